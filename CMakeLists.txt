@@ -1,0 +1,25 @@
+cmake_minimum_required(VERSION 3.21)
+project(mpiwhy VERSION 0.1.0 LANGUAGES C CXX
+        DESCRIPTION "Says why an MPI job crashed, in LLDB, in GDB and from the shell")
+
+option(MPIWHY_LLDB_PLUGIN "Build the LLDB plugin" ON)
+option(MPIWHY_SAMPLES "Build the samples, which need MPI" ON)
+option(MPIWHY_TESTS "Build the tests and the benchmark, which need the samples" ON)
+option(MPIWHY_SANITIZE "Build the engine and the tests with ASan and UBSan" OFF)
+option(MPIWHY_WERROR "Treat compiler warnings as errors" OFF)
+
+include(cmake/Settings.cmake)
+include(cmake/Dependencies.cmake)
+
+add_subdirectory(src)
+add_subdirectory(gdb-scripts)
+if(MPIWHY_LLDB_PLUGIN)
+  add_subdirectory(lldb-plugin)
+endif()
+if(MPIWHY_SAMPLES OR MPIWHY_TESTS)
+  add_subdirectory(samples)
+endif()
+if(MPIWHY_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,30 @@
+# Compiler settings, and the layout of the build tree, which is that of an installed one.
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
+endif()
+string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+
+find_program(MPIWHY_CCACHE ccache)
+if(MPIWHY_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER
+      ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${MPIWHY_CCACHE})
+endif()
+
+add_library(mpiwhy_warnings INTERFACE)
+target_compile_options(mpiwhy_warnings INTERFACE
+  -Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${MPIWHY_WERROR}>:-Werror>)
+target_include_directories(mpiwhy_warnings INTERFACE ${PROJECT_SOURCE_DIR}/src)
+
+# The plugin and the replica do without the sanitizers: one runs inside LLDB, the other has no libc.
+add_library(mpiwhy_settings INTERFACE)
+target_link_libraries(mpiwhy_settings INTERFACE mpiwhy_warnings)
+if(MPIWHY_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
+  target_compile_options(mpiwhy_settings INTERFACE ${sanitizers} -O1 -g1 -D_GLIBCXX_ASSERTIONS)
+  target_link_options(mpiwhy_settings INTERFACE ${sanitizers})
+endif()

@@ -1,0 +1,23 @@
+// One run of `mpiwhy serve` on behalf of LLDB. docs/protocol.md describes the conversation.
+#pragma once
+
+#include <lldb/API/SBDebugger.h>
+
+#include <string>
+#include <vector>
+
+#include "base/channel.h"
+
+namespace mpiwhy {
+
+struct EngineReply {
+  bool succeeded = false;
+  std::string output;
+  std::string errors;
+  std::vector<Message> others;  // "command" and "set", for the plugin to act on
+};
+
+// Sends the opening, and answers until the engine is done or the user interrupts. Never throws.
+EngineReply run_engine(lldb::SBDebugger& debugger, const std::vector<Message>& opening);
+
+}  // namespace mpiwhy

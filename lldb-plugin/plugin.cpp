@@ -1,0 +1,140 @@
+// Registers the mpiwhy commands with LLDB, and the stop hook that prints the verdict.
+#include <fmt/core.h>
+#include <lldb/API/SBCommandInterpreter.h>
+#include <lldb/API/SBCommandReturnObject.h>
+#include <lldb/API/SBFile.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cstdio>
+#include <cstdlib>
+#include <memory>
+
+#include "debuggee.h"
+#include "engine.h"
+
+namespace mpiwhy {
+namespace {
+
+struct Settings {
+  std::atomic<bool> verdict = true;
+};
+
+void run(lldb::SBDebugger& debugger, std::vector<Message> opening, Settings& settings,
+         lldb::SBCommandReturnObject& result) {
+  if (isatty(STDOUT_FILENO) != 0) {
+    opening.push_back({"width", std::to_string(debugger.GetTerminalWidth())});
+    if (debugger.GetUseColor()) opening.push_back({"colour", ""});
+  }
+  opening.push_back({"run", ""});
+  const EngineReply reply = run_engine(debugger, opening);
+  for (const Message& message : reply.others) {
+    if (message.verb == "set") settings.verdict = message.payload == "verdict on";
+  }
+  if (!reply.output.empty()) result.AppendMessage(reply.output.c_str());
+  if (reply.succeeded) {
+    result.SetStatus(lldb::eReturnStatusSuccessFinishResult);
+  } else {
+    result.SetError(reply.errors.c_str());
+  }
+}
+
+class Subcommand : public lldb::SBCommandPluginInterface {
+ public:
+  Subcommand(std::string name, std::shared_ptr<Settings> settings)
+      : name_(std::move(name)), settings_(std::move(settings)) {}
+
+  bool DoExecute(lldb::SBDebugger debugger, char** words,
+                 lldb::SBCommandReturnObject& result) override {
+    std::vector<Message> opening;
+    if (!name_.empty()) opening.push_back({"word", name_});
+    for (; words != nullptr && *words != nullptr; ++words) opening.push_back({"word", *words});
+    run(debugger, std::move(opening), *settings_, result);
+    return result.Succeeded();
+  }
+
+ private:
+  std::string name_;
+  std::shared_ptr<Settings> settings_;
+};
+
+class StopHook : public lldb::SBCommandPluginInterface {
+ public:
+  explicit StopHook(std::shared_ptr<Settings> settings) : settings_(std::move(settings)) {}
+
+  bool DoExecute(lldb::SBDebugger debugger, char** /*words*/,
+                 lldb::SBCommandReturnObject& result) override {
+    result.SetStatus(lldb::eReturnStatusSuccessFinishNoResult);
+    if (settings_->verdict && Debuggee(debugger).is_at_fatal_signal()) {
+      run(debugger, {{"word", "verdict"}}, *settings_, result);
+    }
+    return true;
+  }
+
+ private:
+  std::shared_ptr<Settings> settings_;
+};
+
+void execute(lldb::SBDebugger& debugger, const std::string& command) {
+  lldb::SBCommandReturnObject ignored;
+  debugger.GetCommandInterpreter().HandleCommand(command.c_str(), ignored);
+}
+
+// LLDB completes subcommands only for a multiword command, and such a command cannot do anything
+// by itself. So `mpiwhy` is an alias that adds the default view, which a subcommand overrides.
+// LLDB would resolve that view at once if the alias named the command itself, so a second alias
+// stands between.
+void add_commands(lldb::SBDebugger& debugger, const EngineReply& list,
+                  const std::shared_ptr<Settings>& settings) {
+  const std::string summary = list.output.substr(0, list.output.find('\n'));
+  lldb::SBCommand parent =
+      debugger.GetCommandInterpreter().AddMultiwordCommand("_mpiwhy", summary.c_str());
+  std::string default_view;
+  for (const Message& command : list.others) {
+    const std::size_t space = command.payload.find(' ');
+    const std::string name = command.payload.substr(0, space);
+    if (default_view.empty()) default_view = name;
+    // LLDB owns the commands from here on.
+    parent.AddCommand(name.c_str(), new Subcommand(name, settings),
+                      command.payload.substr(space + 1).c_str());
+  }
+  execute(debugger, "command alias _mpiwhy-views _mpiwhy");
+  execute(debugger, fmt::format("command alias -h \"{}\" -H \"{}\" -- mpiwhy _mpiwhy-views {}",
+                                summary, list.output.substr(summary.size() + 1), default_view));
+}
+
+// A hook on the dummy target is copied to every target that is created later.
+void add_stop_hook(lldb::SBDebugger& debugger, const std::shared_ptr<Settings>& settings) {
+  debugger.GetCommandInterpreter().AddCommand("_mpiwhy-stop-hook", new StopHook(settings),
+                                              "Prints mpiwhy's verdict at a fatal signal.");
+  lldb::SBTarget selected = debugger.GetSelectedTarget();
+  for (std::uint32_t i = 0; i <= debugger.GetNumTargets(); ++i) {
+    lldb::SBTarget target = i == 0 ? debugger.GetDummyTarget() : debugger.GetTargetAtIndex(i - 1);
+    debugger.SetSelectedTarget(target);
+    execute(debugger, "target stop-hook add -o _mpiwhy-stop-hook");
+  }
+  debugger.SetSelectedTarget(selected);
+}
+
+}  // namespace
+}  // namespace mpiwhy
+
+namespace lldb {
+
+// LLDB looks this function up by its mangled name.
+[[gnu::visibility("default")]] bool PluginInitialize(SBDebugger debugger) {
+  if (debugger.GetCommandInterpreter().AliasExists("mpiwhy")) return true;
+  const mpiwhy::EngineReply list = mpiwhy::run_engine(debugger, {{"list", ""}});
+  if (!list.succeeded) {
+    std::fputs(list.errors.c_str(), stderr);
+    return false;
+  }
+  const auto settings = std::make_shared<mpiwhy::Settings>();
+  const char* verdict = std::getenv("MPIWHY_VERDICT");
+  settings->verdict = verdict == nullptr || std::string_view(verdict) != "off";
+  mpiwhy::add_commands(debugger, list, settings);
+  mpiwhy::add_stop_hook(debugger, settings);
+  return true;
+}
+
+}  // namespace lldb

@@ -1,0 +1,40 @@
+/* Faults that no allocator has a part in.
+ *
+ *   bad_pointer null-read|null-write|null-call|null-strlen|unmapped|read-only|garbage|smashed
+ */
+#include <sys/mman.h>
+
+#include "truth.h"
+
+static __attribute__((noinline)) long load(const void* address) {
+  announce("address", address, NULL);
+  return *(const volatile long*)address;
+}
+
+static __attribute__((noinline)) void store(const void* address) {
+  announce("address", address, NULL);
+  *(volatile long*)opaque(address) = 1;
+}
+
+static __attribute__((noinline)) void overrun_local_array(size_t length) {
+  char name[16];
+  memset(opaque(name), 'A', length);
+  opaque(name);
+}
+
+int main(int argc, char** argv) {
+  char* null = opaque(NULL);
+  if (is_mode(argc, argv, "null-read")) load(null + 24);
+  if (is_mode(argc, argv, "null-write")) store(null + 8);
+  if (is_mode(argc, argv, "null-call")) ((void (*)(void))(void*)null)();
+  if (is_mode(argc, argv, "null-strlen")) return (int)strlen(null) + 1;
+  if (is_mode(argc, argv, "read-only")) store("a constant string");
+  if (is_mode(argc, argv, "garbage")) load(null + 0x4142434445464748);
+  if (is_mode(argc, argv, "smashed")) overrun_local_array((size_t)argc * 40);
+  if (is_mode(argc, argv, "unmapped")) {
+    char* pages = mmap(NULL, 3 << 12, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    munmap(pages + 4096, 4096);
+    store(pages + 4096);
+  }
+  return 0;
+}

@@ -1,0 +1,37 @@
+/* One allocator, and a block that is freed twice. Each size takes another path through glibc.
+ *
+ *   double_free small|fast|medium|merged|huge|thread
+ */
+#include <pthread.h>
+
+#include "truth.h"
+
+static void free_twice(size_t size, int merge) {
+  void* fillers[7];
+  for (int i = 0; i < 7; ++i) fillers[i] = opaque(malloc(40));
+  void* before = opaque(malloc(size));
+  void* block = malloc(size);
+  void* again = opaque(block);
+  opaque(malloc(2000)); /* It keeps the block away from the top of the heap. */
+  announce("pointer", block, size > 1000000 ? NULL : bound("malloc"));
+  for (int i = 0; i < 7; ++i) free(fillers[i]); /* They fill the tcache for blocks of 40 bytes. */
+  if (merge) free(before);
+  free(opaque(block));
+  free(again);
+}
+
+static void* on_thread(void* unused) {
+  free_twice(100, 0);
+  return unused;
+}
+
+int main(int argc, char** argv) {
+  if (is_mode(argc, argv, "small")) free_twice(100, 0);
+  if (is_mode(argc, argv, "fast")) free_twice(40, 0);
+  if (is_mode(argc, argv, "medium")) free_twice(5000, 0);
+  if (is_mode(argc, argv, "merged")) free_twice(5000, 1);
+  if (is_mode(argc, argv, "huge")) free_twice(64 << 20, 0);
+  pthread_t thread;
+  pthread_create(&thread, NULL, on_thread, NULL);
+  return pthread_join(thread, NULL);
+}

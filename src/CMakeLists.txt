@@ -1,0 +1,41 @@
+# One library for each folder. A layer may use only the layers that it names.
+function(mpiwhy_layer name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "main\\.cpp$")
+  add_library(mpiwhy_${name} STATIC ${sources})
+  target_link_libraries(mpiwhy_${name} PUBLIC mpiwhy_settings ${ARGN})
+endfunction()
+
+mpiwhy_layer(base fmt::fmt)
+mpiwhy_layer(model mpiwhy_base)
+mpiwhy_layer(target mpiwhy_base)
+mpiwhy_layer(image mpiwhy_target deps::dw deps::elf deps::iberty)
+mpiwhy_layer(machine mpiwhy_image deps::Zydis deps::seccomp)
+mpiwhy_layer(inspect mpiwhy_machine mpiwhy_model)
+mpiwhy_layer(diagnose mpiwhy_model)
+mpiwhy_layer(report mpiwhy_model nlohmann_json::nlohmann_json)
+mpiwhy_layer(collect mpiwhy_inspect)
+mpiwhy_layer(cli mpiwhy_collect mpiwhy_diagnose mpiwhy_report CLI11::CLI11)
+target_compile_definitions(mpiwhy_cli PRIVATE MPIWHY_VERSION="${PROJECT_VERSION}")
+
+add_executable(mpiwhy cli/main.cpp)
+target_link_libraries(mpiwhy PRIVATE mpiwhy_cli)
+set_target_properties(mpiwhy PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+# The replica has no libc, and a fixed place where no target is likely to have memory.
+set(replica_address 0x3a5000000000)
+add_executable(mpiwhy-replica machine/x86_replica_main.cpp)
+target_link_libraries(mpiwhy-replica PRIVATE mpiwhy_warnings)
+target_compile_options(mpiwhy-replica PRIVATE
+  -O2 -fPIE -fno-exceptions -fno-stack-protector -fno-sanitize=all -U_GLIBCXX_ASSERTIONS)
+target_link_options(mpiwhy-replica PRIVATE
+  -static -nostdlib -fno-sanitize=all LINKER:-Ttext-segment=${replica_address} LINKER:--no-relax)
+set_target_properties(mpiwhy-replica PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec/mpiwhy)
+foreach(user mpiwhy-replica mpiwhy_machine)
+  target_compile_definitions(${user} PRIVATE MPIWHY_REPLICA_ADDRESS=${replica_address})
+endforeach()
+add_dependencies(mpiwhy mpiwhy-replica)
+
+install(TARGETS mpiwhy DESTINATION bin)
+install(TARGETS mpiwhy-replica DESTINATION libexec/mpiwhy)

@@ -1,0 +1,32 @@
+// A helper process that is reached through one socket, and that ends with this object.
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+#include <vector>
+
+#include "base/file.h"
+
+namespace mpiwhy {
+
+class Child {
+ public:
+  // The socket is the child's descriptor 0, and it has no other. It gets its own process group,
+  // so that a Ctrl-C meant for us is ours to handle. Throws if it cannot be started.
+  Child(const std::vector<std::string>& command, const std::vector<std::string>& environment);
+  Child(const Child&) = delete;
+  Child& operator=(const Child&) = delete;
+  ~Child();
+
+  int socket() const { return socket_.get(); }
+
+ private:
+  pid_t pid_ = 0;
+  Descriptor socket_;
+};
+
+// The argv or envp form of a list of strings, which must outlive the result.
+std::vector<char*> null_terminated(const std::vector<std::string>& strings);
+
+}  // namespace mpiwhy

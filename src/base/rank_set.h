@@ -1,0 +1,24 @@
+// Sets of ranks, written as 0-3,8.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace mpiwhy {
+
+class RankSet {
+ public:
+  // Throws if the text is no list of ranks and ranges.
+  static RankSet parse(std::string_view text);
+  static RankSet of(std::vector<int> ranks);
+
+  bool contains(int rank) const;
+  std::string text() const;
+
+ private:
+  std::vector<std::pair<int, int>> runs_;  // first and last, inclusive
+};
+
+}  // namespace mpiwhy

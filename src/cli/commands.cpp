@@ -1,0 +1,52 @@
+#include "cli/commands.h"
+
+#include <array>
+
+#include "base/containers.h"
+#include "report/report.h"
+
+namespace mpiwhy {
+namespace {
+
+using Where = Command::Where;
+
+constexpr auto kCommands = std::to_array<Command>({
+    {"why", "What went wrong, the evidence, and what to do (the default).", Where::kEverywhere,
+     render_why},
+    {"alloc", "Who provides malloc and free, and which heap owns an address.", Where::kEverywhere,
+     render_alloc},
+    {"verdict", "The cause, in one line.", Where::kEverywhere, render_verdict},
+    {"set", "'set verdict off' stops the verdict at a fatal signal; 'on' restores it.",
+     Where::kDebugger},
+    {"gdb", "Start GDB with these commands loaded; its arguments follow.", Where::kShell},
+    {"lldb", "Start LLDB with these commands loaded; its arguments follow.", Where::kShell},
+    {"help", "List the commands and options."},
+});
+
+constexpr std::string_view kShellUsage =
+    "  mpiwhy [VIEW] [OPTIONS] FILE...        cores or folders of cores; - is stdin\n"
+    "  mpiwhy [VIEW] [OPTIONS] -p PID --only  one running process\n"
+    "  mpiwhy gdb|lldb ARGS...\n";
+constexpr std::string_view kDebuggerUsage =
+    "  mpiwhy [VIEW] [OPTIONS]\n"
+    "  mpiwhy alloc [OPTIONS] [EXPRESSION]\n";
+
+}  // namespace
+
+std::span<const Command> commands() { return kCommands; }
+
+const Command* find_command(std::string_view name, Front front) {
+  return find_first(kCommands,
+                    [&](const Command& each) { return each.name == name && each.works_in(front); });
+}
+
+std::string overview(Front front) {
+  std::string text = fmt::format("Says why an MPI job crashed.\n\nUsage:\n{}\nCommands:\n",
+                                 front == Front::kShell ? kShellUsage : kDebuggerUsage);
+  for (const Command& command : kCommands) {
+    if (command.works_in(front)) text += fmt::format("  {:<8}{}\n", command.name, command.summary);
+  }
+  return text;
+}
+
+}  // namespace mpiwhy

@@ -1,0 +1,37 @@
+// The one table of commands. The shell, LLDB and GDB all take names, help and completion from it.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "model/finding.h"
+#include "report/page.h"
+
+namespace mpiwhy {
+
+enum class Front { kShell, kDebugger };
+
+struct Command {
+  enum class Where { kEverywhere, kShell, kDebugger };
+
+  std::string_view name;
+  std::string_view summary;
+  Where where = Where::kEverywhere;
+  std::string (*render)(const Job&, const TextStyle&) = nullptr;  // set for a view
+
+  bool works_in(Front front) const {
+    return where == Where::kEverywhere || (where == Where::kShell) == (front == Front::kShell);
+  }
+};
+
+// The default view is first.
+std::span<const Command> commands();
+
+// Null if there is none of that name in this front end.
+const Command* find_command(std::string_view name, Front front);
+
+// The usage line and the list of commands.
+std::string overview(Front front);
+
+}  // namespace mpiwhy

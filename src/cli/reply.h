@@ -1,0 +1,26 @@
+// What a command has to say, for the shell or a debugger to print.
+#pragma once
+
+#include <string>
+
+#include "cli/request.h"
+
+namespace mpiwhy {
+
+enum ExitStatus { kNoCause = 0, kCauseFound = 1, kFailed = 2 };
+
+struct Reply {
+  ExitStatus status = kNoCause;
+  std::string output;
+  std::string errors;
+};
+
+// Diagnoses the job, and renders the view that was asked for.
+Reply reply_to(const Request& request, Job job, TextStyle style);
+
+Reply usage_error(std::string_view problem);
+
+// Whether the user's environment allows colour on a terminal.
+bool colour_is_allowed();
+
+}  // namespace mpiwhy

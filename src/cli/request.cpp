@@ -1,0 +1,124 @@
+#include "cli/request.h"
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <algorithm>
+#include <filesystem>
+
+#include "base/error.h"
+
+namespace mpiwhy {
+namespace {
+
+class Parser {
+ public:
+  explicit Parser(Front front) : front_(front) {
+    app_.set_help_flag();
+    app_.allow_extras();
+    app_.add_flag("--json", request_.json, "Print JSON, the same for every view");
+    app_.add_flag("--all", request_.all, "Leave nothing out to fit one screen");
+    app_.add_option("--address", request_.address, "Say which heap owns this address")
+        ->type_name("ADDRESS");
+    if (front == Front::kShell) {
+      app_.add_option("-p,--pid", request_.pid, "Read this running process")->type_name("PID");
+      app_.add_flag("--only", request_.only, "With -p: that process alone");
+    }
+    app_.add_option("--ranks", ranks_, "Only these ranks, as in 0-3,8")->type_name("RANKS");
+    app_.add_option("--sysroot", request_.collect.sysroot,
+                    "Look for a core's libraries under here first")
+        ->type_name("DIR");
+    app_.add_option("--file", request_.collect.files,
+                    "A program or library that has moved; repeatable")
+        ->type_name("FILE")
+        ->allow_extra_args(false);
+    app_.add_flag("--system-lines", request_.collect.inspect.system_lines,
+                  "Source lines for system libraries too (slower)");
+    app_.add_flag("--no-replica", no_replica_, "Run no allocator's code, even in a sandboxed copy");
+    app_.add_flag("-h,--help", help_, "Show this help");
+    app_.add_flag("--version", version_, "Show the version");
+  }
+
+  std::string help() const {
+    std::string text = overview(front_) + "\nOptions:\n";
+    for (const CLI::Option* option : app_.get_options()) {
+      const std::string name = option->get_name(false, true);
+      const std::string value =
+          option->get_expected_max() == 0 ? "" : " " + option->get_type_name();
+      text += fmt::format("  {:<20}{}\n", name + value, option->get_description());
+    }
+    if (front_ == Front::kShell) {
+      text += "\nExit status: 0 no cause found, 1 a cause found, 2 nothing read or wrong usage.\n";
+    }
+    return text;
+  }
+
+  Request parse(std::vector<std::string> words) {
+    const auto end_of_options = std::find(words.begin(), words.end(), "--");
+    const std::vector<std::string> literal(end_of_options + (end_of_options == words.end() ? 0 : 1),
+                                           words.end());
+    words.erase(end_of_options, words.end());
+    std::reverse(words.begin(), words.end());
+    try {
+      app_.parse(words);
+    } catch (const CLI::ParseError& error) {
+      throw Error("{}", error.what());
+    }
+    take_operands(app_.remaining());
+    request_.operands.insert(request_.operands.end(), literal.begin(), literal.end());
+    if (version_) request_.answer = "mpiwhy " MPIWHY_VERSION "\n";
+    if (help_ || request_.command->name == "help") request_.answer = help();
+    request_.collect.inspect.use_replica = !no_replica_;
+    if (ranks_) request_.collect.ranks = RankSet::parse(*ranks_);
+    check_paths();
+    return request_;
+  }
+
+ private:
+  void take_operands(std::vector<std::string> words) {
+    for (const std::string& word : words) {
+      // In an expression, a minus sign is no option.
+      if (word.starts_with("--") ||
+          (front_ == Front::kShell && word.starts_with('-') && word != "-")) {
+        throw Error("there is no option {}", word);
+      }
+    }
+    request_.command = words.empty() ? nullptr : find_command(words.front(), front_);
+    if (request_.command != nullptr) {
+      words.erase(words.begin());
+    } else {
+      request_.command = &commands().front();
+    }
+    request_.operands = std::move(words);
+  }
+
+  void check_paths() const {
+    std::error_code ignored;
+    const std::string& sysroot = request_.collect.sysroot;
+    if (!sysroot.empty() && !std::filesystem::is_directory(sysroot, ignored)) {
+      throw Error("--sysroot {} is not a folder", sysroot);
+    }
+    for (const std::string& file : request_.collect.files) {
+      if (!std::filesystem::is_regular_file(file, ignored))
+        throw Error("--file {} is not a file", file);
+    }
+  }
+
+  Front front_;
+  CLI::App app_;
+  Request request_;
+  std::optional<std::string> ranks_;
+  bool no_replica_ = false;
+  bool help_ = false;
+  bool version_ = false;
+};
+
+}  // namespace
+
+Request parse_request(std::vector<std::string> words, Front front) {
+  return Parser(front).parse(std::move(words));
+}
+
+std::string help_text(Front front) { return Parser(front).help(); }
+
+}  // namespace mpiwhy

@@ -1,0 +1,30 @@
+// What the user asked for, parsed from the same words in the shell and in a debugger.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/commands.h"
+#include "collect/collector.h"
+
+namespace mpiwhy {
+
+struct Request {
+  const Command* command = nullptr;
+  std::vector<std::string> operands;  // files in the shell; an expression's words in a debugger
+  std::optional<std::string> address;
+  std::optional<int> pid;
+  bool only = false;
+  bool json = false;
+  bool all = false;
+  CollectOptions collect;
+  std::optional<std::string> answer;  // the help or the version, if that is all that was wanted
+};
+
+// Throws if the usage is wrong.
+Request parse_request(std::vector<std::string> words, Front front);
+
+std::string help_text(Front front);
+
+}  // namespace mpiwhy

@@ -1,0 +1,70 @@
+#include "cli/shell.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "cli/start_debugger.h"
+
+namespace mpiwhy {
+namespace {
+
+TextStyle style_of_terminal() {
+  winsize size{};
+  if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0) return {};
+  return {colour_is_allowed(), size.ws_col, false};
+}
+
+void check_targets(const Request& request) {
+  if (request.command->render == nullptr)
+    throw Error("'{}' must be the first word", request.command->name);
+  if (!request.pid && request.operands.empty())
+    throw Error("name a core file, a folder of cores, or -p PID --only");
+  if (request.only && !request.pid) throw Error("--only goes with -p PID");
+  if (request.pid && *request.pid <= 0) throw Error("{} is not a process id", *request.pid);
+  for (const std::string& operand : request.operands) {
+    if (operand.starts_with("0x") && parse_literal(operand) && access(operand.c_str(), F_OK) != 0) {
+      throw Error("in the shell, give an address as --address {}", operand);
+    }
+  }
+}
+
+Reply run_view(Request request) {
+  check_targets(request);
+  if (request.address) {
+    const auto address = parse_literal(*request.address);
+    if (!address)
+      throw Error("--address {} is not a number; write it like 0x55d0c3a41f00", *request.address);
+    request.collect.inspect.address = Address(*address);
+  }
+  Collector collector(request.collect);
+  if (request.pid) collector.add_pid(*request.pid);
+  for (const std::string& path : request.operands) collector.add_path(path);
+  Job job = collector.finish();
+  if (request.pid && !request.only && !job.processes.empty()) {
+    job.unread.push_back({fmt::format("the rest of the job of pid {}", *request.pid),
+                          "was not looked for: this version reads only the process that -p names"});
+  }
+  return reply_to(request, std::move(job), style_of_terminal());
+}
+
+}  // namespace
+
+Reply run_in_shell(const std::vector<std::string>& words) {
+  if (words.empty()) return {kFailed, "", help_text(Front::kShell)};
+  if (words.front() == "gdb" || words.front() == "lldb") {
+    return {kFailed, "",
+            fmt::format("mpiwhy: {}\n",
+                        start_debugger(words.front(), {words.begin() + 1, words.end()}))};
+  }
+  try {
+    Request request = parse_request(words, Front::kShell);
+    if (request.answer) return {kNoCause, *request.answer, ""};
+    return run_view(std::move(request));
+  } catch (const Error& error) {
+    return usage_error(error.what());
+  }
+}
+
+}  // namespace mpiwhy

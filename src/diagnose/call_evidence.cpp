@@ -1,0 +1,56 @@
+#include "diagnose/call_evidence.h"
+
+#include "model/allocator_family.h"
+#include "model/phrases.h"
+
+namespace mpiwhy {
+
+std::string called_name(const AllocatorCall& call) { return family_function(call.symbol)->name(); }
+
+std::vector<std::string> passed_pointer_evidence(const Snapshot& process,
+                                                 const AllocatorCall& call) {
+  const FamilyFunction& function = *family_function(call.symbol);
+  if (!call.pointer) {
+    if (!function.takes_pointer()) return {};
+    return {fmt::format("the pointer given to {} is unknown: {}", function.name(),
+                        call.pointer_unknown_because)};
+  }
+  std::vector<std::string> evidence = pointer_evidence(process, *call.pointer);
+  evidence.insert(
+      evidence.begin(),
+      fmt::format("{}, the pointer {}, is {}", call.pointer->address,
+                  function.role == Role::kRelease ? "being freed" : "given to " + function.name(),
+                  pointer_phrase(process, *call.pointer)));
+  if (!call.pointer_is_exact) {
+    evidence.emplace_back(
+        "no register kept the pointer; it was read again from where the caller took it");
+  }
+  return evidence;
+}
+
+std::string caller_evidence(const Snapshot& process, const AllocatorCall& call) {
+  const std::string name = called_name(call);
+  if (!call.caller_frame)
+    return fmt::format("the caller of {} is unknown: the stack ends there", name);
+  if (call.caller_left_no_frame && call.caller) {
+    return fmt::format("{} was tail-called by a function of {}, itself called by {}", name,
+                       module_name(process, *call.caller), describe(*call.caller_frame));
+  }
+  return fmt::format("{} was called by {}", name, describe(*call.caller_frame));
+}
+
+std::string binding_evidence(const Snapshot& process, const Binding& binding) {
+  const Module& provider = process.modules.at(binding.provider);
+  const std::string name = family_function(binding.symbol)->name();
+  if (binding.heap && binding.heap != binding.provider) {
+    return fmt::format("{} is {}, which passes it on to {}", name, provider.path,
+                       allocator_label(process, *binding.heap));
+  }
+  const auto allocator = allocator_name(provider);
+  return fmt::format("{} is {}{}{}, {}", name, provider.path,
+                     provider.in_other_namespace ? fmt::format(" at {}", provider.base) : "",
+                     allocator ? fmt::format(" ({})", *allocator) : "",
+                     reason_phrase(binding.reason));
+}
+
+}  // namespace mpiwhy

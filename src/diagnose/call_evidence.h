@@ -1,0 +1,24 @@
+// The lines of evidence that every rule about an allocator call shares.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "model/snapshot.h"
+
+namespace mpiwhy {
+
+// "free", or "operator delete[]".
+std::string called_name(const AllocatorCall& call);
+
+// "0x55d0c3a41f00, the pointer being freed, is a live block ...", and what backs that up.
+std::vector<std::string> passed_pointer_evidence(const Snapshot& process,
+                                                 const AllocatorCall& call);
+
+// "free was called by ...".
+std::string caller_evidence(const Snapshot& process, const AllocatorCall& call);
+
+// "aligned_alloc is /lib64/libc.so.6 (glibc 2.17), first in link order".
+std::string binding_evidence(const Snapshot& process, const Binding& binding);
+
+}  // namespace mpiwhy

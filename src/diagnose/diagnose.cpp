@@ -1,0 +1,162 @@
+#include "diagnose/diagnose.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include "base/containers.h"
+#include "base/text.h"
+#include "diagnose/rules.h"
+#include "model/phrases.h"
+
+namespace mpiwhy {
+namespace {
+
+constexpr std::array kCauses = {stack_overflow, allocator_mismatch, heap_misuse, foreign_mpi_handle,
+                                runtime_clash,  null_dereference,   bad_address};
+
+std::optional<Finding> find_cause(const Snapshot& process) {
+  for (const auto rule : kCauses) {
+    if (auto finding = rule(process)) return finding;
+  }
+  return std::nullopt;
+}
+
+// A hazard that has turned out to be the cause is not told twice.
+std::vector<Finding> find_hazards(const Snapshot& process, const std::optional<Finding>& cause) {
+  std::vector<Finding> hazards = duplicate_runtimes(process);
+  if (auto hazard = wrong_mpi_linked(process)) hazards.insert(hazards.begin(), std::move(*hazard));
+  if (auto hazard = allocator_split(process)) hazards.insert(hazards.begin(), std::move(*hazard));
+  std::erase_if(hazards, [&](const Finding& hazard) {
+    if (!cause) return false;
+    if (hazard.id == "allocator-split") return cause->id == "allocator-mismatch";
+    if (hazard.id == "duplicate-runtime") return cause->summary == hazard.summary;
+    return cause->id == hazard.id;
+  });
+  return hazards;
+}
+
+std::string signature(const Finding& finding) {
+  return fmt::format("{}|{}|{}", finding.id, name_of(finding.certainty), finding.summary);
+}
+
+// Where in an allocator or in a recursion a rank dies is chance; where it called from is not.
+std::string death_signature(const Snapshot& process, const std::optional<Finding>& cause) {
+  const Crash& crash = *process.crash;
+  const Frame* place = process.responsible_frame();
+  if (crash.allocator_call && crash.allocator_call->caller_frame) {
+    place = &*crash.allocator_call->caller_frame;
+  }
+  if (cause && cause->id == "stack-overflow") return signature(*cause);
+  if (place == nullptr) place = &crash.frame;
+  return fmt::format("{}|{}+{}|{}", crash.signal, place->module.value_or(""),
+                     place->offset.value_or(0), cause ? signature(*cause) : "");
+}
+
+std::string allocator_verdict(const Snapshot& process, const std::optional<Finding>& cause) {
+  if (cause && cause->id == "allocator-mismatch") return "";
+  std::vector<std::string> heaps;
+  std::size_t unreadable = 0;
+  for (const Module& module : process.modules) {
+    if (!module.readable) ++unreadable;
+    for (const Binding& binding : module.bindings) {
+      if (binding.heap) add_once(heaps, allocator_label(process, *binding.heap));
+    }
+  }
+  const std::optional<AllocatorCall>& call = process.crash->allocator_call;
+  const bool overflow = cause && cause->id == "stack-overflow";
+  if (call && !overflow && call->pointer && call->heap &&
+      call->pointer->place == Pointer::Place::kHeap && call->pointer->owner == call->heap) {
+    return fmt::format("No allocator mismatch: the pointer is from {}, which also frees it.",
+                       allocator_label(process, *call->heap));
+  }
+  const Thread* thread = process.crashed_thread();
+  if (unreadable != 0 || heaps.empty()) {
+    return fmt::format("Nothing that could be read points at a mix of allocators, but {}.",
+                       unreadable != 0 ? counted(unreadable, "file") + " could not be read"
+                                       : "the bindings are unknown");
+  }
+  const std::string served =
+      heaps.size() == 1 ? fmt::format("every module gets malloc and free from {}", heaps.front())
+                        : "more than one allocator serves this process";
+  const bool in_heap_code =
+      call || (cause && (cause->id == "heap-corruption" || cause->id == "double-free" ||
+                         cause->id == "invalid-free"));
+  if (in_heap_code && !overflow) {
+    return fmt::format("{}: {}.",
+                       heaps.size() == 1 ? "No allocator mismatch is seen"
+                                         : "No allocator mismatch is proved, but one is possible",
+                       served);
+  }
+  if (!cause && (thread == nullptr || thread->cut_because)) {
+    return fmt::format("Nothing points at an allocator, though the stack is incomplete; {}.",
+                       served);
+  }
+  return fmt::format("No allocator is at fault: {}, {} {}.",
+                     call ? "it merely ran out of stack" : "the crash is outside malloc and free",
+                     heaps.size() == 1 ? "and" : "although", served);
+}
+
+class Diagnosis {
+ public:
+  explicit Diagnosis(Job& job) : job_(job) {}
+
+  void run() {
+    std::vector<std::pair<std::size_t, Finding>> hazards;
+    for (std::size_t index = 0; index < job_.processes.size(); ++index) {
+      const Snapshot& process = job_.processes[index];
+      const auto cause = process.crash ? find_cause(process) : std::nullopt;
+      if (process.crash) add_death(index, cause);
+      for (Finding& hazard : find_hazards(process, cause))
+        hazards.emplace_back(index, std::move(hazard));
+    }
+    add_causes();
+    std::map<std::string, std::size_t> by_signature;
+    for (auto& [index, hazard] : hazards) {
+      const auto [known, is_new] =
+          by_signature.try_emplace(signature(hazard), job_.findings.size());
+      if (is_new) job_.findings.push_back(std::move(hazard));
+      job_.findings[known->second].processes.push_back(index);
+    }
+  }
+
+ private:
+  struct Group {
+    Death death;
+    std::optional<Finding> cause;
+  };
+
+  void add_death(std::size_t index, const std::optional<Finding>& cause) {
+    const Snapshot& process = job_.processes[index];
+    const auto [known, is_new] =
+        groups_by_signature_.try_emplace(death_signature(process, cause), groups_.size());
+    if (is_new) groups_.push_back({{{}, std::nullopt, allocator_verdict(process, cause)}, cause});
+    groups_[known->second].death.processes.push_back(index);
+  }
+
+  void add_causes() {
+    const auto weight = [](const Group& group) {
+      return group.cause ? 1 + static_cast<int>(group.cause->certainty) : 0;
+    };
+    std::stable_sort(groups_.begin(), groups_.end(),
+                     [&](const Group& a, const Group& b) { return weight(a) > weight(b); });
+    for (Group& group : groups_) {
+      if (group.cause) {
+        group.cause->processes = group.death.processes;
+        group.death.cause = job_.findings.size();
+        job_.findings.push_back(std::move(*group.cause));
+      }
+      job_.deaths.push_back(std::move(group.death));
+    }
+  }
+
+  Job& job_;
+  std::vector<Group> groups_;
+  std::map<std::string, std::size_t> groups_by_signature_;
+};
+
+}  // namespace
+
+void diagnose(Job& job) { Diagnosis(job).run(); }
+
+}  // namespace mpiwhy

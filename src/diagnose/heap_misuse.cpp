@@ -1,0 +1,189 @@
+// double-free, invalid-free and heap-corruption: the program's own mistakes with one allocator.
+#include <algorithm>
+#include <array>
+
+#include "base/containers.h"
+#include "diagnose/call_evidence.h"
+#include "diagnose/rules.h"
+#include "model/phrases.h"
+
+namespace mpiwhy {
+namespace {
+
+using Place = Pointer::Place;
+using State = Pointer::State;
+
+enum class Misuse { kDoubleFree, kInvalidFree, kCorruption };
+
+struct Verdict {
+  Misuse misuse;
+  Certainty certainty;
+  std::string summary;
+};
+
+struct AbortMessage {
+  std::string_view text;
+  Misuse misuse;
+  Certainty certainty;
+};
+
+// What glibc's words alone suggest; the first that fits counts. "double free or corruption" is
+// also what it says of a foreign pointer, so it proves little.
+constexpr auto kAbortMessages = std::to_array<AbortMessage>({
+    {"double free detected", Misuse::kDoubleFree, Certainty::kLikely},
+    {"double free or corruption (fasttop)", Misuse::kDoubleFree, Certainty::kLikely},
+    {"double free or corruption (out)", Misuse::kCorruption, Certainty::kPossible},
+    {"double free or corruption", Misuse::kDoubleFree, Certainty::kPossible},
+    {"(): invalid pointer", Misuse::kInvalidFree, Certainty::kPossible},
+    {"free(): invalid size", Misuse::kCorruption, Certainty::kPossible},
+    {"malloc(): ", Misuse::kCorruption, Certainty::kLikely},
+    {"free(): ", Misuse::kCorruption, Certainty::kLikely},
+    {"realloc(): ", Misuse::kCorruption, Certainty::kLikely},
+    {"malloc_consolidate(): ", Misuse::kCorruption, Certainty::kLikely},
+    {"tcache_thread_shutdown(): ", Misuse::kCorruption, Certainty::kLikely},
+    {"corrupted size vs. prev_size", Misuse::kCorruption, Certainty::kLikely},
+    {"corrupted double-linked list", Misuse::kCorruption, Certainty::kLikely},
+    {"malloc assertion failure", Misuse::kCorruption, Certainty::kLikely},
+    {"sysmalloc: Assertion", Misuse::kCorruption, Certainty::kLikely},
+});
+
+constexpr std::string_view kDoubleFreeSummary = "a block was freed twice";
+constexpr std::string_view kCorruptionSummary = "something overwrote the allocator's own records";
+
+bool says(const Crash& crash, std::string_view words) {
+  return crash.abort_message && crash.abort_message->find(words) != std::string::npos;
+}
+
+std::optional<Verdict> judge_message(const Crash& crash) {
+  const auto* known =
+      find_first(kAbortMessages, [&](const AbortMessage& each) { return says(crash, each.text); });
+  // An assertion of the program's own may quote any of those.
+  if (known == nullptr || (says(crash, "Assertion `") && !says(crash, "malloc.c")))
+    return std::nullopt;
+  const std::string_view summary = known->misuse == Misuse::kDoubleFree ? kDoubleFreeSummary
+                                   : known->misuse == Misuse::kInvalidFree
+                                       ? "a pointer that is no heap block was freed"
+                                       : kCorruptionSummary;
+  return Verdict{known->misuse, known->certainty, std::string(summary)};
+}
+
+std::optional<Verdict> judge_pointer(const Crash& crash, const AllocatorCall& call) {
+  const Pointer& pointer = *call.pointer;
+  const Certainty certainty =
+      std::min(pointer.certainty, call.pointer_is_exact ? Certainty::kProved : Certainty::kLikely);
+  const auto invalid = [&](std::string_view what) {
+    return Verdict{Misuse::kInvalidFree, certainty,
+                   fmt::format("{} was given {}", called_name(call), what)};
+  };
+  switch (pointer.place) {
+    case Place::kStack: return invalid("an address on the stack");
+    case Place::kStaticData: return invalid("static data, which is no heap block");
+    case Place::kStaticTls: return invalid("a thread-local variable, which is no heap block");
+    case Place::kMappedFile: return invalid("an address in a mapped file");
+    case Place::kAnonymous: return invalid("mapped memory that no allocator handed out");
+    case Place::kUnknown: return std::nullopt;
+    case Place::kUnmapped:
+      if (pointer.address.is_null()) return std::nullopt;
+      // ptmalloc puts a large block just after a header at the start of a page, and unmaps it.
+      if (pointer.address.value() % kPageSize == 2 * kWordSize &&
+          pointer.address.value() > UINT32_MAX) {
+        return Verdict{
+            Misuse::kDoubleFree, Certainty::kLikely,
+            "a large block was freed twice; the first time gave its memory back to the system"};
+      }
+      return invalid("a pointer that points nowhere");
+    case Place::kHeap: break;
+  }
+  // A free that fails on the unsorted list has already marked its own block as free.
+  if (pointer.state == State::kFreed && !says(crash, "unsorted")) {
+    return Verdict{Misuse::kDoubleFree, certainty, std::string(kDoubleFreeSummary)};
+  }
+  if (pointer.state == State::kInterior) return invalid("a pointer into the middle of a block");
+  return std::nullopt;
+}
+
+std::optional<Verdict> judge(const Snapshot& process) {
+  const Crash& crash = *process.crash;
+  const std::optional<AllocatorCall>& call = crash.allocator_call;
+  if (!call) return judge_message(crash);
+  if (call->pointer) {
+    if (auto verdict = judge_pointer(crash, *call)) return verdict;
+  }
+  auto verdict = judge_message(crash);
+  const std::string corruption(kCorruptionSummary);
+  if (call->damage && !(verdict && says(crash, "double free detected"))) {
+    return Verdict{Misuse::kCorruption, Certainty::kProved, corruption};
+  }
+  const bool is_live = call->pointer && call->pointer->state == State::kLive;
+  if (verdict && is_live && verdict->certainty == Certainty::kPossible) {
+    return Verdict{Misuse::kCorruption, Certainty::kLikely, corruption};
+  }
+  if (verdict) return verdict;
+  // An abort under operator new is std::bad_alloc, and posix_memalign writes through its argument.
+  const bool takes_pointer = call->pointer || !call->pointer_unknown_because.empty();
+  if (!takes_pointer && (crash.raised_by_itself || call->symbol == "posix_memalign"))
+    return std::nullopt;
+  return Verdict{Misuse::kCorruption,
+                 takes_pointer && !is_live ? Certainty::kPossible : Certainty::kLikely,
+                 corruption + ", or a block was freed twice"};
+}
+
+std::vector<std::string> fix_for(Misuse misuse, const Crash& crash) {
+  const auto& call = crash.allocator_call;
+  const std::string where =
+      call && call->caller_frame ? " in " + short_name(*call->caller_frame) : "";
+  const std::string tools = "rerun that rank under valgrind, or rebuild with -fsanitize=address";
+  switch (misuse) {
+    case Misuse::kDoubleFree:
+      return {fmt::format("Free the block once: remove the second free{}, or set the pointer to "
+                          "null after the first.",
+                          where),
+              fmt::format("To see where it was first freed, {}.", tools)};
+    case Misuse::kInvalidFree:
+      return {
+          fmt::format(
+              "Free only the very pointer that malloc or new returned: check where the pointer{} "
+              "comes from, and that nothing moves or overwrites it.",
+              where),
+          fmt::format("To see where it came from, {}.", tools)};
+    case Misuse::kCorruption: break;
+  }
+  return {
+      "Look for a write past the end of a block, or into a block that was freed. It happened "
+      "before this call.",
+      fmt::format("To catch the write itself, {}.", tools)};
+}
+
+}  // namespace
+
+std::optional<Finding> heap_misuse(const Snapshot& process) {
+  const auto verdict = judge(process);
+  if (!verdict) return std::nullopt;
+  const Crash& crash = *process.crash;
+  constexpr std::array kIds = {"double-free", "invalid-free", "heap-corruption"};
+  Finding finding{kIds.at(static_cast<std::size_t>(verdict->misuse)),
+                  verdict->certainty,
+                  Severity::kCause,
+                  verdict->summary,
+                  {},
+                  fix_for(verdict->misuse, crash)};
+  if (const auto& call = crash.allocator_call) {
+    finding.evidence = passed_pointer_evidence(process, *call);
+    if (call->damage && verdict->misuse == Misuse::kCorruption) {
+      for (std::string& line : damage_evidence(*call->damage))
+        finding.evidence.push_back(std::move(line));
+    }
+    if (!crash.abort_message && call->heap) {
+      finding.evidence.push_back(
+          fmt::format("the crash is inside {}", allocator_label(process, *call->heap)));
+    }
+    finding.evidence.push_back(caller_evidence(process, *call));
+  }
+  if (crash.abort_message) {
+    finding.evidence.push_back(
+        fmt::format("glibc's own check failed: \"{}\"", *crash.abort_message));
+  }
+  return finding;
+}
+
+}  // namespace mpiwhy

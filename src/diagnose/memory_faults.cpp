@@ -1,0 +1,145 @@
+// stack-overflow, null-dereference and bad-address: faults that no allocator has a part in.
+#include <algorithm>
+#include <csignal>
+
+#include "base/text.h"
+#include "diagnose/rules.h"
+
+namespace mpiwhy {
+namespace {
+
+constexpr std::uint64_t kNullPage = 65536;    // Linux maps nothing below this (vm.mmap_min_addr)
+constexpr std::uint64_t kProbeReach = 65536;  // how far code touches below its stack pointer
+constexpr std::size_t kRecursionDepth = 1000;
+
+std::string access_evidence(const Crash& crash) {
+  const std::string_view verb = !crash.access                     ? "touched"
+                                : *crash.access == Access::kRead  ? "read"
+                                : *crash.access == Access::kWrite ? "wrote to"
+                                                                  : "jumped to";
+  const bool jumped = crash.access == Access::kExecute && crash.frame.pc == crash.address;
+  return fmt::format("{} {} {}", jumped ? "the program" : describe(crash.frame), verb,
+                     *crash.address);
+}
+
+// The frame to look at, which is not the faulting one if that is memcpy or has no code.
+std::string place_to_check(const Snapshot& process, std::vector<std::string>& evidence) {
+  const Frame* frame = process.responsible_frame();
+  if (frame == nullptr) return describe(process.crash->frame);
+  if (frame->depth != process.crash->frame.depth) {
+    evidence.push_back(fmt::format("that was called by {}", describe(*frame)));
+  }
+  return describe(*frame);
+}
+
+Finding overwritten_stack(const Snapshot& process, std::vector<std::string> evidence) {
+  evidence.push_back(process.crashed_thread()->cut_because.value_or(""));
+  return {"bad-address",
+          Certainty::kLikely,
+          Severity::kCause,
+          "a return address on the stack was overwritten",
+          std::move(evidence),
+          {fmt::format("Look for a write past the end of a local array in or under {}.",
+                       describe(process.crash->frame)),
+           "To catch the write itself, rebuild with -fsanitize=address."}};
+}
+
+}  // namespace
+
+std::optional<Finding> stack_overflow(const Snapshot& process) {
+  const Crash& crash = *process.crash;
+  if (!crash.address || !crash.stack || crash.access == Access::kExecute) return std::nullopt;
+  const Address end = crash.stack->start;
+  if (*crash.address >= end || crash.stack_pointer >= end + kProbeReach ||
+      *crash.address + kProbeReach < crash.stack_pointer) {
+    return std::nullopt;
+  }
+  const auto frames = process.crash_frames();
+  const std::size_t depth = frames.empty() ? 0 : frames.back().depth + frames.back().folded + 1;
+  const auto repeating =
+      std::max_element(frames.begin(), frames.end(),
+                       [](const Frame& a, const Frame& b) { return a.folded < b.folded; });
+  const bool recursion = depth >= kRecursionDepth;
+  Finding finding{"stack-overflow", Certainty::kProved, Severity::kCause,
+                  recursion ? "the stack ran out in a deep recursion"
+                            : "the stack ran out under large local variables"};
+  finding.evidence = {
+      fmt::format("{}, beside the stack pointer {}", access_evidence(crash), crash.stack_pointer),
+      fmt::format("that is {} below the end of the thread's stack; {} are in use or asked for",
+                  size_in_words(end - *crash.address),
+                  size_in_words(crash.stack->end - *crash.address)),
+      fmt::format("the stack is {} deep{}", counted(depth, "frame"),
+                  recursion ? ", mostly through " + describe(*repeating) : "")};
+  finding.fix = {
+      recursion ? fmt::format("Check that the recursion through {} ends.", short_name(*repeating))
+                : "Move large local arrays to the heap (ifort: -heap-arrays; gfortran: "
+                  "-fmax-stack-var-size).",
+      crash.tid == process.pid
+          ? "If it needs that much, raise ulimit -s in the job script, where it reaches every rank."
+          : "If it needs that much, give the thread more: OMP_STACKSIZE, "
+            "pthread_attr_setstacksize, or a "
+            "larger ulimit -s (not 'unlimited', which gives threads 2 MiB)."};
+  return finding;
+}
+
+std::optional<Finding> null_dereference(const Snapshot& process) {
+  const Crash& crash = *process.crash;
+  if (crash.signal != SIGSEGV || !crash.address) return std::nullopt;
+  // A negative index on a null pointer wraps around.
+  const std::uint64_t address = crash.address->value();
+  if (address >= kNullPage && address < -kPageSize) return std::nullopt;
+  const bool is_call = crash.access == Access::kExecute;
+  if (is_call && process.responsible_frame() == nullptr && process.crashed_thread()->cut_because &&
+      process.crash_frames().size() == 1 && crash.stack) {
+    return std::nullopt;  // No call led here, so it was a return.
+  }
+  Finding finding{
+      "null-dereference", address < kPageSize ? Certainty::kProved : Certainty::kLikely,
+      Severity::kCause,
+      is_call ? "a call through a null function pointer" : "a null pointer was dereferenced"};
+  finding.evidence = {access_evidence(crash) + (address == 0 ? "" : ", a small offset from null")};
+  finding.fix = {fmt::format(
+      "Find why the pointer used in {} is null: {}.", place_to_check(process, finding.evidence),
+      is_call ? "a callback that was never set, or a dlsym that failed"
+              : "it was never set, or an allocation or lookup failed unchecked")};
+  return finding;
+}
+
+std::optional<Finding> bad_address(const Snapshot& process) {
+  const Crash& crash = *process.crash;
+  if (!crash.address) return std::nullopt;
+  std::vector<std::string> evidence = {fmt::format("{}, which is {}", access_evidence(crash),
+                                                   crash.address_is.value_or("not accessible"))};
+  const bool is_jump = crash.access == Access::kExecute;
+  if (is_jump && process.crash_frames().size() == 1 &&
+      (crash.stack_smashed || !crash.frame.module) && process.crashed_thread()->cut_because &&
+      crash.stack) {
+    return overwritten_stack(process, std::move(evidence));
+  }
+  const std::string place = place_to_check(process, evidence);
+  Finding finding{"bad-address", Certainty::kProved, Severity::kCause, "", std::move(evidence)};
+  if (crash.signal == SIGBUS && crash.address_is_mapped_file) {
+    finding.summary = "a mapped file has no data at that address";
+    finding.fix = {
+        "Check that the file was not shortened or replaced during the run, and that its file "
+        "system is not full."};
+    return finding;
+  }
+  if (crash.stack_smashed)
+    finding.evidence.push_back(process.crashed_thread()->cut_because.value_or(""));
+  finding.summary = is_jump ? "a call went to an address that holds no code"
+                    : crash.access == Access::kWrite
+                        ? "a write went to an address that cannot be written"
+                        : "a read went to an address that cannot be read";
+  finding.fix = {is_jump ? fmt::format("Check the function pointer used in {}: its object may be "
+                                       "freed, or its library unloaded.",
+                                       place)
+                         : fmt::format("Check the pointer and the index used in {}: out of bounds, "
+                                       "freed, constant or never set.",
+                                       place),
+                 "To see where it went wrong, rerun that rank under valgrind, or rebuild with "
+                 "-fsanitize=address."};
+  return finding;
+}
+
+}  // namespace mpiwhy

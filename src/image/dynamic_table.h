@@ -1,0 +1,62 @@
+// What the dynamic loader sees of a file: its exports, its imports and the libraries it needs.
+// It uses no section header, so it works on any stripped file and on one rebuilt from memory.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "image/elf_file.h"
+
+namespace mpiwhy {
+
+// A word that the loader fills in with what a symbol binds to.
+struct Slot {
+  std::uint64_t address = 0;
+  std::uint32_t type = 0;  // R_X86_64_*
+  std::string_view symbol;
+  std::string_view version;  // empty if any will do
+};
+
+class DynamicTable {
+ public:
+  explicit DynamicTable(const ElfFile& file);
+
+  std::string_view soname() const { return soname_; }
+  const std::vector<std::string_view>& needed() const { return needed_; }
+
+  // Whether it was linked with -Bsymbolic, and so prefers its own definitions.
+  bool is_symbolic() const;
+
+  // The address of the definition that the loader would accept for this name and version.
+  std::optional<std::uint64_t> find(std::string_view name, std::string_view version = {}) const;
+  bool defines(std::string_view name) const { return find(name).has_value(); }
+
+  // The slots whose symbol passes the test. A slot without a symbol has an empty name.
+  std::vector<Slot> slots(const std::function<bool(std::string_view)>& wanted) const;
+
+  Bytes symbols() const;
+  Bytes strings() const { return strings_; }
+
+ private:
+  std::uint64_t value(std::int64_t tag) const;
+  Bytes table(std::int64_t tag) const;
+  void read_versions();
+  std::uint16_t version_index(std::uint32_t symbol) const;
+  std::string_view version_name(std::uint32_t symbol) const;
+  std::vector<std::uint32_t> hash_chain(std::string_view name) const;
+  std::uint32_t symbol_count() const;
+
+  const ElfFile& file_;
+  std::map<std::int64_t, std::uint64_t> values_;
+  Bytes symbols_;
+  Bytes strings_;
+  Bytes gnu_hash_;
+  std::string_view soname_;
+  std::vector<std::string_view> needed_;
+  std::map<std::uint16_t, std::string_view> versions_;
+};
+
+}  // namespace mpiwhy

@@ -1,0 +1,90 @@
+#include "image/image_store.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+
+namespace mpiwhy {
+namespace {
+
+// The ELF header's fields for sections change when a file is stripped; the rest does not.
+bool same_first_page(const ElfFile& file, Bytes page) {
+  const std::uint64_t size = file.head().segment(PT_LOAD)->p_filesz - sizeof(Elf64_Ehdr);
+  const Bytes loaded = slice(page, sizeof(Elf64_Ehdr), size);
+  return as_text(slice(file.bytes(), sizeof(Elf64_Ehdr), loaded.size())) == as_text(loaded);
+}
+
+// Why this file cannot stand for the one that was loaded, if it cannot.
+std::optional<std::string> objection(const ElfFile& file, const ImageRequest& request,
+                                     const std::string& loaded_id) {
+  for (const Elf64_Phdr& load : file.head().loads()) {
+    if (load.p_offset + load.p_filesz > file.bytes().size()) return "is cut short";
+  }
+  const std::string& id = file.head().build_id;
+  if (!loaded_id.empty()) {
+    if (id == loaded_id) return std::nullopt;
+    return fmt::format("was rebuilt or replaced: its build id is now {}", id.empty() ? "none" : id);
+  }
+  if (!same_first_page(file, request.first_page)) {
+    return "was rebuilt or replaced: its first page differs from the one in memory";
+  }
+  if (file.path() == request.path && request.dumped_at && file.modified() > *request.dumped_at) {
+    return "is newer than the core, and no build id shows it to be the same";
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Known<Image*> ImageStore::find(const ImageRequest& request) {
+  const auto head = ElfHead::parse(request.first_page);
+  const std::string id = head ? head->build_id : "";
+  if (const auto known = by_build_id_.find(id); known != by_build_id_.end()) return known->second;
+
+  // A file that is merely nearby, or that has another name, needs more proof than its name.
+  const std::string_view name = base_name(request.path);
+  std::vector<std::string> paths;
+  if (!sysroot_.empty()) paths = {sysroot_ + request.path, fmt::format("{}/{}", sysroot_, name)};
+  paths.push_back(request.path);
+  if (head) paths.insert(paths.end(), request.elsewhere.begin(), request.elsewhere.end());
+  std::copy_if(files_.begin(), files_.end(), std::back_inserter(paths),
+               [&](const std::string& file) { return !id.empty() || base_name(file) == name; });
+
+  std::string reason;
+  for (const std::string& path : paths) {
+    const Known<Image*> image = open(path);
+    const auto problem = image ? objection((*image)->file(), request, id) : image.reason();
+    if (!problem) {
+      if (!id.empty()) by_build_id_[id] = *image;
+      return image;
+    }
+    if (path == request.path) reason = *problem;
+  }
+  return Unknown{fmt::format("{}. Give {} with --sysroot or --file", reason,
+                             id.empty() ? "the original" : "the one with build id " + id)};
+}
+
+Image* ImageStore::adopt(std::string bytes) {
+  try {
+    return keep(ElfFile::from_bytes(std::move(bytes)));
+  } catch (const Error&) {
+    return nullptr;
+  }
+}
+
+Known<Image*> ImageStore::open(const std::string& path) {
+  if (!by_path_.contains(path)) {
+    try {
+      by_path_.emplace(path, keep(ElfFile::open(path)));
+    } catch (const Error& error) {
+      by_path_.emplace(path, Unknown{error.what()});
+    }
+  }
+  return by_path_.at(path);
+}
+
+Image* ImageStore::keep(std::unique_ptr<ElfFile> file) {
+  return images_.emplace_back(std::make_unique<Image>(std::move(file), sysroot_)).get();
+}
+
+}  // namespace mpiwhy

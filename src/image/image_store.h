@@ -1,0 +1,44 @@
+// Finds the very file that a process loaded, and refuses any other build of it.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "image/image.h"
+
+namespace mpiwhy {
+
+struct ImageRequest {
+  std::string path;                       // as the process knew it
+  std::vector<std::string> elsewhere;     // other places to try
+  std::string first_page;                 // from the process; empty if a core lacks it
+  std::optional<std::int64_t> dumped_at;  // without a build id, a newer file is not trusted
+};
+
+class ImageStore {
+ public:
+  // `files` are programs and libraries that the user or the debugger has named.
+  ImageStore(std::string sysroot, std::vector<std::string> files)
+      : sysroot_(std::move(sysroot)), files_(std::move(files)) {}
+
+  Known<Image*> find(const ImageRequest& request);
+
+  // For an image that was put together from a process's memory. Null if it is malformed.
+  Image* adopt(std::string bytes);
+
+ private:
+  Known<Image*> open(const std::string& path);
+  Image* keep(std::unique_ptr<ElfFile> file);
+
+  std::string sysroot_;
+  std::vector<std::string> files_;
+  std::vector<std::unique_ptr<Image>> images_;
+  std::map<std::string, Known<Image*>> by_path_;
+  std::map<std::string, Image*> by_build_id_;
+};
+
+}  // namespace mpiwhy

@@ -1,0 +1,104 @@
+#include "image/symbol_index.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <memory>
+
+// libiberty.h would otherwise declare basename() in a way that clashes with glibc's.
+#define HAVE_DECL_BASENAME 1
+#include <libiberty/demangle.h>
+
+namespace mpiwhy {
+namespace {
+
+// The demangler's stack grows with the name.
+constexpr std::size_t kLongestDemangledName = 16384;
+
+std::string_view unversioned(std::string_view name) { return name.substr(0, name.find('@')); }
+
+bool is_code_or_data(const Elf64_Sym& symbol) {
+  const unsigned type = ELF64_ST_TYPE(symbol.st_info);
+  return symbol.st_shndx != SHN_UNDEF && symbol.st_shndx != SHN_ABS &&
+         (type == STT_FUNC || type == STT_GNU_IFUNC || type == STT_OBJECT);
+}
+
+template <typename Visit>
+void for_each_definition(const SymbolTable& table, Visit visit) {
+  for (std::uint64_t at = 0; const auto symbol = load<Elf64_Sym>(table.symbols, at);
+       at += sizeof(Elf64_Sym)) {
+    if (is_code_or_data(*symbol)) visit(*symbol);
+  }
+}
+
+// Lower is better: free before cfree before __libc_free.
+auto awkwardness(std::string_view name) {
+  return std::tuple(name.find_first_not_of('_'), name.size(), name);
+}
+
+}  // namespace
+
+SymbolTable SymbolTable::of(const ElfFile& file) {
+  const auto symbols = file.section(".symtab");
+  const auto strings = symbols ? file.section(symbols->sh_link) : std::nullopt;
+  if (!strings) return {};
+  return {file.content(*symbols), file.content(*strings)};
+}
+
+std::vector<Symbol> SymbolTable::local_functions(bool (*wanted)(std::string_view)) const {
+  std::vector<Symbol> found;
+  for_each_definition(*this, [&](const Elf64_Sym& symbol) {
+    const bool local = ELF64_ST_BIND(symbol.st_info) == STB_LOCAL ||
+                       ELF64_ST_VISIBILITY(symbol.st_other) == STV_HIDDEN;
+    if (!local || ELF64_ST_TYPE(symbol.st_info) != STT_FUNC) return;
+    const std::string_view name = load_string(strings, symbol.st_name);
+    if (wanted(name)) found.push_back({name, symbol.st_value, symbol.st_size});
+  });
+  return found;
+}
+
+std::optional<Symbol> SymbolTable::find(std::string_view name) const {
+  std::optional<Symbol> found;
+  for_each_definition(*this, [&](const Elf64_Sym& symbol) {
+    const std::string_view each = load_string(slice(strings, symbol.st_name, name.size() + 1));
+    if (each == name) found = {each, symbol.st_value, symbol.st_size};
+  });
+  return found;
+}
+
+SymbolIndex::SymbolIndex(std::vector<SymbolTable> tables) : tables_(std::move(tables)) {
+  for (std::uint32_t table = 0; table < tables_.size(); ++table) {
+    for_each_definition(tables_[table], [&](const Elf64_Sym& symbol) {
+      const auto size = static_cast<std::uint32_t>(std::min<std::uint64_t>(symbol.st_size, ~0U));
+      entries_.push_back({symbol.st_value, size, table, symbol.st_name});
+    });
+  }
+  std::sort(entries_.begin(), entries_.end(),
+            [](const Entry& a, const Entry& b) { return a.address < b.address; });
+}
+
+std::optional<Symbol> SymbolIndex::at(std::uint64_t address) const {
+  const auto after =
+      std::upper_bound(entries_.begin(), entries_.end(), address,
+                       [](std::uint64_t value, const Entry& each) { return value < each.address; });
+  std::optional<Symbol> best;
+  for (auto each = std::make_reverse_iterator(after);
+       each != entries_.rend() && each->address == std::prev(after)->address; ++each) {
+    if (address != each->address && address - each->address >= each->size) continue;
+    const auto name = unversioned(load_string(tables_[each->table].strings, each->name));
+    if (!name.empty() && (!best || awkwardness(name) < awkwardness(best->name))) {
+      best = {name, each->address, each->size};
+    }
+  }
+  return best;
+}
+
+std::string demangle(std::string_view name) {
+  std::string mangled(name);
+  if (!name.starts_with("_Z") || name.size() > kLongestDemangledName) return mangled;
+  const std::unique_ptr<char, decltype(&std::free)> plain(
+      cplus_demangle_v3(mangled.c_str(), DMGL_PARAMS | DMGL_ANSI | DMGL_NO_RECURSE_LIMIT),
+      &std::free);
+  return plain ? plain.get() : mangled;
+}
+
+}  // namespace mpiwhy

@@ -1,0 +1,56 @@
+// Names for addresses, from symbol tables sorted once.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "image/elf_file.h"
+
+namespace mpiwhy {
+
+struct Symbol {
+  std::string_view name;  // mangled, without its version
+  std::uint64_t address = 0;
+  std::uint64_t size = 0;
+};
+
+struct SymbolTable {
+  Bytes symbols;
+  Bytes strings;
+
+  // The file's .symtab; empty if it is stripped.
+  static SymbolTable of(const ElfFile& file);
+
+  // The functions that the file keeps to itself, among those whose name passes the test.
+  std::vector<Symbol> local_functions(bool (*wanted)(std::string_view)) const;
+
+  std::optional<Symbol> find(std::string_view name) const;
+};
+
+class SymbolIndex {
+ public:
+  explicit SymbolIndex(std::vector<SymbolTable> tables);
+
+  // The symbol that covers the address, never merely the nearest: in a stripped library that
+  // would be a wrong name. Of several aliases it gives the one that a user would have written.
+  std::optional<Symbol> at(std::uint64_t address) const;
+
+ private:
+  struct Entry {
+    std::uint64_t address;
+    std::uint32_t size;
+    std::uint32_t table : 2;
+    std::uint32_t name : 30;
+  };
+
+  std::vector<SymbolTable> tables_;
+  std::vector<Entry> entries_;
+};
+
+// A name that is not mangled comes back as it is.
+std::string demangle(std::string_view name);
+
+}  // namespace mpiwhy

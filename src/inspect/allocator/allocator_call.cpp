@@ -1,0 +1,212 @@
+#include "inspect/allocator/allocator_call.h"
+
+#include "base/containers.h"
+#include "inspect/slots.h"
+
+namespace mpiwhy {
+namespace {
+
+constexpr std::size_t kDeepestCall = 24;
+constexpr std::size_t kMostWrapperFrames = 3;
+
+// How one frame came to be inside a function of the family.
+struct Entrance {
+  const FamilyFunction* first = nullptr;  // the first of the family on the way
+  Definition first_definition;
+  const FamilyFunction* last = nullptr;  // the one that the frame's code belongs to
+  Definition last_definition;
+  bool is_direct = false;                  // the caller's own argument went to the first
+  std::optional<ModuleIndex> tail_caller;  // a function between the two that left no frame
+};
+
+class CallFinder {
+ public:
+  CallFinder(Code& code, const LinkMap& link_map, const FamilyIndex& index,
+             std::span<const UnwoundFrame> frames)
+      : code_(code),
+        process_(code.process()),
+        link_map_(link_map),
+        index_(index),
+        frames_(frames) {}
+
+  std::optional<FoundCall> find() {
+    for (std::size_t depth = 0; depth < std::min(frames_.size(), kDeepestCall); ++depth) {
+      if (const auto entrance = entrance_at(depth)) return describe(depth, *entrance);
+    }
+    return std::nullopt;
+  }
+
+ private:
+  FoundCall describe(std::size_t inner_depth, Entrance inner) {
+    // realloc may call malloc and free, and operator delete may call free. The user's call is the
+    // outermost of such a run.
+    std::size_t depth = inner_depth;
+    Entrance outer = inner;
+    for (std::size_t next = depth + 1; next < frames_.size() && next <= depth + kMostWrapperFrames;
+         ++next) {
+      const auto entrance = entrance_at(next);
+      if (!entrance || (next > depth + 1 && module_of(next) != module_of(depth + 1))) continue;
+      outer = *entrance;
+      depth = next;
+      // Only inside one allocator is the outer argument the better one: a wrapper may shift it.
+      if (outer.last_definition.module == inner.last_definition.module &&
+          outer.last->takes_pointer()) {
+        inner = outer;
+        inner_depth = depth;
+      }
+    }
+
+    FoundCall call{outer.first, outer.first_definition.module, inner.last, inner.last_definition};
+    if (depth + 1 < frames_.size()) {
+      call.caller_frame = depth + 1;
+      if (const LoadedModule* module = module_of(depth + 1)) call.caller = module->index;
+    }
+    if (outer.tail_caller && outer.tail_caller != call.caller) {
+      call.caller = outer.tail_caller;
+      call.caller_left_no_frame = true;
+    }
+    if (inner.last->takes_pointer()) {
+      const bool is_direct = inner.is_direct && passes_pointer_on(inner);
+      call.pointer = recover_argument(
+          code_, {frames_, inner_depth, inner.last_definition.address, is_direct}, kRdi);
+    }
+    return call;
+  }
+
+  // libstdc++'s operator delete jumps to free with rdi untouched; someone's own may not.
+  bool passes_pointer_on(const Entrance& entrance) {
+    const auto writes_argument = [](const Instruction* each) {
+      return each->operation == Operation::kCall ||
+             find_first(each->operands, [](const Operand& operand) {
+               return operand.is_register() && operand.written && operand.base == kRdi;
+             }) != nullptr;
+    };
+    const Address last = entrance.last_definition.address;
+    const auto path = code_.jump_path(entrance.first_definition.address, last);
+    return std::all_of(path.begin(), path.end(), [&](Address function) {
+      return function == last || find_first(code_.listing(function), writes_argument) == nullptr;
+    });
+  }
+
+  const LoadedModule* module_of(std::size_t depth) const {
+    return process_.module_at(frames_[depth].site());
+  }
+
+  const FamilyEntry* entry_at(Address address) const {
+    const LoadedModule* module = process_.module_at(address);
+    return module != nullptr ? index_.of(module->index).entry_at(address) : nullptr;
+  }
+
+  std::optional<Entrance> entrance_at(std::size_t depth) {
+    const LoadedModule* module = module_of(depth);
+    if (module == nullptr) return std::nullopt;
+    const ModuleFamily& family = index_.of(module->index);
+    if (family.entries.empty() && family.known == nullptr) return std::nullopt;
+    const bool has_caller = depth + 1 < frames_.size() && !frames_[depth + 1].is_signal_return;
+    const Instruction* call = has_caller ? code_.call_before(frames_[depth + 1].pc()) : nullptr;
+    const auto callee = call != nullptr ? code_.destination(*call) : std::nullopt;
+    if (callee) {
+      const auto path = code_.jump_path(*callee, frames_[depth].site());
+      if (!path.empty()) return entrance_by_path(*call, path);
+    }
+    return entrance_by_search(depth, *module, !callee);
+  }
+
+  // The call instruction says where it went, and tail calls lead on from there to the frame.
+  std::optional<Entrance> entrance_by_path(const Instruction& call,
+                                           const std::vector<Address>& path) {
+    Entrance entrance;
+    entrance.is_direct = true;
+    const FamilyFunction* named = function_of_slot(call);
+    for (const Address function : path) {
+      const ModuleIndex module = process_.module_at(function)->index;
+      if (const FamilyEntry* entry = entry_at(function)) {
+        // The slot's name is the one that was written; the address may have several.
+        entrance.last = named != nullptr ? named : entry->function;
+        entrance.last_definition = {module, function};
+        if (entrance.first == nullptr) {
+          entrance.first = entrance.last;
+          entrance.first_definition = entrance.last_definition;
+        }
+        named = nullptr;
+        continue;
+      }
+      const Instruction* stub = code_.stub_at(function);
+      if (stub != nullptr && named != nullptr) continue;  // a non-PIE program's PLT entry
+      named = stub != nullptr ? function_of_slot(*stub) : nullptr;
+      if (entrance.first != nullptr) continue;
+      entrance.tail_caller = module;
+      if (stub == nullptr) entrance.is_direct = false;
+    }
+    if (entrance.first == nullptr) return std::nullopt;
+    return entrance;
+  }
+
+  // The call was indirect, so any entry of the module that leads to the frame may have been it.
+  std::optional<Entrance> entrance_by_search(std::size_t depth, const LoadedModule& module,
+                                             bool may_be_tail_call) {
+    const FamilyEntry* best = nullptr;
+    std::size_t shortest = SIZE_MAX;
+    for (const FamilyEntry& entry : index_.of(module.index).entries) {
+      const std::size_t length = code_.jump_path(entry.address, frames_[depth].site()).size();
+      if (length == 0 || length >= shortest) continue;
+      best = &entry;
+      shortest = length;
+    }
+    if (best == nullptr || (shortest > 1 && !may_be_tail_call)) return std::nullopt;
+    const Definition definition{module.index, best->address};
+    Entrance entrance{best->function, definition, best->function, definition, false, std::nullopt};
+    if (depth + 1 < frames_.size()) {
+      entrance.tail_caller = only_tail_caller(module_of(depth + 1), *best);
+    }
+    return entrance;
+  }
+
+  // If the calling frame's own slot leads elsewhere, a function that it called through a pointer
+  // must have jumped here. That names a module only when just one is bound to this definition.
+  std::optional<ModuleIndex> only_tail_caller(const LoadedModule* visible,
+                                              const FamilyEntry& entry) {
+    if (!entry.exported) return process_.module_at(entry.address)->index;
+    if (visible == nullptr) return std::nullopt;
+    const auto seen = link_map_.look_up(visible->index, entry.function->symbol);
+    if (!seen || seen->address == entry.address) return std::nullopt;
+    std::vector<ModuleIndex> bound;
+    for (const LoadedModule& module : process_.modules()) {
+      if (module.range.contains(entry.address)) continue;
+      for (const Slot& slot : index_.of(module.index).slots) {
+        if (slot.symbol != entry.function->symbol) continue;
+        const auto resolved = resolve_slot(code_, link_map_, module, slot);
+        if (resolved && resolved->bound && resolved->definition.address == entry.address) {
+          add_once(bound, module.index);
+        }
+      }
+    }
+    return bound.size() == 1 ? std::optional(bound.front()) : std::nullopt;
+  }
+
+  const FamilyFunction* function_of_slot(const Instruction& instruction) const {
+    const Operand& operand = instruction.operands.front();
+    const LoadedModule* module = process_.module_at(instruction.address);
+    if (!operand.is_fixed_memory() || module == nullptr) return nullptr;
+    const auto* slot = find_first(index_.of(module->index).slots, [&](const Slot& each) {
+      return module->place(each.address) == Address(operand.number);
+    });
+    return slot != nullptr ? family_function(slot->symbol) : nullptr;
+  }
+
+  Code& code_;
+  Process& process_;
+  const LinkMap& link_map_;
+  const FamilyIndex& index_;
+  std::span<const UnwoundFrame> frames_;
+};
+
+}  // namespace
+
+std::optional<FoundCall> find_allocator_call(Code& code, const LinkMap& link_map,
+                                             const FamilyIndex& index,
+                                             std::span<const UnwoundFrame> frames) {
+  return CallFinder(code, link_map, index, frames).find();
+}
+
+}  // namespace mpiwhy

@@ -1,0 +1,29 @@
+// Finds the allocator call that a thread is in: which function, who called it, and with what.
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "inspect/allocator/family_index.h"
+#include "inspect/link_map.h"
+#include "machine/argument_flow.h"
+
+namespace mpiwhy {
+
+struct FoundCall {
+  const FamilyFunction* called = nullptr;  // as the caller wrote it, such as operator delete
+  ModuleIndex provider = 0;
+  const FamilyFunction* running = nullptr;  // where that has led, such as free
+  Definition definition;                    // of the running function
+  std::optional<ModuleIndex> caller;
+  std::optional<std::size_t> caller_frame;  // into the frames that were given
+  bool caller_left_no_frame = false;
+  Known<RecoveredArgument> pointer = Unknown{};
+};
+
+// `frames` start at the faulting one.
+std::optional<FoundCall> find_allocator_call(Code& code, const LinkMap& link_map,
+                                             const FamilyIndex& index,
+                                             std::span<const UnwoundFrame> frames);
+
+}  // namespace mpiwhy

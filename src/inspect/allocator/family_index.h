@@ -1,0 +1,38 @@
+// Where each module defines and imports the functions of the allocator family.
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "inspect/allocator/known_allocators.h"
+#include "machine/module.h"
+#include "model/allocator_family.h"
+
+namespace mpiwhy {
+
+struct FamilyEntry {
+  const FamilyFunction* function = nullptr;
+  Address address;
+  bool exported = true;
+};
+
+struct ModuleFamily {
+  std::vector<Slot> slots;
+  std::vector<FamilyEntry> entries;  // in the family's order
+  const KnownAllocator* known = nullptr;
+
+  const FamilyEntry* entry(std::string_view symbol) const;
+  const FamilyEntry* entry_at(Address address) const;
+};
+
+class FamilyIndex {
+ public:
+  explicit FamilyIndex(const std::vector<LoadedModule>& modules);
+
+  const ModuleFamily& of(ModuleIndex module) const { return modules_.at(module); }
+
+ private:
+  std::vector<ModuleFamily> modules_;
+};
+
+}  // namespace mpiwhy

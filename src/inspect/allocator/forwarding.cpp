@@ -1,0 +1,118 @@
+#include "inspect/allocator/forwarding.h"
+
+#include "base/containers.h"
+#include "inspect/slots.h"
+
+namespace mpiwhy {
+namespace {
+
+constexpr std::size_t kMostHelpers = 24;
+
+}  // namespace
+
+std::optional<ModuleIndex> Forwarding::heap_of(Definition definition,
+                                               const FamilyFunction& function) {
+  // The empty entry that goes in first also ends a circle of wrappers.
+  const auto [entry, is_new] = heaps_.try_emplace(definition.address);
+  if (is_new) entry->second = follow(definition, function);
+  return entry->second;
+}
+
+std::optional<ModuleIndex> Forwarding::follow(Definition definition,
+                                              const FamilyFunction& function) {
+  const LoadedModule& module = process_.modules()[definition.module];
+  const ModuleFamily& family = index_.of(module.index);
+  if (module.image == nullptr) return std::nullopt;
+  if (const auto heap = heap_behind(process_, module)) return heap;
+  const bool is_entry = family.entry_at(definition.address) != nullptr;
+  const bool has_heap =
+      family.known != nullptr || (family.entry("malloc") != nullptr && !is_wrapper(module));
+  // An allocator's C functions are its own. The exceptions are written in terms of other functions
+  // of the family, which another library may have won.
+  const bool may_forward = function.is_operator() || function.symbol.ends_with("reallocarray");
+  if (has_heap && is_entry && !may_forward) return own_heap(module);
+
+  if (const auto forward = find_forward(definition, function)) {
+    return heap_of(forward->to, *forward->function);
+  }
+  if (has_heap && is_entry) return own_heap(module);
+  return std::nullopt;
+}
+
+// Until glibc 2.34 an allocator could also take over through libc's hook variables.
+std::optional<ModuleIndex> Forwarding::own_heap(const LoadedModule& module) {
+  if (index_.of(module.index).known == nullptr) return module.index;
+  const auto is_hook = [](std::string_view name) { return name == "__free_hook"; };
+  for (const Slot& slot : module.image->dynamic().slots(is_hook)) {
+    const auto variable = process_.memory().pointer(module.place(slot.address));
+    const auto hook = variable ? process_.memory().pointer(*variable) : std::nullopt;
+    const LoadedModule* hooked_by = hook ? process_.module_at(*hook) : nullptr;
+    if (hooked_by == nullptr || hooked_by == &module) continue;
+    if (index_.of(hooked_by->index).known == nullptr) return std::nullopt;
+    return hooked_by->index;
+  }
+  return module.index;
+}
+
+// A real allocator may hand foreign pointers on to the next free, so malloc must forward too.
+bool Forwarding::is_wrapper(const LoadedModule& module) {
+  const FamilyEntry* entry = index_.of(module.index).entry("malloc");
+  const auto forward = find_forward({module.index, entry->address}, *entry->function);
+  return forward && forward->to.module != module.index;
+}
+
+// Looks through the function and its helpers for a slot or pointer that leads to a function of the
+// family with the same role. One in another module is the better answer.
+std::optional<Forwarding::Forward> Forwarding::find_forward(Definition definition,
+                                                            const FamilyFunction& function) {
+  const LoadedModule& module = process_.modules()[definition.module];
+  std::optional<Forward> inside;
+  std::vector<Address> helpers = {definition.address};
+  for (std::size_t i = 0; i < helpers.size() && i < kMostHelpers; ++i) {
+    const auto& listing = code_.listing(helpers[i]);
+    for (const Instruction* instruction : listing) {
+      for (const Operand& operand : instruction->operands) {
+        std::optional<Forward> forward;
+        const Address number(operand.number);
+        if (operand.is_fixed_memory() && operand.read && operand.size == kWordSize) {
+          forward = forward_through(module, number);
+        } else if (operand.is_immediate() && instruction->transfers_control() &&
+                   (number < listing.front()->address || number > listing.back()->address)) {
+          const FamilyEntry* entry = index_.of(module.index).entry_at(number);
+          if (entry != nullptr) forward = Forward{{module.index, number}, entry->function};
+          add_once(helpers, number);
+        }
+        if (!forward || forward->to.address == definition.address ||
+            forward->function->role != function.role) {
+          continue;
+        }
+        if (forward->to.module != module.index) return forward;
+        if (!inside) inside = forward;
+      }
+    }
+    // An operator that calls the module's own malloc is settled; its other helpers only throw.
+    if (inside && function.is_operator()) break;
+  }
+  return inside;
+}
+
+std::optional<Forwarding::Forward> Forwarding::forward_through(const LoadedModule& module,
+                                                               Address word) {
+  const auto* slot = find_first(index_.of(module.index).slots, [&](const Slot& each) {
+    return module.place(each.address) == word;
+  });
+  if (slot != nullptr) {
+    const auto resolved = resolve_slot(code_, link_map_, module, *slot);
+    if (!resolved) return std::nullopt;
+    return Forward{resolved->definition, family_function(slot->symbol)};
+  }
+  // A pointer from dlsym(RTLD_NEXT).
+  const auto value = process_.memory().pointer(word);
+  const LoadedModule* holder = value ? process_.module_at(*value) : nullptr;
+  const FamilyEntry* entry =
+      holder != nullptr ? index_.of(holder->index).entry_at(*value) : nullptr;
+  if (entry == nullptr) return std::nullopt;
+  return Forward{{holder->index, *value}, entry->function};
+}
+
+}  // namespace mpiwhy

@@ -1,0 +1,41 @@
+// Tells an allocator from a function that only passes the call on, such as libstdc++'s operator
+// new, a profiler's malloc or a memory hook. Those are no second allocator.
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "inspect/allocator/family_index.h"
+#include "inspect/link_map.h"
+#include "machine/code.h"
+
+namespace mpiwhy {
+
+class Forwarding {
+ public:
+  Forwarding(Code& code, const LinkMap& link_map, const FamilyIndex& index)
+      : code_(code), process_(code.process()), link_map_(link_map), index_(index) {}
+
+  // The module whose heap serves this definition. Nothing if the trail is lost.
+  std::optional<ModuleIndex> heap_of(Definition definition, const FamilyFunction& function);
+
+ private:
+  struct Forward {
+    Definition to;
+    const FamilyFunction* function;
+  };
+
+  std::optional<ModuleIndex> follow(Definition definition, const FamilyFunction& function);
+  std::optional<ModuleIndex> own_heap(const LoadedModule& module);
+  std::optional<Forward> find_forward(Definition definition, const FamilyFunction& function);
+  std::optional<Forward> forward_through(const LoadedModule& module, Address word);
+  bool is_wrapper(const LoadedModule& module);
+
+  Code& code_;
+  Process& process_;
+  const LinkMap& link_map_;
+  const FamilyIndex& index_;
+  std::map<Address, std::optional<ModuleIndex>> heaps_;
+};
+
+}  // namespace mpiwhy

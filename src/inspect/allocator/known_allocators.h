@@ -1,0 +1,40 @@
+// The allocators that we know by name, and how to ask each whether a pointer is its own.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "machine/process.h"
+#include "model/module.h"
+
+namespace mpiwhy {
+
+// The shape of an allocator's public ownership query.
+enum class OwnershipQuery : std::uint8_t {
+  kNone,
+  kMallctl,     // mallctl("arenas.lookup", ...) gives 0
+  kReturnsOne,  // f(pointer) gives 1, as an int
+  kReturnsTrue,
+  kReturnsSize,  // f(pointer, null) gives a size, or 0
+};
+
+struct KnownAllocator {
+  std::string_view name;
+  std::string_view marker;  // a symbol that only it defines; also the query's function
+  OwnershipQuery query = OwnershipQuery::kNone;
+  std::string_view size_function = {};  // set if its blocks are packed from the start of a page
+  std::string_view version_text = {};   // a constant string has the version right after this
+  std::string_view version_symbol = {};
+  std::string_view front_marker = {};  // marks a separate library that exports malloc for it
+};
+
+// `keeps_private_copy` allows a search of the full symbol table, which is slow.
+const KnownAllocator* recognize_allocator(const LoadedModule& module, bool keeps_private_copy);
+
+// The module with the heap, if this one is only its front, as TBB's proxy is.
+std::optional<ModuleIndex> heap_behind(const Process& process, const LoadedModule& module);
+
+AllocatorIdentity identify_allocator(Process& process, const LoadedModule& module,
+                                     const KnownAllocator& known);
+
+}  // namespace mpiwhy

@@ -1,0 +1,241 @@
+#include "inspect/allocator/ownership.h"
+
+#include <array>
+#include <tuple>
+
+#include "base/containers.h"
+#include "base/text.h"
+#include "inspect/allocator/ownership_query.h"
+#include "inspect/thread_storage.h"
+
+namespace mpiwhy {
+namespace {
+
+using Place = Pointer::Place;
+
+constexpr std::array<std::string_view, 5> kSystemMemoryCalls = {"mmap", "mmap64", "sbrk", "__sbrk",
+                                                                "brk"};
+constexpr std::uint64_t kMostDataSearched = 16U << 20U;
+
+Pointer plain(Address address, Place place, std::string where) {
+  Pointer pointer;
+  pointer.address = address;
+  pointer.place = place;
+  pointer.where = std::move(where);
+  return pointer;
+}
+
+Pointer in_module(Address address, const LoadedModule& module) {
+  const Elf64_Phdr* load = module.load_at(address);
+  const std::uint32_t flags = load != nullptr ? load->p_flags : 0;
+  const std::string_view kind = (flags & PF_W) != 0   ? "static data"
+                                : (flags & PF_X) != 0 ? "code"
+                                                      : "constants";
+  const auto symbol = module.symbol_at(address);
+  Pointer pointer = plain(address, Place::kStaticData,
+                          fmt::format("in the {} of {}{}", kind, base_name(module.path),
+                                      symbol ? fmt::format(" ({})", demangle(symbol->name)) : ""));
+  pointer.owner = module.index;
+  return pointer;
+}
+
+// How near to the address the module's variables point, inside its mapping. A variable that holds
+// the address itself shows only that the module was given it.
+std::optional<std::uint64_t> nearest_reference(Memory& memory, const LoadedModule& module,
+                                               Range mapping, Address address) {
+  std::optional<std::uint64_t> nearest;
+  for (const Range data : module.writable_data()) {
+    memory.scan({data.start, std::min(data.end, data.start + kMostDataSearched)},
+                [&](Address /*where*/, std::uint64_t word) {
+                  const Address value(word);
+                  if (mapping.contains(value) && value != address) {
+                    const auto distance = std::max(value, address) - std::min(value, address);
+                    nearest = std::min(nearest.value_or(distance), distance);
+                  }
+                  return true;
+                });
+  }
+  return nearest;
+}
+
+}  // namespace
+
+Ownership::Ownership(Process& process, const FamilyIndex& index, Snapshot& snapshot,
+                     bool use_replica)
+    : process_(process), index_(index), snapshot_(snapshot), use_replica_(use_replica) {}
+
+Pointer Ownership::locate(Address address) {
+  if (process_.memory().mapping_at(address) == nullptr) {
+    return plain(address, Place::kUnmapped, address.is_null() ? "null" : "not mapped");
+  }
+  const auto tls = find_tls_block(process_, address);
+  Pointer pointer = tls && tls->is_static
+                        ? plain(address, Place::kStaticTls, "in a thread's static TLS")
+                        : classify(address);
+  if (tls) pointer.tls = tls->block;
+  if (pointer.place == Place::kHeap && pointer.owner &&
+      !snapshot_.modules[*pointer.owner].allocator) {
+    snapshot_.modules[*pointer.owner].allocator.emplace();
+  }
+  return pointer;
+}
+
+Pointer Ownership::classify(Address address) {
+  if (auto pointer = outside_heaps(address)) return *pointer;
+  if (!process_.memory().read<char>(address) && process_.memory().mapping_at(address)->readable) {
+    Pointer pointer = plain(address, Place::kUnknown, "in memory that cannot be read");
+    if (snapshot_.from_core) pointer.how = "the core lacks that page";
+    return pointer;
+  }
+  std::vector<ModuleIndex> disowned_by;
+  std::optional<Pointer> pointer = heaps().in_arena(address);
+  // Only a walk that reached the block rules out another allocator's run inside the same area.
+  if (!pointer || pointer->state == Pointer::State::kUnknown ||
+      pointer->certainty != Certainty::kProved) {
+    if (auto claimed = ask_allocators(address, disowned_by)) pointer = std::move(claimed);
+  }
+  if (!pointer) pointer = heaps().in_own_mapping(address);
+  if (pointer) return *pointer;
+
+  for (const LoadedModule& module : process_.modules()) {
+    // A ptmalloc that has no arena yet has never handed anything out.
+    const auto is_this = [&](const Ptmalloc& each) { return each.module == module.index; };
+    if (find_first(heaps().allocators(), is_this) != nullptr ||
+        snapshot_.modules[module.index].is_glibc()) {
+      disowned_by.push_back(module.index);
+    }
+  }
+  Pointer guess = guess_owner(address, disowned_by);
+  guess.disowned_by = std::move(disowned_by);
+  return guess;
+}
+
+std::optional<Pointer> Ownership::outside_heaps(Address address) {
+  if (const LoadedModule* module = process_.module_at(address)) {
+    Pointer pointer = in_module(address, *module);
+    // Some small allocators hand out pieces of one static array.
+    const Elf64_Phdr* load = module->load_at(address);
+    const auto& identity = snapshot_.modules[module->index].allocator;
+    if (identity && !identity->name && load != nullptr &&
+        module->file_address(address) >= load->p_vaddr + load->p_filesz) {
+      pointer.place = Place::kHeap;
+      pointer.where = "in the static data";
+      pointer.certainty = Certainty::kPossible;
+    }
+    return pointer;
+  }
+  const Mapping* mapping = process_.memory().mapping_at(address);
+  for (const ThreadState& thread : process_.state().threads) {
+    const auto stack = process_.stack_of(thread);
+    if (!stack || !stack->contains(address)) continue;
+    // A stack that the program supplied shares its mapping with other blocks; glibc's has a guard.
+    const Mapping* below = process_.memory().mapping_at(stack->start - 1);
+    const bool is_guarded = below != nullptr && !below->writable && below->path.empty();
+    if (mapping == process_.main_stack() || is_guarded ||
+        address.value() >= thread.registers[kRsp].value_or(UINT64_MAX)) {
+      return plain(address, Place::kStack, fmt::format("on the stack of thread {}", thread.tid));
+    }
+  }
+  if (mapping == process_.main_stack()) return plain(address, Place::kStack, "on the main stack");
+  // Shared anonymous memory and huge pages have names, but are no files.
+  if (!mapping->path.empty() && mapping->path != "/dev/zero" && mapping->path != "/anon_hugepage") {
+    return plain(address, Place::kMappedFile, fmt::format("in the mapped file {}", mapping->path));
+  }
+  return std::nullopt;
+}
+
+std::optional<Pointer> Ownership::ask_allocators(Address address,
+                                                 std::vector<ModuleIndex>& disowned_by) {
+  std::vector<AllocatorOracle> refusers;
+  for (const LoadedModule& module : process_.modules()) {
+    const KnownAllocator* known = index_.of(module.index).known;
+    if (known == nullptr || known->query == OwnershipQuery::kNone) continue;
+    if (use_replica_ && !replica_) {
+      const auto pointer =
+          some_thread_pointer(process_, snapshot_.crash ? snapshot_.crash->tid : 0);
+      if (pointer) replica_.emplace(process_, *pointer);
+    }
+    std::string problem = use_replica_ ? "no thread's TLS was found" : "--no-replica was given";
+    if (replica_) {
+      AllocatorOracle oracle(*replica_, module, *known);
+      const auto answer = oracle.claim(address);
+      if (answer && *answer) return **answer;
+      if (answer) {
+        disowned_by.push_back(module.index);
+        refusers.push_back(oracle);
+        continue;
+      }
+      problem = answer.reason();
+    }
+    snapshot_.unread.push_back(
+        {module.path, fmt::format("was not asked whether it owns {}: {}", address, problem)});
+  }
+  const Address lowest = process_.memory().mapping_at(address)->range.start;
+  for (AllocatorOracle& oracle : refusers) {
+    if (auto pointer = oracle.claim_middle(address, lowest)) return pointer;
+  }
+  return std::nullopt;
+}
+
+// An allocator has to remember its memory, so its variables point into that.
+Pointer Ownership::guess_owner(Address address, const std::vector<ModuleIndex>& disowned_by) {
+  const Range mapping = process_.memory().mapping_at(address)->range;
+  struct Candidate {
+    bool is_no_allocator;
+    std::uint64_t distance;
+    ModuleIndex module;
+  };
+  std::vector<Candidate> candidates;
+  for (const LoadedModule& module : process_.modules()) {
+    if (module.is_loader() || contains(disowned_by, module.index) || !may_have_heap(module))
+      continue;
+    if (const auto distance = nearest_reference(process_.memory(), module, mapping, address)) {
+      candidates.push_back({!snapshot_.modules[module.index].allocator, *distance, module.index});
+    }
+  }
+  std::sort(candidates.begin(), candidates.end(), [](const Candidate& a, const Candidate& b) {
+    return std::tie(a.distance, a.is_no_allocator) < std::tie(b.distance, b.is_no_allocator);
+  });
+  // What mmap returns starts on a page; a block has a header or neighbours before it.
+  if (candidates.empty() || (candidates.front().is_no_allocator && address.is_aligned(kPageSize))) {
+    Pointer pointer =
+        plain(address, Place::kAnonymous, "in mapped memory that no allocator claims");
+    pointer.certainty = Certainty::kLikely;
+    return pointer;
+  }
+  Pointer pointer = plain(address, Place::kHeap, "in the heap");
+  pointer.owner = candidates.front().module;
+  const bool stands_out =
+      candidates.size() == 1 || candidates[1].distance / 4 > candidates[0].distance;
+  pointer.certainty = stands_out ? Certainty::kLikely : Certainty::kPossible;
+  pointer.how = fmt::format("the owner is inferred: the variables of {} point {}into that mapping",
+                            base_name(process_.modules()[*pointer.owner].path),
+                            candidates.size() == 1 ? "" : "nearest to it, of those that point ");
+  return pointer;
+}
+
+bool Ownership::may_have_heap(const LoadedModule& module) const {
+  if (snapshot_.modules[module.index].allocator || module.image == nullptr) return true;
+  const DynamicTable& dynamic = module.image->dynamic();
+  const auto takes_memory = [](std::string_view name) {
+    return contains(kSystemMemoryCalls, name);
+  };
+  const bool is_static = snapshot_.modules[module.index].is_program && dynamic.needed().empty();
+  return is_static || !dynamic.slots(takes_memory).empty();
+}
+
+PtmallocHeaps& Ownership::heaps() {
+  if (heaps_) return *heaps_;
+  std::vector<Ptmalloc> found;
+  for (const LoadedModule& module : process_.modules()) {
+    if (!may_have_heap(module)) continue;
+    auto allocator = find_ptmalloc(process_.memory(), module);
+    if (!allocator) continue;
+    auto& identity = snapshot_.modules[module.index].allocator;
+    if (!identity || !identity->name) identity = AllocatorIdentity{"ptmalloc", std::nullopt};
+    found.push_back(std::move(*allocator));
+  }
+  return heaps_.emplace(process_, std::move(found));
+}
+
+}  // namespace mpiwhy

@@ -1,0 +1,41 @@
+// Says what lies at an address: whose heap it is in, or that it is no heap block at all.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "inspect/allocator/family_index.h"
+#include "inspect/allocator/ptmalloc_heaps.h"
+#include "machine/replica.h"
+#include "model/snapshot.h"
+
+namespace mpiwhy {
+
+class Ownership {
+ public:
+  // An allocator that only its heap gives away is added to the snapshot's modules, and a question
+  // that could not be asked to its unread list.
+  Ownership(Process& process, const FamilyIndex& index, Snapshot& snapshot, bool use_replica);
+
+  Pointer locate(Address address);
+  std::optional<HeapDamage> find_damage(ModuleIndex allocator) {
+    return heaps().find_damage(allocator);
+  }
+
+ private:
+  Pointer classify(Address address);
+  std::optional<Pointer> outside_heaps(Address address);
+  std::optional<Pointer> ask_allocators(Address address, std::vector<ModuleIndex>& disowned_by);
+  Pointer guess_owner(Address address, const std::vector<ModuleIndex>& disowned_by);
+  bool may_have_heap(const LoadedModule& module) const;
+  PtmallocHeaps& heaps();
+
+  Process& process_;
+  const FamilyIndex& index_;
+  Snapshot& snapshot_;
+  bool use_replica_;
+  std::optional<Replica> replica_;
+  std::optional<PtmallocHeaps> heaps_;
+};
+
+}  // namespace mpiwhy

@@ -1,0 +1,118 @@
+#include "inspect/allocator/ownership_query.h"
+
+#include <algorithm>
+#include <cerrno>
+
+#include "base/text.h"
+
+namespace mpiwhy {
+namespace {
+
+constexpr std::uint64_t kMostPagesProbed = 4096;
+constexpr std::uint64_t kLargeBlock = 16384;  // from here jemalloc shifts blocks by cache lines
+constexpr std::uint64_t kCacheLine = 64;
+
+// The arguments of mallctl("arenas.lookup", &arena, &arena_size, &pointer, sizeof pointer).
+struct Lookup {
+  std::array<char, 16> name = {"arenas.lookup"};
+  std::uint64_t arena = 0;
+  std::uint64_t arena_size = sizeof(unsigned);
+  Address pointer;
+};
+
+CallResult ask_mallctl(Replica& replica, Address function, Address address) {
+  Lookup lookup;
+  lookup.pointer = address;
+  const std::uint64_t at = Replica::scratch_address().value();
+  return replica.call(function,
+                      {at, at + offsetof(Lookup, arena), at + offsetof(Lookup, arena_size),
+                       at + offsetof(Lookup, pointer), sizeof(Address)},
+                      std::string(as_text(bytes_of(lookup))));
+}
+
+}  // namespace
+
+Known<bool> AllocatorOracle::owns(Address address) {
+  const Address function = module_.defined(known_.marker).value();
+  const CallResult result = known_.query == OwnershipQuery::kMallctl
+                                ? ask_mallctl(replica_, function, address)
+                                : replica_.call(function, {address.value(), 0});
+  // Their tables have no entry for a foreign address, and they do not check for that.
+  if (result.outcome == CallResult::Outcome::kFaulted) return false;
+  if (!result.returned()) return Unknown{result.reason};
+  const auto as_int = static_cast<std::int32_t>(result.value);
+  switch (known_.query) {
+    case OwnershipQuery::kMallctl:
+      if (as_int == 0 || as_int == EINVAL) return as_int == 0;
+      return Unknown{"this version has no arenas.lookup"};
+    case OwnershipQuery::kReturnsOne:
+      if (as_int == 0) return Unknown{"it does not track ownership"};
+      return as_int == 1;
+    case OwnershipQuery::kReturnsTrue: return static_cast<std::uint8_t>(result.value) != 0;
+    default: return result.value != 0;
+  }
+}
+
+std::optional<std::uint64_t> AllocatorOracle::size_of(Address block) {
+  const auto function =
+      known_.size_function.empty() ? std::nullopt : module_.defined(known_.size_function);
+  if (!function) return std::nullopt;
+  const CallResult result = replica_.call(*function, {block.value(), 0});
+  if (!result.returned() || result.value == 0) return std::nullopt;
+  return result.value;
+}
+
+Pointer AllocatorOracle::describe(Address address) const {
+  Pointer pointer;
+  pointer.address = address;
+  pointer.place = Pointer::Place::kHeap;
+  pointer.owner = module_.index;
+  pointer.where = "in the heap";
+  pointer.how = fmt::format("{} itself says so: its {}() was asked, in a copy of the memory",
+                            known_.name, known_.marker);
+  return pointer;
+}
+
+Known<std::optional<Pointer>> AllocatorOracle::claim(Address address) {
+  const Known<bool> answer = owns(address);
+  if (!answer) return Unknown{answer.reason()};
+  if (!*answer) return std::optional<Pointer>();
+  Pointer pointer = describe(address);
+  // Blocks that are packed from the start of a page all keep the alignment that their size has.
+  std::uint64_t alignment = kWordSize;
+  const auto size = size_of(address);
+  if (size) alignment = std::min(*size & -*size, *size < kLargeBlock ? kPageSize : kCacheLine);
+  if (!address.is_aligned(alignment)) {
+    pointer.state = Pointer::State::kInterior;
+    pointer.state_detail = fmt::format("no block {}starts at an address like this one",
+                                       size ? fmt::format("of {} ", size_in_words(*size)) : "");
+  }
+  return std::optional(pointer);
+}
+
+std::optional<Pointer> AllocatorOracle::claim_middle(Address address, Address lowest) {
+  if (known_.size_function.empty()) return std::nullopt;
+  Address page = address.align_down(kPageSize);
+  for (std::uint64_t i = 0; i < kMostPagesProbed && page > lowest; ++i) {
+    page = page - kPageSize;
+    const Known<bool> answer = owns(page);
+    if (!answer) break;
+    if (!*answer) continue;
+    // This is a block's first page only if the same block is found again at its far end.
+    const auto size = size_of(page);
+    if (!size || address - page >= *size + kPageSize) break;
+    const auto ends_at = [&](Address last) {
+      const Known<bool> is_own = owns(last);
+      return last > address && is_own && *is_own && size_of(last) == size;
+    };
+    if (!ends_at(page + *size) && !ends_at(page + (*size - 1))) break;
+    Pointer pointer = describe(address);
+    pointer.state = Pointer::State::kInterior;
+    pointer.state_detail =
+        fmt::format("that block holds {}, and starts near {}", size_in_words(*size), page);
+    return pointer;
+  }
+  return std::nullopt;
+}
+
+}  // namespace mpiwhy

@@ -1,0 +1,127 @@
+#include "inspect/allocator/ptmalloc_arenas.h"
+
+#include "base/containers.h"
+#include "inspect/allocator/ptmalloc_chunks.h"
+
+namespace mpiwhy {
+namespace {
+
+// malloc_state, from its bins on: 127 pairs of links, a bitmap, then the next arena.
+constexpr std::uint64_t kBinSize = 16;
+constexpr std::uint64_t kBinSpan = 126 * kBinSize;  // from the first bin to the last
+constexpr std::uint64_t kNextAfterLastBin = kBinSize + 16;
+constexpr std::uint64_t kLongestPreamble = 256;  // the lock, flags and fast bins
+constexpr std::size_t kMostArenas = 8192;
+constexpr std::uint64_t kMostDataSearched = 16U << 20U;
+
+// A bin is a list head that poses as a chunk, so an empty one holds its own address less a header,
+// twice. The last bin is never used, and so is the last of a run of those.
+std::vector<Address> find_last_bins(Memory& memory, Range range) {
+  std::vector<Address> ends;
+  std::uint64_t before = 0;
+  std::optional<Address> latest;
+  memory.scan(range, [&](Address where, std::uint64_t value) {
+    const Address bin = where - kWordSize;
+    if (value == before && Address(value) == bin - kChunkHeader) {
+      if (latest && !ends.empty() && ends.back() == *latest && bin - *latest == kBinSize) {
+        ends.pop_back();
+      }
+      if (latest && bin - *latest <= kBinSpan) ends.push_back(bin);
+      latest = bin;
+    }
+    before = value;
+    return true;
+  });
+  std::reverse(ends.begin(), ends.end());
+  return ends;
+}
+
+// Up to two more fields come between `next` and the pair of system_mem and its maximum.
+std::uint64_t read_system_bytes(Memory& memory, Address next_field) {
+  for (std::uint64_t field = 1; field <= 3; ++field) {
+    const auto bytes = memory.word(next_field + field * kWordSize);
+    const auto most = memory.word(next_field + (field + 1) * kWordSize);
+    if (bytes && most && *bytes >= kPageSize && *bytes <= *most) return *bytes;
+  }
+  return 0;
+}
+
+std::optional<Arena> read_arena(Memory& memory, Address last_bin) {
+  // `top` and `last_remainder` come before the first bin; ptmalloc2 has an unused bin between.
+  Address top_field = last_bin - kBinSpan - kBinSize;
+  if (memory.word(top_field) == 0U) top_field = top_field - kBinSize;
+  const auto top = memory.pointer(top_field);
+  const auto next = memory.pointer(last_bin + kNextAfterLastBin);
+  if (!top || !next || top->is_null() || next->is_null()) return std::nullopt;
+  return Arena{{top_field, last_bin + kBinSize},
+               top_field,
+               *top,
+               *next,
+               read_system_bytes(memory, last_bin + kNextAfterLastBin)};
+}
+
+std::vector<Arena> read_ring(Memory& memory, Address last_bin) {
+  const auto main = read_arena(memory, last_bin);
+  if (!main) return {};
+  std::vector<Arena> ring = {*main};
+  const Range preamble{main->top_field - kLongestPreamble, main->top_field};
+  while (!preamble.contains(ring.back().next)) {
+    const Address start = ring.back().next;
+    const auto bins =
+        find_last_bins(memory, {start, start + kLongestPreamble + kBinSpan + 4 * kBinSize});
+    auto arena = bins.empty() ? std::nullopt : read_arena(memory, bins.front());
+    if (!arena || ring.size() == kMostArenas) return {};
+    arena->extent.start = start;
+    ring.push_back(*arena);
+  }
+  ring.front().extent.start = ring.back().next;
+  return ring;
+}
+
+std::vector<Range> searched_data(const LoadedModule& module) {
+  std::vector<Range> ranges = module.writable_data();
+  for (Range& range : ranges) range.end = std::min(range.end, range.start + kMostDataSearched);
+  return ranges;
+}
+
+// The heap ends with the top chunk, unless an overrun has hit that chunk's size. Then the start
+// has to come from malloc_par::sbrk_base, which follows the statistics of mapped blocks.
+void find_main_heap(Memory& memory, const LoadedModule& module, Ptmalloc& allocator) {
+  const Arena& main = allocator.arenas.front();
+  const Mapping* mapping = memory.mapping_at(main.top);
+  if (mapping == nullptr || main.system_bytes == 0) return;
+  const Address end = main.top + chunk_size(memory.word(main.top + kWordSize).value_or(0));
+  if (end > main.top && end.is_aligned(kPageSize) && end <= mapping->range.end) {
+    allocator.main_heap = {end - main.system_bytes, end};
+  }
+  for (const Range data : searched_data(module)) {
+    memory.scan(data, [&](Address where, std::uint64_t value) {
+      const Range heap{Address(value), Address(value) + main.system_bytes};
+      const bool fits = allocator.main_heap
+                            ? heap.start == allocator.main_heap->start
+                            : heap.contains(main.top) && heap.end.is_aligned(kPageSize) &&
+                                  heap.end <= mapping->range.end;
+      if (!fits || main.extent.contains(where)) return true;
+      allocator.main_heap = heap;
+      allocator.most_mapped = std::max(memory.word(where - kWordSize).value_or(0),
+                                       memory.word(where - 2 * kWordSize).value_or(0));
+      return false;
+    });
+  }
+}
+
+}  // namespace
+
+std::optional<Ptmalloc> find_ptmalloc(Memory& memory, const LoadedModule& module) {
+  for (const Range data : searched_data(module)) {
+    for (const Address last_bin : find_last_bins(memory, data)) {
+      Ptmalloc allocator{module.index, read_ring(memory, last_bin), std::nullopt, std::nullopt};
+      if (allocator.arenas.empty()) continue;
+      find_main_heap(memory, module, allocator);
+      return allocator;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace mpiwhy

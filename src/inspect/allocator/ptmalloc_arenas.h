@@ -1,0 +1,33 @@
+// Finds the arenas of glibc's malloc, and of other copies of ptmalloc2, without symbols or
+// version tables: an empty bin points at itself, and the ring of arenas must close.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "machine/process.h"
+#include "model/module.h"
+
+namespace mpiwhy {
+
+struct Arena {
+  Range extent;       // from its start to the end of its bins
+  Address top_field;  // the fast bins lie before it
+  Address top;        // the chunk that holds the space never handed out
+  Address next;
+  std::uint64_t system_bytes = 0;
+};
+
+struct Ptmalloc {
+  ModuleIndex module = 0;
+  std::vector<Arena> arenas;  // the main one first
+  // Where the main arena has its chunks. Other users of brk may have gaps in it.
+  std::optional<Range> main_heap;
+  // The most bytes that it has ever had in blocks with a mapping of their own, if that can be read.
+  std::optional<std::uint64_t> most_mapped;
+};
+
+// Nothing if the module has no such allocator, or has never used it.
+std::optional<Ptmalloc> find_ptmalloc(Memory& memory, const LoadedModule& module);
+
+}  // namespace mpiwhy

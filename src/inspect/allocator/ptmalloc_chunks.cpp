@@ -1,0 +1,84 @@
+#include "inspect/allocator/ptmalloc_chunks.h"
+
+#include <set>
+
+namespace mpiwhy {
+namespace {
+
+constexpr std::size_t kMostChunks = 8'000'000;
+constexpr int kChunksCheckedPastGoal = 2;
+
+struct Header {
+  std::uint64_t previous_size, field;
+};
+
+bool is_possible(std::uint64_t field, std::uint64_t room) {
+  const std::uint64_t size = chunk_size(field);
+  return size >= kSmallestChunk && size % kChunkHeader == 0 && size <= room &&
+         (field & kIsMapped) == 0;
+}
+
+// Two or three bare headers close a run, at the end of a page.
+bool is_fence(Address at, std::uint64_t field) {
+  return chunk_size(field) <= kChunkHeader &&
+         (at + 1).align_up(kPageSize) - at <= 3 * kChunkHeader && field != 0;
+}
+
+}  // namespace
+
+Walk walk_chunks(Memory& memory, const WalkRequest& request) {
+  const std::set<Address> tops(request.tops.begin(), request.tops.end());
+  Walk walk;
+  std::optional<Chunk> before;
+  int past_goal = 0;
+  Address at = request.range.start;
+  for (std::size_t count = 0; count < kMostChunks; ++count) {
+    walk.reached = at;
+    const auto header = at < request.range.end ? memory.read<Header>(at) : std::nullopt;
+    if (!header) break;
+    const bool is_top = tops.contains(at);
+    const bool at_fence = !is_top && is_fence(at, header->field);
+    const Chunk chunk{at, chunk_size(header->field), is_top};
+    const bool before_is_free = before && (header->field & kPreviousInUse) == 0;
+    const bool sound = (at_fence || is_possible(header->field, request.range.end - at)) &&
+                       (!is_top || chunk.end().is_aligned(kPageSize)) &&
+                       (!before_is_free || header->previous_size == before->size);
+    if (!sound) {
+      walk.end = Walk::End::kDamage;
+      walk.damage = {chunk.block(), header->field,
+                     before ? std::optional(before->usable()) : std::nullopt};
+      if (is_top) walk.top = at;
+      break;
+    }
+    if (before_is_free) {
+      if (walk.goal && walk.goal->start == before->start) walk.goal->is_free = true;
+      if (!walk.first_free) walk.first_free = before;
+    }
+    if (at_fence) {
+      walk.end = Walk::End::kFence;
+      walk.reached = (at + 1).align_up(kPageSize);
+      break;
+    }
+    // The word that a chunk borrows from the next one's header counts as its own.
+    if (Range{at + kWordSize, chunk.end() + kWordSize}.contains(request.goal)) walk.goal = chunk;
+    if (is_top) {
+      walk.end = Walk::End::kTop;
+      walk.top = at;
+      walk.reached = chunk.end();
+      break;
+    }
+    if (walk.goal && request.stop_after_goal && past_goal++ == kChunksCheckedPastGoal) break;
+    before = chunk;
+    at = chunk.end();
+  }
+  return walk;
+}
+
+bool has_chunk_header(Memory& memory, Address block) {
+  const Mapping* mapping = memory.mapping_at(block);
+  const auto field = memory.word(block - kWordSize);
+  return block.is_aligned(kChunkHeader) && mapping != nullptr && field &&
+         is_possible(*field, mapping->range.end - block + kChunkHeader);
+}
+
+}  // namespace mpiwhy

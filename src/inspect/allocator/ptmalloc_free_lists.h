@@ -1,0 +1,16 @@
+// The lists on which ptmalloc keeps small freed chunks, which its headers still show as in use.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "inspect/allocator/ptmalloc_arenas.h"
+#include "inspect/allocator/ptmalloc_chunks.h"
+
+namespace mpiwhy {
+
+// A sentence that names the tcache or fast bin that holds the chunk, if one does.
+std::optional<std::string> find_in_free_lists(Process& process, const Arena* arena,
+                                              const Chunk& chunk);
+
+}  // namespace mpiwhy

@@ -1,0 +1,49 @@
+// Decides which copy of ptmalloc owns an address, and what state its block is in.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "inspect/allocator/ptmalloc_arenas.h"
+#include "inspect/allocator/ptmalloc_chunks.h"
+#include "model/pointer.h"
+
+namespace mpiwhy {
+
+class PtmallocHeaps {
+ public:
+  PtmallocHeaps(Process& process, std::vector<Ptmalloc> allocators);
+
+  const std::vector<Ptmalloc>& allocators() const { return allocators_; }
+
+  // Nothing if the address is in none of their arenas.
+  std::optional<Pointer> in_arena(Address address);
+
+  // Nothing if it is in no block so large that it was given a mapping of its own.
+  std::optional<Pointer> in_own_mapping(Address address);
+
+  // For a crash that names no pointer: the first damaged header in the module's heaps.
+  std::optional<HeapDamage> find_damage(ModuleIndex module);
+
+ private:
+  struct Run {
+    const Ptmalloc* allocator = nullptr;
+    const Arena* arena = nullptr;
+    Walk walk;
+    Certainty certainty = Certainty::kProved;
+  };
+
+  std::optional<Run> in_thread_heap(Address address);
+  std::optional<Run> in_main_heap(Address address);
+  std::optional<Run> in_detached_run(Address address);
+  const Ptmalloc* owner_of(const Walk& walk);
+  std::optional<Address> next_run(Address from, Address limit);
+  Pointer describe(Address address, const Run& run);
+
+  Process& process_;
+  Memory& memory_;
+  std::vector<Ptmalloc> allocators_;
+  std::vector<Address> tops_;
+};
+
+}  // namespace mpiwhy

@@ -1,0 +1,74 @@
+#include "inspect/environment.h"
+
+#include <array>
+
+#include "base/text.h"
+
+namespace mpiwhy {
+namespace {
+
+constexpr std::uint64_t kLargestEnvironment = 16U << 20U;
+
+struct Launcher {
+  std::string_view rank;
+  std::string_view size;
+};
+
+// mpirun inside a Slurm job leaves Slurm's variables in place, so the innermost launcher is first.
+constexpr auto kLaunchers = std::to_array<Launcher>({
+    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+    {"MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"},
+    {"PMI_RANK", "PMI_SIZE"},
+    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
+});
+
+// Launchers set these for each node. HOSTNAME is not one: it is copied from the login node.
+constexpr std::array kHostVariables = {"PMIX_HOSTNAME", "MPIR_CVAR_CH3_INTERFACE_HOSTNAME",
+                                       "SLURMD_NODENAME"};
+
+std::optional<int> number(const Environment& environment, std::string_view name) {
+  const auto value = parse_int(variable(environment, name).value_or(""));
+  return value && *value >= 0 ? value : std::nullopt;
+}
+
+}  // namespace
+
+// The kernel lays out random bytes, the arguments, the environment and the program's name, in that
+// order. Unlike `environ`, those strings survive unsetenv, and need no symbol to be found.
+std::optional<Environment> initial_environment(Process& process) {
+  const auto start = process.auxiliary(AT_RANDOM);
+  const Mapping* stack = process.main_stack();
+  if (!start || stack == nullptr) return std::nullopt;
+  std::string strings(std::min(stack->range.end - *start, kLargestEnvironment), '\0');
+  if (process.memory().read_some(*start, strings) != strings.size()) return std::nullopt;
+  Environment environment;
+  for (const std::string_view entry : split(strings, std::string_view("\0", 1))) {
+    const std::size_t equals = entry.find('=');
+    if (equals == std::string_view::npos) continue;
+    environment[std::string(entry.substr(0, equals))] = entry.substr(equals + 1);
+  }
+  return environment;
+}
+
+std::optional<std::string> variable(const Environment& environment, std::string_view name) {
+  const auto found = environment.find(name);
+  if (found == environment.end() || found->second.empty()) return std::nullopt;
+  return found->second;
+}
+
+RankIdentity identify_rank(const Environment& environment) {
+  RankIdentity identity;
+  for (const Launcher& launcher : kLaunchers) {
+    const auto rank = number(environment, launcher.rank);
+    const auto size = number(environment, launcher.size);
+    if (!rank || !size) continue;
+    identity = {rank, size, std::nullopt};
+    break;
+  }
+  for (const std::string_view name : kHostVariables) {
+    if (!identity.host) identity.host = variable(environment, name);
+  }
+  return identity;
+}
+
+}  // namespace mpiwhy

@@ -1,0 +1,28 @@
+// What an interrupted instruction was trying to touch, worked out from its operands.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "machine/unwinder.h"
+#include "model/crash.h"
+
+namespace mpiwhy {
+
+struct FaultingAccess {
+  Address address;
+  std::optional<Access> access;
+};
+
+// How the instruction touches the address. Nothing if it does not, or cannot be read.
+std::optional<FaultingAccess> access_to(Code& code, const ThreadState& thread,
+                                        const UnwoundFrame& frame, Address address);
+
+// An access of the instruction's that the memory map forbids, for when the kernel names none.
+std::optional<FaultingAccess> impossible_access(Code& code, const ThreadState& thread,
+                                                const UnwoundFrame& frame);
+
+// Completes "ADDRESS is ...": what is wrong with it, and what lies near.
+std::string describe_bad_address(Process& process, Address address, std::optional<Access> access);
+
+}  // namespace mpiwhy

@@ -1,0 +1,206 @@
+#include "inspect/inspect.h"
+
+#include "base/containers.h"
+#include "base/text.h"
+#include "inspect/allocator/allocator_call.h"
+#include "inspect/allocator/ownership.h"
+#include "inspect/allocator/providers.h"
+#include "inspect/environment.h"
+#include "inspect/fault.h"
+#include "inspect/runtimes.h"
+#include "inspect/stacks.h"
+
+namespace mpiwhy {
+namespace {
+
+Snapshot identify(Process& process) {
+  const ProcessState& state = process.state();
+  Snapshot snapshot;
+  snapshot.source = state.source;
+  snapshot.pid = state.pid;
+  snapshot.host = state.host;
+  snapshot.from_core = state.dumped_at.has_value();
+  for (const std::string& warning : state.warnings)
+    snapshot.unread.push_back({state.source, warning});
+  const auto environment = initial_environment(process);
+  if (!environment) {
+    snapshot.unread.push_back({state.source, "lacks its environment, so its rank is unknown"});
+    return snapshot;
+  }
+  const RankIdentity identity = identify_rank(*environment);
+  snapshot.rank = identity.rank;
+  snapshot.size = identity.size;
+  if (!snapshot.host) snapshot.host = identity.host;
+  snapshot.preload = variable(*environment, "LD_PRELOAD");
+  return snapshot;
+}
+
+class Inspection {
+ public:
+  Inspection(Target& target, ImageStore& images, const InspectOptions& options)
+      : options_(options),
+        process_(target, images),
+        snapshot_(identify(process_)),
+        code_(process_),
+        symbolizer_(process_, options.system_lines),
+        link_map_(process_, snapshot_.preload),
+        family_(process_.modules()),
+        forwarding_(code_, link_map_, family_),
+        providers_(code_, link_map_, family_, forwarding_),
+        ownership_(process_, family_, snapshot_, options.use_replica) {}
+
+  Snapshot run() {
+    read_modules();
+    read_allocators();
+    inspect_runtimes(code_, link_map_, snapshot_.modules);
+    read_threads();
+    Ending ending = find_ending(code_, stacks_);
+    snapshot_.sent_signal = ending.sent;
+    if (ending.fault) {
+      read_crash(*ending.fault);
+    } else if (link_map_.program()) {
+      snapshot_.caller = viewpoint(link_map_.program());
+    }
+    if (options_.selection) read_selection(*options_.selection, ending.fault);
+    if (options_.address) snapshot_.asked = ownership_.locate(*options_.address);
+    return std::move(snapshot_);
+  }
+
+ private:
+  void read_modules() {
+    std::size_t unverified = 0;
+    for (const LoadedModule& loaded : process_.modules()) {
+      const Link& link = link_map_.link(loaded.index);
+      Module& module = snapshot_.modules.emplace_back();
+      module.path = loaded.path;
+      module.base = loaded.range.start;
+      if (loaded.head && !loaded.head->build_id.empty()) module.build_id = loaded.head->build_id;
+      module.readable = loaded.image != nullptr;
+      module.is_program = loaded.index == link_map_.program();
+      module.is_loader = loaded.is_loader();
+      module.preloaded = link.preload != Link::Preload::kNo;
+      module.deep_bound = link.deep_bound;
+      module.in_other_namespace = link.in_other_namespace;
+      module.bindings = providers_.bindings_of(loaded);
+      if (!module.readable) snapshot_.unread.push_back({loaded.path, loaded.problem});
+      if (module.readable && !loaded.verified) ++unverified;
+    }
+    if (unverified != 0) {
+      note(fmt::format("lacks the build ids of {}, which are taken on trust",
+                       counted(unverified, "file")));
+    }
+    if (process_.modules().empty()) note("names no loaded files, so its code is unknown");
+    if (!link_map_.is_known()) note("lacks the loader's records, so only bound slots are known");
+  }
+
+  void read_allocators() {
+    for (const LoadedModule& loaded : process_.modules()) {
+      if (const KnownAllocator* known = family_.of(loaded.index).known) {
+        snapshot_.modules[loaded.index].allocator = identify_allocator(process_, loaded, *known);
+      }
+    }
+    for (const Module& module : snapshot_.modules) {
+      for (const Binding& binding : module.bindings) {
+        if (binding.heap && !snapshot_.modules[*binding.heap].allocator) {
+          snapshot_.modules[*binding.heap].allocator.emplace();
+        }
+      }
+    }
+  }
+
+  void read_threads() {
+    for (const ThreadState& thread : process_.state().threads) {
+      const UnwoundStack& stack = stacks_.emplace_back(unwind(code_, thread.registers));
+      snapshot_.threads.push_back(
+          {thread.tid, thread.name, symbolizer_.frames_of(stack), stack.cut_because});
+    }
+  }
+
+  void read_crash(const Fault& fault) {
+    const auto frames = std::span(stacks_[fault.thread].frames).subspan(fault.depth);
+    const auto frame_at = [&](std::size_t i) {
+      return symbolizer_.frames_at(frames[i].pc(), frames[i].site(), fault.depth + i).front();
+    };
+    Crash& crash = snapshot_.crash.emplace(fault.crash);
+    crash.frame = frame_at(0);
+    const auto found = find_allocator_call(code_, link_map_, family_, frames);
+    if (!found) {
+      // After a call through a bad pointer, the faulting frame has no module; its caller has.
+      const std::size_t depth = process_.is_code(frames[0].pc()) || frames.size() == 1 ? 0 : 1;
+      snapshot_.caller = viewpoint(module_index(frames[depth].site()));
+      return;
+    }
+    AllocatorCall& call = crash.allocator_call.emplace();
+    call.symbol = found->called->symbol;
+    call.provider = found->provider;
+    call.heap = forwarding_.heap_of(found->definition, *found->running);
+    call.caller = found->caller;
+    call.caller_left_no_frame = found->caller_left_no_frame;
+    if (found->caller_frame) call.caller_frame = frame_at(*found->caller_frame);
+    if (found->pointer) {
+      call.pointer = ownership_.locate(Address(found->pointer->value));
+      call.pointer_is_exact = found->pointer->exact;
+      call.damage = call.pointer->damage;
+    } else {
+      call.pointer_unknown_because = found->pointer.reason();
+    }
+    const bool blames_pointer =
+        call.pointer && call.pointer->owner != call.heap && !call.pointer->address.is_null();
+    if (!call.damage && call.heap && !blames_pointer)
+      call.damage = ownership_.find_damage(*call.heap);
+    snapshot_.caller = viewpoint(call.caller);
+  }
+
+  void read_selection(const FrameSelection& selection, const std::optional<Fault>& fault) {
+    const auto& threads = process_.state().threads;
+    const auto* thread =
+        find_first(threads, [&](const auto& each) { return each.tid == selection.tid; });
+    if (thread == nullptr) return;
+    const auto& frames = stacks_[thread - threads.data()].frames;
+    const auto* ours = find_first(frames, [&](const UnwoundFrame& each) {
+      return each.pc() == selection.pc && each.sp() == selection.sp;
+    });
+    // A frame that we do not have is a tail call's, or lies deep in the stack; neither is running.
+    const Address site = ours != nullptr ? ours->site() : selection.pc - 1;
+    const auto here =
+        symbolizer_.frames_at(selection.pc, site, ours != nullptr ? ours - frames.data() : 0);
+    const bool on_other_thread = fault && fault->crash.tid != selection.tid;
+    snapshot_.selected = {selection.tid, selection.number,
+                          here[std::min(selection.inlined_inside, here.size() - 1)],
+                          viewpoint(module_index(site)), selection.number == 0 && !on_other_thread};
+  }
+
+  std::optional<ModuleIndex> module_index(Address address) const {
+    const LoadedModule* module = process_.module_at(address);
+    return module != nullptr ? std::optional(module->index) : std::nullopt;
+  }
+
+  std::optional<Viewpoint> viewpoint(std::optional<ModuleIndex> module) {
+    if (!module) return std::nullopt;
+    return providers_.viewpoint_of(process_.modules()[*module]);
+  }
+
+  void note(std::string reason) {
+    snapshot_.unread.push_back({snapshot_.source, std::move(reason)});
+  }
+
+  const InspectOptions& options_;
+  Process process_;
+  Snapshot snapshot_;
+  Code code_;
+  Symbolizer symbolizer_;
+  LinkMap link_map_;
+  FamilyIndex family_;
+  Forwarding forwarding_;
+  Providers providers_;
+  Ownership ownership_;
+  std::vector<UnwoundStack> stacks_;
+};
+
+}  // namespace
+
+Snapshot inspect(Target& target, ImageStore& images, const InspectOptions& options) {
+  return Inspection(target, images, options).run();
+}
+
+}  // namespace mpiwhy

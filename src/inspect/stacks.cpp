@@ -1,0 +1,80 @@
+#include "inspect/stacks.h"
+
+namespace mpiwhy {
+namespace {
+
+constexpr std::size_t kLongestCycle = 32;
+constexpr std::size_t kFewestFolded = 16;
+constexpr std::size_t kInnerFramesKept = 384;
+constexpr std::size_t kOuterFramesKept = 128;
+
+// The depths of the frames to show. Of a recursion, one round stands for all.
+std::vector<std::size_t> depths_to_keep(const std::vector<Address>& pcs) {
+  std::vector<std::size_t> kept;
+  for (std::size_t at = 0; at < pcs.size();) {
+    std::size_t keep = 1;
+    std::size_t skip = 0;
+    for (std::size_t cycle = 1; cycle <= kLongestCycle && skip == 0; ++cycle) {
+      std::size_t end = at + cycle;
+      while (end < pcs.size() && pcs[end] == pcs[end - cycle]) ++end;
+      const std::size_t repeats = (end - at) / cycle - 1;
+      if (repeats >= 2 && repeats * cycle >= kFewestFolded) {
+        keep = cycle;
+        skip = repeats * cycle;
+      }
+    }
+    for (std::size_t i = 0; i < keep; ++i) kept.push_back(at + i);
+    at += keep + skip;
+  }
+  if (kept.size() > kInnerFramesKept + kOuterFramesKept) {
+    kept.erase(kept.begin() + kInnerFramesKept, kept.end() - kOuterFramesKept);
+  }
+  return kept;
+}
+
+}  // namespace
+
+std::vector<Frame> Symbolizer::frames_at(Address pc, Address site, std::size_t depth) const {
+  Frame real;
+  real.pc = pc;
+  real.depth = depth;
+  const LoadedModule* module = process_.module_at(site);
+  if (module == nullptr) return {real};
+  real.module = module->path;
+  real.offset = module->file_address(pc);
+  if (const auto symbol = module->symbol_at(site)) real.function = demangle(symbol->name);
+
+  SourceLines* lines =
+      module->image != nullptr ? module->image->source_lines(system_lines_) : nullptr;
+  if (lines == nullptr) return {real};
+  const std::vector<SourcePlace>& places = lines->at(module->file_address(site));
+  if (places.empty()) return {real};
+  std::vector<Frame> frames;
+  for (const SourcePlace& place : places) {
+    Frame& frame = frames.emplace_back(real);
+    frame.inlined = &place != &places.back();
+    if (frame.inlined || !frame.function) frame.function = place.function;
+    frame.file = place.file;
+    frame.line = place.line;
+  }
+  return frames;
+}
+
+std::vector<Frame> Symbolizer::frames_of(const UnwoundStack& stack) const {
+  std::vector<Address> pcs;
+  pcs.reserve(stack.frames.size() + stack.deeper.size());
+  for (const UnwoundFrame& frame : stack.frames) pcs.push_back(frame.pc());
+  pcs.insert(pcs.end(), stack.deeper.begin(), stack.deeper.end());
+
+  std::vector<Frame> frames;
+  const std::vector<std::size_t> kept = depths_to_keep(pcs);
+  for (std::size_t i = 0; i < kept.size(); ++i) {
+    const std::size_t depth = kept[i];
+    const Address site = depth < stack.frames.size() ? stack.frames[depth].site() : pcs[depth] - 1;
+    for (Frame& frame : frames_at(pcs[depth], site, depth)) frames.push_back(std::move(frame));
+    frames.back().folded = (i + 1 < kept.size() ? kept[i + 1] : pcs.size()) - depth - 1;
+  }
+  return frames;
+}
+
+}  // namespace mpiwhy

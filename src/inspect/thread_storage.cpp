@@ -1,0 +1,141 @@
+#include "inspect/thread_storage.h"
+
+#include "base/containers.h"
+
+namespace mpiwhy {
+namespace {
+
+constexpr std::uint64_t kMostDtvEntries = 65536;
+constexpr std::uint64_t kControlBlockReach = 4 * kPageSize;  // from the top of a stack
+constexpr std::uint64_t kSmallMapping = 1U << 20U;
+constexpr std::uint64_t kStaticTlsSurplus = 4096;
+
+// The start of tcbhead_t, which the x86-64 TLS ABI fixes.
+struct ControlBlock {
+  Address self, dtv, self_again;
+};
+
+// The second word is is_static until glibc 2.24, and the address to free after that.
+struct DtvEntry {
+  Address block, to_free;
+};
+
+std::vector<Address> control_blocks_in(Memory& memory, Range range) {
+  std::vector<Address> found;
+  memory.scan(range, [&](Address where, std::uint64_t value) {
+    if (value == where.value() && where.is_aligned(64) &&
+        memory.pointer(where + offsetof(ControlBlock, self_again)) == where) {
+      found.push_back(where);
+    }
+    return true;
+  });
+  return found;
+}
+
+std::vector<Address> all_control_blocks(Process& process) {
+  std::vector<Address> blocks;
+  for (const ThreadState& thread : process.state().threads) {
+    if (thread.thread_pointer) blocks.push_back(*thread.thread_pointer);
+  }
+  const std::size_t running = blocks.size();
+  for (const Mapping& mapping : process.state().mappings) {
+    const auto in_mapping = [&](Address block) { return mapping.range.contains(block); };
+    if (!mapping.writable || !mapping.path.empty() ||
+        std::any_of(blocks.data(), blocks.data() + running, in_mapping)) {
+      continue;
+    }
+    // A stack may have merged with the mapping above it, so whole small ones are searched.
+    const std::uint64_t size = mapping.range.size();
+    const Range top{mapping.range.end - (size <= kSmallMapping ? size : kControlBlockReach),
+                    mapping.range.end};
+    for (const Address block : control_blocks_in(process.memory(), top)) blocks.push_back(block);
+  }
+  return blocks;
+}
+
+std::uint64_t tls_size(const LoadedModule& module) {
+  const Elf64_Phdr* segment = module.head ? module.head->segment(PT_TLS) : nullptr;
+  return segment != nullptr ? segment->p_memsz : 0;
+}
+
+// The loader writes a module's index in the DTV into that module's own DTPMOD64 slots.
+std::map<std::uint64_t, ModuleIndex> modules_by_tls_index(Process& process) {
+  std::map<std::uint64_t, ModuleIndex> modules;
+  for (const LoadedModule& module : process.modules()) {
+    if (module.image == nullptr || tls_size(module) == 0) continue;
+    if (module.range.contains(process.auxiliary(AT_PHDR).value_or(Address()))) {
+      modules[1] = module.index;  // The program needs no slot: it is always the first.
+    }
+    for (const Slot& slot : module.image->dynamic().slots([](std::string_view) { return true; })) {
+      if (slot.type != R_X86_64_DTPMOD64 ||
+          !(slot.symbol.empty() || module.exported(slot.symbol))) {
+        continue;
+      }
+      const auto index = process.memory().word(module.place(slot.address));
+      if (index) modules.emplace(*index, module.index);
+      break;
+    }
+  }
+  return modules;
+}
+
+}  // namespace
+
+Range static_tls_of(const Process& process, Address thread_pointer) {
+  std::uint64_t size = kStaticTlsSurplus;
+  for (const LoadedModule& module : process.modules()) size += tls_size(module);
+  return {thread_pointer - std::min(size, thread_pointer.value()), thread_pointer};
+}
+
+std::optional<TlsHit> find_tls_block(Process& process, Address address) {
+  Memory& memory = process.memory();
+  std::uint64_t largest = 1;
+  for (const LoadedModule& module : process.modules())
+    largest = std::max(largest, tls_size(module));
+  std::optional<std::map<std::uint64_t, ModuleIndex>> modules;
+
+  for (const Address control : all_control_blocks(process)) {
+    const auto head = memory.read<ControlBlock>(control);
+    const auto length = head ? memory.word(head->dtv - sizeof(DtvEntry)) : std::nullopt;
+    for (std::uint64_t index = 1; length && *length <= kMostDtvEntries && index <= *length;
+         ++index) {
+      const auto entry = memory.read<DtvEntry>(head->dtv + index * sizeof(DtvEntry));
+      if (!entry) break;
+      if (entry->block.is_null() ||
+          (address - entry->block >= largest && address != entry->to_free)) {
+        continue;
+      }
+      if (!modules) modules = modules_by_tls_index(process);
+      TlsHit hit;
+      std::uint64_t size = 1;
+      if (const auto module = modules->find(index); module != modules->end()) {
+        hit.block.module = module->second;
+        size = tls_size(process.modules()[module->second]);
+      }
+      if (address - entry->block >= size && address != entry->to_free) continue;
+      const auto* thread = find_first(process.state().threads, [&](const ThreadState& each) {
+        return each.thread_pointer == control;
+      });
+      if (thread != nullptr) hit.block.tid = thread->tid;
+      hit.is_static = static_tls_of(process, control).contains(entry->block) &&
+                      memory.mapping_at(entry->block) == memory.mapping_at(control);
+      return hit;
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Address> some_thread_pointer(Process& process, int preferred_tid) {
+  std::optional<Address> pointer;
+  for (const ThreadState& thread : process.state().threads) {
+    if (thread.thread_pointer && (!pointer || thread.tid == preferred_tid)) {
+      pointer = thread.thread_pointer;
+    }
+  }
+  if (pointer) return pointer;
+  const std::vector<Address> found = all_control_blocks(process);
+  if (found.empty()) return std::nullopt;
+  return found.back();
+}
+
+}  // namespace mpiwhy

@@ -1,0 +1,160 @@
+#include "machine/code.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/containers.h"
+
+namespace mpiwhy {
+namespace {
+
+constexpr std::size_t kLongestFunction = 100000;  // instructions
+constexpr std::size_t kMostFunctionsOnPath = 64;
+constexpr int kDeepestTailCall = 3;
+
+bool covers(const std::vector<const Instruction*>& listing, Address address) {
+  return !listing.empty() && listing.front()->address <= address &&
+         address < listing.back()->next();
+}
+
+}  // namespace
+
+const Instruction* Code::at(Address address) {
+  const auto [entry, is_new] = instructions_.try_emplace(address.value());
+  if (is_new && process_.is_code(address)) {
+    entry->second = decode_instruction(address, process_.constant_bytes(address));
+  }
+  return entry->second ? &*entry->second : nullptr;
+}
+
+std::optional<Range> Code::function_at(Address address) const {
+  const LoadedModule* module = process_.module_at(address);
+  if (module == nullptr || module->image == nullptr) return std::nullopt;
+  const auto bounds = module->image->function_at(module->file_address(address));
+  if (!bounds) return std::nullopt;
+  return Range{module->place(bounds->start), module->place(bounds->start + bounds->size)};
+}
+
+const std::vector<const Instruction*>& Code::listing(Address address) {
+  Range range{address, address};
+  if (const auto function = function_at(address)) range = *function;
+  // One table entry covers a whole PLT, and that begins with the loader's own stub.
+  const Instruction* stub = stub_at(address);
+  if (stub != nullptr && (is_lazy_binder(range.start) || stub_at(range.start) != nullptr)) {
+    range = {address, stub->next()};
+  }
+  const auto [entry, is_new] = listings_.try_emplace(range.start);
+  std::vector<const Instruction*>& listing = entry->second;
+  for (Address next = range.start; is_new && next < range.end;) {
+    const Instruction* instruction = at(next);
+    if (instruction == nullptr || listing.size() == kLongestFunction) break;
+    listing.push_back(instruction);
+    next = instruction->next();
+  }
+  return listing;
+}
+
+const Instruction* Code::call_before(Address return_address) {
+  // x86 cannot be decoded backwards. A call that leads to code settles it; otherwise the whole
+  // function has to be read.
+  const auto ends_here = [&](const Instruction* each) {
+    return each != nullptr && each->operation == Operation::kCall && each->next() == return_address;
+  };
+  for (const std::uint64_t length : {5, 6}) {
+    const Instruction* call = at(return_address - length);
+    if (!ends_here(call)) continue;
+    const auto callee = destination(*call);
+    if (callee && process_.is_code(*callee)) return call;
+  }
+  const auto* call = find_first(listing(return_address - 1), ends_here);
+  return call != nullptr ? *call : nullptr;
+}
+
+std::optional<Address> Code::destination(const Instruction& instruction) {
+  if (!instruction.transfers_control()) return std::nullopt;
+  const Operand& operand = instruction.operands.front();
+  if (operand.is_immediate()) return Address(operand.number);
+  if (!operand.is_fixed_memory()) return std::nullopt;
+  const auto value = process_.memory().pointer(Address(operand.number));
+  if (!value || is_lazy_binder(*value)) return std::nullopt;
+  return value;
+}
+
+const Instruction* Code::first_real(Address address) {
+  const Instruction* first = at(address);
+  return first != nullptr && first->operation == Operation::kNothing ? at(first->next()) : first;
+}
+
+const Instruction* Code::stub_at(Address address) {
+  const Instruction* jump = first_real(address);
+  if (jump == nullptr || jump->operation != Operation::kJump) return nullptr;
+  return jump->operands.front().is_fixed_memory() ? jump : nullptr;
+}
+
+bool Code::is_lazy_binder(Address address) {
+  const Instruction* push = first_real(address);
+  if (push == nullptr || push->operation != Operation::kPush ||
+      push->operands.front().is_register()) {
+    return false;
+  }
+  const Instruction* jump = at(push->next());
+  return jump != nullptr && jump->operation == Operation::kJump;
+}
+
+bool Code::may_return(Address function, int depth) {
+  if (const auto known = returns_.find(function); known != returns_.end()) return known->second;
+  const auto& instructions = listing(function);
+  if (instructions.empty() || depth > kDeepestTailCall) return true;
+  const auto leaves = [&](const Instruction* each) {
+    if (each->operation != Operation::kJump && each->operation != Operation::kBranch) return false;
+    const auto to = destination(*each);
+    return !to || (!covers(instructions, *to) && may_return(*to, depth + 1));
+  };
+  const auto returns = [](const Instruction* each) {
+    return each->operation == Operation::kReturn;
+  };
+  return returns_[function] = std::any_of(instructions.begin(), instructions.end(), returns) ||
+                              std::any_of(instructions.begin(), instructions.end(), leaves);
+}
+
+bool Code::falls_through(const Instruction& instruction) {
+  switch (instruction.operation) {
+    case Operation::kJump:
+    case Operation::kReturn:
+    case Operation::kTrap: return false;
+    case Operation::kCall: {
+      const auto function = function_at(instruction.address);
+      if (function && function->end == instruction.next()) return false;
+      const auto callee = destination(instruction);
+      return !callee || may_return(*callee, 0);
+    }
+    default: return true;
+  }
+}
+
+std::vector<Address> Code::jump_path(Address entry, Address goal) {
+  struct Step {
+    Address entered_at;
+    std::size_t from;
+  };
+  std::vector<Step> steps = {{entry, 0}};
+  for (std::size_t i = 0; i < steps.size() && i < kMostFunctionsOnPath; ++i) {
+    const auto& instructions = listing(steps[i].entered_at);
+    if (covers(instructions, goal)) {
+      std::vector<Address> path = {steps[i].entered_at};
+      for (std::size_t at = i; at != 0; at = steps[at].from) {
+        path.insert(path.begin(), steps[steps[at].from].entered_at);
+      }
+      return path;
+    }
+    for (const Instruction* each : instructions) {
+      const auto to = each->operation == Operation::kCall ? std::nullopt : destination(*each);
+      if (!to || covers(instructions, *to)) continue;
+      const auto seen = [&](const Step& step) { return covers(listing(step.entered_at), *to); };
+      if (std::none_of(steps.begin(), steps.end(), seen)) steps.push_back({*to, i});
+    }
+  }
+  return {};
+}
+
+}  // namespace mpiwhy

@@ -1,0 +1,54 @@
+// A process's machine code: its functions, and where its calls and jumps lead.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "machine/process.h"
+#include "machine/x86_instruction.h"
+
+namespace mpiwhy {
+
+// The instructions that it hands out live as long as it does.
+class Code {
+ public:
+  explicit Code(Process& process) : process_(process) {}
+
+  Process& process() { return process_; }
+
+  const Instruction* at(Address address);
+  std::optional<Range> function_at(Address address) const;
+
+  // All instructions of the function around the address. A PLT entry counts as a function.
+  const std::vector<const Instruction*>& listing(Address address);
+
+  const Instruction* call_before(Address return_address);
+
+  // Where a call, jump or branch leads: directly, or through a slot as that is filled in now.
+  std::optional<Address> destination(const Instruction& instruction);
+
+  // If the code at the address is only a jump through a slot, as a PLT entry is: that jump.
+  const Instruction* stub_at(Address address);
+
+  // Whether this is the part of a PLT entry that asks the loader to bind a slot.
+  bool is_lazy_binder(Address address);
+
+  bool falls_through(const Instruction& instruction);
+
+  // The functions from `entry` to the one around `goal`, by jumps alone: tail calls, PLT entries
+  // and cold parts. Each is named by where it is entered. Empty if there is no such way.
+  std::vector<Address> jump_path(Address entry, Address goal);
+
+ private:
+  const Instruction* first_real(Address address);
+  bool may_return(Address function, int depth);
+
+  Process& process_;
+  std::unordered_map<std::uint64_t, std::optional<Instruction>> instructions_;
+  std::map<Address, std::vector<const Instruction*>> listings_;
+  std::map<Address, bool> returns_;
+};
+
+}  // namespace mpiwhy

@@ -1,0 +1,45 @@
+// A program or library at its place in one process.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/address.h"
+#include "image/image.h"
+#include "image/image_store.h"
+#include "target/memory.h"
+
+namespace mpiwhy {
+
+// One file that is loaded twice, as by dlmopen, is two modules.
+struct LoadedModule {
+  std::size_t index = 0;
+  std::string path;
+  Range range;
+  std::uint64_t bias = 0;
+  std::optional<ElfHead> head;
+  Image* image = nullptr;  // null if the file is missing or is another build
+  std::string problem;     // why there is no image
+  bool verified = true;    // false if a core lacks the page that identifies the file
+
+  Address place(std::uint64_t file_address) const { return Address(file_address + bias); }
+  std::uint64_t file_address(Address address) const { return address.value() - bias; }
+  const Elf64_Phdr* load_at(Address address) const {
+    return head ? head->load_at(file_address(address)) : nullptr;
+  }
+
+  std::optional<Address> exported(std::string_view name, std::string_view version = {}) const;
+  // Also looks in the file's full symbol table, if it has one. That search is linear.
+  std::optional<Address> defined(std::string_view name) const;
+  std::optional<Symbol> symbol_at(Address address) const;
+  std::string_view soname() const;
+  std::vector<Range> writable_data() const;
+  bool is_loader() const;
+};
+
+// In address order. A library that is only mapped as data, as by a backtrace printer, is left out.
+std::vector<LoadedModule> find_modules(const ProcessState& state, Memory& memory,
+                                       ImageStore& images);
+
+}  // namespace mpiwhy

@@ -1,0 +1,55 @@
+#include "machine/process.h"
+
+#include <algorithm>
+
+namespace mpiwhy {
+
+Process::Process(Target& target, ImageStore& images)
+    : state_(target.state()), memory_(target), modules_(find_modules(state_, memory_, images)) {}
+
+const LoadedModule* Process::module_at(Address address) const {
+  const auto module =
+      std::partition_point(modules_.begin(), modules_.end(),
+                           [&](const LoadedModule& each) { return each.range.end <= address; });
+  return module != modules_.end() && module->range.contains(address) ? &*module : nullptr;
+}
+
+std::optional<Address> Process::auxiliary(std::uint64_t type) const {
+  const auto found = state_.auxiliary_vector.find(type);
+  if (found == state_.auxiliary_vector.end()) return std::nullopt;
+  return Address(found->second);
+}
+
+bool Process::is_code(Address address) const {
+  const LoadedModule* module = module_at(address);
+  if (module == nullptr || !module->head) return module != nullptr;
+  const Elf64_Phdr* load = module->load_at(address);
+  return load != nullptr && (load->p_flags & PF_X) != 0;
+}
+
+Bytes Process::constant_bytes(Address address) const {
+  const LoadedModule* module = module_at(address);
+  if (module == nullptr || module->image == nullptr) return {};
+  const Elf64_Phdr* load = module->load_at(address);
+  if (load == nullptr || (load->p_flags & PF_W) != 0) return {};
+  return module->image->file().at(module->file_address(address));
+}
+
+const Mapping* Process::main_stack() const {
+  const auto random_bytes = auxiliary(AT_RANDOM);
+  return random_bytes ? memory_.mapping_at(*random_bytes) : nullptr;
+}
+
+std::optional<Range> Process::stack_of(const ThreadState& thread) const {
+  const Mapping* main = main_stack();
+  const Address pointer(thread.registers[kRsp].value_or(0));
+  if (main != nullptr && (thread.tid == state_.pid || main->range.contains(pointer))) {
+    return main->range;
+  }
+  // glibc puts a thread's control block, which fs_base points at, at the top of its stack.
+  const Mapping* mapping = memory_.mapping_at(thread.thread_pointer.value_or(pointer));
+  if (mapping == nullptr) return std::nullopt;
+  return Range{mapping->range.start, thread.thread_pointer.value_or(mapping->range.end)};
+}
+
+}  // namespace mpiwhy

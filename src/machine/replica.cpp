@@ -1,0 +1,175 @@
+#include "machine/replica.h"
+
+#include <linux/filter.h>
+#include <poll.h>
+#include <seccomp.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <memory>
+
+#include "base/error.h"
+#include "machine/replica_protocol.h"
+
+namespace mpiwhy {
+namespace {
+
+namespace protocol = replica_protocol;
+using Outcome = CallResult::Outcome;
+
+constexpr auto kCallDeadline = std::chrono::seconds(2);
+constexpr std::size_t kMostPages = 16384;
+
+// It may talk on its socket and manage anonymous memory. Anything else raises SIGSYS.
+std::string make_filter() {
+  const std::unique_ptr<void, decltype(&seccomp_release)> filter(seccomp_init(SCMP_ACT_TRAP),
+                                                                 &seccomp_release);
+  const Descriptor file(memfd_create("filter", MFD_CLOEXEC));
+  bool good = filter && file;
+  const auto allow = [&](int call, const std::vector<scmp_arg_cmp>& tests) {
+    good = good && seccomp_rule_add_array(filter.get(), SCMP_ACT_ALLOW, call, tests.size(),
+                                          tests.data()) == 0;
+  };
+  for (const int call : {SYS_read, SYS_write}) allow(call, {{0, SCMP_CMP_EQ, 0, 0}});
+  allow(SYS_mmap, {{3, SCMP_CMP_MASKED_EQ, MAP_ANONYMOUS | MAP_SHARED, MAP_ANONYMOUS}});
+  for (const int call : {SYS_mprotect, SYS_munmap, SYS_rt_sigreturn, SYS_exit_group}) {
+    allow(call, {});
+  }
+  if (!good || seccomp_export_bpf(filter.get(), file.get()) != 0) {
+    throw Error("no seccomp filter could be made, and no replica runs without one");
+  }
+  std::string program(protocol::kLongestFilter * sizeof(sock_filter), '\0');
+  program.resize(read_at(file.get(), 0, program));
+  return program;
+}
+
+std::vector<protocol::AddressRange> ranges_to_reserve(const std::vector<Mapping>& mappings) {
+  std::vector<protocol::AddressRange> ranges;
+  for (const Mapping& mapping : mappings) {
+    const std::uint64_t start = mapping.range.start.value();
+    const std::uint64_t end = mapping.range.end.value();
+    if (end > protocol::kUserSpaceEnd) continue;
+    if (start < protocol::kOwnEnd && end > protocol::kOwnStart) {
+      throw Error("the process has memory where the replica keeps its own");
+    }
+    if (!ranges.empty() && ranges.back().start + ranges.back().size == start) {
+      ranges.back().size += mapping.range.size();
+    } else {
+      ranges.push_back({start, mapping.range.size()});
+    }
+  }
+  return ranges;
+}
+
+CallResult failure(Outcome outcome, std::string reason) {
+  return {outcome, 0, {}, std::move(reason)};
+}
+
+}  // namespace
+
+Address Replica::scratch_address() { return Address(protocol::kScratch); }
+
+CallResult Replica::call(Address function, const std::vector<std::uint64_t>& arguments,
+                         std::string scratch) {
+  CallResult result;
+  try {
+    deadline_ = std::chrono::steady_clock::now() + kCallDeadline;
+    if (!child_) start();
+    protocol::Call call{function.value(), {}};
+    std::copy_n(arguments.begin(), std::min(arguments.size(), std::size(call.arguments)),
+                std::begin(call.arguments));
+    scratch.resize(protocol::kScratchSize);
+    send(bytes_of(call));
+    send(scratch);
+    result = serve_until_done();
+  } catch (const Error& error) {
+    result = failure(Outcome::kUnknown, error.what());
+  }
+  if (!result.returned()) child_.reset();
+  return result;
+}
+
+void Replica::start() {
+  const std::string filter = make_filter();
+  const auto ranges = ranges_to_reserve(process_.state().mappings);
+  served_.clear();
+  child_.emplace(std::vector{installed_path("libexec/mpiwhy/mpiwhy-replica")},
+                 std::vector<std::string>());
+  const protocol::Setup setup{thread_pointer_.value(), filter.size() / sizeof(sock_filter),
+                              ranges.size()};
+  std::string message(as_text(bytes_of(setup)));
+  message += filter;
+  for (const protocol::AddressRange& range : ranges) message += as_text(bytes_of(range));
+  send(message);
+  protocol::Report report{};
+  receive(buffer_of(report));
+  if (report.event != protocol::Event::kReady) {
+    throw Error("the replica's sandbox could not be set up: {}",
+                error_text(static_cast<int>(report.value)));
+  }
+}
+
+void Replica::send(Bytes bytes) {
+  if (!send_all(child_->socket(), bytes)) throw Error("the replica ended early");
+}
+
+void Replica::receive(Buffer buffer) {
+  while (!buffer.empty()) {
+    const auto left = std::chrono::duration_cast<std::chrono::milliseconds>(
+        deadline_ - std::chrono::steady_clock::now());
+    pollfd wait{child_->socket(), POLLIN, 0};
+    if (left.count() <= 0 || poll(&wait, 1, static_cast<int>(left.count())) <= 0) {
+      throw Error("it did not answer in time; it may be waiting for a lock");
+    }
+    const ssize_t count = read(child_->socket(), buffer.data(), buffer.size());
+    if (count <= 0) throw Error("the replica ended early");
+    buffer = buffer.subspan(count);
+  }
+}
+
+CallResult Replica::serve_until_done() {
+  while (true) {
+    protocol::Report report{};
+    receive(buffer_of(report));
+    switch (report.event) {
+      case protocol::Event::kNeedsPage:
+        if (auto end = serve_page(Address(report.value))) return *end;
+        break;
+      case protocol::Event::kReturned: {
+        std::string scratch(protocol::kScratchSize, '\0');
+        receive(scratch);
+        return {Outcome::kReturned, report.value, std::move(scratch), {}};
+      }
+      case protocol::Event::kSystemCall:
+        if (report.value == SYS_futex) throw Error("it needs a lock that is held");
+        throw Error("it needs system call {}, which the replica forbids", report.value);
+      case protocol::Event::kSignal:
+        throw Error("it raised signal {} in the replica", report.value);
+      default: throw Error("the replica ran out of memory");
+    }
+  }
+}
+
+std::optional<CallResult> Replica::serve_page(Address page) {
+  const Mapping* mapping = process_.memory().mapping_at(page);
+  if (mapping == nullptr || !mapping->readable) {
+    return failure(Outcome::kFaulted, fmt::format("it faulted near {}", page));
+  }
+  if (!served_.insert(page).second || served_.size() > kMostPages) {
+    throw Error("it needs too much memory");
+  }
+  std::string bytes(kPageSize, '\0');
+  // The file comes first for code: the process's copy may hold a debugger's breakpoints.
+  const Bytes constant = slice(process_.constant_bytes(page), 0, kPageSize);
+  if (!constant.empty()) {
+    std::copy(constant.begin(), constant.end(), bytes.begin());
+  } else if (process_.memory().read_some(page, bytes) != kPageSize) {
+    throw Error("it needs the memory at {}, which cannot be read", page);
+  }
+  send(bytes);
+  return std::nullopt;
+}
+
+}  // namespace mpiwhy

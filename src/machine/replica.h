@@ -1,0 +1,58 @@
+// Asks a library a question by calling it, in a sandboxed, throwaway copy of the target's memory.
+// The target itself runs nothing, and it may be a core.
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "base/child.h"
+#include "machine/process.h"
+
+namespace mpiwhy {
+
+struct CallResult {
+  enum class Outcome {
+    kReturned,
+    kFaulted,  // it touched an address where the target has no memory either
+    kUnknown,  // it needed a lock, a page that a core lacks, or too much time
+  };
+
+  Outcome outcome = Outcome::kUnknown;
+  std::uint64_t value = 0;
+  std::string scratch;  // as the call left it
+  std::string reason;   // unless it returned
+
+  bool returned() const { return outcome == Outcome::kReturned; }
+};
+
+class Replica {
+ public:
+  // The calls run as the thread that has this thread pointer.
+  Replica(Process& process, Address thread_pointer)
+      : process_(process), thread_pointer_(thread_pointer) {}
+
+  // Where a call finds the `scratch` bytes, which hold its strings and take its results.
+  static Address scratch_address();
+
+  // After a call that did not return, the next one gets a new copy.
+  CallResult call(Address function, const std::vector<std::uint64_t>& arguments,
+                  std::string scratch = {});
+
+ private:
+  void start();
+  void send(Bytes bytes);
+  void receive(Buffer buffer);
+  CallResult serve_until_done();
+  std::optional<CallResult> serve_page(Address page);
+
+  Process& process_;
+  Address thread_pointer_;
+  std::optional<Child> child_;
+  std::set<Address> served_;
+  std::chrono::steady_clock::time_point deadline_;
+};
+
+}  // namespace mpiwhy

@@ -1,0 +1,49 @@
+// The messages between the engine and a replica. The replica has no libc, so these are plain words.
+#pragma once
+
+#include <cstdint>
+
+namespace mpiwhy::replica_protocol {
+
+// The replica's own code and data lie here, far from where Linux and allocators put things.
+inline constexpr std::uint64_t kOwnStart = MPIWHY_REPLICA_ADDRESS;
+inline constexpr std::uint64_t kOwnEnd = kOwnStart + (16ULL << 20U);
+// One page for a call's strings and results. Its first bytes travel with the call and the reply.
+inline constexpr std::uint64_t kScratch = kOwnEnd - 4096;
+inline constexpr std::uint64_t kScratchSize = 512;
+inline constexpr std::uint64_t kUserSpaceEnd = 0x7ffffffff000;
+inline constexpr std::uint64_t kLongestFilter = 256;
+
+// Followed by the seccomp filter's instructions, and then by the ranges.
+struct Setup {
+  std::uint64_t thread_pointer;
+  std::uint64_t filter_length;
+  std::uint64_t range_count;
+};
+
+struct AddressRange {
+  std::uint64_t start;
+  std::uint64_t size;
+};
+
+// Followed by the scratch bytes.
+struct Call {
+  std::uint64_t function;
+  std::uint64_t arguments[6];  // NOLINT(modernize-avoid-c-arrays): no library in the replica
+};
+
+enum class Event : std::uint64_t {
+  kReady,
+  kSetupFailed,  // the value is an errno
+  kNeedsPage,    // the value is its address; the answer is its 4096 bytes
+  kReturned,     // the value is the result; the scratch bytes follow
+  kSystemCall,   // the value is the number of a call that is forbidden
+  kSignal,       // the value is its number
+};
+
+struct Report {
+  Event event;
+  std::uint64_t value;
+};
+
+}  // namespace mpiwhy::replica_protocol

@@ -1,0 +1,104 @@
+#include "machine/x86_instruction.h"
+
+#include <Zydis/Decoder.h>
+#include <Zydis/Register.h>
+
+#include <array>
+
+namespace mpiwhy {
+namespace {
+
+std::optional<Register> general_register(ZydisRegister name) {
+  constexpr std::array kInEncodingOrder = {kRax, kRcx, kRdx, kRbx, kRsp, kRbp, kRsi, kRdi,
+                                           kR8,  kR9,  kR10, kR11, kR12, kR13, kR14, kR15};
+  const ZydisRegister whole = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, name);
+  if (whole < ZYDIS_REGISTER_RAX || whole > ZYDIS_REGISTER_R15) return std::nullopt;
+  return kInEncodingOrder.at(whole - ZYDIS_REGISTER_RAX);
+}
+
+Operation operation_of(const ZydisDecodedInstruction& decoded) {
+  switch (decoded.mnemonic) {
+    case ZYDIS_MNEMONIC_MOV: return Operation::kMove;
+    case ZYDIS_MNEMONIC_LEA: return Operation::kLoadAddress;
+    case ZYDIS_MNEMONIC_ADD: return Operation::kAdd;
+    case ZYDIS_MNEMONIC_SUB: return Operation::kSubtract;
+    case ZYDIS_MNEMONIC_PUSH: return Operation::kPush;
+    case ZYDIS_MNEMONIC_POP: return Operation::kPop;
+    case ZYDIS_MNEMONIC_LEAVE: return Operation::kLeave;
+    case ZYDIS_MNEMONIC_CALL: return Operation::kCall;
+    case ZYDIS_MNEMONIC_SYSCALL: return Operation::kSystemCall;
+    case ZYDIS_MNEMONIC_JMP: return Operation::kJump;
+    case ZYDIS_MNEMONIC_RET: return Operation::kReturn;
+    case ZYDIS_MNEMONIC_UD2:
+    case ZYDIS_MNEMONIC_HLT:
+    case ZYDIS_MNEMONIC_INT3: return Operation::kTrap;
+    case ZYDIS_MNEMONIC_NOP:
+    case ZYDIS_MNEMONIC_ENDBR64: return Operation::kNothing;
+    case ZYDIS_MNEMONIC_DIV:
+    case ZYDIS_MNEMONIC_IDIV: return Operation::kDivide;
+    default:
+      return decoded.meta.category == ZYDIS_CATEGORY_COND_BR ? Operation::kBranch
+                                                             : Operation::kOther;
+  }
+}
+
+Operand operand_of(const ZydisDecodedOperand& decoded, Address next) {
+  Operand operand;
+  operand.size = decoded.size / 8;
+  operand.read = (decoded.actions & ZYDIS_OPERAND_ACTION_MASK_READ) != 0;
+  operand.written = (decoded.actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) != 0;
+  if (decoded.type == ZYDIS_OPERAND_TYPE_REGISTER) {
+    operand.base = general_register(decoded.reg.value);
+    if (operand.base) operand.kind = Operand::Kind::kRegister;
+  } else if (decoded.type == ZYDIS_OPERAND_TYPE_IMMEDIATE) {
+    operand.kind = Operand::Kind::kImmediate;
+    operand.number = decoded.imm.value.u + (decoded.imm.is_relative != 0 ? next.value() : 0);
+  } else if (decoded.type == ZYDIS_OPERAND_TYPE_MEMORY &&
+             decoded.mem.type != ZYDIS_MEMOP_TYPE_VSIB) {
+    const auto& memory = decoded.mem;
+    operand.kind = Operand::Kind::kMemory;
+    operand.thread_local_base =
+        memory.segment == ZYDIS_REGISTER_FS || memory.segment == ZYDIS_REGISTER_GS;
+    operand.base = general_register(memory.base);
+    operand.index = general_register(memory.index);
+    operand.scale = memory.scale;
+    operand.number = memory.disp.value + (memory.base == ZYDIS_REGISTER_RIP ? next.value() : 0);
+  }
+  return operand;
+}
+
+}  // namespace
+
+std::optional<Instruction> decode_instruction(Address address, Bytes bytes) {
+  ZydisDecoder decoder;
+  ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+  ZydisDecodedInstruction decoded;
+  std::array<ZydisDecodedOperand, ZYDIS_MAX_OPERAND_COUNT> operands;
+  if (bytes.empty() || !ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, bytes.data(), bytes.size(),
+                                                            &decoded, operands.data()))) {
+    return std::nullopt;
+  }
+  Instruction instruction{address, decoded.length, operation_of(decoded), {}};
+  instruction.operands.reserve(decoded.operand_count);
+  for (std::size_t i = 0; i < decoded.operand_count; ++i) {
+    instruction.operands.push_back(operand_of(operands.at(i), instruction.next()));
+  }
+  return instruction;
+}
+
+std::optional<Address> effective_address(const Instruction& instruction, const Operand& operand,
+                                         const Registers& registers,
+                                         std::optional<Address> thread_pointer) {
+  const auto part = [&](std::optional<Register> name) {
+    return name ? registers.at(*name) : std::optional<std::uint64_t>(0);
+  };
+  const auto base = part(operand.base);
+  const auto index = part(operand.index);
+  const auto segment = operand.thread_local_base ? thread_pointer : Address();
+  if (!operand.is_memory() || !base || !index || !segment) return std::nullopt;
+  const bool pushes = operand.written && (instruction.operation == Operation::kPush ||
+                                          instruction.operation == Operation::kCall);
+  return *segment + *base + *index * operand.scale + operand.number - (pushes ? kWordSize : 0);
+}
+
+}  // namespace mpiwhy

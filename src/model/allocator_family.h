@@ -1,0 +1,33 @@
+// The functions that together make up an allocator's interface.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace mpiwhy {
+
+enum class Role : std::uint8_t { kAllocate, kRelease, kResize, kMeasure };
+
+struct FamilyFunction {
+  std::string_view symbol;
+  Role role;
+  std::string_view spelling = {};  // for operators, whose symbols are mangled
+
+  bool is_operator() const { return !spelling.empty(); }
+  bool takes_pointer() const { return role != Role::kAllocate; }
+  bool gives_pointer() const { return role == Role::kAllocate || role == Role::kResize; }
+  std::string name() const { return std::string(is_operator() ? spelling : symbol); }
+};
+
+// In the order in which they are shown.
+std::span<const FamilyFunction> allocator_family();
+
+// Null if the symbol is not one of them.
+const FamilyFunction* family_function(std::string_view symbol);
+
+inline bool is_family_symbol(std::string_view symbol) { return family_function(symbol) != nullptr; }
+
+}  // namespace mpiwhy

@@ -1,0 +1,225 @@
+// The JSON form of a job. Keys may be added, but never renamed or removed.
+#include <array>
+#include <nlohmann/json.hpp>
+
+#include "model/phrases.h"
+#include "report/report.h"
+
+namespace mpiwhy {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int kFormat = 1;
+
+// In the order of their enumerations.
+constexpr std::array kReasons = {"link-order", "LD_PRELOAD", "system-preload", "RTLD_DEEPBIND",
+                                 "dlmopen",    "static",     "patched"};
+constexpr std::array kBases = {"bound", "unbound", "unused"};
+constexpr std::array kPlaces = {"unknown",    "unmapped",    "stack",     "static",
+                                "static-tls", "mapped-file", "anonymous", "heap"};
+constexpr std::array kStates = {"unknown", "live", "freed", "interior"};
+
+template <typename Names, typename Enum>
+Json named(const Names& names, Enum value) {
+  const std::string_view name = names.at(static_cast<std::size_t>(value));
+  return name == "unknown" ? Json() : Json(name);
+}
+
+template <typename T>
+Json maybe(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
+Json hex(std::optional<Address> address) {
+  return address ? Json(fmt::format("{}", *address)) : Json();
+}
+
+template <typename Items, typename Convert>
+Json array_of(const Items& items, Convert convert) {
+  Json array = Json::array();
+  for (const auto& item : items) array.push_back(convert(item));
+  return array;
+}
+
+Json frame_json(const Frame& frame) {
+  Json json = Json::object();
+  json["function"] = maybe(frame.function);
+  json["module"] = maybe(frame.module);
+  json["offset"] = frame.offset ? hex(Address(*frame.offset)) : Json();
+  json["file"] = maybe(frame.file);
+  json["line"] = maybe(frame.line);
+  json["pc"] = hex(frame.pc);
+  json["inlined"] = frame.inlined;
+  json["folded"] = frame.folded;
+  return json;
+}
+
+Json thread_json(const Thread& thread) {
+  return {{"tid", thread.tid},
+          {"name", maybe(thread.name)},
+          {"frames", array_of(thread.frames, frame_json)},
+          {"cut_because", maybe(thread.cut_because)},
+          {"mpi", nullptr},
+          {"wait", nullptr}};
+}
+
+Json crash_json(const std::optional<Crash>& crash) {
+  if (!crash) return nullptr;
+  return {{"signal", signal_name(crash->signal)},
+          {"address", hex(crash->address)},
+          {"tid", crash->tid},
+          {"frame", frame_json(crash->frame)},
+          {"access", crash->access ? Json(name_of(*crash->access)) : Json()},
+          {"caught", crash->caught},
+          {"abort_message", maybe(crash->abort_message)}};
+}
+
+class ProcessWriter {
+ public:
+  ProcessWriter(const Snapshot& process, bool follow_selection)
+      : process_(process), follow_selection_(follow_selection) {}
+
+  Json write() const {
+    const auto& sent = process_.sent_signal;
+    return {{"rank", maybe(process_.rank)},
+            {"size", maybe(process_.size)},
+            {"host", maybe(process_.host)},
+            {"pid", process_.pid},
+            {"source", process_.source},
+            {"crash", crash_json(process_.crash)},
+            {"sent_signal",
+             sent ? Json{{"signal", signal_name(sent->signal)}, {"sender", maybe(sent->sender)}}
+                  : Json()},
+            {"allocator", allocator()},
+            {"threads", array_of(process_.threads, thread_json)},
+            {"pending", nullptr},
+            {"cuda", nullptr}};
+  }
+
+ private:
+  Json path(std::optional<ModuleIndex> index) const {
+    return index ? Json(process_.modules.at(*index).path) : Json();
+  }
+
+  Json providers(const std::vector<Binding>& bindings) const {
+    Json json = Json::object();
+    for (const Binding& binding : bindings) json[binding.symbol] = path(binding.provider);
+    return json;
+  }
+
+  Json details(const std::vector<Binding>& bindings) const {
+    Json json = Json::object();
+    for (const Binding& binding : bindings) {
+      json[binding.symbol] = {{"heap", path(binding.heap)},
+                              {"reason", named(kReasons, binding.reason)},
+                              {"slot", named(kBases, binding.basis)}};
+    }
+    return json;
+  }
+
+  // A reader may ask for malloc and free without checking that they are there.
+  Json seen_from(const std::optional<Viewpoint>& viewpoint) const {
+    Json json = {{"malloc", nullptr}, {"free", nullptr}};
+    if (viewpoint) json.update(providers(viewpoint->bindings));
+    return json;
+  }
+
+  Json pointer(const std::optional<Pointer>& pointer) const {
+    if (!pointer) return nullptr;
+    const bool in_heap = pointer->place == Pointer::Place::kHeap;
+    const auto owner = in_heap ? pointer->owner : std::nullopt;
+    const auto& block = pointer->block;
+    const auto& tls = pointer->tls;
+    return {
+        {"address", hex(pointer->address)},
+        {"owner", path(owner)},
+        {"owner_base", owner ? hex(process_.modules.at(*owner).base) : Json()},
+        {"certainty", name_of(pointer->certainty)},
+        {"place", named(kPlaces, pointer->place)},
+        {"state", named(kStates, pointer->state)},
+        {"block", block ? Json{{"address", hex(block->start)}, {"bytes", block->size()}} : Json()},
+        {"tls", tls ? Json{{"module", path(tls->module)}, {"tid", maybe(tls->tid)}} : Json()},
+        {"description", pointer_phrase(process_, *pointer)}};
+  }
+
+  Json selected() const {
+    const auto& selected = process_.selected;
+    if (!selected) return nullptr;
+    return {{"tid", selected->tid},
+            {"number", selected->number},
+            {"frame", frame_json(selected->frame)},
+            {"providers", seen_from(selected->viewpoint)}};
+  }
+
+  Json allocator() const {
+    const auto& selected_frame = process_.selected;
+    const bool use_selection =
+        selected_frame && (!process_.crash || (follow_selection_ && !selected_frame->is_default));
+    const std::optional<Viewpoint>& viewpoint =
+        use_selection ? selected_frame->viewpoint : process_.caller;
+    const AllocatorCall* call = process_.crash && process_.crash->allocator_call
+                                    ? &*process_.crash->allocator_call
+                                    : nullptr;
+    Json modules = Json::array();
+    Json allocators = Json::array();
+    for (const Module& module : process_.modules) {
+      if (!module.bindings.empty()) {
+        modules.push_back({{"path", module.path},
+                           {"base", hex(module.base)},
+                           {"providers", providers(module.bindings)},
+                           {"bindings", details(module.bindings)}});
+      }
+      if (module.allocator) {
+        allocators.push_back({{"path", module.path},
+                              {"base", hex(module.base)},
+                              {"name", maybe(module.allocator->name)},
+                              {"version", maybe(module.allocator->version)}});
+      }
+    }
+    return {
+        {"caller", viewpoint ? path(viewpoint->module) : Json()},
+        {"providers", seen_from(viewpoint)},
+        {"bindings", viewpoint ? details(viewpoint->bindings) : Json::object()},
+        {"call",
+         call != nullptr ? Json{{"function", call->symbol}, {"heap", path(call->heap)}} : Json()},
+        {"pointer", pointer(process_.asked || call == nullptr ? process_.asked : call->pointer)},
+        {"selected", selected()},
+        {"allocators", std::move(allocators)},
+        {"modules", std::move(modules)}};
+  }
+
+  const Snapshot& process_;
+  bool follow_selection_;
+};
+
+Json finding_json(const Job& job, const Finding& finding) {
+  return {{"id", finding.id},
+          {"certainty", name_of(finding.certainty)},
+          {"severity", finding.severity == Severity::kCause ? "cause" : "hazard"},
+          {"ranks", job.ranks_of(finding.processes)},
+          {"pids", array_of(finding.processes,
+                            [&](std::size_t index) { return job.processes.at(index).pid; })},
+          {"summary", finding.summary},
+          {"evidence", finding.evidence},
+          {"fix", finding.fix}};
+}
+
+}  // namespace
+
+std::string render_json(const Job& job, bool follow_selection) {
+  Json json = Json::object();
+  json["format"] = kFormat;
+  json["findings"] =
+      array_of(job.findings, [&](const Finding& each) { return finding_json(job, each); });
+  json["ranks"] = array_of(job.processes, [&](const Snapshot& each) {
+    return ProcessWriter(each, follow_selection).write();
+  });
+  json["unread"] = array_of(job.unread, [](const Unread& each) {
+    return Json{{"source", each.source}, {"reason", each.reason}};
+  });
+  // ASCII survives any debugger's console, and a path need not be valid UTF-8.
+  return json.dump(2, ' ', true, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace mpiwhy

@@ -1,0 +1,37 @@
+// Builds terminal text: wrapped, indented, coloured, and safe whatever a target's strings hold.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace mpiwhy {
+
+struct TextStyle {
+  bool colour = false;
+  std::size_t width = 0;  // 0 leaves lines whole, for pipes and files
+  bool all = false;       // leave nothing out to fit a screen
+};
+
+enum class Tone { kPlain, kStrong, kBad, kWarning, kGood };
+
+class Page {
+ public:
+  explicit Page(const TextStyle& style) : style_(style) {}
+
+  const TextStyle& style() const { return style_; }
+
+  // One paragraph. Only the label takes the tone; wrapped lines are indented further.
+  void write(std::size_t indent, std::string_view text) { write(indent, Tone::kPlain, "", text); }
+  void write(std::size_t indent, Tone tone, std::string_view label, std::string_view text = {});
+
+  // An empty line, unless there is one already.
+  void gap();
+
+  const std::string& text() const { return text_; }
+
+ private:
+  TextStyle style_;
+  std::string text_;
+};
+
+}  // namespace mpiwhy

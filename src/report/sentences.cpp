@@ -1,0 +1,70 @@
+#include "report/sentences.h"
+
+#include "base/containers.h"
+#include "base/rank_set.h"
+#include "base/text.h"
+#include "model/allocator_family.h"
+
+namespace mpiwhy {
+namespace {
+
+constexpr std::size_t kMostUnreadShown = 5;
+
+std::string crash_place(const Snapshot& process) {
+  const Crash& crash = *process.crash;
+  if (crash.allocator_call) {
+    const FamilyFunction& function = *family_function(crash.allocator_call->symbol);
+    return fmt::format("inside {}{}", function.name(), function.is_operator() ? "" : "()");
+  }
+  const Frame* responsible = process.responsible_frame();
+  if (responsible == nullptr || responsible->depth == crash.frame.depth) {
+    return fmt::format("{} {}", crash.frame.function ? "in" : "at", describe(crash.frame));
+  }
+  if (crash.raised_by_itself || !crash.frame.function) return "under " + describe(*responsible);
+  return fmt::format("in {}, under {}", short_name(crash.frame), describe(*responsible));
+}
+
+}  // namespace
+
+std::string subject(const Job& job, const std::vector<std::size_t>& processes) {
+  const Snapshot& first = job.processes.at(processes.at(0));
+  const std::string of_size = first.size ? fmt::format(" of {}", *first.size) : "";
+  if (processes.size() == 1) {
+    const std::string on_host = first.host ? " on " + *first.host : "";
+    if (!first.rank) return fmt::format("Process {}{}", first.pid, on_host);
+    return fmt::format("Rank {}{} (pid {}{})", *first.rank, of_size, first.pid, on_host);
+  }
+  // Cores of several jobs, or of a rank's children, repeat ranks.
+  const std::vector<int> ranks = job.ranks_of(processes);
+  if (ranks.size() == processes.size())
+    return fmt::format("Ranks {}{}", RankSet::of(ranks).text(), of_size);
+  std::vector<std::string> pids;
+  pids.reserve(processes.size());
+  for (const std::size_t index : processes)
+    pids.push_back(std::to_string(job.processes[index].pid));
+  return fmt::format("Processes {}{}", list_in_words(pids),
+                     ranks.empty() ? "" : fmt::format(" (rank {})", RankSet::of(ranks).text()));
+}
+
+std::string headline(const Job& job, const Death& death) {
+  const Snapshot& first = job.processes.at(death.processes.at(0));
+  return fmt::format("{} {} {} {}", subject(job, death.processes),
+                     first.from_core ? "died of" : "crashed with", signal_name(first.crash->signal),
+                     crash_place(first));
+}
+
+void write_unread(Page& page, const Job& job) {
+  if (job.unread.empty()) return;
+  page.gap();
+  page.write(0, Tone::kWarning, "Not read:");
+  const std::size_t shown =
+      page.style().all ? job.unread.size() : std::min(job.unread.size(), kMostUnreadShown);
+  for (const Unread& each : std::span(job.unread).first(shown)) {
+    page.write(2, fmt::format("{} {}", each.source, each.reason));
+  }
+  if (shown < job.unread.size()) {
+    page.write(2, fmt::format("and {} more; --all lists them", job.unread.size() - shown));
+  }
+}
+
+}  // namespace mpiwhy

@@ -1,0 +1,20 @@
+// The sentences and sections that several views share.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "model/finding.h"
+#include "report/page.h"
+
+namespace mpiwhy {
+
+// "Rank 1 of 4 (pid 4711 on node07)", "Ranks 0-3 of 4", "Process 4711".
+std::string subject(const Job& job, const std::vector<std::size_t>& processes);
+
+// "Rank 1 of 4 (pid 4711 on node07) died of SIGSEGV inside free()".
+std::string headline(const Job& job, const Death& death);
+
+void write_unread(Page& page, const Job& job);
+
+}  // namespace mpiwhy

@@ -1,0 +1,228 @@
+#include "target/core_file.h"
+
+#include <elf.h>
+#include <sys/procfs.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/elf_note.h"
+#include "base/error.h"
+#include "base/file.h"
+#include "base/text.h"
+
+namespace mpiwhy {
+namespace {
+
+constexpr std::uint64_t kLargestNoteSegment = 1U << 30U;
+
+struct Compression {
+  std::string_view magic;
+  std::string_view tool;
+};
+constexpr std::array kCompressions = {
+    Compression{"\x28\xb5\x2f\xfd", "zstd"}, Compression{"\x04\x22\x4d\x18", "lz4"},
+    Compression{"\x1f\x8b", "gzip"}, Compression{"\xfd\x37zXZ", "xz"}};
+
+std::string read_part(const RegularFile& file, std::uint64_t offset, std::uint64_t size) {
+  if (offset >= file.size) return {};
+  std::string bytes(std::min(size, file.size - offset), '\0');
+  bytes.resize(read_at(file.descriptor.get(), offset, bytes));
+  return bytes;
+}
+
+Elf64_Ehdr read_core_header(const RegularFile& file) {
+  const std::string start = read_part(file, 0, sizeof(Elf64_Ehdr));
+  if (start.empty()) throw Error("is empty: check ulimit -c and the disk quota where the job ran");
+  for (const auto& [magic, tool] : kCompressions) {
+    if (start.starts_with(magic)) {
+      throw Error("is compressed with {0}: unpack it with '{0} -d' first", tool);
+    }
+  }
+  if (!start.starts_with(ELFMAG)) throw Error("is not a core file");
+  const auto header = load<Elf64_Ehdr>(start);
+  if (!header) throw Error("is cut short: only {} are there", size_in_words(file.size));
+  if (header->e_ident[EI_DATA] == ELFDATA2LSB && header->e_type != ET_CORE) {
+    throw Error("is a program or library, not a core file");
+  }
+  if (header->e_ident[EI_CLASS] != ELFCLASS64) throw Error("is a 32-bit core; only x86-64 is read");
+  if (header->e_machine != EM_X86_64) {
+    throw Error("is a core of another architecture (ELF machine {}); only x86-64 is read",
+                header->e_machine);
+  }
+  return *header;
+}
+
+std::vector<Elf64_Phdr> read_segment_table(const RegularFile& file, const Elf64_Ehdr& header) {
+  std::uint64_t count = header.e_phnum;
+  if (count == PN_XNUM) {  // The true count is in a section header, at the end of the file.
+    const auto first = load<Elf64_Shdr>(read_part(file, header.e_shoff, sizeof(Elf64_Shdr)));
+    if (!first) throw Error("is cut short: the size of its table of segments is lost");
+    count = first->sh_info;
+  }
+  const std::string table = read_part(file, header.e_phoff, count * sizeof(Elf64_Phdr));
+  if (table.size() != count * sizeof(Elf64_Phdr)) {
+    throw Error("is cut short: its {} end inside the table of segments", size_in_words(file.size));
+  }
+  std::vector<Elf64_Phdr> segments;
+  segments.reserve(count);
+  for (std::uint64_t i = 0; i < count; ++i) {
+    segments.push_back(*load<Elf64_Phdr>(table, i * sizeof(Elf64_Phdr)));
+  }
+  return segments;
+}
+
+class CoreFile final : public Target {
+ public:
+  CoreFile(const std::string& path, const std::string& source) : file_(open_regular_file(path)) {
+    state_.source = source;
+    state_.dumped_at = file_.modified;
+    std::uint64_t whole_size = 0;
+    for (const Elf64_Phdr& segment : read_segment_table(file_, read_core_header(file_))) {
+      if (segment.p_filesz != 0) {
+        whole_size = std::max(whole_size, segment.p_offset + segment.p_filesz);
+      }
+      if (segment.p_type == PT_LOAD) add_memory(segment);
+      if (segment.p_type == PT_NOTE) add_notes(segment);
+    }
+    check_is_whole(whole_size);
+    if (state_.pid == 0) state_.pid = state_.threads.front().tid;
+    std::sort(loads_.begin(), loads_.end(),
+              [](const Elf64_Phdr& a, const Elf64_Phdr& b) { return a.p_vaddr < b.p_vaddr; });
+    for (auto& [start, mapping] : mappings_) state_.mappings.push_back(std::move(mapping));
+    mappings_.clear();
+  }
+
+  const ProcessState& state() const override { return state_; }
+
+  std::size_t read(Address address, Buffer buffer) override {
+    std::size_t done = 0;
+    while (done < buffer.size()) {
+      const std::size_t count = read_in_one_segment(address + done, buffer.subspan(done));
+      if (count == 0) break;
+      done += count;
+    }
+    return done;
+  }
+
+ private:
+  std::size_t read_in_one_segment(Address address, Buffer buffer) const {
+    auto load = std::upper_bound(
+        loads_.begin(), loads_.end(), address.value(),
+        [](std::uint64_t value, const Elf64_Phdr& segment) { return value < segment.p_vaddr; });
+    if (load == loads_.begin()) return 0;
+    --load;
+    const std::uint64_t offset = address.value() - load->p_vaddr;
+    if (offset >= load->p_filesz) return 0;
+    return read_at(file_.descriptor.get(), load->p_offset + offset,
+                   buffer.first(std::min<std::uint64_t>(buffer.size(), load->p_filesz - offset)));
+  }
+
+  void check_is_whole(std::uint64_t whole_size) {
+    const bool cut = whole_size > file_.size;
+    if (!cut && state_.threads.empty()) throw Error("is damaged: it describes no thread");
+    if (!cut) return;
+    const std::string loss =
+        fmt::format("is cut short: {} of its {} are missing",
+                    size_in_words(whole_size - file_.size), size_in_words(whole_size));
+    const std::string_view advice = "check ulimit -c and the disk quota";
+    if (state_.threads.empty()) throw Error("{}, with all its threads; {}", loss, advice);
+    state_.warnings.push_back(fmt::format("{}; {}", loss, advice));
+  }
+
+  void add_memory(const Elf64_Phdr& segment) {
+    if (segment.p_memsz == 0) return;
+    loads_.push_back(segment);
+    const Address start(segment.p_vaddr);
+    Mapping& mapping = mappings_[start];
+    mapping.range = {start, start + segment.p_memsz};
+    mapping.readable = (segment.p_flags & PF_R) != 0;
+    mapping.writable = (segment.p_flags & PF_W) != 0;
+  }
+
+  void add_notes(const Elf64_Phdr& segment) {
+    const std::string bytes =
+        read_part(file_, segment.p_offset, std::min(segment.p_filesz, kLargestNoteSegment));
+    for (const ElfNote& note : parse_notes(bytes)) {
+      if (note.owner != "CORE") continue;
+      if (note.type == NT_PRSTATUS) add_thread(note.content);
+      if (note.type == NT_SIGINFO) add_signal(note.content);
+      if (note.type == NT_FILE) add_files(note.content);
+      if (note.type == NT_AUXV) state_.auxiliary_vector = parse_auxiliary_vector(note.content);
+      if (note.type == NT_PRPSINFO) {
+        if (const auto info = load<elf_prpsinfo>(note.content)) state_.pid = info->pr_pid;
+      }
+    }
+  }
+
+  void add_thread(Bytes note) {
+    const auto status = load<elf_prstatus>(note);
+    if (!status) return;
+    const auto user = *load<user_regs_struct>(bytes_of(status->pr_reg));
+    ThreadState thread;
+    thread.tid = status->pr_pid;
+    thread.registers = registers_from(user);
+    if (user.fs_base != 0) thread.thread_pointer = Address(user.fs_base);
+    // Every thread's note repeats the signal, but only the first thread took it.
+    if (state_.threads.empty() && status->pr_cursig != 0) {
+      thread.signal = SignalInfo{status->pr_cursig, std::nullopt, 0};
+    }
+    state_.threads.push_back(std::move(thread));
+  }
+
+  void add_signal(Bytes note) {
+    const auto signal = parse_siginfo(note);
+    if (signal && signal->number != 0 && !state_.threads.empty()) {
+      state_.threads.back().signal = signal;
+    }
+  }
+
+  // gcore writes no segment at all for unchanged parts of files, so this note adds mappings.
+  void add_files(Bytes note) {
+    struct Header {
+      std::uint64_t count, page_size;
+    };
+    struct Entry {
+      std::uint64_t start, end, page;
+    };
+    const auto header = load<Header>(note);
+    if (!header || header->count > (note.size() - sizeof(Header)) / sizeof(Entry)) return;
+    std::uint64_t name_at = sizeof(Header) + header->count * sizeof(Entry);
+    for (std::uint64_t i = 0; i < header->count; ++i) {
+      const Entry entry = *load<Entry>(note, sizeof(Header) + i * sizeof(Entry));
+      const std::string_view name = load_string(note, name_at);
+      name_at += name.size() + 1;
+      Mapping& mapping = mappings_[Address(entry.start)];
+      mapping.range = {Address(entry.start), Address(entry.end)};
+      mapping.file_offset = entry.page * header->page_size;
+      set_mapped_file(mapping, name);
+    }
+  }
+
+  RegularFile file_;
+  ProcessState state_;
+  std::vector<Elf64_Phdr> loads_;
+  std::map<Address, Mapping> mappings_;  // only while the file is opened
+};
+
+}  // namespace
+
+std::unique_ptr<Target> open_core(const std::string& path, const std::string& source) {
+  return std::make_unique<CoreFile>(path, source);
+}
+
+bool looks_like_core(const std::string& path) {
+  const std::string_view name = base_name(path);
+  const bool named_so = name == "core" || name.starts_with("core.") || name.starts_with("core-") ||
+                        name.ends_with(".core");
+  try {
+    const std::string start = read_part(open_regular_file(path), 0, sizeof(Elf64_Ehdr));
+    const auto header = load<Elf64_Ehdr>(start);
+    if (header && start.starts_with(ELFMAG)) return header->e_type == ET_CORE;
+    return named_so;
+  } catch (const Error&) {
+    return named_so;
+  }
+}
+
+}  // namespace mpiwhy

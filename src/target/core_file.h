@@ -1,0 +1,18 @@
+// An ELF core, from the kernel or from gcore. It is read on demand, never whole.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "target/target.h"
+
+namespace mpiwhy {
+
+// Throws if the file is no x86-64 core, or is cut so short that its threads are lost.
+// `source` is what reports call it.
+std::unique_ptr<Target> open_core(const std::string& path, const std::string& source);
+
+// Whether a file that was found in a folder is meant to be a core, even if it is damaged.
+bool looks_like_core(const std::string& path);
+
+}  // namespace mpiwhy

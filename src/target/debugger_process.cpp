@@ -1,0 +1,69 @@
+#include "target/debugger_process.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "target/procfs.h"
+
+namespace mpiwhy {
+namespace {
+
+class DebuggerProcess final : public Target {
+ public:
+  DebuggerProcess(Channel& channel, ProcessState state)
+      : channel_(channel), state_(std::move(state)) {}
+
+  const ProcessState& state() const override { return state_; }
+
+  std::size_t read(Address address, Buffer buffer) override {
+    channel_.send("read", fmt::format("{} {}", address.value(), buffer.size()));
+    const auto reply = channel_.receive();
+    if (!reply || reply->verb != "data") throw Error("the debugger stopped answering");
+    return reply->payload.copy(buffer.data(), buffer.size());
+  }
+
+ private:
+  Channel& channel_;
+  ProcessState state_;
+};
+
+bool is_traced_here(int pid, int tid) {
+  const std::string status = procfs::read_task(pid, tid, "status").value_or("");
+  return parse_int(procfs::status_field(status, "TracerPid")).value_or(0) != 0;
+}
+
+}  // namespace
+
+ThreadState parse_thread_message(std::string_view payload) {
+  std::map<std::string_view, std::string_view> fields;
+  for (const std::string_view field : split(payload, " ")) {
+    const auto parts = split(field, "=");
+    if (parts.size() == 2) fields[parts[0]] = parts[1];
+  }
+  ThreadState thread;
+  thread.tid = parse_int(fields["tid"]).value_or(0);
+  for (std::size_t i = 0; i < kRegisterCount; ++i) {
+    thread.registers[i] = parse_number(fields[kRegisterNames[i]]);
+  }
+  if (const auto base = parse_number(fields["fs_base"])) thread.thread_pointer = Address(*base);
+  if (const auto number = parse_int(fields["signal"])) {
+    thread.signal =
+        SignalInfo{*number, parse_int(fields["code"]), parse_number(fields["detail"]).value_or(0)};
+  }
+  return thread;
+}
+
+std::unique_ptr<Target> open_debugger_process(Channel& channel, int pid,
+                                              std::vector<ThreadState> threads) {
+  if (threads.empty()) throw Error("has no stopped thread: interrupt it first");
+  if (!is_traced_here(pid, threads.front().tid)) {
+    throw Error("is not on this machine: save a core of it, and open that with --sysroot");
+  }
+  ProcessState state = procfs::describe(pid, threads.front().tid);
+  for (ThreadState& thread : threads) thread.name = procfs::thread_name(pid, thread.tid);
+  state.threads = std::move(threads);
+  return std::make_unique<DebuggerProcess>(channel, std::move(state));
+}
+
+}  // namespace mpiwhy

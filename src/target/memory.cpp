@@ -1,0 +1,92 @@
+#include "target/memory.h"
+
+#include <algorithm>
+
+namespace mpiwhy {
+namespace {
+
+constexpr std::size_t kMostCachedPages = 4096;
+constexpr std::uint64_t kScanBlock = 64 * kPageSize;
+
+bool is_device(std::string_view path) {
+  return (path.starts_with("/dev/") && !path.starts_with("/dev/shm/") && path != "/dev/zero") ||
+         path.starts_with("/sys/");
+}
+
+}  // namespace
+
+const Mapping* Memory::mapping_at(Address address) const {
+  const std::vector<Mapping>& mappings = target_.state().mappings;
+  const auto after = std::upper_bound(
+      mappings.begin(), mappings.end(), address,
+      [](Address value, const Mapping& mapping) { return value < mapping.range.start; });
+  if (after == mappings.begin() || !std::prev(after)->range.contains(address)) return nullptr;
+  return &*std::prev(after);
+}
+
+bool Memory::may_touch(const Mapping* mapping) const {
+  if (mapping == nullptr || !mapping->readable) return false;
+  return target_.state().dumped_at || !is_device(mapping->path);
+}
+
+const std::string& Memory::page(Address start) {
+  if (const auto cached = pages_.find(start.value()); cached != pages_.end()) return cached->second;
+  if (pages_.size() >= kMostCachedPages) pages_.clear();
+  std::string bytes;
+  if (may_touch(mapping_at(start))) {
+    bytes.resize(kPageSize);
+    bytes.resize(target_.read(start, bytes));
+  }
+  return pages_[start.value()] = std::move(bytes);
+}
+
+std::size_t Memory::read_some(Address address, Buffer buffer) {
+  std::size_t done = 0;
+  while (done < buffer.size()) {
+    const Address at = address + done;
+    const Address start = at.align_down(kPageSize);
+    const Bytes part = slice(page(start), at - start, buffer.size() - done);
+    if (part.empty()) break;
+    std::memcpy(buffer.data() + done, part.data(), part.size());
+    done += part.size();
+  }
+  return done;
+}
+
+std::optional<std::string> Memory::string(Address address, std::size_t limit) {
+  std::string text;
+  while (text.size() < limit) {
+    const Address at = address + text.size();
+    const Address start = at.align_down(kPageSize);
+    const Bytes part = slice(page(start), at - start, limit - text.size());
+    if (part.empty()) return std::nullopt;
+    const std::string_view piece = load_string(part);
+    text += piece;
+    if (piece.size() < part.size()) break;
+  }
+  return text;
+}
+
+void Memory::scan(Range range, const WordVisitor& visit) {
+  const std::vector<Mapping>& mappings = target_.state().mappings;
+  std::string block;
+  auto mapping = std::partition_point(mappings.begin(), mappings.end(), [&](const Mapping& each) {
+    return each.range.end <= range.start;
+  });
+  for (; mapping != mappings.end() && mapping->range.start < range.end; ++mapping) {
+    if (!may_touch(&*mapping)) continue;
+    const Address end = std::min(range.end, mapping->range.end);
+    Address at = std::max(range.start, mapping->range.start).align_up(kWordSize);
+    while (at < end) {
+      block.resize(std::min(end - at, kScanBlock));
+      const std::size_t count = target_.read(at, block);
+      for (std::size_t offset = 0; offset + kWordSize <= count; offset += kWordSize) {
+        if (!visit(at + offset, *load<std::uint64_t>(block, offset))) return;
+      }
+      if (count < block.size()) break;  // A core lacks a mapping from some point to its end.
+      at += count;
+    }
+  }
+}
+
+}  // namespace mpiwhy

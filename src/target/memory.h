@@ -1,0 +1,49 @@
+// Typed, cached reads of a target's own bytes. Every read can fail.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <unordered_map>
+
+#include "target/target.h"
+
+namespace mpiwhy {
+
+// Lives for one stop of the process. Never touches a device's mapping, where a read has effects.
+class Memory {
+ public:
+  explicit Memory(Target& target) : target_(target) {}
+
+  const Mapping* mapping_at(Address address) const;
+
+  // Returns the number of bytes read.
+  std::size_t read_some(Address address, Buffer buffer);
+
+  template <typename T>
+  std::optional<T> read(Address address) {
+    T value;
+    if (read_some(address, buffer_of(value)) != sizeof(T)) return std::nullopt;
+    return value;
+  }
+  std::optional<std::uint64_t> word(Address address) { return read<std::uint64_t>(address); }
+  std::optional<Address> pointer(Address address) { return read<Address>(address); }
+
+  // A longer string is cut at the limit.
+  std::optional<std::string> string(Address address, std::size_t limit = 4096);
+
+  // Visits the readable aligned words of a range, without filling the cache, until visit() is
+  // false.
+  using WordVisitor = std::function<bool(Address where, std::uint64_t value)>;
+  void scan(Range range, const WordVisitor& visit);
+
+ private:
+  const std::string& page(Address start);
+  bool may_touch(const Mapping* mapping) const;
+
+  Target& target_;
+  std::unordered_map<std::uint64_t, std::string> pages_;
+};
+
+}  // namespace mpiwhy

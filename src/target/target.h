@@ -1,0 +1,80 @@
+// The port: all that the engine needs from a core, a live process or a debugger.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/address.h"
+#include "base/bytes.h"
+#include "target/registers.h"
+
+namespace mpiwhy {
+
+struct SignalInfo {
+  int number = 0;
+  std::optional<int> code;   // si_code: above 0 the kernel raised it, otherwise a process sent it
+  std::uint64_t detail = 0;  // si_addr, or si_pid and si_uid, which share its place
+
+  bool is_fault() const { return code && *code > 0; }
+  int sender() const { return static_cast<int>(detail & UINT32_MAX); }
+};
+
+// Decodes the start of a siginfo_t.
+inline std::optional<SignalInfo> parse_siginfo(Bytes bytes) {
+  struct Head {
+    std::int32_t number, error, code, padding;
+    std::uint64_t detail;
+  };
+  const auto head = load<Head>(bytes);
+  if (!head) return std::nullopt;
+  return SignalInfo{head->number, head->code, head->detail};
+}
+
+struct ThreadState {
+  int tid = 0;
+  std::optional<std::string> name;
+  Registers registers;
+  std::optional<Address> thread_pointer;  // fs_base
+  std::optional<SignalInfo> signal;       // the one that killed or stopped it
+};
+
+struct Mapping {
+  Range range;
+  bool readable = true;
+  bool writable = false;
+  std::string path;  // empty unless a file is behind it
+  std::uint64_t file_offset = 0;
+  bool deleted = false;  // the file was deleted or replaced since it was mapped
+};
+
+// What a target knows of its process, apart from its memory.
+struct ProcessState {
+  std::string source;  // how the user named it: a path, or "pid 4711"
+  int pid = 0;
+  std::optional<std::string> host;
+  std::optional<std::int64_t> dumped_at;  // set for a core, in seconds since the epoch
+  std::vector<ThreadState> threads;
+  std::vector<Mapping> mappings;  // sorted
+  std::map<std::uint64_t, std::uint64_t> auxiliary_vector;
+  std::vector<std::string> warnings;  // what could not be read, though the rest could
+};
+
+class Target {
+ public:
+  virtual ~Target() = default;
+
+  virtual const ProcessState& state() const = 0;
+
+  // Reads the process's own bytes, never a file's in their place. Returns how many there were.
+  virtual std::size_t read(Address address, Buffer buffer) = 0;
+};
+
+// Sets the path of a mapping from the name that the kernel gives it.
+void set_mapped_file(Mapping& mapping, std::string_view name);
+
+std::map<std::uint64_t, std::uint64_t> parse_auxiliary_vector(Bytes bytes);
+
+}  // namespace mpiwhy
