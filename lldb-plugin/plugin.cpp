@@ -46,8 +46,9 @@ class Subcommand : public lldb::SBCommandPluginInterface {
 
   bool DoExecute(lldb::SBDebugger debugger, char** words,
                  lldb::SBCommandReturnObject& result) override {
-    std::vector<Message> opening;
-    if (!name_.empty()) opening.push_back({"word", name_});
+    std::vector<Message> opening = {{"word", name_}};
+    // When the alias supplies the default view, LLDB passes its name on as an argument too.
+    if (words != nullptr && *words != nullptr && *words == name_) ++words;
     for (; words != nullptr && *words != nullptr; ++words) opening.push_back({"word", *words});
     run(debugger, std::move(opening), *settings_, result);
     return result.Succeeded();
@@ -98,20 +99,23 @@ void add_commands(lldb::SBDebugger& debugger, const EngineReply& list,
     parent.AddCommand(name.c_str(), new Subcommand(name, settings),
                       command.payload.substr(space + 1).c_str());
   }
-  execute(debugger, "command alias _mpiwhy-views _mpiwhy");
-  execute(debugger, fmt::format("command alias -h \"{}\" -H \"{}\" -- mpiwhy _mpiwhy-views {}",
-                                summary, list.output.substr(summary.size() + 1), default_view));
+  const std::string alias = fmt::format(R"(command alias -h "{}" -H "{}" --)", summary,
+                                        list.output.substr(summary.size() + 1));
+  execute(debugger, alias + " _mpiwhy-views _mpiwhy");
+  execute(debugger, alias + " mpiwhy _mpiwhy-views " + default_view);
 }
 
-// A hook on the dummy target is copied to every target that is created later.
+// A hook that is added before there is any target is copied to every target that is created later.
 void add_stop_hook(lldb::SBDebugger& debugger, const std::shared_ptr<Settings>& settings) {
   debugger.GetCommandInterpreter().AddCommand("_mpiwhy-stop-hook", new StopHook(settings),
                                               "Prints mpiwhy's verdict at a fatal signal.");
+  const std::string add = "target stop-hook add -o _mpiwhy-stop-hook";
+  if (debugger.GetNumTargets() == 0) return execute(debugger, add);
   lldb::SBTarget selected = debugger.GetSelectedTarget();
-  for (std::uint32_t i = 0; i <= debugger.GetNumTargets(); ++i) {
-    lldb::SBTarget target = i == 0 ? debugger.GetDummyTarget() : debugger.GetTargetAtIndex(i - 1);
+  for (std::uint32_t i = 0; i < debugger.GetNumTargets(); ++i) {
+    lldb::SBTarget target = debugger.GetTargetAtIndex(i);
     debugger.SetSelectedTarget(target);
-    execute(debugger, "target stop-hook add -o _mpiwhy-stop-hook");
+    execute(debugger, add);
   }
   debugger.SetSelectedTarget(selected);
 }

@@ -16,8 +16,7 @@ constexpr auto kCommands = std::to_array<Command>({
     {"alloc", "Who provides malloc and free, and which heap owns an address.", Where::kEverywhere,
      render_alloc},
     {"verdict", "The cause, in one line.", Where::kEverywhere, render_verdict},
-    {"set", "'set verdict off' stops the verdict at a fatal signal; 'on' restores it.",
-     Where::kDebugger},
+    {"set", "set verdict on|off: print the verdict at a fatal signal, or not.", Where::kDebugger},
     {"gdb", "Start GDB with these commands loaded; its arguments follow.", Where::kShell},
     {"lldb", "Start LLDB with these commands loaded; its arguments follow.", Where::kShell},
     {"help", "List the commands and options."},
@@ -44,7 +43,7 @@ std::string overview(Front front) {
   std::string text = fmt::format("Says why an MPI job crashed.\n\nUsage:\n{}\nCommands:\n",
                                  front == Front::kShell ? kShellUsage : kDebuggerUsage);
   for (const Command& command : kCommands) {
-    if (command.works_in(front)) text += fmt::format("  {:<8}{}\n", command.name, command.summary);
+    if (command.works_in(front)) text += fmt::format("  {:<9}{}\n", command.name, command.summary);
   }
   return text;
 }

@@ -62,7 +62,7 @@ std::optional<Verdict> judge_message(const Crash& crash) {
     return std::nullopt;
   const std::string_view summary = known->misuse == Misuse::kDoubleFree ? kDoubleFreeSummary
                                    : known->misuse == Misuse::kInvalidFree
-                                       ? "a pointer that is no heap block was freed"
+                                       ? "a pointer was freed that is not one of glibc's blocks"
                                        : kCorruptionSummary;
   return Verdict{known->misuse, known->certainty, std::string(summary)};
 }

@@ -135,9 +135,12 @@ class Explainer {
   }
 
   std::optional<Mechanism> by_loader() const {
-    const Route* route =
-        find_first(gives_, [&](const Route& each) { return module(each.user).is_loader; });
-    if (route == nullptr || (heaps_.caller && !heaps_.is_tls_block)) return std::nullopt;
+    const Route* route = find_first(gives_, [&](const Route& each) {
+      return module(each.user).is_loader && each.binding->symbol.ends_with("memalign");
+    });
+    if (route == nullptr) return std::nullopt;
+    // Without a block to go by, it is the explanation only if there is no other.
+    if (heaps_.caller ? !heaps_.is_tls_block : route != &gives_.front()) return std::nullopt;
     const std::string& symbol = route->binding->symbol;
     Mechanism found{
         fmt::format("ld.so allocates TLS blocks with {}, which {} does not define", symbol, taker_),
@@ -239,8 +242,8 @@ class Explainer {
     const std::vector<Route>& others = frees_slip ? gives_ : takes_;
     if (!others.empty()) lines.insert(lines.begin(), line(others.front()));
     const std::string names = list_in_words(missing);
-    return {fmt::format("{} replaces only part of the malloc family, and not {}", usual, names),
-            lines, complete_or_remove(names)};
+    return {fmt::format("{} replaces the malloc family, but not {}", usual, names), lines,
+            complete_or_remove(names)};
   }
 
   const Snapshot& process_;

@@ -88,9 +88,10 @@ SourceLines* Image::source_lines(bool system_too) {
 
 std::optional<std::string_view> Image::find_string(std::string_view marker) const {
   std::vector<Bytes> areas;
-  if (const auto constants = file_->section(".rodata")) {
-    areas.push_back(file_->content(*constants));
-  } else {
+  for (const std::string_view name : {".rodata", ".data"}) {
+    if (const auto section = file_->section(name)) areas.push_back(file_->content(*section));
+  }
+  if (areas.empty()) {
     for (const Elf64_Phdr& load : file_->head().loads()) areas.push_back(file_->at(load.p_vaddr));
   }
   for (const Bytes area : areas) {

@@ -16,6 +16,15 @@ constexpr std::size_t kLongestDemangledName = 16384;
 
 std::string_view unversioned(std::string_view name) { return name.substr(0, name.find('@')); }
 
+// A compiler marks the parts and copies that it makes of a function. To the user they are all one.
+std::string_view without_clone_suffix(std::string_view name) {
+  for (const std::string_view mark :
+       {".cold", ".isra.", ".part.", ".constprop.", ".lto_priv.", ".llvm."}) {
+    name = name.substr(0, name.find(mark, 1));
+  }
+  return name;
+}
+
 bool is_code_or_data(const Elf64_Sym& symbol) {
   const unsigned type = ELF64_ST_TYPE(symbol.st_info);
   return symbol.st_shndx != SHN_UNDEF && symbol.st_shndx != SHN_ABS &&
@@ -42,6 +51,15 @@ SymbolTable SymbolTable::of(const ElfFile& file) {
   const auto strings = symbols ? file.section(symbols->sh_link) : std::nullopt;
   if (!strings) return {};
   return {file.content(*symbols), file.content(*strings)};
+}
+
+std::vector<Symbol> SymbolTable::functions() const {
+  std::vector<Symbol> found;
+  for_each_definition(*this, [&](const Elf64_Sym& symbol) {
+    if (ELF64_ST_TYPE(symbol.st_info) != STT_FUNC) return;
+    found.push_back({load_string(strings, symbol.st_name), symbol.st_value, symbol.st_size});
+  });
+  return found;
 }
 
 std::vector<Symbol> SymbolTable::local_functions(bool (*wanted)(std::string_view)) const {
@@ -93,7 +111,7 @@ std::optional<Symbol> SymbolIndex::at(std::uint64_t address) const {
 }
 
 std::string demangle(std::string_view name) {
-  std::string mangled(name);
+  std::string mangled(without_clone_suffix(name));
   if (!name.starts_with("_Z") || name.size() > kLongestDemangledName) return mangled;
   const std::unique_ptr<char, decltype(&std::free)> plain(
       cplus_demangle_v3(mangled.c_str(), DMGL_PARAMS | DMGL_ANSI | DMGL_NO_RECURSE_LIMIT),

@@ -24,6 +24,8 @@ struct SymbolTable {
   // The file's .symtab; empty if it is stripped.
   static SymbolTable of(const ElfFile& file);
 
+  std::vector<Symbol> functions() const;
+
   // The functions that the file keeps to itself, among those whose name passes the test.
   std::vector<Symbol> local_functions(bool (*wanted)(std::string_view)) const;
 
@@ -50,7 +52,7 @@ class SymbolIndex {
   std::vector<Entry> entries_;
 };
 
-// A name that is not mangled comes back as it is.
+// Also drops suffixes such as ".cold" and ".isra.0".
 std::string demangle(std::string_view name);
 
 }  // namespace mpiwhy

@@ -12,6 +12,8 @@ namespace {
 constexpr int kMostSteps = 200000;
 constexpr std::size_t kLongestApproach = 48;  // instructions before a call
 constexpr std::size_t kMostApproaches = 16;
+constexpr FlowValue kFollowed{FlowValue::kArgument, 0};
+constexpr std::array kArgumentRegisters = {kRdi, kRsi, kRdx, kRcx, kR8, kR9};
 
 using Listing = std::vector<const Instruction*>;
 using Predecessors = std::map<Address, Listing>;
@@ -59,14 +61,15 @@ std::vector<Address> successors(Code& code, const Instruction& instruction) {
 }
 
 // What holds just before `goal` on every path from `entry`.
-std::optional<FlowState> flow(Code& code, Address entry, const FlowState& start, Address goal) {
+std::optional<FlowState> flow(Code& code, Address entry, const FlowState& start, Address goal,
+                              bool stop_at_goal = false) {
   std::map<Address, FlowState> states = {{entry, start}};
   std::set<Address> work = {entry};
   for (int steps = 0; !work.empty(); ++steps) {
     if (steps == kMostSteps) return std::nullopt;
     const Address address = work.extract(work.begin()).value();
     const Instruction* instruction = code.at(address);
-    if (instruction == nullptr) continue;
+    if (instruction == nullptr || (stop_at_goal && address == goal)) continue;
     FlowState state = states.at(address);
     state.execute(*instruction);
     for (const Address next : successors(code, *instruction)) {
@@ -132,10 +135,21 @@ class Solution {
   std::map<std::uint32_t, std::vector<RecoveredArgument>> known_;
 };
 
+// A register that holds either the argument or its caller's value, and differs from the latter.
+void add_changed_registers(const FlowState& state, const UnwoundFrame& frame,
+                           const UnwoundFrame& caller, std::vector<RecoveredArgument>& readings) {
+  for (std::uint32_t i = 0; i < kRip; ++i) {
+    const auto& value = state.get(static_cast<Register>(i));
+    if (value && value->symbol == FlowValue::kArgumentOrOnEntry + i && frame.registers[i] &&
+        caller.registers[i] && frame.registers[i] != caller.registers[i]) {
+      readings.push_back({*frame.registers[i] - value->offset, true});
+    }
+  }
+}
+
 // Follows the argument inwards, from the callee's entry through each frame that it passes it to.
 std::vector<RecoveredArgument> readings_in_callees(Code& code, const CallOnStack& call,
                                                    Register argument) {
-  constexpr FlowValue kFollowed{FlowValue::kArgument, 0};
   std::vector<RecoveredArgument> readings;
   FlowState start(FlowState::Mode::kAllPaths);
   start.set(argument, kFollowed);
@@ -151,12 +165,14 @@ std::vector<RecoveredArgument> readings_in_callees(Code& code, const CallOnStack
     // If the flow and the unwind table disagree on the stack's height, the flow went astray.
     const auto top = solution.value_of({FlowValue::kStack, kWordSize});
     if (top && frame.frame_address && Address(top->value) != *frame.frame_address) break;
-    for (const RecoveredArgument& each : solution.readings(kFollowed)) readings.push_back(each);
+    readings = solution.readings(kFollowed);
+    if (index + 1 < call.frames.size())
+      add_changed_registers(*state, frame, call.frames[index + 1], readings);
     if (!readings.empty() || frame.interrupted || index == 0) break;
 
     entry.reset();
     start = FlowState(FlowState::Mode::kAllPaths);
-    for (const Register name : {kRdi, kRsi, kRdx, kRcx, kR8, kR9}) {
+    for (const Register name : kArgumentRegisters) {
       const auto& value = state->get(name);
       if (!value || value->symbol != FlowValue::kArgument) continue;
       start.set(name, value);
@@ -205,32 +221,78 @@ std::optional<RecoveredArgument> agreed(const std::vector<RecoveredArgument>& re
   return best;
 }
 
-// Which way the caller came is unknown, so every way must give the same value.
-std::optional<RecoveredArgument> reading_in_caller(Code& code, const UnwoundFrame& frame,
-                                                   Register argument) {
-  const Instruction* call = code.call_before(frame.pc());
-  if (call == nullptr) return std::nullopt;
+// What an operand held at the frame's call. Which way the caller came is unknown, so every way must
+// give the same value.
+std::optional<RecoveredArgument> reading_at_call(Code& code, const UnwoundFrame& frame,
+                                                 const Instruction& call, const Operand& operand) {
   std::optional<RecoveredArgument> result;
-  for (const Listing& path : approaches(code, *call)) {
+  for (const Listing& path : approaches(code, call)) {
     FlowState state(FlowState::Mode::kOnePath);
     std::for_each(path.rbegin(), path.rend() - 1, [&](const auto* each) { state.execute(*each); });
-    const Solution solution(code.process().memory(), frame, state);
-    const auto reading = agreed(solution.readings(*state.get(argument)));
+    const auto value = state.read(operand);
+    if (!value) return std::nullopt;
+    const auto reading = agreed(Solution(code.process().memory(), frame, state).readings(*value));
     if (!reading || (result && result->value != reading->value)) return std::nullopt;
     result = {reading->value, reading->exact && (!result || result->exact)};
   }
   return result;
 }
 
+// One of the caller's arguments, plus an offset.
+struct Passed {
+  Register from;
+  std::uint64_t offset;
+
+  bool operator==(const Passed&) const = default;
+};
+
+// Where `entry` gets its argument from, when `called` reaches it through tail calls.
+std::optional<Passed> trace_back(Code& code, Address called, Address entry, Register argument) {
+  for (const Register name : kArgumentRegisters) {
+    FlowState start(FlowState::Mode::kAllPaths);
+    start.set(name, kFollowed);
+    const auto state = flow(code, called, start, entry, true);
+    if (!state) break;
+    const auto& value = state->get(argument);
+    if (value && value->symbol == FlowValue::kArgument) return Passed{name, value->offset};
+  }
+  return std::nullopt;
+}
+
+std::optional<RecoveredArgument> reading_in_caller(Code& code, const CallOnStack& call,
+                                                   Register argument) {
+  if (call.called.empty() || call.callee + 1 >= call.frames.size()) return std::nullopt;
+  const UnwoundFrame& frame = call.frames[call.callee + 1];
+  const Instruction* site = code.call_before(frame.pc());
+  const auto passed = trace_back(code, call.called.front(), call.entry, argument);
+  const auto differs = [&](Address other) {
+    return trace_back(code, other, call.entry, argument) != passed;
+  };
+  if (site == nullptr || !passed ||
+      std::any_of(call.called.begin() + 1, call.called.end(), differs)) {
+    return std::nullopt;
+  }
+  Operand operand{Operand::Kind::kRegister, kWordSize};
+  operand.base = passed->from;
+  auto reading = reading_at_call(code, frame, *site, operand);
+  if (reading) reading->value += passed->offset;
+  return reading;
+}
+
 }  // namespace
+
+std::optional<Address> called_address(Code& code, const UnwoundFrame& frame) {
+  const Instruction* call = code.call_before(frame.pc());
+  if (call == nullptr) return std::nullopt;
+  if (const auto fixed = code.destination(*call)) return fixed;
+  const auto reading = reading_at_call(code, frame, *call, call->operands.front());
+  if (!reading || !code.process().is_code(Address(reading->value))) return std::nullopt;
+  return Address(reading->value);
+}
 
 Known<RecoveredArgument> recover_argument(Code& code, const CallOnStack& call, Register argument) {
   std::vector<RecoveredArgument> readings = readings_in_callees(code, call, argument);
-  if (call.is_direct && call.callee + 1 < call.frames.size()) {
-    if (const auto reading = reading_in_caller(code, call.frames[call.callee + 1], argument)) {
-      readings.push_back(*reading);
-    }
-  }
+  if (const auto reading = reading_in_caller(code, call, argument)) readings.push_back(*reading);
   if (readings.empty()) return Unknown{"no register or stack slot still holds it"};
   if (const auto value = agreed(readings)) return *value;
   return Unknown{"the places that should hold it disagree"};

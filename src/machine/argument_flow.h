@@ -20,8 +20,13 @@ struct CallOnStack {
   std::span<const UnwoundFrame> frames;  // innermost first
   std::size_t callee = 0;                // the frame that the call made
   Address entry;                         // the function that was given the argument
-  bool is_direct = false;                // the next frame called `entry`, with no tail call between
+  // What the next frame called: `entry`, or a function that reaches it by tail calls. If that is
+  // not known exactly, all that it may have been; if not at all, empty.
+  std::vector<Address> called;
 };
+
+// Where the call that this frame waits in went, also if it went through a register or a vtable.
+std::optional<Address> called_address(Code& code, const UnwoundFrame& frame);
 
 // Every place that holds the value must agree, or the answer is unknown.
 Known<RecoveredArgument> recover_argument(Code& code, const CallOnStack& call, Register argument);

@@ -10,7 +10,23 @@ namespace {
 using MaybeValue = std::optional<FlowValue>;
 
 MaybeValue plus(MaybeValue value, std::uint64_t bytes) {
-  return value ? MaybeValue(*value + bytes) : std::nullopt;
+  if (!value) return std::nullopt;
+  const bool is_either =
+      value->symbol >= FlowValue::kArgumentOrOnEntry && value->symbol < FlowValue::kFirstFresh;
+  return is_either ? std::nullopt : MaybeValue(*value + bytes);
+}
+
+// What a register holds where two paths join.
+MaybeValue meet(std::uint32_t name, MaybeValue a, MaybeValue b) {
+  if (!a || !b || a == b) return a == b ? a : std::nullopt;
+  const FlowValue untouched{FlowValue::kOnEntry + name, 0};
+  const FlowValue either{FlowValue::kArgumentOrOnEntry + name,
+                         a == untouched ? b->offset : a->offset};
+  const auto fits = [&](FlowValue value) {
+    return value == untouched || value == either ||
+           value == FlowValue{FlowValue::kArgument, either.offset};
+  };
+  return fits(*a) && fits(*b) ? MaybeValue(either) : std::nullopt;
 }
 
 bool on_stack(FlowValue address) { return address.symbol == FlowValue::kStack; }
@@ -22,7 +38,9 @@ bool overlaps(FlowValue cell, FlowValue start, std::uint64_t size) {
 }  // namespace
 
 FlowState::FlowState(Mode mode) : mode_(mode) {
-  for (MaybeValue& each : registers_) each = fresh();
+  for (std::uint32_t i = 0; i < registers_.size(); ++i) {
+    registers_[i] = is_callee_saved(i) ? FlowValue{FlowValue::kOnEntry + i, 0} : fresh();
+  }
   registers_[kRsp] = FlowValue{FlowValue::kStack, 0};
   // A path that begins in mid-function cannot know what has escaped before it.
   if (mode == Mode::kOnePath) escaped_from_ = INT64_MIN;
@@ -165,11 +183,10 @@ void FlowState::execute(const Instruction& instruction) {
 bool FlowState::merge(const FlowState& other) {
   bool lost = other.escaped_from_ < escaped_from_;
   escaped_from_ = std::min(escaped_from_, other.escaped_from_);
-  for (std::size_t i = 0; i < registers_.size(); ++i) {
-    if (registers_[i] && registers_[i] != other.registers_[i]) {
-      registers_[i].reset();
-      lost = true;
-    }
+  for (std::uint32_t i = 0; i < registers_.size(); ++i) {
+    const MaybeValue both = meet(i, registers_[i], other.registers_[i]);
+    lost = lost || both != registers_[i];
+    registers_[i] = both;
   }
   const auto differs = [&](const FlowCell& cell) { return !contains(other.cells_, cell); };
   return std::erase_if(cells_, differs) != 0 || lost;

@@ -15,6 +15,11 @@ struct FlowValue {
   static constexpr std::uint32_t kConstant = 0;  // the offset is the whole value
   static constexpr std::uint32_t kStack = 1;     // the stack pointer where the flow began
   static constexpr std::uint32_t kArgument = 2;  // the argument that is being followed
+  // These two are followed by one symbol for each register.
+  static constexpr std::uint32_t kOnEntry = 3;  // what a callee-saved register held at the start
+  // The argument on some paths; on all others that register has not been touched yet.
+  static constexpr std::uint32_t kArgumentOrOnEntry = kOnEntry + kRegisterCount;
+  static constexpr std::uint32_t kFirstFresh = kArgumentOrOnEntry + kRegisterCount;
 
   std::uint32_t symbol = kConstant;
   std::uint64_t offset = 0;
@@ -45,6 +50,9 @@ class FlowState {
   void set(Register name, std::optional<FlowValue> value);
   const std::vector<FlowCell>& cells() const { return cells_; }
 
+  // On one path, a word of memory gets its name when it is first read.
+  std::optional<FlowValue> read(const Operand& operand);
+
   void execute(const Instruction& instruction);
 
   // Forgets the memory that a called function could reach.
@@ -57,7 +65,7 @@ class FlowState {
   std::optional<FlowValue> fresh();
   std::optional<FlowValue> address_of(const Operand& operand) const;
   std::optional<FlowValue> load(std::optional<FlowValue> address);
-  std::optional<FlowValue> read(const Operand& operand);
+
   void store(std::optional<FlowValue> address, std::uint64_t size, std::optional<FlowValue> value);
   void write(const Operand& operand, std::optional<FlowValue> value);
   void note_escape(std::optional<FlowValue> value);
@@ -69,7 +77,7 @@ class FlowState {
   std::vector<FlowCell> cells_;
   std::int64_t escaped_from_ =
       INT64_MAX;  // other code may hold stack addresses from this offset up
-  std::uint32_t next_symbol_ = FlowValue::kArgument + 1;
+  std::uint32_t next_symbol_ = FlowValue::kFirstFresh;
 };
 
 }  // namespace mpiwhy

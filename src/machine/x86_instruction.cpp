@@ -37,8 +37,10 @@ Operation operation_of(const ZydisDecodedInstruction& decoded) {
     case ZYDIS_MNEMONIC_DIV:
     case ZYDIS_MNEMONIC_IDIV: return Operation::kDivide;
     default:
-      return decoded.meta.category == ZYDIS_CATEGORY_COND_BR ? Operation::kBranch
-                                                             : Operation::kOther;
+      // xend counts as a branch, but has no destination.
+      return decoded.meta.category == ZYDIS_CATEGORY_COND_BR && decoded.raw.imm[0].is_relative != 0
+                 ? Operation::kBranch
+                 : Operation::kOther;
   }
 }
 

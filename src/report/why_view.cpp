@@ -130,8 +130,10 @@ std::string verdict_line(const Job& job, const Death& death) {
     return fmt::format("{}: {} [{}, {}]", start, cause.summary, cause.id, name_of(cause.certainty));
   }
   const auto& message = job.processes.at(death.processes.front()).crash->abort_message;
-  return fmt::format("{}: {}. {}", start, message.value_or("no cause found"),
-                     death.allocator_verdict);
+  const std::string_view allocators = death.allocator_verdict;
+  return fmt::format("{}: {}. {}.", start,
+                     message ? fmt::format("it said \"{}\"", *message) : "no cause found",
+                     allocators.substr(0, allocators.find_first_of(":;")));
 }
 
 std::vector<std::string> survivor_lines(const Job& job) {

@@ -8,6 +8,7 @@ namespace {
 
 constexpr std::size_t kDeepestCall = 24;
 constexpr std::size_t kMostWrapperFrames = 3;
+constexpr std::size_t kMostExportsSearched = 500;
 
 // How one frame came to be inside a function of the family.
 struct Entrance {
@@ -15,7 +16,7 @@ struct Entrance {
   Definition first_definition;
   const FamilyFunction* last = nullptr;  // the one that the frame's code belongs to
   Definition last_definition;
-  bool is_direct = false;                  // the caller's own argument went to the first
+  std::vector<Address> called;             // see CallOnStack
   std::optional<ModuleIndex> tail_caller;  // a function between the two that left no frame
 };
 
@@ -66,26 +67,10 @@ class CallFinder {
       call.caller_left_no_frame = true;
     }
     if (inner.last->takes_pointer()) {
-      const bool is_direct = inner.is_direct && passes_pointer_on(inner);
       call.pointer = recover_argument(
-          code_, {frames_, inner_depth, inner.last_definition.address, is_direct}, kRdi);
+          code_, {frames_, inner_depth, inner.last_definition.address, inner.called}, kRdi);
     }
     return call;
-  }
-
-  // libstdc++'s operator delete jumps to free with rdi untouched; someone's own may not.
-  bool passes_pointer_on(const Entrance& entrance) {
-    const auto writes_argument = [](const Instruction* each) {
-      return each->operation == Operation::kCall ||
-             find_first(each->operands, [](const Operand& operand) {
-               return operand.is_register() && operand.written && operand.base == kRdi;
-             }) != nullptr;
-    };
-    const Address last = entrance.last_definition.address;
-    const auto path = code_.jump_path(entrance.first_definition.address, last);
-    return std::all_of(path.begin(), path.end(), [&](Address function) {
-      return function == last || find_first(code_.listing(function), writes_argument) == nullptr;
-    });
   }
 
   const LoadedModule* module_of(std::size_t depth) const {
@@ -104,7 +89,7 @@ class CallFinder {
     if (family.entries.empty() && family.known == nullptr) return std::nullopt;
     const bool has_caller = depth + 1 < frames_.size() && !frames_[depth + 1].is_signal_return;
     const Instruction* call = has_caller ? code_.call_before(frames_[depth + 1].pc()) : nullptr;
-    const auto callee = call != nullptr ? code_.destination(*call) : std::nullopt;
+    const auto callee = call != nullptr ? called_address(code_, frames_[depth + 1]) : std::nullopt;
     if (callee) {
       const auto path = code_.jump_path(*callee, frames_[depth].site());
       if (!path.empty()) return entrance_by_path(*call, path);
@@ -116,7 +101,7 @@ class CallFinder {
   std::optional<Entrance> entrance_by_path(const Instruction& call,
                                            const std::vector<Address>& path) {
     Entrance entrance;
-    entrance.is_direct = true;
+    entrance.called = {path.front()};
     const FamilyFunction* named = function_of_slot(call);
     for (const Address function : path) {
       const ModuleIndex module = process_.module_at(function)->index;
@@ -134,9 +119,7 @@ class CallFinder {
       const Instruction* stub = code_.stub_at(function);
       if (stub != nullptr && named != nullptr) continue;  // a non-PIE program's PLT entry
       named = stub != nullptr ? function_of_slot(*stub) : nullptr;
-      if (entrance.first != nullptr) continue;
-      entrance.tail_caller = module;
-      if (stub == nullptr) entrance.is_direct = false;
+      if (entrance.first == nullptr) entrance.tail_caller = module;
     }
     if (entrance.first == nullptr) return std::nullopt;
     return entrance;
@@ -155,11 +138,26 @@ class CallFinder {
     }
     if (best == nullptr || (shortest > 1 && !may_be_tail_call)) return std::nullopt;
     const Definition definition{module.index, best->address};
-    Entrance entrance{best->function, definition, best->function, definition, false, std::nullopt};
-    if (depth + 1 < frames_.size()) {
-      entrance.tail_caller = only_tail_caller(module_of(depth + 1), *best);
-    }
+    Entrance entrance{best->function, definition, best->function, definition};
+    const auto module_between =
+        depth + 1 < frames_.size() ? only_tail_caller(module_of(depth + 1), *best) : std::nullopt;
+    if (module_between) entrance.called = exports_that_jump_to(*module_between, best->address);
+    if (!entrance.called.empty() || !best->exported) entrance.tail_caller = module_between;
     return entrance;
+  }
+
+  std::vector<Address> exports_that_jump_to(ModuleIndex index, Address entry) {
+    const LoadedModule& module = process_.modules()[index];
+    const std::vector<Symbol> exports =
+        SymbolTable{module.image->dynamic().symbols(), module.image->dynamic().strings()}
+            .functions();
+    std::vector<Address> found;
+    if (exports.size() > kMostExportsSearched) return found;
+    for (const Symbol& each : exports) {
+      const Address function = module.place(each.address);
+      if (!code_.jump_path(function, entry).empty()) found.push_back(function);
+    }
+    return found;
   }
 
   // If the calling frame's own slot leads elsewhere, a function that it called through a pointer

@@ -1,0 +1,16 @@
+#!/usr/bin/env bash
+# Checks the format and runs the linters, on every file. It needs the build folder of test.sh.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+source scripts/packages.sh
+install_packages "${LINT_PACKAGES[@]}"
+
+files() { git ls-files -z --cached --others --exclude-standard -- "$@"; }
+
+files '*.c' '*.cpp' '*.h' | xargs -0 clang-format --dry-run -Werror
+files '*.py' | xargs -0 /usr/bin/python3 -m flake8
+files '*.py' ':!tests' | xargs -0 /usr/bin/python3 -m mypy
+files '*.sh' .ci/run | xargs -0 shellcheck --external-sources
+files '*.cpp' | xargs -0 -n 1 -P "$(nproc)" clang-tidy -p build --quiet 2>&1 |
+  sed '/^[0-9]* warnings\? generated\.$/d'
+echo "The linters found nothing."

@@ -1,0 +1,48 @@
+# shellcheck shell=bash
+# The Debian 12 packages that the project needs, and a function that installs the missing ones.
+# The other scripts source this file.
+
+# shellcheck disable=SC2034
+{
+  BUILD_PACKAGES=(
+    g++ cmake ninja-build pkgconf ccache
+    libfmt-dev libcli11-dev nlohmann-json3-dev libdw-dev libelf-dev libzydis-dev libseccomp-dev
+    libiberty-dev liblldb-19-dev lldb-19 gdb openmpi-bin libopenmpi-dev
+  )
+  TEST_PACKAGES=(
+    libgtest-dev libgmock-dev mpich libmpich-dev elfutils python3 python3-mpi4py python3-jsonschema
+    libjemalloc2 libtcmalloc-minimal4 libmimalloc2.0 libtbbmalloc2 libomp5-14
+  )
+  LINT_PACKAGES=(git clang-format clang-tidy flake8 mypy shellcheck)
+  BENCH_PACKAGES=(hyperfine time elfutils python3)
+}
+
+install_packages() {
+  if ! command -v dpkg-query >/dev/null; then
+    echo "This is not Debian. Going on as if the equivalents of these were installed: $*" >&2
+    return
+  fi
+  local package missing=()
+  for package in "$@"; do
+    if ! dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null | grep -qx installed; then
+      missing+=("$package")
+    fi
+  done
+  ((${#missing[@]} > 0)) || return 0
+
+  local as_root=()
+  if ((EUID != 0)); then
+    # A password is asked for only on a terminal, and only of someone who may use sudo.
+    if sudo -n true 2>/dev/null || { [[ -t 0 && " $(id -nG) " == *" sudo "* ]] && sudo -v; }; then
+      as_root=(sudo)
+    else
+      echo "Some packages are missing, and installing them needs root. Ask an administrator to run:" >&2
+      echo "  apt-get install --no-install-recommends ${missing[*]}" >&2
+      return 1
+    fi
+  fi
+  echo "Installing ${missing[*]}"
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}

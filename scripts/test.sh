@@ -1,0 +1,12 @@
+#!/usr/bin/env bash
+# test.sh [PRESET [CTEST ARGUMENTS...]]: installs what is missing, builds, and runs the tests.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+source scripts/packages.sh
+preset=${1:-release}
+
+install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}"
+scripts/get-old-glibc.sh || echo "Going on without glibc 2.17." >&2
+cmake --preset "$preset" -DMPIWHY_TESTS=ON -DMPIWHY_WERROR="${CI:+ON}" >/dev/null
+cmake --build --preset "$preset"
+ctest --preset "$preset" --parallel "$(nproc)" "${@:2}"

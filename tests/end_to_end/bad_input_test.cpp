@@ -1,0 +1,197 @@
+// Damaged and missing files, and wrong usage: a clear reason, the rest still read, nothing made up.
+#include <gmock/gmock.h>
+
+#include <filesystem>
+#include <random>
+
+#include "support/crash.h"
+#include "support/fronts.h"
+
+namespace mpiwhy::test {
+namespace {
+
+namespace fs = std::filesystem;
+using testing::AllOf;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::Not;
+
+// A crash of copies of a sample and of its allocator, which a test may then remove or replace.
+class BadInput : public testing::Test {
+ protected:
+  BadInput() {
+    fs::copy_file(sample("partial_preload"), program_);
+    fs::copy_file(sample("libstandin.so"), library_);
+    core_ = crash(cores_, {program_}, {"LD_PRELOAD=" + library_}).core;
+  }
+
+  std::string cut_core(double fraction) const {
+    const std::string whole = read_whole_file(core_).value();
+    write_file(
+        files_ / "cut",
+        whole.substr(0, static_cast<std::size_t>(static_cast<double>(whole.size()) * fraction)));
+    return files_ / "cut";
+  }
+
+  static void expect_refusal(const std::string& path, const std::string& reason) {
+    const Outcome outcome = shell({path, "--json"});
+    EXPECT_EQ(outcome.status, 2);
+    EXPECT_THAT(outcome.errors, AllOf(HasSubstr(path), HasSubstr(reason)));
+    const Json report = report_in(outcome);
+    EXPECT_EQ(report["ranks"], Json::array());
+    EXPECT_EQ(report["unread"].at(0)["source"], path);
+  }
+
+  void expect_library_refused(const Json& report, const std::string& reason) const {
+    ASSERT_EQ(report["unread"].size(), 1);
+    EXPECT_EQ(report["unread"][0]["source"], library_);
+    EXPECT_THAT(report["unread"][0]["reason"].dump(),
+                AllOf(HasSubstr(reason), HasSubstr("build id")));
+    const Json& thread = report["ranks"][0]["threads"][0];
+    EXPECT_EQ(thread["frames"].back()["module"], library_);
+    EXPECT_EQ(thread["frames"].back()["function"], nullptr);
+    EXPECT_THAT(thread["cut_because"].dump(), HasSubstr("libmine.so"));
+    // A slot that was filled in is in the core, so it is still known.
+    EXPECT_EQ(module_named(report["ranks"][0], "/program")["providers"]["free"], library_);
+    for (const Json& finding : report["findings"])
+      EXPECT_NE(finding["certainty"], "proved") << finding;
+  }
+
+  Scratch files_;
+  Scratch cores_;
+  const std::string program_ = files_ / "program";
+  const std::string library_ = files_ / "libmine.so";
+  std::string core_;
+};
+
+TEST_F(BadInput, FilesThatAreNoCores) {
+  write_file(files_ / "empty", "");
+  write_file(files_ / "notes.txt", "Segmentation fault\n");
+  fs::create_directory(files_ / "folder");
+  ASSERT_EQ(
+      run({{"sh", "-c", "mkfifo pipe && gzip -c $0 > packed", core_}, {}, files_.path()}).status,
+      0);
+  expect_refusal(files_ / "absent", "No such file");
+  expect_refusal(files_ / "empty", "is empty");
+  expect_refusal(files_ / "notes.txt", "is not a core");
+  expect_refusal(files_ / "folder", "holds no core");
+  expect_refusal(files_ / "pipe", "not a regular file");
+  expect_refusal(files_ / "packed", "gzip");
+  expect_refusal(program_, "is a program");
+  expect_refusal(cut_core(0.0005), "cut short");
+}
+
+TEST_F(BadInput, OneBadFileDoesNotCostTheOthers) {
+  write_file(cores_ / "core.empty", "");
+  write_file(cores_ / "job.out", "This is not meant to be a core, and is passed over.\n");
+  const Outcome outcome = shell({cores_.path(), core_, "--json"});
+  EXPECT_EQ(outcome.status, 1);
+  const Json report = report_in(outcome);
+  EXPECT_EQ(report["ranks"].size(), 1);
+  ASSERT_EQ(report["unread"].size(), 1);
+  EXPECT_EQ(report["unread"][0]["source"], cores_ / "core.empty");
+  EXPECT_THAT(shell({cores_.path()}).output,
+              AllOf(HasSubstr("allocator-mismatch"), HasSubstr("core.empty is empty")));
+}
+
+TEST_F(BadInput, ACutCoreGivesOnlyWhatTheWholeOneGives) {
+  MPIWHY_NEEDS_KERNEL_CORES();
+  const Json whole = shell_report({core_})["ranks"][0];
+  for (const double fraction : {0.1, 0.3, 0.5, 0.6, 0.7, 0.9, 0.97}) {
+    SCOPED_TRACE(fraction);
+    const Json report = shell_report({cut_core(fraction)});
+    EXPECT_THAT(report["unread"].at(0)["reason"].dump(), HasSubstr("cut short"));
+    const Json& rank = report["ranks"].at(0);
+    EXPECT_EQ(rank["crash"]["address"], whole["crash"]["address"]);
+    const Json& frames = rank["threads"][0]["frames"];
+    for (std::size_t i = 0; i < frames.size(); ++i)
+      EXPECT_EQ(frames[i], whole["threads"][0]["frames"].at(i));
+    for (const Json& module : rank["allocator"]["modules"]) {
+      for (const auto& [symbol, provider] : module["providers"].items()) {
+        EXPECT_EQ(provider, module_named(whole, module["path"])["providers"][symbol]);
+      }
+    }
+    for (const Json& finding : report["findings"]) {
+      EXPECT_TRUE(finding["id"] == "allocator-mismatch" || finding["severity"] == "hazard" ||
+                  finding["certainty"] == "possible")
+          << finding;
+    }
+  }
+}
+
+TEST_F(BadInput, AMissingLibraryIsNamedAndCanBeSupplied) {
+  const Scratch elsewhere;
+  fs::create_directories(elsewhere.path() + files_.path());
+  fs::rename(library_, elsewhere.path() + library_);
+  expect_library_refused(shell_report({core_}), "No such file");
+  EXPECT_THAT(shell({core_}).output, Not(HasSubstr("No allocator is at fault")));
+  for (const Words& options :
+       {Words{"--sysroot", elsewhere.path()}, Words{"--file", elsewhere.path() + library_}}) {
+    EXPECT_THAT(finding_names(shell_report(options + Words{core_})),
+                ElementsAre("allocator-mismatch cause"));
+  }
+}
+
+TEST_F(BadInput, ARebuiltLibraryIsRefusedInEveryFrontEnd) {
+  fs::copy_file(sample("variants/debug_pie_now/libstandin.so"), library_,
+                fs::copy_options::overwrite_existing);
+  expect_library_refused(shell_report({core_}), "rebuilt");
+  expect_library_refused(report_in(gdb_core(program_, core_, {"mpiwhy --json"})), "rebuilt");
+  expect_library_refused(report_in(lldb_core(program_, core_, {"mpiwhy --json"})), "rebuilt");
+}
+
+TEST_F(BadInput, AMovedProgramIsTakenFromTheDebugger) {
+  fs::rename(program_, files_ / "renamed");
+  EXPECT_EQ(shell_report({core_})["unread"].at(0)["source"], program_);
+  EXPECT_EQ(report_in(gdb_core(files_ / "renamed", core_, {"mpiwhy --json"}))["unread"],
+            Json::array());
+}
+
+TEST_F(BadInput, ACoreOnStandardInput) {
+  EXPECT_EQ(run({{"sh", "-c", R"(cat "$1" | "$0" -)", mpiwhy_path(), core_}}).status, 1);
+  EXPECT_THAT(run({{"sh", "-c", R"(yes | "$0" -)", mpiwhy_path()}}).errors,
+              HasSubstr("standard input is not a core"));
+}
+
+TEST_F(BadInput, RandomDamageNeverCrashesTheEngine) {
+  const std::string whole = read_whole_file(core_).value();
+  for (unsigned seed = 0; seed < 60; ++seed) {
+    std::mt19937 random(seed);
+    std::string damaged = whole;
+    // Half the rounds aim at the tables and notes at the start.
+    const std::size_t reach = seed % 2 == 0 ? 8192 : whole.size();
+    for (std::size_t i = 0; i < reach / 200; ++i)
+      damaged.at(random() % reach) = static_cast<char>(random());
+    write_file(files_ / "damaged", damaged);
+    const Outcome outcome = shell({"alloc", files_ / "damaged", "--json"});
+    ASSERT_LE(outcome.status, 2) << "seed " << seed << outcome.errors;
+    EXPECT_EQ(report_in(outcome)["format"], 1) << "seed " << seed;
+  }
+}
+
+TEST(Usage, MistakesAreNamedAndGiveNoJson) {
+  const std::vector<std::pair<Words, std::string>> mistakes = {
+      {{"--frobnicate", "core"}, "--frobnicate"},
+      {{"alloc"}, "name a core"},
+      {{"--address", "xyz", "core"}, "xyz"},
+      {{"alloc", "0x1234", "core"}, "--address 0x1234"},
+      {{"--ranks", "3-1", "core"}, "3-1"},
+      {{"-p", "soon"}, "soon"},
+      {{"--only", "core"}, "--only goes with -p"},
+      {{"--sysroot", "/nonexistent", "core"}, "/nonexistent"}};
+  for (const auto& [words, named] : mistakes) {
+    const Outcome outcome = shell(words + Words{"--json"});
+    EXPECT_EQ(outcome.status, 2) << named;
+    EXPECT_EQ(outcome.output, "");
+    EXPECT_THAT(outcome.errors, HasSubstr(named));
+  }
+}
+
+TEST(Usage, HelpListsTheCommands) {
+  const Outcome outcome = shell({"--help"});
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_THAT(outcome.output, AllOf(HasSubstr("alloc"), HasSubstr("lldb"), HasSubstr("--sysroot")));
+}
+
+}  // namespace
+}  // namespace mpiwhy::test

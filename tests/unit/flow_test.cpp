@@ -1,0 +1,63 @@
+// The dataflow's transfer function, on hand-assembled instructions.
+#include <gtest/gtest.h>
+
+#include "machine/flow_state.h"
+
+namespace mpiwhy {
+namespace {
+
+using namespace std::string_view_literals;
+
+constexpr FlowValue kArgument{FlowValue::kArgument, 0};
+constexpr auto kSaveInRbx = "\x48\x89\xfb"sv;            // mov rbx, rdi
+constexpr auto kSaveOnStack = "\x48\x89\x7c\x24\x08"sv;  // mov [rsp+8], rdi
+constexpr auto kReload = "\x48\x8b\x44\x24\x08"sv;       // mov rax, [rsp+8]
+constexpr auto kCall = "\xff\xd0"sv;                     // call rax
+
+FlowState after(std::initializer_list<std::string_view> instructions) {
+  FlowState state(FlowState::Mode::kAllPaths);
+  state.set(kRdi, kArgument);
+  for (const std::string_view bytes : instructions)
+    state.execute(decode_instruction(Address(), bytes).value());
+  return state;
+}
+
+TEST(Flow, OnlyCalleeSavedRegistersOutliveACall) {
+  const FlowState state = after({kSaveInRbx, "\x48\x8d\x6f\xf0" /* lea rbp, [rdi-16] */, kCall});
+  EXPECT_EQ(state.get(kRbx), kArgument);
+  EXPECT_EQ(state.get(kRbp), kArgument + -16ULL);
+  EXPECT_EQ(state.get(kRdi), std::nullopt);
+}
+
+TEST(Flow, APartialOrImplicitWriteLosesTheValue) {
+  EXPECT_EQ(after({kSaveInRbx, "\xb3\x01" /* mov bl, 1 */}).get(kRbx), std::nullopt);
+  EXPECT_EQ(after({"\x89\xfb" /* mov ebx, edi */}).get(kRbx), std::nullopt);
+  EXPECT_EQ(after({kSaveInRbx, "\x0f\xa2" /* cpuid */}).get(kRbx), std::nullopt);
+}
+
+TEST(Flow, AStackSlotOutlivesACallUnlessItsAddressEscaped) {
+  EXPECT_EQ(after({kSaveOnStack, kCall, kReload}).get(kRax), kArgument);
+  EXPECT_EQ(after({kSaveOnStack, "\x48\x89\xe6" /* mov rsi, rsp */, kCall, kReload}).get(kRax),
+            std::nullopt);
+  EXPECT_EQ(
+      after({kSaveOnStack, "\xc6\x44\x24\x0b\x01" /* mov byte [rsp+11], 1 */, kReload}).get(kRax),
+      std::nullopt);
+}
+
+TEST(Flow, PathsThatJoinKeepOnlyWhatCanBeTold) {
+  FlowState sometimes_saved = after({kSaveInRbx});
+  EXPECT_TRUE(sometimes_saved.merge(after({})));
+  EXPECT_EQ(sometimes_saved.get(kRbx), (FlowValue{FlowValue::kArgumentOrOnEntry + kRbx, 0}));
+  EXPECT_TRUE(sometimes_saved.merge(after({"\x48\x89\xf3" /* mov rbx, rsi */})));
+  EXPECT_EQ(sometimes_saved.get(kRbx), std::nullopt);
+}
+
+TEST(Flow, ABranchAlwaysHasADestination) {
+  EXPECT_EQ(decode_instruction(Address(), "\x0f\x01\xd5"sv /* xend */).value().operation,
+            Operation::kOther);
+  EXPECT_EQ(decode_instruction(Address(16), "\x74\x04"sv /* je +4 */).value().operands.at(0).number,
+            22);
+}
+
+}  // namespace
+}  // namespace mpiwhy

@@ -1,0 +1,67 @@
+// The replica runs a real process's code, and lets it reach nothing.
+#include "machine/replica.h"
+
+#include <gmock/gmock.h>
+
+#include <csignal>
+#include <filesystem>
+
+#include "base/containers.h"
+#include "support/crash.h"
+#include "target/live_process.h"
+
+namespace mpiwhy::test {
+namespace {
+
+using testing::HasSubstr;
+using Result = CallResult::Outcome;
+
+class ReplicaTest : public testing::Test {
+ protected:
+  CallResult call(std::string_view name, const std::vector<std::uint64_t>& arguments,
+                  std::string scratch = {}) {
+    const auto* libc = find_first(process_.modules(),
+                                  [](const auto& each) { return each.soname() == "libc.so.6"; });
+    return replica_.call(libc->exported(name).value(), arguments, std::move(scratch));
+  }
+
+  Program program_{{{sample("healthy")}}};
+  const std::uint64_t block_ =
+      std::stoull(truth_in(program_.wait_for("ready"), "block").value().address, nullptr, 16);
+  const std::uint64_t scratch_ = Replica::scratch_address().value();
+  std::unique_ptr<Target> target_ = sample_process(program_.pid());
+  ImageStore images_{"", {}};
+  Process process_{*target_, images_};
+  Replica replica_{process_, process_.state().threads.at(0).thread_pointer.value()};
+};
+
+TEST_F(ReplicaTest, SeesTheTargetsMemoryButChangesOnlyItsCopy) {
+  EXPECT_EQ(call("malloc_usable_size", {block_}).value, 264);
+  ASSERT_TRUE(call("free", {block_}).returned());
+  EXPECT_EQ(Memory(*target_).word(Address(block_ + kWordSize)), 0);  // free would have written here
+  EXPECT_EQ(program_.finish().status, 0);
+}
+
+TEST_F(ReplicaTest, CannotTouchFilesSocketsOrProcesses) {
+  const Scratch folder;
+  const std::vector<CallResult> results = {
+      call("creat", {scratch_, 0600}, folder / "made"), call("socket", {1, 1, 0}),
+      call("vfork", {}), call("kill", {static_cast<std::uint64_t>(program_.pid()), SIGKILL}),
+      call("write", {2, scratch_, 1})};
+  for (const CallResult& result : results)
+    EXPECT_THAT(result.reason, HasSubstr("the replica forbids"));
+  EXPECT_FALSE(std::filesystem::exists(folder / "made"));
+  EXPECT_EQ(program_.finish().status, 0);
+}
+
+TEST_F(ReplicaTest, TellsAFaultFromAHeldLock) {
+  EXPECT_EQ(call("malloc_usable_size", {0x1230}).outcome, Result::kFaulted);
+  const CallResult blocked = call("pthread_mutex_lock", {scratch_}, "\x01");
+  EXPECT_EQ(blocked.outcome, Result::kUnknown);
+  EXPECT_THAT(blocked.reason, HasSubstr("lock that is held"));
+  EXPECT_THAT(call("pthread_spin_lock", {scratch_}).reason, HasSubstr("did not answer in time"));
+  EXPECT_EQ(call("malloc_usable_size", {block_}).value, 264);
+}
+
+}  // namespace
+}  // namespace mpiwhy::test

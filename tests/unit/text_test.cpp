@@ -1,0 +1,64 @@
+// The small parts that every report leans on.
+#include "base/text.h"
+
+#include <gmock/gmock.h>
+
+#include "base/error.h"
+#include "base/rank_set.h"
+#include "image/symbol_index.h"
+#include "model/frame.h"
+#include "report/page.h"
+
+namespace mpiwhy {
+namespace {
+
+TEST(RankSet, IsWrittenInRuns) {
+  EXPECT_EQ(RankSet::of({8, 0, 2, 1, 3, 3, 10, 11}).text(), "0-3,8,10-11");
+  const RankSet set = RankSet::parse("0-3,8");
+  EXPECT_TRUE(set.contains(3));
+  EXPECT_FALSE(set.contains(4));
+  for (const char* bad : {"", "a", "3-1", "1-", "-1", "99999999999"})
+    EXPECT_THROW(RankSet::parse(bad), Error) << bad;
+}
+
+TEST(Text, NumbersMustBeWhole) {
+  EXPECT_EQ(parse_literal("0x1f"), 31);
+  EXPECT_EQ(parse_literal("010"), 10);
+  for (const char* bad : {"", "0x", "12 ", "-1", "0x10000000000000000"})
+    EXPECT_EQ(parse_literal(bad), std::nullopt) << bad;
+}
+
+TEST(Text, LongListsAreCut) {
+  EXPECT_EQ(list_in_words({"a", "b", "c"}), "a, b and c");
+  EXPECT_EQ(list_in_words({"a", "b", "c", "d", "e", "f"}), "a, b, c and 3 more");
+}
+
+TEST(Page, WrapsWithoutBreakingPaths) {
+  Page page({false, 20, false});
+  page.write(2, "free is /opt/a/very/long/path/libmpi.so, put first");
+  EXPECT_EQ(page.text(), "  free is\n    /opt/a/very/long/path/libmpi.so,\n    put first\n");
+}
+
+TEST(Page, TextFromATargetCannotDriveTheTerminal) {
+  Page page({true, 0, false});
+  page.write(0, Tone::kStrong, "name: ", "\x1b[2J\xc2\x9b\n");
+  EXPECT_EQ(page.text(), "\x1b[1mname: \x1b[0m\\x1b[2J\\xc2\\x9b\\x0a\n");
+}
+
+TEST(Demangle, CopesWithVeryLongNamesAndClones) {
+  std::string name = "_ZN";
+  for (int i = 0; i < 300; ++i) name += "5outer";
+  EXPECT_THAT(demangle(name + "4workEv"), testing::EndsWith("outer::outer::work()"));
+  EXPECT_EQ(demangle("_Z4worki.isra.0.cold"), "work(int)");
+  EXPECT_EQ(demangle("_Znonsense"), "_Znonsense");
+}
+
+TEST(Frame, ShortNamesDropOnlyTheParameters) {
+  const auto shortened = [](const char* function) { return short_name({Address(1), function}); };
+  EXPECT_EQ(shortened("ns::run(void (*)(int), int) const"), "ns::run()");
+  EXPECT_EQ(shortened("(anonymous namespace)::run"), "(anonymous namespace)::run()");
+  EXPECT_EQ(shortened("(anonymous namespace)::run(int)"), "(anonymous namespace)::run()");
+}
+
+}  // namespace
+}  // namespace mpiwhy
