@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 /* Hides a value from the optimizer, which would otherwise remove or reject the bug. */
-static inline void* opaque(const void* pointer) {
+static inline void* opaque(void* pointer) {
   void* result = NULL;
   __asm__ volatile("" : "=r"(result) : "0"(pointer) : "memory");
   return result;

@@ -1,4 +1,4 @@
-"""press_tab.py TYPED COMPLETED DEBUGGER...: checks tab completion on a real terminal."""
+"""press_tab.py TYPED ADDED DEBUGGER...: checks tab completion on a real terminal."""
 
 import os
 import pty
@@ -9,7 +9,7 @@ import sys
 import termios
 import time
 
-typed, completed, *command = sys.argv[1:]
+typed, added, *command = sys.argv[1:]
 pid, terminal = pty.fork()
 if pid == 0:
     os.execvpe(command[0], command, dict(os.environ, TERM="xterm"))
@@ -28,7 +28,7 @@ def wait_for(pattern):
 try:
     wait_for(r"db\) $")
     os.write(terminal, typed.encode() + b"\t")
-    wait_for(completed)
+    wait_for(added)
 finally:
     os.kill(pid, signal.SIGKILL)
     os.waitpid(pid, 0)

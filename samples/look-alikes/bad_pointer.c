@@ -11,7 +11,7 @@ static __attribute__((noinline)) long load(const void* address) {
   return *(const volatile long*)address;
 }
 
-static __attribute__((noinline)) void store(const void* address) {
+static __attribute__((noinline)) void store(void* address) {
   announce("address", address, NULL);
   *(volatile long*)opaque(address) = 1;
 }

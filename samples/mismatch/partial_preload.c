@@ -15,6 +15,7 @@ static void* work(void* unused) {
 
 int main(int argc, char** argv) {
   if (!is_mode(argc, argv, "thread")) return work(NULL) != NULL;
+  opaque(aligned_alloc(64, 64)); /* The first thread to use libc's heap gets its main arena. */
   pthread_t thread;
   pthread_create(&thread, NULL, work, NULL);
   return pthread_join(thread, NULL);

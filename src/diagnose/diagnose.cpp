@@ -15,9 +15,29 @@ namespace {
 constexpr std::array kCauses = {stack_overflow, allocator_mismatch, heap_misuse, foreign_mpi_handle,
                                 runtime_clash,  null_dereference,   bad_address};
 
+// The stack ends before it has left the libraries that an allocator call would pass through.
+bool may_hide_allocator_call(const Snapshot& process) {
+  const auto is_program_code = [&](const Frame& frame) {
+    const Module* module = process.module_of(frame);
+    return module == nullptr || module->is_program ||
+           !(module->is_system_runtime() || module->allocator || !module->readable);
+  };
+  const auto frames = process.crash_frames();
+  return !process.crash->allocator_call && process.crashed_thread()->cut_because &&
+         std::none_of(frames.begin(), frames.end(), is_program_code);
+}
+
 std::optional<Finding> find_cause(const Snapshot& process) {
   for (const auto rule : kCauses) {
-    if (auto finding = rule(process)) return finding;
+    auto finding = rule(process);
+    if (!finding) continue;
+    if ((rule == null_dereference || rule == bad_address) && may_hide_allocator_call(process)) {
+      finding->certainty = Certainty::kPossible;
+      finding->evidence.push_back(
+          fmt::format("this may be only a symptom, inside malloc or free; the stack ends early: {}",
+                      *process.crashed_thread()->cut_because));
+    }
+    return finding;
   }
   return std::nullopt;
 }
@@ -70,7 +90,7 @@ std::string allocator_verdict(const Snapshot& process, const std::optional<Findi
     return fmt::format("No allocator mismatch: the pointer is from {}, which also frees it.",
                        allocator_label(process, *call->heap));
   }
-  const Thread* thread = process.crashed_thread();
+
   if (unreadable != 0 || heaps.empty()) {
     return fmt::format("Nothing that could be read points at a mix of allocators, but {}.",
                        unreadable != 0 ? counted(unreadable, "file") + " could not be read"
@@ -88,8 +108,8 @@ std::string allocator_verdict(const Snapshot& process, const std::optional<Findi
                                          : "No allocator mismatch is proved, but one is possible",
                        served);
   }
-  if (!cause && (thread == nullptr || thread->cut_because)) {
-    return fmt::format("Nothing points at an allocator, though the stack is incomplete; {}.",
+  if (may_hide_allocator_call(process)) {
+    return fmt::format("Whether an allocator is at fault is unknown: the stack ends early; {}.",
                        served);
   }
   return fmt::format("No allocator is at fault: {}, {} {}.",

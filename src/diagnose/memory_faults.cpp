@@ -50,7 +50,8 @@ std::optional<Finding> stack_overflow(const Snapshot& process) {
   const Crash& crash = *process.crash;
   if (!crash.address || !crash.stack || crash.access == Access::kExecute) return std::nullopt;
   const Address end = crash.stack->start;
-  if (*crash.address >= end || crash.stack_pointer >= end + kProbeReach ||
+  // A debugger that reads below the stack makes it grow, so the fault may lie just inside by now.
+  if (*crash.address >= end + kProbeReach || crash.stack_pointer >= end + kProbeReach ||
       *crash.address + kProbeReach < crash.stack_pointer) {
     return std::nullopt;
   }
@@ -65,8 +66,7 @@ std::optional<Finding> stack_overflow(const Snapshot& process) {
                             : "the stack ran out under large local variables"};
   finding.evidence = {
       fmt::format("{}, beside the stack pointer {}", access_evidence(crash), crash.stack_pointer),
-      fmt::format("that is {} below the end of the thread's stack; {} are in use or asked for",
-                  size_in_words(end - *crash.address),
+      fmt::format("that is past the end of the thread's stack; {} are in use or asked for",
                   size_in_words(crash.stack->end - *crash.address)),
       fmt::format("the stack is {} deep{}", counted(depth, "frame"),
                   recursion ? ", mostly through " + describe(*repeating) : "")};

@@ -169,8 +169,7 @@ std::optional<Finding> foreign_mpi_handle(const Snapshot& process) {
   const Module* server = nullptr;
   const Frame* caller = nullptr;
   for (const Frame& frame : frames) {
-    const Module* module =
-        find_first(process.modules, [&](const Module& each) { return each.path == frame.module; });
+    const Module* module = process.module_of(frame);
     const bool in_mpi = module != nullptr && module->runtime && module->runtime->kind == Kind::kMpi;
     if (in_mpi) server = module;
     if (in_mpi || caller == nullptr) caller = in_mpi || server == nullptr ? nullptr : &frame;

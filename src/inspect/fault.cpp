@@ -145,7 +145,9 @@ class FaultFinder {
     fault->crash.caught = true;
     const LoadedModule* handler =
         depth >= 2 ? process_.module_at(frames_[depth - 2].site()) : nullptr;
-    if (handler != nullptr) fault->crash.handler = handler->path;
+    // A handler that ends in a tail call to raise() leaves only libc's frames.
+    if (handler != nullptr && handler != process_.module_at(frames_[depth - 1].site()))
+      fault->crash.handler = handler->path;
     return fault;
   }
 

@@ -137,13 +137,15 @@ class Inspection {
     call.caller = found->caller;
     call.caller_left_no_frame = found->caller_left_no_frame;
     if (found->caller_frame) call.caller_frame = frame_at(*found->caller_frame);
-    if (found->pointer) {
+    if (const auto named = pointer_in_message(crash.abort_message.value_or(""))) {
+      call.pointer = ownership_.locate(*named);
+    } else if (found->pointer) {
       call.pointer = ownership_.locate(Address(found->pointer->value));
       call.pointer_is_exact = found->pointer->exact;
-      call.damage = call.pointer->damage;
     } else {
       call.pointer_unknown_because = found->pointer.reason();
     }
+    if (call.pointer) call.damage = call.pointer->damage;
     const bool blames_pointer =
         call.pointer && call.pointer->owner != call.heap && !call.pointer->address.is_null();
     if (!call.damage && call.heap && !blames_pointer)

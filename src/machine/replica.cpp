@@ -21,8 +21,10 @@ using Outcome = CallResult::Outcome;
 
 constexpr auto kCallDeadline = std::chrono::seconds(2);
 constexpr std::size_t kMostPages = 16384;
+constexpr std::uint64_t kMostClockBytes = 8 * kPageSize;
 
-// It may talk on its socket and manage anonymous memory. Anything else raises SIGSYS.
+// It may talk on its socket, manage anonymous memory and read the clock. Anything else raises
+// SIGSYS.
 std::string make_filter() {
   const std::unique_ptr<void, decltype(&seccomp_release)> filter(seccomp_init(SCMP_ACT_TRAP),
                                                                  &seccomp_release);
@@ -34,7 +36,8 @@ std::string make_filter() {
   };
   for (const int call : {SYS_read, SYS_write}) allow(call, {{0, SCMP_CMP_EQ, 0, 0}});
   allow(SYS_mmap, {{3, SCMP_CMP_MASKED_EQ, MAP_ANONYMOUS | MAP_SHARED, MAP_ANONYMOUS}});
-  for (const int call : {SYS_mprotect, SYS_munmap, SYS_rt_sigreturn, SYS_exit_group}) {
+  for (const int call : {SYS_mprotect, SYS_munmap, SYS_clock_gettime, SYS_gettimeofday,
+                         SYS_rt_sigreturn, SYS_exit_group}) {
     allow(call, {});
   }
   if (!good || seccomp_export_bpf(filter.get(), file.get()) != 0) {
@@ -45,9 +48,25 @@ std::string make_filter() {
   return program;
 }
 
-std::vector<protocol::AddressRange> ranges_to_reserve(const std::vector<Mapping>& mappings) {
+// The vDSO reads the clock from the kernel's pages just below it. gcore leaves those out, and a
+// live copy may be torn. With zeros there, it falls back on a system call.
+Range clock_pages(const Process& process) {
+  const auto vdso = process.auxiliary(AT_SYSINFO_EHDR);
+  if (!vdso || vdso->value() < kMostClockBytes) return {};
+  Range pages{*vdso - kMostClockBytes, *vdso};
+  for (const Mapping& mapping : process.state().mappings) {
+    if (mapping.range.end <= *vdso && (mapping.writable || !mapping.path.empty())) {
+      pages.start = std::max(pages.start, mapping.range.end);
+    }
+  }
+  return pages;
+}
+
+std::vector<protocol::AddressRange> ranges_to_reserve(const Process& process) {
   std::vector<protocol::AddressRange> ranges;
-  for (const Mapping& mapping : mappings) {
+  if (const Range clock = clock_pages(process); clock.size() != 0)
+    ranges.push_back({clock.start.value(), clock.size()});
+  for (const Mapping& mapping : process.state().mappings) {
     const std::uint64_t start = mapping.range.start.value();
     const std::uint64_t end = mapping.range.end.value();
     if (end > protocol::kUserSpaceEnd) continue;
@@ -61,10 +80,6 @@ std::vector<protocol::AddressRange> ranges_to_reserve(const std::vector<Mapping>
     }
   }
   return ranges;
-}
-
-CallResult failure(Outcome outcome, std::string reason) {
-  return {outcome, 0, {}, std::move(reason)};
 }
 
 }  // namespace
@@ -85,7 +100,7 @@ CallResult Replica::call(Address function, const std::vector<std::uint64_t>& arg
     send(scratch);
     result = serve_until_done();
   } catch (const Error& error) {
-    result = failure(Outcome::kUnknown, error.what());
+    result = {Outcome::kUnknown, 0, {}, error.what()};
   }
   if (!result.returned()) child_.reset();
   return result;
@@ -93,7 +108,7 @@ CallResult Replica::call(Address function, const std::vector<std::uint64_t>& arg
 
 void Replica::start() {
   const std::string filter = make_filter();
-  const auto ranges = ranges_to_reserve(process_.state().mappings);
+  const auto ranges = ranges_to_reserve(process_);
   served_.clear();
   child_.emplace(std::vector{installed_path("libexec/mpiwhy/mpiwhy-replica")},
                  std::vector<std::string>());
@@ -154,8 +169,9 @@ CallResult Replica::serve_until_done() {
 
 std::optional<CallResult> Replica::serve_page(Address page) {
   const Mapping* mapping = process_.memory().mapping_at(page);
-  if (mapping == nullptr || !mapping->readable) {
-    return failure(Outcome::kFaulted, fmt::format("it faulted near {}", page));
+  const bool is_clock = clock_pages(process_).contains(page);
+  if (!is_clock && (mapping == nullptr || !mapping->readable)) {
+    return CallResult{Outcome::kFaulted, page.value(), {}, fmt::format("it faulted near {}", page)};
   }
   if (!served_.insert(page).second || served_.size() > kMostPages) {
     throw Error("it needs too much memory");
@@ -165,7 +181,7 @@ std::optional<CallResult> Replica::serve_page(Address page) {
   const Bytes constant = slice(process_.constant_bytes(page), 0, kPageSize);
   if (!constant.empty()) {
     std::copy(constant.begin(), constant.end(), bytes.begin());
-  } else if (process_.memory().read_some(page, bytes) != kPageSize) {
+  } else if (!is_clock && process_.memory().read_some(page, bytes) != kPageSize) {
     throw Error("it needs the memory at {}, which cannot be read", page);
   }
   send(bytes);

@@ -21,9 +21,9 @@ struct CallResult {
   };
 
   Outcome outcome = Outcome::kUnknown;
-  std::uint64_t value = 0;
-  std::string scratch;  // as the call left it
-  std::string reason;   // unless it returned
+  std::uint64_t value = 0;  // the result, or the page that it faulted on
+  std::string scratch;      // as the call left it
+  std::string reason;       // unless it returned
 
   bool returned() const { return outcome == Outcome::kReturned; }
 };

@@ -17,11 +17,14 @@ std::span<const Frame> Snapshot::crash_frames() const {
   return frames;
 }
 
+const Module* Snapshot::module_of(const Frame& frame) const {
+  return find_first(modules, [&](const Module& each) { return each.path == frame.module; });
+}
+
 const Frame* Snapshot::responsible_frame() const {
   const auto frames = crash_frames();
   return find_first(frames, [&](const Frame& frame) {
-    const Module* module =
-        find_first(modules, [&](const Module& each) { return each.path == frame.module; });
+    const Module* module = module_of(frame);
     return module != nullptr && (module->is_program || !module->is_system_runtime());
   });
 }

@@ -63,6 +63,7 @@ struct Snapshot {
   // The crashed thread's frames from the fault outwards, without those of a signal handler.
   std::span<const Frame> crash_frames() const;
   const Thread* crashed_thread() const;
+  const Module* module_of(const Frame& frame) const;
 
   // The first of those outside the C and C++ runtimes: who called abort() or memcpy(). May be null.
   const Frame* responsible_frame() const;

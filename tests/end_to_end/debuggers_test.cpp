@@ -67,9 +67,9 @@ TEST_P(Debuggers, GiveHelpAndClearErrors) {
 }
 
 TEST_P(Debuggers, CompleteSubcommandsOnATerminal) {
-  const Outcome outcome = run(
-      {Words{"/usr/bin/python3", source_path("tests/press_tab.py"), "mpiwhy al", "mpiwhy alloc"} +
-       GetParam().command()});
+  const Outcome outcome =
+      run({Words{"/usr/bin/python3", source_path("tests/press_tab.py"), "mpiwhy al", "loc "} +
+           GetParam().command()});
   EXPECT_EQ(outcome.status, 0) << outcome.both();
 }
 

@@ -105,7 +105,7 @@ TEST(Faulthandler, TheFaultIsUnderItsLiveFrame) {
   EXPECT_EQ(fault["address"], "0x7000dead000");
   EXPECT_EQ(fault["access"], "write");
   EXPECT_THAT(fault["frame"]["module"].dump(), HasSubstr("libc.so.6"));
-  EXPECT_THAT(shell({crashed.core}).output, HasSubstr("signal handler in python3"));
+  EXPECT_THAT(shell({crashed.core}).output, HasSubstr("this is the original fault"));
 }
 
 TEST(Faulthandler, AnAbortInFreeIsUnderItToo) {

@@ -1,6 +1,9 @@
 #include "inspect/allocator/allocator_call.h"
 
+#include <array>
+
 #include "base/containers.h"
+#include "base/text.h"
 #include "inspect/slots.h"
 
 namespace mpiwhy {
@@ -131,10 +134,16 @@ class CallFinder {
     const FamilyEntry* best = nullptr;
     std::size_t shortest = SIZE_MAX;
     for (const FamilyEntry& entry : index_.of(module.index).entries) {
-      const std::size_t length = code_.jump_path(entry.address, frames_[depth].site()).size();
-      if (length == 0 || length >= shortest) continue;
+      const auto path = code_.jump_path(entry.address, frames_[depth].site());
+      // What an allocator reaches through a slot, as calloc does memset, anyone else can call too.
+      const auto is_stub = [&](Address function) { return code_.stub_at(function) != nullptr; };
+      if (path.empty() || path.size() >= shortest ||
+          std::any_of(path.begin(), path.end() - 1, is_stub) ||
+          (path.size() > 1 && is_public(module, path.back()))) {
+        continue;
+      }
       best = &entry;
-      shortest = length;
+      shortest = path.size();
     }
     if (best == nullptr || (shortest > 1 && !may_be_tail_call)) return std::nullopt;
     const Definition definition{module.index, best->address};
@@ -144,6 +153,11 @@ class CallFinder {
     if (module_between) entrance.called = exports_that_jump_to(*module_between, best->address);
     if (!entrance.called.empty() || !best->exported) entrance.tail_caller = module_between;
     return entrance;
+  }
+
+  static bool is_public(const LoadedModule& module, Address function) {
+    const auto symbol = module.symbol_at(function);
+    return symbol && module.exported(symbol->name);
   }
 
   std::vector<Address> exports_that_jump_to(ModuleIndex index, Address entry) {
@@ -205,6 +219,21 @@ std::optional<FoundCall> find_allocator_call(Code& code, const LinkMap& link_map
                                              const FamilyIndex& index,
                                              std::span<const UnwoundFrame> frames) {
   return CallFinder(code, link_map, index, frames).find();
+}
+
+// "*** Error in `./app': free(): invalid pointer: 0x0000000001c3a010 ***"
+std::optional<Address> pointer_in_message(std::string_view abort_message) {
+  constexpr std::array kAboutTheArgument = {": free(): ", ": double free ",
+                                            ": munmap_chunk(): ", ": realloc(): "};
+  const auto is_said = [&](const char* words) {
+    return abort_message.find(words) != std::string_view::npos;
+  };
+  const auto words = split(abort_message, " ");
+  if (words.size() < 2 || words.back() != "***" ||
+      find_first(kAboutTheArgument, is_said) == nullptr)
+    return std::nullopt;
+  const auto number = parse_literal(words[words.size() - 2]);
+  return number ? std::optional(Address(*number)) : std::nullopt;
 }
 
 }  // namespace mpiwhy

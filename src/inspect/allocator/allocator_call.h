@@ -26,4 +26,7 @@ std::optional<FoundCall> find_allocator_call(Code& code, const LinkMap& link_map
                                              const FamilyIndex& index,
                                              std::span<const UnwoundFrame> frames);
 
+// Until 2.26, glibc's abort message for a bad free or realloc ended with the pointer.
+std::optional<Address> pointer_in_message(std::string_view abort_message);
+
 }  // namespace mpiwhy

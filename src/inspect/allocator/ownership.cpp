@@ -161,7 +161,8 @@ std::optional<Pointer> Ownership::ask_allocators(Address address,
       const auto answer = oracle.claim(address);
       if (answer && *answer) return **answer;
       if (answer) {
-        disowned_by.push_back(module.index);
+        // TBB also disowns the middle of its own large blocks, and has no way to find their start.
+        if (known->query != OwnershipQuery::kReturnsSize) disowned_by.push_back(module.index);
         refusers.push_back(oracle);
         continue;
       }

@@ -11,6 +11,7 @@ namespace {
 constexpr std::uint64_t kMostPagesProbed = 4096;
 constexpr std::uint64_t kLargeBlock = 16384;  // from here jemalloc shifts blocks by cache lines
 constexpr std::uint64_t kCacheLine = 64;
+constexpr std::uint64_t kLargestTable = 4U << 20U;
 
 // The arguments of mallctl("arenas.lookup", &arena, &arena_size, &pointer, sizeof pointer).
 struct Lookup {
@@ -38,7 +39,13 @@ Known<bool> AllocatorOracle::owns(Address address) {
                                 ? ask_mallctl(replica_, function, address)
                                 : replica_.call(function, {address.value(), 0});
   // Their tables have no entry for a foreign address, and they do not check for that.
-  if (result.outcome == CallResult::Outcome::kFaulted) return false;
+  // So they read beside null or beside the address. A fault elsewhere is a page that a core left
+  // out.
+  const Address fault(result.value);
+  if (result.outcome == CallResult::Outcome::kFaulted &&
+      (fault.value() < kLargestTable || fault - (address - kLargestTable) < 2 * kLargestTable)) {
+    return false;
+  }
   if (!result.returned()) return Unknown{result.reason};
   const auto as_int = static_cast<std::int32_t>(result.value);
   switch (known_.query) {
@@ -98,15 +105,18 @@ std::optional<Pointer> AllocatorOracle::claim_middle(Address address, Address lo
     const Known<bool> answer = owns(page);
     if (!answer) break;
     if (!*answer) continue;
-    // This is a block's first page only if the same block is found again at its far end.
+    // It may also be the last page of the block before. A first page has an owned one a block on.
     const auto size = size_of(page);
     if (!size || address - page >= *size + kPageSize) break;
     const auto ends_at = [&](Address last) {
       const Known<bool> is_own = owns(last);
-      return last > address && is_own && *is_own && size_of(last) == size;
+      return is_own && *is_own;
     };
-    if (!ends_at(page + *size) && !ends_at(page + (*size - 1))) break;
+    if (!ends_at(page + *size) && !ends_at(page + (*size - 1)) &&
+        !ends_at(page + (*size - 2 * kPageSize)))
+      break;
     Pointer pointer = describe(address);
+    pointer.certainty = Certainty::kLikely;
     pointer.state = Pointer::State::kInterior;
     pointer.state_detail =
         fmt::format("that block holds {}, and starts near {}", size_in_words(*size), page);
