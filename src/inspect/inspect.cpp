@@ -73,7 +73,7 @@ class Inspection {
       const Link& link = link_map_.link(loaded.index);
       Module& module = snapshot_.modules.emplace_back();
       module.path = loaded.path;
-      module.base = loaded.range.start;
+      module.base = loaded.base;
       if (loaded.head && !loaded.head->build_id.empty()) module.build_id = loaded.head->build_id;
       module.readable = loaded.image != nullptr;
       module.is_program = loaded.index == link_map_.program();

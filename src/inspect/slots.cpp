@@ -16,7 +16,7 @@ std::optional<ResolvedSlot> resolve_slot(Code& code, const LinkMap& link_map,
   Process& process = code.process();
   auto value = process.memory().pointer(module.place(slot.address));
   if (!value) return predict(link_map, module.index, slot);
-  if (module.range.contains(*value) && code.is_lazy_binder(*value)) {
+  if (module.contains(*value) && code.is_lazy_binder(*value)) {
     return predict(link_map, module.index, slot);
   }
 

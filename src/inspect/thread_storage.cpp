@@ -63,7 +63,7 @@ std::map<std::uint64_t, ModuleIndex> modules_by_tls_index(Process& process) {
   std::map<std::uint64_t, ModuleIndex> modules;
   for (const LoadedModule& module : process.modules()) {
     if (module.image == nullptr || tls_size(module) == 0) continue;
-    if (module.range.contains(process.auxiliary(AT_PHDR).value_or(Address()))) {
+    if (module.contains(process.auxiliary(AT_PHDR).value_or(Address()))) {
       modules[1] = module.index;  // The program needs no slot: it is always the first.
     }
     for (const Slot& slot : module.image->dynamic().slots([](std::string_view) { return true; })) {

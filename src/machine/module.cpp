@@ -20,8 +20,12 @@ void place_at(LoadedModule& module, Address start, const ElfHead& head) {
   const std::vector<Elf64_Phdr> loads = head.loads();
   module.head = head;
   module.bias = start - Address(loads.front().p_vaddr).align_down(kPageSize);
-  module.range = {start,
-                  module.place(loads.back().p_vaddr + loads.back().p_memsz).align_up(kPageSize)};
+  module.base = start;
+  module.extents.clear();
+  for (const Elf64_Phdr& load : loads) {
+    module.extents.push_back({module.place(load.p_vaddr).align_down(kPageSize),
+                              module.place(load.p_vaddr + load.p_memsz).align_up(kPageSize)});
+  }
 }
 
 // The loader maps each segment by itself; a reader maps the file in one piece.
@@ -43,7 +47,7 @@ void undo_relocation(std::string& file, const LoadedModule& module) {
        at += sizeof(Elf64_Dyn)) {
     auto entry = load<Elf64_Dyn>(file, dynamic->p_offset + at);
     if (!entry) return;
-    if (module.range.contains(Address(entry->d_un.d_ptr))) entry->d_un.d_ptr -= module.bias;
+    if (module.contains(Address(entry->d_un.d_ptr))) entry->d_un.d_ptr -= module.bias;
     std::memcpy(file.data() + dynamic->p_offset + at, &*entry, sizeof(Elf64_Dyn));
   }
 }
@@ -107,10 +111,10 @@ std::optional<LoadedModule> module_from(const Mapping& first, const ProcessState
     if (base_name(first.path).find(".so") == std::string::npos) return std::nullopt;
     module.problem = image.reason();
     module.bias = start.value();
-    module.range = first.range;
+    module.base = start;
     for (const Mapping* next = &first; next != nullptr && next->path == first.path;
          next = memory.mapping_at(next->range.end)) {
-      module.range.end = next->range.end;
+      module.extents.push_back(next->range);
     }
   }
   return module;
@@ -129,6 +133,10 @@ std::optional<LoadedModule> kernel_module(const Mapping& mapping, Memory& memory
 }
 
 }  // namespace
+
+bool LoadedModule::contains(Address address) const {
+  return find_first(extents, [&](Range each) { return each.contains(address); }) != nullptr;
+}
 
 std::optional<Address> LoadedModule::exported(std::string_view name,
                                               std::string_view version) const {
@@ -171,11 +179,15 @@ std::vector<LoadedModule> find_modules(const ProcessState& state, Memory& memory
   const auto vdso = state.auxiliary_vector.find(AT_SYSINFO_EHDR);
   std::vector<LoadedModule> modules;
   for (const Mapping& mapping : state.mappings) {
-    if (!modules.empty() && mapping.range.start < modules.back().range.end) continue;
+    // A small library's data may come from the first page of its file too.
+    const auto holds = [&](const LoadedModule& each) { return each.contains(mapping.range.start); };
+    if (mapping.file_offset != 0 ||
+        (!mapping.path.empty() && find_first(modules, holds) != nullptr))
+      continue;
     std::optional<LoadedModule> module;
     if (vdso != state.auxiliary_vector.end() && mapping.range.start == Address(vdso->second)) {
       module = kernel_module(mapping, memory, images);
-    } else if (!mapping.path.empty() && mapping.file_offset == 0) {
+    } else if (!mapping.path.empty()) {
       module = module_from(mapping, state, memory, images);
     }
     if (!module) continue;

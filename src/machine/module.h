@@ -16,13 +16,17 @@ namespace mpiwhy {
 struct LoadedModule {
   std::size_t index = 0;
   std::string path;
-  Range range;
+  Address base;
+  // The pages of its segments. The kernel leaves the gaps between those unmapped, so other modules
+  // and heaps may lie there.
+  std::vector<Range> extents;
   std::uint64_t bias = 0;
   std::optional<ElfHead> head;
   Image* image = nullptr;  // null if the file is missing or is another build
   std::string problem;     // why there is no image
   bool verified = true;    // false if a core lacks the page that identifies the file
 
+  bool contains(Address address) const;
   Address place(std::uint64_t file_address) const { return Address(file_address + bias); }
   std::uint64_t file_address(Address address) const { return address.value() - bias; }
   const Elf64_Phdr* load_at(Address address) const {

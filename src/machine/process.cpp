@@ -1,17 +1,19 @@
 #include "machine/process.h"
 
-#include <algorithm>
-
 namespace mpiwhy {
 
 Process::Process(Target& target, ImageStore& images)
-    : state_(target.state()), memory_(target), modules_(find_modules(state_, memory_, images)) {}
+    : state_(target.state()), memory_(target), modules_(find_modules(state_, memory_, images)) {
+  for (const LoadedModule& module : modules_) {
+    for (const Range extent : module.extents) by_extent_start_[extent.start] = &module;
+  }
+}
 
 const LoadedModule* Process::module_at(Address address) const {
-  const auto module =
-      std::partition_point(modules_.begin(), modules_.end(),
-                           [&](const LoadedModule& each) { return each.range.end <= address; });
-  return module != modules_.end() && module->range.contains(address) ? &*module : nullptr;
+  const auto after = by_extent_start_.upper_bound(address);
+  if (after == by_extent_start_.begin()) return nullptr;
+  const LoadedModule* module = std::prev(after)->second;
+  return module->contains(address) ? module : nullptr;
 }
 
 std::optional<Address> Process::auxiliary(std::uint64_t type) const {

@@ -1,6 +1,7 @@
 // One stop of one process: its memory, and the modules that are loaded in it.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -36,6 +37,7 @@ class Process {
   const ProcessState& state_;
   Memory memory_;
   std::vector<LoadedModule> modules_;
+  std::map<Address, const LoadedModule*> by_extent_start_;
 };
 
 }  // namespace mpiwhy

@@ -184,7 +184,7 @@ class CallFinder {
     if (!seen || seen->address == entry.address) return std::nullopt;
     std::vector<ModuleIndex> bound;
     for (const LoadedModule& module : process_.modules()) {
-      if (module.range.contains(entry.address)) continue;
+      if (module.contains(entry.address)) continue;
       for (const Slot& slot : index_.of(module.index).slots) {
         if (slot.symbol != entry.function->symbol) continue;
         const auto resolved = resolve_slot(code_, link_map_, module, slot);
