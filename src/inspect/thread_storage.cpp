@@ -58,6 +58,13 @@ std::uint64_t tls_size(const LoadedModule& module) {
   return segment != nullptr ? segment->p_memsz : 0;
 }
 
+std::optional<int> thread_with(const Process& process, Address control) {
+  const auto* thread = find_first(process.state().threads, [&](const ThreadState& each) {
+    return each.thread_pointer == control;
+  });
+  return thread != nullptr ? std::optional(thread->tid) : std::nullopt;
+}
+
 // The loader writes a module's index in the DTV into that module's own DTPMOD64 slots.
 std::map<std::uint64_t, ModuleIndex> modules_by_tls_index(Process& process) {
   std::map<std::uint64_t, ModuleIndex> modules;
@@ -77,6 +84,18 @@ std::map<std::uint64_t, ModuleIndex> modules_by_tls_index(Process& process) {
     }
   }
   return modules;
+}
+
+// Some builds of glibc enter a static block in the DTV only when __tls_get_addr is asked for it.
+// But the program's own block always ends at the control block, and the surplus is always there.
+std::optional<TlsHit> beside_control_block(Process& process, Address control, Address address) {
+  constexpr std::uint64_t kLeastSurplus = 1024;
+  const LoadedModule* program = process.module_at(process.auxiliary(AT_PHDR).value_or(Address()));
+  const std::uint64_t own = program != nullptr ? tls_size(*program) : 0;
+  if (address >= control || control - address > own + kLeastSurplus) return std::nullopt;
+  TlsHit hit{{std::nullopt, thread_with(process, control)}, true};
+  if (control - address <= own) hit.block.module = program->index;
+  return hit;
 }
 
 }  // namespace
@@ -113,14 +132,12 @@ std::optional<TlsHit> find_tls_block(Process& process, Address address) {
         size = tls_size(process.modules()[module->second]);
       }
       if (address - entry->block >= size && address != entry->to_free) continue;
-      const auto* thread = find_first(process.state().threads, [&](const ThreadState& each) {
-        return each.thread_pointer == control;
-      });
-      if (thread != nullptr) hit.block.tid = thread->tid;
+      hit.block.tid = thread_with(process, control);
       hit.is_static = static_tls_of(process, control).contains(entry->block) &&
                       memory.mapping_at(entry->block) == memory.mapping_at(control);
       return hit;
     }
+    if (auto hit = beside_control_block(process, control, address)) return hit;
   }
   return std::nullopt;
 }

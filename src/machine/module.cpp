@@ -9,6 +9,7 @@ namespace mpiwhy {
 namespace {
 
 constexpr std::uint64_t kLargestImageInMemory = 1ULL << 31U;
+constexpr std::uint64_t kMostDataSearched = 16U << 20U;
 
 std::string read_bytes(Memory& memory, Address start, std::uint64_t size) {
   std::string bytes(size, '\0');
@@ -162,11 +163,12 @@ std::string_view LoadedModule::soname() const {
   return name.empty() ? base_name(path) : name;
 }
 
-std::vector<Range> LoadedModule::writable_data() const {
+std::vector<Range> LoadedModule::searchable_data() const {
   std::vector<Range> ranges;
   for (const Elf64_Phdr& load : head ? head->loads() : std::vector<Elf64_Phdr>()) {
     if ((load.p_flags & PF_W) != 0) {
-      ranges.push_back({place(load.p_vaddr), place(load.p_vaddr + load.p_memsz)});
+      ranges.push_back(
+          {place(load.p_vaddr), place(load.p_vaddr + std::min(load.p_memsz, kMostDataSearched))});
     }
   }
   return ranges;

@@ -38,7 +38,8 @@ struct LoadedModule {
   std::optional<Address> defined(std::string_view name) const;
   std::optional<Symbol> symbol_at(Address address) const;
   std::string_view soname() const;
-  std::vector<Range> writable_data() const;
+  // Its variables, cut where a huge static array would make a search of them slow.
+  std::vector<Range> searchable_data() const;
   bool is_loader() const;
 };
 

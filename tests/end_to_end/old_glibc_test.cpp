@@ -92,6 +92,26 @@ TEST_F(OldGlibc, TheSplitIsAHazardBeforeAnyCrash) {
   EXPECT_THAT(text_of(report["findings"][0]), HasSubstr("__libc_memalign"));
 }
 
+TEST_F(OldGlibc, ALibcThatHasServedOnlyAThreadStillOwnsItsBlock) {
+  const Crashed crashed =
+      crash(scratch_, {build("partial_preload", "mismatch/partial_preload.c"), "thread"},
+            tls_reuse().environment);
+  const Json report = shell_report({crashed.core});
+  ASSERT_THAT(finding_names(report), ElementsAre("allocator-mismatch cause"));
+  EXPECT_EQ(report["findings"][0]["certainty"], "proved");
+  EXPECT_EQ(report["ranks"][0]["allocator"]["pointer"]["owner"],
+            truth_in(crashed.output, "pointer").value().owner);
+}
+
+TEST_F(OldGlibc, StaticTlsIsKnownWithoutAnEntryInTheDtv) {
+  Program program({{build("healthy", "look-alikes/healthy.c")}});
+  const std::string address = truth_in(program.wait_for("ready"), "tls").value().address;
+  const Json report =
+      shell_report({"--address", address, "-p", std::to_string(program.pid()), "--only"});
+  EXPECT_EQ(report["ranks"][0]["allocator"]["pointer"]["place"], "static-tls");
+  EXPECT_EQ(report["ranks"][0]["allocator"]["pointer"]["tls"]["module"], scratch_ / "healthy");
+}
+
 TEST_F(OldGlibc, ADoubleFreeIsNoMismatch) {
   const Crashed crashed =
       crash(scratch_, {build("double_free", "look-alikes/double_free.c"), "medium"},

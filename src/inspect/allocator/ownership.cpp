@@ -15,7 +15,6 @@ using Place = Pointer::Place;
 
 constexpr std::array<std::string_view, 5> kSystemMemoryCalls = {"mmap", "mmap64", "sbrk", "__sbrk",
                                                                 "brk"};
-constexpr std::uint64_t kMostDataSearched = 16U << 20U;
 
 Pointer plain(Address address, Place place, std::string where) {
   Pointer pointer;
@@ -44,16 +43,15 @@ Pointer in_module(Address address, const LoadedModule& module) {
 std::optional<std::uint64_t> nearest_reference(Memory& memory, const LoadedModule& module,
                                                Range mapping, Address address) {
   std::optional<std::uint64_t> nearest;
-  for (const Range data : module.writable_data()) {
-    memory.scan({data.start, std::min(data.end, data.start + kMostDataSearched)},
-                [&](Address /*where*/, std::uint64_t word) {
-                  const Address value(word);
-                  if (mapping.contains(value) && value != address) {
-                    const auto distance = std::max(value, address) - std::min(value, address);
-                    nearest = std::min(nearest.value_or(distance), distance);
-                  }
-                  return true;
-                });
+  for (const Range data : module.searchable_data()) {
+    memory.scan(data, [&](Address /*where*/, std::uint64_t word) {
+      const Address value(word);
+      if (mapping.contains(value) && value != address) {
+        const auto distance = std::max(value, address) - std::min(value, address);
+        nearest = std::min(nearest.value_or(distance), distance);
+      }
+      return true;
+    });
   }
   return nearest;
 }

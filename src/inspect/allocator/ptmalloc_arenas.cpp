@@ -12,7 +12,7 @@ constexpr std::uint64_t kBinSpan = 126 * kBinSize;  // from the first bin to the
 constexpr std::uint64_t kNextAfterLastBin = kBinSize + 16;
 constexpr std::uint64_t kLongestPreamble = 256;  // the lock, flags and fast bins
 constexpr std::size_t kMostArenas = 8192;
-constexpr std::uint64_t kMostDataSearched = 16U << 20U;
+constexpr std::uint64_t kSmallestHeapAlignment = 1U << 20U;
 
 // A bin is a list head that poses as a chunk, so an empty one holds its own address less a header,
 // twice. The last bin is never used, and so is the last of a run of those.
@@ -60,12 +60,10 @@ std::optional<Arena> read_arena(Memory& memory, Address last_bin) {
                read_system_bytes(memory, last_bin + kNextAfterLastBin)};
 }
 
-std::vector<Arena> read_ring(Memory& memory, Address last_bin) {
-  const auto main = read_arena(memory, last_bin);
-  if (!main) return {};
-  std::vector<Arena> ring = {*main};
-  const Range preamble{main->top_field - kLongestPreamble, main->top_field};
-  while (!preamble.contains(ring.back().next)) {
+// Follows the arenas of threads, from the main one's link until one leads back into `home`.
+std::vector<Arena> read_ring(Memory& memory, const Arena& main, Range home) {
+  std::vector<Arena> ring = {main};
+  while (!home.contains(ring.back().next)) {
     const Address start = ring.back().next;
     const auto bins =
         find_last_bins(memory, {start, start + kLongestPreamble + kBinSpan + 4 * kBinSize});
@@ -78,10 +76,20 @@ std::vector<Arena> read_ring(Memory& memory, Address last_bin) {
   return ring;
 }
 
-std::vector<Range> searched_data(const LoadedModule& module) {
-  std::vector<Range> ranges = module.writable_data();
-  for (Range& range : ranges) range.end = std::min(range.end, range.start + kMostDataSearched);
-  return ranges;
+// A libc that has served only threads, as when a preload has left it just __libc_memalign, may
+// never have set up its main arena's bins. That arena still links to the others, each of which
+// follows a heap's header that points back at it.
+std::vector<Arena> read_ring_of_unused_main(Memory& memory, Range data) {
+  std::vector<Arena> ring;
+  memory.scan(data, [&](Address where, std::uint64_t value) {
+    const Address next(value);
+    const Address heap = next.align_down(kSmallestHeapAlignment);
+    if (next == heap || next - heap > kLongestPreamble || memory.pointer(heap) != next) return true;
+    const Range home{where - kBinSpan - 2 * kLongestPreamble, where - kBinSpan};
+    ring = read_ring(memory, Arena{{where, where}, where, Address(), next}, home);
+    return ring.empty();
+  });
+  return ring;
 }
 
 // The heap ends with the top chunk, unless an overrun has hit that chunk's size. Then the start
@@ -94,7 +102,7 @@ void find_main_heap(Memory& memory, const LoadedModule& module, Ptmalloc& alloca
   if (end > main.top && end.is_aligned(kPageSize) && end <= mapping->range.end) {
     allocator.main_heap = {end - main.system_bytes, end};
   }
-  for (const Range data : searched_data(module)) {
+  for (const Range data : module.searchable_data()) {
     memory.scan(data, [&](Address where, std::uint64_t value) {
       const Range heap{Address(value), Address(value) + main.system_bytes};
       const bool fits = allocator.main_heap
@@ -113,13 +121,18 @@ void find_main_heap(Memory& memory, const LoadedModule& module, Ptmalloc& alloca
 }  // namespace
 
 std::optional<Ptmalloc> find_ptmalloc(Memory& memory, const LoadedModule& module) {
-  for (const Range data : searched_data(module)) {
+  for (const Range data : module.searchable_data()) {
     for (const Address last_bin : find_last_bins(memory, data)) {
-      Ptmalloc allocator{module.index, read_ring(memory, last_bin), std::nullopt, std::nullopt};
+      const auto main = read_arena(memory, last_bin);
+      if (!main) continue;
+      const Range preamble{main->top_field - kLongestPreamble, main->top_field};
+      Ptmalloc allocator{module.index, read_ring(memory, *main, preamble)};
       if (allocator.arenas.empty()) continue;
       find_main_heap(memory, module, allocator);
       return allocator;
     }
+    auto ring = read_ring_of_unused_main(memory, data);
+    if (!ring.empty()) return Ptmalloc{module.index, std::move(ring)};
   }
   return std::nullopt;
 }
