@@ -1,6 +1,6 @@
-// Recovers an argument of a call that is still on the stack, from optimized, stripped code.
+// Recovers the arguments of a call that is still on the stack, from optimized, stripped code.
 //
-// The argument's own register has long been reused. But the callee has moved the value somewhere,
+// An argument's own register has long been reused. But the callee has moved the value somewhere,
 // and the caller took it from somewhere, and those places may still hold it.
 #pragma once
 
@@ -19,7 +19,7 @@ struct RecoveredArgument {
 struct CallOnStack {
   std::span<const UnwoundFrame> frames;  // innermost first
   std::size_t callee = 0;                // the frame that the call made
-  Address entry;                         // the function that was given the argument
+  Address entry;                         // the function that was given the arguments
   // What the next frame called: `entry`, or a function that reaches it by tail calls. If that is
   // not known exactly, all that it may have been; if not at all, empty.
   std::vector<Address> called;
@@ -28,7 +28,20 @@ struct CallOnStack {
 // Where the call that this frame waits in went, also if it went through a register or a vtable.
 std::optional<Address> called_address(Code& code, const UnwoundFrame& frame);
 
-// Every place that holds the value must agree, or the answer is unknown.
-Known<RecoveredArgument> recover_argument(Code& code, const CallOnStack& call, Register argument);
+// The number of the system call that this frame is in, where the code before it sets a constant.
+std::optional<int> system_call_number(Code& code, const Instruction& call);
+
+struct Parameter {
+  std::uint32_t index = 0;  // counted from 0; those past the sixth are on the stack
+  bool is_int = false;      // 32 bits wide
+};
+
+// One answer for each parameter. Every place that holds a value must agree, or it is unknown.
+std::vector<Known<RecoveredArgument>> recover_arguments(Code& code, const CallOnStack& call,
+                                                        const std::vector<Parameter>& parameters);
+
+inline Known<RecoveredArgument> recover_first_pointer(Code& code, const CallOnStack& call) {
+  return recover_arguments(code, call, {Parameter()}).front();
+}
 
 }  // namespace mpiwhy

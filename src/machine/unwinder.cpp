@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "machine/dwarf_expression.h"
+#include "machine/flow.h"
 
 namespace mpiwhy {
 namespace {
@@ -57,8 +58,11 @@ class Unwinder {
     Memory& memory = process_.memory();
     frame.is_signal_return = rule.is_signal_frame;
     if (rule.registers[kRip].empty()) return std::nullopt;  // That marks the outermost frame.
-    const auto base =
-        evaluate(rule.frame_address, ExpressionKind::kValue, frame.registers, 0, memory);
+    const auto find_base = [&] {
+      return evaluate(rule.frame_address, ExpressionKind::kValue, frame.registers, 0, memory);
+    };
+    auto base = find_base();
+    if (!base && work_out_frame_pointer(frame)) base = find_base();
     if (!base) return stop("a register that leads to the caller is unknown");
     frame.frame_address = Address(*base);
     UnwoundFrame caller;
@@ -76,6 +80,22 @@ class Unwinder {
       return stop(fmt::format("the stack's memory at {} cannot be read", Address(*base)));
     }
     return caller;
+  }
+
+  // A thread that was not stopped shows no rbp, but most functions keep it at a fixed distance
+  // from their stack pointer.
+  bool work_out_frame_pointer(UnwoundFrame& frame) {
+    const auto function = code_.function_at(frame.site());
+    const Instruction* site =
+        frame.interrupted ? code_.at(frame.pc()) : code_.call_before(frame.pc());
+    if (frame.registers[kRbp] || !function || site == nullptr) return false;
+    const auto state =
+        flow(code_, function->start, FlowState(FlowState::Mode::kAllPaths), site->address);
+    const auto sp = state ? state->get(kRsp) : std::nullopt;
+    const auto bp = state ? state->get(kRbp) : std::nullopt;
+    if (!sp || !bp || sp->symbol != bp->symbol) return false;
+    frame.registers[kRbp] = (frame.sp() + (bp->offset - sp->offset)).value();
+    return true;
   }
 
   // A call to an address without code has pushed its return address, and done nothing else.

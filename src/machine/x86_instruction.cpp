@@ -18,7 +18,9 @@ std::optional<Register> general_register(ZydisRegister name) {
 
 Operation operation_of(const ZydisDecodedInstruction& decoded) {
   switch (decoded.mnemonic) {
-    case ZYDIS_MNEMONIC_MOV: return Operation::kMove;
+    case ZYDIS_MNEMONIC_MOV:
+    case ZYDIS_MNEMONIC_MOVSXD:
+    case ZYDIS_MNEMONIC_CDQE: return Operation::kMove;
     case ZYDIS_MNEMONIC_LEA: return Operation::kLoadAddress;
     case ZYDIS_MNEMONIC_ADD: return Operation::kAdd;
     case ZYDIS_MNEMONIC_SUB: return Operation::kSubtract;
@@ -69,6 +71,20 @@ Operand operand_of(const ZydisDecodedOperand& decoded, Address next) {
   return operand;
 }
 
+// Compilers set a register to 0 with xor, and sometimes to -1 with or.
+void simplify_idiom(ZydisMnemonic mnemonic, Instruction& instruction) {
+  std::vector<Operand>& operands = instruction.operands;
+  if (operands.size() < 2 || !operands[0].is_register() || operands[0].size < 4) return;
+  const bool zeroes = mnemonic == ZYDIS_MNEMONIC_XOR && operands[1].is_register() &&
+                      operands[0].base == operands[1].base;
+  const bool fills = mnemonic == ZYDIS_MNEMONIC_OR && operands[1].is_immediate() &&
+                     operands[1].number == UINT64_MAX;
+  if (!zeroes && !fills) return;
+  instruction.operation = Operation::kMove;
+  operands.resize(2);
+  if (zeroes) operands[1] = Operand{Operand::Kind::kImmediate};
+}
+
 }  // namespace
 
 std::optional<Instruction> decode_instruction(Address address, Bytes bytes) {
@@ -85,6 +101,7 @@ std::optional<Instruction> decode_instruction(Address address, Bytes bytes) {
   for (std::size_t i = 0; i < decoded.operand_count; ++i) {
     instruction.operands.push_back(operand_of(operands.at(i), instruction.next()));
   }
+  simplify_idiom(decoded.mnemonic, instruction);
   return instruction;
 }
 

@@ -15,7 +15,6 @@
 namespace mpiwhy {
 namespace {
 
-constexpr std::uint64_t kRedZone = 128;
 constexpr std::uint64_t kLargestStackCopy = 1U << 20U;
 
 std::string why_denied(std::string_view status, int error_number) {

@@ -20,6 +20,9 @@ enum Register : std::uint8_t {
 };
 // clang-format on
 
+// A function may keep data this far below its stack pointer.
+inline constexpr std::uint64_t kRedZone = 128;
+
 inline constexpr std::array<std::string_view, kRegisterCount> kRegisterNames = {
     "rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp", "r8",
     "r9",  "r10", "r11", "r12", "r13", "r14", "r15", "rip"};

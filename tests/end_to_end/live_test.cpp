@@ -104,6 +104,28 @@ TEST(Address, WithoutAReplicaTheOwnerIsOnlyInferred) {
   EXPECT_THAT(report["unread"].dump(), HasSubstr("--no-replica"));
 }
 
+TEST(Address, AGapBetweenAModulesSegmentsIsNotPartOfIt) {
+  const Scratch scratch;
+  write_file(scratch / "gap.c", R"(
+    #include <sys/mman.h>
+    #include "truth.h"
+    extern char __executable_start;
+    int main(void) {
+      announce("gap", mmap(&__executable_start + (1 << 20), 4096, PROT_READ,
+                           MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0), NULL);
+      return getchar();
+    })");
+  ASSERT_EQ(run({{"cc", "-D_GNU_SOURCE", "-I" + source_path("samples"), scratch / "gap.c", "-o",
+                  scratch / "gap", "-Wl,-z,max-page-size=0x200000"}})
+                .status,
+            0);
+  Program program({{scratch / "gap"}});
+  const std::string address = truth_in(program.wait_for("gap="), "gap").value().address;
+  const Json report =
+      shell_report({"--address", address, "-p", std::to_string(program.pid()), "--only"});
+  EXPECT_EQ(report["ranks"][0]["allocator"]["pointer"]["place"], "anonymous");
+}
+
 TEST(Live, AWaitThatAStopWouldInterruptIsLeftAlone) {
   Healthy healthy("libjemalloc.so.2", {"epoll"});
   const Json report =

@@ -1,4 +1,4 @@
-// The dataflow's transfer function, on hand-assembled instructions.
+// The dataflow's transfer function, on single instructions.
 #include <gtest/gtest.h>
 
 #include "machine/flow_state.h"
@@ -31,8 +31,15 @@ TEST(Flow, OnlyCalleeSavedRegistersOutliveACall) {
 
 TEST(Flow, APartialOrImplicitWriteLosesTheValue) {
   EXPECT_EQ(after({kSaveInRbx, "\xb3\x01" /* mov bl, 1 */}).get(kRbx), std::nullopt);
-  EXPECT_EQ(after({"\x89\xfb" /* mov ebx, edi */}).get(kRbx), std::nullopt);
   EXPECT_EQ(after({kSaveInRbx, "\x0f\xa2" /* cpuid */}).get(kRbx), std::nullopt);
+}
+
+TEST(Flow, AnIntKeepsOnlyTheLowHalf) {
+  constexpr FlowValue kLowHalf{FlowValue::kArgument, 0, true};
+  EXPECT_EQ(after({"\x89\xfb" /* mov ebx, edi */}).get(kRbx), kLowHalf);
+  EXPECT_EQ(after({"\x48\x63\xdf" /* movsxd rbx, edi */}).get(kRbx), kLowHalf);
+  EXPECT_EQ(after({"\x89\x7c\x24\x08" /* mov [rsp+8], edi */, kReload}).get(kRax), kLowHalf);
+  EXPECT_EQ(after({"\x31\xdb" /* xor ebx, ebx */}).get(kRbx), FlowValue());
 }
 
 TEST(Flow, AStackSlotOutlivesACallUnlessItsAddressEscaped) {
@@ -47,9 +54,10 @@ TEST(Flow, AStackSlotOutlivesACallUnlessItsAddressEscaped) {
 TEST(Flow, PathsThatJoinKeepOnlyWhatCanBeTold) {
   FlowState sometimes_saved = after({kSaveInRbx});
   EXPECT_TRUE(sometimes_saved.merge(after({})));
-  EXPECT_EQ(sometimes_saved.get(kRbx), (FlowValue{FlowValue::kArgumentOrOnEntry + kRbx, 0}));
-  EXPECT_TRUE(sometimes_saved.merge(after({"\x48\x89\xf3" /* mov rbx, rsi */})));
   EXPECT_EQ(sometimes_saved.get(kRbx), std::nullopt);
+  EXPECT_EQ(sometimes_saved.get_if_touched(kRbx).value().symbol, FlowValue::kArgument);
+  EXPECT_TRUE(sometimes_saved.merge(after({"\x48\x89\xf3" /* mov rbx, rsi */})));
+  EXPECT_EQ(sometimes_saved.get_if_touched(kRbx), std::nullopt);
 }
 
 TEST(Flow, ABranchAlwaysHasADestination) {

@@ -70,8 +70,8 @@ class CallFinder {
       call.caller_left_no_frame = true;
     }
     if (inner.last->takes_pointer()) {
-      call.pointer = recover_argument(
-          code_, {frames_, inner_depth, inner.last_definition.address, inner.called}, kRdi);
+      call.pointer = recover_first_pointer(
+          code_, {frames_, inner_depth, inner.last_definition.address, inner.called});
     }
     return call;
   }

@@ -1,0 +1,152 @@
+#include "machine/flow.h"
+
+#include <map>
+#include <set>
+
+#include "base/containers.h"
+
+namespace mpiwhy {
+namespace {
+
+constexpr int kMostSteps = 200000;
+constexpr std::size_t kLongestApproach = 48;  // instructions before a call
+constexpr std::size_t kMostApproaches = 16;
+constexpr int kDeepestAccessor = 4;
+
+using Listing = std::vector<const Instruction*>;
+using Predecessors = std::map<Address, Listing>;
+
+Predecessors find_predecessors(Code& code, const Listing& listing) {
+  Predecessors predecessors;
+  bool reachable = true;
+  for (const Instruction* each : listing) {
+    // Padding after a jump falls into the next block, but is never run.
+    reachable = reachable || each->operation != Operation::kNothing;
+    if (each->operation != Operation::kCall) {
+      if (const auto to = code.destination(*each)) predecessors[*to].push_back(each);
+    }
+    reachable = reachable && code.falls_through(*each);
+    if (reachable) predecessors[each->next()].push_back(each);
+  }
+  return predecessors;
+}
+
+// A jump table's cases are taken to be all the instructions that nothing else leads to.
+std::vector<Address> table_cases(Code& code, const Instruction& jump) {
+  const Listing& listing = code.listing(jump.address);
+  const Predecessors predecessors = find_predecessors(code, listing);
+  std::vector<Address> cases;
+  for (const Instruction* each : listing) {
+    if (each != listing.front() && each->operation != Operation::kNothing &&
+        !predecessors.contains(each->address)) {
+      cases.push_back(each->address);
+    }
+  }
+  return cases;
+}
+
+std::vector<Address> successors(Code& code, const Instruction& instruction) {
+  std::vector<Address> next;
+  if (instruction.operation == Operation::kJump || instruction.operation == Operation::kBranch) {
+    if (const auto to = code.destination(instruction)) {
+      next.push_back(*to);
+    } else if (!instruction.operands.front().is_fixed_memory()) {
+      next = table_cases(code, instruction);
+    }
+  }
+  if (code.falls_through(instruction)) next.push_back(instruction.next());
+  return next;
+}
+
+// The instructions of a short function without branches, such as an accessor that an unoptimized
+// build has not inlined. Empty for any other.
+Listing straight_callee(Code& code, const Instruction& call, int depth = 0) {
+  const auto callee = code.destination(call);
+  Listing body;
+  for (const Instruction* each = callee && depth < kDeepestAccessor ? code.at(*callee) : nullptr;
+       each != nullptr && body.size() < kLongestApproach; each = code.at(each->next())) {
+    body.push_back(each);
+    if (each->operation == Operation::kReturn) return body;
+    const bool ends = each->operation == Operation::kCall
+                          ? straight_callee(code, *each, depth + 1).empty()
+                          : each->transfers_control() || each->operation == Operation::kTrap;
+    if (ends) break;
+  }
+  return {};
+}
+
+void execute_with_callees(Code& code, const Instruction& instruction, FlowState& state) {
+  if (instruction.operation == Operation::kReturn) return state.step_out_of_call();
+  if (instruction.operation != Operation::kCall) return state.execute(instruction);
+  state.step_into_call();
+  for (const Instruction* each : straight_callee(code, instruction)) {
+    execute_with_callees(code, *each, state);
+  }
+}
+
+// The straight runs of instructions that end at the call, one for each way to reach it. Each is
+// last instruction first, and goes back to the previous call that cannot be followed.
+std::vector<Listing> approaches(Code& code, const Instruction& call) {
+  const Predecessors predecessors = find_predecessors(code, code.listing(call.address));
+  std::vector<Listing> paths = {{&call}};
+  for (std::size_t i = 0; i < paths.size(); ++i) {
+    while (paths[i].size() < kLongestApproach) {
+      const auto found = predecessors.find(paths[i].back()->address);
+      if (found == predecessors.end()) break;
+      const Listing& before = found->second;
+      const auto ends_path = [&](const Instruction* each) {
+        return (each->operation == Operation::kCall && straight_callee(code, *each).empty()) ||
+               contains(paths[i], each);
+      };
+      if (paths.size() + before.size() - 1 > kMostApproaches ||
+          std::any_of(before.begin(), before.end(), ends_path)) {
+        break;
+      }
+      for (std::size_t other = 1; other < before.size(); ++other) {
+        Listing fork = paths[i];
+        fork.push_back(before[other]);
+        paths.push_back(std::move(fork));
+      }
+      paths[i].push_back(before.front());
+    }
+  }
+  return paths;
+}
+
+}  // namespace
+
+std::optional<FlowState> flow(Code& code, Address entry, const FlowState& start, Address goal,
+                              bool stop_at_goal) {
+  std::map<Address, FlowState> states = {{entry, start}};
+  std::set<Address> work = {entry};
+  for (int steps = 0; !work.empty(); ++steps) {
+    if (steps == kMostSteps) return std::nullopt;
+    const Address address = work.extract(work.begin()).value();
+    const Instruction* instruction = code.at(address);
+    if (instruction == nullptr || (stop_at_goal && address == goal)) continue;
+    FlowState state = states.at(address);
+    state.execute(*instruction);
+    for (const Address next : successors(code, *instruction)) {
+      const auto [known, is_new] = states.try_emplace(next, state);
+      const auto height = known->second.get(kRsp);
+      // A compiler gives each instruction one stack height, so this edge is never taken.
+      if (height && state.get(kRsp) && height != state.get(kRsp)) continue;
+      if (is_new || known->second.merge(state)) work.insert(next);
+    }
+  }
+  const auto found = states.find(goal);
+  if (found == states.end()) return std::nullopt;
+  return found->second;
+}
+
+std::vector<FlowState> flow_on_approaches(Code& code, const Instruction& goal) {
+  std::vector<FlowState> states;
+  for (const Listing& path : approaches(code, goal)) {
+    FlowState& state = states.emplace_back(FlowState::Mode::kOnePath);
+    std::for_each(path.rbegin(), path.rend() - 1,
+                  [&](const Instruction* each) { execute_with_callees(code, *each, state); });
+  }
+  return states;
+}
+
+}  // namespace mpiwhy
