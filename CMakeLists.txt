@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.21)
 project(mpiwhy VERSION 0.1.0 LANGUAGES C CXX
-        DESCRIPTION "Says why an MPI job crashed, in LLDB, in GDB and from the shell")
+        DESCRIPTION "Says why an MPI job crashed or hung, in LLDB, in GDB and from the shell")
 
 option(MPIWHY_LLDB_PLUGIN "Build the LLDB plugin" ON)
 option(MPIWHY_SAMPLES "Build the samples, which need MPI" ON)

@@ -1,5 +1,6 @@
 # The libraries that the engine needs. scripts/packages.sh names their Debian packages.
 
+find_package(Threads REQUIRED)
 find_package(fmt 9 REQUIRED)
 find_package(CLI11 2 REQUIRED)
 find_package(nlohmann_json 3 REQUIRED)

@@ -86,7 +86,7 @@ class MpiwhyDebuggee:
         others = [each for each in gdb.selected_inferior().threads() if each != selected]
         messages = []
         try:
-            for thread in [selected] + sorted(others, key=lambda each: each.num):
+            for thread in [selected] + sorted(others, key=lambda each: int(each.num)):
                 if thread.is_stopped():
                     thread.switch()
                     fields = dict(tid=thread.ptid[1], **self.registers(), **self.signal())
@@ -156,7 +156,10 @@ class MpiwhyEngine:
         self.socket, theirs = socket.socketpair()
         try:
             self.process = subprocess.Popen(
-                [MPIWHY_ENGINE, "serve"], stdin=theirs, env=environment, start_new_session=True
+                [MPIWHY_ENGINE, "serve"],
+                stdin=theirs.fileno(),
+                env=environment,
+                start_new_session=True,
             )
         except OSError as error:
             self.socket.close()

@@ -14,7 +14,7 @@ mpiwhy_layer(machine mpiwhy_image deps::Zydis deps::seccomp)
 mpiwhy_layer(inspect mpiwhy_machine mpiwhy_model)
 mpiwhy_layer(diagnose mpiwhy_model)
 mpiwhy_layer(report mpiwhy_model nlohmann_json::nlohmann_json)
-mpiwhy_layer(collect mpiwhy_inspect)
+mpiwhy_layer(collect mpiwhy_inspect Threads::Threads)
 mpiwhy_layer(cli mpiwhy_collect mpiwhy_diagnose mpiwhy_report CLI11::CLI11)
 target_compile_definitions(mpiwhy_cli PRIVATE MPIWHY_VERSION="${PROJECT_VERSION}")
 

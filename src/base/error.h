@@ -31,6 +31,7 @@ class Known {
 
   explicit operator bool() const { return value_.has_value(); }
   const T& operator*() const { return value_.value(); }
+  T& operator*() { return value_.value(); }
   const T* operator->() const { return &value_.value(); }
   const std::string& reason() const { return reason_; }
 

@@ -49,4 +49,8 @@ std::string RankSet::text() const {
   return join(items, ",");
 }
 
+std::string ranks_in_words(const std::vector<int>& ranks) {
+  return (ranks.size() == 1 ? "rank " : "ranks ") + RankSet::of(ranks).text();
+}
+
 }  // namespace mpiwhy

@@ -21,4 +21,7 @@ class RankSet {
   std::vector<std::pair<int, int>> runs_;  // first and last, inclusive
 };
 
+// "rank 2", "ranks 0-1,3".
+std::string ranks_in_words(const std::vector<int>& ranks);
+
 }  // namespace mpiwhy

@@ -36,6 +36,8 @@ std::string size_in_words(std::uint64_t bytes);
 // "1 frame", "2 frames".
 std::string counted(std::size_t count, std::string_view noun);
 
+std::string capitalized(std::string text);
+
 // Control characters become \xNN, so that text from a target cannot drive a terminal.
 std::string printable(std::string_view text);
 

@@ -12,9 +12,13 @@ using Where = Command::Where;
 
 constexpr auto kCommands = std::to_array<Command>({
     {"why", "What went wrong, the evidence, and what to do (the default).", Where::kEverywhere,
-     render_why},
+     render_why, true},
     {"alloc", "Who provides malloc and free, and which heap owns an address.", Where::kEverywhere,
      render_alloc},
+    {"threads", "Every thread, what it waits for, and who holds that.", Where::kEverywhere,
+     render_threads},
+    {"ranks", "The whole job: merged stacks, MPI calls, and who waits for whom.",
+     Where::kEverywhere, render_ranks, true},
     {"verdict", "The cause, in one line.", Where::kEverywhere, render_verdict},
     {"set", "set verdict on|off: print the verdict at a fatal signal, or not.", Where::kDebugger},
     {"gdb", "Start GDB with these commands loaded; its arguments follow.", Where::kShell},
@@ -23,8 +27,8 @@ constexpr auto kCommands = std::to_array<Command>({
 });
 
 constexpr std::string_view kShellUsage =
-    "  mpiwhy [VIEW] [OPTIONS] FILE...        cores or folders of cores; - is stdin\n"
-    "  mpiwhy [VIEW] [OPTIONS] -p PID --only  one running process\n"
+    "  mpiwhy [VIEW] [OPTIONS] FILE...  cores or folders of cores; - is stdin\n"
+    "  mpiwhy [VIEW] [OPTIONS] -p PID   a running job, from its launcher or any rank\n"
     "  mpiwhy gdb|lldb ARGS...\n";
 constexpr std::string_view kDebuggerUsage =
     "  mpiwhy [VIEW] [OPTIONS]\n"
@@ -40,7 +44,7 @@ const Command* find_command(std::string_view name, Front front) {
 }
 
 std::string overview(Front front) {
-  std::string text = fmt::format("Says why an MPI job crashed.\n\nUsage:\n{}\nCommands:\n",
+  std::string text = fmt::format("Says why an MPI job crashed or hung.\n\nUsage:\n{}\nCommands:\n",
                                  front == Front::kShell ? kShellUsage : kDebuggerUsage);
   for (const Command& command : kCommands) {
     if (command.works_in(front)) text += fmt::format("  {:<9}{}\n", command.name, command.summary);

@@ -19,6 +19,7 @@ struct Command {
   std::string_view summary;
   Where where = Where::kEverywhere;
   std::string (*render)(const Job&, const TextStyle&) = nullptr;  // set for a view
+  bool reaches_out = false;  // from a debugger's process to the other ranks of its job
 
   bool works_in(Front front) const {
     return where == Where::kEverywhere || (where == Where::kShell) == (front == Front::kShell);

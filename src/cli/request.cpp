@@ -21,9 +21,13 @@ class Parser {
     app_.add_option("--address", request_.address, "Say which heap owns this address")
         ->type_name("ADDRESS");
     if (front == Front::kShell) {
-      app_.add_option("-p,--pid", request_.pid, "Read this running process")->type_name("PID");
-      app_.add_flag("--only", request_.only, "With -p: that process alone");
+      app_.add_option("-p,--pid", request_.pid, "Read the job of this launcher or rank")
+          ->type_name("PID");
     }
+    app_.add_flag("--only", request_.only, "Read that process alone, not its job");
+    app_.add_option("--samples", request_.collect.samples,
+                    "Look at a live job this often (default 4)")
+        ->type_name("N");
     app_.add_option("--ranks", ranks_, "Only these ranks, as in 0-3,8")->type_name("RANKS");
     app_.add_option("--sysroot", request_.collect.sysroot,
                     "Look for a core's libraries under here first")
@@ -34,7 +38,7 @@ class Parser {
         ->allow_extra_args(false);
     app_.add_flag("--system-lines", request_.collect.inspect.system_lines,
                   "Source lines for system libraries too (slower)");
-    app_.add_flag("--no-replica", no_replica_, "Run no allocator's code, even in a sandboxed copy");
+    app_.add_flag("--no-replica", no_replica_, "Run no library's code, even in a sandboxed copy");
     app_.add_flag("-h,--help", help_, "Show this help");
     app_.add_flag("--version", version_, "Show the version");
   }
@@ -70,6 +74,9 @@ class Parser {
     if (help_ || request_.command->name == "help") request_.answer = help();
     request_.collect.inspect.use_replica = !no_replica_;
     if (ranks_) request_.collect.ranks = RankSet::parse(*ranks_);
+    constexpr int kMostSamples = 1000;
+    if (request_.collect.samples < 1 || request_.collect.samples > kMostSamples)
+      throw Error("--samples must be from 1 to {}", kMostSamples);
     check_paths();
     return request_;
   }

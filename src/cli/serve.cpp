@@ -101,13 +101,16 @@ class Conversation {
     }
 
     Collector collector(options);
+    const bool reaches_out = request.command->reaches_out && !request.only;
     if (debuggee.core) {
       // The debugger would give a file's bytes for the pages that the core lacks.
       collector.add(*debuggee.core, [&] { return open_core(*debuggee.core, *debuggee.core); });
+      if (reaches_out) collector.add_siblings_of_core(*debuggee.core);
     } else if (debuggee.pid) {
       collector.add(fmt::format("pid {}", *debuggee.pid), [&] {
         return open_debugger_process(channel_, *debuggee.pid, std::move(debuggee.threads));
       });
+      if (reaches_out) collector.add_siblings_of_process(*debuggee.pid);
     } else {
       collector.note_unread(
           {"the debugger", "has no process and no core: run the program, attach, or open a core"});

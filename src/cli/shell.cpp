@@ -20,7 +20,9 @@ void check_targets(const Request& request) {
   if (request.command->render == nullptr)
     throw Error("'{}' must be the first word", request.command->name);
   if (!request.pid && request.operands.empty())
-    throw Error("name a core file, a folder of cores, or -p PID --only");
+    throw Error("name a core file, a folder of cores, or -p PID");
+  if (request.pid && !request.operands.empty())
+    throw Error("give either -p PID or files, not both");
   if (request.only && !request.pid) throw Error("--only goes with -p PID");
   if (request.pid && *request.pid <= 0) throw Error("{} is not a process id", *request.pid);
   for (const std::string& operand : request.operands) {
@@ -39,14 +41,10 @@ Reply run_view(Request request) {
     request.collect.inspect.address = Address(*address);
   }
   Collector collector(request.collect);
-  if (request.pid) collector.add_pid(*request.pid);
+  if (request.pid && request.only) collector.add_process(*request.pid);
+  if (request.pid && !request.only) collector.add_job(*request.pid);
   for (const std::string& path : request.operands) collector.add_path(path);
-  Job job = collector.finish();
-  if (request.pid && !request.only && !job.processes.empty()) {
-    job.unread.push_back({fmt::format("the rest of the job of pid {}", *request.pid),
-                          "was not looked for: this version reads only the process that -p names"});
-  }
-  return reply_to(request, std::move(job), style_of_terminal());
+  return reply_to(request, collector.finish(), style_of_terminal());
 }
 
 }  // namespace

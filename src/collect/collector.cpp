@@ -9,15 +9,20 @@
 #include <filesystem>
 #include <tuple>
 
+#include "base/containers.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "collect/core_search.h"
+#include "collect/roll_call.h"
 #include "target/core_file.h"
 #include "target/live_process.h"
+#include "target/procfs.h"
 
 namespace mpiwhy {
 namespace {
 
 namespace fs = std::filesystem;
+using Fate = AbsentRank::Fate;
 
 // A core is read out of order, so a pipe's content has to be kept somewhere first.
 std::unique_ptr<Target> open_standard_input(const std::string& source) {
@@ -35,10 +40,35 @@ std::unique_ptr<Target> open_standard_input(const std::string& source) {
   return open_core(fmt::format("/proc/self/fd/{}", copy.get()), source);
 }
 
+Known<std::optional<FoundJob>> try_find_job(int pid) {
+  try {
+    return find_job(pid);
+  } catch (const Error& error) {
+    return Unknown{error.what()};
+  }
+}
+
+// A wrapper or a child has a rank's variables, but is not that rank.
+void disown_rank(Snapshot& process, const FoundJob& job) {
+  if (find_first(job.ranks, [&](const FoundRank& each) { return each.pid == process.pid; }) ==
+      nullptr) {
+    process.rank = process.size = std::nullopt;
+  }
+}
+
+bool is_past_init(const Snapshot& process) {
+  const auto in_later_call = [](const Thread& each) {
+    return each.mpi && each.mpi->kind != CallKind::kInit && each.mpi->kind != CallKind::kOther;
+  };
+  return (process.mpi && process.mpi->thread_multiple) ||
+         std::any_of(process.threads.begin(), process.threads.end(), in_later_call);
+}
+
 }  // namespace
 
 Collector::Collector(CollectOptions options)
-    : options_(std::move(options)), images_(options_.sysroot, options_.files) {}
+    : options_(std::move(options)),
+      images_(std::make_shared<ImageStore>(options_.sysroot, options_.files)) {}
 
 void Collector::add_path(const std::string& path) {
   std::error_code ignored;
@@ -62,47 +92,127 @@ void Collector::add_core(const std::string& path) {
 // Ranks often get a folder each, so that their cores do not overwrite each other.
 void Collector::add_folder(const std::string& path) {
   constexpr int kDeepestFolder = 2;
-  std::vector<std::string> cores;
-  std::error_code error;
-  fs::recursive_directory_iterator entry(path, fs::directory_options::skip_permission_denied,
-                                         error);
-  for (; !error && entry != fs::recursive_directory_iterator(); entry.increment(error)) {
-    if (entry.depth() >= kDeepestFolder) entry.disable_recursion_pending();
-    std::error_code ignored;
-    if (entry->is_regular_file(ignored) && looks_like_core(entry->path()))
-      cores.push_back(entry->path());
+  try {
+    const std::vector<std::string> cores = cores_in(path, kDeepestFolder);
+    if (cores.empty()) {
+      throw Error(
+          "holds no core file: check ulimit -c and /proc/sys/kernel/core_pattern where the job "
+          "ran");
+    }
+    for (const std::string& core : cores) add_core(core);
+  } catch (const Error& error) {
+    note_unread({path, error.what()});
   }
-  if (error) {
-    note_unread({path, fmt::format("cannot be listed: {}", error.message())});
-  } else if (cores.empty()) {
-    note_unread({path, access(path.c_str(), R_OK) != 0
-                           ? "cannot be listed: " + error_text(errno)
-                           : "holds no core file: check ulimit -c and "
-                             "/proc/sys/kernel/core_pattern where the job ran"});
-  }
-  std::sort(cores.begin(), cores.end());
-  for (const std::string& core : cores) add_core(core);
 }
 
-void Collector::add_pid(int pid) {
-  add(fmt::format("pid {}", pid), [&] { return sample_process(pid); });
+void Collector::add_siblings_of_core(const std::string& path) {
+  forget_debugger();
+  for (const std::string& core : sibling_cores(path)) add_core(core);
+}
+
+void Collector::add_process(int pid) {
+  const std::string source = fmt::format("pid {}", pid);
+  const int tracer = procfs::status(pid, pid).value_or(procfs::Status()).tracer;
+  if (tracer != 0) return note_unread({source, traced_by(tracer)});
+  Known<Snapshot> snapshot =
+      std::move(sample_processes({pid}, options_.samples, options_.inspect, images_).front());
+  if (snapshot && snapshot->rank) {
+    const auto found = try_find_job(pid);
+    if (found && *found) disown_rank(*snapshot, **found);
+  }
+  keep(source, std::move(snapshot));
+}
+
+void Collector::add_job(int pid) {
+  const auto found = try_find_job(pid);
+  if (!found) return note_unread({fmt::format("pid {}", pid), found.reason()});
+  if (!*found) return add_process(pid);
+  add_ranks(**found, pid, std::nullopt);
+}
+
+void Collector::add_siblings_of_process(int pid) {
+  const auto found = try_find_job(pid);
+  if (!found || !*found) return;
+  for (Snapshot& held : job_.processes) disown_rank(held, **found);
+  forget_debugger();
+  add_ranks(**found, pid, pid);
+}
+
+// An address and a selected frame mean something only in the debugger's own process.
+void Collector::forget_debugger() {
+  options_.inspect.address.reset();
+  options_.inspect.selection.reset();
+}
+
+void Collector::add_ranks(FoundJob found, int named, std::optional<int> held) {
+  filtered_out_ += std::erase_if(found.ranks, [&](const FoundRank& each) {
+    return each.pid == held || !is_wanted(each.rank);
+  });
+  std::erase_if(found.absent, [&](const AbsentRank& each) { return !is_wanted(each.rank); });
+  std::vector<int> pids;
+  pids.reserve(found.ranks.size());
+  for (const FoundRank& each : found.ranks) pids.push_back(each.pid);
+  auto snapshots = sample_processes(pids, options_.samples, options_.inspect, images_);
+
+  // MPI_Init returns only once every rank has called it, so by then each has had its program.
+  const bool all_have_started =
+      std::any_of(snapshots.begin(), snapshots.end(),
+                  [](const auto& each) { return each && is_past_init(*each); }) ||
+      std::any_of(job_.processes.begin(), job_.processes.end(), is_past_init);
+  for (std::size_t index = 0; index < pids.size(); ++index) {
+    const auto [rank, pid, is_doubtful] = found.ranks[index];
+    if (!snapshots[index]) {
+      found.absent.push_back(
+          {rank, Fate::kUnread, fmt::format("(pid {}) {}", pid, snapshots[index].reason())});
+    } else if (is_doubtful && all_have_started && !snapshots[index]->mpi) {
+      found.absent.push_back(
+          {rank, Fate::kOnlyWrapper, fmt::format("has no MPI program running, only pid {}", pid)});
+    } else {
+      const std::string source = snapshots[index]->source;
+      for (Unread& each : (*snapshots[index]).unread) {
+        if (each.source == source) each.source = fmt::format("rank {} ({})", rank, source);
+      }
+      keep(source, std::move(snapshots[index]));
+    }
+  }
+  settle_absent_ranks(std::move(found.absent), named, all_have_started);
+}
+
+void Collector::settle_absent_ranks(std::vector<AbsentRank> absent, int named,
+                                    bool all_have_started) {
+  // A job that is only starting may have got its last ranks by now.
+  const auto is_gone = [](const AbsentRank& each) { return each.fate == Fate::kGone; };
+  const bool look_again = !all_have_started && std::any_of(absent.begin(), absent.end(), is_gone);
+  const auto again = look_again ? try_find_job(named) : Unknown();
+  for (AbsentRank& each : absent) {
+    if (each.fate == Fate::kOnlyWrapper && all_have_started) each.fate = Fate::kGone;
+    const auto is_this = [&](const FoundRank& other) { return other.rank == each.rank; };
+    if (is_gone(each) && again && *again && find_first((*again)->ranks, is_this) != nullptr) {
+      each = {each.rank, Fate::kUnread, "started while the others were read"};
+    }
+  }
+  std::sort(absent.begin(), absent.end(),
+            [](const auto& a, const auto& b) { return a.rank < b.rank; });
+  job_.absent = std::move(absent);
 }
 
 void Collector::add(const std::string& source,
                     const std::function<std::unique_ptr<Target>()>& open) {
-  try {
-    Snapshot snapshot = inspect(*open(), images_, options_.inspect);
-    if (options_.ranks && !(snapshot.rank && options_.ranks->contains(*snapshot.rank))) {
-      ++filtered_out_;
-      return;
-    }
-    for (const Unread& unread : snapshot.unread) note_unread(unread);
-    job_.processes.push_back(std::move(snapshot));
-  } catch (const Error& error) {
-    note_unread({source, error.what()});
-  } catch (const std::exception& error) {
-    note_unread({source, fmt::format("could not be read, and may be damaged ({})", error.what())});
+  keep(source, try_inspect(open, *images_, options_.inspect));
+}
+
+bool Collector::is_wanted(std::optional<int> rank) const {
+  return !options_.ranks || (rank && options_.ranks->contains(*rank));
+}
+
+void Collector::keep(const std::string& source, Known<Snapshot> snapshot) {
+  if (!snapshot) return note_unread({source, snapshot.reason()});
+  if (!is_wanted(snapshot->rank)) {
+    ++filtered_out_;
+    return;
   }
+  for (const Unread& unread : snapshot->unread) note_unread(unread);
+  job_.processes.push_back(std::move(*snapshot));
 }
 
 void Collector::note_unread(Unread unread) {
@@ -115,6 +225,8 @@ Job Collector::finish() {
     note_unread(
         {"--ranks " + options_.ranks->text(), "names none of the processes that were read"});
   }
+  tell_jobs_apart(job_.processes);
+  for (Unread& each : absent_rank_notes(job_, options_.ranks)) note_unread(std::move(each));
   const auto key = [](const Snapshot& each) {
     return std::tuple(each.rank.value_or(INT_MAX), each.pid);
   };

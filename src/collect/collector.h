@@ -9,7 +9,8 @@
 #include <vector>
 
 #include "base/rank_set.h"
-#include "inspect/inspect.h"
+#include "collect/job_finder.h"
+#include "collect/sampler.h"
 #include "model/finding.h"
 
 namespace mpiwhy {
@@ -18,6 +19,7 @@ struct CollectOptions {
   std::string sysroot;
   std::vector<std::string> files;  // programs and libraries that are not where a core says
   std::optional<RankSet> ranks;
+  int samples = kDefaultSamples;
   InspectOptions inspect;
 };
 
@@ -27,7 +29,13 @@ class Collector {
 
   // A core, a folder of cores, or - for a core on standard input.
   void add_path(const std::string& path);
-  void add_pid(int pid);
+  // The whole job that this launcher or rank belongs to, or that process alone.
+  void add_job(int pid);
+  void add_process(int pid);
+  // The other ranks of a process or core that has been added: a debugger's.
+  void add_siblings_of_process(int pid);
+  void add_siblings_of_core(const std::string& path);
+
   void add(const std::string& source, const std::function<std::unique_ptr<Target>()>& open);
   void note_unread(Unread unread);
 
@@ -36,9 +44,14 @@ class Collector {
  private:
   void add_core(const std::string& path);
   void add_folder(const std::string& path);
+  void add_ranks(FoundJob found, int named, std::optional<int> held);
+  void settle_absent_ranks(std::vector<AbsentRank> absent, int named, bool all_have_started);
+  void forget_debugger();
+  void keep(const std::string& source, Known<Snapshot> snapshot);
+  bool is_wanted(std::optional<int> rank) const;
 
   CollectOptions options_;
-  ImageStore images_;
+  std::shared_ptr<ImageStore> images_;
   Job job_;
   std::set<std::string> seen_paths_;
   std::set<std::pair<std::string, std::string>> seen_unread_;

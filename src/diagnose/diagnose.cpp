@@ -6,6 +6,7 @@
 
 #include "base/containers.h"
 #include "base/text.h"
+#include "diagnose/hang/hang.h"
 #include "diagnose/rules.h"
 #include "model/phrases.h"
 
@@ -160,14 +161,45 @@ class Diagnosis {
     };
     std::stable_sort(groups_.begin(), groups_.end(),
                      [&](const Group& a, const Group& b) { return weight(a) > weight(b); });
-    for (Group& group : groups_) {
-      if (group.cause) {
-        group.cause->processes = group.death.processes;
-        group.death.cause = job_.findings.size();
-        job_.findings.push_back(std::move(*group.cause));
-      }
-      job_.deaths.push_back(std::move(group.death));
+    std::vector<std::size_t> explained;
+    for (const Group& group : groups_) {
+      if (group.cause)
+        explained.insert(explained.end(), group.death.processes.begin(),
+                         group.death.processes.end());
     }
+    Hang hang = diagnose_hang(job_, explained);
+    job_.waits = std::move(hang.waits);
+    std::stable_sort(hang.findings.begin(), hang.findings.end(),
+                     [](const Finding& a, const Finding& b) { return a.certainty > b.certainty; });
+    const auto add_hang = [&](Severity severity) {
+      std::copy_if(hang.findings.begin(), hang.findings.end(), std::back_inserter(job_.findings),
+                   [&](const Finding& each) { return each.severity == severity; });
+    };
+    // Where a crash's handler is deadlocked, the failure that the user sees is the hang.
+    const auto hangs = [&](const Group& group) {
+      return find_first(hang.findings, [&](const Finding& each) {
+               return each.severity == Severity::kCause && each.id == "thread-deadlock" &&
+                      contains(each.processes, group.death.processes.front());
+             }) != nullptr;
+    };
+    for (Group& group : groups_) {
+      if (!hangs(group)) add_death_to_job(group, Severity::kCause);
+    }
+    add_hang(Severity::kCause);
+    for (Group& group : groups_) {
+      if (hangs(group)) add_death_to_job(group, Severity::kHazard);
+    }
+    add_hang(Severity::kHazard);
+  }
+
+  void add_death_to_job(Group& group, Severity severity) {
+    if (group.cause) {
+      group.cause->processes = group.death.processes;
+      group.cause->severity = severity;
+      group.death.cause = job_.findings.size();
+      job_.findings.push_back(*group.cause);
+    }
+    job_.deaths.push_back(group.death);
   }
 
   Job& job_;

@@ -5,7 +5,7 @@
 
 namespace mpiwhy {
 
-// Fills in the findings and the deaths. One failure gets one cause: the most specific.
+// Fills in the findings, the deaths and the waits. One failure gets one cause: the most specific.
 void diagnose(Job& job);
 
 }  // namespace mpiwhy

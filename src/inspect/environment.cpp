@@ -1,5 +1,7 @@
 #include "inspect/environment.h"
 
+#include <elf.h>
+
 #include <array>
 
 #include "base/text.h"
@@ -12,14 +14,21 @@ constexpr std::uint64_t kLargestEnvironment = 16U << 20U;
 struct Launcher {
   std::string_view rank;
   std::string_view size;
+  std::string_view local_size;
+  std::array<std::string_view, 2> job;
+  std::string_view only_with = {};
 };
 
 // mpirun inside a Slurm job leaves Slurm's variables in place, so the innermost launcher is first.
 constexpr auto kLaunchers = std::to_array<Launcher>({
-    {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
-    {"MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"},
-    {"PMI_RANK", "PMI_SIZE"},
-    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
+    {"OMPI_COMM_WORLD_RANK",
+     "OMPI_COMM_WORLD_SIZE",
+     "OMPI_COMM_WORLD_LOCAL_SIZE",
+     {"PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports"}},
+    {"MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE", "MV2_COMM_WORLD_LOCAL_SIZE", {"MPIRUN_ID"}},
+    {"PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS", {"I_MPI_HYDRA_UUID"}, "MPI_LOCALNRANKS"},
+    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", {}, {"SLURM_JOB_ID", "SLURM_STEP_ID"}},
+    {"PMI_RANK", "PMI_SIZE", {}, {"PMI_JOBID"}},
 });
 
 // Launchers set these for each node. HOSTNAME is not one: it is copied from the login node.
@@ -35,12 +44,18 @@ std::optional<int> number(const Environment& environment, std::string_view name)
 
 // The kernel lays out random bytes, the arguments, the environment and the program's name, in that
 // order. Unlike `environ`, those strings survive unsetenv, and need no symbol to be found.
-std::optional<Environment> initial_environment(Process& process) {
-  const auto start = process.auxiliary(AT_RANDOM);
-  const Mapping* stack = process.main_stack();
-  if (!start || stack == nullptr) return std::nullopt;
-  std::string strings(std::min(stack->range.end - *start, kLargestEnvironment), '\0');
-  if (process.memory().read_some(*start, strings) != strings.size()) return std::nullopt;
+std::optional<Environment> initial_environment(const ProcessState& state, Memory& memory) {
+  const auto random_bytes = state.auxiliary_vector.find(AT_RANDOM);
+  if (random_bytes == state.auxiliary_vector.end()) return std::nullopt;
+  const Address start(random_bytes->second);
+  const Mapping* stack = memory.mapping_at(start);
+  if (stack == nullptr) return std::nullopt;
+  std::string strings(std::min(stack->range.end - start, kLargestEnvironment), '\0');
+  if (memory.read_some(start, strings) != strings.size()) return std::nullopt;
+  return parse_environment(strings);
+}
+
+Environment parse_environment(std::string_view strings) {
   Environment environment;
   for (const std::string_view entry : split(strings, std::string_view("\0", 1))) {
     const std::size_t equals = entry.find('=');
@@ -61,8 +76,16 @@ RankIdentity identify_rank(const Environment& environment) {
   for (const Launcher& launcher : kLaunchers) {
     const auto rank = number(environment, launcher.rank);
     const auto size = number(environment, launcher.size);
-    if (!rank || !size) continue;
-    identity = {rank, size, std::nullopt};
+    if (!rank || !size ||
+        (!launcher.only_with.empty() && !variable(environment, launcher.only_with)))
+      continue;
+    identity = {rank, size, std::nullopt, number(environment, launcher.local_size)};
+    if (launcher.local_size.empty() && number(environment, "SLURM_STEP_NUM_NODES") == 1)
+      identity.local_size = size;
+    for (const std::string_view name : launcher.job) {
+      if (const auto part = variable(environment, name))
+        identity.job += (identity.job.empty() ? "" : ".") + *part;
+    }
     break;
   }
   for (const std::string_view name : kHostVariables) {

@@ -5,14 +5,17 @@
 #include <optional>
 #include <string>
 
-#include "machine/process.h"
+#include "target/memory.h"
 
 namespace mpiwhy {
 
 using Environment = std::map<std::string, std::string, std::less<>>;
 
+// Of NAME=VALUE strings, each ended by a zero byte.
+Environment parse_environment(std::string_view strings);
+
 // As the process started with it. Nothing if the top of the main stack cannot be read.
-std::optional<Environment> initial_environment(Process& process);
+std::optional<Environment> initial_environment(const ProcessState& state, Memory& memory);
 
 std::optional<std::string> variable(const Environment& environment, std::string_view name);
 
@@ -20,6 +23,12 @@ struct RankIdentity {
   std::optional<int> rank;
   std::optional<int> size;
   std::optional<std::string> host;
+  std::optional<int> local_size;  // how many of the ranks were started on this node
+  std::string job;                // empty for Hydra, whose ranks only their ancestry tells apart
+
+  bool is_same_rank(const RankIdentity& other) const {
+    return rank == other.rank && size == other.size && job == other.job;
+  }
 };
 
 RankIdentity identify_rank(const Environment& environment);

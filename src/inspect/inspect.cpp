@@ -7,8 +7,9 @@
 #include "inspect/allocator/providers.h"
 #include "inspect/environment.h"
 #include "inspect/fault.h"
+#include "inspect/mpi/inspect_mpi.h"
 #include "inspect/runtimes.h"
-#include "inspect/stacks.h"
+#include "inspect/threads/inspect_threads.h"
 
 namespace mpiwhy {
 namespace {
@@ -19,10 +20,12 @@ Snapshot identify(Process& process) {
   snapshot.source = state.source;
   snapshot.pid = state.pid;
   snapshot.host = state.host;
+  snapshot.parent = state.parent;
+  snapshot.run_state = state.run_state;
   snapshot.from_core = state.dumped_at.has_value();
   for (const std::string& warning : state.warnings)
     snapshot.unread.push_back({state.source, warning});
-  const auto environment = initial_environment(process);
+  const auto environment = initial_environment(state, process.memory());
   if (!environment) {
     snapshot.unread.push_back({state.source, "lacks its environment, so its rank is unknown"});
     return snapshot;
@@ -30,6 +33,7 @@ Snapshot identify(Process& process) {
   const RankIdentity identity = identify_rank(*environment);
   snapshot.rank = identity.rank;
   snapshot.size = identity.size;
+  snapshot.job = identity.job;
   if (!snapshot.host) snapshot.host = identity.host;
   snapshot.preload = variable(*environment, "LD_PRELOAD");
   return snapshot;
@@ -38,10 +42,12 @@ Snapshot identify(Process& process) {
 class Inspection {
  public:
   Inspection(Target& target, ImageStore& images, const InspectOptions& options)
-      : options_(options),
+      : target_(target),
+        options_(options),
         process_(target, images),
         snapshot_(identify(process_)),
         code_(process_),
+        threads_(target, code_),
         symbolizer_(process_, options.system_lines),
         link_map_(process_, snapshot_.preload),
         family_(process_.modules()),
@@ -53,9 +59,17 @@ class Inspection {
     read_modules();
     read_allocators();
     inspect_runtimes(code_, link_map_, snapshot_.modules);
-    read_threads();
-    Ending ending = find_ending(code_, stacks_);
+    threads_.read(symbolizer_, snapshot_);
+    const Ending ending = find_ending(code_, threads_.stacks());
     snapshot_.sent_signal = ending.sent;
+    if (ending.fault) snapshot_.crash = ending.fault->crash;
+    inspect_mpi(code_, link_map_, threads_.mpi_sites(),
+                {options_.use_replica, options_.fingerprints_only}, snapshot_);
+    threads_.check_calls_lasted(snapshot_);
+    if (options_.fingerprints_only) return std::move(snapshot_);
+
+    note_unread_messages();
+    if (ending.fault || options_.address) fetch_thread_pointers();
     if (ending.fault) {
       read_crash(*ending.fault);
     } else if (link_map_.program()) {
@@ -108,20 +122,29 @@ class Inspection {
     }
   }
 
-  void read_threads() {
-    for (const ThreadState& thread : process_.state().threads) {
-      const UnwoundStack& stack = stacks_.emplace_back(unwind(code_, thread.registers));
-      snapshot_.threads.push_back(
-          {thread.tid, thread.name, symbolizer_.frames_of(stack), stack.cut_because});
+  void note_unread_messages() {
+    if (!snapshot_.mpi || snapshot_.crash) return;
+    if (const auto& reason = snapshot_.mpi->requests_unknown_because) {
+      snapshot_.unread.push_back({"pending receives and sends", "are unknown: " + *reason});
+    }
+    if (const auto& reason = snapshot_.mpi->unexpected_unknown_because) {
+      snapshot_.unread.push_back({"unexpected messages", "are unknown: " + *reason});
     }
   }
 
+  // They lead to each thread's TLS and its cache of freed blocks.
+  void fetch_thread_pointers() {
+    std::vector<int> tids;
+    for (const ThreadState& thread : process_.state().threads) tids.push_back(thread.tid);
+    target_.fetch_registers(tids);
+  }
+
   void read_crash(const Fault& fault) {
-    const auto frames = std::span(stacks_[fault.thread].frames).subspan(fault.depth);
+    const auto frames = std::span(threads_.stacks()[fault.thread].frames).subspan(fault.depth);
     const auto frame_at = [&](std::size_t i) {
       return symbolizer_.frames_at(frames[i].pc(), frames[i].site(), fault.depth + i).front();
     };
-    Crash& crash = snapshot_.crash.emplace(fault.crash);
+    Crash& crash = *snapshot_.crash;
     crash.frame = frame_at(0);
     const auto found = find_allocator_call(code_, link_map_, family_, frames);
     if (!found) {
@@ -158,7 +181,7 @@ class Inspection {
     const auto* thread =
         find_first(threads, [&](const auto& each) { return each.tid == selection.tid; });
     if (thread == nullptr) return;
-    const auto& frames = stacks_[thread - threads.data()].frames;
+    const auto& frames = threads_.stacks()[thread - threads.data()].frames;
     const auto* ours = find_first(frames, [&](const UnwoundFrame& each) {
       return each.pc() == selection.pc && each.sp() == selection.sp;
     });
@@ -186,17 +209,18 @@ class Inspection {
     snapshot_.unread.push_back({snapshot_.source, std::move(reason)});
   }
 
+  Target& target_;
   const InspectOptions& options_;
   Process process_;
   Snapshot snapshot_;
   Code code_;
+  ThreadInspection threads_;
   Symbolizer symbolizer_;
   LinkMap link_map_;
   FamilyIndex family_;
   Forwarding forwarding_;
   Providers providers_;
   Ownership ownership_;
-  std::vector<UnwoundStack> stacks_;
 };
 
 }  // namespace

@@ -21,6 +21,7 @@ struct FrameSelection {
 struct InspectOptions {
   bool use_replica = true;
   bool system_lines = false;
+  bool fingerprints_only = false;  // for a later sample, which only shows what has moved
   std::optional<Address> address;
   std::optional<FrameSelection> selection;
 };

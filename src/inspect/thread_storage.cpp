@@ -10,6 +10,8 @@ constexpr std::uint64_t kControlBlockReach = 4 * kPageSize;  // from the top of 
 constexpr std::uint64_t kSmallMapping = 1U << 20U;
 constexpr std::uint64_t kStaticTlsSurplus = 4096;
 
+constexpr std::uint64_t kTidOffset = 720;  // in struct pthread, after tcbhead_t and a list link
+
 // The start of tcbhead_t, which the x86-64 TLS ABI fixes.
 struct ControlBlock {
   Address self, dtv, self_again;
@@ -142,6 +144,12 @@ std::optional<TlsHit> find_tls_block(Process& process, Address address) {
   return std::nullopt;
 }
 
+std::optional<int> tid_in_control_block(Memory& memory, Address control) {
+  const auto head = memory.read<ControlBlock>(control);
+  if (!head || head->self != control || head->self_again != control) return std::nullopt;
+  return memory.read<std::int32_t>(control + kTidOffset);
+}
+
 std::optional<Address> some_thread_pointer(Process& process, int preferred_tid) {
   std::optional<Address> pointer;
   for (const ThreadState& thread : process.state().threads) {
@@ -150,6 +158,13 @@ std::optional<Address> some_thread_pointer(Process& process, int preferred_tid) 
     }
   }
   if (pointer) return pointer;
+  for (const ThreadState& thread : process.state().threads) {
+    const auto stack = thread.tid != process.state().pid ? process.stack_of(thread) : std::nullopt;
+    if (!stack) continue;
+    const auto blocks =
+        control_blocks_in(process.memory(), {stack->end - kControlBlockReach, stack->end});
+    if (!blocks.empty()) return blocks.front();
+  }
   const std::vector<Address> found = all_control_blocks(process);
   if (found.empty()) return std::nullopt;
   return found.back();

@@ -19,6 +19,10 @@ std::optional<TlsHit> find_tls_block(Process& process, Address address);
 // The static TLS of a thread, with some room to spare.
 Range static_tls_of(const Process& process, Address thread_pointer);
 
+// The tid that glibc keeps there, as the process itself knows it; 0 if the thread has ended.
+// Nothing if that is no control block.
+std::optional<int> tid_in_control_block(Memory& memory, Address control);
+
 // The given thread's, else any thread's, else one found in memory: a thread that was not stopped
 // does not show its own.
 std::optional<Address> some_thread_pointer(Process& process, int preferred_tid);

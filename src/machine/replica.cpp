@@ -40,6 +40,10 @@ std::string make_filter() {
                          SYS_rt_sigreturn, SYS_exit_group}) {
     allow(call, {});
   }
+  // A library's progress loop polls and yields. It is told that nothing has happened.
+  for (const int call : {SYS_poll, SYS_ppoll, SYS_epoll_wait, SYS_epoll_pwait, SYS_sched_yield}) {
+    good = good && seccomp_rule_add_array(filter.get(), SCMP_ACT_ERRNO(0), call, 0, nullptr) == 0;
+  }
   if (!good || seccomp_export_bpf(filter.get(), file.get()) != 0) {
     throw Error("no seccomp filter could be made, and no replica runs without one");
   }
@@ -159,7 +163,10 @@ CallResult Replica::serve_until_done() {
       }
       case protocol::Event::kSystemCall:
         if (report.value == SYS_futex) throw Error("it needs a lock that is held");
-        throw Error("it needs system call {}, which the replica forbids", report.value);
+        return {Outcome::kForbidden,
+                report.value,
+                {},
+                fmt::format("it needs system call {}, which the replica forbids", report.value)};
       case protocol::Event::kSignal:
         throw Error("it raised signal {} in the replica", report.value);
       default: throw Error("the replica ran out of memory");
@@ -183,6 +190,11 @@ std::optional<CallResult> Replica::serve_page(Address page) {
     std::copy(constant.begin(), constant.end(), bytes.begin());
   } else if (!is_clock && process_.memory().read_some(page, bytes) != kPageSize) {
     throw Error("it needs the memory at {}, which cannot be read", page);
+  }
+  for (const auto& [function, code] : replaced_) {
+    for (std::size_t i = 0; i < code.size(); ++i) {
+      if (function + i - page < kPageSize) bytes[function + i - page] = code[i];
+    }
   }
   send(bytes);
   return std::nullopt;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <chrono>
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -16,12 +17,13 @@ namespace mpiwhy {
 struct CallResult {
   enum class Outcome {
     kReturned,
-    kFaulted,  // it touched an address where the target has no memory either
-    kUnknown,  // it needed a lock, a page that a core lacks, or too much time
+    kFaulted,    // it touched an address where the target has no memory either
+    kForbidden,  // it made a system call
+    kUnknown,    // it needed a lock, a page that a core lacks, or too much time
   };
 
   Outcome outcome = Outcome::kUnknown;
-  std::uint64_t value = 0;  // the result, or the page that it faulted on
+  std::uint64_t value = 0;  // the result, the page that it faulted on, or the system call's number
   std::string scratch;      // as the call left it
   std::string reason;       // unless it returned
 
@@ -41,6 +43,12 @@ class Replica {
   CallResult call(Address function, const std::vector<std::uint64_t>& arguments,
                   std::string scratch = {});
 
+  // A word of the copy, as the calls so far have left it.
+  CallResult peek(Address word) { return call(Address(), {word.value()}); }
+
+  // Puts other machine code at the start of a function, in the copy. It must precede all calls.
+  void replace(Address function, std::string code) { replaced_[function] = std::move(code); }
+
  private:
   void start();
   void send(Bytes bytes);
@@ -52,6 +60,7 @@ class Replica {
   Address thread_pointer_;
   std::optional<Child> child_;
   std::set<Address> served_;
+  std::map<Address, std::string> replaced_;
   std::chrono::steady_clock::time_point deadline_;
 };
 

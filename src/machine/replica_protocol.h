@@ -10,7 +10,7 @@ inline constexpr std::uint64_t kOwnStart = MPIWHY_REPLICA_ADDRESS;
 inline constexpr std::uint64_t kOwnEnd = kOwnStart + (16ULL << 20U);
 // One page for a call's strings and results. Its first bytes travel with the call and the reply.
 inline constexpr std::uint64_t kScratch = kOwnEnd - 4096;
-inline constexpr std::uint64_t kScratchSize = 512;
+inline constexpr std::uint64_t kScratchSize = 2048;
 inline constexpr std::uint64_t kUserSpaceEnd = 0x7ffffffff000;
 inline constexpr std::uint64_t kLongestFilter = 256;
 
@@ -26,7 +26,7 @@ struct AddressRange {
   std::uint64_t size;
 };
 
-// Followed by the scratch bytes.
+// Followed by the scratch bytes. Without a function, the result is the word at the first argument.
 struct Call {
   std::uint64_t function;
   std::uint64_t arguments[6];  // NOLINT(modernize-avoid-c-arrays): no library in the replica

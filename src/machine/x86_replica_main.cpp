@@ -157,6 +157,16 @@ void set_up() {
   require(system_call(SYS_prctl, PR_SET_SECCOMP, SECCOMP_MODE_FILTER, word_of(&program)));
 }
 
+// NOLINTBEGIN(performance-no-int-to-ptr): the addresses are the target's
+Word perform(const Call& call) {
+  const Word* given = call.arguments;
+  if (call.function == 0) return *reinterpret_cast<const Word*>(given[0]);
+  using Function = Word (*)(Word, Word, Word, Word, Word, Word);
+  return reinterpret_cast<Function>(call.function)(given[0], given[1], given[2], given[3], given[4],
+                                                   given[5]);
+}
+// NOLINTEND(performance-no-int-to-ptr)
+
 }  // namespace
 
 extern "C" [[noreturn, gnu::used]] void replica_main() {
@@ -165,11 +175,7 @@ extern "C" [[noreturn, gnu::used]] void replica_main() {
   while (true) {
     const auto call = receive<Call>();
     transfer(SYS_read, kScratch, kScratchSize);
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): the address is the target's
-    const auto function =
-        reinterpret_cast<Word (*)(Word, Word, Word, Word, Word, Word)>(call.function);
-    const Word* given = call.arguments;
-    report(Event::kReturned, function(given[0], given[1], given[2], given[3], given[4], given[5]));
+    report(Event::kReturned, perform(call));
     transfer(SYS_write, kScratch, kScratchSize);
   }
 }

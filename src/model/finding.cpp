@@ -1,6 +1,7 @@
 #include "model/finding.h"
 
 #include <algorithm>
+#include <map>
 
 namespace mpiwhy {
 
@@ -11,6 +12,27 @@ std::vector<int> Job::ranks_of(const std::vector<std::size_t>& indexes) const {
   }
   std::sort(ranks.begin(), ranks.end());
   ranks.erase(std::unique(ranks.begin(), ranks.end()), ranks.end());
+  return ranks;
+}
+
+std::vector<std::vector<std::size_t>> Job::by_job() const {
+  std::vector<std::vector<std::size_t>> jobs;
+  std::map<std::pair<std::string, int>, std::size_t> known;
+  for (std::size_t index = 0; index < processes.size(); ++index) {
+    const Snapshot& process = processes[index];
+    const std::size_t job =
+        process.rank ? known.try_emplace({process.job, *process.size}, jobs.size()).first->second
+                     : jobs.size();
+    if (job == jobs.size()) jobs.emplace_back();
+    jobs[job].push_back(index);
+  }
+  return jobs;
+}
+
+std::vector<int> Job::ranks_to_blame(const Finding& finding) const {
+  std::vector<int> ranks = ranks_of(finding.processes);
+  ranks.insert(ranks.end(), finding.absent_ranks.begin(), finding.absent_ranks.end());
+  std::sort(ranks.begin(), ranks.end());
   return ranks;
 }
 

@@ -11,7 +11,7 @@
 namespace mpiwhy {
 
 enum class Severity : std::uint8_t {
-  kCause,   // explains this crash
+  kCause,   // explains this crash or hang
   kHazard,  // wrong, but not shown to be the cause
 };
 
@@ -23,6 +23,8 @@ struct Finding {
   std::vector<std::string> evidence;  // from the first of the processes
   std::vector<std::string> fix;
   std::vector<std::size_t> processes;  // those to blame, as indexes into Job::processes
+  std::vector<int> absent_ranks;       // and those to blame that have no process
+  std::optional<int> shown_thread;     // of the first process: the one whose stack tells most
 };
 
 // Processes that died the same way, in the same place.
@@ -32,14 +34,38 @@ struct Death {
   std::string allocator_verdict;     // whether an allocator is at fault, unless the cause says so
 };
 
+// A rank of a live job that has no snapshot. One that is not listed was simply not looked for.
+struct AbsentRank {
+  enum class Fate : std::uint8_t {
+    kGone,         // no process on this machine is that rank, and all ranks were started here
+    kOnlyWrapper,  // its wrapper script runs, but its program does not
+    kUnread,
+  };
+
+  int rank = 0;
+  Fate fate = Fate::kUnread;
+  std::string detail;  // completes "rank N ..."
+};
+
+// Ranks that are blocked in the same MPI call, for the same ranks.
+struct RankWait {
+  std::vector<std::size_t> processes;
+  std::string sentence;  // "Ranks 0,2-3 wait in MPI_Allreduce for rank 1."
+};
+
 struct Job {
   std::vector<Snapshot> processes;  // in rank order
+  std::vector<AbsentRank> absent;
   std::vector<Unread> unread;
   std::vector<Finding> findings;  // most important first
   std::vector<Death> deaths;
+  std::vector<RankWait> waits;
 
   // Sorted, and without the processes that are no ranks.
   std::vector<int> ranks_of(const std::vector<std::size_t>& indexes) const;
+  // The indexes of the ranks of each job, and of each process that is no rank.
+  std::vector<std::vector<std::size_t>> by_job() const;
+  std::vector<int> ranks_to_blame(const Finding& finding) const;
   bool has_cause() const;
 };
 

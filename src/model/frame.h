@@ -1,10 +1,9 @@
-// Threads and their stacks, as plain data.
+// The frames of a stack, as plain data.
 #pragma once
 
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "base/address.h"
 
@@ -20,13 +19,6 @@ struct Frame {
   bool inlined = false;    // into the next frame
   std::size_t depth = 0;   // counts real frames, so an inlined one shares it with its host
   std::size_t folded = 0;  // real frames that are left out after this one
-};
-
-struct Thread {
-  int tid = 0;
-  std::optional<std::string> name;
-  std::vector<Frame> frames;               // innermost first
-  std::optional<std::string> cut_because;  // set unless the outermost frame was reached
 };
 
 // "solve()", or "libsolver.so+0x1a2b" where there is no name. Parameter lists are left out.

@@ -6,10 +6,12 @@
 #include <string>
 #include <vector>
 
+#include "base/run_state.h"
 #include "model/crash.h"
 #include "model/frame.h"
 #include "model/module.h"
 #include "model/pointer.h"
+#include "model/thread.h"
 
 namespace mpiwhy {
 
@@ -47,11 +49,17 @@ struct Snapshot {
   std::optional<int> rank;
   std::optional<int> size;
   std::optional<std::string> host;
+  std::string job;  // the same for the ranks of one job; empty if its launcher leaves no mark
+  std::optional<int> parent;
   bool from_core = false;
+  RunState run_state = RunState::kFree;  // unless it is free: in every sample
+  int samples = 1;
+  double seconds_watched = 0;
   std::optional<std::string> preload;  // LD_PRELOAD, as the process started with it
 
   std::vector<Module> modules;
   std::vector<Thread> threads;
+  std::optional<MpiState> mpi;  // set if an MPI library is loaded
   std::optional<Crash> crash;
   std::optional<SentSignal> sent_signal;
   // The faulting frame's module, or the allocator's caller; without a crash, the program.
@@ -66,7 +74,14 @@ struct Snapshot {
   const Module* module_of(const Frame& frame) const;
 
   // The first of those outside the C and C++ runtimes: who called abort() or memcpy(). May be null.
-  const Frame* responsible_frame() const;
+  const Frame* responsible_frame() const { return first_own_frame(crash_frames()); }
+  const Frame* first_own_frame(std::span<const Frame> frames) const;
+
+  // Where the program is in this thread: the caller of its MPI call or of libc. May be null.
+  const Frame* place_of(const Thread& thread) const;
+
+  // Takes in a later sample of the same process: what differs there has moved.
+  void compare_with(const Snapshot& later);
 };
 
 }  // namespace mpiwhy

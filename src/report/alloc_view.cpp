@@ -233,14 +233,7 @@ std::string render_alloc(const Job& job, const TextStyle& style) {
     }
     write_providers(page, first);
   }
-  page.gap();
-  for (const Finding& finding : job.findings) {
-    const bool is_cause = finding.severity == Severity::kCause;
-    page.write(0, is_cause ? Tone::kBad : Tone::kWarning,
-               fmt::format("{} ({}): ", is_cause ? "Cause" : "Hazard", name_of(finding.certainty)),
-               fmt::format("{} [{}]", finding.summary, finding.id));
-  }
-  if (!job.findings.empty()) page.write(0, "For the evidence and the fix: mpiwhy why");
+  write_findings_in_brief(page, job);
   write_unread(page, job);
   return page.text();
 }

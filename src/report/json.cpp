@@ -2,6 +2,7 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
+#include "base/rank_set.h"
 #include "model/phrases.h"
 #include "report/report.h"
 
@@ -19,6 +20,8 @@ constexpr std::array kBases = {"bound", "unbound", "unused"};
 constexpr std::array kPlaces = {"unknown",    "unmapped",    "stack",     "static",
                                 "static-tls", "mapped-file", "anonymous", "heap"};
 constexpr std::array kStates = {"unknown", "live", "freed", "interior"};
+constexpr std::array kTransfers = {"receive", "send", "unexpected"};
+constexpr std::array kRunStates = {"free", "stopped", "held", "traced", "uninterruptible"};
 
 template <typename Names, typename Enum>
 Json named(const Names& names, Enum value) {
@@ -55,13 +58,69 @@ Json frame_json(const Frame& frame) {
   return json;
 }
 
-Json thread_json(const Thread& thread) {
+Json rank_or_tag(std::optional<int> value) {
+  return value == kAny ? Json("any") : value == kNobody ? Json("none") : maybe(value);
+}
+
+Json label(const CommunicatorPointer& communicator) {
+  return communicator ? Json(communicator->label()) : Json();
+}
+
+Json transfer_json(const Transfer& transfer) {
+  return {{"kind", named(kTransfers, transfer.kind)},
+          {"peer", rank_or_tag(transfer.peer)},
+          {"tag", rank_or_tag(transfer.tag)},
+          {"communicator", label(transfer.communicator)},
+          {"bytes", maybe(transfer.bytes)}};
+}
+
+Json members_json(const CommunicatorPointer& communicator, std::optional<int> world_size) {
+  if (communicator && communicator->is_world && world_size)
+    return world_size == 1 ? "0" : fmt::format("0-{}", *world_size - 1);
+  return communicator && !communicator->members.empty()
+             ? Json(RankSet::of(communicator->members).text())
+             : Json();
+}
+
+Json call_json(const std::optional<MpiCall>& call, std::optional<int> world_size) {
+  if (!call) return nullptr;
+  const bool is_wait = call->kind == CallKind::kWaitAll || call->kind == CallKind::kWaitAny;
+  const bool has_one_peer =
+      is_wait ? call->transfers.size() == 1 && !call->waits_for_more : !call->transfers.empty();
+  const Transfer transfer = has_one_peer ? call->transfers.front() : Transfer();
+  return {{"call", call->name},
+          {"peer", rank_or_tag(transfer.peer)},
+          {"tag", rank_or_tag(transfer.tag)},
+          {"communicator", label(call->communicator)},
+          {"members", members_json(call->communicator, world_size)},
+          {"count", maybe(call->count)},
+          {"root", maybe(call->root)},
+          {"transfers", array_of(call->transfers, transfer_json)}};
+}
+
+Json wait_json(const std::optional<Wait>& wait) {
+  if (!wait) return nullptr;
+  return {{"kind", name_of(wait->kind)},
+          {"address", hex(wait->address)},
+          {"owner", maybe(wait->owner)},
+          {"owner_exited", wait->owner_exited},
+          {"symbol", maybe(wait->symbol)},
+          {"timed", wait->timed},
+          {"system_call", maybe(wait->system_call)},
+          {"file", maybe(wait->file)}};
+}
+
+Json thread_json(const Snapshot& process, const Thread& thread) {
   return {{"tid", thread.tid},
           {"name", maybe(thread.name)},
+          {"start", thread.start ? frame_json(*thread.start) : Json()},
+          {"library", maybe(thread.library)},
+          {"helper", thread.role != Thread::Role::kProgram},
+          {"moved", thread.moved || process.samples > 1 ? Json(thread.moved) : Json()},
           {"frames", array_of(thread.frames, frame_json)},
           {"cut_because", maybe(thread.cut_because)},
-          {"mpi", nullptr},
-          {"wait", nullptr}};
+          {"mpi", call_json(thread.mpi, process.size)},
+          {"wait", wait_json(thread.wait)}};
 }
 
 Json crash_json(const std::optional<Crash>& crash) {
@@ -92,8 +151,13 @@ class ProcessWriter {
              sent ? Json{{"signal", signal_name(sent->signal)}, {"sender", maybe(sent->sender)}}
                   : Json()},
             {"allocator", allocator()},
-            {"threads", array_of(process_.threads, thread_json)},
-            {"pending", nullptr},
+            {"state", named(kRunStates, process_.run_state)},
+            {"samples", process_.samples},
+            {"threads", array_of(process_.threads,
+                                 [&](const Thread& each) { return thread_json(process_, each); })},
+            {"pending", array_of(process_.mpi.value_or(MpiState()).pending, transfer_json)},
+            {"pending_complete", !process_.mpi || !(process_.mpi->requests_unknown_because ||
+                                                    process_.mpi->unexpected_unknown_because)},
             {"cuda", nullptr}};
   }
 
@@ -197,7 +261,7 @@ Json finding_json(const Job& job, const Finding& finding) {
   return {{"id", finding.id},
           {"certainty", name_of(finding.certainty)},
           {"severity", finding.severity == Severity::kCause ? "cause" : "hazard"},
-          {"ranks", job.ranks_of(finding.processes)},
+          {"ranks", job.ranks_to_blame(finding)},
           {"pids", array_of(finding.processes,
                             [&](std::size_t index) { return job.processes.at(index).pid; })},
           {"summary", finding.summary},

@@ -3,6 +3,7 @@
 #include "base/containers.h"
 #include "base/rank_set.h"
 #include "base/text.h"
+#include "model/activity.h"
 #include "model/allocator_family.h"
 
 namespace mpiwhy {
@@ -51,6 +52,41 @@ std::string headline(const Job& job, const Death& death) {
   return fmt::format("{} {} {} {}", subject(job, death.processes),
                      first.from_core ? "died of" : "crashed with", signal_name(first.crash->signal),
                      crash_place(first));
+}
+
+std::string how_to_open(const Snapshot& process) {
+  const std::string start = fmt::format("To open {} in a debugger:", process_name(process));
+  if (!process.from_core)
+    return fmt::format("{0} mpiwhy gdb -p {1}, or mpiwhy lldb -p {1}", start, process.pid);
+  const Module* program =
+      find_first(process.modules, [](const Module& each) { return each.is_program; });
+  return fmt::format("{0} mpiwhy gdb {1} {2}, or mpiwhy lldb {1} -c {2}", start,
+                     program != nullptr ? program->path : "PROGRAM", process.source);
+}
+
+void write_waits(Page& page, const Job& job, std::size_t most) {
+  const std::size_t shown = page.style().all || job.waits.size() == most + 1
+                                ? job.waits.size()
+                                : std::min(job.waits.size(), most);
+  for (const RankWait& wait : std::span(job.waits).first(shown))
+    page.write(0, Tone::kStrong, wait.sentence);
+  std::vector<std::size_t> others;
+  for (const RankWait& wait : std::span(job.waits).subspan(shown))
+    others.insert(others.end(), wait.processes.begin(), wait.processes.end());
+  if (!others.empty())
+    page.write(0, fmt::format("{} wait too; --all says for whom.",
+                              capitalized(ranks_in_words(job.ranks_of(others)))));
+}
+
+void write_findings_in_brief(Page& page, const Job& job) {
+  page.gap();
+  for (const Finding& finding : job.findings) {
+    const bool is_cause = finding.severity == Severity::kCause;
+    page.write(0, is_cause ? Tone::kBad : Tone::kWarning,
+               fmt::format("{} ({}): ", is_cause ? "Cause" : "Hazard", name_of(finding.certainty)),
+               fmt::format("{} [{}]", finding.summary, finding.id));
+  }
+  if (!job.findings.empty()) page.write(0, "For the evidence and the fix: mpiwhy why");
 }
 
 void write_unread(Page& page, const Job& job) {

@@ -15,6 +15,15 @@ std::string subject(const Job& job, const std::vector<std::size_t>& processes);
 // "Rank 1 of 4 (pid 4711 on node07) died of SIGSEGV inside free()".
 std::string headline(const Job& job, const Death& death);
 
+// "To open rank 2 in a debugger: ..."
+std::string how_to_open(const Snapshot& process);
+
+// Who waits for whom, in `most` lines unless the page is to show all.
+void write_waits(Page& page, const Job& job, std::size_t most);
+
+// One line each.
+void write_findings_in_brief(Page& page, const Job& job);
+
 void write_unread(Page& page, const Job& job);
 
 }  // namespace mpiwhy

@@ -2,16 +2,19 @@
 #include <algorithm>
 #include <map>
 
+#include "base/containers.h"
 #include "base/text.h"
+#include "model/activity.h"
 #include "report/report.h"
 #include "report/sentences.h"
+#include "report/stack_text.h"
 
 namespace mpiwhy {
 namespace {
 
 constexpr std::size_t kMostDeathsInFull = 2;
 constexpr std::size_t kMostFramesShown = 8;
-constexpr std::size_t kLongestFunction = 160;
+constexpr std::size_t kMostWaitsShown = 4;
 
 void write_finding(Page& page, const Finding& finding, std::string_view who) {
   const bool is_cause = finding.severity == Severity::kCause;
@@ -29,17 +32,6 @@ void write_finding(Page& page, const Finding& finding, std::string_view who) {
       page.write(is_cause ? 5 : 7, line);
     }
   }
-}
-
-std::string frame_line(const Frame& frame, bool whole) {
-  if (!frame.function) return describe(frame);
-  std::string text = *frame.function;
-  if (!whole && text.size() > kLongestFunction) text = text.substr(0, kLongestFunction) + "...";
-  if (frame.file && frame.line) {
-    text += fmt::format(" at {}:{}", whole ? *frame.file : base_name(*frame.file), *frame.line);
-  }
-  if (frame.inlined) return text + " (inlined)";
-  return frame.module ? fmt::format("{} in {}", text, base_name(*frame.module)) : text;
 }
 
 // How abort() sends its signal, and what an allocator does inside, tell the user nothing.
@@ -60,24 +52,25 @@ void write_stack(Page& page, const Snapshot& process) {
   const Thread& thread = *process.crashed_thread();
   const auto frames = all ? process.crash_frames() : frames_worth_showing(process);
   const std::size_t hidden = process.crash_frames().size() - frames.size();
-  const std::size_t shown = all || frames.size() == kMostFramesShown + 1
-                                ? frames.size()
-                                : std::min(frames.size(), kMostFramesShown);
+  page.gap();
+  page.write(0, Tone::kStrong, fmt::format("Stack of {}:", thread_title(thread)));
+  if (hidden != 0) page.write(2, fmt::format("... {}", counted(hidden, "inner frame")));
+  write_frames(page, 2, thread, frames, kMostFramesShown);
+}
+
+void write_shown_thread(Page& page, const Job& job, const Finding& finding) {
+  if (!finding.shown_thread) return;
+  const Snapshot& process = job.processes.at(finding.processes.front());
+  const Thread* thread = find_first(
+      process.threads, [&](const Thread& each) { return each.tid == finding.shown_thread; });
+  if (thread == nullptr || thread->frames.empty()) return;
+  const bool all = page.style().all;
   page.gap();
   page.write(0, Tone::kStrong,
-             fmt::format("Stack of thread {}{}:", thread.tid,
-                         thread.name ? fmt::format(" ({})", *thread.name) : ""));
-  if (hidden != 0) page.write(2, fmt::format("... {}", counted(hidden, "inner frame")));
-  for (const Frame& frame : frames.first(shown)) {
-    page.write(2, frame_line(frame, all));
-    if (frame.folded != 0)
-      page.write(2, fmt::format("... {} of recursion", counted(frame.folded, "more frame")));
-  }
-  if (shown < frames.size()) {
-    page.write(2, fmt::format("... {}", counted(frames.size() - shown, "outer frame")));
-  } else if (thread.cut_because) {
-    page.write(2, fmt::format("... the rest is unknown: {}", *thread.cut_because));
-  }
+             fmt::format("Stack of {}, {}:", process_name(process), thread_title(*thread)));
+  if (thread->mpi && !all) page.write(2, thread->mpi->name);
+  write_frames(page, 2, *thread, all ? thread->frames : program_frames(process, *thread),
+               kMostFramesShown);
 }
 
 void write_unexplained(Page& page, const Snapshot& process) {
@@ -136,55 +129,124 @@ std::string verdict_line(const Job& job, const Death& death) {
                      allocators.substr(0, allocators.find_first_of(":;")));
 }
 
+// What is left to say of a process that did not crash, and that waits for no rank.
+std::string survivor_phrase(const Snapshot& process, bool is_plural) {
+  const auto verb = [&](const char* one, const char* many) { return is_plural ? many : one; };
+  if (const auto& sent = process.sent_signal) {
+    return fmt::format("did not crash: {} came from {}", signal_name(sent->signal),
+                       sent->sender ? fmt::format("pid {}", *sent->sender) : "outside");
+  }
+  const Thread* leader = leading_thread(process);
+  if (process.run_state == RunState::kStopped && !process.from_core)
+    return fmt::format("did not crash, and {} stopped by a signal", verb("is", "are"));
+  const auto is_moving = [](const Thread& each) {
+    return each.moved && each.role == Thread::Role::kProgram;
+  };
+  if (std::any_of(process.threads.begin(), process.threads.end(), is_moving))
+    return fmt::format("{} making progress", verb("is", "are"));
+  if (leader == nullptr || !leader->mpi) return "did not crash";
+  return fmt::format("did not crash, and {} in {}{}", verb("is", "are"), leader->mpi->name,
+                     leader->mpi->is_collective() && process.samples > 1
+                         ? "; no rank is seen to hold that up"
+                         : "");
+}
+
 std::vector<std::string> survivor_lines(const Job& job) {
+  std::vector<bool> is_told(job.processes.size());
+  for (const RankWait& wait : job.waits) {
+    for (const std::size_t index : wait.processes) is_told[index] = true;
+  }
+  for (const Finding& finding : job.findings) {
+    for (const std::size_t index : finding.processes)
+      is_told[index] = is_told[index] || finding.shown_thread;
+  }
   std::map<std::string, std::vector<std::size_t>> groups;
   for (std::size_t index = 0; index < job.processes.size(); ++index) {
     const Snapshot& process = job.processes[index];
-    if (process.crash) continue;
-    std::string what = "did not crash";
-    if (const auto& sent = process.sent_signal) {
-      what += fmt::format(": {} came from {}", signal_name(sent->signal),
-                          sent->sender ? fmt::format("pid {}", *sent->sender) : "outside");
-    }
-    groups[what].push_back(index);
+    if (!process.crash && !is_told[index]) groups[survivor_phrase(process, false)].push_back(index);
   }
   std::vector<std::string> lines;
   lines.reserve(groups.size());
-  for (const auto& [what, processes] : groups)
-    lines.push_back(fmt::format("{} {}.", subject(job, processes), what));
+  for (const auto& [what, processes] : groups) {
+    lines.push_back(
+        fmt::format("{} {}.", subject(job, processes),
+                    survivor_phrase(job.processes[processes.front()], processes.size() > 1)));
+  }
   return lines;
 }
 
-}  // namespace
+bool is_of_a_death(const Job& job, const Finding& finding) {
+  return find_first(job.deaths, [&](const Death& each) {
+           return each.cause && &job.findings[*each.cause] == &finding;
+         }) != nullptr;
+}
 
-std::string render_why(const Job& job, const TextStyle& style) {
-  Page page(style);
+// Only the first gets a stack, so that all fit on a screen.
+void write_other_findings(Page& page, const Job& job, Severity severity,
+                          const Finding*& with_stack) {
+  for (const Finding& finding : job.findings) {
+    if (finding.severity != severity || is_of_a_death(job, finding)) continue;
+    const bool says_who = finding.shown_thread || !finding.absent_ranks.empty() ||
+                          severity == Severity::kCause ||
+                          finding.processes.size() == job.processes.size();
+    write_finding(page, finding, says_who ? "" : "; " + subject(job, finding.processes));
+    if (finding.shown_thread && (with_stack == nullptr || page.style().all))
+      write_shown_thread(page, job, finding);
+    if (finding.shown_thread && with_stack == nullptr) with_stack = &finding;
+  }
+}
+
+void write_deaths(Page& page, const Job& job) {
   for (std::size_t i = 0; i < job.deaths.size(); ++i) {
-    if (style.all || i < kMostDeathsInFull) {
+    if (page.style().all || i < kMostDeathsInFull) {
       write_death(page, job, job.deaths[i]);
     } else {
       if (i == kMostDeathsInFull) page.gap();
       page.write(0, verdict_line(job, job.deaths[i]));
     }
   }
+}
+
+void write_survivors(Page& page, const Job& job) {
   page.gap();
+  write_waits(page, job, kMostWaitsShown);
   for (const std::string& line : survivor_lines(job)) {
     page.write(0, job.deaths.empty() ? Tone::kStrong : Tone::kPlain, line);
   }
-  if (job.deaths.empty() && job.findings.empty()) {
-    page.write(0, job.unread.empty()
-                      ? "Nothing is wrong with the allocators or the runtimes that are loaded."
-                      : "Nothing that could be read shows a problem with allocators or runtimes.");
+  if (!job.deaths.empty() || !job.findings.empty()) return;
+  const Snapshot& first = job.processes.front();
+  if (const Thread* leader = leading_thread(first);
+      job.processes.size() == 1 && leader != nullptr) {
+    page.write(0,
+               fmt::format("{} {}.", capitalized(thread_title(*leader)), activity(first, *leader)));
   }
-  for (const Finding& finding : job.findings) {
-    if (finding.severity != Severity::kHazard) continue;
-    const bool everyone = finding.processes.size() == job.processes.size();
-    write_finding(page, finding, everyone ? "" : "; " + subject(job, finding.processes));
-  }
+  page.write(0, job.unread.empty() ? "No deadlock is seen, and nothing is wrong with the "
+                                     "allocators or the runtimes that are loaded."
+                                   : "Nothing that could be read shows a deadlock, or a problem "
+                                     "with allocators or runtimes.");
+}
+
+}  // namespace
+
+std::string render_why(const Job& job, const TextStyle& style) {
+  Page page(style);
+  const Finding* with_stack = nullptr;
+  // The answer comes first: a crash, unless it is a hang that explains the failure.
+  const bool hang_first = !job.findings.empty() && job.findings.front().id == "thread-deadlock";
+  if (!hang_first) write_deaths(page, job);
+  write_survivors(page, job);
+  write_other_findings(page, job, Severity::kCause, with_stack);
+  if (hang_first) write_deaths(page, job);
+  write_other_findings(page, job, Severity::kHazard, with_stack);
   write_unread(page, job);
   page.gap();
-  page.write(0, job.deaths.empty() || style.all ? "More: mpiwhy alloc"
-                                                : "More: mpiwhy alloc, mpiwhy why --all");
+  const Snapshot* blamed =
+      with_stack != nullptr ? &job.processes.at(with_stack->processes.front()) : nullptr;
+  if (blamed != nullptr && !blamed->selected && blamed->run_state != RunState::kTraced)
+    page.write(0, how_to_open(*blamed));
+  page.write(0, fmt::format("More: {}mpiwhy threads, mpiwhy alloc{}",
+                            job.processes.size() > 1 ? "mpiwhy ranks, " : "",
+                            job.deaths.empty() || style.all ? "" : ", mpiwhy why --all"));
   return page.text();
 }
 
@@ -192,7 +254,16 @@ std::string render_verdict(const Job& job, const TextStyle& style) {
   Page page({style.colour, 0, false});
   for (const Death& death : job.deaths)
     page.write(0, Tone::kBad, "mpiwhy: ", verdict_line(job, death));
-  if (job.deaths.empty()) {
+  for (const Finding& finding : job.findings) {
+    if (is_of_a_death(job, finding) ||
+        (finding.severity != Severity::kCause && (finding.id != "straggler" || job.has_cause())))
+      continue;
+    page.write(0, Tone::kBad, "mpiwhy: ",
+               fmt::format("{} [{}, {}]", capitalized(finding.summary), finding.id,
+                           name_of(finding.certainty)));
+  }
+  if (page.text().empty()) {
+    write_waits(page, job, 1);
     for (const std::string& line : survivor_lines(job))
       page.write(0, Tone::kStrong, "mpiwhy: ", line);
   }

@@ -87,6 +87,12 @@ class CoreFile final : public Target {
     }
     check_is_whole(whole_size);
     if (state_.pid == 0) state_.pid = state_.threads.front().tid;
+    // A debugger stops a process with a signal, and gcore records that. A process that was already
+    // stopped has none to show.
+    if (was_traced_ && !state_.threads.front().signal) state_.run_state = RunState::kStopped;
+    for (ThreadState& thread : state_.threads) {
+      if (thread.tid == state_.pid) thread.name = program_name_;
+    }
     std::sort(loads_.begin(), loads_.end(),
               [](const Elf64_Phdr& a, const Elf64_Phdr& b) { return a.p_vaddr < b.p_vaddr; });
     for (auto& [start, mapping] : mappings_) state_.mappings.push_back(std::move(mapping));
@@ -149,20 +155,25 @@ class CoreFile final : public Target {
       if (note.type == NT_SIGINFO) add_signal(note.content);
       if (note.type == NT_FILE) add_files(note.content);
       if (note.type == NT_AUXV) state_.auxiliary_vector = parse_auxiliary_vector(note.content);
-      if (note.type == NT_PRPSINFO) {
-        if (const auto info = load<elf_prpsinfo>(note.content)) state_.pid = info->pr_pid;
-      }
+      if (note.type == NT_PRPSINFO) add_process(note.content);
     }
+  }
+
+  void add_process(Bytes note) {
+    const auto info = load<elf_prpsinfo>(note);
+    if (!info) return;
+    state_.pid = info->pr_pid;
+    state_.parent = info->pr_ppid;
+    was_traced_ = info->pr_sname == 't';
+    // gcore writes the program's name here, and the kernel the main thread's.
+    if (!was_traced_) program_name_ = load_string(info->pr_fname);
   }
 
   void add_thread(Bytes note) {
     const auto status = load<elf_prstatus>(note);
     if (!status) return;
     const auto user = *load<user_regs_struct>(bytes_of(status->pr_reg));
-    ThreadState thread;
-    thread.tid = status->pr_pid;
-    thread.registers = registers_from(user);
-    if (user.fs_base != 0) thread.thread_pointer = Address(user.fs_base);
+    ThreadState thread = thread_from(status->pr_pid, user);
     // Every thread's note repeats the signal, but only the first thread took it.
     if (state_.threads.empty() && status->pr_cursig != 0) {
       thread.signal = SignalInfo{status->pr_cursig, std::nullopt, 0};
@@ -201,6 +212,8 @@ class CoreFile final : public Target {
 
   RegularFile file_;
   ProcessState state_;
+  bool was_traced_ = false;
+  std::optional<std::string> program_name_;
   std::vector<Elf64_Phdr> loads_;
   std::map<Address, Mapping> mappings_;  // only while the file is opened
 };

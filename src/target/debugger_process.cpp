@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/containers.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "target/procfs.h"
@@ -28,11 +29,6 @@ class DebuggerProcess final : public Target {
   ProcessState state_;
 };
 
-bool is_traced_here(int pid, int tid) {
-  const std::string status = procfs::read_task(pid, tid, "status").value_or("");
-  return parse_int(procfs::status_field(status, "TracerPid")).value_or(0) != 0;
-}
-
 }  // namespace
 
 ThreadState parse_thread_message(std::string_view payload) {
@@ -57,11 +53,28 @@ ThreadState parse_thread_message(std::string_view payload) {
 std::unique_ptr<Target> open_debugger_process(Channel& channel, int pid,
                                               std::vector<ThreadState> threads) {
   if (threads.empty()) throw Error("has no stopped thread: interrupt it first");
-  if (!is_traced_here(pid, threads.front().tid)) {
+  if (procfs::status(pid, threads.front().tid).value_or(procfs::Status()).tracer == 0) {
     throw Error("is not on this machine: save a core of it, and open that with --sysroot");
   }
   ProcessState state = procfs::describe(pid, threads.front().tid);
-  for (ThreadState& thread : threads) thread.name = procfs::thread_name(pid, thread.tid);
+  state.run_state = RunState::kHeld;
+  for (ThreadState& thread : threads) {
+    if (const auto status = procfs::status(pid, thread.tid)) {
+      thread.name = status->name;
+      thread.inner_tid = status->inner_tid;
+    }
+    if (const auto sleep = procfs::sleep_of(pid, thread.tid))
+      thread.system_call = sleep->system_call;
+  }
+  for (const int tid : procfs::list_threads(pid)) {
+    const auto is_this = [&](const ThreadState& each) { return each.tid == tid; };
+    const auto status = procfs::status(pid, tid);
+    if (find_first(threads, is_this) != nullptr || !status || status->has_ended()) continue;
+    ThreadState& running = threads.emplace_back();  // as in GDB's non-stop mode
+    running.tid = tid;
+    running.name = status->name;
+    running.inner_tid = status->inner_tid;
+  }
   state.threads = std::move(threads);
   return std::make_unique<DebuggerProcess>(channel, std::move(state));
 }

@@ -1,81 +1,56 @@
 #include "target/live_process.h"
 
 #include <fcntl.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
+#include <set>
 
+#include "base/containers.h"
 #include "base/error.h"
 #include "base/file.h"
-#include "base/text.h"
 #include "target/procfs.h"
-#include "target/thread_freezer.h"
+#include "target/thread_stop.h"
 
 namespace mpiwhy {
 namespace {
 
 constexpr std::uint64_t kLargestStackCopy = 1U << 20U;
-
-std::string why_denied(std::string_view status, int error_number) {
-  const auto uids = split(procfs::status_field(status, "Uid"), " \t");
-  if (!uids.empty() && parse_number(uids[0]) != geteuid()) {
-    return fmt::format("belongs to another user (uid {}): run mpiwhy as that user", uids[0]);
-  }
-  const std::string scope(trim(read_whole_file("/proc/sys/kernel/yama/ptrace_scope").value_or("")));
-  if (!scope.empty() && scope != "0") {
-    return fmt::format(
-        "may not be attached to, because kernel.yama.ptrace_scope is {}: start it under "
-        "'mpiwhy gdb', or ask for that setting to be 0",
-        scope);
-  }
-  return fmt::format("may not be read ({}): it may be set-uid, or a container may forbid ptrace",
-                     error_text(error_number));
-}
-
-// The main thread may have exited while others run; only a live one leads to the memory.
-std::optional<int> find_live_thread(int pid) {
-  for (const int tid : procfs::list_threads(pid)) {
-    const std::string status = procfs::read_task(pid, tid, "status").value_or("");
-    const std::string_view state = procfs::status_field(status, "State");
-    if (!state.empty() && state[0] != 'Z' && state[0] != 'X') return tid;
-  }
-  return std::nullopt;
-}
+constexpr int kMostListings = 16;
 
 class LiveProcess final : public Target {
  public:
   explicit LiveProcess(int any_tid) {
-    const auto status = procfs::read(any_tid, "status");
-    if (!status) throw Error("does not exist on this machine: it has ended, or runs elsewhere");
-    const int pid = parse_int(procfs::status_field(*status, "Tgid")).value_or(any_tid);
-    const auto tid = find_live_thread(pid);
+    const auto named = procfs::status(any_tid, any_tid);
+    if (!named) throw Error("does not exist on this machine: it has ended, or runs elsewhere");
+    const auto tid = procfs::find_live_thread(named->pid);
     if (!tid) throw Error("has ended (it is a zombie), and its memory is gone");
-    const int tracer = parse_int(procfs::status_field(*status, "TracerPid")).value_or(0);
-    if (tracer != 0) {
-      throw Error("is already traced by pid {} ({}): run mpiwhy in that debugger, or detach it",
-                  tracer, procfs::thread_name(tracer, tracer).value_or("unknown"));
-    }
-    const std::string memory_path = fmt::format("/proc/{}/task/{}/mem", pid, *tid);
+    const std::string memory_path = fmt::format("/proc/{}/task/{}/mem", named->pid, *tid);
     memory_ = Descriptor(open(memory_path.c_str(), O_RDONLY | O_CLOEXEC));
     if (!memory_) {
       if (errno == ESRCH) throw Error("has no memory: it is a kernel thread, or has just ended");
-      throw Error("{}", why_denied(*status, errno));
+      throw Error("{}", procfs::why_denied(*named, errno));
     }
+    state_ = procfs::describe(named->pid, *tid);
+    note_run_state(procfs::status(state_.pid, *tid).value_or(*named));
 
-    const ThreadFreezer freezer(pid);
-    if (freezer.threads().empty()) throw Error("has no thread that could be read");
-    state_ = procfs::describe(pid, freezer.threads().front().tid);
-    state_.threads = freezer.threads();
-    state_.warnings = freezer.warnings();
-    for (const ThreadState& thread : state_.threads) copy_stack(thread);
+    std::set<int> seen;
+    for (int listing = 0; listing < kMostListings; ++listing) {
+      std::vector<int> tids = procfs::list_threads(state_.pid);
+      std::erase_if(tids, [&](int each) { return !seen.insert(each).second; });
+      if (tids.empty()) break;
+      sample(tids);
+    }
+    if (state_.threads.empty()) throw Error("has just ended");
+    std::sort(state_.threads.begin(), state_.threads.end(), [&](const auto& a, const auto& b) {
+      return std::pair(a.tid != state_.pid, a.tid) < std::pair(b.tid != state_.pid, b.tid);
+    });
   }
 
   const ProcessState& state() const override { return state_; }
 
   std::size_t read(Address address, Buffer buffer) override {
-    const std::size_t count = read_at(memory_.get(), address.value(), buffer);
-    std::size_t known = count;
+    std::size_t known = read_at(memory_.get(), address.value(), buffer);
     const Address end = address + buffer.size();
     auto stack = stacks_.upper_bound(address);
     if (stack != stacks_.begin()) --stack;
@@ -88,27 +63,132 @@ class LiveProcess final : public Target {
     return known;
   }
 
+  bool fetch_registers(const std::vector<int>& tids) override {
+    std::vector<int> wanted = tids;
+    std::erase_if(wanted, [&](int tid) { return !switches_.contains(tid) || !may_stop(tid); });
+    return stop(wanted).size() != wanted.size();
+  }
+
+  bool has_moved(int tid, const std::vector<Address>& words) override {
+    const auto has_changed = [&](Address word) {
+      std::uint64_t then = 0;
+      std::uint64_t now = 0;
+      read(word, buffer_of(then));
+      read_at(memory_.get(), word.value(), buffer_of(now));
+      return then != now;
+    };
+    if (!words.empty()) return std::any_of(words.begin(), words.end(), has_changed);
+    const auto before = switches_.find(tid);
+    const auto status = procfs::status(state_.pid, tid);
+    if (before == switches_.end()) return state_.run_state != RunState::kStopped;
+    return !status || status->state == 'R' || status->switches != before->second;
+  }
+
  private:
-  void copy_stack(const ThreadState& thread) {
-    if (!thread.registers[kRsp]) return;
-    const Address pointer(*thread.registers[kRsp]);
-    for (const Mapping& mapping : state_.mappings) {
-      if (!mapping.range.contains(pointer)) continue;
-      const Address start =
-          std::max(mapping.range.start, (pointer - kRedZone).align_down(kPageSize));
-      std::string copy(std::min(mapping.range.end - start, kLargestStackCopy), '\0');
-      copy.resize(read_at(memory_.get(), start.value(), copy));
-      stacks_[start] = std::move(copy);
+  void note_run_state(const procfs::Status& status) {
+    state_.parent = status.parent;
+    if (status.state == 'T') state_.run_state = RunState::kStopped;
+    if (status.state == 'D') state_.run_state = RunState::kUninterruptible;
+    if (status.tracer == 0) return;
+    state_.run_state = RunState::kTraced;
+    state_.warnings.push_back(traced_by(status.tracer));
+  }
+
+  bool may_stop(int tid) const {
+    const auto status = procfs::status(state_.pid, tid);
+    if (!status || status->tracer != 0 || status->state == 'D') return false;
+    const auto sleep = procfs::sleep_of(state_.pid, tid);
+    return status->state == 'T' || !sleep || !would_be_disturbed(tid, *sleep);
+  }
+
+  void sample(const std::vector<int>& tids) {
+    std::vector<int> running;
+    for (const int tid : tids) {
+      const auto status = procfs::status(state_.pid, tid);
+      if (!status || status->has_ended()) continue;
+      ThreadState& thread = state_.threads.emplace_back();
+      thread.tid = tid;
+      thread.name = status->name;
+      thread.inner_tid = status->inner_tid;
+      const bool slept = status->state != 'T' && read_asleep(thread);
+      if (!slept && status->tracer == 0) running.push_back(tid);
     }
+    for (const auto& [tid, error] : stop(running)) note_failure(tid, error);
+  }
+
+  bool read_asleep(ThreadState& thread) {
+    const auto sleep = procfs::sleep_of(state_.pid, thread.tid);
+    const auto status = sleep ? procfs::status(state_.pid, thread.tid) : std::nullopt;
+    if (!status) return false;
+    thread.registers = sleep->registers;
+    thread.system_call = sleep->system_call;
+    copy_stack(thread);
+    switches_[thread.tid] = status->switches;
+    return procfs::sleep_of(state_.pid, thread.tid) == sleep || !may_stop(thread.tid);
+  }
+
+  std::map<int, int> stop(const std::vector<int>& tids) {
+    return stop_briefly(tids, [&](ThreadState stopped) {
+      ThreadState& thread = thread_named(stopped.tid);
+      stopped.name = std::move(thread.name);
+      stopped.inner_tid = thread.inner_tid;
+      thread = std::move(stopped);
+      copy_stack(thread);
+      switches_.erase(thread.tid);
+    });
+  }
+
+  void note_failure(int tid, int error_number) {
+    const auto status = procfs::status(state_.pid, tid);
+    if (procfs::read_task(state_.pid, tid, "auxv").value_or("").empty() || !status) {
+      // It ended meanwhile, and has given up its memory.
+      std::erase_if(state_.threads, [&](const ThreadState& each) { return each.tid == tid; });
+    } else if (!read_asleep(thread_named(tid))) {
+      add_once(state_.warnings,
+               error_number == ETIMEDOUT
+                   ? fmt::format("has a thread, {}, that did not stop in time", tid)
+                   : procfs::why_denied(*status, error_number));
+    }
+  }
+
+  ThreadState& thread_named(int tid) {
+    return *find_first(state_.threads, [&](const ThreadState& each) { return each.tid == tid; });
+  }
+
+  void copy_stack(const ThreadState& thread) {
+    const Address pointer(thread.registers[kRsp].value_or(0));
+    const auto holds = [&](const Mapping& each) { return each.range.contains(pointer); };
+    const Mapping* mapping = find_first(state_.mappings, holds);
+    if (mapping == nullptr || !mapping->readable) {  // The thread is new, or its stack has grown.
+      auto mappings = procfs::mappings(state_.pid, thread.tid);
+      if (!mappings.empty()) state_.mappings = std::move(mappings);
+      mapping = find_first(state_.mappings, holds);
+      if (mapping == nullptr) return;
+    }
+    if (const auto earlier = copied_from_.find(thread.tid); earlier != copied_from_.end()) {
+      stacks_.erase(earlier->second);
+    }
+    const Address start = std::max(mapping->range.start, pointer - kRedZone);
+    std::string copy(std::min(mapping->range.end - start, kLargestStackCopy), '\0');
+    copy.resize(read_at(memory_.get(), start.value(), copy));
+    stacks_[start] = std::move(copy);
+    copied_from_[thread.tid] = start;
   }
 
   Descriptor memory_;
   ProcessState state_;
   std::map<Address, std::string> stacks_;
+  std::map<int, Address> copied_from_;
+  std::map<int, std::uint64_t> switches_;  // of the threads that were read without a stop
 };
 
 }  // namespace
 
 std::unique_ptr<Target> sample_process(int pid) { return std::make_unique<LiveProcess>(pid); }
+
+std::string traced_by(int tracer) {
+  return fmt::format("is already traced by pid {} ({}): run mpiwhy in that debugger, or detach it",
+                     tracer, procfs::status(tracer, tracer).value_or(procfs::Status()).name);
+}
 
 }  // namespace mpiwhy

@@ -1,4 +1,5 @@
-// A running process: stopped briefly to copy its registers and stacks, then let go.
+// A running process. Its running threads are stopped briefly, to copy their registers and stacks.
+// Its sleeping ones are read through /proc, and are stopped only on request.
 #pragma once
 
 #include <memory>
@@ -7,8 +8,11 @@
 
 namespace mpiwhy {
 
-// Memory outside the stacks is read later, while the process runs again. Throws, with the cause
-// and a remedy, if the process is gone or may not be read.
+// Memory outside the stacks is read later, while the process runs. Throws, with the cause and a
+// remedy, if the process is gone or may not be read.
 std::unique_ptr<Target> sample_process(int pid);
+
+// Completes "pid N ...", for a process that another debugger has.
+std::string traced_by(int tracer);
 
 }  // namespace mpiwhy

@@ -18,6 +18,9 @@ class Memory {
 
   const Mapping* mapping_at(Address address) const;
 
+  // For when the target has been sampled again.
+  void forget() { pages_.clear(); }
+
   // Returns the number of bytes read.
   std::size_t read_some(Address address, Buffer buffer);
 

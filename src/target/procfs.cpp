@@ -1,6 +1,7 @@
 #include "target/procfs.h"
 
 #include <sys/utsname.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -41,40 +42,106 @@ std::optional<std::string> read_task(int pid, int tid, std::string_view file) {
   return read(pid, fmt::format("task/{}/{}", tid, file));
 }
 
-std::string_view status_field(std::string_view status, std::string_view name) {
-  for (const std::string_view line : split(status, "\n")) {
-    if (line.starts_with(name) && line.substr(name.size()).starts_with(':')) {
-      return trim(line.substr(name.size() + 1));
-    }
+std::optional<Status> status(int pid, int tid) {
+  const auto text = read_task(pid, tid, "status");
+  if (!text || text->empty()) return std::nullopt;
+  Status status;
+  for (const std::string_view line : split(*text, "\n")) {
+    const std::string_view key = line.substr(0, line.find(':'));
+    const std::string_view value = trim(line.substr(std::min(key.size() + 1, line.size())));
+    const auto number = [&] { return parse_int(value).value_or(0); };
+    if (key == "Name") status.name = value;
+    if (key == "State" && !value.empty()) status.state = value[0];
+    if (key == "Tgid") status.pid = number();
+    if (key == "PPid") status.parent = number();
+    if (key == "TracerPid") status.tracer = number();
+    if (key == "Threads") status.threads = number();
+    if (key == "NSpid")
+      status.inner_tid = parse_int(value.substr(value.rfind('\t') + 1)).value_or(0);
+    if (key == "Uid") status.uid = parse_number(value.substr(0, value.find('\t'))).value_or(0);
+    if (key.ends_with("ctxt_switches")) status.switches += parse_number(value).value_or(0);
   }
-  return {};
+  if (status.inner_tid == 0) status.inner_tid = tid;
+  return status;
+}
+
+std::optional<int> find_live_thread(int pid) {
+  for (const int tid : list_threads(pid)) {
+    if (!status(pid, tid).value_or(Status()).has_ended()) return tid;
+  }
+  return std::nullopt;
+}
+
+// "CALL ARGUMENT*6 SP PC", "-1 SP PC" outside a system call, or "running".
+std::optional<Sleep> sleep_of(int pid, int tid) {
+  const std::string line = read_task(pid, tid, "syscall").value_or("");
+  const auto fields = split(line, " \n");
+  if (fields.size() < 3) return std::nullopt;
+  Sleep sleep;
+  if (const int call = parse_int(fields[0]).value_or(-1); call >= 0) sleep.system_call = call;
+  constexpr std::array kArguments = {kRdi, kRsi, kRdx, kR10, kR8, kR9};
+  for (std::size_t i = 0; i < kArguments.size() && i + 3 < fields.size(); ++i) {
+    sleep.registers[kArguments[i]] = parse_number(fields[i + 1], 16);
+  }
+  sleep.registers[kRsp] = parse_number(fields[fields.size() - 2], 16);
+  sleep.registers[kRip] = parse_number(fields.back(), 16);
+  return sleep;
+}
+
+std::optional<std::string> open_file(int tid, std::uint64_t descriptor) {
+  std::error_code error;
+  const auto name =
+      std::filesystem::read_symlink(fmt::format("/proc/{}/fd/{}", tid, descriptor), error);
+  return error ? std::nullopt : std::optional(name.native());
+}
+
+std::string why_denied(const Status& status, int error_number) {
+  if (status.uid != geteuid()) {
+    return fmt::format("belongs to another user (uid {}): run mpiwhy as that user", status.uid);
+  }
+  const std::string scope(trim(read_whole_file("/proc/sys/kernel/yama/ptrace_scope").value_or("")));
+  if (!scope.empty() && scope != "0") {
+    return fmt::format(
+        "may not be attached to, because kernel.yama.ptrace_scope is {}: start it under "
+        "'mpiwhy gdb', or ask for that setting to be 0",
+        scope);
+  }
+  return fmt::format(
+      "may not be traced ({}): it is set-uid or not dumpable, or a container forbids ptrace. Run "
+      "mpiwhy as root, or give the container CAP_SYS_PTRACE",
+      error_text(error_number));
+}
+
+std::vector<int> numbered_entries(const std::string& folder) {
+  std::vector<int> numbers;
+  std::error_code error;
+  std::filesystem::directory_iterator entry(folder, error);
+  for (; !error && entry != std::filesystem::directory_iterator(); entry.increment(error)) {
+    if (const auto number = parse_int(entry->path().filename().native()))
+      numbers.push_back(*number);
+  }
+  std::sort(numbers.begin(), numbers.end());
+  return numbers;
 }
 
 std::vector<int> list_threads(int pid) {
-  std::vector<int> tids;
-  std::error_code error;
-  std::filesystem::directory_iterator entry(fmt::format("/proc/{}/task", pid), error);
-  for (; !error && entry != std::filesystem::directory_iterator(); entry.increment(error)) {
-    if (const auto tid = parse_int(entry->path().filename().native())) tids.push_back(*tid);
-  }
-  std::sort(tids.begin(), tids.end());
-  return tids;
+  return numbered_entries(fmt::format("/proc/{}/task", pid));
 }
 
-std::optional<std::string> thread_name(int pid, int tid) {
-  auto name = read_task(pid, tid, "comm");
-  if (name && name->ends_with('\n')) name->pop_back();
-  return name;
+std::vector<Mapping> mappings(int pid, int tid) {
+  std::vector<Mapping> found;
+  const std::string maps = read_task(pid, tid, "maps").value_or("");
+  for (const std::string_view line : split(maps, "\n")) {
+    if (auto mapping = parse_mapping(line)) found.push_back(std::move(*mapping));
+  }
+  return found;
 }
 
 ProcessState describe(int pid, int tid) {
   ProcessState state;
   state.source = fmt::format("pid {}", pid);
   state.pid = pid;
-  const std::string maps = read_task(pid, tid, "maps").value_or("");
-  for (const std::string_view line : split(maps, "\n")) {
-    if (auto mapping = parse_mapping(line)) state.mappings.push_back(std::move(*mapping));
-  }
+  state.mappings = mappings(pid, tid);
   if (state.mappings.empty()) throw Error("has no memory map that can be read");
   state.auxiliary_vector = parse_auxiliary_vector(read_task(pid, tid, "auxv").value_or(""));
   if (utsname system{}; uname(&system) == 0) state.host = system.nodename;

@@ -13,11 +13,44 @@ namespace mpiwhy::procfs {
 std::optional<std::string> read(int pid, std::string_view file);
 std::optional<std::string> read_task(int pid, int tid, std::string_view file);
 
-// The value of one line of a status file, such as "TracerPid". Empty if there is none.
-std::string_view status_field(std::string_view status, std::string_view name);
+// What a thread's status file says.
+struct Status {
+  std::string name;
+  char state = 'X';
+  int pid = 0;
+  int parent = 0;
+  int tracer = 0;
+  int inner_tid = 0;
+  int threads = 0;
+  std::uint64_t uid = 0;
+  std::uint64_t switches = 0;  // how often it has left the processor
 
+  bool has_ended() const { return state == 'Z' || state == 'X'; }
+};
+std::optional<Status> status(int pid, int tid);
+
+// The main thread may have exited while others run; only a live one leads to the memory.
+std::optional<int> find_live_thread(int pid);
+
+// The few registers that the kernel shows of a thread that is not running.
+struct Sleep {
+  std::optional<int> system_call;
+  Registers registers;
+
+  bool operator==(const Sleep&) const = default;
+};
+std::optional<Sleep> sleep_of(int pid, int tid);
+
+// "/path/to/file", "pipe:[4711]" or "socket:[4711]".
+std::optional<std::string> open_file(int tid, std::uint64_t descriptor);
+
+// Completes "pid N ...": why it may not be read, and the remedy.
+std::string why_denied(const Status& status, int error_number);
+
+// The entries of a folder of /proc whose names are numbers, sorted.
+std::vector<int> numbered_entries(const std::string& folder);
 std::vector<int> list_threads(int pid);
-std::optional<std::string> thread_name(int pid, int tid);
+std::vector<Mapping> mappings(int pid, int tid);
 
 // All of the state but its threads, read through the live thread `tid`. Throws if it is denied.
 ProcessState describe(int pid, int tid);

@@ -4,6 +4,15 @@
 
 namespace mpiwhy {
 
+ThreadState thread_from(int tid, const user_regs_struct& user) {
+  ThreadState thread;
+  thread.tid = tid;
+  thread.registers = registers_from(user);
+  if (user.fs_base != 0) thread.thread_pointer = Address(user.fs_base);
+  if (const auto number = static_cast<int>(user.orig_rax); number >= 0) thread.system_call = number;
+  return thread;
+}
+
 void set_mapped_file(Mapping& mapping, std::string_view name) {
   constexpr std::string_view kDeleted = " (deleted)";
   if (!name.starts_with('/')) return;  // [heap], [stack] and the like, which cores do not name

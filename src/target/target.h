@@ -9,6 +9,7 @@
 
 #include "base/address.h"
 #include "base/bytes.h"
+#include "base/run_state.h"
 #include "target/registers.h"
 
 namespace mpiwhy {
@@ -39,6 +40,8 @@ struct ThreadState {
   Registers registers;
   std::optional<Address> thread_pointer;  // fs_base
   std::optional<SignalInfo> signal;       // the one that killed or stopped it
+  std::optional<int> system_call;         // the number of the one that it is in, if that is known
+  std::optional<int> inner_tid;           // what it calls itself, inside its pid namespace
 };
 
 struct Mapping {
@@ -54,7 +57,9 @@ struct Mapping {
 struct ProcessState {
   std::string source;  // how the user named it: a path, or "pid 4711"
   int pid = 0;
+  std::optional<int> parent;
   std::optional<std::string> host;
+  RunState run_state = RunState::kFree;
   std::optional<std::int64_t> dumped_at;  // set for a core, in seconds since the epoch
   std::vector<ThreadState> threads;
   std::vector<Mapping> mappings;  // sorted
@@ -70,7 +75,17 @@ class Target {
 
   // Reads the process's own bytes, never a file's in their place. Returns how many there were.
   virtual std::size_t read(Address address, Buffer buffer) = 0;
+
+  // These two are for a process that runs on while it is read.
+  //
+  // Samples again, with all their registers, those of the threads that were read without a stop.
+  // Returns whether that changed the state.
+  virtual bool fetch_registers(const std::vector<int>& /*tids*/) { return false; }
+  // Whether the thread has been woken since it was sampled, or any of these stack words changed.
+  virtual bool has_moved(int /*tid*/, const std::vector<Address>& /*words*/) { return false; }
 };
+
+ThreadState thread_from(int tid, const user_regs_struct& user);
 
 // Sets the path of a mapping from the name that the kernel gives it.
 void set_mapped_file(Mapping& mapping, std::string_view name);

@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "base/containers.h"
+#include "inspect/thread_storage.h"
 #include "support/crash.h"
 #include "target/live_process.h"
 
@@ -32,7 +33,7 @@ class ReplicaTest : public testing::Test {
   std::unique_ptr<Target> target_ = sample_process(program_.pid());
   ImageStore images_{"", {}};
   Process process_{*target_, images_};
-  Replica replica_{process_, process_.state().threads.at(0).thread_pointer.value()};
+  Replica replica_{process_, some_thread_pointer(process_, 0).value()};
 };
 
 TEST_F(ReplicaTest, SeesTheTargetsMemoryButChangesOnlyItsCopy) {

@@ -1,0 +1,27 @@
+// Finds the ranks of a job on this machine, from its launcher or any process that it started.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "model/finding.h"
+
+namespace mpiwhy {
+
+struct FoundRank {
+  int rank = 0;
+  int pid = 0;
+  // It shows no sign of MPI, though other ranks do: it has yet to load it, or is all that is left.
+  bool is_doubtful = false;
+};
+
+struct FoundJob {
+  std::vector<FoundRank> ranks;
+  std::vector<AbsentRank> absent;
+};
+
+// Nothing if the process is no part of a job. Throws if it leads to several, or is a launcher
+// without ranks.
+std::optional<FoundJob> find_job(int pid);
+
+}  // namespace mpiwhy

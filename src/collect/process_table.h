@@ -1,0 +1,48 @@
+// The processes on this machine, with what tells a rank from its wrappers and children.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "inspect/environment.h"
+
+namespace mpiwhy {
+
+struct ProcessEntry {
+  int pid = 0;
+  int parent = 0;
+  std::string program;  // the base name of its executable
+  int threads = 0;
+  bool is_zombie = false;
+  int exit_status = 0;     // a zombie's, as wait() would give it
+  bool is_forked = false;  // it has not called exec since
+  std::optional<std::string> unread_because;
+  RankIdentity identity;  // which it may merely have inherited
+
+  // These are read only if it has a rank.
+  bool has_mpi = false;
+  bool shares_memory = false;
+  std::optional<int> srun_port;  // where the srun that started it listens
+};
+
+class ProcessTable {
+ public:
+  // Without kernel threads, and without this process.
+  static ProcessTable read();
+
+  const std::map<int, ProcessEntry>& entries() const { return entries_; }
+  const ProcessEntry* find(int pid) const;
+  bool descends_from(const ProcessEntry& entry, int ancestor) const;
+
+  // The nearest ancestor that does not have the same rank. Null if it cannot be seen.
+  const ProcessEntry* launcher_of(const ProcessEntry& entry) const;
+
+ private:
+  std::map<int, ProcessEntry> entries_;
+};
+
+std::vector<int> listening_ports(int pid);
+
+}  // namespace mpiwhy

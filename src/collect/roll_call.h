@@ -1,0 +1,18 @@
+// Which job each process that was read belongs to, and which of that job's ranks are not there.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "base/rank_set.h"
+#include "model/finding.h"
+
+namespace mpiwhy {
+
+// Cores may repeat a rank: its children have its variables, and Hydra's jobs bear no mark.
+void tell_jobs_apart(std::vector<Snapshot>& processes);
+
+// Ranks that are absent for the same reason share a note.
+std::vector<Unread> absent_rank_notes(const Job& job, const std::optional<RankSet>& wanted);
+
+}  // namespace mpiwhy

@@ -1,0 +1,335 @@
+#include "diagnose/hang/deadlocks.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "base/containers.h"
+#include "base/rank_set.h"
+#include "base/text.h"
+#include "model/activity.h"
+
+namespace mpiwhy {
+namespace {
+
+using Edge = GraphNode::Edge;
+using Node = WaitGraph::Node;
+using Nodes = WaitGraph::Nodes;
+
+constexpr std::size_t kMostLinks = 8;
+
+class Knot {
+ public:
+  Knot(const JobGraph& graph, const Nodes& knot) : graph_(graph) {
+    for (const Node index : knot) {
+      if (graph.node(index).thread == nullptr) continue;
+      threads_.push_back(index);
+      if (graph.node(index).edge == Edge::kMpi) in_mpi_.push_back(index);
+    }
+  }
+
+  Finding explain() {
+    const auto is_collective = [&](Node each) { return call(each).is_collective(); };
+    Finding finding;
+    if (in_mpi_.empty()) {
+      finding = thread_deadlock();
+    } else if (std::all_of(in_mpi_.begin(), in_mpi_.end(), is_collective) &&
+               !has_edge(Edge::kOwner, Wait::Kind::kJoin) && groups().size() > 1) {
+      finding = collective_mismatch();
+    } else if (auto mismatch = message_mismatch()) {
+      finding = std::move(*mismatch);
+    } else {
+      finding = mpi_deadlock();
+    }
+    judge(finding);
+    return finding;
+  }
+
+ private:
+  const GraphNode& node(Node index) const { return graph_.node(index); }
+  const Thread& thread(Node index) const { return *node(index).thread; }
+  const MpiCall& call(Node index) const { return *thread(index).mpi; }
+
+  bool has_edge(Edge edge, std::optional<Wait::Kind> except = std::nullopt) const {
+    return std::any_of(threads_.begin(), threads_.end(), [&](Node each) {
+      return node(each).edge == edge && thread(each).wait->kind != except;
+    });
+  }
+
+  void blame(Finding& finding, const Nodes& threads) const {
+    if (finding.processes.empty()) finding.shown_thread = thread(threads.front()).tid;
+    for (const Node index : threads) finding.processes.push_back(*node(index).process);
+  }
+
+  void judge(Finding& finding) const {
+    const Snapshot* least_seen = &graph_.process_of(threads_.front());
+    bool is_inferred = has_edge(Edge::kOwnerless);
+    bool is_guessed = false;
+    for (const Node index : threads_) {
+      const Snapshot& process = graph_.process_of(index);
+      if (process.samples < least_seen->samples) least_seen = &process;
+      // One that could not run says no more in four samples than in one.
+      is_inferred =
+          is_inferred || process.run_state != RunState::kFree ||
+          (node(index).edge == Edge::kMpi ? call(index).polls : thread(index).wait->owner_inferred);
+      is_guessed = is_guessed || node(index).is_guessed;
+    }
+    const bool seen_once = least_seen->samples == 1;
+    finding.certainty = is_inferred || seen_once ? Certainty::kLikely : Certainty::kProved;
+    if (is_guessed || (in_mpi_.empty() && seen_once && has_edge(Edge::kOwnerless))) {
+      finding.certainty = Certainty::kPossible;
+      finding.severity = Severity::kHazard;
+      finding.evidence.emplace_back("what one of them waits for could not be read, and is a guess");
+    }
+    finding.evidence.push_back(sampling_evidence(*least_seen));
+  }
+
+  // One line for each thread; the threads of a collective share theirs.
+  std::vector<std::string> links() const {
+    std::vector<std::string> lines;
+    std::vector<std::size_t> told;
+    std::size_t idle = 0;
+    for (const Node index : threads_) {
+      const Snapshot& process = graph_.process_of(index);
+      const auto collective =
+          node(index).edge == Edge::kMpi ? node(index).collective : std::nullopt;
+      if (node(index).edge == Edge::kOwnerless && !in_mpi_.empty() &&
+          thread(index).tid != process.pid) {
+        ++idle;
+      } else if (!collective) {
+        const bool is_whole_rank =
+            thread(index).tid == process.pid && node(index).edge == Edge::kMpi;
+        const std::string of = process.rank ? " of " + process_name(process) : "";
+        lines.push_back(fmt::format("{} {}",
+                                    is_whole_rank
+                                        ? process_name(process)
+                                        : fmt::format("thread {}{}", thread(index).tid, of),
+                                    activity(process, thread(index))));
+      } else if (!contains(told, *collective)) {
+        told.push_back(*collective);
+        const std::vector<int> ranks = ranks_of(graph_.collectives()[*collective].inside);
+        lines.push_back(fmt::format("{}{} {}", ranks.size() > 1 ? "each of " : "",
+                                    ranks_in_words(ranks), activity(process, thread(index))));
+      }
+    }
+    if (lines.size() > kMostLinks + 1) {
+      const std::size_t more = lines.size() - kMostLinks;
+      lines.resize(kMostLinks);
+      lines.push_back(fmt::format("and so on, through {} more", more));
+    }
+    if (idle != 0)
+      lines.push_back(
+          fmt::format("their other threads ({}) wait for one of these to wake them", idle));
+    return lines;
+  }
+
+  std::vector<int> ranks_of(const Nodes& threads) const {
+    std::vector<int> ranks;
+    for (const Node index : threads) add_once(ranks, *node(index).rank);
+    return ranks;
+  }
+
+  Finding thread_deadlock() const {
+    Finding finding{"thread-deadlock"};
+    blame(finding, threads_);
+    finding.evidence = links();
+    const Wait& wait = *thread(threads_.front()).wait;
+    if (threads_.size() > 1) {
+      finding.summary = "threads wait for each other, in {}";
+      finding.fix = {
+          "Take these locks in one order everywhere, or take them together, as std::scoped_lock "
+          "does.",
+          "Hold no lock while waiting for a thread that needs it."};
+    } else if (wait.owner_exited) {
+      finding.summary = "a thread waits for a lock whose owner has exited, in {}";
+      finding.fix = {"Unlock it on every way out of the owning thread, or make it a robust mutex.",
+                     "After fork, use no lock that another thread may have held; pthread_atfork "
+                     "can release it."};
+    } else if (wait.in_signal_handler) {
+      finding.summary =
+          wait.kind == Wait::Kind::kArena
+              ? "a signal handler called malloc while its thread was inside malloc, in {}"
+              : "a signal handler waits for a lock that its own thread holds, in {}";
+      finding.fix = {
+          "Call only async-signal-safe functions in that handler: malloc, printf and a first "
+          "backtrace() are not."};
+    } else {
+      finding.summary = wait.kind == Wait::Kind::kArena
+                            ? "malloc was entered again while its thread was inside malloc, in {}"
+                            : "a thread waits for a lock that it holds itself, in {}";
+      finding.fix = {"Release the lock before the call that takes it again, or make it recursive.",
+                     "In a memory hook, do nothing that allocates, or guard the hook with a "
+                     "thread-local flag."};
+    }
+    if (const auto& crash = graph_.process_of(threads_.front()).crash;
+        crash && crash->tid == thread(threads_.front()).tid) {
+      finding.evidence.push_back(fmt::format(
+          "that handler is running because of a {}: this is a crash that looks like a hang",
+          signal_name(crash->signal)));
+      finding.fix.emplace_back("Then mend the crash itself.");
+    }
+    return finding;
+  }
+
+  // The knot's threads by their collective, the most numerous first.
+  std::vector<Nodes> groups() const {
+    std::map<std::size_t, Nodes> by_collective;
+    for (const Node index : in_mpi_) by_collective[*node(index).collective].push_back(index);
+    std::vector<Nodes> sorted;
+    sorted.reserve(by_collective.size());
+    for (auto& [collective, threads] : by_collective) sorted.push_back(std::move(threads));
+    std::stable_sort(sorted.begin(), sorted.end(),
+                     [&](const Nodes& a, const Nodes& b) { return weight(a) > weight(b); });
+    return sorted;
+  }
+
+  // Ranks that have already left a collective are in no knot with it, but count on a tie. Between
+  // equals, the one that has given up is the odd one.
+  std::tuple<std::size_t, std::size_t, bool> weight(const Nodes& group) const {
+    const Collective& collective = graph_.collectives()[*node(group.front()).collective];
+    const bool is_same_communicator = std::all_of(in_mpi_.begin(), in_mpi_.end(), [&](Node each) {
+      return may_be_same(call(each).communicator, collective.call->communicator);
+    });
+    return {is_same_communicator ? collective.inside.size() : group.size(),
+            collective.inside.size(), collective.call->kind != CallKind::kFinalize};
+  }
+
+  Finding collective_mismatch() const {
+    const std::vector<Nodes> sorted = groups();
+    const bool has_majority = weight(sorted[0]) != weight(sorted[1]);
+    Finding finding{"collective-mismatch"};
+    for (const Nodes& group : std::span(sorted).subspan(has_majority ? 1 : 0)) {
+      blame(finding, group);
+    }
+    finding.evidence = links();
+    const MpiCall& usual = call(sorted[0].front());
+    const MpiCall& odd = call(sorted[1].front());
+    if (usual.name != odd.name) {
+      finding.summary = has_majority
+                            ? fmt::format("{} was called by {{}}, where the others called {}",
+                                          odd.name, usual.name)
+                            : fmt::format("{} meets {}, among {{}}", usual.name, odd.name);
+      finding.fix = {odd.kind == CallKind::kFinalize
+                         ? "See why that rank left early: an error path or an exception that skips "
+                           "the collective. On an error, call MPI_Abort."
+                         : "Make every member call the same collectives in the same order: look "
+                           "for a branch, a loop count or an error path that differs by rank."};
+    } else {
+      const std::string_view what =
+          may_be_same(usual.communicator, odd.communicator) ? "root" : "communicator";
+      finding.summary = has_majority
+                            ? fmt::format("another {} was given to {} by {{}}", what, odd.name)
+                            : fmt::format("the {} of {} differs among {{}}", what, odd.name);
+      finding.fix = {fmt::format("Give every member the same {} in this call.", what)};
+    }
+    return finding;
+  }
+
+  std::optional<Finding> message_mismatch() const {
+    Finding finding{"message-mismatch"};
+    bool tag_differs = false;
+    for (const Node index : in_mpi_) {
+      for (const Transfer& receive : call(index).outstanding) {
+        if (receive.kind != Transfer::Kind::kReceive) continue;
+        const auto strays = graph_.messages().near_misses(*node(index).rank, receive);
+        if (strays.empty()) continue;
+        const auto& [sender, message] = strays.front();
+        if (finding.processes.empty()) {
+          tag_differs = may_be_same(receive.communicator, message->communicator);
+          finding.shown_thread = thread(index).tid;
+        }
+        finding.processes.push_back(*node(index).process);
+        if (const auto process = node(graph_.ranks().at(sender)).process)
+          finding.processes.push_back(*process);
+        if (finding.evidence.size() < kMostLinks) {
+          finding.evidence.push_back(fmt::format(
+              "rank {} has {}, but what rank {} sent it has tag {}, on {}", *node(index).rank,
+              describe(receive), sender, message->tag ? std::to_string(*message->tag) : "unknown",
+              describe(message->communicator)));
+        }
+      }
+    }
+    if (finding.processes.empty()) return std::nullopt;
+    const std::string_view what = tag_differs ? "tag" : "communicator";
+    finding.summary = fmt::format(
+        "a message was sent with another {} than its receive wants, between {{}}", what);
+    for (std::string& line : links()) finding.evidence.push_back(std::move(line));
+    finding.fix = {fmt::format(
+        "Make the sender and the receiver agree on the {}, and on the order of their messages.",
+        what)};
+    return finding;
+  }
+
+  Finding mpi_deadlock() const {
+    Finding finding{"mpi-deadlock"};
+    finding.evidence = links();
+    Nodes finalizing;
+    Nodes others;
+    std::vector<std::string> names;
+    bool all_send = true;
+    for (const Node index : in_mpi_) {
+      (call(index).kind == CallKind::kFinalize ? finalizing : others).push_back(index);
+      add_once(names, call(index).name);
+      const auto is_send = [](const Transfer& each) { return each.kind == Transfer::Kind::kSend; };
+      const auto& transfers = call(index).outstanding;
+      all_send = all_send && !transfers.empty() &&
+                 std::all_of(transfers.begin(), transfers.end(), is_send);
+    }
+    if (!finalizing.empty() && !others.empty()) {
+      const bool left_early = finalizing.size() <= others.size();
+      blame(finding, left_early ? finalizing : others);
+      finding.summary =
+          left_early ? "MPI_Finalize was called by {}, while another rank still waits for a "
+                       "message to pass"
+                     : "the others have called MPI_Finalize, but a message is still awaited by {}";
+      finding.fix = {
+          "Give every send its receive before MPI_Finalize: look for a loop count that differs, or "
+          "an error path. On an error, call MPI_Abort."};
+      return finding;
+    }
+    blame(finding, in_mpi_);
+    std::sort(names.begin(), names.end());
+    finding.summary =
+        fmt::format("a closed cycle of waits in {}, among {{}}", list_in_words(names));
+    finding.fix = {all_send ? "A large send returns only once it is received. Post the receives "
+                              "first with MPI_Irecv, or use MPI_Sendrecv."
+                            : "Let one of them send first, use MPI_Sendrecv, or post the receives "
+                              "with MPI_Irecv and wait after the sends."};
+    if (has_edge(Edge::kOwner, Wait::Kind::kJoin))
+      finding.fix.insert(finding.fix.begin(), "Hold no lock across a blocking MPI call.");
+    return finding;
+  }
+
+  const JobGraph& graph_;
+  Nodes threads_;
+  Nodes in_mpi_;
+};
+
+}  // namespace
+
+Finding explain_knot(const JobGraph& graph, const Nodes& knot) {
+  return Knot(graph, knot).explain();
+}
+
+bool is_only_ownerless(const JobGraph& graph, const Nodes& knot) {
+  const auto is_ownerless = [&](Node each) { return graph.node(each).edge == Edge::kOwnerless; };
+  const auto is_firm = [&](Node each) {
+    const GraphNode& node = graph.node(each);
+    return node.edge == Edge::kMpi ||
+           (node.edge == Edge::kOwner && node.thread->wait->kind != Wait::Kind::kJoin);
+  };
+  return std::any_of(knot.begin(), knot.end(), is_ownerless) &&
+         std::none_of(knot.begin(), knot.end(), is_firm);
+}
+
+std::string sampling_evidence(const Snapshot& process) {
+  if (process.samples > 1)
+    return fmt::format("it was the same in {} samples over {:.1f} s", process.samples,
+                       process.seconds_watched);
+  if (process.run_state == RunState::kHeld)
+    return fmt::format("{} is held by the debugger, and so was seen only once",
+                       process_name(process));
+  return fmt::format("it was seen only once{}, so it could have been a passing state",
+                     process.from_core ? ", in a core" : "");
+}
+
+}  // namespace mpiwhy

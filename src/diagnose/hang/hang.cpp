@@ -1,0 +1,103 @@
+#include "diagnose/hang/hang.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/containers.h"
+#include "base/rank_set.h"
+#include "base/text.h"
+#include "diagnose/hang/deadlocks.h"
+#include "diagnose/hang/laggards.h"
+#include "model/activity.h"
+
+namespace mpiwhy {
+namespace {
+
+using Nodes = WaitGraph::Nodes;
+
+// Threads that only wait to be woken are taken to be idle, so that their rank is a straggler.
+std::vector<Nodes> firm_knots(JobGraph& graph) {
+  while (true) {
+    std::vector<Nodes> knots = graph.graph().knots();
+    bool has_changed = false;
+    for (const Nodes& knot : knots) {
+      if (!is_only_ownerless(graph, knot)) continue;
+      for (const WaitGraph::Node index : knot) {
+        if (graph.node(index).edge == GraphNode::Edge::kOwnerless) graph.graph().set_free(index);
+      }
+      has_changed = true;
+    }
+    if (!has_changed) return knots;
+  }
+}
+
+std::vector<Finding> find_deadlocks(JobGraph& graph, const std::vector<std::size_t>& explained) {
+  const std::vector<Nodes> knots = firm_knots(graph);
+  const auto is_dead_rank = [&](const Nodes& knot) {
+    return knot.size() == 1 && graph.node(knot.front()).thread == nullptr;
+  };
+  const bool has_death = std::any_of(knots.begin(), knots.end(), is_dead_rank);
+  std::vector<Finding> findings;
+  for (const Nodes& knot : knots) {
+    if (is_dead_rank(knot)) continue;
+    Finding finding = explain_knot(graph, knot);
+    const Snapshot& first = graph.job().processes[finding.processes.front()];
+    // A death ends a job in mid-stride, and one look at a running job shows any order of calls.
+    const bool is_glimpse = first.samples == 1 && finding.id != "thread-deadlock";
+    if (is_glimpse && (has_death || (finding.severity == Severity::kHazard && !first.from_core &&
+                                     first.run_state != RunState::kHeld)))
+      continue;
+    if (contains(explained, finding.processes.front()) && finding.shown_thread != first.crash->tid)
+      finding.severity = Severity::kHazard;
+    findings.push_back(std::move(finding));
+  }
+  return findings;
+}
+
+// Those that say the same of other ranks become one, with the first one's evidence.
+std::vector<Finding> merged(const Job& job, std::vector<Finding> findings) {
+  std::vector<Finding> result;
+  for (Finding& finding : findings) {
+    Finding* same = find_first(result, [&](const Finding& each) {
+      return each.summary == finding.summary && each.certainty == finding.certainty &&
+             each.severity == finding.severity;
+    });
+    if (same == nullptr) {
+      result.push_back(std::move(finding));
+      continue;
+    }
+    same->processes.insert(same->processes.end(), finding.processes.begin(),
+                           finding.processes.end());
+    same->absent_ranks.insert(same->absent_ranks.end(), finding.absent_ranks.begin(),
+                              finding.absent_ranks.end());
+  }
+  for (Finding& finding : result) {
+    std::set<std::size_t> seen;
+    std::erase_if(finding.processes, [&](std::size_t each) { return !seen.insert(each).second; });
+    const std::vector<int> ranks = job.ranks_to_blame(finding);
+    finding.summary.replace(finding.summary.find("{}"), 2,
+                            ranks.empty() ? process_name(job.processes[finding.processes.front()])
+                                          : ranks_in_words(ranks));
+  }
+  return result;
+}
+
+}  // namespace
+
+Hang diagnose_hang(const Job& job, const std::vector<std::size_t>& explained) {
+  Hang hang;
+  for (const auto& members : job.by_job()) {
+    JobGraph graph(job, members);
+    std::vector<Finding> findings = find_deadlocks(graph, explained);
+    std::vector<std::size_t> blamed = explained;
+    for (const Finding& finding : findings)
+      blamed.insert(blamed.end(), finding.processes.begin(), finding.processes.end());
+    for (Finding& finding : find_laggards(graph, blamed)) findings.push_back(std::move(finding));
+    for (Finding& finding : merged(job, std::move(findings)))
+      hang.findings.push_back(std::move(finding));
+    for (RankWait& wait : describe_waits(graph)) hang.waits.push_back(std::move(wait));
+  }
+  return hang;
+}
+
+}  // namespace mpiwhy

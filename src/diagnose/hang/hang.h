@@ -1,0 +1,18 @@
+// Explains why a job's ranks and threads wait.
+#pragma once
+
+#include <vector>
+
+#include "model/finding.h"
+
+namespace mpiwhy {
+
+struct Hang {
+  std::vector<Finding> findings;
+  std::vector<RankWait> waits;
+};
+
+// `explained` are the processes whose crash has a cause: it explains the wait for them too.
+Hang diagnose_hang(const Job& job, const std::vector<std::size_t>& explained);
+
+}  // namespace mpiwhy

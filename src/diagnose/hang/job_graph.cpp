@@ -1,0 +1,323 @@
+#include "diagnose/hang/job_graph.h"
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+
+#include "base/containers.h"
+
+namespace mpiwhy {
+namespace {
+
+using Edge = GraphNode::Edge;
+using Node = WaitGraph::Node;
+using Nodes = WaitGraph::Nodes;
+
+constexpr int kLargestJob = 1 << 22;
+
+bool is_under_debugger(RunState state) {
+  return state == RunState::kHeld || state == RunState::kTraced;
+}
+
+// A wait with a timeout ends by itself.
+const Wait* endless_wait(const Thread& thread) {
+  const auto& wait = thread.wait;
+  return wait && !thread.moved && !wait->timed && wait->kind != Wait::Kind::kSystemCall ? &*wait
+                                                                                        : nullptr;
+}
+
+std::string_view plain_name(const MpiCall& call) {
+  std::string_view name = call.name;
+  if (name.ends_with("_c")) name.remove_suffix(2);
+  return call.kind == CallKind::kInit ? "MPI_Init" : name;
+}
+
+bool is_same_collective(const MpiCall& a, const MpiCall& b) {
+  return plain_name(a) == plain_name(b) && may_be_same(a.communicator, b.communicator) &&
+         (!a.root || !b.root || a.root == b.root);
+}
+
+// How much of it is known.
+int detail_of(const MpiCall& call) { return (call.communicator ? 2 : 0) + (call.root ? 1 : 0); }
+
+}  // namespace
+
+JobGraph::JobGraph(const Job& job, const std::vector<std::size_t>& members) : job_(job) {
+  std::vector<std::pair<std::optional<Node>, Nodes>>
+      processes;  // the rank's node, and the threads'
+  for (const std::size_t index : members) {
+    const Snapshot& process = job.processes[index];
+    all_stopped_ = all_stopped_ && process.run_state == RunState::kStopped;
+    auto& [rank, threads] = processes.emplace_back();
+    // Of several cores of one rank, the first stands for it.
+    if (process.rank && ranks_.contains(*process.rank)) continue;
+    if (process.rank) {
+      rank = ranks_[*process.rank] = add_node({nullptr, index, process.rank});
+      size_ = std::min(*process.size, kLargestJob);
+      messages_.add(process);
+    }
+    for (const Thread& thread : process.threads)
+      threads.push_back(add_node({&thread, index, process.rank}));
+  }
+  for (const AbsentRank& each : job.absent) {
+    if (!ranks_.empty() && each.fate == AbsentRank::Fate::kGone)
+      graph_.add_wait(rank_node(each.rank), {});
+  }
+  add_owner_waits();
+  for (const auto& [rank, threads] : processes) {
+    for (const Node index : threads) {
+      if (!graph_.is_free(index) || process_of(index).crash) continue;
+      if (!node(index).thread->mpi) {
+        add_ownerless_wait(index, threads);
+      } else if (rank && is_blocked_in_mpi(index)) {
+        node(index).thread->mpi->is_collective() ? join_collective(index)
+                                                 : add_transfer_waits(index);
+      }
+    }
+    if (rank) add_rank_wait(*rank, threads);
+  }
+  for (Collective& collective : collectives_) add_collective_wait(collective);
+}
+
+Node JobGraph::add_node(GraphNode node) {
+  nodes_.push_back(std::move(node));
+  return graph_.add_node();
+}
+
+Node JobGraph::rank_node(int rank) {
+  if (!ranks_.contains(rank)) ranks_[rank] = add_node({nullptr, std::nullopt, rank});
+  return ranks_[rank];
+}
+
+Nodes JobGraph::rank_nodes(const std::vector<int>& ranks) {
+  Nodes nodes;
+  for (const int rank : ranks) nodes.push_back(rank_node(rank));
+  return nodes;
+}
+
+const Snapshot* JobGraph::process_of_rank(int rank) const {
+  const auto found = ranks_.find(rank);
+  return found != ranks_.end() && node(found->second).process ? &process_of(found->second)
+                                                              : nullptr;
+}
+
+const AbsentRank* JobGraph::absent(int rank) const {
+  const auto found = std::partition_point(job_.absent.begin(), job_.absent.end(),
+                                          [&](const AbsentRank& each) { return each.rank < rank; });
+  return found != job_.absent.end() && found->rank == rank ? &*found : nullptr;
+}
+
+RunState JobGraph::run_state(const Snapshot& process) const {
+  return all_stopped_ ? RunState::kFree : process.run_state;
+}
+
+std::vector<int> JobGraph::members_of(const CommunicatorPointer& communicator) const {
+  std::vector<int> members;
+  if (communicator && !communicator->members.empty()) {
+    members = communicator->members;
+    members.insert(members.end(), communicator->remote.begin(), communicator->remote.end());
+  } else {
+    members.resize(size_);
+    std::iota(members.begin(), members.end(), 0);
+  }
+  return members;
+}
+
+bool JobGraph::is_blocked_in_mpi(Node index) const {
+  const Thread& thread = *node(index).thread;
+  const MpiCall& call = *thread.mpi;
+  const RunState state = run_state(process_of(index));
+  if (thread.moved || call.can_advance || call.kind == CallKind::kOther) return false;
+  // One look at a test shows nothing: it returns at once.
+  if (call.polls && process_of(index).samples == 1) return false;
+  // A debugger may have stopped it on its way into the call, or out of it.
+  return state == RunState::kFree || (is_under_debugger(state) && !call.shows_no_request);
+}
+
+void JobGraph::add_owner_waits() {
+  std::map<std::pair<std::size_t, int>, Node> in_process;
+  std::map<int, Node> in_job;
+  for (Node index = 0; index < nodes_.size(); ++index) {
+    if (node(index).thread != nullptr)
+      in_job[node(index).thread->tid] =
+          in_process[{*node(index).process, node(index).thread->tid}] = index;
+  }
+  for (const auto& [key, index] : in_process) {
+    const Wait* wait = endless_wait(*node(index).thread);
+    if (wait == nullptr || !wait->owner) continue;
+    if (const auto owner = in_process.find({key.first, *wait->owner}); owner != in_process.end()) {
+      graph_.add_wait(index, {owner->second});
+    } else if (wait->shared && in_job.contains(*wait->owner)) {
+      graph_.add_wait(index, {in_job[*wait->owner]});
+    } else if (wait->owner_exited) {
+      graph_.add_wait(index, {});
+    }
+    if (!graph_.is_free(index)) nodes_[index].edge = Edge::kOwner;
+  }
+  // Inside MPI, threads pass the library's locks round as they poll. Only one that is never given
+  // up matters.
+  const std::vector<bool> stuck = graph_.stuck();
+  for (const auto& [key, index] : in_process) {
+    if (!node(index).thread->mpi || stuck[index]) continue;
+    graph_.set_free(index);
+    nodes_[index].edge = Edge::kNone;
+  }
+}
+
+// Only another thread of the process can end it.
+void JobGraph::add_ownerless_wait(Node index, const Nodes& threads) {
+  const Thread& thread = *node(index).thread;
+  const Wait* wait = endless_wait(thread);
+  if (wait == nullptr || wait->owner || wait->shared || thread.role != Thread::Role::kProgram)
+    return;
+  // One node stands for them all, so that a pool of many threads does not make a dense graph.
+  if (!any_thread_.contains(*node(index).process)) {
+    Nodes wakers = threads;
+    std::erase_if(wakers,
+                  [&](Node each) { return node(each).thread->role == Thread::Role::kMpiHelper; });
+    const Node any = any_thread_[*node(index).process] = add_node({});
+    graph_.add_wait(any, std::move(wakers));
+  }
+  graph_.add_wait(index, {any_thread_[*node(index).process]});
+  nodes_[index].edge = Edge::kOwnerless;
+}
+
+// A rank can act once any thread can that is allowed to call MPI.
+void JobGraph::add_rank_wait(Node rank, const Nodes& threads) {
+  const Snapshot& process = process_of(rank);
+  if (process.crash) return graph_.add_wait(rank, {});
+  const RunState state = run_state(process);
+  if (state == RunState::kStopped || state == RunState::kUninterruptible) return;
+  const auto is_in_mpi = [&](Node each) { return node(each).thread->mpi.has_value(); };
+  const bool one_at_a_time = process.mpi && process.mpi->thread_multiple == false &&
+                             std::any_of(threads.begin(), threads.end(), is_in_mpi);
+  Nodes actors = threads;
+  std::erase_if(actors, [&](Node each) {
+    return !is_in_mpi(each) && (one_at_a_time || node(each).thread->role != Thread::Role::kProgram);
+  });
+  if (!actors.empty()) graph_.add_wait(rank, std::move(actors));
+}
+
+// Its counterpart is there, so it needs only that the other side's library runs.
+bool JobGraph::is_about_to_complete(const Snapshot& process, const Transfer& transfer) const {
+  const auto will_do = [&](const Messages::Other& other) {
+    if (other.transfer->kind == Transfer::Kind::kUnexpected ||
+        is_under_debugger(run_state(process)))
+      return true;
+    const Snapshot* peer = process_of_rank(other.rank);
+    const auto is_in_mpi = [](const Thread& each) {
+      return each.mpi && !(each.wait && each.wait->owner);
+    };
+    return peer != nullptr && !peer->crash && run_state(*peer) == RunState::kFree &&
+           std::any_of(peer->threads.begin(), peer->threads.end(), is_in_mpi);
+  };
+  const auto matches = messages_.matches(*process.rank, transfer);
+  return std::any_of(matches.begin(), matches.end(), will_do);
+}
+
+Node JobGraph::any_member(const CommunicatorPointer& communicator) {
+  const std::vector<int> peers = !communicator                  ? std::vector<int>()
+                                 : communicator->remote.empty() ? communicator->members
+                                                                : communicator->remote;
+  if (!any_of_.contains(peers)) {
+    Nodes members = rank_nodes(peers.empty() ? members_of(nullptr) : peers);
+    const Node any = any_of_[peers] = add_node({});
+    graph_.add_wait(any, std::move(members));
+  }
+  return any_of_[peers];
+}
+
+void JobGraph::add_transfer_waits(Node index) {
+  const MpiCall& call = *node(index).thread->mpi;
+  const bool any_will_do = call.kind == CallKind::kWaitAny || call.needs_only_some;
+  Nodes targets;
+  std::vector<int> awaited;
+  bool is_guessed = call.shows_no_request;
+  bool names_all = true;
+  for (const Transfer& transfer : call.outstanding) {
+    if (is_about_to_complete(process_of(index), transfer)) {
+      if (any_will_do) return;
+      continue;
+    }
+    const bool is_named = transfer.peer && *transfer.peer >= 0;
+    targets.push_back(is_named ? rank_node(*transfer.peer) : any_member(transfer.communicator));
+    if (is_named) awaited.push_back(*transfer.peer);
+    names_all = names_all && is_named;
+    is_guessed = is_guessed || !transfer.peer;
+  }
+  if (call.waits_for_more && (any_will_do || targets.empty())) {
+    targets.push_back(any_member(nullptr));
+    names_all = false;
+    is_guessed = true;
+  }
+  if (targets.empty()) return;
+  if (any_will_do) graph_.add_wait(index, targets);
+  for (const Node target : any_will_do ? Nodes() : targets) graph_.add_wait(index, {target});
+  if (any_will_do && !names_all) awaited.clear();
+  std::sort(awaited.begin(), awaited.end());
+  awaited.erase(std::unique(awaited.begin(), awaited.end()), awaited.end());
+  nodes_[index].edge = Edge::kMpi;
+  nodes_[index].is_guessed = is_guessed;
+  nodes_[index].awaited = std::move(awaited);
+}
+
+void JobGraph::join_collective(Node index) {
+  const MpiCall& call = *node(index).thread->mpi;
+  Collective* collective = find_first(
+      collectives_, [&](const Collective& each) { return is_same_collective(*each.call, call); });
+  if (collective == nullptr) collective = &collectives_.emplace_back(Collective{&call});
+  if (detail_of(call) > detail_of(*collective->call)) collective->call = &call;
+  collective->inside.push_back(index);
+  nodes_[index].collective = collective - collectives_.data();
+}
+
+void JobGraph::add_collective_wait(Collective& collective) {
+  const MpiCall& call = *collective.call;
+  std::set<int> inside;
+  std::set<int> internal_peers;
+  std::vector<int> held;
+  for (const Node index : collective.inside) {
+    inside.insert(*node(index).rank);
+    const std::vector<int>& peers = node(index).thread->mpi->internal_peers;
+    internal_peers.insert(peers.begin(), peers.end());
+    if (is_under_debugger(run_state(process_of(index)))) held.push_back(*node(index).rank);
+  }
+  std::vector<int>& absent = collective.absent = members_of(call.communicator);
+  std::erase_if(absent, [&](int rank) { return inside.contains(rank); });
+  const bool only_held = absent.empty();
+  if (only_held) absent = held;
+  if (absent.empty()) return;
+
+  // If one of them may be inside it, all may have entered, and the other absent ones have left.
+  const auto may_be_inside = [&](int rank) {
+    const Snapshot* process = process_of_rank(rank);
+    const auto is_inside = [&](const Thread& each) {
+      return each.mpi ? is_same_collective(*each.mpi, call) : each.frames.empty();
+    };
+    return process != nullptr &&
+           std::any_of(process->threads.begin(), process->threads.end(), is_inside);
+  };
+  const bool is_known =
+      call.communicator && (call.communicator->is_world || !call.communicator->members.empty());
+  collective.needs_all = is_known && call.kind != CallKind::kCollective &&
+                         call.communicator->remote.empty() &&
+                         std::none_of(absent.begin(), absent.end(), may_be_inside);
+  const auto is_peer = [&](int rank) { return internal_peers.contains(rank); };
+  if (!collective.needs_all && std::any_of(absent.begin(), absent.end(), is_peer)) {
+    std::erase_if(absent, [&](int rank) { return !is_peer(rank) && !may_be_inside(rank); });
+  }
+
+  const Nodes targets = rank_nodes(absent);
+  const Node group = add_node({});
+  if (!collective.needs_all) graph_.add_wait(group, targets);
+  for (const Node target : collective.needs_all ? targets : Nodes())
+    graph_.add_wait(group, {target});
+  for (const Node index : collective.inside) {
+    if (only_held && contains(held, *node(index).rank)) continue;
+    graph_.add_wait(index, {group});
+    nodes_[index].edge = Edge::kMpi;
+    nodes_[index].is_guessed = !is_known || node(index).thread->mpi->shows_no_request;
+  }
+}
+
+}  // namespace mpiwhy

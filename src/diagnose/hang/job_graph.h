@@ -1,0 +1,91 @@
+// The wait-for graph of one job: its threads, its ranks and the collectives that are under way.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "diagnose/hang/messages.h"
+#include "diagnose/hang/wait_graph.h"
+#include "model/finding.h"
+
+namespace mpiwhy {
+
+struct GraphNode {
+  enum class Edge : std::uint8_t {
+    kNone,
+    kOwner,      // to the thread that a lock names, or that is joined
+    kOwnerless,  // to every thread that could wake it
+    kMpi,
+  };
+
+  const Thread* thread = nullptr;  // null for a rank or a collective
+  std::optional<std::size_t> process;
+  std::optional<int> rank;
+
+  Edge edge = Edge::kNone;
+  bool is_guessed = false;  // it may not be blocked, or not by those ranks
+  std::optional<std::size_t> collective;
+  std::vector<int> awaited;  // the ranks that its MPI call names; none if any will do
+};
+
+// Threads that are in the same call, on the same communicator, with the same root.
+struct Collective {
+  const MpiCall* call = nullptr;
+  WaitGraph::Nodes inside;
+  std::vector<int> absent;  // the members that it waits for
+  bool needs_all = true;
+};
+
+class JobGraph {
+ public:
+  using Node = WaitGraph::Node;
+
+  // `members` are the indexes of one job's processes.
+  JobGraph(const Job& job, const std::vector<std::size_t>& members);
+
+  const Job& job() const { return job_; }
+  WaitGraph& graph() { return graph_; }
+  const WaitGraph& graph() const { return graph_; }
+  const GraphNode& node(Node index) const { return nodes_.at(index); }
+  const Snapshot& process_of(Node index) const { return job_.processes.at(*node(index).process); }
+  const std::vector<Collective>& collectives() const { return collectives_; }
+  const Messages& messages() const { return messages_; }
+  const std::map<int, Node>& ranks() const { return ranks_; }
+
+  // Null if the rank was read, or not looked for.
+  const AbsentRank* absent(int rank) const;
+
+  // Where every rank is stopped, as by Ctrl-Z, none is the odd one.
+  RunState run_state(const Snapshot& process) const;
+
+ private:
+  Node add_node(GraphNode node);
+  Node rank_node(int rank);
+  WaitGraph::Nodes rank_nodes(const std::vector<int>& ranks);
+  const Snapshot* process_of_rank(int rank) const;
+  std::vector<int> members_of(const CommunicatorPointer& communicator) const;
+  bool is_blocked_in_mpi(Node index) const;
+
+  void add_owner_waits();
+  void add_ownerless_wait(Node index, const WaitGraph::Nodes& threads);
+  void add_rank_wait(Node rank, const WaitGraph::Nodes& threads);
+  void add_transfer_waits(Node index);
+  bool is_about_to_complete(const Snapshot& process, const Transfer& transfer) const;
+  Node any_member(const CommunicatorPointer& communicator);
+  void join_collective(Node index);
+  void add_collective_wait(Collective& collective);
+
+  const Job& job_;
+  WaitGraph graph_;
+  std::vector<GraphNode> nodes_;
+  std::map<int, Node> ranks_;
+  std::map<std::vector<int>, Node> any_of_;  // by ranks; for the world, none
+  std::map<std::size_t, Node> any_thread_;   // by process
+  std::vector<Collective> collectives_;
+  Messages messages_;
+  int size_ = 0;
+  bool all_stopped_ = true;
+};
+
+}  // namespace mpiwhy

@@ -1,0 +1,265 @@
+#include "diagnose/hang/laggards.h"
+
+#include <algorithm>
+
+#include "base/containers.h"
+#include "base/rank_set.h"
+#include "base/text.h"
+#include "diagnose/hang/deadlocks.h"
+#include "model/activity.h"
+
+namespace mpiwhy {
+namespace {
+
+using Node = WaitGraph::Node;
+using Nodes = WaitGraph::Nodes;
+
+constexpr std::size_t kMostThreadsTold = 4;
+
+// A thread that only listens while the rest of its rank works does not make that rank wait.
+Nodes waiting_threads(const JobGraph& graph) {
+  Nodes waiters;
+  for (const auto& [rank, index] : graph.ranks()) {
+    if (graph.graph().is_free(index)) continue;
+    const Nodes& actors = graph.graph().waits_of(index).front();
+    const auto works = [&](Node each) {
+      return graph.graph().is_free(each) && graph.node(each).thread->moved;
+    };
+    if (std::any_of(actors.begin(), actors.end(), works)) continue;
+    for (const Node actor : actors) {
+      if (graph.node(actor).edge == GraphNode::Edge::kMpi) waiters.push_back(actor);
+    }
+  }
+  return waiters;
+}
+
+class Laggards {
+ public:
+  explicit Laggards(const JobGraph& graph)
+      : graph_(graph),
+        waiters_(waiting_threads(graph)),
+        awaited_(graph.graph().awaited_by(waiters_)) {
+    const std::vector<bool> stuck = graph.graph().stuck();
+    Nodes for_good = waiters_;
+    // A rank may well be gone by the time that the last ones are seen in MPI_Finalize.
+    std::erase_if(for_good, [&](Node each) {
+      const bool is_passing = graph.node(each).thread->mpi->kind == CallKind::kFinalize &&
+                              graph.process_of(each).samples == 1;
+      return !stuck[each] || is_passing;
+    });
+    awaited_for_good_ = graph.graph().awaited_by(for_good);
+  }
+
+  std::optional<Finding> judge(int rank, Node index) const {
+    if (!graph_.node(index).process) return absent_rank(rank, index);
+    const Snapshot& process = graph_.process_of(index);
+    std::optional<Finding> finding;
+    if (process.crash) {
+      if (awaited_for_good_[index])
+        finding = died(index, fmt::format("rank {} crashed with {}", rank,
+                                          signal_name(process.crash->signal)));
+    } else if (graph_.run_state(process) == RunState::kStopped) {
+      finding = stopped(index);
+    } else if (awaited_[index]) {
+      finding = straggler(index);
+    }
+    if (finding) finding->processes = {*graph_.node(index).process};
+    return finding;
+  }
+
+ private:
+  const Snapshot& best_seen_waiter() const {
+    return graph_.process_of(
+        *std::max_element(waiters_.begin(), waiters_.end(), [&](Node a, Node b) {
+          return graph_.process_of(a).samples < graph_.process_of(b).samples;
+        }));
+  }
+
+  void add_waiting(Finding& finding) const {
+    const Snapshot& waiter = best_seen_waiter();
+    finding.certainty = waiter.samples > 1 ? Certainty::kProved : Certainty::kLikely;
+    finding.evidence.push_back("as for those that wait, " + sampling_evidence(waiter));
+  }
+
+  std::optional<Finding> absent_rank(int rank, Node index) const {
+    const AbsentRank* absent = graph_.absent(rank);
+    if (absent == nullptr || absent->fate == AbsentRank::Fate::kUnread || !awaited_[index])
+      return std::nullopt;
+    const std::string evidence = fmt::format("rank {} {}", rank, absent->detail);
+    Finding finding = died(index, evidence);
+    if (absent->fate == AbsentRank::Fate::kOnlyWrapper) {
+      finding = {
+          "straggler",       Certainty::kLikely,
+          Severity::kHazard, "the program has not started, or has ended at once, in {}",
+          {evidence},        {"See what that wrapper script is doing, and what it has printed."}};
+    }
+    finding.absent_ranks = {rank};
+    return finding;
+  }
+
+  Finding died(Node index, const std::string& evidence) const {
+    Finding finding{"rank-died",
+                    Certainty::kProved,
+                    awaited_for_good_[index] ? Severity::kCause : Severity::kHazard,
+                    "the job has lost {}, and the others wait in vain",
+                    {evidence}};
+    add_waiting(finding);
+    finding.fix = {
+        "Find out why it ended: see its error output, any core, and dmesg for the OOM killer.",
+        "Let the launcher end the job when a rank dies: a wrapper script should exec the program, "
+        "and srun takes --kill-on-bad-exit."};
+    return finding;
+  }
+
+  Finding stopped(Node index) const {
+    const Snapshot& process = graph_.process_of(index);
+    Finding finding{"straggler", Certainty::kProved,
+                    awaited_[index] ? Severity::kCause : Severity::kHazard,
+                    "a signal from outside has stopped {}"};
+    finding.evidence = {
+        process.from_core
+            ? fmt::format("its core shows that pid {} was stopped already when gcore attached",
+                          process.pid)
+            : fmt::format("pid {} is in state T, as after SIGSTOP or Ctrl-Z", process.pid)};
+    tell_threads(process, {leading_thread(process)}, finding);
+    if (awaited_[index]) add_waiting(finding);
+    if (process.from_core) finding.certainty = Certainty::kLikely;
+    finding.fix = {
+        fmt::format("Let it go on with kill -CONT {}, and find out what stopped it.", process.pid)};
+    return finding;
+  }
+
+  static void tell_threads(const Snapshot& process, std::vector<const Thread*> threads,
+                           Finding& finding) {
+    std::erase(threads, nullptr);
+    threads.resize(std::min(threads.size(), kMostThreadsTold));
+    for (const Thread* thread : threads) {
+      finding.evidence.push_back(fmt::format("thread {} of {} {}", thread->tid,
+                                             process_name(process), activity(process, *thread)));
+      finding.shown_thread = thread->tid;
+    }
+  }
+
+  // The chain of lock owners from the rank's leading thread, or else its other threads that can
+  // act.
+  std::vector<const Thread*> threads_to_tell(Node rank, const Nodes& actors) const {
+    const Thread* leader = leading_thread(graph_.process_of(rank));
+    std::vector<const Thread*> threads = {leader};
+    const Node* first =
+        find_first(actors, [&](Node each) { return graph_.node(each).thread == leader; });
+    if (first == nullptr || graph_.graph().is_free(*first)) return threads;
+    Node at = *first;
+    while (graph_.node(at).edge == GraphNode::Edge::kOwner && threads.size() < kMostThreadsTold &&
+           !graph_.graph().waits_of(at).front().empty()) {
+      at = graph_.graph().waits_of(at).front().front();
+      if (graph_.node(at).process != graph_.node(rank).process) break;
+      threads.push_back(graph_.node(at).thread);
+    }
+    const Node* free = find_first(actors, [&](Node each) { return graph_.graph().is_free(each); });
+    if (!graph_.graph().is_free(at) && free != nullptr)
+      threads.push_back(graph_.node(*free).thread);
+    return threads;
+  }
+
+  std::optional<Finding> straggler(Node index) const {
+    const Snapshot& process = graph_.process_of(index);
+    const WaitGraph& graph = graph_.graph();
+    const Nodes actors = graph.is_free(index) ? Nodes() : graph.waits_of(index).front();
+    const auto is_free = [&](Node each) { return graph.is_free(each); };
+    const auto is_waiter = [&](Node each) { return contains(waiters_, each); };
+    if (!actors.empty() && (std::none_of(actors.begin(), actors.end(), is_free) ||
+                            std::any_of(actors.begin(), actors.end(), is_waiter))) {
+      return std::nullopt;
+    }
+    Finding finding{"straggler", Certainty::kProved, Severity::kHazard};
+    const auto threads = threads_to_tell(index, actors);
+    tell_threads(process, threads, finding);
+    const Thread* last = threads.back();
+    const RunState state = graph_.run_state(process);
+    std::string_view doing = "work";
+    finding.fix = {
+        "If that is meant to take this long, nothing is wrong but the balance of the work. Look "
+        "again later to see whether it has moved on."};
+    if (state == RunState::kUninterruptible) {
+      doing = "an uninterruptible sleep";
+      finding.fix = {
+          "Check the file systems and devices that it uses on that node: dmesg, and the storage's "
+          "status."};
+    } else if (state != RunState::kFree) {
+      doing = "a debugger's hold";
+      finding.fix = {"Continue it in that debugger, or detach, and look again."};
+    } else if (last != nullptr && last->mpi) {
+      doing = last->mpi->name;
+    } else if (last != nullptr && last->wait) {
+      doing =
+          last->wait->kind == Wait::Kind::kSystemCall ? "a sleep or I/O" : "a wait among threads";
+    }
+    if (state != RunState::kFree)
+      finding.evidence.insert(finding.evidence.begin(),
+                              fmt::format("pid {} {}", process.pid, run_state_phrase(state)));
+    if (last != nullptr && process.samples > 1 && !last->frames.empty() && !last->wait) {
+      finding.evidence.emplace_back(last->moved ? "it is moving" : "it has not moved");
+    }
+    finding.summary = fmt::format("the others are held up by {} in {{}}", doing);
+    add_waiting(finding);
+    return finding;
+  }
+
+  const JobGraph& graph_;
+  Nodes waiters_;
+  std::vector<bool> awaited_;
+  std::vector<bool> awaited_for_good_;  // by a thread that can never go on
+};
+
+std::string awaited_phrase(const JobGraph& graph, const GraphNode& node) {
+  const MpiCall& call = *node.thread->mpi;
+  const Collective* collective = node.collective ? &graph.collectives()[*node.collective] : nullptr;
+  const std::vector<int>& ranks = collective != nullptr ? collective->absent : node.awaited;
+  if (ranks.empty()) return node.is_guessed ? "a rank that is unknown" : "any rank";
+  const bool needs_all = collective != nullptr
+                             ? collective->needs_all
+                             : call.kind != CallKind::kWaitAny && !call.needs_only_some;
+  return (needs_all || ranks.size() == 1 ? ""
+          : collective != nullptr        ? "some of "
+                                         : "any of ") +
+         ranks_in_words(ranks);
+}
+
+}  // namespace
+
+std::vector<Finding> find_laggards(const JobGraph& graph, const std::vector<std::size_t>& blamed) {
+  const Laggards laggards(graph);
+  std::vector<Finding> findings;
+  for (const auto& [rank, index] : graph.ranks()) {
+    if (contains(blamed, graph.node(index).process)) continue;
+    if (auto finding = laggards.judge(rank, index)) findings.push_back(std::move(*finding));
+  }
+  return findings;
+}
+
+std::vector<RankWait> describe_waits(const JobGraph& graph) {
+  std::map<std::string, std::vector<std::size_t>> groups;
+  std::map<std::size_t, std::string> by_collective;
+  for (const Node index : waiting_threads(graph)) {
+    const GraphNode& node = graph.node(index);
+    std::string own;
+    std::string& awaited = node.collective ? by_collective[*node.collective] : own;
+    if (awaited.empty()) awaited = awaited_phrase(graph, node);
+    std::vector<std::size_t>& group =
+        groups[fmt::format("in {} for {}", node.thread->mpi->name, awaited)];
+    if (group.empty() || group.back() != *node.process) group.push_back(*node.process);
+  }
+  std::vector<RankWait> waits;
+  for (auto& [what, processes] : groups) {
+    const std::vector<int> ranks = graph.job().ranks_of(processes);
+    waits.push_back(
+        {std::move(processes), fmt::format("{} wait{} {}.", capitalized(ranks_in_words(ranks)),
+                                           ranks.size() == 1 ? "s" : "", what)});
+  }
+  std::sort(waits.begin(), waits.end(), [](const RankWait& a, const RankWait& b) {
+    return std::pair(b.processes.size(), a.processes) < std::pair(a.processes.size(), b.processes);
+  });
+  return waits;
+}
+
+}  // namespace mpiwhy

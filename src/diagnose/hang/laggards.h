@@ -1,0 +1,17 @@
+// rank-died and straggler: the ranks that others wait for, and that wait for nobody.
+#pragma once
+
+#include <vector>
+
+#include "diagnose/hang/job_graph.h"
+
+namespace mpiwhy {
+
+// Their summaries hold "{}" where the ranks to blame go. `blamed` are processes that a cause names
+// already.
+std::vector<Finding> find_laggards(const JobGraph& graph, const std::vector<std::size_t>& blamed);
+
+// Who waits in which call for whom, the largest group first.
+std::vector<RankWait> describe_waits(const JobGraph& graph);
+
+}  // namespace mpiwhy

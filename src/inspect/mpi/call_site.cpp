@@ -1,0 +1,75 @@
+#include "inspect/mpi/call_site.h"
+
+#include <algorithm>
+
+#include "inspect/threads/origin.h"
+
+namespace mpiwhy {
+namespace {
+
+bool is_in_mpi(const Process& process, const UnwoundFrame& frame) {
+  const LoadedModule* module = process.module_at(frame.site());
+  return module != nullptr && (is_part_of_mpi(module->path) || module->exported("PMPI_Init"));
+}
+
+bool is_int(char letter, const CallSite& site, const MpiAbi& abi) {
+  using namespace parameter;
+  if (letter == kCommunicator || letter == kWindow) return !abi.handles_are_pointers;
+  if (letter == kCount) return !site.name.ends_with("_c");
+  return letter != kSendBuffer && letter != kReceiveBuffer && letter != kRequests &&
+         letter != kFile;
+}
+
+}  // namespace
+
+std::optional<CallSite> find_call_site(Code& code, std::span<const UnwoundFrame> frames) {
+  std::size_t caller = frames.size();
+  for (std::size_t index = frames.size(); index-- > 0;) {
+    if (!is_in_mpi(code.process(), frames[index])) {
+      caller = index;
+      continue;
+    }
+    const bool is_first = caller == index + 1;
+    if (auto entered = find_entered_call(code, frames, index, is_mpi_function, is_first)) {
+      const std::string_view name = public_name(entered->name);
+      return CallSite{name, signature_of(name), std::move(entered->call), caller};
+    }
+  }
+  return std::nullopt;
+}
+
+Arguments::Arguments(Code& code, const CallSite& site, const MpiAbi& abi) {
+  const std::string_view letters = site.signature.parameters;
+  std::vector<Parameter> parameters;
+  for (std::uint32_t index = 0; index < letters.size(); ++index) {
+    if (letters[index] != '-') parameters.push_back({index, is_int(letters[index], site, abi)});
+  }
+  if (parameters.empty()) return;
+  const auto recovered = recover_arguments(code, site.call, parameters);
+  for (std::size_t i = 0; i < parameters.size(); ++i) {
+    if (recovered[i] && recovered[i]->exact)
+      values_[letters[parameters[i].index]] = recovered[i]->value;
+  }
+}
+
+std::optional<std::uint64_t> Arguments::word(char letter) const {
+  const auto found = values_.find(letter);
+  return found != values_.end() ? std::optional(found->second) : std::nullopt;
+}
+
+std::optional<int> Arguments::number(char letter) const {
+  const auto value = word(letter);
+  if (!value || *value > UINT32_MAX) return std::nullopt;
+  return static_cast<int>(*value);
+}
+
+bool is_in_callback(const Process& process, const CallSite& site) {
+  if (site.caller >= site.call.frames.size()) return false;
+  const LoadedModule* program = process.module_at(site.call.frames[site.caller].site());
+  const auto frames = site.inner_frames();
+  return std::any_of(frames.begin(), frames.end(), [&](const UnwoundFrame& each) {
+    return process.module_at(each.site()) == program;
+  });
+}
+
+}  // namespace mpiwhy

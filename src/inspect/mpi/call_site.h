@@ -1,0 +1,44 @@
+// The MPI call that a thread is in, with the arguments that its stack still holds.
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "inspect/entered_call.h"
+#include "inspect/mpi/abi.h"
+#include "inspect/mpi/signatures.h"
+
+namespace mpiwhy {
+
+struct CallSite {
+  std::string_view name;
+  Signature signature;
+  CallOnStack call;
+  std::size_t caller = 0;  // the first frame outside MPI and its language bindings
+
+  std::span<const UnwoundFrame> inner_frames() const { return call.frames.first(call.callee + 1); }
+  std::span<const UnwoundFrame> outer_frames() const {
+    return call.frames.subspan(call.callee + 1);
+  }
+};
+
+// The outermost call: the library may make others to itself.
+std::optional<CallSite> find_call_site(Code& code, std::span<const UnwoundFrame> frames);
+
+// By their letters in the signature. One that was read again from memory is left out: another
+// thread may have changed that since.
+class Arguments {
+ public:
+  Arguments(Code& code, const CallSite& site, const MpiAbi& abi);
+
+  std::optional<std::uint64_t> word(char letter) const;
+  std::optional<int> number(char letter) const;
+
+ private:
+  std::map<char, std::uint64_t> values_;
+};
+
+// Whether the library is running the program's own code, such as its reduction operator.
+bool is_in_callback(const Process& process, const CallSite& site);
+
+}  // namespace mpiwhy

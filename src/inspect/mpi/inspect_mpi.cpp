@@ -1,0 +1,305 @@
+#include "inspect/mpi/inspect_mpi.h"
+
+#include <algorithm>
+
+#include "base/containers.h"
+#include "inspect/mpi/call_requests.h"
+#include "inspect/mpi/library_queries.h"
+#include "inspect/thread_storage.h"
+#include "inspect/threads/fingerprint.h"
+
+namespace mpiwhy {
+namespace {
+
+namespace letter = parameter;
+
+constexpr std::size_t kMostCommunicatorsProbed = 16;
+
+// The one that the program's calls reach, if several are loaded.
+std::optional<MpiLibrary> find_library(const Process& process, const LinkMap& link_map,
+                                       const Snapshot& snapshot) {
+  const auto is_mpi = [](const Module& each) {
+    return each.runtime && each.runtime->kind == Runtime::Kind::kMpi;
+  };
+  const Module* user =
+      find_first(snapshot.modules, [](const Module& each) { return each.mpi_use.has_value(); });
+  const Module* found = user != nullptr ? &snapshot.modules[user->mpi_use->served_by]
+                                        : find_first(snapshot.modules, is_mpi);
+  if (found == nullptr) return std::nullopt;
+  const LoadedModule& module = process.modules()[found - snapshot.modules.data()];
+  constexpr std::string_view kWorld = "ompi_mpi_comm_world";
+  const auto own_world = module.exported(kWorld);
+  if (!own_world) return MpiLibrary{module, kMpichAbi, kMpichWorld};
+  const auto world = link_map.look_up(module.index, kWorld);  // The program may hold a copy.
+  return MpiLibrary{module, kOpenMpiAbi, (world ? world->address : *own_world).value()};
+}
+
+Known<Address> replica_thread(Process& process, const MpiOptions& options,
+                              const Snapshot& snapshot) {
+  if (!options.use_replica) return Unknown{"--no-replica was given"};
+  if (options.fingerprints_only || snapshot.crash) return Unknown{"the process has crashed"};
+  if (const auto pointer = some_thread_pointer(process, 0)) return *pointer;
+  return Unknown{"no thread's TLS was found"};
+}
+
+// What all of them agree on.
+template <typename Field>
+Field common(const Requests& requests, Field MpiRequest::*field) {
+  const auto differs = [&](const MpiRequest* each) {
+    return each->*field != requests.front()->*field;
+  };
+  if (requests.empty() || std::any_of(requests.begin(), requests.end(), differs))
+    return std::nullopt;
+  return requests.front()->*field;
+}
+
+class MpiInspection {
+ public:
+  MpiInspection(Code& code, const MpiLibrary& library, const MpiOptions& options,
+                Snapshot& snapshot)
+      : code_(code),
+        memory_(code.process().memory()),
+        library_(library),
+        snapshot_(snapshot),
+        table_(
+            library.abi.handles_are_pointers
+                ? read_open_mpi_requests(code.process(), library.module)
+                : read_mpich_requests(code.process(), library.module, snapshot.size.value_or(1))),
+        queries_(code.process(), library, replica_thread(code.process(), options, snapshot)),
+        is_running_(queries_.is_running()) {
+    communicators_[library.world] =
+        std::make_shared<const Communicator>(Communicator{"MPI_COMM_WORLD", true});
+  }
+
+  void read_call(const CallSite& site, Thread& thread) {
+    const Signature& signature = site.signature;
+    MpiCall& call = thread.mpi.emplace(
+        MpiCall{std::string(site.name), signature.kind, signature.polls, site.caller});
+    const Arguments arguments(code_, site, library_.abi);
+    call.count =
+        arguments.number(signature.has(letter::kCount) ? letter::kCount : letter::kRequestCount);
+    call.communicator = communicator_of(site, arguments);
+    call.has_root = signature.has(letter::kRoot);
+    call.root = world_rank(call.communicator, arguments.number(letter::kRoot));
+    call.can_advance = is_in_callback(code_.process(), site);
+
+    Requests own;
+    if (signature.has(letter::kSource))
+      add_transfer(site, arguments, MpiRequest::Kind::kReceive, call, own);
+    if (signature.has(letter::kDestination))
+      add_transfer(site, arguments, MpiRequest::Kind::kSend, call, own);
+    if (signature.has(letter::kRequests)) add_awaited(site, arguments, call, own);
+    if (call.kind == CallKind::kBarrier || call.kind == CallKind::kCollective)
+      add_internal(arguments, call, own);
+    if (!call.communicator && call.kind == CallKind::kPointToPoint)
+      call.communicator = call.transfers.front().communicator;
+    thread.fingerprint = fingerprint(site, own);
+    own_requests_.emplace_back(&call, std::move(own));
+  }
+
+  MpiState read_state() {
+    MpiState state;
+    if (is_running_ && !*is_running_) return state;
+    state.thread_multiple = is_running_ ? queries_.has_thread_multiple() : std::nullopt;
+    if (!table_) state.requests_unknown_because = table_.reason();
+    for (const MpiRequest& request : table_ ? table_->active : std::vector<MpiRequest>()) {
+      if (!request.internal && request.kind != MpiRequest::Kind::kOther)
+        state.pending.push_back(transfer_of(request));
+    }
+    if (!is_running_) state.unexpected_unknown_because = is_running_.reason();
+    if (is_running_) add_unexpected(state);
+    return state;
+  }
+
+  // A process that is not running has not taken in the messages that were sent to it since.
+  void check_for_arrivals() {
+    std::vector<Address> words;
+    for (const auto& [call, own] : own_requests_) {
+      for (const MpiRequest* request : own) words.push_back(request->completion);
+    }
+    if (words.empty() || !is_running_ || !*is_running_) return;
+    const auto changed = queries_.changed_by_progress(words).value_or(std::vector<Address>());
+    for (const auto& [call, own] : own_requests_) {
+      const auto completes = [&](const MpiRequest* each) {
+        return contains(changed, each->completion);
+      };
+      call->can_advance = call->can_advance || std::any_of(own.begin(), own.end(), completes);
+    }
+  }
+
+ private:
+  CommunicatorPointer communicator(std::optional<std::uint64_t> handle) {
+    if (!handle) return nullptr;
+    const auto [known, is_new] = communicators_.try_emplace(*handle);
+    if (!is_new || !is_running_ || !*is_running_) return known->second;
+    auto found = queries_.communicator(*handle);
+    if (!found) return nullptr;
+    if (table_ && table_->contexts.contains(*handle)) found->context = table_->contexts.at(*handle);
+    return known->second = std::make_shared<const Communicator>(std::move(*found));
+  }
+
+  CommunicatorPointer communicator_of(const CallSite& site, const Arguments& arguments) {
+    if (site.signature.kind == CallKind::kInit || site.signature.kind == CallKind::kFinalize)
+      return communicator(library_.world);
+    const bool is_file = site.signature.has(letter::kFile);
+    const auto object = arguments.word(is_file ? letter::kFile : letter::kWindow);
+    if (!object) return communicator(arguments.word(letter::kCommunicator));
+    auto group = queries_.group_of(is_file ? "File_get_group" : "Win_get_group", *object);
+    if (!group) return nullptr;
+    group->name = is_file ? "the file's group" : "the window's group";
+    return std::make_shared<const Communicator>(std::move(*group));
+  }
+
+  std::optional<int> world_rank(const CommunicatorPointer& communicator,
+                                std::optional<int> rank) const {
+    if (!rank || *rank < 0 || !communicator) return std::nullopt;
+    if (communicator->is_world)
+      return *rank < snapshot_.size.value_or(INT32_MAX) ? rank : std::nullopt;
+    const std::vector<int>& peers =
+        communicator->remote.empty() ? communicator->members : communicator->remote;
+    return *rank < std::ssize(peers) ? std::optional(peers[*rank]) : std::nullopt;
+  }
+
+  Transfer transfer_of(const MpiRequest& request) {
+    Transfer transfer{
+        request.kind == MpiRequest::Kind::kSend ? Transfer::Kind::kSend : Transfer::Kind::kReceive,
+        request.world_peer, request.tag, communicator(request.communicator), request.bytes};
+    if (request.peer == kAny || request.peer == kNobody) transfer.peer = request.peer;
+    if (!transfer.peer) transfer.peer = world_rank(transfer.communicator, request.peer);
+    return transfer;
+  }
+
+  // What the arguments have lost, the call's own request still has.
+  void add_transfer(const CallSite& site, const Arguments& arguments, MpiRequest::Kind kind,
+                    MpiCall& call, Requests& own) {
+    const bool sends = kind == MpiRequest::Kind::kSend;
+    MpiRequest known;
+    known.kind = kind;
+    known.communicator = arguments.word(letter::kCommunicator);
+    known.tag = arguments.number(sends ? letter::kSendTag : letter::kReceiveTag);
+    known.peer = arguments.number(sends ? letter::kDestination : letter::kSource);
+    if (known.peer && *known.peer < 0)
+      known.peer = known.peer == library_.abi.any_source ? kAny : kNobody;
+    // Later samples ask the library nothing, and must find the same requests.
+    if (known.communicator == library_.world)
+      known.world_peer = world_rank(call.communicator, known.peer);
+    if (const auto buffer = arguments.word(sends ? letter::kSendBuffer : letter::kReceiveBuffer))
+      known.buffer = Address(*buffer);
+
+    const bool is_probe = !site.signature.has(letter::kCount);
+    const bool has_request = table_ && !is_probe && call.kind == CallKind::kPointToPoint;
+    const Requests found = has_request && known.peer != kNobody
+                               ? own_requests(memory_, site, *table_, known)
+                               : Requests();
+    if (!known.communicator) known.communicator = common(found, &MpiRequest::communicator);
+    if (!known.peer) known.peer = common(found, &MpiRequest::peer);
+    if (!known.world_peer) known.world_peer = common(found, &MpiRequest::world_peer);
+    if (!known.tag) known.tag = common(found, &MpiRequest::tag);
+    known.bytes = common(found, &MpiRequest::bytes);
+    own.insert(own.end(), found.begin(), found.end());
+
+    call.transfers.push_back(transfer_of(known));
+    const bool is_exchange =
+        site.signature.has(letter::kSource) && site.signature.has(letter::kDestination);
+    const bool is_done = known.peer == kNobody || (is_exchange && has_request && found.empty());
+    if (!is_done) call.outstanding.push_back(call.transfers.back());
+    call.shows_no_request = has_request && own.empty();
+    call.needs_only_some = is_exchange && !has_request;
+  }
+
+  void add_awaited(const CallSite& site, const Arguments& arguments, MpiCall& call, Requests& own) {
+    const auto awaited =
+        table_ ? awaited_requests(memory_, site, arguments, library_.abi, *table_) : std::nullopt;
+    call.waits_for_more = !awaited || awaited->has_others;
+    if (!awaited) return;
+    own = awaited->pending;
+    for (const MpiRequest* request : own) {
+      if (request->kind == MpiRequest::Kind::kOther) {
+        call.waits_for_more = true;
+      } else {
+        call.transfers.push_back(transfer_of(*request));
+      }
+    }
+    call.outstanding = call.transfers;
+    if (call.transfers.size() == 1) call.communicator = call.transfers.front().communicator;
+  }
+
+  void add_internal(const Arguments& arguments, MpiCall& call, Requests& own) {
+    if (!table_) return;
+    for (const MpiRequest& request : table_->active) {
+      if (request.internal) own.push_back(&request);
+    }
+    call.shows_no_request = own.empty();
+    // A non-blocking collective, or another thread's, may have requests too.
+    const auto handle = arguments.word(letter::kCommunicator);
+    for (const MpiRequest* request : own) {
+      if (!handle || request->communicator != handle) continue;
+      const auto peer = transfer_of(*request).peer;
+      if (peer && *peer >= 0) add_once(call.internal_peers, *peer);
+    }
+  }
+
+  void add_unexpected(MpiState& state) {
+    std::vector<std::uint64_t> handles = {library_.world};
+    for (const auto& [handle, known] : communicators_) {
+      if (known && handles.size() < kMostCommunicatorsProbed) add_once(handles, handle);
+    }
+    for (const std::uint64_t handle : handles) {
+      const auto messages = queries_.unexpected(handle);
+      if (!messages) {
+        state.unexpected_unknown_because = messages.reason();
+        return;
+      }
+      for (Transfer message : *messages) {
+        message.communicator = communicators_[handle];
+        message.peer = world_rank(message.communicator, message.peer);
+        state.pending.push_back(std::move(message));
+      }
+    }
+  }
+
+  std::uint64_t fingerprint(const CallSite& site, const Requests& own) {
+    Fingerprint print;
+    print.add_places(site.outer_frames());
+    if (!site.outer_frames().empty()) print.add_registers(site.outer_frames().front());
+    bool is_numbered = false;
+    for (const MpiRequest* request : own) {
+      print.add(request->address.value());
+      print.add(request->sequence);
+      is_numbered =
+          is_numbered || (request->kind == MpiRequest::Kind::kReceive && request->communicator);
+    }
+    // The same receive settles it, whatever other threads write into the callers' variables.
+    if (!is_numbered || site.signature.polls) print.add_stack(memory_, site.outer_frames());
+    return print.value();
+  }
+
+  Code& code_;
+  Memory& memory_;
+  MpiLibrary library_;
+  const Snapshot& snapshot_;
+  Known<RequestTable> table_;
+  LibraryQueries queries_;
+  Known<bool> is_running_;
+  std::map<std::uint64_t, CommunicatorPointer> communicators_;
+  std::vector<std::pair<MpiCall*, Requests>> own_requests_;
+};
+
+}  // namespace
+
+void inspect_mpi(Code& code, const LinkMap& link_map,
+                 const std::vector<std::optional<CallSite>>& sites, const MpiOptions& options,
+                 Snapshot& snapshot) {
+  const auto library = find_library(code.process(), link_map, snapshot);
+  if (!library) return;
+  MpiInspection inspection(code, *library, options, snapshot);
+  for (std::size_t i = 0; i < sites.size(); ++i) {
+    if (sites[i]) inspection.read_call(*sites[i], snapshot.threads[i]);
+  }
+  snapshot.mpi = inspection.read_state();
+  const bool is_held =
+      snapshot.run_state == RunState::kHeld || snapshot.run_state == RunState::kTraced;
+  if (snapshot.from_core || is_held) inspection.check_for_arrivals();
+}
+
+}  // namespace mpiwhy

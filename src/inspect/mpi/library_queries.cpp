@@ -1,0 +1,226 @@
+#include "inspect/mpi/library_queries.h"
+
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <array>
+
+namespace mpiwhy {
+namespace {
+
+using namespace std::string_view_literals;
+
+constexpr int kMostFailures = 3;  // each may have cost a replica's whole deadline
+constexpr int kRanksAtOnce = 256;
+constexpr int kMostMembers = 1 << 24;
+constexpr std::size_t kMostUnexpected = 1000;
+constexpr int kProgressRounds = 4;
+
+// Where in the scratch bytes a probe leaves its results.
+constexpr std::uint64_t kFlag = 0;
+constexpr std::uint64_t kMessage = 8;
+constexpr std::uint64_t kStatus = 16;
+
+struct Replacement {
+  std::string_view function;
+  std::string_view code;
+};
+
+constexpr auto kReturnZero = "\x31\xc0\xc3"sv;  // xor eax, eax; ret
+
+// The copy has one thread, so the locks that the others hold mean nothing there.
+constexpr auto kWithoutLocks = std::to_array<Replacement>({
+    {"pthread_mutex_lock", kReturnZero},
+    {"pthread_mutex_trylock", kReturnZero},
+    {"pthread_mutex_unlock", kReturnZero},
+    {"pthread_spin_lock", kReturnZero},
+    {"pthread_spin_unlock", kReturnZero},
+});
+
+// MPICH keeps an owner and a count after its mutex, and asserts that it is not the owner and that
+// the count is 0.
+constexpr auto kWithoutMpichLocks = std::to_array<Replacement>({
+    {"pthread_self", "\xb8\x40\x00\x00\x00\xc3"sv},  // mov eax, 64; ret
+    // xor eax, eax; cmp [rdi], eax; je done; mov [rdi+48], eax; done: ret
+    {"pthread_mutex_lock", "\x31\xc0\x39\x07\x74\x03\x89\x47\x30\xc3"sv},
+});
+
+// A probe that finds nothing would go on to the network, or to memory that a core lacks.
+constexpr auto kWithoutProgress = std::to_array<Replacement>({
+    {"opal_progress", kReturnZero},
+    {"ucp_worker_progress", kReturnZero},
+});
+
+void replace_all(const Process& process, std::span<const Replacement> replacements,
+                 Replica& replica) {
+  for (const auto& [function, code] : replacements) {
+    for (const LoadedModule& module : process.modules()) {
+      if (const auto address = module.exported(function))
+        replica.replace(*address, std::string(code));
+    }
+  }
+}
+
+std::uint64_t scratch(std::uint64_t offset = 0) {
+  return Replica::scratch_address().value() + offset;
+}
+
+bool succeeded(const CallResult& result) {
+  return result.returned() && static_cast<int>(result.value) == 0;
+}
+
+std::string why_failed(const CallResult& result) {
+  return result.returned() ? "the library returned an error"
+                           : "the library could not be asked: " + result.reason;
+}
+
+}  // namespace
+
+LibraryQueries::LibraryQueries(Process& process, const MpiLibrary& library,
+                               Known<Address> thread_pointer)
+    : process_(process), library_(library), thread_pointer_(std::move(thread_pointer)) {
+  if (!thread_pointer_) {
+    gave_up_because_ = thread_pointer_.reason();
+    return;
+  }
+  replica_.emplace(process, *thread_pointer_);
+  disarm_locks(*replica_);
+  replace_all(process, kWithoutProgress, *replica_);
+}
+
+void LibraryQueries::disarm_locks(Replica& replica) const {
+  replace_all(process_, kWithoutLocks, replica);
+  if (!library_.abi.handles_are_pointers) replace_all(process_, kWithoutMpichLocks, replica);
+}
+
+CallResult LibraryQueries::call(std::string_view function,
+                                const std::vector<std::uint64_t>& arguments, std::string scratch) {
+  const auto address = library_.module.exported(fmt::format("PMPI_{}", function));
+  CallResult result;
+  result.reason = gave_up_because_.value_or(fmt::format("it has no PMPI_{}", function));
+  if (!address || gave_up_because_) return result;
+  result = replica_->call(*address, arguments, std::move(scratch));
+  if (!result.returned() && ++failures_ == kMostFailures) gave_up_because_ = result.reason;
+  return result;
+}
+
+std::optional<int> LibraryQueries::number_from(std::string_view function,
+                                               std::vector<std::uint64_t> arguments) {
+  arguments.push_back(scratch());
+  const CallResult result = call(function, arguments);
+  return succeeded(result) ? load<std::int32_t>(result.scratch) : std::nullopt;
+}
+
+std::optional<std::uint64_t> LibraryQueries::handle_from(std::string_view function,
+                                                         std::uint64_t object) {
+  const CallResult result = call(function, {object, scratch()});
+  return succeeded(result) ? load<std::uint64_t>(result.scratch) : std::nullopt;
+}
+
+Known<bool> LibraryQueries::is_running() {
+  const CallResult initialized = call("Initialized", {scratch()});
+  if (!succeeded(initialized)) return Unknown{why_failed(initialized)};
+  return load<std::int32_t>(initialized.scratch) != 0 && number_from("Finalized", {}) == 0;
+}
+
+std::optional<bool> LibraryQueries::has_thread_multiple() {
+  const auto level = number_from("Query_thread", {});
+  return level ? std::optional(level == kThreadMultiple) : std::nullopt;
+}
+
+std::vector<int> LibraryQueries::world_ranks(std::optional<std::uint64_t> group) {
+  const auto world = group ? handle_from("Comm_group", library_.world) : std::nullopt;
+  const int size = world ? number_from("Group_size", {*group}).value_or(0) : 0;
+  std::vector<int> members;
+  for (int first = 0; first < size && size <= kMostMembers; first += kRanksAtOnce) {
+    const int count = std::min(kRanksAtOnce, size - first);
+    std::string ranks;
+    for (int rank = first; rank < first + count; ++rank) ranks += as_text(bytes_of(rank));
+    const CallResult result =
+        call("Group_translate_ranks",
+             {*group, static_cast<std::uint64_t>(count), scratch(), *world, scratch(ranks.size())},
+             ranks);
+    for (int i = 0; i < count; ++i) {
+      const auto rank = succeeded(result)
+                            ? load<std::int32_t>(result.scratch, ranks.size() + i * sizeof(int))
+                            : std::nullopt;
+      if (!rank || *rank < 0) return {};  // A spawned process has no rank in this world.
+      members.push_back(*rank);
+    }
+  }
+  return members;
+}
+
+std::optional<Communicator> LibraryQueries::communicator(std::uint64_t handle) {
+  const auto is_inter = number_from("Comm_test_inter", {handle});
+  if (!is_inter) return std::nullopt;
+  Communicator communicator;
+  communicator.members = world_ranks(handle_from("Comm_group", handle));
+  if (is_inter != 0) {
+    communicator.remote = world_ranks(handle_from("Comm_remote_group", handle));
+    if (communicator.remote.empty()) communicator.members.clear();
+  }
+  const CallResult name = call("Comm_get_name", {handle, scratch(kWordSize), scratch()});
+  if (succeeded(name)) communicator.name = load_string(name.scratch, kWordSize);
+  // Open MPI's Fortran handle is the context id. MPICH's is no function, and differs between ranks.
+  if (library_.abi.handles_are_pointers) {
+    const CallResult index = call("Comm_c2f", {handle});
+    if (index.returned()) communicator.context = static_cast<std::uint32_t>(index.value);
+  }
+  return communicator;
+}
+
+std::optional<Communicator> LibraryQueries::group_of(std::string_view function,
+                                                     std::uint64_t handle) {
+  Communicator communicator;
+  communicator.members = world_ranks(handle_from(function, handle));
+  if (communicator.members.empty()) return std::nullopt;
+  return communicator;
+}
+
+// Each matched probe takes one message off the copy's queue.
+Known<std::vector<Transfer>> LibraryQueries::unexpected(std::uint64_t communicator) {
+  const MpiAbi& abi = library_.abi;
+  std::vector<Transfer> messages;
+  while (messages.size() < kMostUnexpected) {
+    const CallResult result = call(
+        "Improbe", {static_cast<std::uint64_t>(abi.any_source), static_cast<std::uint64_t>(kAnyTag),
+                    communicator, scratch(kFlag), scratch(kMessage), scratch(kStatus)});
+    if (!succeeded(result)) return Unknown{why_failed(result)};
+    if (load<std::int32_t>(result.scratch, kFlag) == 0) break;
+    Transfer& message = messages.emplace_back(Transfer{Transfer::Kind::kUnexpected});
+    message.peer = load<std::int32_t>(result.scratch, kStatus + abi.status_source);
+    message.tag = load<std::int32_t>(result.scratch, kStatus + abi.status_tag);
+    const std::uint64_t count =
+        load<std::uint64_t>(result.scratch, kStatus + abi.status_bytes).value_or(0);
+    // MPICH has a flag between the two halves.
+    message.bytes = abi.handles_are_pointers ? count : (count & UINT32_MAX) | (count >> 33U << 32U);
+  }
+  return messages;
+}
+
+std::optional<std::vector<Address>> LibraryQueries::changed_by_progress(
+    const std::vector<Address>& words) {
+  const auto probe = library_.module.exported("PMPI_Iprobe");
+  if (!probe || gave_up_because_) return std::nullopt;
+  Replica replica(process_, *thread_pointer_);
+  disarm_locks(replica);
+  for (int round = 0; round < kProgressRounds; ++round) {
+    // No message has this tag from rank 0, most likely, so the probe goes on to make progress.
+    constexpr std::uint64_t kRareTag = 32749;
+    const CallResult result =
+        replica.call(*probe, {0, kRareTag, library_.world, scratch(kFlag), scratch(kStatus)});
+    // It has matched a large message, and has set out to copy it from the sender.
+    if (result.outcome == CallResult::Outcome::kForbidden && result.value == SYS_process_vm_readv)
+      return words;
+    if (!succeeded(result)) return std::nullopt;
+  }
+  std::vector<Address> changed;
+  for (const Address word : words) {
+    const CallResult now = replica.peek(word);
+    if (now.returned() && now.value != process_.memory().word(word)) changed.push_back(word);
+  }
+  return changed;
+}
+
+}  // namespace mpiwhy

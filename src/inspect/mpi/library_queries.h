@@ -1,0 +1,60 @@
+// Asks an MPI library about itself through its public functions, in a replica.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "inspect/mpi/abi.h"
+#include "machine/replica.h"
+#include "model/mpi.h"
+
+namespace mpiwhy {
+
+struct MpiLibrary {
+  const LoadedModule& module;
+  const MpiAbi& abi;
+  std::uint64_t world = 0;  // the handle of MPI_COMM_WORLD
+};
+
+class LibraryQueries {
+ public:
+  // Without a thread pointer nothing can be asked, for the reason that it gives.
+  LibraryQueries(Process& process, const MpiLibrary& library, Known<Address> thread_pointer);
+
+  // Whether it is between MPI_Init and MPI_Finalize. The other queries need that.
+  Known<bool> is_running();
+  std::optional<bool> has_thread_multiple();
+
+  // Its name and members. Nothing if the handle is no communicator.
+  std::optional<Communicator> communicator(std::uint64_t handle);
+
+  // A file's or a window's members. `function` gives its group.
+  std::optional<Communicator> group_of(std::string_view function, std::uint64_t handle);
+
+  // The messages that no receive has matched, with peers as the communicator numbers them.
+  Known<std::vector<Transfer>> unexpected(std::uint64_t communicator);
+
+  // Lets the library take in what has arrived, in a copy of its own. Returns which of the words
+  // that changed, or nothing if it could not run.
+  std::optional<std::vector<Address>> changed_by_progress(const std::vector<Address>& words);
+
+ private:
+  void disarm_locks(Replica& replica) const;
+  CallResult call(std::string_view function, const std::vector<std::uint64_t>& arguments,
+                  std::string scratch = {});
+  std::optional<int> number_from(std::string_view function, std::vector<std::uint64_t> arguments);
+  std::optional<std::uint64_t> handle_from(std::string_view function, std::uint64_t object);
+  std::vector<int> world_ranks(std::optional<std::uint64_t> group);
+
+  Process& process_;
+  MpiLibrary library_;
+  Known<Address> thread_pointer_;
+  std::optional<Replica> replica_;
+  std::optional<std::string> gave_up_because_;
+  int failures_ = 0;
+};
+
+}  // namespace mpiwhy

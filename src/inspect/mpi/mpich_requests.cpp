@@ -1,0 +1,243 @@
+// MPICH keeps its objects in pools that it does not export. A pool is found by its shape: every
+// object starts with its own handle. Over UCX, a request's envelope is in UCX's part of it.
+#include <algorithm>
+
+#include "base/containers.h"
+#include "inspect/mpi/abi.h"
+#include "inspect/mpi/requests.h"
+#include "model/mpi.h"
+
+namespace mpiwhy {
+namespace {
+
+// A handle has its storage class in the top two bits, and its kind in the next four.
+constexpr std::uint32_t kCommunicatorKind = 0x1;
+constexpr std::uint32_t kRequestKind = 0xb;
+constexpr std::uint32_t kDirect = 2;
+constexpr std::uint32_t kMostObjects = 1U << 20U;
+
+// MPIR_Object_alloc_t, from its list of further blocks on.
+struct Pool {
+  Address blocks;
+  std::int32_t block_count, allocated, available;
+  std::uint32_t kind, object_size, padding;
+  Address direct;
+  std::uint32_t direct_count;
+};
+
+struct ObjectHead {
+  std::uint32_t handle;
+  std::int32_t references;
+};
+
+// What follows holds for MPICH 4.0 with ch4:ucx, which these two sizes identify, over UCX 1.13.
+constexpr std::uint32_t kRequestSize = 272;
+constexpr std::uint32_t kCommunicatorSize = 872;
+constexpr std::string_view kUcxVersion = "1.13.";
+
+constexpr std::uint64_t kContexts = 64;  // for sending, then for receiving
+constexpr std::uint16_t kCollectiveBit = 1;
+constexpr std::uint16_t kContextStep = 16;  // the bits below mark the library's own traffic
+constexpr std::uint64_t kRequestType = 8;
+constexpr std::uint64_t kRequestCounter = 16;  // points at the number of parts that are left
+constexpr std::uint64_t kRequestUcx = 176;
+enum RequestType : std::uint32_t {
+  kSend = 1,
+  kReceive = 2,
+  kPersistentSend = 3,
+  kPersistentReceive = 4
+};
+
+// Counted back from where a request points into UCX's.
+constexpr std::uint64_t kReceiveOwner = 256;
+constexpr std::uint64_t kSendEndpoint = 248;
+constexpr std::uint64_t kBuffer = 240;
+constexpr std::uint64_t kLength = 224;
+constexpr std::uint64_t kSendBits = 96;
+constexpr std::uint64_t kReceiveBits = 80;  // then their mask, then a sequence number
+struct MatchBits {
+  std::uint32_t tag;
+  std::uint16_t source, context;
+};
+constexpr std::uint32_t kExactTagMask = 0x9fffffff;
+constexpr std::uint32_t kAnyTagMask = 0x90000000;
+
+// The table of the world's endpoints: a header, its size, then an entry for each rank.
+constexpr std::uint64_t kAddressCount = 8;
+constexpr std::uint64_t kFirstAddress = 16;
+constexpr std::uint64_t kAddressSize = 16;
+
+std::vector<Pool> find_pools(Memory& memory, const LoadedModule& library) {
+  std::vector<Pool> pools;
+  for (const Range data : library.searchable_data()) {
+    memory.scan(data, [&](Address where, std::uint64_t value) {
+      if (!data.contains(Address(value))) return true;
+      const auto pool = memory.read<Pool>(where - offsetof(Pool, direct));
+      if (pool && (pool->kind == kRequestKind || pool->kind == kCommunicatorKind) &&
+          memory.read<std::uint32_t>(pool->direct) == (kDirect << 30U | pool->kind << 26U)) {
+        pools.push_back(*pool);
+      }
+      return true;
+    });
+  }
+  return pools;
+}
+
+// The objects that are in use, by handle.
+std::map<std::uint32_t, Address> objects_in(Memory& memory, const Pool& pool) {
+  std::vector<Address> blocks = {pool.direct};
+  for (std::int32_t i = 0; i < pool.block_count; ++i) {
+    const auto block = memory.pointer(pool.blocks + i * kWordSize);
+    if (!block) break;
+    blocks.push_back(*block);
+  }
+  std::map<std::uint32_t, Address> objects;
+  for (const Address block : blocks) {
+    const std::uint32_t first = memory.read<std::uint32_t>(block).value_or(0);
+    const std::uint32_t count = block == pool.direct ? pool.direct_count : kMostObjects;
+    for (std::uint32_t i = 0; i < count && first != 0; ++i) {
+      const Address object = block + std::uint64_t{i} * pool.object_size;
+      const auto head = memory.read<ObjectHead>(object);
+      if (!head || head->handle != first + i) break;
+      if (head->references > 0) objects[head->handle] = object;
+    }
+  }
+  return objects;
+}
+
+class RequestReader {
+ public:
+  RequestReader(Memory& memory, const LoadedModule& library, int world_size)
+      : memory_(memory), library_(library), world_size_(world_size) {}
+
+  void add_communicators(const Pool& pool) {
+    for (const auto& [handle, object] : objects_in(memory_, pool)) {
+      const auto contexts = memory_.read<std::array<std::uint16_t, 2>>(object + kContexts);
+      if (!contexts) continue;
+      for (const std::uint16_t context : *contexts) communicators_.emplace(context, handle);
+      table_.contexts[handle] = contexts->front() / kContextStep;
+    }
+  }
+
+  void add_requests(const Pool& pool) {
+    std::map<Address, std::uint32_t> persistent;  // by the counter of the request that it started
+    for (const auto& [handle, object] : objects_in(memory_, pool)) {
+      const Address counter = memory_.pointer(object + kRequestCounter).value_or(Address());
+      if (memory_.read<std::int32_t>(counter).value_or(0) <= 0) continue;
+      const std::uint32_t type = memory_.read<std::uint32_t>(object + kRequestType).value_or(0);
+      if (type == kPersistentSend || type == kPersistentReceive) {
+        persistent[counter] = handle;
+        continue;
+      }
+      MpiRequest& request = table_.active.emplace_back(MpiRequest{object, handle});
+      request.completion = counter;
+      const Address ucx = memory_.pointer(object + kRequestUcx).value_or(Address());
+      if (type == kReceive) read_receive(ucx, request);
+      if (type == kSend) read_send(ucx, request);
+    }
+    for (MpiRequest& request : table_.active) {
+      if (const auto owner = persistent.find(request.completion); owner != persistent.end())
+        request.handle = owner->second;
+    }
+  }
+
+  RequestTable finish() { return std::move(table_); }
+
+ private:
+  bool read_common(Address ucx, MatchBits bits, MpiRequest& request) {
+    const auto communicator = communicators_.find(bits.context & ~kCollectiveBit);
+    if (communicator == communicators_.end()) return false;
+    request.communicator = communicator->second;
+    request.internal = bits.context % kContextStep != 0;
+    request.tag = static_cast<int>(bits.tag);
+    request.buffer = memory_.pointer(ucx - kBuffer);
+    request.bytes = memory_.word(ucx - kLength);
+    return true;
+  }
+
+  void read_receive(Address ucx, MpiRequest& request) {
+    request.kind = MpiRequest::Kind::kReceive;
+    const auto pair = memory_.read<std::array<MatchBits, 2>>(ucx - kReceiveBits);
+    if (!pair || memory_.pointer(ucx - kReceiveOwner) != request.address) return;
+    const auto [bits, mask] = *pair;
+    const bool is_mask = mask.context == UINT16_MAX &&
+                         (mask.source == 0 || mask.source == UINT16_MAX) &&
+                         (mask.tag == kExactTagMask || mask.tag == kAnyTagMask);
+    if (!is_mask || !read_common(ucx, bits, request)) return;
+    request.peer = mask.source == 0 ? kAny : bits.source;
+    if (mask.tag == kAnyTagMask) request.tag = kAny;
+    request.sequence = memory_.word(ucx - kReceiveBits + sizeof(*pair)).value_or(0);
+  }
+
+  void read_send(Address ucx, MpiRequest& request) {
+    request.kind = MpiRequest::Kind::kSend;
+    const auto bits = memory_.read<MatchBits>(ucx - kSendBits);
+    const auto endpoint = memory_.pointer(ucx - kSendEndpoint);
+    if (!bits || !endpoint || memory_.pointer(ucx) != request.address) return;
+    if (!ranks_) ranks_ = find_endpoints(memory_.pointer(*endpoint));
+    const auto rank = ranks_->find(*endpoint);
+    if (rank != ranks_->end() && read_common(ucx, *bits, request))
+      request.world_peer = rank->second;
+  }
+
+  // Every endpoint starts with the address of its worker, and all have the same one.
+  std::map<Address, int> find_endpoints(std::optional<Address> worker) {
+    std::map<Address, int> ranks;
+    for (const Range data : library_.searchable_data()) {
+      memory_.scan(data, [&](Address /*where*/, std::uint64_t value) {
+        const Address table(value);
+        if (!worker || table.is_null() || data.contains(table) ||
+            memory_.read<std::int32_t>(table + kAddressCount) != world_size_) {
+          return true;
+        }
+        for (int rank = 0; rank < world_size_; ++rank) {
+          const auto endpoint = memory_.pointer(table + kFirstAddress + rank * kAddressSize);
+          if (!endpoint || memory_.pointer(*endpoint) != worker) break;
+          ranks[*endpoint] = rank;
+        }
+        if (std::ssize(ranks) != world_size_) ranks.clear();
+        return ranks.empty();
+      });
+      if (!ranks.empty()) break;
+    }
+    return ranks;
+  }
+
+  Memory& memory_;
+  const LoadedModule& library_;
+  int world_size_;
+  RequestTable table_;
+  // Handles by context. MPI_COMM_WORLD and MPI_COMM_SELF are in no pool.
+  std::map<int, std::uint32_t> communicators_ = {{0, kMpichWorld}, {kContextStep, kMpichWorld + 1}};
+  std::optional<std::map<Address, int>> ranks_;
+};
+
+}  // namespace
+
+Known<RequestTable> read_mpich_requests(Process& process, const LoadedModule& library,
+                                        int world_size) {
+  const auto* ucx = find_first(process.modules(), [](const LoadedModule& each) {
+    return each.image != nullptr && each.soname().starts_with("libucp.");
+  });
+  const Unknown unknown{"their layout is known only for MPICH 4.0 over UCX 1.13"};
+  if (ucx == nullptr || !ucx->image->find_string(kUcxVersion)) return unknown;
+  const std::vector<Pool> pools = find_pools(process.memory(), library);
+  const auto is_other_layout = [](const Pool& pool) {
+    return pool.object_size != (pool.kind == kRequestKind ? kRequestSize : kCommunicatorSize);
+  };
+  const auto has_requests = [](const Pool& pool) { return pool.kind == kRequestKind; };
+  if (std::none_of(pools.begin(), pools.end(), has_requests) ||
+      std::any_of(pools.begin(), pools.end(), is_other_layout)) {
+    return unknown;
+  }
+  RequestReader reader(process.memory(), library, world_size);
+  for (const Pool& pool : pools) {
+    if (!has_requests(pool)) reader.add_communicators(pool);
+  }
+  for (const Pool& pool : pools) {
+    if (has_requests(pool)) reader.add_requests(pool);
+  }
+  return reader.finish();
+}
+
+}  // namespace mpiwhy

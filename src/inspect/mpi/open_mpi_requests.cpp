@@ -1,0 +1,145 @@
+// Open MPI's ob1 layer keeps its requests on two free lists. Every object there starts with its
+// class, and a class has a name and a size: those validate the layout.
+#include <array>
+
+#include "base/containers.h"
+#include "inspect/mpi/requests.h"
+#include "model/mpi.h"
+
+namespace mpiwhy {
+namespace {
+
+// opal_class_t
+constexpr std::uint64_t kClassParent = 8;
+constexpr std::uint64_t kClassSize = 56;
+// opal_list_t and its items
+constexpr std::uint64_t kListSentinel = 16;
+constexpr std::uint64_t kListNext = 16;
+constexpr std::uint64_t kFreeListItemSize = 56;
+constexpr std::uint64_t kLargestFreeList = 512;
+// opal_free_list_t, up to its fl_frag_class
+struct FreeListShape {
+  std::uint64_t per_allocation, waiting, item_size, item_alignment, payload_size, payload_alignment;
+  Address item_class;
+};
+// ompi_request_t
+constexpr std::uint64_t kRequestSize = 160;
+constexpr std::uint64_t kComplete = 88;
+constexpr std::uint64_t kState = 96;
+constexpr std::uint32_t kActive = 2;
+// mca_pml_base_request_t: its start, and the fields that end it
+constexpr std::uint64_t kCommunicator = 176;
+constexpr std::uint64_t kDatatype = 184;
+constexpr std::array<std::uint64_t, 2> kBaseSizes = {496, 512};  // in 4.1 and 5.0
+struct Envelope {
+  Address buffer;
+  std::uint64_t count;
+  std::int32_t peer, tag;
+  Address process;
+  std::uint64_t sequence;
+};
+constexpr std::uint64_t kDatatypeSize = 24;
+
+constexpr std::size_t kMostItems = 1U << 20U;
+constexpr int kDeepestClass = 8;
+
+std::string class_name(Memory& memory, std::optional<Address> of_class) {
+  const auto name = of_class ? memory.pointer(*of_class) : std::nullopt;
+  return name ? memory.string(*name, 64).value_or("") : "";
+}
+
+bool is_a(Memory& memory, std::optional<Address> object, std::string_view name) {
+  return object && class_name(memory, memory.pointer(*object)) == name;
+}
+
+std::uint64_t size_of_ancestor(Memory& memory, std::optional<Address> of_class,
+                               std::string_view name) {
+  for (int depth = 0; of_class && depth < kDeepestClass; ++depth) {
+    if (class_name(memory, of_class) == name)
+      return memory.word(*of_class + kClassSize).value_or(0);
+    of_class = memory.pointer(*of_class + kClassParent);
+  }
+  return 0;
+}
+
+bool is_pending(Memory& memory, Address request) {
+  return memory.read<std::uint32_t>(request + kState) == kActive &&
+         memory.word(request + kComplete) != 1U;
+}
+
+MpiRequest read_request(Memory& memory, Address address, MpiRequest::Kind kind,
+                        std::uint64_t base_size) {
+  MpiRequest request{address, address.value(), kind};
+  request.completion = address + kComplete;
+  const auto communicator = memory.pointer(address + kCommunicator);
+  const auto datatype = memory.pointer(address + kDatatype);
+  const auto envelope = memory.read<Envelope>(address + base_size - sizeof(Envelope));
+  if (!envelope || !is_a(memory, communicator, "ompi_communicator_t")) return request;
+  request.communicator = communicator->value();
+  request.internal = envelope->tag < kAny;
+  if (envelope->peer >= kAny) request.peer = envelope->peer;
+  request.tag = envelope->tag;
+  request.buffer = envelope->buffer;
+  request.sequence = envelope->sequence;
+  if (is_a(memory, datatype, "ompi_datatype_t")) {
+    request.bytes = envelope->count * memory.word(*datatype + kDatatypeSize).value_or(0);
+  }
+  return request;
+}
+
+// Returns why not, if the list cannot be read.
+std::optional<std::string> read_list(Memory& memory, Address list, MpiRequest::Kind kind,
+                                     RequestTable& table) {
+  std::optional<FreeListShape> shape;
+  std::optional<Address> allocations;
+  for (Address at = list + sizeof(FreeListShape); at < list + kLargestFreeList && !allocations;
+       at += kWordSize) {
+    if (shape && is_a(memory, at, "opal_list_t")) allocations = at;
+    if (!shape && class_name(memory, memory.pointer(at)).starts_with("mca_pml_ob1_")) {
+      shape = memory.read<FreeListShape>(at - offsetof(FreeListShape, item_class));
+    }
+  }
+  if (!allocations) return "only Open MPI's ob1 transport shows them";
+  const std::uint64_t base_size =
+      size_of_ancestor(memory, shape->item_class, "mca_pml_base_request_t");
+  if (!contains(kBaseSizes, base_size) || shape->item_size < base_size ||
+      shape->item_alignment == 0 ||
+      size_of_ancestor(memory, shape->item_class, "ompi_request_t") != kRequestSize) {
+    return "this build of Open MPI lays them out in a way that is not known";
+  }
+  const std::uint64_t stride = Address(shape->item_size).align_up(shape->item_alignment).value();
+  const Address sentinel = *allocations + kListSentinel;
+  std::size_t items = 0;
+  for (auto chunk = memory.pointer(sentinel + kListNext); chunk != sentinel;
+       chunk = memory.pointer(*chunk + kListNext)) {
+    if (!chunk || ++items > kMostItems) return "their list is damaged or cannot be read";
+    Address item = (*chunk + kFreeListItemSize).align_up(shape->item_alignment);
+    for (std::uint64_t i = 0;
+         i < shape->per_allocation && memory.pointer(item) == shape->item_class; ++i, ++items) {
+      if (is_pending(memory, item))
+        table.active.push_back(read_request(memory, item, kind, base_size));
+      item += stride;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Known<RequestTable> read_open_mpi_requests(Process& process, const LoadedModule& library) {
+  Memory& memory = process.memory();
+  const auto receives = library.exported("mca_pml_base_recv_requests");
+  const auto sends = library.exported("mca_pml_base_send_requests");
+  if (!receives || !sends) return Unknown{"this build of Open MPI does not export their lists"};
+  RequestTable table;
+  auto problem = read_list(memory, *receives, MpiRequest::Kind::kReceive, table);
+  if (!problem) problem = read_list(memory, *sends, MpiRequest::Kind::kSend, table);
+  if (problem) return Unknown{*problem};
+  table.is_unlisted = [&memory](std::uint64_t handle) {
+    const bool is_null = class_name(memory, memory.pointer(Address(handle))) == "ompi_request_t";
+    return !is_null && is_pending(memory, Address(handle));
+  };
+  return table;
+}
+
+}  // namespace mpiwhy

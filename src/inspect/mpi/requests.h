@@ -1,0 +1,47 @@
+// A library's unfinished requests, read from its own structures.
+//
+// Their layouts were learned beforehand, and are checked against the target before they are used:
+// a wrong offset gives plausible values.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "base/error.h"
+#include "machine/process.h"
+
+namespace mpiwhy {
+
+struct MpiRequest {
+  enum class Kind : std::uint8_t { kReceive, kSend, kOther };
+
+  Address address;
+  std::uint64_t handle = 0;  // as the program holds it
+  Kind kind = Kind::kOther;
+  bool internal = false;  // the library made it, for a collective
+  std::optional<std::uint64_t> communicator;
+  std::optional<int> peer;  // in that communicator, or kAny
+  std::optional<int> world_peer;
+  std::optional<int> tag;
+  std::optional<std::uint64_t> bytes;
+  std::optional<Address> buffer;
+
+  Address completion;          // a word that changes when it completes
+  std::uint64_t sequence = 0;  // differs from one receive to the next
+};
+
+struct RequestTable {
+  std::vector<MpiRequest> active;
+  std::map<std::uint64_t, std::uint32_t> contexts;  // of communicators, by handle; may be empty
+  // For a handle that is not among the active ones: whether it is of a kind that is not listed.
+  std::function<bool(std::uint64_t)> is_unlisted = [](std::uint64_t) { return false; };
+};
+
+Known<RequestTable> read_open_mpi_requests(Process& process, const LoadedModule& library);
+Known<RequestTable> read_mpich_requests(Process& process, const LoadedModule& library,
+                                        int world_size);
+
+}  // namespace mpiwhy

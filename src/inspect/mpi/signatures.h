@@ -1,0 +1,46 @@
+// The MPI calls that can block, and where each has the arguments that say what it waits for.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "model/mpi.h"
+
+namespace mpiwhy {
+
+// One letter for each parameter, up to the last that matters; '-' for the others.
+namespace parameter {
+inline constexpr char kCount = 'n';
+inline constexpr char kSendBuffer = 'B';
+inline constexpr char kDestination = 'D';
+inline constexpr char kSendTag = 'T';
+inline constexpr char kReceiveBuffer = 'b';
+inline constexpr char kSource = 's';
+inline constexpr char kReceiveTag = 't';
+inline constexpr char kRoot = 'r';
+inline constexpr char kCommunicator = 'c';
+inline constexpr char kRequestCount = 'N';
+inline constexpr char kRequests = 'q';
+inline constexpr char kFile = 'f';
+inline constexpr char kWindow = 'w';
+}  // namespace parameter
+
+struct Signature {
+  std::string_view name;  // without MPI_
+  CallKind kind = CallKind::kOther;
+  std::string_view parameters = {};
+  bool polls = false;
+
+  bool has(char letter) const { return parameters.find(letter) != std::string_view::npos; }
+};
+
+// Whether the symbol is a function of MPI's C interface.
+bool is_mpi_function(std::string_view symbol);
+
+// "MPI_Recv", also for PMPI_Recv.
+std::string_view public_name(std::string_view symbol);
+
+// One of kind kOther, without parameters, for a call that is not in the table.
+Signature signature_of(std::string_view name);
+
+}  // namespace mpiwhy

@@ -1,0 +1,66 @@
+#include "inspect/threads/origin.h"
+
+#include <array>
+
+#include "base/containers.h"
+#include "base/text.h"
+#include "machine/argument_flow.h"
+
+namespace mpiwhy {
+namespace {
+
+// How their files' names begin.
+constexpr auto kMpiLibraries = std::to_array<std::string_view>(
+    {"libmpi.",       "libmpi_",     "libmpich",  "libmpifort", "libmpicxx",
+     "libopen-pal",   "libopen-rte", "libpmi",    "libmca_",    "mca_",
+     "libucp.",       "libucs.",     "libuct",    "libfabric",  "libpsm",
+     "libinfinipath", "libibverbs",  "librdmacm", "libhcoll",   "libucc"});
+constexpr auto kLibrariesWithoutMpi =
+    std::to_array<std::string_view>({"libopenblas", "libscipy_openblas", "libblis", "libjemalloc",
+                                     "libcuda.", "libnccl", "libhsa-runtime"});
+
+template <typename Names>
+bool is_one_of(const Names& names, std::string_view path) {
+  return find_first(names, [&](auto each) { return base_name(path).starts_with(each); }) != nullptr;
+}
+
+// The two outermost frames of a thread are clone and start_thread.
+constexpr std::size_t kFramesBeforeRoutine = 2;
+
+}  // namespace
+
+bool is_part_of_mpi(std::string_view path) { return is_one_of(kMpiLibraries, path); }
+
+void find_origin(Code& code, const Symbolizer& symbolizer, const Snapshot& process,
+                 const UnwoundStack& stack, Thread& thread) {
+  if (thread.tid == process.pid) {
+    const Module* program =
+        find_first(process.modules, [](const Module& each) { return each.is_program; });
+    if (program != nullptr) thread.library = program->path;
+    return;
+  }
+  if (stack.cut_because || stack.frames.size() <= kFramesBeforeRoutine) return;
+  // A routine that ends in a tail call leaves no frame, but start_thread's call still leads to it.
+  const auto routine = stack.deeper.empty()
+                           ? called_address(code, *(stack.frames.end() - kFramesBeforeRoutine))
+                           : std::nullopt;
+  if (routine) {
+    thread.start = symbolizer.frames_at(*routine, *routine, 0).back();
+  } else {
+    const auto is_routine = [&](const Frame& each) {
+      return each.depth + kFramesBeforeRoutine == thread.frames.back().depth && !each.inlined;
+    };
+    if (const Frame* frame = find_first(thread.frames, is_routine)) thread.start = *frame;
+  }
+  // libstdc++ starts every std::thread, but the work is someone else's.
+  std::vector<Frame> inwards(thread.frames.rbegin(), thread.frames.rend());
+  if (thread.start) inwards.insert(inwards.begin(), *thread.start);
+  const Frame* own = process.first_own_frame(inwards);
+  thread.library = own != nullptr ? own->module : inwards.front().module;
+  if (is_part_of_mpi(thread.library.value_or(""))) thread.role = Thread::Role::kMpiHelper;
+  if (is_one_of(kLibrariesWithoutMpi, thread.library.value_or(""))) {
+    thread.role = Thread::Role::kOtherHelper;
+  }
+}
+
+}  // namespace mpiwhy

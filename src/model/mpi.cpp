@@ -1,0 +1,24 @@
+#include "model/mpi.h"
+
+#include <fmt/core.h>
+
+namespace mpiwhy {
+
+std::string Communicator::label() const {
+  if (!name.empty()) return name;
+  return context ? fmt::format("communicator {}", *context) : "an unnamed communicator";
+}
+
+// A name proves nothing: each rank may give its own.
+bool may_be_same(const CommunicatorPointer& a, const CommunicatorPointer& b) {
+  if (!a || !b) return true;
+  if (a->is_world || b->is_world) return a->is_world == b->is_world;
+  if (!a->remote.empty() || !b->remote.empty()) {
+    return (a->members == b->members && a->remote == b->remote) ||
+           (a->members == b->remote && a->remote == b->members);
+  }
+  if (a->context && b->context && a->context != b->context) return false;
+  return a->members.empty() || b->members.empty() || a->members == b->members;
+}
+
+}  // namespace mpiwhy

@@ -1,0 +1,85 @@
+// What a rank is doing in MPI: its calls, its communicators and its unfinished messages.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace mpiwhy {
+
+// Peers and roots are ranks of MPI_COMM_WORLD, or one of these.
+inline constexpr int kAny = -1;     // MPI_ANY_SOURCE, and as a tag MPI_ANY_TAG
+inline constexpr int kNobody = -2;  // MPI_PROC_NULL
+
+struct Communicator {
+  std::string name;  // the library's or the program's; empty if it has none
+  bool is_world = false;
+  std::optional<std::uint32_t> context;  // the same number in all its members
+  // World ranks, in its own order. Empty if they are unknown, and for the world itself.
+  std::vector<int> members;
+  std::vector<int> remote;  // the other side of an intercommunicator
+
+  // "MPI_COMM_WORLD", or "communicator 3".
+  std::string label() const;
+};
+using CommunicatorPointer = std::shared_ptr<const Communicator>;  // null if it is unknown
+
+// False only if what is known tells them apart.
+bool may_be_same(const CommunicatorPointer& a, const CommunicatorPointer& b);
+
+struct Transfer {
+  enum class Kind : std::uint8_t { kReceive, kSend, kUnexpected };
+
+  Kind kind = Kind::kReceive;
+  std::optional<int> peer;
+  std::optional<int> tag;
+  CommunicatorPointer communicator;
+  std::optional<std::uint64_t> bytes;
+};
+
+// What has to happen before a call returns.
+enum class CallKind : std::uint8_t {
+  kPointToPoint,  // its transfers complete; for a probe, a message arrives
+  kWaitAll,
+  kWaitAny,
+  kBarrier,     // every member enters it; so also MPI_Allreduce or MPI_Comm_split
+  kCollective,  // some members enter it, and others may have left it long ago; as MPI_Bcast
+  kInit,
+  kFinalize,
+  kOther,  // nothing that we know of
+};
+
+struct MpiCall {
+  std::string name;
+  CallKind kind = CallKind::kOther;
+  bool polls = false;            // it returns at once, as MPI_Test does
+  std::size_t caller_depth = 0;  // the frames before this one are the library's
+  std::optional<int> count;
+  std::optional<int> root;
+  bool has_root = false;
+  CommunicatorPointer communicator;
+
+  // The call's own, a receive first; for a wait, those of its requests that are not complete.
+  std::vector<Transfer> transfers;
+  std::vector<Transfer> outstanding;  // those of them that it still needs
+  bool needs_only_some = false;       // which of those are complete by now is unknown
+  bool waits_for_more = false;        // or may do: not all its requests are known
+  // In a collective, the ranks that the library's own messages wait for. Empty if unknown.
+  std::vector<int> internal_peers;
+  // It is seen not to be blocked: its message has arrived, or it runs the program's own callback.
+  bool can_advance = false;
+  bool shows_no_request = false;  // though the library's requests can be read
+
+  bool is_collective() const { return kind >= CallKind::kBarrier && kind <= CallKind::kFinalize; }
+};
+
+struct MpiState {
+  std::optional<bool> thread_multiple;  // whether it runs with MPI_THREAD_MULTIPLE
+  std::vector<Transfer> pending;
+  std::optional<std::string> requests_unknown_because;
+  std::optional<std::string> unexpected_unknown_because;
+};
+
+}  // namespace mpiwhy

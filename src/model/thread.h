@@ -1,0 +1,39 @@
+// A thread: its stack, whose it is, and what it waits for.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/frame.h"
+#include "model/mpi.h"
+#include "model/wait.h"
+
+namespace mpiwhy {
+
+struct Thread {
+  enum class Role : std::uint8_t {
+    kProgram,
+    kMpiHelper,    // the MPI library's own, or its transport's
+    kOtherHelper,  // of a library that makes no MPI calls, such as a BLAS
+  };
+
+  int tid = 0;
+  std::optional<std::string> name;
+  std::vector<Frame> frames;               // innermost first
+  std::optional<std::string> cut_because;  // set unless the outermost frame was reached
+
+  Role role = Role::kProgram;
+  std::optional<Frame> start;          // the routine given to pthread_create; none for the main one
+  std::optional<std::string> library;  // the module whose work it does
+  std::optional<MpiCall> mpi;
+  std::optional<Wait> wait;
+
+  // The same in two samples if the thread has stayed where it was. A loop comes back to the same
+  // call, so it covers the callers' registers and stack too.
+  std::uint64_t fingerprint = 0;
+  bool moved = false;
+};
+
+}  // namespace mpiwhy

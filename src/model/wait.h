@@ -1,0 +1,50 @@
+// What a thread is blocked on, outside MPI.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/address.h"
+
+namespace mpiwhy {
+
+struct Wait {
+  enum class Kind : std::uint8_t {
+    kMutex,
+    kRwlock,
+    kCondition,
+    kJoin,
+    kBarrier,
+    kOnce,
+    kSemaphore,
+    kArena,
+    kLoader,
+    kFile,
+    kFutex,  // of some other library's own making
+    kSystemCall,
+  };
+
+  Kind kind = Kind::kSystemCall;
+  std::optional<Address> address;
+  std::optional<std::string> symbol;
+  std::optional<int> owner;  // a tid; for a join, the thread that is to end
+  bool owner_exited = false;
+  bool owner_inferred = false;  // the lock records none, so it comes from the stacks
+  bool timed = false;
+  bool shared = false;  // another process may release it
+  bool in_signal_handler = false;
+  std::string detail;  // "2 of 4 have arrived"
+
+  std::optional<std::string> system_call;  // for that kind
+  std::optional<std::string> file;         // that the system call is on
+};
+
+// As JSON spells it.
+std::string_view name_of(Wait::Kind kind);
+
+// "mutex grid_lock (0x4040), held by thread 4712", or "read() on pipe:[4711]".
+std::string describe(const Wait& wait);
+
+}  // namespace mpiwhy

@@ -1,0 +1,134 @@
+// The `ranks` view: what each rank is doing, the merged stacks, and the messages under way.
+#include <algorithm>
+#include <map>
+
+#include "base/rank_set.h"
+#include "base/text.h"
+#include "model/activity.h"
+#include "report/report.h"
+#include "report/sentences.h"
+#include "report/stack_tree.h"
+
+namespace mpiwhy {
+namespace {
+
+constexpr std::size_t kMostLines = 16;
+constexpr std::size_t kMostTransfersOfRank = 6;
+
+// Lines of text, each with the processes that it is true of.
+class Grouping {
+ public:
+  void add(std::size_t process, const std::string& text) {
+    const auto [known, is_new] = by_text_.try_emplace(text, groups_.size());
+    if (is_new) groups_.push_back({text, {}});
+    std::vector<std::size_t>& processes = groups_[known->second].second;
+    if (processes.empty() || processes.back() != process) processes.push_back(process);
+  }
+
+  // The odd ones first.
+  void write(Page& page, const Job& job, std::string_view title) {
+    if (groups_.empty()) return;
+    std::stable_sort(groups_.begin(), groups_.end(), [](const auto& a, const auto& b) {
+      return a.second.size() < b.second.size();
+    });
+    page.gap();
+    page.write(0, Tone::kStrong, title);
+    const std::size_t shown =
+        page.style().all ? groups_.size() : std::min(groups_.size(), kMostLines);
+    for (const auto& [text, processes] : std::span(groups_).first(shown)) {
+      const std::vector<int> ranks = job.ranks_of(processes);
+      page.write(2, Tone::kStrong,
+                 ranks.empty() ? "" : fmt::format("[{}] ", RankSet::of(ranks).text()), text);
+    }
+    if (shown < groups_.size())
+      page.write(2,
+                 fmt::format("and {} more; --all or --ranks shows them", groups_.size() - shown));
+  }
+
+ private:
+  std::vector<std::pair<std::string, std::vector<std::size_t>>> groups_;
+  std::map<std::string, std::size_t> by_text_;
+};
+
+void add_activities(Grouping& lines, std::size_t index, const Snapshot& process) {
+  if (process.crash)
+    return lines.add(index, fmt::format("crashed with {} in {}", signal_name(process.crash->signal),
+                                        describe(process.crash->frame)));
+  const std::string_view state = run_state_phrase(process.run_state);
+  for (const Thread& thread : process.threads) {
+    if (!thread.mpi && &thread != leading_thread(process)) continue;
+    const bool runs = !thread.mpi && !thread.wait && !thread.frames.empty();
+    const Frame* place = process.place_of(thread);
+    std::string text =
+        thread.moved && thread.mpi ? "makes progress, and was seen in " + thread.mpi->name
+        : runs && place != nullptr
+            ? "computes in " +
+                  (place->function
+                       ? short_name(*place)
+                       : std::string(base_name(place->module.value_or("generated code"))))
+            : activity(process, thread);
+    lines.add(index, state.empty() ? text : fmt::format("{}; it {}", state, text));
+  }
+}
+
+void add_pending(Grouping& lines, std::size_t index, const Snapshot& process, bool all) {
+  if (!process.mpi) return;
+  std::vector<std::pair<std::string, std::size_t>> counts;
+  std::map<std::string, std::size_t> by_text;
+  for (const Transfer& transfer : process.mpi->pending) {
+    const auto [known, is_new] = by_text.try_emplace(describe(transfer), counts.size());
+    if (is_new) counts.emplace_back(known->first, 0);
+    ++counts[known->second].second;
+  }
+  const std::size_t shown = all ? counts.size() : std::min(counts.size(), kMostTransfersOfRank);
+  for (const auto& [text, count] : std::span(counts).first(shown))
+    lines.add(index, count == 1 ? text : fmt::format("{}, {} times", text, count));
+  if (shown < counts.size())
+    lines.add(index, fmt::format("and {} more; --all shows them", counts.size() - shown));
+}
+
+// One of the ranks that a finding blames, or any other that no debugger has.
+void write_how_to_open(Page& page, const Job& job) {
+  std::vector<std::size_t> candidates;
+  for (const Finding& finding : job.findings)
+    candidates.insert(candidates.end(), finding.processes.begin(), finding.processes.end());
+  for (std::size_t index = 0; index < job.processes.size(); ++index) candidates.push_back(index);
+  for (const std::size_t index : candidates) {
+    const Snapshot& process = job.processes[index];
+    if (process.selected || process.run_state == RunState::kHeld ||
+        process.run_state == RunState::kTraced || !process.rank)
+      continue;
+    page.gap();
+    return page.write(0, how_to_open(process));
+  }
+}
+
+}  // namespace
+
+std::string render_ranks(const Job& job, const TextStyle& style) {
+  Page page(style);
+  for (const auto& members : job.by_job()) {
+    Grouping activities;
+    Grouping pending;
+    for (const std::size_t index : members) {
+      add_activities(activities, index, job.processes[index]);
+      add_pending(pending, index, job.processes[index], style.all);
+    }
+    const Snapshot& last = job.processes[members.back()];
+    activities.write(
+        page, job,
+        fmt::format("{}, in {}:", subject(job, members), counted(last.samples, "sample")));
+    page.gap();
+    page.write(0, Tone::kStrong, "Stacks, outermost frame first:");
+    write_stack_tree(page, job, members);
+    pending.write(page, job, "Pending messages:");
+  }
+  page.gap();
+  write_waits(page, job, kMostLines);
+  write_findings_in_brief(page, job);
+  write_unread(page, job);
+  write_how_to_open(page, job);
+  return page.text();
+}
+
+}  // namespace mpiwhy

@@ -1,0 +1,25 @@
+// Frames and stacks as lines of text.
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "model/snapshot.h"
+#include "report/page.h"
+
+namespace mpiwhy {
+
+// "solve(int) at solver.c:88 in libsolver.so". Unless it is `whole`, a long name is cut.
+std::string frame_line(const Frame& frame, bool whole);
+
+// "thread 4711 (worker)".
+std::string thread_title(const Thread& thread);
+
+// `frames` are the last of the thread's. Unless the page is to show all, they are cut to `most`.
+void write_frames(Page& page, std::size_t indent, const Thread& thread,
+                  std::span<const Frame> frames, std::size_t most);
+
+// Those that tell where the program is: without the inside of MPI, and without libc's start-up.
+std::span<const Frame> program_frames(const Snapshot& process, const Thread& thread);
+
+}  // namespace mpiwhy
