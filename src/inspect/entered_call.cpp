@@ -1,21 +1,6 @@
 #include "inspect/entered_call.h"
 
 namespace mpiwhy {
-namespace {
-
-constexpr int kMostStubs = 3;
-
-Address past_stubs(Code& code, Address function) {
-  for (int i = 0; i < kMostStubs; ++i) {
-    const Instruction* stub = code.stub_at(function);
-    const auto next = stub != nullptr ? code.destination(*stub) : std::nullopt;
-    if (!next) break;
-    function = *next;
-  }
-  return function;
-}
-
-}  // namespace
 
 std::optional<EnteredCall> find_entered_call(Code& code, std::span<const UnwoundFrame> frames,
                                              std::size_t index, NameTest wanted,
@@ -31,7 +16,7 @@ std::optional<EnteredCall> find_entered_call(Code& code, std::span<const Unwound
     if (callee) entered.call.called = {*callee};
     return entered;
   };
-  auto entered = callee ? named(past_stubs(code, *callee)) : std::nullopt;
+  auto entered = callee ? named(code.past_stubs(*callee)) : std::nullopt;
   if (entered) return entered;
   if (callee && through_tail_calls) {
     for (const Address function : code.jump_path(*callee, frames[index].site())) {

@@ -12,6 +12,11 @@ constexpr std::size_t kLongestFunction = 100000;  // instructions
 constexpr std::size_t kMostFunctionsOnPath = 64;
 constexpr int kDeepestTailCall = 3;
 
+constexpr auto kNeverReturn = std::to_array<std::string_view>(
+    {"abort", "exit", "_exit", "__assert_fail", "__stack_chk_fail", "__chk_fail", "longjmp",
+     "__longjmp_chk", "pthread_exit", "_Unwind_Resume", "__cxa_throw", "__cxa_rethrow",
+     "_ZSt9terminatev"});
+
 bool covers(const std::vector<const Instruction*>& listing, Address address) {
   return !listing.empty() && listing.front()->address <= address &&
          address < listing.back()->next();
@@ -91,6 +96,16 @@ const Instruction* Code::stub_at(Address address) {
   return jump->operands.front().is_fixed_memory() ? jump : nullptr;
 }
 
+Address Code::past_stubs(Address function) {
+  for (int i = 0; i < kDeepestTailCall; ++i) {
+    const Instruction* stub = stub_at(function);
+    const auto next = stub != nullptr ? destination(*stub) : std::nullopt;
+    if (!next) break;
+    function = *next;
+  }
+  return function;
+}
+
 bool Code::is_lazy_binder(Address address) {
   const Instruction* push = first_real(address);
   if (push == nullptr || push->operation != Operation::kPush ||
@@ -117,6 +132,24 @@ bool Code::may_return(Address function, int depth) {
                               std::any_of(instructions.begin(), instructions.end(), leaves);
 }
 
+// Such a slot is not bound, since its function was never called, so only its name can tell.
+bool Code::goes_through_slot_of_no_return(const Instruction& call) {
+  const Operand& operand = call.operands.front();
+  const Instruction* through = operand.is_immediate() ? stub_at(Address(operand.number)) : &call;
+  const LoadedModule* module = process_.module_at(call.address);
+  if (through == nullptr || !through->operands.front().is_fixed_memory()) return false;
+  const auto [slots, is_new] = slots_of_no_return_.try_emplace(module->index);
+  if (is_new) {
+    slots->second = module->image->dynamic().slots([](std::string_view name) {
+      return contains(kNeverReturn, name) ||
+             (name.starts_with("_ZSt") && name.find("__throw_") != std::string_view::npos);
+    });
+  }
+  return find_first(slots->second, [&](const Slot& each) {
+           return module->place(each.address) == Address(through->operands.front().number);
+         }) != nullptr;
+}
+
 bool Code::falls_through(const Instruction& instruction) {
   switch (instruction.operation) {
     case Operation::kJump:
@@ -125,6 +158,7 @@ bool Code::falls_through(const Instruction& instruction) {
     case Operation::kCall: {
       const auto function = function_at(instruction.address);
       if (function && function->end == instruction.next()) return false;
+      if (goes_through_slot_of_no_return(instruction)) return false;
       const auto callee = destination(instruction);
       return !callee || may_return(*callee, 0);
     }

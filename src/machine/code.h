@@ -32,6 +32,9 @@ class Code {
   // If the code at the address is only a jump through a slot, as a PLT entry is: that jump.
   const Instruction* stub_at(Address address);
 
+  // The function that a PLT entry leads to; any other address is returned as it is.
+  Address past_stubs(Address function);
+
   // Whether this is the part of a PLT entry that asks the loader to bind a slot.
   bool is_lazy_binder(Address address);
 
@@ -43,12 +46,14 @@ class Code {
 
  private:
   const Instruction* first_real(Address address);
+  bool goes_through_slot_of_no_return(const Instruction& call);
   bool may_return(Address function, int depth);
 
   Process& process_;
   std::unordered_map<std::uint64_t, std::optional<Instruction>> instructions_;
   std::map<Address, std::vector<const Instruction*>> listings_;
   std::map<Address, bool> returns_;
+  std::map<std::size_t, std::vector<Slot>> slots_of_no_return_;  // by module
 };
 
 }  // namespace mpiwhy

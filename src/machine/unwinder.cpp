@@ -11,6 +11,8 @@ namespace {
 constexpr std::size_t kFramesWithRegisters = 128;
 constexpr std::size_t kMostFrames = 4'000'000;
 constexpr int kMostSignalFrames = 1024;
+constexpr std::uint64_t kLargestDynamicFrame = 16384;
+constexpr std::uint64_t kDirectCallLength = 5;
 
 class Unwinder {
  public:
@@ -93,9 +95,28 @@ class Unwinder {
         flow(code_, function->start, FlowState(FlowState::Mode::kAllPaths), site->address);
     const auto sp = state ? state->get(kRsp) : std::nullopt;
     const auto bp = state ? state->get(kRbp) : std::nullopt;
-    if (!sp || !bp || sp->symbol != bp->symbol) return false;
-    frame.registers[kRbp] = (frame.sp() + (bp->offset - sp->offset)).value();
-    return true;
+    if (!bp || bp->symbol != FlowValue::kStack) return false;
+    const auto entry = sp && sp->symbol == bp->symbol
+                           ? frame.sp() - sp->offset
+                           : find_return_address(frame.sp(), function->start);
+    if (entry) frame.registers[kRbp] = (*entry + bp->offset).value();
+    return entry.has_value();
+  }
+
+  // After alloca the distance is unknown. The frame then ends at a call to this very function.
+  std::optional<Address> find_return_address(Address from, Address function) {
+    std::optional<Address> found;
+    process_.memory().scan({from, from + kLargestDynamicFrame}, [&](Address where,
+                                                                    std::uint64_t value) {
+      const Instruction* call =
+          process_.is_code(Address(value)) ? code_.at(Address(value) - kDirectCallLength) : nullptr;
+      const auto callee = call != nullptr && call->operation == Operation::kCall
+                              ? code_.destination(*call)
+                              : std::nullopt;
+      if (callee && code_.past_stubs(*callee) == function) found = where;
+      return !found;
+    });
+    return found;
   }
 
   // A call to an address without code has pushed its return address, and done nothing else.

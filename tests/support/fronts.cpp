@@ -62,6 +62,17 @@ Outcome lldb_core(const std::string& program, const std::string& core, const Wor
       {lldb() + Words{"--batch", "--core", core} + each_after("-o", commands) + Words{program}});
 }
 
+Outcome gdb_attached(int pid, const Words& commands) {
+  return run({gdb() + Words{"-batch", "-p", std::to_string(pid)} + each_after("-ex", commands)});
+}
+
+Outcome lldb_attached(int pid, const Words& commands) {
+  return run({lldb() +
+              Words{"--batch", "-O", "settings set target.preload-symbols false", "-p",
+                    std::to_string(pid)} +
+              each_after("-o", commands + Words{"detach"})});
+}
+
 Json report_in(const Outcome& outcome) {
   const std::string& text = outcome.output;
   const std::size_t start = text.rfind("{\n  \"format\"");

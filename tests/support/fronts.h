@@ -23,6 +23,10 @@ Outcome lldb_live(const Launch& program, const Words& commands);
 Outcome gdb_core(const std::string& program, const std::string& core, const Words& commands);
 Outcome lldb_core(const std::string& program, const std::string& core, const Words& commands);
 
+// Each attaches, gives the commands, and detaches.
+Outcome gdb_attached(int pid, const Words& commands);
+Outcome lldb_attached(int pid, const Words& commands);
+
 // The last JSON report in the output, among whatever else a debugger printed. Throws if none.
 Json report_in(const Outcome& outcome);
 

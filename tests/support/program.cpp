@@ -20,7 +20,7 @@
 namespace mpiwhy::test {
 namespace {
 
-constexpr auto kDeadline = std::chrono::seconds(120);
+constexpr auto kDeadline = std::chrono::seconds(60);
 constexpr int kCannotStart = 127;
 
 [[noreturn]] void become(const Launch& launch) {

@@ -47,12 +47,12 @@ class Program {
   // Returns all that it has printed so far, on both streams.
   std::string wait_for(const std::string& text);
 
+  Outcome so_far() const;
+
   // Closes its input and waits for its end.
   Outcome finish();
 
  private:
-  Outcome so_far() const;
-
   pid_t pid_ = 0;
   bool running_ = true;
   Descriptor input_;

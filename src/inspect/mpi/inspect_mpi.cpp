@@ -107,7 +107,12 @@ class MpiInspection {
         state.pending.push_back(transfer_of(request));
     }
     if (!is_running_) state.unexpected_unknown_because = is_running_.reason();
-    if (is_running_) add_unexpected(state);
+    // By then the library has taken down what a probe needs.
+    const auto is_finalizing = [](const Thread& each) {
+      return each.mpi && each.mpi->kind == CallKind::kFinalize;
+    };
+    if (is_running_ && find_first(snapshot_.threads, is_finalizing) == nullptr)
+      add_unexpected(state);
     return state;
   }
 
@@ -230,8 +235,15 @@ class MpiInspection {
       if (request.internal) own.push_back(&request);
     }
     call.shows_no_request = own.empty();
-    // A non-blocking collective, or another thread's, may have requests too.
-    const auto handle = arguments.word(letter::kCommunicator);
+    // They name the communicator, unless a non-blocking collective has requests too.
+    auto handle = arguments.word(letter::kCommunicator);
+    const auto is_other = [](const MpiRequest& each) {
+      return each.kind == MpiRequest::Kind::kOther;
+    };
+    if (!handle && !call.communicator && find_first(table_->active, is_other) == nullptr) {
+      handle = common(own, &MpiRequest::on_behalf_of);
+      call.communicator = communicator(handle);
+    }
     for (const MpiRequest* request : own) {
       if (!handle || request->communicator != handle) continue;
       const auto peer = transfer_of(*request).peer;

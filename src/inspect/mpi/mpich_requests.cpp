@@ -149,6 +149,8 @@ class RequestReader {
     if (communicator == communicators_.end()) return false;
     request.communicator = communicator->second;
     request.internal = bits.context % kContextStep != 0;
+    const auto parent = communicators_.find(bits.context - bits.context % kContextStep);
+    if (request.internal && parent != communicators_.end()) request.on_behalf_of = parent->second;
     request.tag = static_cast<int>(bits.tag);
     request.buffer = memory_.pointer(ucx - kBuffer);
     request.bytes = memory_.word(ucx - kLength);

@@ -41,21 +41,24 @@ struct Envelope {
 constexpr std::uint64_t kDatatypeSize = 24;
 
 constexpr std::size_t kMostItems = 1U << 20U;
+constexpr std::uint64_t kLongestName = 64;
 constexpr int kDeepestClass = 8;
 
-std::string class_name(Memory& memory, std::optional<Address> of_class) {
-  const auto name = of_class ? memory.pointer(*of_class) : std::nullopt;
-  return name ? memory.string(*name, 64).value_or("") : "";
+std::string_view class_name(Process& process, std::optional<Address> of_class) {
+  const auto name = of_class ? process.memory().pointer(*of_class) : std::nullopt;
+  // A core lacks the library's constants.
+  return name ? load_string(slice(process.constant_bytes(*name), 0, kLongestName)) : "";
 }
 
-bool is_a(Memory& memory, std::optional<Address> object, std::string_view name) {
-  return object && class_name(memory, memory.pointer(*object)) == name;
+bool is_a(Process& process, std::optional<Address> object, std::string_view name) {
+  return object && class_name(process, process.memory().pointer(*object)) == name;
 }
 
-std::uint64_t size_of_ancestor(Memory& memory, std::optional<Address> of_class,
+std::uint64_t size_of_ancestor(Process& process, std::optional<Address> of_class,
                                std::string_view name) {
+  Memory& memory = process.memory();
   for (int depth = 0; of_class && depth < kDeepestClass; ++depth) {
-    if (class_name(memory, of_class) == name)
+    if (class_name(process, of_class) == name)
       return memory.word(*of_class + kClassSize).value_or(0);
     of_class = memory.pointer(*of_class + kClassParent);
   }
@@ -67,44 +70,46 @@ bool is_pending(Memory& memory, Address request) {
          memory.word(request + kComplete) != 1U;
 }
 
-MpiRequest read_request(Memory& memory, Address address, MpiRequest::Kind kind,
+MpiRequest read_request(Process& process, Address address, MpiRequest::Kind kind,
                         std::uint64_t base_size) {
+  Memory& memory = process.memory();
   MpiRequest request{address, address.value(), kind};
   request.completion = address + kComplete;
   const auto communicator = memory.pointer(address + kCommunicator);
   const auto datatype = memory.pointer(address + kDatatype);
   const auto envelope = memory.read<Envelope>(address + base_size - sizeof(Envelope));
-  if (!envelope || !is_a(memory, communicator, "ompi_communicator_t")) return request;
+  if (!envelope || !is_a(process, communicator, "ompi_communicator_t")) return request;
   request.communicator = communicator->value();
   request.internal = envelope->tag < kAny;
   if (envelope->peer >= kAny) request.peer = envelope->peer;
   request.tag = envelope->tag;
   request.buffer = envelope->buffer;
   request.sequence = envelope->sequence;
-  if (is_a(memory, datatype, "ompi_datatype_t")) {
+  if (datatype && size_of_ancestor(process, memory.pointer(*datatype), "opal_datatype_t") != 0) {
     request.bytes = envelope->count * memory.word(*datatype + kDatatypeSize).value_or(0);
   }
   return request;
 }
 
 // Returns why not, if the list cannot be read.
-std::optional<std::string> read_list(Memory& memory, Address list, MpiRequest::Kind kind,
+std::optional<std::string> read_list(Process& process, Address list, MpiRequest::Kind kind,
                                      RequestTable& table) {
+  Memory& memory = process.memory();
   std::optional<FreeListShape> shape;
   std::optional<Address> allocations;
   for (Address at = list + sizeof(FreeListShape); at < list + kLargestFreeList && !allocations;
        at += kWordSize) {
-    if (shape && is_a(memory, at, "opal_list_t")) allocations = at;
-    if (!shape && class_name(memory, memory.pointer(at)).starts_with("mca_pml_ob1_")) {
+    if (shape && is_a(process, at, "opal_list_t")) allocations = at;
+    if (!shape && class_name(process, memory.pointer(at)).starts_with("mca_pml_ob1_")) {
       shape = memory.read<FreeListShape>(at - offsetof(FreeListShape, item_class));
     }
   }
   if (!allocations) return "only Open MPI's ob1 transport shows them";
   const std::uint64_t base_size =
-      size_of_ancestor(memory, shape->item_class, "mca_pml_base_request_t");
+      size_of_ancestor(process, shape->item_class, "mca_pml_base_request_t");
   if (!contains(kBaseSizes, base_size) || shape->item_size < base_size ||
       shape->item_alignment == 0 ||
-      size_of_ancestor(memory, shape->item_class, "ompi_request_t") != kRequestSize) {
+      size_of_ancestor(process, shape->item_class, "ompi_request_t") != kRequestSize) {
     return "this build of Open MPI lays them out in a way that is not known";
   }
   const std::uint64_t stride = Address(shape->item_size).align_up(shape->item_alignment).value();
@@ -117,7 +122,7 @@ std::optional<std::string> read_list(Memory& memory, Address list, MpiRequest::K
     for (std::uint64_t i = 0;
          i < shape->per_allocation && memory.pointer(item) == shape->item_class; ++i, ++items) {
       if (is_pending(memory, item))
-        table.active.push_back(read_request(memory, item, kind, base_size));
+        table.active.push_back(read_request(process, item, kind, base_size));
       item += stride;
     }
   }
@@ -132,11 +137,11 @@ Known<RequestTable> read_open_mpi_requests(Process& process, const LoadedModule&
   const auto sends = library.exported("mca_pml_base_send_requests");
   if (!receives || !sends) return Unknown{"this build of Open MPI does not export their lists"};
   RequestTable table;
-  auto problem = read_list(memory, *receives, MpiRequest::Kind::kReceive, table);
-  if (!problem) problem = read_list(memory, *sends, MpiRequest::Kind::kSend, table);
+  auto problem = read_list(process, *receives, MpiRequest::Kind::kReceive, table);
+  if (!problem) problem = read_list(process, *sends, MpiRequest::Kind::kSend, table);
   if (problem) return Unknown{*problem};
-  table.is_unlisted = [&memory](std::uint64_t handle) {
-    const bool is_null = class_name(memory, memory.pointer(Address(handle))) == "ompi_request_t";
+  table.is_unlisted = [&process, &memory](std::uint64_t handle) {
+    const bool is_null = class_name(process, memory.pointer(Address(handle))) == "ompi_request_t";
     return !is_null && is_pending(memory, Address(handle));
   };
   return table;

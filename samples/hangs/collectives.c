@@ -1,0 +1,36 @@
+/* The odd rank does not make the collective call that the others make.
+ *
+ *   mpirun -n 4 collectives skip|finalize|communicator|root|split [SEED]
+ */
+#include "hangs/hang.h"
+
+/* The rank after the odd one is alone in its communicator, and the others share one. */
+static void mismatch_in_a_part(void) {
+  MPI_Comm part = MPI_COMM_NULL;
+  const int outsider = (odd_rank() + 1) % size;
+  MPI_Comm_split(MPI_COMM_WORLD, rank == outsider, rank, &part);
+  ready(kNone, kNone);
+  if (rank != odd_rank()) reduce_on(part);
+  MPI_Barrier(MPI_COMM_WORLD);
+}
+
+int main(int argc, char** argv) {
+  start(argc, argv);
+  const int is_odd = rank == odd_rank();
+  MPI_Comm copies[2];
+  MPI_Comm_dup(MPI_COMM_WORLD, &copies[0]);
+  MPI_Comm_dup(MPI_COMM_WORLD, &copies[1]);
+  if (is_mode(argc, argv, "split")) mismatch_in_a_part();
+  ready(kNone, kNone);
+  if (is_mode(argc, argv, "communicator")) {
+    reduce_on(copies[is_odd]);
+  } else if (is_mode(argc, argv, "root")) {
+    /* The others take the odd rank for the root, and it takes another. */
+    MPI_Bcast(buffer[0], 10, MPI_INT, (odd_rank() + is_odd) % size, MPI_COMM_WORLD);
+  } else if (!is_odd) {
+    reduce_on(MPI_COMM_WORLD);
+  }
+  if (!is_mode(argc, argv, "finalize")) MPI_Barrier(MPI_COMM_WORLD);
+  MPI_Finalize();
+  return 0;
+}

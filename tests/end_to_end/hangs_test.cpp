@@ -1,0 +1,152 @@
+// Every hanging sample, under both MPIs: live, from cores, and from inside both debuggers.
+#include <gmock/gmock.h>
+
+#include <numeric>
+
+#include "base/error.h"
+#include "support/mpi_job.h"
+
+namespace mpiwhy::test {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+enum class Blame { kAll, kOdd, kOddAndNext };
+
+struct Hang {
+  std::string sample;
+  std::string mode;
+  std::string id;
+  Blame blame;
+  std::string mention = {};
+  Words wrapper = {};
+};
+
+const std::vector<Hang>& hangs() {
+  using enum Blame;
+  static const std::vector<Hang> all = {
+      {"messages", "ring", "mpi-deadlock", kAll, "MPI_Recv"},
+      {"messages", "split-ring", "mpi-deadlock", kAll, "(ranks 0-3)"},
+      {"messages", "wildcard", "mpi-deadlock", kAll, "from any rank, any tag"},
+      {"messages", "probe", "mpi-deadlock", kAll, "MPI_Probe"},
+      {"messages", "waitall", "mpi-deadlock", kAll, "MPI_Waitall for a receive"},
+      {"messages", "waitany", "mpi-deadlock", kAll, "MPI_Waitany"},
+      {"messages", "large-sends", "mpi-deadlock", kOddAndNext, "A large send"},
+      {"messages", "large-isends", "mpi-deadlock", kOddAndNext, "MPI_Wait for a send"},
+      {"messages", "tags", "message-mismatch", kOddAndNext, "another tag"},
+      {"messages", "sendrecv-tags", "message-mismatch", kOddAndNext, "MPI_Sendrecv"},
+      {"messages", "early-finalize", "mpi-deadlock", kOdd, "MPI_Finalize was called"},
+      {"collectives", "skip", "collective-mismatch", kOdd, "MPI_Barrier was called"},
+      {"collectives", "finalize", "collective-mismatch", kOdd, "MPI_Finalize was called"},
+      {"collectives", "communicator", "collective-mismatch", kOdd, "another communicator"},
+      {"collectives", "root", "collective-mismatch", kOdd, "another root"},
+      {"collectives", "split", "collective-mismatch", kOdd, "MPI_Barrier was called"},
+      {"locks", "opposite-order", "thread-deadlock", kOdd, "held by thread"},
+      {"locks", "owner-exited", "thread-deadlock", kOdd, "owner has exited"},
+      {"locks", "hook", "thread-deadlock", kOdd, "holds itself"},
+      {"locks", "handler", "thread-deadlock", kOdd, "a crash that looks like a hang"},
+      {"locks", "across-mpi", "mpi-deadlock", kOddAndNext, "Hold no lock"},
+      {"laggards", "stopped", "straggler", kOdd, "kill -CONT"},
+      {"laggards", "stopped-inside", "straggler", kOdd, "MPI_Barrier"},
+      {"laggards",
+       "killed",
+       "rank-died",
+       kOdd,
+       "only pid",
+       {"sh", "-c", R"("$@"; exec sleep 200)", "sh"}},
+  };
+  return all;
+}
+
+using Case = std::tuple<std::size_t, std::string>;
+
+class Hangs : public testing::TestWithParam<Case> {
+ protected:
+  std::vector<int> to_blame() const {
+    if (hang_.blame == Blame::kOdd) return {job_.odd()};
+    if (hang_.blame == Blame::kOddAndNext) return {job_.odd(), job_.after_odd()};
+    std::vector<int> all(job_.size());
+    std::iota(all.begin(), all.end(), 0);
+    return all;
+  }
+
+  void check(const std::string& front, const Json& report,
+             const std::string& certainty = "") const {
+    SCOPED_TRACE(front + ": " + report.at("findings").dump(2) + report.at("unread").dump(2));
+    ASSERT_THAT(causes_in(report), ElementsAre(finding(hang_.id, to_blame())));
+    EXPECT_THAT(text_of(report["findings"][0]), HasSubstr(hang_.mention));
+    if (!certainty.empty()) {
+      EXPECT_EQ(report["findings"][0]["certainty"], certainty);
+    }
+    EXPECT_EQ(report["unread"].size(), is_dead_ ? 1 : 0);
+    EXPECT_EQ(report["ranks"].size(), job_.size() - (is_dead_ ? 1 : 0));
+    for (const Json& rank : report["ranks"]) check_arguments(rank);
+  }
+
+  void check_arguments(const Json& rank) const {
+    const int number = rank.at("rank");
+    EXPECT_EQ(rank["pid"], job_.pid(number));
+    const Json& call = rank["threads"][0].at("mpi");
+    if (job_.said(number, "peer") != kNone || !call.is_null()) {
+      EXPECT_EQ(call.at("peer"), as_reported(job_.said(number, "peer"))) << call;
+      EXPECT_EQ(call.at("tag"), as_reported(job_.said(number, "tag"))) << call;
+    }
+    if (!hang_.mode.starts_with("wait")) return;
+    Words pending;
+    for (const Json& each : rank["pending"])
+      pending.push_back(Json{each["kind"], each["peer"], each["tag"], each["bytes"]}.dump());
+    const int tag = job_.said(number, "first_tag");
+    EXPECT_THAT(pending,
+                testing::UnorderedElementsAre(
+                    Json{"receive", job_.said(number, "first_peer"), tag, 40}.dump(),
+                    Json{"receive", job_.said(number, "second_peer"), tag + 100, 80}.dump()));
+  }
+
+  const Hang& hang_ = hangs().at(std::get<0>(GetParam()));
+  const JobPlan plan_{std::get<1>(GetParam()), hang_.sample, hang_.mode, 4, hang_.wrapper};
+  const bool is_dead_ = hang_.id == "rank-died";
+  MpiJob job_{plan_};
+};
+
+TEST_P(Hangs, EveryFrontEndBlamesTheRightRanks) {
+  job_.settle();
+  const Outcome live = shell(job_.target() + Words{"--json"});
+  EXPECT_EQ(live.status, 1);
+  // A malloc arena records no owner.
+  check("the shell, live", report_in(live), hang_.mode == "handler" ? "likely" : "proved");
+
+  // A debugger's hold hides a stop from outside, so in those cases it takes another rank.
+  const int held = hang_.sample == "laggards" ? job_.after_odd() : job_.odd();
+  check("GDB, live", report_in(gdb_attached(job_.pid(held), {"mpiwhy --json"})));
+  check("LLDB, live", report_in(lldb_attached(job_.pid(job_.after_odd()), {"mpiwhy --json"})));
+
+  const std::string cores = job_.take_cores();
+  const Json from_cores = shell_report({cores});
+  if (is_dead_) {
+    EXPECT_EQ(from_cores["findings"], Json::array());
+    EXPECT_THAT(from_cores["unread"].dump(), HasSubstr("does not show that it died"));
+    return;
+  }
+  check("the shell, on cores", from_cores, "likely");
+  const auto debugger = std::get<0>(GetParam()) % 2 == 0 ? gdb_core : lldb_core;
+  check("a debugger, on one of the cores",
+        report_in(debugger(rank_command(plan_).front(), fmt::format("{}/core.{}", cores, held),
+                           {"mpiwhy --json"})),
+        "likely");
+}
+
+std::string case_name(const testing::TestParamInfo<Case>& info) {
+  const Hang& hang = hangs().at(std::get<0>(info.param));
+  std::string name = fmt::format("{}_{}__{}", hang.sample, hang.mode, std::get<1>(info.param));
+  std::replace(name.begin(), name.end(), '-', '_');
+  return name;
+}
+
+INSTANTIATE_TEST_SUITE_P(Every, Hangs,
+                         testing::Combine(testing::Range<std::size_t>(0, hangs().size()),
+                                          testing::Values("openmpi", "mpich")),
+                         case_name);
+
+}  // namespace
+}  // namespace mpiwhy::test
