@@ -1,6 +1,7 @@
 /* The other ranks wait in a barrier for the odd one, which waits for no rank.
  *
- *   mpirun -n 4 laggards computes|sleeps|forks|stopped|stopped-inside|uninterruptible [SEED]
+ *   mpirun -n 4 laggards computes|sleeps|forks|undumpable|uninterruptible [SEED]
+ *   mpirun -n 4 laggards stopped|stopped-inside [SEED]
  *   mpirun -n 4 sh -c 'laggards killed; sleep 100'
  *
  * "stopped-inside" is how one bad node looks: every rank has entered the barrier.
@@ -40,10 +41,14 @@ int main(int argc, char** argv) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     pause();
   }
+  if (is_mode(argc, argv, "undumpable") && rank == odd_rank()) prctl(PR_SET_DUMPABLE, 0);
   ready(kNone, kNone);
   if (rank == odd_rank()) {
     if (is_mode(argc, argv, "computes")) refine();
-    if (is_mode(argc, argv, "sleeps") || is_mode(argc, argv, "forks")) sleep(kLifetimeSeconds);
+    if (is_mode(argc, argv, "sleeps") || is_mode(argc, argv, "forks") ||
+        is_mode(argc, argv, "undumpable")) {
+      sleep(kLifetimeSeconds);
+    }
     if (is_mode(argc, argv, "stopped")) raise(SIGSTOP);
     if (is_mode(argc, argv, "killed")) raise(SIGKILL);
     if (is_mode(argc, argv, "uninterruptible")) sleep_in_kernel();

@@ -1,8 +1,10 @@
 /* Faults that no allocator has a part in.
  *
  *   bad_pointer null-read|null-write|null-call|null-strlen|unmapped|read-only|garbage|smashed
+ *   bad_pointer misaligned
  */
 #include <sys/mman.h>
+#include <xmmintrin.h>
 
 #include "truth.h"
 
@@ -31,6 +33,8 @@ int main(int argc, char** argv) {
   if (is_mode(argc, argv, "read-only")) store("a constant string");
   if (is_mode(argc, argv, "garbage")) load(null + 0x4142434445464748);
   if (is_mode(argc, argv, "smashed")) overrun_local_array((size_t)argc * 40);
+  if (is_mode(argc, argv, "misaligned"))
+    *(volatile __m128*)opaque((char*)malloc(64) + 4) = _mm_setzero_ps();
   if (is_mode(argc, argv, "unmapped")) {
     char* pages = mmap(NULL, 3 << 12, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     munmap(pages + 4096, 4096);

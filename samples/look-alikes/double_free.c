@@ -1,6 +1,6 @@
 /* One allocator, and a block that is freed twice. Each size takes another path through glibc.
  *
- *   double_free small|fast|medium|merged|huge|thread
+ *   double_free small|fast|medium|merged|huge|trimmed|beside-damage|thread
  */
 #include <pthread.h>
 
@@ -20,6 +20,16 @@ static void free_twice(size_t size, int merge) {
   free(again);
 }
 
+/* Freeing them all gives the top of the heap back to the system. */
+static void free_after_trim(void) {
+  void* blocks[40];
+  for (int i = 0; i < 40; ++i) blocks[i] = opaque(malloc(50000));
+  void* again = opaque(blocks[35]);
+  announce("pointer", again, NULL);
+  for (int i = 0; i < 40; ++i) free(blocks[i]);
+  free(again);
+}
+
 static void* on_thread(void* unused) {
   free_twice(100, 0);
   return unused;
@@ -31,6 +41,13 @@ int main(int argc, char** argv) {
   if (is_mode(argc, argv, "medium")) free_twice(5000, 0);
   if (is_mode(argc, argv, "merged")) free_twice(5000, 1);
   if (is_mode(argc, argv, "huge")) free_twice(64 << 20, 0);
+  if (is_mode(argc, argv, "trimmed")) free_after_trim();
+  if (is_mode(argc, argv, "beside-damage")) {
+    char* overrun = opaque(malloc(24));
+    opaque(malloc(24));
+    memset(overrun, 0, 32);
+    free_twice(5000, 0);
+  }
   pthread_t thread;
   pthread_create(&thread, NULL, on_thread, NULL);
   return pthread_join(thread, NULL);

@@ -1,10 +1,17 @@
 /* free or realloc is given something that malloc never returned.
  *
- *   invalid_free stack|static|middle|middle-of-large|realloc
+ *   invalid_free stack|static|middle|middle-of-large|realloc|member
  */
 #include "truth.h"
 
 static _Alignas(16) char table[256];
+
+struct Holder {
+  char* data;
+};
+
+/* Optimized, this loads the pointer and jumps to free, which keeps no copy of a bad one. */
+__attribute__((noinline)) void release(struct Holder* holder) { free(holder->data); }
 
 int main(int argc, char** argv) {
   _Alignas(16) char local[256] = {0};
@@ -17,6 +24,8 @@ int main(int argc, char** argv) {
   }
   announce("pointer", pointer, on_heap ? bound("calloc") : NULL);
   if (is_mode(argc, argv, "realloc")) return opaque(realloc(opaque(pointer), 4096)) == NULL;
+  struct Holder holder = {pointer};
+  if (is_mode(argc, argv, "member")) release(&holder);
   free(opaque(pointer));
   return 0;
 }

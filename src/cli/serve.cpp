@@ -29,6 +29,21 @@ std::optional<FrameSelection> parse_selection(std::string_view payload) {
                         Address(numbers[2]), Address(numbers[3]), numbers[4]};
 }
 
+std::string on_one_line(std::string_view text) {
+  const auto words = split(text, " \t\n");
+  return join({words.begin(), words.end()}, " ");
+}
+
+// Both debuggers would carry out an assignment.
+bool has_side_effect(std::string expression) {
+  for (const std::string_view harmless : {"<<", ">>", "==", "!=", "<=", ">="}) {
+    for (std::size_t at = 0; (at = expression.find(harmless)) != std::string::npos;)
+      expression.replace(at, 2, "  ");
+  }
+  return expression.find('=') != std::string::npos || expression.find("++") != std::string::npos ||
+         expression.find("--") != std::string::npos;
+}
+
 class Conversation {
  public:
   explicit Conversation(int socket) : channel_(socket) {}
@@ -136,12 +151,13 @@ class Conversation {
 
   Known<Address> evaluate(const std::string& expression) {
     if (const auto literal = parse_literal(expression)) return Address(*literal);
+    if (has_side_effect(expression)) return Unknown{"it would change the program"};
     channel_.send("evaluate", expression);
     const auto answer = channel_.receive();
     const auto value =
         answer && answer->verb == "value" ? parse_number(answer->payload) : std::nullopt;
     if (value) return Address(*value);
-    return Unknown{answer ? std::string(trim(answer->payload)) : "the debugger stopped answering"};
+    return Unknown{answer ? on_one_line(answer->payload) : "the debugger stopped answering"};
   }
 
   Channel channel_;

@@ -36,7 +36,10 @@ std::string caller_evidence(const Snapshot& process, const AllocatorCall& call) 
     return fmt::format("{} was tail-called by a function of {}, itself called by {}", name,
                        module_name(process, *call.caller), describe(*call.caller_frame));
   }
-  return fmt::format("{} was called by {}", name, describe(*call.caller_frame));
+  const Frame* own = process.responsible_frame();
+  const bool is_further = own != nullptr && describe(*own) != describe(*call.caller_frame);
+  return fmt::format("{} was called by {}{}", name, describe(*call.caller_frame),
+                     is_further ? ", under " + describe(*own) : "");
 }
 
 std::string binding_evidence(const Snapshot& process, const Binding& binding) {

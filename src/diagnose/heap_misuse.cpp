@@ -19,6 +19,7 @@ struct Verdict {
   Misuse misuse;
   Certainty certainty;
   std::string summary;
+  std::string_view note = {};  // one more line of evidence
 };
 
 struct AbortMessage {
@@ -67,7 +68,17 @@ std::optional<Verdict> judge_message(const Crash& crash) {
   return Verdict{known->misuse, known->certainty, std::string(summary)};
 }
 
-std::optional<Verdict> judge_pointer(const Crash& crash, const AllocatorCall& call) {
+// ptmalloc gives a large block a mapping of its own, and puts it just after a header there.
+bool lies_as_a_large_block(const Snapshot& process, const AllocatorCall& call) {
+  constexpr std::array kPtmallocs = {"glibc", "ptmalloc", "MVAPICH2"};
+  const auto identity = call.heap ? process.modules.at(*call.heap).allocator : std::nullopt;
+  const std::uint64_t address = call.pointer->address.value();
+  return identity && contains(kPtmallocs, identity->name) && address % kPageSize == 2 * kWordSize &&
+         address > UINT32_MAX;
+}
+
+std::optional<Verdict> judge_pointer(const Snapshot& process, const AllocatorCall& call) {
+  const Crash& crash = *process.crash;
   const Pointer& pointer = *call.pointer;
   const Certainty certainty =
       std::min(pointer.certainty, call.pointer_is_exact ? Certainty::kProved : Certainty::kLikely);
@@ -80,26 +91,42 @@ std::optional<Verdict> judge_pointer(const Crash& crash, const AllocatorCall& ca
     case Place::kStaticData: return invalid("static data, which is no heap block");
     case Place::kStaticTls: return invalid("a thread-local variable, which is no heap block");
     case Place::kMappedFile: return invalid("an address in a mapped file");
-    case Place::kAnonymous: return invalid("mapped memory that no allocator handed out");
+    case Place::kAnonymous:
+      if (lies_as_a_large_block(process, call)) {
+        return Verdict{Misuse::kCorruption, Certainty::kLikely,
+                       "the header of a large block was overwritten",
+                       "a large block starts 16 bytes into a page, as this does, but no valid "
+                       "header is before it"};
+      }
+      return invalid("mapped memory that no allocator handed out");
     case Place::kUnknown: return std::nullopt;
     case Place::kUnmapped:
       if (pointer.address.is_null()) return std::nullopt;
-      // ptmalloc puts a large block just after a header at the start of a page, and unmaps it.
-      if (pointer.address.value() % kPageSize == 2 * kWordSize &&
-          pointer.address.value() > UINT32_MAX) {
+      if (lies_as_a_large_block(process, call) || pointer.state == State::kFreed) {
         return Verdict{
             Misuse::kDoubleFree, Certainty::kLikely,
-            "a large block was freed twice; the first time gave its memory back to the system"};
+            "a block was freed twice; the first time gave its memory back to the system"};
       }
-      return invalid("a pointer that points nowhere");
+      if (!pointer.address.is_aligned(kWordSize) || pointer.address.value() <= UINT32_MAX)
+        return invalid("a pointer that points nowhere");
+      return Verdict{
+          Misuse::kInvalidFree, Certainty::kLikely,
+          invalid("a pointer that points nowhere").summary,
+          "it may also be a block that was freed before, and whose memory went back to the system"};
     case Place::kHeap: break;
   }
   // A free that fails on the unsorted list has already marked its own block as free.
   if (pointer.state == State::kFreed && !says(crash, "unsorted")) {
     return Verdict{Misuse::kDoubleFree, certainty, std::string(kDoubleFreeSummary)};
   }
-  if (pointer.state == State::kInterior) return invalid("a pointer into the middle of a block");
-  return std::nullopt;
+  if (pointer.state != State::kInterior) return std::nullopt;
+  Verdict verdict = invalid("a pointer into the middle of a block");
+  if (pointer.address.is_aligned(2 * kWordSize)) {
+    verdict.note =
+        "either the pointer was moved, or its block was freed before and the memory is in use "
+        "again";
+  }
+  return verdict;
 }
 
 std::optional<Verdict> judge(const Snapshot& process) {
@@ -107,12 +134,20 @@ std::optional<Verdict> judge(const Snapshot& process) {
   const std::optional<AllocatorCall>& call = crash.allocator_call;
   if (!call) return judge_message(crash);
   if (call->pointer) {
-    if (auto verdict = judge_pointer(crash, *call)) return verdict;
+    if (auto verdict = judge_pointer(process, *call)) return verdict;
   }
   auto verdict = judge_message(crash);
   const std::string corruption(kCorruptionSummary);
-  if (call->damage && !(verdict && says(crash, "double free detected"))) {
-    return Verdict{Misuse::kCorruption, Certainty::kProved, corruption};
+  // Damage elsewhere in the heap may have lain there harmlessly.
+  const bool takes_pointer = call->pointer || !call->pointer_unknown_because.empty();
+  const bool is_at_block =
+      call->damage && call->pointer &&
+      (call->damage->block == call->pointer->address ||
+       (call->damage->block_before && call->damage->block_before->start == call->pointer->address));
+  if (call->damage && !says(crash, "double free detected")) {
+    return Verdict{Misuse::kCorruption,
+                   is_at_block || !takes_pointer ? Certainty::kProved : Certainty::kLikely,
+                   corruption};
   }
   const bool is_live = call->pointer && call->pointer->state == State::kLive;
   if (verdict && is_live && verdict->certainty == Certainty::kPossible) {
@@ -120,18 +155,21 @@ std::optional<Verdict> judge(const Snapshot& process) {
   }
   if (verdict) return verdict;
   // An abort under operator new is std::bad_alloc, and posix_memalign writes through its argument.
-  const bool takes_pointer = call->pointer || !call->pointer_unknown_because.empty();
   if (!takes_pointer && (crash.raised_by_itself || call->symbol == "posix_memalign"))
     return std::nullopt;
+  if (takes_pointer && !call->pointer) {
+    return Verdict{Misuse::kCorruption, Certainty::kPossible,
+                   "the allocator failed on a pointer that is unknown: an overrun, a second free "
+                   "and a foreign pointer all look like this"};
+  }
   return Verdict{Misuse::kCorruption,
                  takes_pointer && !is_live ? Certainty::kPossible : Certainty::kLikely,
                  corruption + ", or a block was freed twice"};
 }
 
-std::vector<std::string> fix_for(Misuse misuse, const Crash& crash) {
-  const auto& call = crash.allocator_call;
-  const std::string where =
-      call && call->caller_frame ? " in " + short_name(*call->caller_frame) : "";
+std::vector<std::string> fix_for(Misuse misuse, const Snapshot& process) {
+  const Frame* frame = process.responsible_frame();
+  const std::string where = frame != nullptr ? " in " + short_name(*frame) : "";
   const std::string tools = "rerun that rank under valgrind, or rebuild with -fsanitize=address";
   switch (misuse) {
     case Misuse::kDoubleFree:
@@ -149,8 +187,8 @@ std::vector<std::string> fix_for(Misuse misuse, const Crash& crash) {
     case Misuse::kCorruption: break;
   }
   return {
-      "Look for a write past the end of a block, or into a block that was freed. It happened "
-      "before this call.",
+      "Look for a write past the end of a block, before its start, or into a block that was freed. "
+      "It happened before this call.",
       fmt::format("To catch the write itself, {}.", tools)};
 }
 
@@ -166,9 +204,10 @@ std::optional<Finding> heap_misuse(const Snapshot& process) {
                   Severity::kCause,
                   verdict->summary,
                   {},
-                  fix_for(verdict->misuse, crash)};
+                  fix_for(verdict->misuse, process)};
   if (const auto& call = crash.allocator_call) {
     finding.evidence = passed_pointer_evidence(process, *call);
+    if (!verdict->note.empty()) finding.evidence.emplace_back(verdict->note);
     if (call->damage && verdict->misuse == Misuse::kCorruption) {
       for (std::string& line : damage_evidence(*call->damage))
         finding.evidence.push_back(std::move(line));

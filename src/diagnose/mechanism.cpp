@@ -88,8 +88,10 @@ class Explainer {
   std::string remove(ModuleIndex heap) const {
     const auto leads_there = [&](const Route& each) { return each.binding->heap == heap; };
     const Route* route = find_first(heap == heaps_.taker ? takes_ : gives_, leads_there);
-    const ModuleIndex library =
-        route != nullptr && route->is_direct() ? route->binding->provider : heap;
+    // A preloaded front, such as TBB's proxy, brings its heap in with it.
+    const bool is_front =
+        route != nullptr && !module(heap).preloaded && module(route->binding->provider).preloaded;
+    const ModuleIndex library = is_front ? route->binding->provider : heap;
     const std::string name = module_name(process_, library);
     if (module(library).is_program) return fmt::format("Relink {} without its own malloc.", name);
     if (!module(library).preloaded) {
@@ -233,11 +235,12 @@ class Explainer {
     }
     const std::string usual = frees_slip ? giver_ : taker_;
     if (missing.empty()) {
-      return {
-          fmt::format("something called {} directly", giver_),
-          both_sides(nullptr, nullptr),
-          {remove(intruder()),
-           "Or find the library that gets malloc through dlsym, or that has since been unloaded."}};
+      return {fmt::format("something called {} of {} directly", frees_slip ? "free" : "malloc",
+                          frees_slip ? taker_ : giver_),
+              both_sides(nullptr, nullptr),
+              {remove(intruder()),
+               "Or find the code that gets that function from one library, through dlsym or "
+               "ctypes, or that has since been unloaded."}};
     }
     const std::vector<Route>& others = frees_slip ? gives_ : takes_;
     if (!others.empty()) lines.insert(lines.begin(), line(others.front()));

@@ -4,12 +4,14 @@
 
 #include "base/text.h"
 #include "diagnose/rules.h"
+#include "model/activity.h"
 
 namespace mpiwhy {
 namespace {
 
 constexpr std::uint64_t kNullPage = 65536;    // Linux maps nothing below this (vm.mmap_min_addr)
 constexpr std::uint64_t kProbeReach = 65536;  // how far code touches below its stack pointer
+constexpr std::uint64_t kRedZoneReach = 256;
 constexpr std::size_t kRecursionDepth = 1000;
 
 std::string access_evidence(const Crash& crash) {
@@ -26,6 +28,11 @@ std::string access_evidence(const Crash& crash) {
 std::string place_to_check(const Snapshot& process, std::vector<std::string>& evidence) {
   const Frame* frame = process.responsible_frame();
   if (frame == nullptr) return describe(process.crash->frame);
+  if (const auto& call = process.crashed_thread()->mpi; call && !call->is_in_callback) {
+    evidence.push_back(
+        fmt::format("that is inside {}, called by {}", describe(*call), describe(*frame)));
+    return fmt::format("the call of {} in {}", call->name, describe(*frame));
+  }
   if (frame->depth != process.crash->frame.depth) {
     evidence.push_back(fmt::format("that was called by {}", describe(*frame)));
   }
@@ -44,11 +51,28 @@ Finding overwritten_stack(const Snapshot& process, std::vector<std::string> evid
            "To catch the write itself, rebuild with -fsanitize=address."}};
 }
 
+// Only the thread's own stack has known bounds. On any other, the stack pointer itself has come to
+// memory that cannot be used, in a chain of calls that is intact.
+std::optional<Finding> overflow_of_other_stack(const Snapshot& process) {
+  const Crash& crash = *process.crash;
+  const bool is_beside = *crash.address + kRedZoneReach - crash.stack_pointer < 2 * kRedZoneReach;
+  if (!is_beside || process.crash_frames().size() < 2) return std::nullopt;
+  return Finding{
+      "stack-overflow",
+      Certainty::kLikely,
+      Severity::kCause,
+      "a stack that the program made ran out",
+      {fmt::format("{}, beside the stack pointer {}", access_evidence(crash), crash.stack_pointer),
+       "that is not the thread's own stack, but a coroutine's or a signal handler's"},
+      {"Give that stack more room where it is made, or check that a recursion on it ends."}};
+}
+
 }  // namespace
 
 std::optional<Finding> stack_overflow(const Snapshot& process) {
   const Crash& crash = *process.crash;
-  if (!crash.address || !crash.stack || crash.access == Access::kExecute) return std::nullopt;
+  if (!crash.address || crash.access == Access::kExecute || crash.misaligned) return std::nullopt;
+  if (!crash.stack) return overflow_of_other_stack(process);
   const Address end = crash.stack->start;
   // A debugger that reads below the stack makes it grow, so the fault may lie just inside by now.
   if (*crash.address >= end + kProbeReach || crash.stack_pointer >= end + kProbeReach ||
@@ -65,15 +89,15 @@ std::optional<Finding> stack_overflow(const Snapshot& process) {
                   recursion ? "the stack ran out in a deep recursion"
                             : "the stack ran out under large local variables"};
   finding.evidence = {
-      fmt::format("{}, beside the stack pointer {}", access_evidence(crash), crash.stack_pointer),
+      fmt::format("{}, and the stack pointer is {}", access_evidence(crash), crash.stack_pointer),
       fmt::format("that is past the end of the thread's stack; {} are in use or asked for",
-                  size_in_words(crash.stack->end - *crash.address)),
+                  size_in_words(crash.stack->end - std::min(*crash.address, crash.stack_pointer))),
       fmt::format("the stack is {} deep{}", counted(depth, "frame"),
                   recursion ? ", mostly through " + describe(*repeating) : "")};
   finding.fix = {
       recursion ? fmt::format("Check that the recursion through {} ends.", short_name(*repeating))
-                : "Move large local arrays to the heap (ifort: -heap-arrays; gfortran: "
-                  "-fmax-stack-var-size).",
+                : "Move large local arrays to the heap. In Fortran, ifort's -heap-arrays and "
+                  "gfortran's -fmax-stack-var-size do that.",
       crash.tid == process.pid
           ? "If it needs that much, raise ulimit -s in the job script, where it reaches every rank."
           : "If it needs that much, give the thread more: OMP_STACKSIZE, "
@@ -118,6 +142,14 @@ std::optional<Finding> bad_address(const Snapshot& process) {
   }
   const std::string place = place_to_check(process, evidence);
   Finding finding{"bad-address", Certainty::kProved, Severity::kCause, "", std::move(evidence)};
+  if (crash.misaligned) {
+    finding.summary = "a vector instruction met an address that is not aligned";
+    finding.fix = {
+        fmt::format("Align the data used in {}, as with aligned_alloc, or stop telling the "
+                    "compiler that it is aligned.",
+                    place)};
+    return finding;
+  }
   if (crash.signal == SIGBUS && crash.address_is_mapped_file) {
     finding.summary = "a mapped file has no data at that address";
     finding.fix = {

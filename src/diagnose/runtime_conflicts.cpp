@@ -25,8 +25,8 @@ constexpr auto kKinds = std::to_array<RuntimeKind>({
      "modules."},
     {Kind::kOpenMp, "OpenMP runtimes",
      "each has its own threads and locks, and knows nothing of the other's",
-     "Build all parts with one compiler's OpenMP, or preload the LLVM or Intel runtime, which also "
-     "serves GCC's code."},
+     "Build all parts with one compiler's OpenMP, or have only the LLVM or Intel runtime loaded: "
+     "it also serves GCC's code."},
     {Kind::kCxx, "C++ runtimes",
      "exceptions and standard containers cannot safely pass between them",
      "Build all parts against one C++ library, or put only the newer one on LD_LIBRARY_PATH."},
@@ -118,7 +118,7 @@ std::vector<Finding> duplicate_runtimes(const Snapshot& process) {
 // itself gave up, or one copy was called from the other.
 std::optional<Finding> runtime_clash(const Snapshot& process) {
   const auto frames = process.crash_frames();
-  const Frame* innermost = process.responsible_frame();
+  const Frame* innermost = process.first_own_frame(frames);
   for (const RuntimeKind& kind : kKinds) {
     const auto copies = copies_of(process, kind.kind);
     const auto is_on_stack = [&](const Module* copy) {

@@ -75,6 +75,7 @@ class FaultFinder {
     if (access) {
       fault.crash.address = access->address;
       fault.crash.access = access->access;
+      fault.crash.misaligned = access->misaligned;
     }
     return fault;
   }
@@ -117,7 +118,8 @@ class FaultFinder {
     }
     if (saved.trap == SignalFrame::kProtectionFault || saved.trap == SignalFrame::kStackFault) {
       const auto access = impossible_access(code_, thread_, frame);
-      if (!access && !(about_memory && info.code == SI_KERNEL)) return std::nullopt;
+      if ((!access || access->misaligned) && !(about_memory && info.code == SI_KERNEL))
+        return std::nullopt;
       return fault_at(saved.trap == SignalFrame::kStackFault ? SIGBUS : SIGSEGV, depth, access);
     }
     const int signal = saved.trap == SignalFrame::kInvalidOpcode ? SIGILL : SIGFPE;
@@ -161,7 +163,10 @@ class FaultFinder {
     }
     std::optional<Fault> fault = saved ? explain(*saved, 0) : std::nullopt;
     if (!fault && echo.number == SIGABRT) return {raised(SIGABRT, 0), std::nullopt};
-    if (!fault) fault = fault_at(echo.number, 0, impossible_access(code_, thread_, frames_[0]));
+    if (!fault) {
+      const auto access = impossible_access(code_, thread_, frames_[0]);
+      fault = fault_at(echo.number, 0, access && !access->misaligned ? access : std::nullopt);
+    }
     fault->crash.caught = saved || fault->crash.address;
     return {std::move(fault), std::nullopt};
   }
@@ -172,11 +177,33 @@ class FaultFinder {
   const std::vector<UnwoundFrame>& frames_;
 };
 
+// A stripped static program has no symbol for it. The record is a page that starts with its size.
+std::optional<Address> search_for_abort_record(Memory& memory, const LoadedModule& program) {
+  std::optional<Address> record;
+  for (const Range data : program.searchable_data()) {
+    memory.scan(data, [&](Address /*where*/, std::uint64_t value) {
+      const Address page(value);
+      if (page.is_null() || !page.is_aligned(kPageSize) ||
+          memory.read<std::uint32_t>(page) != kPageSize)
+        return true;
+      const std::string text = memory.string(page + sizeof(std::uint32_t)).value_or("");
+      if (text.size() > kWordSize && text.ends_with('\n') && printable(trim(text)) == trim(text))
+        record = page;
+      return !record;
+    });
+  }
+  return record;
+}
+
 // glibc keeps its last words for debuggers: a size, then the text.
 std::optional<std::string> abort_message(Process& process, const UnwoundFrame& frame) {
   const LoadedModule* libc = process.module_at(frame.site());
-  const auto variable = libc != nullptr ? libc->defined("__abort_msg") : std::nullopt;
-  const auto record = variable ? process.memory().pointer(*variable) : std::nullopt;
+  if (libc == nullptr || libc->image == nullptr) return std::nullopt;
+  const auto variable = libc->defined("__abort_msg");
+  const auto record = variable ? process.memory().pointer(*variable)
+                      : libc->image->dynamic().needed().empty()
+                          ? search_for_abort_record(process.memory(), *libc)
+                          : std::nullopt;
   if (!record || record->is_null()) return std::nullopt;
   const auto text = process.memory().string(*record + sizeof(std::uint32_t));
   if (!text || trim(*text).empty()) return std::nullopt;
@@ -208,7 +235,9 @@ void add_details(Code& code, const UnwoundStack& stack, Fault& fault) {
   crash.stack_smashed = stack.smashed;
   if (crash.signal == SIGABRT) crash.abort_message = abort_message(process, frame);
   if (crash.address) {
-    crash.address_is = describe_bad_address(process, *crash.address, crash.access);
+    crash.address_is = crash.misaligned
+                           ? "mapped, but not aligned to the size of that access"
+                           : describe_bad_address(process, *crash.address, crash.access);
     const Mapping* mapping = process.memory().mapping_at(*crash.address);
     crash.address_is_mapped_file = mapping != nullptr && !mapping->path.empty();
   }

@@ -7,6 +7,7 @@ namespace mpiwhy {
 namespace {
 
 constexpr std::uint64_t kCanonicalEnd = 1ULL << 47U;
+constexpr std::uint64_t kSmallestVector = 16;
 constexpr std::uint64_t kNear = 64 * 1024;
 
 struct Touch {
@@ -49,7 +50,8 @@ std::optional<Address> indirect_destination(Code& code, const ThreadState& threa
   return slot ? memory.pointer(*slot) : std::nullopt;
 }
 
-std::string name_of(const Mapping& mapping) {
+std::string name_of(const Process& process, const Mapping& mapping) {
+  if (&mapping == process.main_stack()) return "the main stack";
   if (!mapping.path.empty()) return fmt::format("the mapping of {}", mapping.path);
   return fmt::format("an anonymous mapping of {}", size_in_words(mapping.range.size()));
 }
@@ -60,9 +62,10 @@ std::string neighbourhood(Process& process, Address address) {
     if (mapping.range.end <= address && mapping.readable) below = &mapping;
   }
   if (below == nullptr || address - below->range.end >= kNear) return "";
-  if (address == below->range.end) return fmt::format(", just past the end of {}", name_of(*below));
+  if (address == below->range.end)
+    return fmt::format(", just past the end of {}", name_of(process, *below));
   return fmt::format(", {} past the end of {}", size_in_words(address - below->range.end),
-                     name_of(*below));
+                     name_of(process, *below));
 }
 
 }  // namespace
@@ -89,6 +92,11 @@ std::optional<FaultingAccess> impossible_access(Code& code, const ThreadState& t
       return FaultingAccess{touch.range.start, touch.access};
     }
   }
+  for (const Touch& touch : touches(code, thread, frame)) {
+    const std::uint64_t size = touch.range.size();
+    if (size >= kSmallestVector && !touch.range.start.is_aligned(size))
+      return FaultingAccess{touch.range.start, touch.access, true};
+  }
   const auto destination = indirect_destination(code, thread, frame);
   if (!destination || is_canonical(*destination)) return std::nullopt;
   return FaultingAccess{*destination, Access::kExecute};
@@ -100,7 +108,7 @@ std::string describe_bad_address(Process& process, Address address, std::optiona
   if (mapping == nullptr) return "not mapped" + neighbourhood(process, address);
   const LoadedModule* module = process.module_at(address);
   const std::string what =
-      module != nullptr ? std::string(base_name(module->path)) : name_of(*mapping);
+      module != nullptr ? std::string(base_name(module->path)) : name_of(process, *mapping);
   if (!mapping->readable)
     return "in memory that allows no access" + neighbourhood(process, address);
   if (access == Access::kExecute) return fmt::format("data, not code, in {}", what);

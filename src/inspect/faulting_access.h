@@ -12,6 +12,7 @@ namespace mpiwhy {
 struct FaultingAccess {
   Address address;
   std::optional<Access> access;
+  bool misaligned = false;
 };
 
 // How the instruction touches the address. Nothing if it does not, or cannot be read.

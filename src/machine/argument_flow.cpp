@@ -206,7 +206,19 @@ void add_readings_in_caller(Code& code, const CallOnStack& call,
   }
   std::vector<FlowState> ways = flow_on_approaches(code, *site);
   for (std::size_t i = 0; i < parameters.size(); ++i) {
-    if (!passed[i]) continue;
+    if (!passed[i]) {  // A function between may have loaded it from one of its own arguments.
+      std::vector<FlowState> further = ways;
+      const auto pick = [&](FlowState& state) {
+        const bool is_reached = call.called.size() == 1 &&
+                                parameters[i].index < kArgumentRegisters.size() &&
+                                flow_into_tail_call(code, call.called.front(), call.entry, state);
+        return is_reached ? state.argument_on_entry(parameters[i].index) : std::nullopt;
+      };
+      const auto reading =
+          reading_at_call(code.process().memory(), frame, further, parameters[i], pick);
+      if (reading) readings[i].push_back(*reading);
+      continue;
+    }
     const auto pick = [&](FlowState& state) -> MaybeValue {
       if (!passed[i]->is_argument()) return passed[i];
       const MaybeValue given = state.argument_for_call(passed[i]->symbol - FlowValue::kArgument);

@@ -58,30 +58,35 @@ std::vector<Address> successors(Code& code, const Instruction& instruction) {
   return next;
 }
 
-// The instructions of a short function without branches, such as an accessor that an unoptimized
-// build has not inlined. Empty for any other.
-Listing straight_callee(Code& code, const Instruction& call, int depth = 0) {
-  const auto callee = code.destination(call);
-  Listing body;
-  for (const Instruction* each = callee && depth < kDeepestAccessor ? code.at(*callee) : nullptr;
-       each != nullptr && body.size() < kLongestApproach; each = code.at(each->next())) {
-    body.push_back(each);
-    if (each->operation == Operation::kReturn) return body;
-    const bool ends = each->operation == Operation::kCall
-                          ? straight_callee(code, *each, depth + 1).empty()
-                          : each->transfers_control() || each->operation == Operation::kTrap;
-    if (ends) break;
+// The instructions from `start` to a return or to `end`, if there is one short way without
+// branches.
+Listing straight_run(Code& code, std::optional<Address> start, std::optional<Address> end = {}) {
+  Listing run;
+  for (std::optional<Address> at = start; at && run.size() < kLongestApproach;) {
+    const Instruction* each = code.at(*at);
+    if (each == nullptr || each->operation == Operation::kBranch ||
+        each->operation == Operation::kTrap)
+      break;
+    run.push_back(each);
+    if (end ? at == end : each->operation == Operation::kReturn) return run;
+    if (each->operation == Operation::kReturn ||
+        (each->operation == Operation::kCall && !code.falls_through(*each)))
+      break;
+    at = each->operation == Operation::kJump ? code.destination(*each) : each->next();
   }
   return {};
 }
 
-void execute_with_callees(Code& code, const Instruction& instruction, FlowState& state) {
-  if (instruction.operation == Operation::kReturn) return state.step_out_of_call();
-  if (instruction.operation != Operation::kCall) return state.execute(instruction);
+// Goes into a callee that has no branches, such as an accessor that was not inlined.
+void execute_with_callees(Code& code, const Instruction& instruction, FlowState& state,
+                          int depth = 0) {
+  const bool may_enter = instruction.operation == Operation::kCall && depth < kDeepestAccessor;
+  const Listing body = may_enter ? straight_run(code, code.destination(instruction)) : Listing();
+  if (body.empty()) return state.execute(instruction);
+  const FlowState before = state;
   state.step_into_call();
-  for (const Instruction* each : straight_callee(code, instruction)) {
-    execute_with_callees(code, *each, state);
-  }
+  for (const Instruction* each : body) execute_with_callees(code, *each, state, depth + 1);
+  state.step_out_of_call(before);
 }
 
 // The straight runs of instructions that end at the call, one for each way to reach it. Each is
@@ -95,7 +100,8 @@ std::vector<Listing> approaches(Code& code, const Instruction& call) {
       if (found == predecessors.end()) break;
       const Listing& before = found->second;
       const auto ends_path = [&](const Instruction* each) {
-        return (each->operation == Operation::kCall && straight_callee(code, *each).empty()) ||
+        return (each->operation == Operation::kCall &&
+                straight_run(code, code.destination(*each)).empty()) ||
                contains(paths[i], each);
       };
       if (paths.size() + before.size() - 1 > kMostApproaches ||
@@ -137,6 +143,17 @@ std::optional<FlowState> flow(Code& code, Address entry, const FlowState& start,
   const auto found = states.find(goal);
   if (found == states.end()) return std::nullopt;
   return found->second;
+}
+
+bool flow_into_tail_call(Code& code, Address called, Address entry, FlowState& state) {
+  Listing run = straight_run(code, called, entry);
+  if (run.empty()) return false;
+  run.pop_back();
+  const FlowState before = state;
+  state.step_into_call();
+  for (const Instruction* each : run) execute_with_callees(code, *each, state);
+  state.step_out_of_call(before);
+  return true;
 }
 
 std::vector<FlowState> flow_on_approaches(Code& code, const Instruction& goal) {

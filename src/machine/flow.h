@@ -17,4 +17,8 @@ std::optional<FlowState> flow(Code& code, Address entry, const FlowState& start,
 // What holds just before the instruction, once for each of the short ways that lead to it.
 std::vector<FlowState> flow_on_approaches(Code& code, const Instruction& goal);
 
+// Takes such a state on from a call of `called` to `entry`, if that jumps there without a branch.
+// The argument registers are then those of `entry`, and the rest still the caller's.
+bool flow_into_tail_call(Code& code, Address called, Address entry, FlowState& state);
+
 }  // namespace mpiwhy

@@ -167,6 +167,12 @@ void FlowState::write(const Operand& operand, MaybeValue value) {
 
 void FlowState::move_stack(std::uint64_t bytes) { set(kRsp, plus(get(kRsp), bytes)); }
 
+void FlowState::step_out_of_call(const FlowState& before) {
+  for (std::size_t i = 0; i < registers_.size(); ++i) {
+    if (is_callee_saved(i) || i == kRsp) registers_[i] = before.registers_[i];
+  }
+}
+
 void FlowState::clobber(const Instruction& instruction) {
   for (const Operand& operand : instruction.operands) {
     if (operand.is_register() && operand.read && !operand.written) note_escape(get(*operand.base));

@@ -69,9 +69,9 @@ class FlowState {
 
   void execute(const Instruction& instruction);
 
-  // For a call whose callee is executed too: pushes the return address, or pops it.
+  // For a call whose callee is executed too: the callee gives back the registers that it must.
   void step_into_call() { move_stack(-kWordSize); }
-  void step_out_of_call() { move_stack(kWordSize); }
+  void step_out_of_call(const FlowState& before);
 
   // Forgets the memory that a called function could reach.
   void forget_shared_memory();

@@ -34,6 +34,7 @@ struct Crash {
   std::optional<Access> access;
   std::optional<std::string> address_is;  // "not mapped", "read-only data of libc.so.6"
   bool address_is_mapped_file = false;
+  bool misaligned = false;
   bool raised_by_itself = false;       // by abort() or raise(), not by a faulting instruction
   bool caught = false;                 // a signal handler ran before the process died
   std::optional<std::string> handler;  // its module, while its frames are still on the stack

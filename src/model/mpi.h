@@ -68,8 +68,8 @@ struct MpiCall {
   bool waits_for_more = false;        // or may do: not all its requests are known
   // In a collective, the ranks that the library's own messages wait for. Empty if unknown.
   std::vector<int> internal_peers;
-  // It is seen not to be blocked: its message has arrived, or it runs the program's own callback.
-  bool can_advance = false;
+  bool is_in_callback = false;    // the library is running the program's own code
+  bool can_advance = false;       // what it waits for has arrived, and it has yet to look
   bool shows_no_request = false;  // though the library's requests can be read
 
   bool is_collective() const { return kind >= CallKind::kBarrier && kind <= CallKind::kFinalize; }

@@ -97,8 +97,8 @@ std::vector<std::string> damage_evidence(const HeapDamage& damage) {
                   damage.block, damage.size_field)};
   if (damage.block_before) {
     evidence.push_back(
-        fmt::format("the block just before that header, the one most likely overrun, is at {} and "
-                    "holds {}",
+        fmt::format("the block just before that header is at {} and holds {}: it was overrun, or a "
+                    "write went below the start of the damaged one",
                     damage.block_before->start, size_in_words(damage.block_before->size())));
   }
   return evidence;

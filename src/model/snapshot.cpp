@@ -5,6 +5,26 @@
 #include "base/containers.h"
 
 namespace mpiwhy {
+namespace {
+
+// The C++ library's headers are compiled into the program, but are not its code.
+bool is_standard_library(const Frame& frame) {
+  if (frame.file)
+    return frame.file->find("/include/c++/") != std::string::npos ||
+           frame.file->ends_with("gthr-default.h");
+  return frame.function &&
+         (frame.function->starts_with("std::") || frame.function->starts_with("__gthread"));
+}
+
+const Frame* first_program_frame(const Snapshot& process, std::span<const Frame> frames) {
+  const Frame* frame = find_first(frames, [&](const Frame& each) {
+    return !is_standard_library(each) && each.module != "[vdso]" &&
+           process.first_own_frame({&each, 1}) != nullptr;
+  });
+  return frame != nullptr ? frame : process.first_own_frame(frames);
+}
+
+}  // namespace
 
 const Thread* Snapshot::crashed_thread() const {
   if (!crash) return nullptr;
@@ -30,17 +50,23 @@ const Frame* Snapshot::first_own_frame(std::span<const Frame> frames) const {
   });
 }
 
+const Frame* Snapshot::responsible_frame() const {
+  std::span<const Frame> frames = crash_frames();
+  if (frames.empty()) return nullptr;
+  const auto& call = crash->allocator_call;
+  const auto& mpi = crashed_thread()->mpi;
+  std::size_t depth = call && call->caller_frame ? call->caller_frame->depth : 0;
+  if (mpi && !mpi->is_in_callback) depth = std::max(depth, mpi->caller_depth);
+  while (frames.size() > 1 && frames.front().depth < depth) frames = frames.subspan(1);
+  return first_program_frame(*this, frames);
+}
+
 const Frame* Snapshot::place_of(const Thread& thread) const {
   if (thread.mpi) {
     return find_first(thread.frames,
                       [&](const Frame& each) { return each.depth >= thread.mpi->caller_depth; });
   }
-  const Frame* own = find_first(thread.frames, [&](const Frame& each) {
-    // The C++ library's headers are compiled into the program, but are not its code.
-    const bool is_standard = each.function && (each.function->starts_with("std::") ||
-                                               each.function->starts_with("__gthread"));
-    return !is_standard && each.module != "[vdso]" && first_own_frame({&each, 1}) != nullptr;
-  });
+  const Frame* own = first_program_frame(*this, thread.frames);
   return own != nullptr || thread.frames.empty() ? own : &thread.frames.front();
 }
 

@@ -73,8 +73,10 @@ struct Snapshot {
   const Thread* crashed_thread() const;
   const Module* module_of(const Frame& frame) const;
 
-  // The first of those outside the C and C++ runtimes: who called abort() or memcpy(). May be null.
-  const Frame* responsible_frame() const { return first_own_frame(crash_frames()); }
+  // The first of those that is the program's: who called abort(), free() or MPI. May be null.
+  const Frame* responsible_frame() const;
+
+  // The first outside the C and C++ runtimes' files. May be null.
   const Frame* first_own_frame(std::span<const Frame> frames) const;
 
   // Where the program is in this thread: the caller of its MPI call or of libc. May be null.

@@ -102,6 +102,8 @@ TEST_P(Debuggers, TakeAnExpressionAsTheAddressButRunNoCode) {
               HasSubstr("on the stack of thread"));
   EXPECT_THAT(GetParam().live(deepbind_, {"mpiwhy alloc (long)getpid()"}).both(),
               HasSubstr("gives no address"));
+  EXPECT_THAT(GetParam().live(deepbind_, {"mpiwhy alloc $rdi = 5"}).both(),
+              HasSubstr("it would change the program"));
 }
 
 // The engine here is a test double: a script that can be told to hang, or to die.

@@ -175,10 +175,7 @@ TEST(Schema, DescribesEveryKeyThatIsWritten) {
   const std::vector<Json> reports = {shell_report({crashed.core, "/nonexistent"}),
                                      shell_report({"/nonexistent"}),
                                      report_in(gdb_live(mismatch, {"mpiwhy --json"}))};
-  write_file(scratch / "reports.json", Json(reports).dump());
-  const Outcome outcome = run({{"/usr/bin/python3", source_path("tests/check_schema.py"),
-                                source_path("docs/schema.json"), scratch / "reports.json"}});
-  EXPECT_EQ(outcome.status, 0) << outcome.both();
+  expect_fits_schema(reports);
 }
 
 }  // namespace

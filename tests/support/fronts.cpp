@@ -1,5 +1,7 @@
 #include "support/fronts.h"
 
+#include <gtest/gtest.h>
+
 #include "base/error.h"
 #include "support/paths.h"
 
@@ -79,6 +81,14 @@ Json report_in(const Outcome& outcome) {
   const std::size_t end = text.find("\n}\n", start);
   if (end == std::string::npos) throw Error("there is no report in:\n{}", outcome.both());
   return Json::parse(text.substr(start, end + 2 - start));
+}
+
+void expect_fits_schema(const std::vector<Json>& reports) {
+  const Scratch scratch;
+  write_file(scratch / "reports.json", Json(reports).dump());
+  const Outcome outcome = run({{"/usr/bin/python3", source_path("tests/check_schema.py"),
+                                source_path("docs/schema.json"), scratch / "reports.json"}});
+  EXPECT_EQ(outcome.status, 0) << outcome.both();
 }
 
 Words finding_names(const Json& report) {

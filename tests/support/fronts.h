@@ -34,6 +34,9 @@ inline Json shell_report(const Words& arguments) {
   return report_in(shell(arguments + Words{"--json"}));
 }
 
+// Against docs/schema.json, which must also name every key that they have.
+void expect_fits_schema(const std::vector<Json>& reports);
+
 // "id severity" for each finding.
 Words finding_names(const Json& report);
 

@@ -70,13 +70,14 @@ MpiJob::MpiJob(const Words& command, int ranks, std::optional<uid_t> user) : siz
   });
 }
 
-// Launchers give each rank a process group, which holds its wrappers and children too.
+// A stopped rank would outlive its launcher. The variable shows that a pid is still that rank's.
 MpiJob::~MpiJob() {
   for (const auto& [rank, values] : said_) {
     const std::string environment =
         read_whole_file(fmt::format("/proc/{}/environ", values.at("pid"))).value_or("");
     if (environment.find(folder_.path()) != std::string::npos) kill(values.at("pid"), SIGKILL);
   }
+  if (!launcher_->is_running()) return;
   kill(launcher_->pid(), SIGTERM);
   try {
     launcher_->finish();

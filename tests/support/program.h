@@ -42,6 +42,7 @@ class Program {
   ~Program();
 
   pid_t pid() const { return pid_; }
+  bool is_running() const { return running_; }
   void type(const std::string& text);
 
   // Returns all that it has printed so far, on both streams.

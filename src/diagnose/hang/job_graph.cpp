@@ -127,7 +127,8 @@ bool JobGraph::is_blocked_in_mpi(Node index) const {
   const Thread& thread = *node(index).thread;
   const MpiCall& call = *thread.mpi;
   const RunState state = run_state(process_of(index));
-  if (thread.moved || call.can_advance || call.kind == CallKind::kOther) return false;
+  if (thread.moved || call.can_advance || call.is_in_callback || call.kind == CallKind::kOther)
+    return false;
   // One look at a test shows nothing: it returns at once.
   if (call.polls && process_of(index).samples == 1) return false;
   // A debugger may have stopped it on its way into the call, or out of it.

@@ -64,7 +64,15 @@ Ownership::Ownership(Process& process, const FamilyIndex& index, Snapshot& snaps
 
 Pointer Ownership::locate(Address address) {
   if (process_.memory().mapping_at(address) == nullptr) {
-    return plain(address, Place::kUnmapped, address.is_null() ? "null" : "not mapped");
+    Pointer pointer = plain(address, Place::kUnmapped, address.is_null() ? "null" : "not mapped");
+    for (const Ptmalloc& each : heaps().allocators()) {
+      if (each.main_heap &&
+          address - each.main_heap->start < each.arenas.front().most_system_bytes) {
+        pointer.state = Pointer::State::kFreed;
+        pointer.state_detail = "the main heap once reached that far, and has shrunk since";
+      }
+    }
+    return pointer;
   }
   const auto tls = find_tls_block(process_, address);
   Pointer pointer = tls && tls->is_static

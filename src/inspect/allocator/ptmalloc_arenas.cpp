@@ -37,13 +37,13 @@ std::vector<Address> find_last_bins(Memory& memory, Range range) {
 }
 
 // Up to two more fields come between `next` and the pair of system_mem and its maximum.
-std::uint64_t read_system_bytes(Memory& memory, Address next_field) {
+std::pair<std::uint64_t, std::uint64_t> read_system_bytes(Memory& memory, Address next_field) {
   for (std::uint64_t field = 1; field <= 3; ++field) {
     const auto bytes = memory.word(next_field + field * kWordSize);
     const auto most = memory.word(next_field + (field + 1) * kWordSize);
-    if (bytes && most && *bytes >= kPageSize && *bytes <= *most) return *bytes;
+    if (bytes && most && *bytes >= kPageSize && *bytes <= *most) return {*bytes, *most};
   }
-  return 0;
+  return {};
 }
 
 std::optional<Arena> read_arena(Memory& memory, Address last_bin) {
@@ -53,11 +53,8 @@ std::optional<Arena> read_arena(Memory& memory, Address last_bin) {
   const auto top = memory.pointer(top_field);
   const auto next = memory.pointer(last_bin + kNextAfterLastBin);
   if (!top || !next || top->is_null() || next->is_null()) return std::nullopt;
-  return Arena{{top_field, last_bin + kBinSize},
-               top_field,
-               *top,
-               *next,
-               read_system_bytes(memory, last_bin + kNextAfterLastBin)};
+  const auto [bytes, most] = read_system_bytes(memory, last_bin + kNextAfterLastBin);
+  return Arena{{top_field, last_bin + kBinSize}, top_field, *top, *next, bytes, most};
 }
 
 // Follows the arenas of threads, from the main one's link until one leads back into `home`.

@@ -16,6 +16,7 @@ struct Arena {
   Address top;        // the chunk that holds the space never handed out
   Address next;
   std::uint64_t system_bytes = 0;
+  std::uint64_t most_system_bytes = 0;
 };
 
 struct Ptmalloc {

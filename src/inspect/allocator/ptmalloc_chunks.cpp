@@ -74,6 +74,14 @@ Walk walk_chunks(Memory& memory, const WalkRequest& request) {
   return walk;
 }
 
+bool is_marked_free(Memory& memory, Address block) {
+  if (!has_chunk_header(memory, block)) return false;
+  const std::uint64_t size = chunk_size(*memory.word(block - kWordSize));
+  const auto next = memory.read<Header>(block - kChunkHeader + size);
+  return next && next->previous_size == size && (next->field & kPreviousInUse) == 0 &&
+         has_chunk_header(memory, block + size);
+}
+
 bool has_chunk_header(Memory& memory, Address block) {
   const Mapping* mapping = memory.mapping_at(block);
   const auto field = memory.word(block - kWordSize);

@@ -54,6 +54,9 @@ struct WalkRequest {
 
 Walk walk_chunks(Memory& memory, const WalkRequest& request);
 
+// Whether its own header and the next one agree that the block is free. It needs no walk.
+bool is_marked_free(Memory& memory, Address block);
+
 // Whether the word before the address could be the size of a chunk.
 bool has_chunk_header(Memory& memory, Address block);
 

@@ -223,7 +223,13 @@ Pointer PtmallocHeaps::describe(Address address, const Run& run) {
   } else {
     pointer.how = "several copies of ptmalloc share this area, and nothing ties this part to one";
   }
-  if (!run.walk.goal) return pointer;
+  if (!run.walk.goal) {
+    if (is_marked_free(memory_, address)) {
+      pointer.state = Pointer::State::kFreed;
+      pointer.state_detail = "the header of the next block marks it as free";
+    }
+    return pointer;
+  }
 
   const Chunk& chunk = *run.walk.goal;
   const bool is_start = address == chunk.block();

@@ -81,7 +81,7 @@ class MpiInspection {
     call.communicator = communicator_of(site, arguments);
     call.has_root = signature.has(letter::kRoot);
     call.root = world_rank(call.communicator, arguments.number(letter::kRoot));
-    call.can_advance = is_in_callback(code_.process(), site);
+    call.is_in_callback = is_in_callback(code_.process(), site);
 
     Requests own;
     if (signature.has(letter::kSource))
@@ -128,7 +128,7 @@ class MpiInspection {
       const auto completes = [&](const MpiRequest* each) {
         return contains(changed, each->completion);
       };
-      call->can_advance = call->can_advance || std::any_of(own.begin(), own.end(), completes);
+      call->can_advance = std::any_of(own.begin(), own.end(), completes);
     }
   }
 

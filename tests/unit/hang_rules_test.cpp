@@ -1,0 +1,135 @@
+// The hang rules on snapshots: mostly the states that look like a deadlock, and are none.
+#include <gmock/gmock.h>
+
+#include "base/rank_set.h"
+#include "diagnose/diagnose.h"
+
+namespace mpiwhy {
+namespace {
+
+using testing::ElementsAre;
+using testing::IsEmpty;
+
+MpiCall collective(const std::string& name, CallKind kind = CallKind::kBarrier) {
+  MpiCall call{name, kind};
+  call.communicator = std::make_shared<const Communicator>(Communicator{"MPI_COMM_WORLD", true});
+  return call;
+}
+
+MpiCall transfer(Transfer::Kind kind, std::optional<int> peer, int tag = 1) {
+  MpiCall call =
+      collective(kind == Transfer::Kind::kSend ? "MPI_Send" : "MPI_Recv", CallKind::kPointToPoint);
+  call.transfers = call.outstanding = {{kind, peer, tag, call.communicator}};
+  return call;
+}
+MpiCall receive(std::optional<int> peer) { return transfer(Transfer::Kind::kReceive, peer); }
+
+// A rank without a call computes.
+Job job_of(const std::vector<std::optional<MpiCall>>& calls) {
+  Job job;
+  for (const auto& call : calls) {
+    Snapshot& process = job.processes.emplace_back();
+    process.rank = job.processes.size() - 1;
+    process.size = calls.size();
+    process.pid = 100 + *process.rank;
+    process.samples = 4;
+    process.mpi = MpiState{false};
+    process.threads.push_back({process.pid, std::nullopt, {Frame()}});
+    process.threads[0].mpi = call;
+  }
+  return job;
+}
+
+std::vector<std::string> findings_for(Job job) {
+  diagnose(job);
+  std::vector<std::string> names;
+  for (const Finding& each : job.findings) {
+    names.push_back(
+        fmt::format("{} {} {} {}", each.id, each.severity == Severity::kCause ? "cause" : "hazard",
+                    name_of(each.certainty), RankSet::of(job.ranks_to_blame(each)).text()));
+  }
+  return names;
+}
+
+TEST(HangRules, ACycleIsProvedOnlyBySeveralSamples) {
+  Job job = job_of({receive(1), receive(0), receive(0)});
+  EXPECT_THAT(findings_for(job), ElementsAre("mpi-deadlock cause proved 0-1"));
+  job.processes[0].samples = 1;
+  EXPECT_THAT(findings_for(job), ElementsAre("mpi-deadlock cause likely 0-1"));
+}
+
+TEST(HangRules, AGuessedEdgeProvesNothing) {
+  EXPECT_THAT(findings_for(job_of({receive(1), receive(std::nullopt)})),
+              ElementsAre("mpi-deadlock hazard possible 0-1"));
+}
+
+TEST(HangRules, ASendAndItsReceiveAreALongTransfer) {
+  EXPECT_THAT(findings_for(job_of({receive(1), transfer(Transfer::Kind::kSend, 0)})), IsEmpty());
+  EXPECT_THAT(findings_for(job_of({receive(1), transfer(Transfer::Kind::kSend, 0, 2)})),
+              ElementsAre("message-mismatch cause proved 0-1"));
+}
+
+TEST(HangRules, AWildcardMayYetHearFromARankThatComputes) {
+  EXPECT_THAT(findings_for(job_of({receive(kAny), receive(0), std::nullopt})),
+              ElementsAre("straggler hazard proved 2"));
+}
+
+TEST(HangRules, ARankMayBeOneCollectiveAhead) {
+  const MpiCall reduce = collective("MPI_Reduce", CallKind::kCollective);
+  EXPECT_THAT(findings_for(job_of({reduce, collective("MPI_Barrier"), std::nullopt})),
+              ElementsAre("straggler hazard proved 2"));
+}
+
+TEST(HangRules, SomeMayHaveLeftABarrierThatAStoppedRankIsIn) {
+  Job job =
+      job_of({collective("MPI_Barrier"), collective("MPI_Allreduce"), collective("MPI_Barrier")});
+  job.processes[2].run_state = RunState::kStopped;
+  EXPECT_THAT(findings_for(job), ElementsAre("straggler cause proved 2"));
+}
+
+TEST(HangRules, AllInOneCollectiveIsNoCause) {
+  EXPECT_THAT(findings_for(job_of({collective("MPI_Barrier"), collective("MPI_Barrier")})),
+              IsEmpty());
+}
+
+TEST(HangRules, BetweenEqualsTheRankThatFinalizesIsTheOddOne) {
+  const MpiCall finalize = collective("MPI_Finalize", CallKind::kFinalize);
+  EXPECT_THAT(findings_for(job_of({finalize, collective("MPI_Barrier")})),
+              ElementsAre("collective-mismatch cause proved 0"));
+  EXPECT_THAT(findings_for(job_of({collective("MPI_Allreduce"), collective("MPI_Barrier")})),
+              ElementsAre("collective-mismatch cause proved 0-1"));
+}
+
+TEST(HangRules, AnotherThreadMayStillSendUnderThreadMultiple) {
+  Job job = job_of({receive(1), receive(0)});
+  job.processes[1].threads.push_back({777, std::nullopt, {Frame()}});
+  EXPECT_THAT(findings_for(job), ElementsAre("mpi-deadlock cause proved 0-1"));
+  job.processes[1].mpi->thread_multiple = true;
+  EXPECT_THAT(findings_for(job), testing::Not(testing::Contains(testing::HasSubstr("cause"))));
+  job.processes[1].threads[1].wait = Wait{Wait::Kind::kCondition};
+  EXPECT_THAT(findings_for(job), ElementsAre("mpi-deadlock cause likely 0-1"));
+}
+
+TEST(HangRules, AWaitWithoutAnOwnerOrWithATimeoutIsNoDeadlock) {
+  Job job = job_of({receive(1), std::nullopt});
+  Wait& wait = job.processes[1].threads[0].wait.emplace(Wait{Wait::Kind::kCondition});
+  EXPECT_THAT(findings_for(job), ElementsAre("straggler hazard proved 1"));
+  wait = {Wait::Kind::kMutex, Address(8), std::nullopt, job.processes[1].pid};
+  EXPECT_THAT(findings_for(job), ElementsAre("thread-deadlock cause proved 1"));
+  wait.timed = true;
+  EXPECT_THAT(findings_for(job), ElementsAre("straggler hazard proved 1"));
+}
+
+TEST(HangRules, ARankThatHasEndedIsACauseOnlyIfItIsNeeded) {
+  Job job = job_of({receive(1), std::nullopt, std::nullopt});
+  job.processes.pop_back();
+  job.absent = {{2, AbsentRank::Fate::kGone, "has ended"}};
+  EXPECT_THAT(findings_for(job), ElementsAre("straggler hazard proved 1"));
+  job.processes[0].threads[0].mpi = receive(2);
+  EXPECT_THAT(findings_for(job), ElementsAre("rank-died cause proved 2"));
+  job.absent[0].fate = AbsentRank::Fate::kUnread;
+  EXPECT_THAT(findings_for(job), IsEmpty());
+}
+
+}  // namespace
+}  // namespace mpiwhy
