@@ -25,12 +25,12 @@ printf '%s\n' \
 started=()
 clean_up() {
   timeout 5 scancel --user root --signal KILL || true
+  # A step's daemon ends only once it has reported to the controller.
+  within_30_seconds has_no_step || true
   kill "${started[@]}" 2>/dev/null || true
   wait
   rm -rf "$home"
 }
-trap clean_up EXIT
-trap 'exit 143' TERM
 
 within_30_seconds() {
   local deadline=$((SECONDS + 30))
@@ -40,6 +40,9 @@ within_30_seconds() {
   done
 }
 is_idle() { [[ $(timeout 2 sinfo --noheader --format %t 2>/dev/null) == idle ]]; }
+has_no_step() { ! compgen -G "$home/spool/localhost_*" >/dev/null; }
+trap clean_up EXIT
+trap 'exit 143' TERM
 
 mungekey --create --keyfile "$home/key"
 munged --foreground --force --key-file "$home/key" --socket "$home/munge" \

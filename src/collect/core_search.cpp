@@ -34,8 +34,9 @@ std::optional<CoreHead> read_head(const std::string& path) {
     const auto core = open_core(path, path);
     const ProcessState& state = core->state();
     Memory memory(*core);
-    const RankIdentity identity =
+    RankIdentity identity =
         identify_rank(initial_environment(state, memory).value_or(Environment()));
+    if (identity.rank && identity.job.empty()) identity.job = hydra_job_name(state, memory);
     if (identity.rank) return CoreHead{path, identity, state.pid, state.parent, *state.dumped_at};
   } catch (const Error&) {
     return std::nullopt;  // Its rank is then reported as one without a core.
@@ -57,7 +58,7 @@ std::vector<CoreHead> same_job_in(const std::string& folder, int depth, const Co
     return {};
   }
   if (!own.identity.job.empty()) return heads;
-  // Hydra's ranks bear no mark of their job. Without wrappers they have one parent.
+  // Nothing marks the job. Without wrappers, its ranks have one parent.
   const auto shares_parent = [&](const CoreHead& each) { return each.parent == own.parent; };
   const bool by_parent = std::any_of(heads.begin(), heads.end(), shares_parent);
   std::erase_if(heads, [&](const CoreHead& each) {

@@ -9,7 +9,7 @@
 
 namespace mpiwhy {
 
-// Cores may repeat a rank: its children have its variables, and Hydra's jobs bear no mark.
+// Cores may repeat a rank: its children have its variables, and a job may bear no mark.
 void tell_jobs_apart(std::vector<Snapshot>& processes);
 
 // Ranks that are absent for the same reason share a note.

@@ -56,7 +56,8 @@ Finding overwritten_stack(const Snapshot& process, std::vector<std::string> evid
 std::optional<Finding> overflow_of_other_stack(const Snapshot& process) {
   const Crash& crash = *process.crash;
   const bool is_beside = *crash.address + kRedZoneReach - crash.stack_pointer < 2 * kRedZoneReach;
-  if (!is_beside || process.crash_frames().size() < 2) return std::nullopt;
+  if (!is_beside || crash.address->value() < kNullPage || process.crash_frames().size() < 2)
+    return std::nullopt;
   return Finding{
       "stack-overflow",
       Certainty::kLikely,

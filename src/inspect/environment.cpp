@@ -10,12 +10,13 @@ namespace mpiwhy {
 namespace {
 
 constexpr std::uint64_t kLargestEnvironment = 16U << 20U;
+constexpr std::uint64_t kMostDataSearched = 4U << 20U;
 
 struct Launcher {
   std::string_view rank;
   std::string_view size;
   std::string_view local_size;
-  std::array<std::string_view, 2> job;
+  std::array<std::string_view, 3> job;
   std::string_view only_with = {};
 };
 
@@ -27,7 +28,10 @@ constexpr auto kLaunchers = std::to_array<Launcher>({
      {"PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports"}},
     {"MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE", "MV2_COMM_WORLD_LOCAL_SIZE", {"MPIRUN_ID"}},
     {"PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS", {"I_MPI_HYDRA_UUID"}, "MPI_LOCALNRANKS"},
-    {"SLURM_PROCID", "SLURM_STEP_NUM_TASKS", {}, {"SLURM_JOB_ID", "SLURM_STEP_ID"}},
+    {"SLURM_PROCID",
+     "SLURM_STEP_NUM_TASKS",
+     {},
+     {"SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_SRUN_COMM_PORT"}},
     {"PMI_RANK", "PMI_SIZE", {}, {"PMI_JOBID"}},
 });
 
@@ -92,6 +96,26 @@ RankIdentity identify_rank(const Environment& environment) {
     if (!identity.host) identity.host = variable(environment, name);
   }
   return identity;
+}
+
+std::string hydra_job_name(const ProcessState& state, Memory& memory) {
+  constexpr std::size_t kLongestName = 256;
+  std::string name;
+  for (const Mapping& data : state.mappings) {
+    if (!data.writable || !base_name(data.path).starts_with("libmpi")) continue;
+    const Mapping* zeroed = memory.mapping_at(data.range.end);  // its .bss
+    const Address end =
+        zeroed != nullptr && zeroed->path.empty() ? zeroed->range.end : data.range.end;
+    memory.scan({data.range.start, std::min(end, data.range.start + kMostDataSearched)},
+                [&](Address /*where*/, std::uint64_t value) {
+                  const std::string text =
+                      value != 0 ? memory.string(Address(value), kLongestName).value_or("") : "";
+                  if (text.starts_with("kvs_")) name = text;
+                  return name.empty();
+                });
+    if (!name.empty()) break;
+  }
+  return name;
 }
 
 }  // namespace mpiwhy

@@ -33,4 +33,8 @@ struct RankIdentity {
 
 RankIdentity identify_rank(const Environment& environment);
 
+// A core has no ancestry, but MPICH keeps the name that Hydra gave the job. Empty if it is not
+// found.
+std::string hydra_job_name(const ProcessState& state, Memory& memory);
+
 }  // namespace mpiwhy

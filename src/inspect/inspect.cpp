@@ -33,7 +33,8 @@ Snapshot identify(Process& process) {
   const RankIdentity identity = identify_rank(*environment);
   snapshot.rank = identity.rank;
   snapshot.size = identity.size;
-  snapshot.job = identity.job;
+  const bool needs_name = snapshot.from_core && identity.rank && identity.job.empty();
+  snapshot.job = needs_name ? hydra_job_name(state, process.memory()) : identity.job;
   if (!snapshot.host) snapshot.host = identity.host;
   snapshot.preload = variable(*environment, "LD_PRELOAD");
   return snapshot;

@@ -23,8 +23,8 @@ constexpr auto kCallDeadline = std::chrono::seconds(2);
 constexpr std::size_t kMostPages = 16384;
 constexpr std::uint64_t kMostClockBytes = 8 * kPageSize;
 
-// It may talk on its socket, manage anonymous memory and read the clock. Anything else raises
-// SIGSYS.
+// It may talk on its socket, manage anonymous memory, and read the clock and its own id. Anything
+// else raises SIGSYS.
 std::string make_filter() {
   const std::unique_ptr<void, decltype(&seccomp_release)> filter(seccomp_init(SCMP_ACT_TRAP),
                                                                  &seccomp_release);
@@ -36,12 +36,14 @@ std::string make_filter() {
   };
   for (const int call : {SYS_read, SYS_write}) allow(call, {{0, SCMP_CMP_EQ, 0, 0}});
   allow(SYS_mmap, {{3, SCMP_CMP_MASKED_EQ, MAP_ANONYMOUS | MAP_SHARED, MAP_ANONYMOUS}});
-  for (const int call : {SYS_mprotect, SYS_munmap, SYS_clock_gettime, SYS_gettimeofday,
+  for (const int call : {SYS_mprotect, SYS_munmap, SYS_clock_gettime, SYS_gettimeofday, SYS_getpid,
                          SYS_rt_sigreturn, SYS_exit_group}) {
     allow(call, {});
   }
-  // A library's progress loop polls and yields. It is told that nothing has happened.
-  for (const int call : {SYS_poll, SYS_ppoll, SYS_epoll_wait, SYS_epoll_pwait, SYS_sched_yield}) {
+  // A library's progress loop polls and yields, and ld.so prints with writev under LD_DEBUG. Those
+  // do nothing, and return 0.
+  for (const int call :
+       {SYS_poll, SYS_ppoll, SYS_epoll_wait, SYS_epoll_pwait, SYS_sched_yield, SYS_writev}) {
     good = good && seccomp_rule_add_array(filter.get(), SCMP_ACT_ERRNO(0), call, 0, nullptr) == 0;
   }
   if (!good || seccomp_export_bpf(filter.get(), file.get()) != 0) {

@@ -46,8 +46,8 @@ class Replica {
   // A word of the copy, as the calls so far have left it.
   CallResult peek(Address word) { return call(Address(), {word.value()}); }
 
-  // Puts other machine code at the start of a function, in the copy. It must precede all calls.
-  void replace(Address function, std::string code) { replaced_[function] = std::move(code); }
+  // Puts other machine code at an address of the copy. It must precede all calls.
+  void replace(Address address, std::string code) { replaced_[address] = std::move(code); }
 
  private:
   void start();

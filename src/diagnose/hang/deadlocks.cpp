@@ -326,8 +326,10 @@ std::string sampling_evidence(const Snapshot& process) {
     return fmt::format("it was the same in {} samples over {:.1f} s", process.samples,
                        process.seconds_watched);
   if (process.run_state == RunState::kHeld)
-    return fmt::format("{} is held by the debugger, and so was seen only once",
-                       process_name(process));
+    return fmt::format(
+        "{} is held by this debugger, so its message may be on its way; to be sure, detach and run "
+        "mpiwhy -p {}",
+        process_name(process), process.pid);
   return fmt::format("it was seen only once{}, so it could have been a passing state",
                      process.from_core ? ", in a core" : "");
 }

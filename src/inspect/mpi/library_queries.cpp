@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <array>
 
+#include "machine/x86_instruction.h"
+
 namespace mpiwhy {
 namespace {
 
@@ -57,6 +59,28 @@ void replace_all(const Process& process, std::span<const Replacement> replacemen
     for (const LoadedModule& module : process.modules()) {
       if (const auto address = module.exported(function))
         replica.replace(*address, std::string(code));
+    }
+  }
+}
+
+// UCX may be built to assert that its progress function is not entered twice, and the copy was
+// taken inside it. That check starts with "mov eax, [counter]; lea edx, [rax+1]".
+void allow_ucx_to_be_entered_again(const Process& process, Replica& replica) {
+  constexpr int kLongestPrologue = 32;
+  for (const LoadedModule& module : process.modules()) {
+    std::optional<Address> at = module.exported("ucp_worker_progress");
+    for (int i = 0; at && i < kLongestPrologue; ++i) {
+      const auto load = decode_instruction(*at, process.constant_bytes(*at));
+      if (!load) break;
+      at = load->next();
+      if (load->operation != Operation::kMove || load->operands[0].base != kRax ||
+          !load->operands[1].is_memory() ||
+          !as_text(process.constant_bytes(*at)).starts_with("\x8d\x50\x01"sv)) {
+        continue;
+      }
+      std::string zero = "\x31\xc0";  // xor eax, eax, and then no-ops
+      zero.resize(load->length, '\x90');
+      replica.replace(load->address, zero);
     }
   }
 }
@@ -205,6 +229,7 @@ std::optional<std::vector<Address>> LibraryQueries::changed_by_progress(
   if (!probe || gave_up_because_) return std::nullopt;
   Replica replica(process_, *thread_pointer_);
   disarm_locks(replica);
+  allow_ucx_to_be_entered_again(process_, replica);
   for (int round = 0; round < kProgressRounds; ++round) {
     // No message has this tag from rank 0, most likely, so the probe goes on to make progress.
     constexpr std::uint64_t kRareTag = 32749;
