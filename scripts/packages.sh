@@ -15,7 +15,7 @@
     slurmctld slurmd slurm-client munge iproute2
   )
   LINT_PACKAGES=(git clang-format clang-tidy flake8 mypy shellcheck)
-  BENCH_PACKAGES=(hyperfine time elfutils python3)
+  BENCH_PACKAGES=(hyperfine time elfutils mpich libmpich-dev)
 }
 
 install_packages() {

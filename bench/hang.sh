@@ -1,0 +1,79 @@
+#!/usr/bin/env bash
+# Times one sample of a hung 8-rank job beside the peers' plain backtraces of it, and measures for
+# how long each tool keeps a rank from running.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+source scripts/packages.sh
+source bench/compare.sh
+install_packages "${BENCH_PACKAGES[@]}"
+scripts/build.sh >/dev/null
+
+folder=build/bench/hang
+log=$folder/log
+mkdir -p "$folder"
+launcher=""
+export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
+
+count_lines() { grep -c "$1" "$log" || true; }
+
+# start_job MPI RANKS COMMAND...: returns once the ranks are ready, with their pids in a file.
+start_job() {
+  : >"$log"
+  "mpirun.$1" -n "$2" "${@:3}" </dev/null &>>"$log" &
+  launcher=$!
+  while (($(count_lines ready=1) < $2)); do
+    kill -0 "$launcher"
+    sleep 0.1
+  done
+  grep ready=1 "$log" | grep -o 'pid=[0-9]*' | cut -d= -f2 >"$folder/pids"
+  sleep 0.5
+}
+
+end_job() {
+  [[ -n $launcher ]] || return 0
+  kill "$launcher"
+  wait "$launcher" || true
+  launcher=""
+}
+trap end_job EXIT
+
+next_gap() {
+  local seen
+  seen=$(count_lines ^gap)
+  kill -USR1 "$pid"
+  while (($(count_lines ^gap) == seen)); do sleep 0.01; done
+  awk '/^gap/ { gap = $2 } END { print gap }' "$log"
+}
+
+# median_gap COMMAND...: of the longest gap during each of 11 runs, in milliseconds. The tool
+# gets a processor other than the rank's, so that the gap is not the rank's wait for that.
+median_gap() {
+  for _ in {1..11}; do
+    next_gap >/dev/null
+    taskset -c "$(($(nproc) - 1))" "$@" &>/dev/null || true
+    next_gap
+  done | sort -n | awk 'NR == 6 { printf "%.2f ms", $1 / 1000 }'
+}
+
+for mpi in openmpi mpich; do
+  start_job "$mpi" 8 "build/samples/messages.$mpi" ring
+  expect_finding mpi-deadlock -p "$launcher" --samples 1
+  each="xargs --arg-file $folder/pids --max-procs 2 --max-args 1"
+  printf '\n8 ranks of %s in a ring of receives; the peers run two at a time.\n\n' "$mpi"
+  compare \
+    "mpiwhy ranks --samples 1" "build/bin/mpiwhy ranks --samples 1 -p $launcher" \
+    "gdb, all threads' bt" "$each gdb -nx -batch -ex 'thread apply all bt' -p" \
+    "eu-stack" "$each eu-stack -p"
+  end_job
+done
+
+mpicc.openmpi -O2 bench/pause_meter.c -o "$folder/pause_meter"
+printf '\n| A rank that | No tool | mpiwhy | gdb | eu-stack |\n|---|---:|---:|---:|---:|\n'
+for mode in sleeps spins; do
+  start_job openmpi 1 taskset -c 0 "$folder/pause_meter" "$mode"
+  pid=$(<"$folder/pids")
+  echo "| $mode | $(median_gap sleep 0.02) | $(median_gap build/bin/mpiwhy --samples 1 -p "$pid")" \
+    "| $(median_gap gdb -nx -batch -ex 'thread apply all bt' -p "$pid")" \
+    "| $(median_gap eu-stack -p "$pid") |"
+  end_job
+done
