@@ -16,11 +16,11 @@
 namespace mpiwhy {
 namespace {
 
-struct Settings {
+struct Preferences {
   std::atomic<bool> verdict = true;
 };
 
-void run(lldb::SBDebugger& debugger, std::vector<Message> opening, Settings& settings,
+void run(lldb::SBDebugger& debugger, std::vector<Message> opening, Preferences& preferences,
          lldb::SBCommandReturnObject& result) {
   if (isatty(STDOUT_FILENO) != 0) {
     opening.push_back({"width", std::to_string(debugger.GetTerminalWidth())});
@@ -29,7 +29,7 @@ void run(lldb::SBDebugger& debugger, std::vector<Message> opening, Settings& set
   opening.push_back({"run", ""});
   const EngineReply reply = run_engine(debugger, opening);
   for (const Message& message : reply.others) {
-    if (message.verb == "set") settings.verdict = message.payload == "verdict on";
+    if (message.verb == "set") preferences.verdict = message.payload == "verdict on";
   }
   if (!reply.output.empty()) result.AppendMessage(reply.output.c_str());
   if (reply.succeeded) {
@@ -41,8 +41,8 @@ void run(lldb::SBDebugger& debugger, std::vector<Message> opening, Settings& set
 
 class Subcommand : public lldb::SBCommandPluginInterface {
  public:
-  Subcommand(std::string name, std::shared_ptr<Settings> settings)
-      : name_(std::move(name)), settings_(std::move(settings)) {}
+  Subcommand(std::string name, std::shared_ptr<Preferences> preferences)
+      : name_(std::move(name)), preferences_(std::move(preferences)) {}
 
   bool DoExecute(lldb::SBDebugger debugger, char** words,
                  lldb::SBCommandReturnObject& result) override {
@@ -50,30 +50,31 @@ class Subcommand : public lldb::SBCommandPluginInterface {
     // When the alias supplies the default view, LLDB passes its name on as an argument too.
     if (words != nullptr && *words != nullptr && *words == name_) ++words;
     for (; words != nullptr && *words != nullptr; ++words) opening.push_back({"word", *words});
-    run(debugger, std::move(opening), *settings_, result);
+    run(debugger, std::move(opening), *preferences_, result);
     return result.Succeeded();
   }
 
  private:
   std::string name_;
-  std::shared_ptr<Settings> settings_;
+  std::shared_ptr<Preferences> preferences_;
 };
 
 class StopHook : public lldb::SBCommandPluginInterface {
  public:
-  explicit StopHook(std::shared_ptr<Settings> settings) : settings_(std::move(settings)) {}
+  explicit StopHook(std::shared_ptr<Preferences> preferences)
+      : preferences_(std::move(preferences)) {}
 
   bool DoExecute(lldb::SBDebugger debugger, char** /*words*/,
                  lldb::SBCommandReturnObject& result) override {
     result.SetStatus(lldb::eReturnStatusSuccessFinishNoResult);
-    if (settings_->verdict && Debuggee(debugger).is_at_fatal_signal()) {
-      run(debugger, {{"word", "verdict"}}, *settings_, result);
+    if (preferences_->verdict && Debuggee(debugger).is_at_fatal_signal()) {
+      run(debugger, {{"word", "verdict"}}, *preferences_, result);
     }
     return true;
   }
 
  private:
-  std::shared_ptr<Settings> settings_;
+  std::shared_ptr<Preferences> preferences_;
 };
 
 void execute(lldb::SBDebugger& debugger, const std::string& command) {
@@ -86,7 +87,7 @@ void execute(lldb::SBDebugger& debugger, const std::string& command) {
 // LLDB would resolve that view at once if the alias named the command itself, so a second alias
 // stands between.
 void add_commands(lldb::SBDebugger& debugger, const EngineReply& list,
-                  const std::shared_ptr<Settings>& settings) {
+                  const std::shared_ptr<Preferences>& preferences) {
   const std::string summary = list.output.substr(0, list.output.find('\n'));
   lldb::SBCommand parent =
       debugger.GetCommandInterpreter().AddMultiwordCommand("_mpiwhy", summary.c_str());
@@ -96,7 +97,7 @@ void add_commands(lldb::SBDebugger& debugger, const EngineReply& list,
     const std::string name = command.payload.substr(0, space);
     if (default_view.empty()) default_view = name;
     // LLDB owns the commands from here on.
-    parent.AddCommand(name.c_str(), new Subcommand(name, settings),
+    parent.AddCommand(name.c_str(), new Subcommand(name, preferences),
                       command.payload.substr(space + 1).c_str());
   }
   const std::string alias = fmt::format(R"(command alias -h "{}" -H "{}" --)", summary,
@@ -106,8 +107,8 @@ void add_commands(lldb::SBDebugger& debugger, const EngineReply& list,
 }
 
 // A hook that is added before there is any target is copied to every target that is created later.
-void add_stop_hook(lldb::SBDebugger& debugger, const std::shared_ptr<Settings>& settings) {
-  debugger.GetCommandInterpreter().AddCommand("_mpiwhy-stop-hook", new StopHook(settings),
+void add_stop_hook(lldb::SBDebugger& debugger, const std::shared_ptr<Preferences>& preferences) {
+  debugger.GetCommandInterpreter().AddCommand("_mpiwhy-stop-hook", new StopHook(preferences),
                                               "Prints mpiwhy's verdict at a fatal signal.");
   const std::string add = "target stop-hook add -o _mpiwhy-stop-hook";
   if (debugger.GetNumTargets() == 0) return execute(debugger, add);
@@ -133,11 +134,11 @@ namespace lldb {
     std::fputs(list.errors.c_str(), stderr);
     return false;
   }
-  const auto settings = std::make_shared<mpiwhy::Settings>();
+  const auto preferences = std::make_shared<mpiwhy::Preferences>();
   const char* verdict = std::getenv("MPIWHY_VERDICT");
-  settings->verdict = verdict == nullptr || std::string_view(verdict) != "off";
-  mpiwhy::add_commands(debugger, list, settings);
-  mpiwhy::add_stop_hook(debugger, settings);
+  preferences->verdict = verdict == nullptr || std::string_view(verdict) != "off";
+  mpiwhy::add_commands(debugger, list, preferences);
+  mpiwhy::add_stop_hook(debugger, preferences);
   return true;
 }
 

@@ -1,6 +1,6 @@
 /* The odd rank does not make the collective call that the others make.
  *
- *   mpirun -n 4 collectives skip|finalize|communicator|root|split [SEED]
+ *   mpirun -n 4 collectives skip|finalize|exit-handler|communicator|root|split [SEED]
  */
 #include "hangs/hang.h"
 
@@ -14,6 +14,8 @@ static void mismatch_in_a_part(void) {
   MPI_Barrier(MPI_COMM_WORLD);
 }
 
+static void finalize(void) { MPI_Finalize(); }
+
 int main(int argc, char** argv) {
   start(argc, argv);
   const int is_odd = rank == odd_rank();
@@ -22,6 +24,10 @@ int main(int argc, char** argv) {
   MPI_Comm_dup(MPI_COMM_WORLD, &copies[1]);
   if (is_mode(argc, argv, "split")) mismatch_in_a_part();
   ready(kNone, kNone);
+  if (is_mode(argc, argv, "exit-handler") && is_odd) {
+    atexit(finalize); /* as mpi4py does, after an exception that nobody caught */
+    exit(1);
+  }
   if (is_mode(argc, argv, "communicator")) {
     reduce_on(copies[is_odd]);
   } else if (is_mode(argc, argv, "root")) {

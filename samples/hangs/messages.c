@@ -3,8 +3,8 @@
  *   mpirun -n 4 messages MODE [SEED]
  *
  * All ranks wait for their neighbour:  ring, split-ring, wildcard, probe, waitall, waitany
- * The odd rank and the next one:       large-sends, large-isends, tags, sendrecv-tags
- * The odd rank leaves before it sends: early-finalize
+ * The odd rank and the next one:       large-sends, large-isends, tags, sendrecv-tags,
+ * communicators The odd rank leaves before it sends: early-finalize
  */
 #include "hangs/hang.h"
 
@@ -30,7 +30,7 @@ static void wait_for_both_neighbours(int for_any) {
   MPI_Waitall(2, requests, statuses);
 }
 
-static void in_a_pair(int argc, char** argv, int other) {
+static void in_a_pair(int argc, char** argv, int other, MPI_Comm copy) {
   const int is_odd = rank == odd_rank();
   MPI_Request request;
   if (is_mode(argc, argv, "large-sends")) {
@@ -44,6 +44,8 @@ static void in_a_pair(int argc, char** argv, int other) {
     ready(other, tag_of(rank));
     MPI_Sendrecv(buffer[0], 10, MPI_INT, other, tag_of(other) + 50, buffer[1], 10, MPI_INT, other,
                  tag_of(rank), MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+  } else if (is_odd && is_mode(argc, argv, "communicators")) {
+    MPI_Send(buffer[0], 10, MPI_INT, other, tag_of(other), copy);
   } else if (is_odd) {
     MPI_Send(buffer[0], 10, MPI_INT, other, tag_of(other) + 50, MPI_COMM_WORLD);
   }
@@ -53,6 +55,8 @@ static void in_a_pair(int argc, char** argv, int other) {
 
 int main(int argc, char** argv) {
   start(argc, argv);
+  MPI_Comm copy = MPI_COMM_NULL;
+  MPI_Comm_dup(MPI_COMM_WORLD, &copy);
   if (is_mode(argc, argv, "ring")) {
     receive_first(MPI_COMM_WORLD, before(rank));
   } else if (is_mode(argc, argv, "split-ring")) {
@@ -72,7 +76,7 @@ int main(int argc, char** argv) {
       MPI_Recv(buffer[0], 10, MPI_INT, odd_rank(), tag_of(rank), MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     }
   } else if (rank == odd_rank() || rank == after(odd_rank())) {
-    in_a_pair(argc, argv, rank == odd_rank() ? after(rank) : odd_rank());
+    in_a_pair(argc, argv, rank == odd_rank() ? after(rank) : odd_rank(), copy);
   } else {
     ready(kNone, kNone);
     MPI_Barrier(MPI_COMM_WORLD);

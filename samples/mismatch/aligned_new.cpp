@@ -19,6 +19,7 @@ struct alignas(64) Tile {
 int main() {
   auto* tile = new solver::Tile;
   announce("pointer", tile, bound("aligned_alloc"));
-  solver::discard(static_cast<solver::Tile*>(opaque(tile)));
+  opaque(tile);
+  solver::discard(tile);
   return 0;
 }

@@ -8,5 +8,5 @@ int main() {
   char* text = new char[100];
   announce("pointer", text, bound("_Znam"));
   free(opaque(text));
-  return 0;
+  return 0;  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): that is the bug
 }

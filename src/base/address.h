@@ -27,6 +27,7 @@ class Address {
   constexpr Address operator-(std::uint64_t bytes) const { return Address(value_ - bytes); }
   constexpr std::uint64_t operator-(Address other) const { return value_ - other.value_; }
   constexpr Address& operator+=(std::uint64_t bytes) { return *this = *this + bytes; }
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 takes the 0 in a comparison for a pointer
   constexpr auto operator<=>(const Address&) const = default;
 
  private:

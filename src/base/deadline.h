@@ -3,7 +3,6 @@
 
 #include <chrono>
 #include <condition_variable>
-#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -16,10 +15,10 @@ namespace mpiwhy {
 // Runs items 0 to count - 1 in turn, on another thread. One that takes too long has no result: its
 // thread is abandoned, and `make_worker` is asked for a new worker for the rest. So a worker must
 // own all that it uses, and must not throw.
-template <typename Result>
-std::vector<std::optional<Result>> run_with_deadline(
-    std::size_t count, std::chrono::milliseconds each,
-    const std::function<std::function<Result(std::size_t)>()>& make_worker) {
+template <typename Result, typename MakeWorker>
+std::vector<std::optional<Result>> run_with_deadline(std::size_t count,
+                                                     std::chrono::milliseconds each,
+                                                     MakeWorker make_worker) {
   struct Shared {
     std::mutex mutex;
     std::condition_variable finished;

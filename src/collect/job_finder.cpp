@@ -118,6 +118,7 @@ class JobFinder {
     }
     if (jobs.size() > 1) {
       std::vector<std::string> pids;
+      pids.reserve(jobs.size());
       for (const auto& [key, entry] : jobs) pids.push_back(std::to_string(entry->pid));
       throw Error("has started {} jobs: name a rank of one, as pids {} are", jobs.size(),
                   list_in_words(pids));

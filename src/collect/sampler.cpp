@@ -19,7 +19,7 @@ std::vector<Known<Snapshot>> sample_once(const std::vector<int>& pids,
   const auto results = run_with_deadline<Known<Snapshot>>(pids.size(), kRankDeadline, [&] {
     // A worker that was given up on may wake, and still uses the images that it has.
     if (images.use_count() > 1) images = std::make_shared<ImageStore>(images->empty_copy());
-    return [pids, options, images](std::size_t index) {
+    return [pids, options, images = images](std::size_t index) {
       return try_inspect([&] { return sample_process(pids[index]); }, *images, options);
     };
   });

@@ -52,7 +52,7 @@ Known<Image*> ImageStore::find(const ImageRequest& request) {
 
   std::string reason;
   for (const std::string& path : paths) {
-    const Known<Image*> image = open(path);
+    Known<Image*> image = open(path);
     const auto problem = image ? objection((*image)->file(), request, id) : image.reason();
     if (!problem) {
       if (!id.empty()) by_build_id_[id] = *image;

@@ -63,7 +63,7 @@ Environment parse_environment(std::string_view strings) {
   Environment environment;
   for (const std::string_view entry : split(strings, std::string_view("\0", 1))) {
     const std::size_t equals = entry.find('=');
-    if (equals == std::string_view::npos) continue;
+    if (equals == std::string_view::npos || equals == 0) continue;
     environment[std::string(entry.substr(0, equals))] = entry.substr(equals + 1);
   }
   return environment;

@@ -156,7 +156,7 @@ void FlowState::write(const Operand& operand, MaybeValue value) {
                            : at_size(value, operand.size));
   } else if (operand.is_memory()) {
     // An indexed or repeated store reaches an unknown part of a local array.
-    const bool direct = !operand.index && (operand.base == kRsp || operand.base == kRbp);
+    const bool direct = !operand.index && contains(std::array{kRsp, kRbp}, operand.base);
     if (!direct && operand.base) {
       note_escape(plus(get(*operand.base), operand.number));
       forget_shared_memory();

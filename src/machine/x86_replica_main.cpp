@@ -160,6 +160,7 @@ void set_up() {
 // NOLINTBEGIN(performance-no-int-to-ptr): the addresses are the target's
 Word perform(const Call& call) {
   const Word* given = call.arguments;
+  // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it cannot see receive() fill them in
   if (call.function == 0) return *reinterpret_cast<const Word*>(given[0]);
   using Function = Word (*)(Word, Word, Word, Word, Word, Word);
   return reinterpret_cast<Function>(call.function)(given[0], given[1], given[2], given[3], given[4],

@@ -140,10 +140,14 @@ std::string survivor_phrase(const Snapshot& process, bool is_plural) {
   if (process.run_state == RunState::kStopped && !process.from_core)
     return fmt::format("did not crash, and {} stopped by a signal", verb("is", "are"));
   const auto is_moving = [](const Thread& each) {
-    return each.moved && each.role == Thread::Role::kProgram;
+    return each.moved && each.role == Thread::Role::kProgram &&
+           (each.mpi || !each.wait || each.wait->kind != Wait::Kind::kSystemCall);
   };
   if (std::any_of(process.threads.begin(), process.threads.end(), is_moving))
     return fmt::format("{} making progress", verb("is", "are"));
+  if (leader != nullptr && !leader->mpi && leader->wait && leader->wait->owner && process.rank) {
+    return fmt::format("did not crash, and {} for a lock or a thread", verb("waits", "wait"));
+  }
   if (leader == nullptr || !leader->mpi) return "did not crash";
   return fmt::format("did not crash, and {} in {}{}", verb("is", "are"), leader->mpi->name,
                      leader->mpi->is_collective() && process.samples > 1
@@ -219,6 +223,13 @@ void write_survivors(Page& page, const Job& job) {
       job.processes.size() == 1 && leader != nullptr) {
     page.write(0,
                fmt::format("{} {}.", capitalized(thread_title(*leader)), activity(first, *leader)));
+  }
+  const auto has_pending = [](const Snapshot& each) {
+    return each.mpi && !each.mpi->pending.empty();
+  };
+  if (find_first(job.processes, has_pending) != nullptr) {
+    page.write(0,
+               "Messages are pending, which a rank may be polling for; mpiwhy ranks lists them.");
   }
   page.write(0, job.unread.empty() ? "No deadlock is seen, and nothing is wrong with the "
                                      "allocators or the runtimes that are loaded."

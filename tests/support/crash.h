@@ -37,10 +37,10 @@ Words open_mpi(int ranks);
 Words in_own_folder(const Scratch& scratch);
 
 // Something that not every machine can have. In CI its absence is a failure.
-#define MPIWHY_NEEDS(condition, reason)         \
-  if (!(condition)) {                           \
-    ASSERT_EQ(getenv("CI"), nullptr) << reason; \
-    GTEST_SKIP() << reason;                     \
+#define MPIWHY_NEEDS(condition, reason)           \
+  if (!(condition)) {                             \
+    ASSERT_EQ(getenv("CI"), nullptr) << (reason); \
+    GTEST_SKIP() << (reason);                     \
   }
 
 #define MPIWHY_NEEDS_KERNEL_CORES()   \

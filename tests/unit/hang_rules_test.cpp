@@ -87,6 +87,35 @@ TEST(HangRules, SomeMayHaveLeftABarrierThatAStoppedRankIsIn) {
   EXPECT_THAT(findings_for(job), ElementsAre("straggler cause proved 2"));
 }
 
+TEST(HangRules, ACollectiveThatMovesDataMayHaveBeenLeftBySome) {
+  MpiCall root = collective("MPI_Bcast", CallKind::kCollective);
+  MpiCall leaf = root;
+  root.internal_peers = {1};
+  leaf.internal_peers = {0};
+  EXPECT_THAT(findings_for(job_of({root, leaf, collective("MPI_Barrier")})),
+              testing::Not(testing::Contains(testing::HasSubstr("cause"))));
+  root.internal_peers = {2};
+  EXPECT_THAT(findings_for(job_of({root, leaf, collective("MPI_Barrier")})),
+              ElementsAre("collective-mismatch cause proved 2"));
+}
+
+TEST(HangRules, APollMayGiveUpAndASleeperMaySend) {
+  Job job = job_of({receive(1), receive(0)});
+  job.processes[1].threads[0].mpi->polls = true;
+  EXPECT_THAT(findings_for(job), ElementsAre("mpi-deadlock hazard possible 0-1"));
+  job.processes[1].threads[0].mpi->polls = false;
+  job.processes[1].mpi->thread_multiple = true;
+  job.processes[1].threads.push_back({777, std::nullopt, {Frame()}});
+  job.processes[1].threads[1].wait.emplace();
+  EXPECT_THAT(findings_for(job), ElementsAre("mpi-deadlock hazard possible 0-1"));
+}
+
+TEST(HangRules, ALoneThreadThatWaitsForReadersWaitsForItself) {
+  Job job = job_of({receive(1), std::nullopt});
+  job.processes[1].threads[0].wait = Wait{Wait::Kind::kRwlock};
+  EXPECT_THAT(findings_for(job), ElementsAre("thread-deadlock cause likely 1"));
+}
+
 TEST(HangRules, AllInOneCollectiveIsNoCause) {
   EXPECT_THAT(findings_for(job_of({collective("MPI_Barrier"), collective("MPI_Barrier")})),
               IsEmpty());

@@ -1,6 +1,7 @@
 #include "diagnose/hang/deadlocks.h"
 
 #include <algorithm>
+#include <array>
 #include <tuple>
 
 #include "base/containers.h"
@@ -64,13 +65,14 @@ class Knot {
     const Snapshot* least_seen = &graph_.process_of(threads_.front());
     bool is_inferred = has_edge(Edge::kOwnerless);
     bool is_guessed = false;
+    bool polls = false;
     for (const Node index : threads_) {
       const Snapshot& process = graph_.process_of(index);
       if (process.samples < least_seen->samples) least_seen = &process;
       // One that could not run says no more in four samples than in one.
-      is_inferred =
-          is_inferred || process.run_state != RunState::kFree ||
-          (node(index).edge == Edge::kMpi ? call(index).polls : thread(index).wait->owner_inferred);
+      is_inferred = is_inferred || process.run_state != RunState::kFree ||
+                    (node(index).edge != Edge::kMpi && thread(index).wait->owner_inferred);
+      polls = polls || (node(index).edge == Edge::kMpi && call(index).polls);
       is_guessed = is_guessed || node(index).is_guessed;
     }
     const bool seen_once = least_seen->samples == 1;
@@ -78,7 +80,9 @@ class Knot {
     if (is_guessed || (in_mpi_.empty() && seen_once && has_edge(Edge::kOwnerless))) {
       finding.certainty = Certainty::kPossible;
       finding.severity = Severity::kHazard;
-      finding.evidence.emplace_back("what one of them waits for could not be read, and is a guess");
+      finding.evidence.emplace_back(
+          polls ? "one of them only polls, and its loop may have another way out"
+                : "what one of them waits for could not be read, and is a guess");
     }
     finding.evidence.push_back(sampling_evidence(*least_seen));
   }
@@ -165,7 +169,8 @@ class Knot {
       finding.evidence.push_back(fmt::format(
           "that handler is running because of a {}: this is a crash that looks like a hang",
           signal_name(crash->signal)));
-      finding.fix.emplace_back("Then mend the crash itself.");
+      finding.fix.insert(finding.fix.begin(),
+                         "Mend the crash itself. The handler only turns it into a hang.");
     }
     return finding;
   }
@@ -201,8 +206,20 @@ class Knot {
       blame(finding, group);
     }
     finding.evidence = links();
-    const MpiCall& usual = call(sorted[0].front());
-    const MpiCall& odd = call(sorted[1].front());
+    // Where two differ only in an argument, the rest have gone on from there.
+    const auto same_name = [&](const Nodes& a, const Nodes& b) {
+      return call(a.front()).name == call(b.front()).name;
+    };
+    const std::size_t first = sorted.size() > 2 && same_name(sorted[1], sorted[2]) ? 1 : 0;
+    const MpiCall& usual = call(sorted[first].front());
+    const MpiCall& odd = call(sorted[first + 1].front());
+    if (usual.name != odd.name && odd.kind == CallKind::kCollective) {
+      finding.evidence.push_back(fmt::format(
+          "or else most ranks have been through {}, and it was skipped by the one that it waits "
+          "for: {}",
+          odd.name,
+          ranks_in_words(graph_.collectives()[*node(sorted[1].front()).collective].absent)));
+    }
     if (usual.name != odd.name) {
       finding.summary = has_majority
                             ? fmt::format("{} was called by {{}}, where the others called {}",
@@ -216,7 +233,7 @@ class Knot {
     } else {
       const std::string_view what =
           may_be_same(usual.communicator, odd.communicator) ? "root" : "communicator";
-      finding.summary = has_majority
+      finding.summary = has_majority && first == 0
                             ? fmt::format("another {} was given to {} by {{}}", what, odd.name)
                             : fmt::format("the {} of {} differs among {{}}", what, odd.name);
       finding.fix = {fmt::format("Give every member the same {} in this call.", what)};
@@ -288,8 +305,7 @@ class Knot {
     }
     blame(finding, in_mpi_);
     std::sort(names.begin(), names.end());
-    finding.summary =
-        fmt::format("a closed cycle of waits in {}, among {{}}", list_in_words(names));
+    finding.summary = fmt::format("a closed cycle of waits in {} holds {{}}", list_in_words(names));
     finding.fix = {all_send ? "A large send returns only once it is received. Post the receives "
                               "first with MPI_Irecv, or use MPI_Sendrecv."
                             : "Let one of them send first, use MPI_Sendrecv, or post the receives "
@@ -314,6 +330,9 @@ bool is_only_ownerless(const JobGraph& graph, const Nodes& knot) {
   const auto is_ownerless = [&](Node each) { return graph.node(each).edge == Edge::kOwnerless; };
   const auto is_firm = [&](Node each) {
     const GraphNode& node = graph.node(each);
+    // Some thread of the process holds these, though it is not recorded.
+    constexpr std::array kHeld = {Wait::Kind::kRwlock, Wait::Kind::kArena, Wait::Kind::kOnce};
+    if (node.edge == Edge::kOwnerless) return contains(kHeld, node.thread->wait->kind);
     return node.edge == Edge::kMpi ||
            (node.edge == Edge::kOwner && node.thread->wait->kind != Wait::Kind::kJoin);
   };
@@ -330,8 +349,10 @@ std::string sampling_evidence(const Snapshot& process) {
         "{} is held by this debugger, so its message may be on its way; to be sure, detach and run "
         "mpiwhy -p {}",
         process_name(process), process.pid);
-  return fmt::format("it was seen only once{}, so it could have been a passing state",
-                     process.from_core ? ", in a core" : "");
+  return fmt::format(
+      "it was seen only once{}; a running job passes through such states, with a message on its "
+      "way",
+      process.from_core ? ", in cores" : "");
 }
 
 }  // namespace mpiwhy

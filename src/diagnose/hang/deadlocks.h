@@ -8,7 +8,7 @@ namespace mpiwhy {
 // Its summary holds "{}" where the ranks to blame go, so that alike ones can be merged first.
 Finding explain_knot(const JobGraph& graph, const WaitGraph::Nodes& knot);
 
-// Whether a knot has only waits that name no owner, or joins. Nothing shows that those never end.
+// Whether a knot has only joins, and waits to be woken. Nothing shows that those never end.
 bool is_only_ownerless(const JobGraph& graph, const WaitGraph::Nodes& knot);
 
 // "it was the same in 4 samples over 0.8 s", or why that cannot be said.

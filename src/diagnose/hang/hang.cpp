@@ -54,6 +54,19 @@ std::vector<Finding> find_deadlocks(JobGraph& graph, const std::vector<std::size
   return findings;
 }
 
+// Cycles that only a sleeping thread could break. Nothing shows that it will not.
+std::vector<Finding> find_open_cycles(const Job& job, const std::vector<std::size_t>& members) {
+  JobGraph graph(job, members, JobGraph::Sleepers::kNeverSend);
+  std::vector<Finding> findings = find_deadlocks(graph, {});
+  for (Finding& finding : findings) {
+    finding.severity = Severity::kHazard;
+    finding.certainty = Certainty::kPossible;
+    finding.evidence.emplace_back(
+        "another thread of these ranks sleeps or does I/O, and may yet make an MPI call");
+  }
+  return findings;
+}
+
 // Those that say the same of other ranks become one, with the first one's evidence.
 std::vector<Finding> merged(const Job& job, std::vector<Finding> findings) {
   std::vector<Finding> result;
@@ -66,6 +79,8 @@ std::vector<Finding> merged(const Job& job, std::vector<Finding> findings) {
       result.push_back(std::move(finding));
       continue;
     }
+    add_once(same->evidence,
+             std::string("the other ranks that are named are each in a like state of their own"));
     same->processes.insert(same->processes.end(), finding.processes.begin(),
                            finding.processes.end());
     same->absent_ranks.insert(same->absent_ranks.end(), finding.absent_ranks.begin(),
@@ -89,6 +104,7 @@ Hang diagnose_hang(const Job& job, const std::vector<std::size_t>& explained) {
   for (const auto& members : job.by_job()) {
     JobGraph graph(job, members);
     std::vector<Finding> findings = find_deadlocks(graph, explained);
+    if (findings.empty() && explained.empty()) findings = find_open_cycles(job, members);
     std::vector<std::size_t> blamed = explained;
     for (const Finding& finding : findings)
       blamed.insert(blamed.end(), finding.processes.begin(), finding.processes.end());

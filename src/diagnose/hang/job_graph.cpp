@@ -42,7 +42,8 @@ int detail_of(const MpiCall& call) { return (call.communicator ? 2 : 0) + (call.
 
 }  // namespace
 
-JobGraph::JobGraph(const Job& job, const std::vector<std::size_t>& members) : job_(job) {
+JobGraph::JobGraph(const Job& job, const std::vector<std::size_t>& members, Sleepers sleepers)
+    : job_(job), sleepers_(sleepers) {
   std::vector<std::pair<std::optional<Node>, Nodes>>
       processes;  // the rank's node, and the threads'
   for (const std::size_t index : members) {
@@ -194,7 +195,11 @@ void JobGraph::add_rank_wait(Node rank, const Nodes& threads) {
                              std::any_of(threads.begin(), threads.end(), is_in_mpi);
   Nodes actors = threads;
   std::erase_if(actors, [&](Node each) {
-    return !is_in_mpi(each) && (one_at_a_time || node(each).thread->role != Thread::Role::kProgram);
+    const Thread& thread = *node(each).thread;
+    const bool is_left_out =
+        sleepers_ == Sleepers::kNeverSend && thread.wait && thread.tid != process.pid;
+    return !is_in_mpi(each) &&
+           (one_at_a_time || is_left_out || thread.role != Thread::Role::kProgram);
   });
   if (!actors.empty()) graph_.add_wait(rank, std::move(actors));
 }
@@ -233,7 +238,8 @@ void JobGraph::add_transfer_waits(Node index) {
   const bool any_will_do = call.kind == CallKind::kWaitAny || call.needs_only_some;
   Nodes targets;
   std::vector<int> awaited;
-  bool is_guessed = call.shows_no_request;
+  bool is_guessed =
+      call.shows_no_request || call.polls;  // A loop of polls may have its own way out.
   bool names_all = true;
   for (const Transfer& transfer : call.outstanding) {
     if (is_about_to_complete(process_of(index), transfer)) {
@@ -277,14 +283,22 @@ void JobGraph::add_collective_wait(Collective& collective) {
   std::set<int> inside;
   std::set<int> internal_peers;
   std::vector<int> held;
+  bool peers_are_known = true;
   for (const Node index : collective.inside) {
     inside.insert(*node(index).rank);
     const std::vector<int>& peers = node(index).thread->mpi->internal_peers;
     internal_peers.insert(peers.begin(), peers.end());
+    peers_are_known =
+        peers_are_known && (!peers.empty() || node(index).thread->mpi->shows_no_request);
     if (is_under_debugger(run_state(process_of(index)))) held.push_back(*node(index).rank);
   }
   std::vector<int>& absent = collective.absent = members_of(call.communicator);
   std::erase_if(absent, [&](int rank) { return inside.contains(rank); });
+  // If they wait only for each other, they are moving data, and the absent ones may have left.
+  if (peers_are_known && !internal_peers.empty() &&
+      std::includes(inside.begin(), inside.end(), internal_peers.begin(), internal_peers.end())) {
+    absent.clear();
+  }
   const bool only_held = absent.empty();
   if (only_held) absent = held;
   if (absent.empty()) return;

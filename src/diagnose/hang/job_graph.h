@@ -41,8 +41,12 @@ class JobGraph {
  public:
   using Node = WaitGraph::Node;
 
+  // Under MPI_THREAD_MULTIPLE, a thread that sleeps may wake and send the awaited message.
+  enum class Sleepers : std::uint8_t { kMaySend, kNeverSend };
+
   // `members` are the indexes of one job's processes.
-  JobGraph(const Job& job, const std::vector<std::size_t>& members);
+  JobGraph(const Job& job, const std::vector<std::size_t>& members,
+           Sleepers sleepers = Sleepers::kMaySend);
 
   const Job& job() const { return job_; }
   WaitGraph& graph() { return graph_; }
@@ -77,6 +81,7 @@ class JobGraph {
   void add_collective_wait(Collective& collective);
 
   const Job& job_;
+  Sleepers sleepers_;
   WaitGraph graph_;
   std::vector<GraphNode> nodes_;
   std::map<int, Node> ranks_;

@@ -23,7 +23,8 @@ Nodes waiting_threads(const JobGraph& graph) {
     if (graph.graph().is_free(index)) continue;
     const Nodes& actors = graph.graph().waits_of(index).front();
     const auto works = [&](Node each) {
-      return graph.graph().is_free(each) && graph.node(each).thread->moved;
+      const Thread& thread = *graph.node(each).thread;
+      return graph.graph().is_free(each) && thread.moved && (thread.mpi || !thread.wait);
     };
     if (std::any_of(actors.begin(), actors.end(), works)) continue;
     for (const Node actor : actors) {
@@ -115,7 +116,7 @@ class Laggards {
     const Snapshot& process = graph_.process_of(index);
     Finding finding{"straggler", Certainty::kProved,
                     awaited_[index] ? Severity::kCause : Severity::kHazard,
-                    "a signal from outside has stopped {}"};
+                    "a signal has stopped {}"};
     finding.evidence = {
         process.from_core
             ? fmt::format("its core shows that pid {} was stopped already when gcore attached",
@@ -190,9 +191,15 @@ class Laggards {
       finding.fix = {"Continue it in that debugger, or detach, and look again."};
     } else if (last != nullptr && last->mpi) {
       doing = last->mpi->name;
+      finding.fix = {
+          "Whom that call waits for, if anyone, is not known. See its pending messages with mpiwhy "
+          "ranks, and look again later."};
+    } else if (last != nullptr && last->wait && last->wait->kind != Wait::Kind::kSystemCall) {
+      doing = "a wait among threads";
+      finding.fix = {
+          "See with mpiwhy threads which thread is to wake it. If none will, that is the cause."};
     } else if (last != nullptr && last->wait) {
-      doing =
-          last->wait->kind == Wait::Kind::kSystemCall ? "a sleep or I/O" : "a wait among threads";
+      doing = "a sleep or I/O";
     }
     if (state != RunState::kFree)
       finding.evidence.insert(finding.evidence.begin(),
@@ -202,6 +209,8 @@ class Laggards {
     }
     finding.summary = fmt::format("the others are held up by {} in {{}}", doing);
     add_waiting(finding);
+    // A rank that polls may itself be waiting for another.
+    if (last != nullptr && last->mpi && last->mpi->polls) finding.certainty = Certainty::kPossible;
     return finding;
   }
 

@@ -81,9 +81,10 @@ std::vector<Nodes> WaitGraph::knots() const {
   }
   std::vector<Nodes> found;
   seen.assign(size(), false);
-  for (auto node = order.rbegin(); node != order.rend(); ++node) {
+  std::reverse(order.begin(), order.end());
+  for (const Node node : order) {
     Nodes component;
-    visit(forward, *node, seen, component);
+    visit(forward, node, seen, component);
     std::sort(component.begin(), component.end());
     const auto stays_inside = [&](Node member) {
       return std::all_of(forward[member].begin(), forward[member].end(), [&](Node target) {

@@ -7,9 +7,17 @@
 namespace mpiwhy {
 namespace {
 
+constexpr std::string_view kFinalize = "MPI_Finalize";
+
 bool is_in_mpi(const Process& process, const UnwoundFrame& frame) {
   const LoadedModule* module = process.module_at(frame.site());
   return module != nullptr && (is_part_of_mpi(module->path) || module->exported("PMPI_Init"));
+}
+
+// An exit handler is called through a pointer, and may leave no trace but where its jumps led.
+std::optional<Address> finalize_leading_to(Code& code, const UnwoundFrame& frame) {
+  const auto entry = code.process().module_at(frame.site())->exported("PMPI_Finalize");
+  return entry && !code.jump_path(*entry, frame.site()).empty() ? entry : std::nullopt;
 }
 
 bool is_int(char letter, const CallSite& site, const MpiAbi& abi) {
@@ -33,6 +41,9 @@ std::optional<CallSite> find_call_site(Code& code, std::span<const UnwoundFrame>
     if (auto entered = find_entered_call(code, frames, index, is_mpi_function, is_first)) {
       const std::string_view name = public_name(entered->name);
       return CallSite{name, signature_of(name), std::move(entered->call), caller};
+    }
+    if (const auto entry = is_first ? finalize_leading_to(code, frames[index]) : std::nullopt) {
+      return CallSite{kFinalize, signature_of(kFinalize), {frames, index, *entry, {}}, caller};
     }
   }
   return std::nullopt;
@@ -66,6 +77,8 @@ std::optional<int> Arguments::number(char letter) const {
 bool is_in_callback(const Process& process, const CallSite& site) {
   if (site.caller >= site.call.frames.size()) return false;
   const LoadedModule* program = process.module_at(site.call.frames[site.caller].site());
+  if (program == nullptr || program->soname().starts_with("libc."))
+    return false;  // as under exit()
   const auto frames = site.inner_frames();
   return std::any_of(frames.begin(), frames.end(), [&](const UnwoundFrame& each) {
     return process.module_at(each.site()) == program;

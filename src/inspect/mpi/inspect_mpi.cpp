@@ -169,7 +169,7 @@ class MpiInspection {
     Transfer transfer{
         request.kind == MpiRequest::Kind::kSend ? Transfer::Kind::kSend : Transfer::Kind::kReceive,
         request.world_peer, request.tag, communicator(request.communicator), request.bytes};
-    if (request.peer == kAny || request.peer == kNobody) transfer.peer = request.peer;
+    if (request.peer.value_or(0) < 0) transfer.peer = request.peer;
     if (!transfer.peer) transfer.peer = world_rank(transfer.communicator, request.peer);
     return transfer;
   }
@@ -245,25 +245,38 @@ class MpiInspection {
       call.communicator = communicator(handle);
     }
     for (const MpiRequest* request : own) {
-      if (!handle || request->communicator != handle) continue;
-      const auto peer = transfer_of(*request).peer;
-      if (peer && *peer >= 0) add_once(call.internal_peers, *peer);
+      const bool is_for_call =
+          handle && (request->communicator == handle || request->on_behalf_of == handle);
+      const auto peer = is_for_call ? transfer_of(*request).peer : std::nullopt;
+      if (!peer || *peer < 0) return call.internal_peers.clear();
+      add_once(call.internal_peers, *peer);
     }
+  }
+
+  bool is_internal(std::uint64_t communicator) const {
+    return table_ && table_->contexts.contains(communicator) &&
+           !contains(table_->communicators, communicator);
   }
 
   void add_unexpected(MpiState& state) {
     std::vector<std::uint64_t> handles = {library_.world};
     for (const auto& [handle, known] : communicators_) {
-      if (known && handles.size() < kMostCommunicatorsProbed) add_once(handles, handle);
+      if (known && !is_internal(handle)) add_once(handles, handle);
     }
-    for (const std::uint64_t handle : handles) {
-      const auto messages = queries_.unexpected(handle);
+    const std::size_t in_use = handles.size();
+    for (const std::uint64_t handle : queries_.numbered_communicators(kMostCommunicatorsProbed))
+      add_once(handles, handle);
+    for (const std::uint64_t handle : table_ ? table_->communicators : std::vector<std::uint64_t>())
+      add_once(handles, handle);
+    for (std::size_t i = 0; i < std::min(handles.size(), kMostCommunicatorsProbed); ++i) {
+      const auto messages = queries_.unexpected(handles[i]);
       if (!messages) {
-        state.unexpected_unknown_because = messages.reason();
+        // One of the others may be half made.
+        if (i < in_use) state.unexpected_unknown_because = messages.reason();
         return;
       }
       for (Transfer message : *messages) {
-        message.communicator = communicators_[handle];
+        message.communicator = communicator(handles[i]);
         message.peer = world_rank(message.communicator, message.peer);
         state.pending.push_back(std::move(message));
       }

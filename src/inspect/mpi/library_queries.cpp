@@ -94,6 +94,8 @@ bool succeeded(const CallResult& result) {
 }
 
 std::string why_failed(const CallResult& result) {
+  if (result.outcome == CallResult::Outcome::kFaulted)
+    return "the library was changing its records while they were copied";
   return result.returned() ? "the library returned an error"
                            : "the library could not be asked: " + result.reason;
 }
@@ -192,6 +194,18 @@ std::optional<Communicator> LibraryQueries::communicator(std::uint64_t handle) {
     if (index.returned()) communicator.context = static_cast<std::uint32_t>(index.value);
   }
   return communicator;
+}
+
+std::vector<std::uint64_t> LibraryQueries::numbered_communicators(std::size_t most) {
+  constexpr std::uint64_t kFirstMade = 3;  // after the world, MPI_COMM_SELF and MPI_COMM_NULL
+  std::vector<std::uint64_t> handles;
+  for (std::uint64_t number = kFirstMade;
+       library_.abi.handles_are_pointers && number < kFirstMade + most; ++number) {
+    const CallResult handle = call("Comm_f2c", {number});
+    if (!handle.returned() || handle.value == 0) break;
+    handles.push_back(handle.value);
+  }
+  return handles;
 }
 
 std::optional<Communicator> LibraryQueries::group_of(std::string_view function,

@@ -31,6 +31,9 @@ class LibraryQueries {
   // Its name and members. Nothing if the handle is no communicator.
   std::optional<Communicator> communicator(std::uint64_t handle);
 
+  // Those that the program has made, where the library numbers them for Fortran.
+  std::vector<std::uint64_t> numbered_communicators(std::size_t most);
+
   // A file's or a window's members. `function` gives its group.
   std::optional<Communicator> group_of(std::string_view function, std::uint64_t handle);
 

@@ -115,6 +115,7 @@ class RequestReader {
       const auto contexts = memory_.read<std::array<std::uint16_t, 2>>(object + kContexts);
       if (!contexts) continue;
       for (const std::uint16_t context : *contexts) communicators_.emplace(context, handle);
+      if (contexts->front() % kContextStep == 0) table_.communicators.push_back(handle);
       table_.contexts[handle] = contexts->front() / kContextStep;
     }
   }

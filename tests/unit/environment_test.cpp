@@ -1,0 +1,32 @@
+// Ranks and jobs, from launchers' variables.
+#include "inspect/environment.h"
+
+#include <gtest/gtest.h>
+
+namespace mpiwhy {
+namespace {
+
+using namespace std::string_literals;
+
+RankIdentity identify(const std::string& strings) {
+  return identify_rank(parse_environment(strings));
+}
+
+const std::string kOpenMpi = "OMPI_COMM_WORLD_RANK=1\0OMPI_COMM_WORLD_SIZE=4\0PMIX_NAMESPACE=77\0"s;
+const std::string kSlurm =
+    "SLURM_PROCID=0\0SLURM_STEP_NUM_TASKS=2\0SLURM_JOB_ID=5\0SLURM_STEP_ID=3\0"s;
+
+// The kernel's random bytes come just before the environment, and one may be an equals sign.
+TEST(Environment, RandomBytesDoNotChangeTheJob) {
+  EXPECT_EQ(identify("=\x91\x07\0"s + kOpenMpi).job, "77");
+}
+
+TEST(Environment, TheInnermostLauncherCounts) {
+  EXPECT_EQ(identify(kSlurm).job, "5.3");
+  EXPECT_EQ(identify(kSlurm + kOpenMpi).rank, 1);
+  EXPECT_EQ(identify(kSlurm + "PMI_RANK=7\0PMI_SIZE=8\0MPI_LOCALNRANKS=8\0"s).rank, 7);
+  EXPECT_EQ(identify("SLURM_PROCID=0\0"s).rank, std::nullopt);  // a batch script
+}
+
+}  // namespace
+}  // namespace mpiwhy
