@@ -161,8 +161,8 @@ class Knot {
                             ? "malloc was entered again while its thread was inside malloc, in {}"
                             : "a thread waits for a lock that it holds itself, in {}";
       finding.fix = {"Release the lock before the call that takes it again, or make it recursive.",
-                     "In a memory hook, do nothing that allocates, or guard the hook with a "
-                     "thread-local flag."};
+                     "If that is in a memory hook, do nothing there that allocates, or guard it "
+                     "with a thread-local flag."};
     }
     if (const auto& crash = graph_.process_of(threads_.front()).crash;
         crash && crash->tid == thread(threads_.front()).tid) {
