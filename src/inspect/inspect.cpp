@@ -1,5 +1,7 @@
 #include "inspect/inspect.h"
 
+#include <algorithm>
+
 #include "base/containers.h"
 #include "base/text.h"
 #include "inspect/allocator/allocator_call.h"
@@ -77,6 +79,11 @@ class Inspection {
       snapshot_.caller = viewpoint(link_map_.program());
     }
     if (options_.selection) read_selection(*options_.selection, ending.fault);
+    // Debuggers list threads in their own orders. After a crash, its thread may stay first.
+    if (!ending.fault) {
+      std::stable_partition(snapshot_.threads.begin(), snapshot_.threads.end(),
+                            [&](const Thread& each) { return each.tid == snapshot_.pid; });
+    }
     if (options_.address) snapshot_.asked = ownership_.locate(*options_.address);
     return std::move(snapshot_);
   }

@@ -90,6 +90,7 @@ class Hangs : public testing::TestWithParam<Case> {
     const int number = rank.at("rank");
     EXPECT_EQ(rank["pid"], job_.pid(number));
     const Json& call = rank["threads"][0].at("mpi");
+    ASSERT_TRUE(call.is_object() || job_.said(number, "peer") == kNone) << rank["threads"];
     if (job_.said(number, "peer") != kNone || !call.is_null()) {
       EXPECT_EQ(call.at("peer"), as_reported(job_.said(number, "peer"))) << call;
       EXPECT_EQ(call.at("tag"), as_reported(job_.said(number, "tag"))) << call;

@@ -1,4 +1,4 @@
-// The rules, on snapshots built by hand: mostly the cases that must not get a confident answer.
+// The rules, on snapshots built here: mostly the cases that must not get a confident answer.
 #include <gmock/gmock.h>
 
 #include <csignal>
