@@ -20,11 +20,15 @@ class EveryWait : public testing::TestWithParam<std::string> {
     for (const Json& thread : report["ranks"][0]["threads"]) tids_[thread["name"]] = thread["tid"];
   }
 
-  Json wait_of(const Json& report, const std::string& name) const {
+  Json thread_named(const Json& report, const std::string& name) const {
     for (const Json& thread : report["ranks"][0]["threads"]) {
-      if (thread["tid"] == tids_.at(name)) return thread["wait"];
+      if (thread["tid"] == tids_.at(name)) return thread;
     }
     throw Error("there is no thread {}", name);
+  }
+
+  Json wait_of(const Json& report, const std::string& name) const {
+    return thread_named(report, name)["wait"];
   }
 
   void check(const std::string& front, const Json& report) const {
@@ -44,7 +48,7 @@ class EveryWait : public testing::TestWithParam<std::string> {
     EXPECT_EQ(wait_of(report, "timed")["timed"], true);
     EXPECT_EQ(wait_of(report, "file")["symbol"], "stdout");
     EXPECT_EQ(wait_of(report, "every_wait")["system_call"], "read");
-    const Json& thread = report["ranks"][0]["threads"][1];
+    const Json thread = thread_named(report, "mutex");
     EXPECT_EQ(thread["library"], path_);
     if (GetParam().starts_with("debug")) {
       EXPECT_EQ(wait_of(report, "mutex")["symbol"], "grid_lock");
