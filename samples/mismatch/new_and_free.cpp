@@ -7,6 +7,6 @@
 int main() {
   char* text = new char[100];
   announce("pointer", text, bound("_Znam"));
-  free(opaque(text));
-  return 0;  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): that is the bug
+  free(opaque(text));  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): that is the bug
+  return 0;
 }
