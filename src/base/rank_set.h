@@ -8,6 +8,9 @@
 
 namespace mpiwhy {
 
+// A job size comes from the target, so nothing is done for each rank of a larger one.
+inline constexpr int kLargestJob = 1 << 22;
+
 class RankSet {
  public:
   // Throws if the text is no list of ranks and ranges.

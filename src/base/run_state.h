@@ -13,4 +13,8 @@ enum class RunState : std::uint8_t {
   kUninterruptible,  // its main thread sleeps in the kernel, most often on a file system
 };
 
+constexpr bool is_under_debugger(RunState state) {
+  return state == RunState::kHeld || state == RunState::kTraced;
+}
+
 }  // namespace mpiwhy

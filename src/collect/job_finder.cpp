@@ -7,6 +7,7 @@
 
 #include "base/containers.h"
 #include "base/error.h"
+#include "base/rank_set.h"
 #include "base/text.h"
 #include "collect/process_table.h"
 #include "target/procfs.h"
@@ -16,8 +17,6 @@ namespace {
 
 using Entries = std::vector<const ProcessEntry*>;
 using Fate = AbsentRank::Fate;
-
-constexpr int kLargestJob = 1 << 22;
 
 constexpr auto kLaunchers =
     std::to_array<std::string_view>({"mpirun", "mpiexec", "orterun", "orted", "prterun", "prte",

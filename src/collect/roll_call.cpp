@@ -7,8 +7,6 @@
 namespace mpiwhy {
 namespace {
 
-constexpr int kMostRanksListed = 1 << 22;
-
 // A crash is explained by its own core, so nobody misses the others.
 std::vector<int> ranks_without_core(const Job& job, const std::vector<std::size_t>& members,
                                     const std::optional<RankSet>& wanted) {
@@ -18,8 +16,8 @@ std::vector<int> ranks_without_core(const Job& job, const std::vector<std::size_
   if (std::none_of(members.begin(), members.end(), is_sample)) return {};
   const std::vector<int> read = job.ranks_of(members);
   std::vector<int> absent;
-  for (int rank = 0;
-       rank < std::min(job.processes[members.front()].size.value_or(0), kMostRanksListed); ++rank) {
+  for (int rank = 0; rank < std::min(job.processes[members.front()].size.value_or(0), kLargestJob);
+       ++rank) {
     if (!std::binary_search(read.begin(), read.end(), rank) && (!wanted || wanted->contains(rank)))
       absent.push_back(rank);
   }

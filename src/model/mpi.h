@@ -21,6 +21,8 @@ struct Communicator {
   std::vector<int> members;
   std::vector<int> remote;  // the other side of an intercommunicator
 
+  // Those that a send or a receive can name.
+  const std::vector<int>& peers() const { return remote.empty() ? members : remote; }
   // "MPI_COMM_WORLD", or "communicator 3".
   std::string label() const;
 };

@@ -95,9 +95,7 @@ void write_how_to_open(Page& page, const Job& job) {
   for (std::size_t index = 0; index < job.processes.size(); ++index) candidates.push_back(index);
   for (const std::size_t index : candidates) {
     const Snapshot& process = job.processes[index];
-    if (process.selected || process.run_state == RunState::kHeld ||
-        process.run_state == RunState::kTraced || !process.rank)
-      continue;
+    if (process.selected || is_under_debugger(process.run_state) || !process.rank) continue;
     page.gap();
     return page.write(0, how_to_open(process));
   }

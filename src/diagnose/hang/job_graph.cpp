@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/containers.h"
+#include "base/rank_set.h"
 
 namespace mpiwhy {
 namespace {
@@ -12,12 +13,6 @@ namespace {
 using Edge = GraphNode::Edge;
 using Node = WaitGraph::Node;
 using Nodes = WaitGraph::Nodes;
-
-constexpr int kLargestJob = 1 << 22;
-
-bool is_under_debugger(RunState state) {
-  return state == RunState::kHeld || state == RunState::kTraced;
-}
 
 // A wait with a timeout ends by itself.
 const Wait* endless_wait(const Thread& thread) {
@@ -222,9 +217,7 @@ bool JobGraph::is_about_to_complete(const Snapshot& process, const Transfer& tra
 }
 
 Node JobGraph::any_member(const CommunicatorPointer& communicator) {
-  const std::vector<int> peers = !communicator                  ? std::vector<int>()
-                                 : communicator->remote.empty() ? communicator->members
-                                                                : communicator->remote;
+  const std::vector<int> peers = communicator ? communicator->peers() : std::vector<int>();
   if (!any_of_.contains(peers)) {
     Nodes members = rank_nodes(peers.empty() ? members_of(nullptr) : peers);
     const Node any = any_of_[peers] = add_node({});

@@ -160,8 +160,7 @@ class MpiInspection {
     if (!rank || *rank < 0 || !communicator) return std::nullopt;
     if (communicator->is_world)
       return *rank < snapshot_.size.value_or(INT32_MAX) ? rank : std::nullopt;
-    const std::vector<int>& peers =
-        communicator->remote.empty() ? communicator->members : communicator->remote;
+    const std::vector<int>& peers = communicator->peers();
     return *rank < std::ssize(peers) ? std::optional(peers[*rank]) : std::nullopt;
   }
 
@@ -322,9 +321,7 @@ void inspect_mpi(Code& code, const LinkMap& link_map,
     if (sites[i]) inspection.read_call(*sites[i], snapshot.threads[i]);
   }
   snapshot.mpi = inspection.read_state();
-  const bool is_held =
-      snapshot.run_state == RunState::kHeld || snapshot.run_state == RunState::kTraced;
-  if (snapshot.from_core || is_held) inspection.check_for_arrivals();
+  if (snapshot.from_core || is_under_debugger(snapshot.run_state)) inspection.check_for_arrivals();
 }
 
 }  // namespace mpiwhy
