@@ -11,6 +11,7 @@ option(MPIWHY_WERROR "Treat compiler warnings as errors" OFF)
 include(cmake/Settings.cmake)
 include(cmake/Dependencies.cmake)
 
+add_subdirectory(recorder)
 add_subdirectory(src)
 add_subdirectory(gdb-scripts)
 if(MPIWHY_LLDB_PLUGIN)

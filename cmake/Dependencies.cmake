@@ -23,3 +23,13 @@ mpiwhy_find_library(dw elfutils/libdw.h libdw-dev)
 mpiwhy_find_library(Zydis Zydis/Decoder.h libzydis-dev)
 mpiwhy_find_library(seccomp seccomp.h libseccomp-dev)
 mpiwhy_find_library(iberty libiberty/demangle.h libiberty-dev)
+
+# The product needs no CUDA toolkit. With one, some samples are also built on the real runtime, and
+# the tests check our prototypes against its headers.
+find_library(MPIWHY_CUDART_STATIC libcudart_static.a NO_CACHE NO_DEFAULT_PATH PATH_SUFFIXES lib lib64
+  PATHS ${MPIWHY_CUDA_TOOLKIT} ${PROJECT_SOURCE_DIR}/build/cuda-toolkit/targets/x86_64-linux
+        $ENV{CUDA_HOME} /usr/local/cuda)
+if(MPIWHY_CUDART_STATIC)
+  cmake_path(GET MPIWHY_CUDART_STATIC PARENT_PATH MPIWHY_CUDA_LIBRARIES)
+  cmake_path(GET MPIWHY_CUDA_LIBRARIES PARENT_PATH MPIWHY_CUDA_TOOLKIT)
+endif()

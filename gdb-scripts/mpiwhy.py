@@ -4,11 +4,14 @@ It only passes messages between GDB and `mpiwhy serve`; docs/protocol.md describ
 """
 
 import contextlib
+import functools
+import itertools
 import os
 import re
 import socket
+import struct
 import subprocess
-from typing import Dict, Iterator, List, Optional, Tuple
+from typing import Callable, Dict, Iterator, List, Optional, Tuple
 
 import gdb
 
@@ -24,6 +27,8 @@ class MpiwhyDebuggee:
     """Answers the engine's questions about what GDB holds."""
 
     PAGE_SIZE = 4096
+    SCRATCH = struct.Struct("<QQ")
+    SETTINGS_FOR_CALLS = (("language", "c"), ("scheduler-locking", "on"), ("unwindonsignal", "on"))
 
     def describe(self) -> List[Tuple[str, str]]:
         inferior = gdb.selected_inferior()
@@ -32,6 +37,7 @@ class MpiwhyDebuggee:
         core = self.core_path()
         if core is None:
             messages = [("pid", str(inferior.pid))] + self.threads()
+            messages.append(("watched", "\n".join(mpiwhy_watch.lines)))
         else:
             messages = [("core", core)]
             messages += [("file", each.filename) for each in gdb.objfiles() if each.filename]
@@ -49,7 +55,7 @@ class MpiwhyDebuggee:
             return first + self.read(address + half, size - half) if len(first) == half else first
 
     def evaluate(self, expression: str) -> int:
-        with self.calls_forbidden():
+        with self.setting("may-call-functions", "off"):
             value = gdb.parse_and_eval(expression)
             is_scalar = value.type.strip_typedefs().code in (gdb.TYPE_CODE_PTR, gdb.TYPE_CODE_INT)
             if not is_scalar and value.address is not None:
@@ -60,15 +66,47 @@ class MpiwhyDebuggee:
     def unsigned(value: gdb.Value) -> int:
         return int(value) % 2**64
 
+    def call(self, tid: int, function: int, scratch: int, *arguments: int) -> str:
+        """Calls a function on that thread alone. The engine ends a call that takes too long."""
+        inferior = gdb.selected_inferior()
+        saved = bytes(inferior.read_memory(scratch, self.SCRATCH.size))
+        with contextlib.ExitStack() as undo:
+            undo.enter_context(self.selection_kept())
+            next(each for each in inferior.threads() if each.ptid[1] == tid).switch()
+            for name, value in self.SETTINGS_FOR_CALLS:
+                undo.enter_context(self.setting(name, value))
+            undo.callback(inferior.write_memory, scratch, saved)
+            inferior.write_memory(scratch, bytes(len(saved)))
+            cast = "((int (*)(long, long, long)) %d)" % function
+            result = int(gdb.parse_and_eval("%s(%d, %d, %d)" % (cast, *arguments)))
+            words = self.SCRATCH.unpack(bytes(inferior.read_memory(scratch, len(saved))))
+            return "%d %d %d" % (result, *words)
+
     @staticmethod
     @contextlib.contextmanager
-    def calls_forbidden() -> Iterator[None]:
-        before = "on" if gdb.parameter("may-call-functions") else "off"
-        gdb.execute("set may-call-functions off", to_string=True)
+    def setting(name: str, value: str) -> Iterator[None]:
+        before = gdb.parameter(name)
+        if isinstance(before, bool):
+            before = "on" if before else "off"
+        gdb.execute("set %s %s" % (name, value), to_string=True)
         try:
             yield
         finally:
-            gdb.execute("set may-call-functions " + before, to_string=True)
+            gdb.execute("set %s %s" % (name, before), to_string=True)
+
+    @contextlib.contextmanager
+    def selection_kept(self) -> Iterator[None]:
+        thread = gdb.selected_thread()
+        level = self.level_of(gdb.selected_frame())
+        try:
+            yield
+        finally:
+            thread.switch()
+            frame: Optional[gdb.Frame] = gdb.newest_frame()
+            for _ in range(level):
+                frame = frame.older() if frame else None
+            if frame:
+                frame.select()
 
     @staticmethod
     def core_path() -> Optional[str]:
@@ -82,22 +120,14 @@ class MpiwhyDebuggee:
         selected = gdb.selected_thread()
         if not selected.is_stopped():
             return []
-        level = self.level_of(gdb.selected_frame())
         others = [each for each in gdb.selected_inferior().threads() if each != selected]
         messages = []
-        try:
+        with self.selection_kept():
             for thread in [selected] + sorted(others, key=lambda each: int(each.num)):
                 if thread.is_stopped():
                     thread.switch()
                     fields = dict(tid=thread.ptid[1], **self.registers(), **self.signal())
                     messages.append(("thread", " ".join("%s=%d" % each for each in fields.items())))
-        finally:
-            selected.switch()
-            frame: Optional[gdb.Frame] = gdb.newest_frame()
-            for _ in range(level):
-                frame = frame.older() if frame else None
-            if frame:
-                frame.select()
         return messages
 
     def registers(self) -> Dict[str, int]:
@@ -140,6 +170,122 @@ class MpiwhyDebuggee:
             return [("frame", "%d %d %d %d %d" % (*fields, stack_pointer, inlined))]
         except (gdb.error, ValueError):
             return []
+
+
+class MpiwhyBreakpoint(gdb.Breakpoint):
+    """A hidden breakpoint that calls back, and never stops."""
+
+    def __init__(self, address: int, on_hit: Callable[[], None]) -> None:
+        self.on_hit = on_hit
+        self.library = gdb.solib_name(address)
+        super().__init__("*%d" % address, internal=True)
+
+    def stop(self) -> bool:
+        with contextlib.suppress(gdb.error):
+            self.on_hit()
+        return False
+
+
+class MpiwhyWatch:
+    """Writes down the calls of the functions that the engine names, as they begin and end."""
+
+    ARGUMENTS = ("rdi", "rsi", "rdx", "rcx", "r8", "r9")
+
+    def __init__(self) -> None:
+        self.lines: List[str] = []
+        self.wanted: Dict[str, Tuple[int, int]] = {}
+        self.entries: Dict[int, MpiwhyBreakpoint] = {}
+        self.returns: Dict[int, MpiwhyBreakpoint] = {}
+        # By tid: each call's stack pointer once it returns, where it writes, and where it returns.
+        self.under_way: Dict[int, List[Tuple[int, List[int], int]]] = {}
+
+    def start(self, functions: str) -> None:
+        if self.wanted:
+            return
+        for name, outputs, frames in map(str.split, functions.splitlines()):
+            self.wanted[name] = (int(outputs), int(frames))
+        gdb.events.new_objfile.connect(self.on_new_file)
+        gdb.events.exited.connect(self.forget)
+        self.set_breakpoints()
+
+    def stop(self) -> None:
+        if self.wanted:
+            gdb.events.new_objfile.disconnect(self.on_new_file)
+            gdb.events.exited.disconnect(self.forget)
+        self.wanted = {}
+        self.forget()
+
+    def forget(self, event: object = None) -> None:
+        for each in [*self.entries.values(), *self.returns.values()]:
+            each.delete()
+        self.lines, self.entries, self.returns, self.under_way = [], {}, {}, {}
+
+    def on_new_file(self, event: gdb.NewObjFileEvent) -> None:
+        """The file may lie where another one was, and GDB would put our breakpoints into it."""
+        name = os.path.basename(event.new_objfile.filename or "")
+        is_watched = name.startswith("libcuda.") or "mpi" in name
+        awaited = {call[2] for calls in self.under_way.values() for call in calls}
+        for address in set(self.returns) - awaited:
+            self.returns.pop(address).delete()
+        for address, each in list(self.entries.items()):
+            if is_watched or gdb.solib_name(address) != each.library:
+                self.entries.pop(address).delete()
+        if is_watched:
+            self.set_breakpoints()
+
+    def set_breakpoints(self) -> None:
+        """At the first instructions: GDB's own place, after the prologue, may lose an argument."""
+        if not gdb.selected_inferior().pid:
+            return
+        for name in self.wanted:
+            with contextlib.suppress(gdb.error):
+                where = gdb.execute("info address " + name, to_string=True) or ""
+                found = re.search(r" (0x[0-9a-f]+)", where)
+                address = int(found.group(1), 16) if found else 0
+                if address and address not in self.entries and gdb.solib_name(address):
+                    hit = functools.partial(self.enter, name)
+                    self.entries[address] = MpiwhyBreakpoint(address, hit)
+
+    @staticmethod
+    def register(name: str) -> int:
+        return MpiwhyDebuggee.unsigned(gdb.newest_frame().read_register(name))
+
+    @staticmethod
+    def word(address: int) -> int:
+        return int.from_bytes(MpiwhyDebuggee().read(address, 8), "little")
+
+    def write(self, verb: str, *fields: object) -> None:
+        self.lines.append(" ".join(map(str, (verb, *gdb.selected_thread().ptid[:2], *fields))))
+
+    def enter(self, name: str) -> None:
+        outputs, most_frames = self.wanted[name]
+        arguments = [self.register(each) for each in self.ARGUMENTS]
+        stack_pointer = self.register("rsp")
+        self.write("enter", name, *arguments, *itertools.islice(self.callers(), most_frames))
+        calls = self.under_way.setdefault(gdb.selected_thread().ptid[1], [])
+        back = self.word(stack_pointer)
+        calls.append((stack_pointer + 8, arguments[:outputs], back))
+        if back not in self.returns:
+            self.returns[back] = MpiwhyBreakpoint(back, self.leave)
+
+    def leave(self) -> None:
+        # A function that has jumped to another one ends with it.
+        calls = self.under_way.get(gdb.selected_thread().ptid[1], [])
+        while calls and calls[-1][0] == self.register("rsp"):
+            self.write("leave", self.register("rax") % 2**32, *map(self.word, calls.pop()[1]))
+
+    @staticmethod
+    def callers() -> Iterator[int]:
+        frame = gdb.newest_frame()
+        with contextlib.suppress(gdb.error):
+            while frame.older() is not None:
+                is_real, frame = frame.type() != gdb.INLINE_FRAME, frame.older()
+                if is_real:
+                    yield int(frame.pc())
+
+
+# It outlives a second `source` of this file.
+mpiwhy_watch: MpiwhyWatch = globals().get("mpiwhy_watch") or MpiwhyWatch()
 
 
 class MpiwhyEngine:
@@ -231,6 +377,19 @@ class MpiwhyEngine:
                 self.send_text("value", str(debuggee.evaluate(payload)))
             except gdb.error as error:
                 self.send_text("error", str(error))
+        elif verb == "call":
+            tid, _, *numbers = map(int, payload.split())
+            try:
+                self.send_text("value", debuggee.call(tid, *numbers))
+            except gdb.error as error:
+                self.send_text("error", str(error))
+        elif verb == "watch":
+            mpiwhy_watch.start(payload)
+            self.send("done")
+        elif verb == "keep":
+            mpiwhy_watch.lines.append(payload)
+        elif verb == "unwatch":
+            mpiwhy_watch.stop()
         elif verb == "set":
             gdb.execute("set mpiwhy-" + payload, to_string=True)
         elif verb == "command":

@@ -16,6 +16,7 @@
 #include <csignal>
 
 #include "base/containers.h"
+#include "base/text.h"
 #include "target/registers.h"
 
 namespace mpiwhy {
@@ -136,6 +137,39 @@ Message Debuggee::evaluate(const std::string& expression) {
   }
   return {"error",
           error.GetCString() != nullptr ? error.GetCString() : "it is no pointer or number"};
+}
+
+Message Debuggee::call(const std::string& request) {
+  enum Field : std::size_t { kTid, kMilliseconds, kFunction, kScratch, kArgument };
+  const auto fields = split(request, " ");
+  const auto number = [&](Field field) { return parse_number(fields.at(field)).value(); };
+  lldb::SBExpressionOptions options;
+  options.SetLanguage(lldb::eLanguageTypeC_plus_plus);
+  options.SetSuppressPersistentResult(true);
+  options.SetTimeoutInMicroSeconds(number(kMilliseconds) * 1000);
+  options.SetTryAllThreads(false);
+  options.SetIgnoreBreakpoints(true);
+  options.SetUnwindOnError(true);
+  options.SetTrapExceptions(false);
+
+  std::array<std::uint64_t, 2> words{};
+  const std::string saved = read(number(kScratch), sizeof words);
+  if (saved.size() != sizeof words) return {"error", "its stack cannot be read"};
+  lldb::SBError ignored;
+  process_.WriteMemory(number(kScratch), words.data(), sizeof words, ignored);
+  const std::string expression =
+      fmt::format("((int (*)(long, long, long)) {})({}, {}, {})", fields.at(kFunction),
+                  fields.at(kArgument), fields.at(kArgument + 1), fields.at(kArgument + 2));
+  lldb::SBValue value = process_.GetThreadByID(number(kTid))
+                            .GetFrameAtIndex(0)
+                            .EvaluateExpression(expression.c_str(), options);
+  const std::int64_t result = value.GetValueAsSigned();
+  process_.ReadMemory(number(kScratch), words.data(), sizeof words, ignored);
+  process_.WriteMemory(number(kScratch), saved.data(), saved.size(), ignored);
+  const lldb::SBError error = value.GetError();
+  if (error.Fail())
+    return {"error", error.GetCString() != nullptr ? error.GetCString() : "it failed"};
+  return {"value", fmt::format("{} {} {}", result, words[0], words[1])};
 }
 
 bool Debuggee::is_at_fatal_signal() {

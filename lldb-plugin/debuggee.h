@@ -25,7 +25,11 @@ class Debuggee {
   // A "value" or an "error". No code is run in the process.
   Message evaluate(const std::string& expression);
 
+  // The same, for a "call" message. It runs that function on that thread alone.
+  Message call(const std::string& request);
+
   bool is_at_fatal_signal();
+  lldb::SBTarget& target() { return target_; }
 
  private:
   std::string core_path();

@@ -35,18 +35,28 @@ std::vector<std::string> engine_environment() {
   return environment;
 }
 
-void handle(const Message& message, Channel& channel, Debuggee& debuggee, EngineReply& reply) {
+void handle(const Message& message, Channel& channel, Debuggee& debuggee, Watch& watch,
+            EngineReply& reply) {
   const auto& [verb, payload] = message;
+  const auto answer = [&](const Message& each) { channel.send(each.verb, each.payload); };
   if (verb == "read") {
     const auto fields = split(payload, " ");
     channel.send("data", debuggee.read(parse_number(fields.at(0)).value(),
                                        parse_number(fields.at(1)).value()));
   } else if (verb == "describe") {
-    for (const Message& each : debuggee.describe()) channel.send(each.verb, each.payload);
+    for (const Message& each : debuggee.describe()) answer(each);
+    channel.send("watched", watch.lines_of(debuggee.target().GetProcess()));
     channel.send("done");
   } else if (verb == "evaluate") {
-    const Message answer = debuggee.evaluate(payload);
-    channel.send(answer.verb, answer.payload);
+    answer(debuggee.evaluate(payload));
+  } else if (verb == "call") {
+    answer(debuggee.call(payload));
+  } else if (verb == "watch") {
+    answer(watch.start(debuggee.target(), payload));
+  } else if (verb == "keep") {
+    watch.keep(debuggee.target().GetProcess(), payload);
+  } else if (verb == "unwatch") {
+    watch.stop();
   } else if (verb == "output") {
     reply.output += payload;
   } else if (verb == "errors") {
@@ -58,7 +68,8 @@ void handle(const Message& message, Channel& channel, Debuggee& debuggee, Engine
 
 }  // namespace
 
-EngineReply run_engine(lldb::SBDebugger& debugger, const std::vector<Message>& opening) {
+EngineReply run_engine(lldb::SBDebugger& debugger, Watch& watch,
+                       const std::vector<Message>& opening) {
   EngineReply reply;
   try {
     const auto interrupted = [&] {
@@ -73,7 +84,7 @@ EngineReply run_engine(lldb::SBDebugger& debugger, const std::vector<Message>& o
         reply.succeeded = message->payload != "2";
         return reply;
       }
-      handle(*message, channel, debuggee, reply);
+      handle(*message, channel, debuggee, watch, reply);
     }
     reply.errors =
         interrupted() ? "mpiwhy: interrupted\n" : "mpiwhy: the engine ended unexpectedly\n";

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/channel.h"
+#include "watch.h"
 
 namespace mpiwhy {
 
@@ -18,6 +19,7 @@ struct EngineReply {
 };
 
 // Sends the opening, and answers until the engine is done or the user interrupts. Never throws.
-EngineReply run_engine(lldb::SBDebugger& debugger, const std::vector<Message>& opening);
+EngineReply run_engine(lldb::SBDebugger& debugger, Watch& watch,
+                       const std::vector<Message>& opening);
 
 }  // namespace mpiwhy

@@ -16,20 +16,22 @@
 namespace mpiwhy {
 namespace {
 
-struct Preferences {
+// What outlasts a command.
+struct State {
   std::atomic<bool> verdict = true;
+  Watch watch;
 };
 
-void run(lldb::SBDebugger& debugger, std::vector<Message> opening, Preferences& preferences,
+void run(lldb::SBDebugger& debugger, std::vector<Message> opening, State& state,
          lldb::SBCommandReturnObject& result) {
   if (isatty(STDOUT_FILENO) != 0) {
     opening.push_back({"width", std::to_string(debugger.GetTerminalWidth())});
     if (debugger.GetUseColor()) opening.push_back({"colour", ""});
   }
   opening.push_back({"run", ""});
-  const EngineReply reply = run_engine(debugger, opening);
+  const EngineReply reply = run_engine(debugger, state.watch, opening);
   for (const Message& message : reply.others) {
-    if (message.verb == "set") preferences.verdict = message.payload == "verdict on";
+    if (message.verb == "set") state.verdict = message.payload == "verdict on";
   }
   if (!reply.output.empty()) result.AppendMessage(reply.output.c_str());
   if (reply.succeeded) {
@@ -41,8 +43,8 @@ void run(lldb::SBDebugger& debugger, std::vector<Message> opening, Preferences& 
 
 class Subcommand : public lldb::SBCommandPluginInterface {
  public:
-  Subcommand(std::string name, std::shared_ptr<Preferences> preferences)
-      : name_(std::move(name)), preferences_(std::move(preferences)) {}
+  Subcommand(std::string name, std::shared_ptr<State> state)
+      : name_(std::move(name)), state_(std::move(state)) {}
 
   bool DoExecute(lldb::SBDebugger debugger, char** words,
                  lldb::SBCommandReturnObject& result) override {
@@ -50,31 +52,30 @@ class Subcommand : public lldb::SBCommandPluginInterface {
     // When the alias supplies the default view, LLDB passes its name on as an argument too.
     if (words != nullptr && *words != nullptr && *words == name_) ++words;
     for (; words != nullptr && *words != nullptr; ++words) opening.push_back({"word", *words});
-    run(debugger, std::move(opening), *preferences_, result);
+    run(debugger, std::move(opening), *state_, result);
     return result.Succeeded();
   }
 
  private:
   std::string name_;
-  std::shared_ptr<Preferences> preferences_;
+  std::shared_ptr<State> state_;
 };
 
 class StopHook : public lldb::SBCommandPluginInterface {
  public:
-  explicit StopHook(std::shared_ptr<Preferences> preferences)
-      : preferences_(std::move(preferences)) {}
+  explicit StopHook(std::shared_ptr<State> state) : state_(std::move(state)) {}
 
   bool DoExecute(lldb::SBDebugger debugger, char** /*words*/,
                  lldb::SBCommandReturnObject& result) override {
     result.SetStatus(lldb::eReturnStatusSuccessFinishNoResult);
-    if (preferences_->verdict && Debuggee(debugger).is_at_fatal_signal()) {
-      run(debugger, {{"word", "verdict"}}, *preferences_, result);
+    if (state_->verdict && Debuggee(debugger).is_at_fatal_signal()) {
+      run(debugger, {{"word", "verdict"}}, *state_, result);
     }
     return true;
   }
 
  private:
-  std::shared_ptr<Preferences> preferences_;
+  std::shared_ptr<State> state_;
 };
 
 void execute(lldb::SBDebugger& debugger, const std::string& command) {
@@ -87,7 +88,7 @@ void execute(lldb::SBDebugger& debugger, const std::string& command) {
 // LLDB would resolve that view at once if the alias named the command itself, so a second alias
 // stands between.
 void add_commands(lldb::SBDebugger& debugger, const EngineReply& list,
-                  const std::shared_ptr<Preferences>& preferences) {
+                  const std::shared_ptr<State>& state) {
   const std::string summary = list.output.substr(0, list.output.find('\n'));
   lldb::SBCommand parent =
       debugger.GetCommandInterpreter().AddMultiwordCommand("_mpiwhy", summary.c_str());
@@ -97,7 +98,7 @@ void add_commands(lldb::SBDebugger& debugger, const EngineReply& list,
     const std::string name = command.payload.substr(0, space);
     if (default_view.empty()) default_view = name;
     // LLDB owns the commands from here on.
-    parent.AddCommand(name.c_str(), new Subcommand(name, preferences),
+    parent.AddCommand(name.c_str(), new Subcommand(name, state),
                       command.payload.substr(space + 1).c_str());
   }
   const std::string alias = fmt::format(R"(command alias -h "{}" -H "{}" --)", summary,
@@ -107,8 +108,8 @@ void add_commands(lldb::SBDebugger& debugger, const EngineReply& list,
 }
 
 // A hook that is added before there is any target is copied to every target that is created later.
-void add_stop_hook(lldb::SBDebugger& debugger, const std::shared_ptr<Preferences>& preferences) {
-  debugger.GetCommandInterpreter().AddCommand("_mpiwhy-stop-hook", new StopHook(preferences),
+void add_stop_hook(lldb::SBDebugger& debugger, const std::shared_ptr<State>& state) {
+  debugger.GetCommandInterpreter().AddCommand("_mpiwhy-stop-hook", new StopHook(state),
                                               "Prints mpiwhy's verdict at a fatal signal.");
   const std::string add = "target stop-hook add -o _mpiwhy-stop-hook";
   if (debugger.GetNumTargets() == 0) return execute(debugger, add);
@@ -129,16 +130,16 @@ namespace lldb {
 // LLDB looks this function up by its mangled name.
 [[gnu::visibility("default")]] bool PluginInitialize(SBDebugger debugger) {
   if (debugger.GetCommandInterpreter().AliasExists("mpiwhy")) return true;
-  const mpiwhy::EngineReply list = mpiwhy::run_engine(debugger, {{"list", ""}});
+  const auto state = std::make_shared<mpiwhy::State>();
+  const mpiwhy::EngineReply list = mpiwhy::run_engine(debugger, state->watch, {{"list", ""}});
   if (!list.succeeded) {
     std::fputs(list.errors.c_str(), stderr);
     return false;
   }
-  const auto preferences = std::make_shared<mpiwhy::Preferences>();
   const char* verdict = std::getenv("MPIWHY_VERDICT");
-  preferences->verdict = verdict == nullptr || std::string_view(verdict) != "off";
-  mpiwhy::add_commands(debugger, list, preferences);
-  mpiwhy::add_stop_hook(debugger, preferences);
+  state->verdict = verdict == nullptr || std::string_view(verdict) != "off";
+  mpiwhy::add_commands(debugger, list, state);
+  mpiwhy::add_stop_hook(debugger, state);
   return true;
 }
 

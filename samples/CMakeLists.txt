@@ -83,6 +83,7 @@ set(is_plain ON)
 set(compile_flags -O2 -g)
 mpiwhy_all_samples()
 mpiwhy_mpi_samples(mismatch/mpi_job.c look-alikes/mpi_null.c ${hangs})
+add_subdirectory(cuda)
 
 if(NOT MPIWHY_TESTS)
   return()

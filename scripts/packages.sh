@@ -47,3 +47,17 @@ install_packages() {
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
+
+# from_conda_forge FOLDER ARGUMENTS...: makes that environment, unless it is there.
+from_conda_forge() {
+  local folder=$PWD/$1 tool
+  [[ ! -e $folder/.complete ]] || return 0
+  for tool in micromamba mamba conda; do
+    command -v "$tool" >/dev/null || continue
+    "$tool" create --yes --quiet --prefix "$folder" --override-channels --channel conda-forge \
+      "${@:2}" >/dev/null && touch "$folder/.complete"
+    return
+  done
+  echo "$1 comes from conda-forge, and needs micromamba, mamba or conda." >&2
+  return 1
+}

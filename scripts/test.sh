@@ -6,7 +6,7 @@ source scripts/packages.sh
 preset=${1:-release}
 
 install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}"
-scripts/get-old-glibc.sh || echo "Going on without glibc 2.17." >&2
+scripts/get-test-inputs.sh || echo "Going on without it." >&2
 cmake --preset "$preset" -DMPIWHY_TESTS=ON -DMPIWHY_WERROR="${CI:+ON}" >/dev/null
 cmake --build --preset "$preset"
 ctest --preset "$preset" --parallel "$(nproc)" "${@:2}"

@@ -11,7 +11,7 @@ mpiwhy_layer(model mpiwhy_base)
 mpiwhy_layer(target mpiwhy_base)
 mpiwhy_layer(image mpiwhy_target deps::dw deps::elf deps::iberty)
 mpiwhy_layer(machine mpiwhy_image deps::Zydis deps::seccomp)
-mpiwhy_layer(inspect mpiwhy_machine mpiwhy_model)
+mpiwhy_layer(inspect mpiwhy_machine mpiwhy_model mpiwhy_ledger)
 mpiwhy_layer(diagnose mpiwhy_model)
 mpiwhy_layer(report mpiwhy_model nlohmann_json::nlohmann_json)
 mpiwhy_layer(collect mpiwhy_inspect Threads::Threads)
@@ -35,7 +35,12 @@ set_target_properties(mpiwhy-replica PROPERTIES
 foreach(user mpiwhy-replica mpiwhy_machine)
   target_compile_definitions(${user} PRIVATE MPIWHY_REPLICA_ADDRESS=${replica_address})
 endforeach()
-add_dependencies(mpiwhy mpiwhy-replica)
+
+add_executable(mpiwhy-nvml inspect/cuda/nvml_main.cpp)
+target_link_libraries(mpiwhy-nvml PRIVATE mpiwhy_base ${CMAKE_DL_LIBS})
+set_target_properties(mpiwhy-nvml PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec/mpiwhy)
+add_dependencies(mpiwhy mpiwhy-nvml mpiwhy-recorder mpiwhy-replica)
 
 install(TARGETS mpiwhy DESTINATION bin)
-install(TARGETS mpiwhy-replica DESTINATION libexec/mpiwhy)
+install(TARGETS mpiwhy-nvml mpiwhy-replica DESTINATION libexec/mpiwhy)

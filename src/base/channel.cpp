@@ -40,6 +40,11 @@ std::optional<Message> Channel::receive() {
   return message;
 }
 
+bool Channel::has_message_within(std::chrono::milliseconds time) const {
+  pollfd wait{socket_, POLLIN, 0};
+  return !pending_.empty() || poll(&wait, 1, static_cast<int>(time.count())) != 0;
+}
+
 bool Channel::receive_more() {
   while (!(cancelled_ && cancelled_())) {
     pollfd wait{socket_, POLLIN, 0};

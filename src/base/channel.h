@@ -1,6 +1,7 @@
 // The framing of the debugger protocol: "VERB LENGTH\n", then LENGTH bytes. See docs/protocol.md.
 #pragma once
 
+#include <chrono>
 #include <functional>
 #include <optional>
 #include <string>
@@ -24,6 +25,9 @@ class Channel {
 
   // Nothing when the peer has gone, when it sends nonsense, or on cancellation.
   std::optional<Message> receive();
+
+  // Whether one begins to arrive in that time, or the peer goes.
+  bool has_message_within(std::chrono::milliseconds time) const;
 
  private:
   bool receive_more();

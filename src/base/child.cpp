@@ -9,12 +9,16 @@
 #include <cerrno>
 #include <csignal>
 #include <filesystem>
+#include <thread>
 
 #include "base/error.h"
 #include "base/text.h"
 
 namespace mpiwhy {
 namespace {
+
+constexpr std::chrono::microseconds kFirstPause(20);
+constexpr std::chrono::milliseconds kLongestPause(200);
 
 // A debugger holds descriptors that are not marked close-on-exec.
 void close_all_but_first(posix_spawn_file_actions_t& actions) {
@@ -65,7 +69,11 @@ Child::~Child() {
   // If the host has reaped it already, the pid may be someone else's by now.
   if (waitpid(pid_, nullptr, WNOHANG) != 0) return;
   kill(pid_, SIGKILL);
-  while (waitpid(pid_, nullptr, 0) < 0 && errno == EINTR) continue;
+  // One that is stuck in a driver does not die even so, and must not hold us up.
+  for (auto pause = kFirstPause; pause < kLongestPause && waitpid(pid_, nullptr, WNOHANG) == 0;
+       pause += pause / 4) {
+    std::this_thread::sleep_for(pause);
+  }
 }
 
 }  // namespace mpiwhy

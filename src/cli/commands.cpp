@@ -19,6 +19,8 @@ constexpr auto kCommands = std::to_array<Command>({
      render_threads},
     {"ranks", "The whole job: merged stacks, MPI calls, and who waits for whom.",
      Where::kEverywhere, render_ranks, true},
+    {"cuda", "Which rank, thread and library owns which context, on which GPU.", Where::kEverywhere,
+     render_cuda, true},
     {"verdict", "The cause, in one line.", Where::kEverywhere, render_verdict},
     {"set", "set verdict on|off: print the verdict at a fatal signal, or not.", Where::kDebugger},
     {"gdb", "Start GDB with these commands loaded; its arguments follow.", Where::kShell},

@@ -39,6 +39,11 @@ class Parser {
     app_.add_flag("--system-lines", request_.collect.inspect.system_lines,
                   "Source lines for system libraries too (slower)");
     app_.add_flag("--no-replica", no_replica_, "Run no library's code, even in a sandboxed copy");
+    app_.add_flag("--query", request_.collect.inspect.cuda.query,
+                  "cuda, in a debugger: make read-only driver calls");
+    app_.add_flag("--watch", request_.watch, "cuda, in a debugger: record CUDA calls from now on");
+    app_.add_flag("--no-watch", request_.stop_watching,
+                  "cuda, in a debugger: stop, and forget them");
     app_.add_flag("-h,--help", help_, "Show this help");
     app_.add_flag("--version", version_, "Show the version");
   }
@@ -78,6 +83,7 @@ class Parser {
     if (request_.collect.samples < 1 || request_.collect.samples > kMostSamples)
       throw Error("--samples must be from 1 to {}", kMostSamples);
     check_paths();
+    if (!request_.answer) check_cuda_options();
     return request_;
   }
 
@@ -97,6 +103,21 @@ class Parser {
       request_.command = &commands().front();
     }
     request_.operands = std::move(words);
+  }
+
+  void check_cuda_options() const {
+    const char* option = request_.collect.inspect.cuda.query ? "--query"
+                         : request_.watch                    ? "--watch"
+                         : request_.stop_watching            ? "--no-watch"
+                                                             : nullptr;
+    if (option == nullptr) return;
+    if (request_.command->name != "cuda") throw Error("{} goes with 'mpiwhy cuda'", option);
+    if (front_ == Front::kShell) {
+      throw Error("{0} needs a debugger: start 'mpiwhy gdb{1}', and type 'mpiwhy cuda {0}' there",
+                  option, request_.pid ? fmt::format(" -p {}", *request_.pid) : " PROGRAM");
+    }
+    if (request_.collect.inspect.cuda.query + request_.watch + request_.stop_watching > 1)
+      throw Error("give only one of --query, --watch and --no-watch");
   }
 
   void check_paths() const {

@@ -18,6 +18,8 @@ struct Request {
   bool only = false;
   bool json = false;
   bool all = false;
+  bool watch = false;
+  bool stop_watching = false;
   CollectOptions collect;
   std::optional<std::string> answer;  // the help or the version, if that is all that was wanted
 };

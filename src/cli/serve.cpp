@@ -17,6 +17,7 @@ struct Debuggee {
   std::vector<ThreadState> threads;
   std::vector<std::string> files;
   std::optional<FrameSelection> selection;
+  std::vector<std::string> watched_calls;
 };
 
 // "TID NUMBER PC SP INLINED_INSIDE"
@@ -80,6 +81,11 @@ class Conversation {
       Request request = parse_request(words, Front::kDebugger);
       if (request.answer) return {kNoCause, *request.answer, ""};
       if (request.command->name == "set") return change_setting(request.operands);
+      if (request.watch) return start_watching(request.collect);
+      if (request.stop_watching) {
+        channel_.send("unwatch");
+        return {kNoCause, "CUDA calls are no longer watched.\n", ""};
+      }
       return run_view(std::move(request), style);
     } catch (const Error& error) {
       return usage_error(error.what());
@@ -94,6 +100,36 @@ class Conversation {
     return {};
   }
 
+  void add_debuggee(Collector& collector, Debuggee& debuggee) {
+    collector.add(fmt::format("pid {}", *debuggee.pid), [&] {
+      return open_debugger_process(channel_, *debuggee.pid, std::move(debuggee.threads));
+    });
+  }
+
+  Reply start_watching(const CollectOptions& options) {
+    Debuggee debuggee = ask_for_debuggee();
+    if (debuggee.core) throw Error("a core makes no calls: --watch needs a program that is to run");
+    std::string text =
+        "CUDA calls are watched from now on. Run or continue, then give: mpiwhy cuda\n";
+    std::string start;
+    if (debuggee.pid && debuggee.watched_calls.empty()) {
+      Collector collector(options);
+      add_debuggee(collector, debuggee);
+      const Job job = collector.finish();
+      if (job.processes.empty()) throw Error("pid {} {}", *debuggee.pid, job.unread.at(0).reason);
+      const Snapshot& process = job.processes.front();
+      start = watch_start_line(process);
+      if (process.cuda && process.cuda->is_initialized)
+        text += "CUDA is initialized already, so who made the earlier contexts stays unknown.\n";
+    }
+    channel_.send("watch", join(functions_to_watch(), "\n"));
+    const auto answer = channel_.receive();
+    if (!answer || answer->verb != "done")
+      throw Error("{}", answer ? answer->payload : "the debugger stopped answering");
+    if (!start.empty()) channel_.send("keep", start);
+    return {kNoCause, text, ""};
+  }
+
   Reply run_view(Request request, const TextStyle& style) {
     if (!request.operands.empty()) {
       if (request.command->name != "alloc")
@@ -105,6 +141,9 @@ class Conversation {
     CollectOptions& options = request.collect;
     options.files.insert(options.files.end(), debuggee.files.begin(), debuggee.files.end());
     options.inspect.selection = debuggee.selection;
+    if (!debuggee.core) options.inspect.cuda.watched_calls = std::move(debuggee.watched_calls);
+    if (debuggee.core && options.inspect.cuda.query)
+      throw Error("a core can answer no call: --query needs a live process");
     if (request.address && (debuggee.core || debuggee.pid)) {
       const Known<Address> address = evaluate(*request.address);
       if (!address)
@@ -122,9 +161,7 @@ class Conversation {
       collector.add(*debuggee.core, [&] { return open_core(*debuggee.core, *debuggee.core); });
       if (reaches_out) collector.add_siblings_of_core(*debuggee.core);
     } else if (debuggee.pid) {
-      collector.add(fmt::format("pid {}", *debuggee.pid), [&] {
-        return open_debugger_process(channel_, *debuggee.pid, std::move(debuggee.threads));
-      });
+      add_debuggee(collector, debuggee);
       if (reaches_out) collector.add_siblings_of_process(*debuggee.pid);
     } else {
       collector.note_unread(
@@ -144,6 +181,10 @@ class Conversation {
       if (verb == "thread") debuggee.threads.push_back(parse_thread_message(payload));
       if (verb == "file") debuggee.files.push_back(payload);
       if (verb == "frame") debuggee.selection = parse_selection(payload);
+      if (verb == "watched") {
+        for (const std::string_view line : split(payload, "\n"))
+          debuggee.watched_calls.emplace_back(line);
+      }
       if (verb == "error") throw Error("{}", payload);
     }
     return debuggee;

@@ -138,8 +138,10 @@ void Collector::add_siblings_of_process(int pid) {
   add_ranks(**found, pid, pid);
 }
 
-// An address and a selected frame mean something only in the debugger's own process.
+// These mean something only in the debugger's own process.
 void Collector::forget_debugger() {
+  options_.inspect.cuda.query = false;
+  options_.inspect.cuda.watched_calls.clear();
   options_.inspect.address.reset();
   options_.inspect.selection.reset();
 }

@@ -6,6 +6,7 @@
 
 #include "base/containers.h"
 #include "base/text.h"
+#include "diagnose/cuda/rules.h"
 #include "diagnose/hang/hang.h"
 #include "diagnose/rules.h"
 #include "model/phrases.h"
@@ -13,8 +14,10 @@
 namespace mpiwhy {
 namespace {
 
-constexpr std::array kCauses = {stack_overflow, allocator_mismatch, heap_misuse, foreign_mpi_handle,
-                                runtime_clash,  null_dereference,   bad_address};
+constexpr std::array kCauses = {
+    stack_overflow,         allocator_mismatch,       heap_misuse,
+    device_pointer_on_host, cuda_misuse_behind_crash, foreign_mpi_handle,
+    runtime_clash,          null_dereference,         bad_address};
 
 // The stack ends before it has left the libraries that an allocator call would pass through.
 bool may_hide_allocator_call(const Snapshot& process) {
@@ -32,6 +35,7 @@ std::optional<Finding> find_cause(const Snapshot& process) {
   for (const auto rule : kCauses) {
     auto finding = rule(process);
     if (!finding) continue;
+    finding->severity = Severity::kCause;
     if ((rule == null_dereference || rule == bad_address) && may_hide_allocator_call(process)) {
       finding->certainty = Certainty::kPossible;
       finding->evidence.push_back(
@@ -48,6 +52,8 @@ std::vector<Finding> find_hazards(const Snapshot& process, const std::optional<F
   std::vector<Finding> hazards = duplicate_runtimes(process);
   if (auto hazard = wrong_mpi_linked(process)) hazards.insert(hazards.begin(), std::move(*hazard));
   if (auto hazard = allocator_split(process)) hazards.insert(hazards.begin(), std::move(*hazard));
+  if (auto hazard = device_buffer_in_call(process)) hazards.push_back(std::move(*hazard));
+  for (Finding& hazard : cuda_misuses(process)) hazards.push_back(std::move(hazard));
   std::erase_if(hazards, [&](const Finding& hazard) {
     if (!cause) return false;
     if (hazard.id == "allocator-split") return cause->id == "allocator-mismatch";
@@ -131,14 +137,17 @@ class Diagnosis {
       for (Finding& hazard : find_hazards(process, cause))
         hazards.emplace_back(index, std::move(hazard));
     }
+    for (auto& each : misplaced_contexts(job_)) hazards.push_back(std::move(each));
     add_causes();
     std::map<std::string, std::size_t> by_signature;
     for (auto& [index, hazard] : hazards) {
       const auto [known, is_new] =
           by_signature.try_emplace(signature(hazard), job_.findings.size());
       if (is_new) job_.findings.push_back(std::move(hazard));
-      job_.findings[known->second].processes.push_back(index);
+      std::vector<std::size_t>& processes = job_.findings[known->second].processes;
+      if (processes.empty() || processes.back() != index) processes.push_back(index);
     }
+    blame_device_buffers(job_);
   }
 
  private:

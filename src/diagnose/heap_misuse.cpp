@@ -91,6 +91,9 @@ std::optional<Verdict> judge_pointer(const Snapshot& process, const AllocatorCal
     case Place::kStaticData: return invalid("static data, which is no heap block");
     case Place::kStaticTls: return invalid("a thread-local variable, which is no heap block");
     case Place::kMappedFile: return invalid("an address in a mapped file");
+    case Place::kDevice:
+    case Place::kManaged:
+      return invalid("CUDA's memory, which only cudaFree or cuMemFree can free");
     case Place::kAnonymous:
       if (lies_as_a_large_block(process, call)) {
         return Verdict{Misuse::kCorruption, Certainty::kLikely,

@@ -170,7 +170,7 @@ std::optional<Finding> foreign_mpi_handle(const Snapshot& process) {
   const Frame* caller = nullptr;
   for (const Frame& frame : frames) {
     const Module* module = process.module_of(frame);
-    const bool in_mpi = module != nullptr && module->runtime && module->runtime->kind == Kind::kMpi;
+    const bool in_mpi = module != nullptr && module->is_mpi();
     if (in_mpi) server = module;
     if (in_mpi || caller == nullptr) caller = in_mpi || server == nullptr ? nullptr : &frame;
   }

@@ -10,6 +10,7 @@ namespace mpiwhy {
 namespace {
 
 constexpr std::uint64_t kLargestEnvironment = 16U << 20U;
+constexpr std::uint64_t kMostVariables = 65536;
 constexpr std::uint64_t kMostDataSearched = 4U << 20U;
 
 struct Launcher {
@@ -57,6 +58,20 @@ std::optional<Environment> initial_environment(const ProcessState& state, Memory
   std::string strings(std::min(stack->range.end - start, kLargestEnvironment), '\0');
   if (memory.read_some(start, strings) != strings.size()) return std::nullopt;
   return parse_environment(strings);
+}
+
+std::optional<Environment> current_environment(Memory& memory, Address environ) {
+  const auto list = memory.pointer(environ);
+  if (!list) return std::nullopt;
+  Environment environment;
+  for (std::uint64_t index = 0; !list->is_null() && index < kMostVariables; ++index) {
+    const auto entry = memory.pointer(*list + index * kWordSize);
+    if (entry && entry->is_null()) break;
+    const auto text = entry ? memory.string(*entry) : std::nullopt;
+    if (!text) return std::nullopt;
+    environment.merge(parse_environment(*text));
+  }
+  return environment;
 }
 
 Environment parse_environment(std::string_view strings) {

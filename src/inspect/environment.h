@@ -17,6 +17,9 @@ Environment parse_environment(std::string_view strings);
 // As the process started with it. Nothing if the top of the main stack cannot be read.
 std::optional<Environment> initial_environment(const ProcessState& state, Memory& memory);
 
+// As setenv has left it. `environ` is the address of libc's variable of that name.
+std::optional<Environment> current_environment(Memory& memory, Address environ);
+
 std::optional<std::string> variable(const Environment& environment, std::string_view name);
 
 struct RankIdentity {

@@ -56,7 +56,8 @@ class Inspection {
         family_(process_.modules()),
         forwarding_(code_, link_map_, family_),
         providers_(code_, link_map_, family_, forwarding_),
-        ownership_(process_, family_, snapshot_, options.use_replica) {}
+        ownership_(process_, family_, snapshot_, options.use_replica),
+        cuda_(target, code_, snapshot_) {}
 
   Snapshot run() {
     read_modules();
@@ -72,6 +73,7 @@ class Inspection {
     if (options_.fingerprints_only) return std::move(snapshot_);
 
     note_unread_messages();
+    cuda_.read(link_map_, symbolizer_, options_.cuda);
     if (ending.fault || options_.address) fetch_thread_pointers();
     if (ending.fault) {
       read_crash(*ending.fault);
@@ -84,7 +86,7 @@ class Inspection {
       std::stable_partition(snapshot_.threads.begin(), snapshot_.threads.end(),
                             [&](const Thread& each) { return each.tid == snapshot_.pid; });
     }
-    if (options_.address) snapshot_.asked = ownership_.locate(*options_.address);
+    if (options_.address) snapshot_.asked = locate(*options_.address);
     return std::move(snapshot_);
   }
 
@@ -100,6 +102,7 @@ class Inspection {
       module.readable = loaded.image != nullptr;
       module.is_program = loaded.index == link_map_.program();
       module.is_loader = loaded.is_loader();
+      module.is_recorder = loaded.is_recorder();
       module.preloaded = link.preload != Link::Preload::kNo;
       module.deep_bound = link.deep_bound;
       module.in_other_namespace = link.in_other_namespace;
@@ -147,6 +150,11 @@ class Inspection {
     target_.fetch_registers(tids);
   }
 
+  Pointer locate(Address address) {
+    const auto on_gpu = cuda_.locate(address);
+    return on_gpu ? *on_gpu : ownership_.locate(address);
+  }
+
   void read_crash(const Fault& fault) {
     const auto frames = std::span(threads_.stacks()[fault.thread].frames).subspan(fault.depth);
     const auto frame_at = [&](std::size_t i) {
@@ -169,9 +177,9 @@ class Inspection {
     call.caller_left_no_frame = found->caller_left_no_frame;
     if (found->caller_frame) call.caller_frame = frame_at(*found->caller_frame);
     if (const auto named = pointer_in_message(crash.abort_message.value_or(""))) {
-      call.pointer = ownership_.locate(*named);
+      call.pointer = locate(*named);
     } else if (found->pointer) {
-      call.pointer = ownership_.locate(Address(found->pointer->value));
+      call.pointer = locate(Address(found->pointer->value));
       call.pointer_is_exact = found->pointer->exact;
     } else {
       call.pointer_unknown_because = found->pointer.reason();
@@ -229,6 +237,7 @@ class Inspection {
   Forwarding forwarding_;
   Providers providers_;
   Ownership ownership_;
+  CudaInspection cuda_;
 };
 
 }  // namespace

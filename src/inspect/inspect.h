@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "image/image_store.h"
+#include "inspect/cuda/inspect_cuda.h"
 #include "model/snapshot.h"
 #include "target/target.h"
 
@@ -24,6 +25,7 @@ struct InspectOptions {
   bool fingerprints_only = false;  // for a later sample, which only shows what has moved
   std::optional<Address> address;
   std::optional<FrameSelection> selection;
+  CudaOptions cuda;
 };
 
 Snapshot inspect(Target& target, ImageStore& images, const InspectOptions& options);

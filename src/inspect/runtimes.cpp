@@ -29,14 +29,12 @@ constexpr auto kRuntimes = std::to_array<KnownRuntime>({
     {Kind::kCxx, "libc++", "__cxa_throw", "__cxa_begin_catch", "libc++"},
 });
 
-bool is_mpi(const Module& module) { return module.runtime && module.runtime->kind == Kind::kMpi; }
-
 std::optional<MpiUse> find_mpi_use(Code& code, const LinkMap& link_map, const LoadedModule& module,
                                    const std::vector<Module>& modules) {
   std::vector<ModuleIndex> linked;
   for (const std::string_view name : module.image->dynamic().needed()) {
     const auto needed = link_map.find_needed(module.index, name);
-    if (needed && is_mpi(modules[*needed])) linked.push_back(*needed);
+    if (needed && modules[*needed].is_mpi()) linked.push_back(*needed);
   }
   if (linked.size() != 1) return std::nullopt;
   std::optional<MpiUse> use;
@@ -45,7 +43,7 @@ std::optional<MpiUse> find_mpi_use(Code& code, const LinkMap& link_map, const Lo
   };
   for (const Slot& slot : module.image->dynamic().slots(is_call)) {
     const auto resolved = resolve_slot(code, link_map, module, slot);
-    if (!resolved || !is_mpi(modules[resolved->definition.module])) continue;
+    if (!resolved || !modules[resolved->definition.module].is_mpi()) continue;
     use = MpiUse{linked.front(), resolved->definition.module};
     if (use->served_by != use->linked_with) break;
   }
@@ -64,7 +62,7 @@ void inspect_runtimes(Code& code, const LinkMap& link_map, std::vector<Module>& 
     if (known != nullptr) modules[module.index].runtime = {known->kind, std::string(known->family)};
   }
   for (const LoadedModule& module : loaded) {
-    if (module.image == nullptr || is_mpi(modules[module.index])) continue;
+    if (module.image == nullptr || modules[module.index].is_mpi()) continue;
     modules[module.index].mpi_use = find_mpi_use(code, link_map, module, modules);
   }
 }

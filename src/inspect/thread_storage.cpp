@@ -150,6 +150,17 @@ std::optional<int> tid_in_control_block(Memory& memory, Address control) {
   return memory.read<std::int32_t>(control + kTidOffset);
 }
 
+std::map<int, int> tids_by_own_number(Process& process) {
+  std::map<int, int> tids;
+  for (const ThreadState& thread : process.state().threads) {
+    const auto own = thread.thread_pointer
+                         ? tid_in_control_block(process.memory(), *thread.thread_pointer)
+                         : std::nullopt;
+    tids[thread.inner_tid.value_or(own.value_or(thread.tid))] = thread.tid;
+  }
+  return tids;
+}
+
 std::optional<Address> some_thread_pointer(Process& process, int preferred_tid) {
   std::optional<Address> pointer;
   for (const ThreadState& thread : process.state().threads) {

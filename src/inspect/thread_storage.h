@@ -1,6 +1,7 @@
 // glibc's thread-local storage: thread control blocks, and the DTVs that list their TLS blocks.
 #pragma once
 
+#include <map>
 #include <optional>
 
 #include "machine/process.h"
@@ -22,6 +23,9 @@ Range static_tls_of(const Process& process, Address thread_pointer);
 // The tid that glibc keeps there, as the process itself knows it; 0 if the thread has ended.
 // Nothing if that is no control block.
 std::optional<int> tid_in_control_block(Memory& memory, Address control);
+
+// Our tids, by those that the process itself uses inside its pid namespace.
+std::map<int, int> tids_by_own_number(Process& process);
 
 // The given thread's, else any thread's, else one found in memory: a thread that was not stopped
 // does not show its own.

@@ -150,6 +150,29 @@ bool Code::goes_through_slot_of_no_return(const Instruction& call) {
          }) != nullptr;
 }
 
+std::optional<int> Code::constant_result(Address function) {
+  constexpr int kMostInstructions = 16;
+  constexpr std::string_view kClearResult = "\x31\xc0";  // xor %eax, %eax
+  std::optional<int> result;
+  const Instruction* instruction = at(function);
+  for (int count = 0; instruction != nullptr && count < kMostInstructions; ++count) {
+    if (instruction->operation == Operation::kReturn) return result;
+    if (instruction->transfers_control()) break;
+    const std::vector<Operand>& operands = instruction->operands;
+    const auto is_result = [](const Operand& each) {
+      return each.is_register() && each.written && each.base == kRax;
+    };
+    if (as_text(process_.constant_bytes(instruction->address)).starts_with(kClearResult)) {
+      result = 0;
+    } else if (std::any_of(operands.begin(), operands.end(), is_result)) {
+      const bool is_set = instruction->operation == Operation::kMove && operands[1].is_immediate();
+      result = is_set ? std::optional(static_cast<int>(operands[1].number)) : std::nullopt;
+    }
+    instruction = at(instruction->next());
+  }
+  return std::nullopt;
+}
+
 bool Code::falls_through(const Instruction& instruction) {
   switch (instruction.operation) {
     case Operation::kJump:

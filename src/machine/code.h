@@ -38,6 +38,9 @@ class Code {
   // Whether this is the part of a PLT entry that asks the loader to bind a slot.
   bool is_lazy_binder(Address address);
 
+  // What the function returns, if it does nothing but return a constant.
+  std::optional<int> constant_result(Address function);
+
   bool falls_through(const Instruction& instruction);
 
   // The functions from `entry` to the one around `goal`, by jumps alone: tail calls, PLT entries

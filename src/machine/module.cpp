@@ -176,6 +176,8 @@ std::vector<Range> LoadedModule::searchable_data() const {
 
 bool LoadedModule::is_loader() const { return soname().starts_with("ld-linux"); }
 
+bool LoadedModule::is_recorder() const { return soname().starts_with("libmpiwhy-recorder"); }
+
 std::vector<LoadedModule> find_modules(const ProcessState& state, Memory& memory,
                                        ImageStore& images) {
   const auto vdso = state.auxiliary_vector.find(AT_SYSINFO_EHDR);

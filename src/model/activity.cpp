@@ -81,7 +81,9 @@ std::string activity(const Snapshot& process, const Thread& thread) {
   const bool on_lock = wait && wait->kind != Wait::Kind::kSystemCall;
   if (thread.mpi) {
     return fmt::format("is in {}, called by {}{}", describe(*thread.mpi), where,
-                       on_lock && wait->owner ? ", and there waits for " + describe(*wait) : "");
+                       on_lock && (wait->owner || wait->is_for_gpu())
+                           ? ", and there waits for " + describe(*wait)
+                           : "");
   }
   if (!wait) return "computes in " + where;
   if (on_lock) return fmt::format("waits for {}, in {}", describe(*wait), where);
@@ -103,6 +105,9 @@ std::string_view run_state_phrase(RunState state) {
 const Thread* leading_thread(const Snapshot& process) {
   const Thread* thread =
       find_first(process.threads, [](const Thread& each) { return each.mpi.has_value(); });
+  if (thread == nullptr)
+    thread =
+        find_first(process.threads, [](const Thread& each) { return each.gpu_wait() != nullptr; });
   if (thread == nullptr)
     thread =
         find_first(process.threads, [&](const Thread& each) { return each.tid == process.pid; });

@@ -63,6 +63,7 @@ struct Module {
   bool readable = true;  // if not, its bindings are unknown
   bool is_program = false;
   bool is_loader = false;
+  bool is_recorder = false;
   bool preloaded = false;
   bool deep_bound = false;                     // opened with RTLD_DEEPBIND
   bool in_other_namespace = false;             // opened with dlmopen
@@ -72,8 +73,10 @@ struct Module {
   std::vector<Binding> bindings;  // only the functions that it uses
 
   bool is_glibc() const { return allocator && allocator->name == "glibc"; }
+  bool is_mpi() const { return runtime && runtime->kind == Runtime::Kind::kMpi; }
   bool is_system_runtime() const {
-    return is_glibc() || is_loader || (runtime && runtime->kind == Runtime::Kind::kCxx);
+    return is_glibc() || is_loader || is_recorder ||
+           (runtime && runtime->kind == Runtime::Kind::kCxx);
   }
 };
 

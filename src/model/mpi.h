@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "model/pointer.h"
+
 namespace mpiwhy {
 
 // Peers and roots are ranks of MPI_COMM_WORLD, or one of these.
@@ -62,6 +64,8 @@ struct MpiCall {
   std::optional<int> root;
   bool has_root = false;
   CommunicatorPointer communicator;
+  std::vector<Address> buffers;          // those that are known
+  std::optional<Pointer> device_buffer;  // one of them that may be a GPU's memory
 
   // The call's own, a receive first; for a wait, those of its requests that are not complete.
   std::vector<Transfer> transfers;

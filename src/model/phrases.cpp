@@ -68,12 +68,13 @@ std::string_view reason_phrase(Binding::Reason reason) {
 }
 
 std::string pointer_phrase(const Snapshot& process, const Pointer& pointer) {
-  if (pointer.place != Pointer::Place::kHeap) return pointer.where;
-  const std::string owner =
-      pointer.owner ? allocator_label(process, *pointer.owner) : "an unknown allocator";
   const std::string_view doubt = pointer.certainty == Certainty::kProved   ? ""
                                  : pointer.certainty == Certainty::kLikely ? "likely "
                                                                            : "possibly ";
+  if (pointer.is_cudas()) return fmt::format("{}{}", doubt, pointer.where);
+  if (pointer.place != Pointer::Place::kHeap) return pointer.where;
+  const std::string owner =
+      pointer.owner ? allocator_label(process, *pointer.owner) : "an unknown allocator";
   return fmt::format("{}{} {} of {}", doubt, block_phrase(pointer), pointer.where, owner);
 }
 

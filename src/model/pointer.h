@@ -33,6 +33,8 @@ struct Pointer {
     kMappedFile,
     kAnonymous,  // mapped memory that no allocator claims
     kHeap,
+    kDevice,   // a GPU's memory, which the host cannot touch
+    kManaged,  // CUDA moves it between the host and the GPUs
   };
   enum class State : std::uint8_t { kUnknown, kLive, kFreed, kInterior };
 
@@ -49,6 +51,8 @@ struct Pointer {
   std::optional<HeapDamage> damage;
   std::optional<TlsBlock> tls;
   std::vector<ModuleIndex> disowned_by;  // allocators that are known not to own it
+
+  bool is_cudas() const { return place == Place::kDevice || place == Place::kManaged; }
 };
 
 }  // namespace mpiwhy

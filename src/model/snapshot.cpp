@@ -43,6 +43,13 @@ const Module* Snapshot::module_of(const Frame& frame) const {
   return find_first(modules, [&](const Module& each) { return each.path == frame.module; });
 }
 
+const Module* Snapshot::mpi_library() const {
+  const Module* user =
+      find_first(modules, [](const Module& each) { return each.mpi_use.has_value(); });
+  if (user != nullptr) return &modules[user->mpi_use->served_by];
+  return find_first(modules, [](const Module& each) { return each.is_mpi(); });
+}
+
 const Frame* Snapshot::first_own_frame(std::span<const Frame> frames) const {
   return find_first(frames, [&](const Frame& frame) {
     const Module* module = module_of(frame);
@@ -62,9 +69,9 @@ const Frame* Snapshot::responsible_frame() const {
 }
 
 const Frame* Snapshot::place_of(const Thread& thread) const {
-  if (thread.mpi) {
-    return find_first(thread.frames,
-                      [&](const Frame& each) { return each.depth >= thread.mpi->caller_depth; });
+  if (thread.mpi || thread.gpu_wait() != nullptr) {
+    const std::size_t depth = thread.mpi ? thread.mpi->caller_depth : thread.wait->caller_depth;
+    return find_first(thread.frames, [&](const Frame& each) { return each.depth >= depth; });
   }
   const Frame* own = first_program_frame(*this, thread.frames);
   return own != nullptr || thread.frames.empty() ? own : &thread.frames.front();

@@ -8,6 +8,7 @@
 
 #include "base/run_state.h"
 #include "model/crash.h"
+#include "model/cuda.h"
 #include "model/frame.h"
 #include "model/module.h"
 #include "model/pointer.h"
@@ -59,7 +60,8 @@ struct Snapshot {
 
   std::vector<Module> modules;
   std::vector<Thread> threads;
-  std::optional<MpiState> mpi;  // set if an MPI library is loaded
+  std::optional<MpiState> mpi;    // set if an MPI library is loaded
+  std::optional<CudaState> cuda;  // set if a CUDA library is loaded, or has been
   std::optional<Crash> crash;
   std::optional<SentSignal> sent_signal;
   // The faulting frame's module, or the allocator's caller; without a crash, the program.
@@ -73,13 +75,16 @@ struct Snapshot {
   const Thread* crashed_thread() const;
   const Module* module_of(const Frame& frame) const;
 
+  // The one that the program's calls reach, if several are loaded. May be null.
+  const Module* mpi_library() const;
+
   // The first of those that is the program's: who called abort(), free() or MPI. May be null.
   const Frame* responsible_frame() const;
 
   // The first outside the C and C++ runtimes' files. May be null.
   const Frame* first_own_frame(std::span<const Frame> frames) const;
 
-  // Where the program is in this thread: the caller of its MPI call or of libc. May be null.
+  // Where the program is in this thread: the caller of MPI, CUDA or libc. May be null.
   const Frame* place_of(const Thread& thread) const;
 
   // Takes in a later sample of the same process: what differs there has moved.

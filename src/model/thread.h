@@ -34,6 +34,8 @@ struct Thread {
   // call, so it covers the callers' registers and stack too.
   std::uint64_t fingerprint = 0;
   bool moved = false;
+
+  const Wait* gpu_wait() const { return wait && wait->is_for_gpu() ? &*wait : nullptr; }
 };
 
 }  // namespace mpiwhy

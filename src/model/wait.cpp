@@ -24,6 +24,8 @@ constexpr auto kWords = std::to_array<Words>({
     {"file", "FILE lock"},
     {"futex", "futex"},
     {"system-call", ""},
+    {"cuda", "its GPU"},
+    {"nccl", "its GPU and its peers in NCCL"},
 });
 
 }  // namespace
@@ -36,6 +38,7 @@ std::string describe(const Wait& wait) {
            (wait.file ? " on " + *wait.file : "");
   }
   std::string text(kWords.at(static_cast<std::size_t>(wait.kind)).noun);
+  if (wait.is_for_gpu()) return wait.call ? fmt::format("{} ({})", text, *wait.call) : text;
   if (wait.kind == Wait::Kind::kJoin) {
     text += wait.owner ? fmt::format(" thread {}", *wait.owner) : " a thread";
   } else {

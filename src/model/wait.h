@@ -24,6 +24,8 @@ struct Wait {
     kFile,
     kFutex,  // of some other library's own making
     kSystemCall,
+    kCuda,
+    kNccl,
   };
 
   Kind kind = Kind::kSystemCall;
@@ -39,6 +41,11 @@ struct Wait {
 
   std::optional<std::string> system_call;  // for that kind
   std::optional<std::string> file;         // that the system call is on
+
+  std::optional<std::string> call;  // of CUDA or NCCL
+  std::size_t caller_depth = 0;     // the frames before this one are theirs
+
+  bool is_for_gpu() const { return kind == Kind::kCuda || kind == Kind::kNccl; }
 };
 
 // As JSON spells it.

@@ -148,11 +148,11 @@ std::string caller_title(const Snapshot& process) {
 void write_pointer(Page& page, const Snapshot& process, const Pointer& pointer,
                    std::string_view role) {
   page.write(0, Tone::kStrong, fmt::format("{}", pointer.address),
-             fmt::format(
-                 "{} is {}{}.", role, pointer_phrase(process, pointer),
-                 pointer.place == Pointer::Place::kHeap || pointer.place == Pointer::Place::kUnknown
-                     ? ""
-                     : ", so it is no heap block"));
+             fmt::format("{} is {}{}.", role, pointer_phrase(process, pointer),
+                         pointer.place == Pointer::Place::kHeap ||
+                                 pointer.place == Pointer::Place::kUnknown || pointer.is_cudas()
+                             ? ""
+                             : ", so it is no heap block"));
   for (const std::string& line : pointer_evidence(process, pointer)) page.write(2, line);
   if (pointer.damage) {
     for (const std::string& line : damage_evidence(*pointer.damage)) page.write(2, line);

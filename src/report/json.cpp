@@ -1,15 +1,13 @@
 // The JSON form of a job. Keys may be added, but never renamed or removed.
 #include <array>
-#include <nlohmann/json.hpp>
 
 #include "base/rank_set.h"
 #include "model/phrases.h"
+#include "report/json_parts.h"
 #include "report/report.h"
 
 namespace mpiwhy {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 constexpr int kFormat = 1;
 
@@ -17,46 +15,11 @@ constexpr int kFormat = 1;
 constexpr std::array kReasons = {"link-order", "LD_PRELOAD", "system-preload", "RTLD_DEEPBIND",
                                  "dlmopen",    "static",     "patched"};
 constexpr std::array kBases = {"bound", "unbound", "unused"};
-constexpr std::array kPlaces = {"unknown",    "unmapped",    "stack",     "static",
-                                "static-tls", "mapped-file", "anonymous", "heap"};
+constexpr std::array kPlaces = {"unknown",     "unmapped",  "stack", "static", "static-tls",
+                                "mapped-file", "anonymous", "heap",  "device", "managed"};
 constexpr std::array kStates = {"unknown", "live", "freed", "interior"};
 constexpr std::array kTransfers = {"receive", "send", "unexpected"};
 constexpr std::array kRunStates = {"free", "stopped", "held", "traced", "uninterruptible"};
-
-template <typename Names, typename Enum>
-Json named(const Names& names, Enum value) {
-  const std::string_view name = names.at(static_cast<std::size_t>(value));
-  return name == "unknown" ? Json() : Json(name);
-}
-
-template <typename T>
-Json maybe(const std::optional<T>& value) {
-  return value ? Json(*value) : Json();
-}
-
-Json hex(std::optional<Address> address) {
-  return address ? Json(fmt::format("{}", *address)) : Json();
-}
-
-template <typename Items, typename Convert>
-Json array_of(const Items& items, Convert convert) {
-  Json array = Json::array();
-  for (const auto& item : items) array.push_back(convert(item));
-  return array;
-}
-
-Json frame_json(const Frame& frame) {
-  Json json = Json::object();
-  json["function"] = maybe(frame.function);
-  json["module"] = maybe(frame.module);
-  json["offset"] = frame.offset ? hex(Address(*frame.offset)) : Json();
-  json["file"] = maybe(frame.file);
-  json["line"] = maybe(frame.line);
-  json["pc"] = hex(frame.pc);
-  json["inlined"] = frame.inlined;
-  json["folded"] = frame.folded;
-  return json;
-}
 
 Json rank_or_tag(std::optional<int> value) {
   return value == kAny ? Json("any") : value == kNobody ? Json("none") : maybe(value);
@@ -107,7 +70,8 @@ Json wait_json(const std::optional<Wait>& wait) {
           {"symbol", maybe(wait->symbol)},
           {"timed", wait->timed},
           {"system_call", maybe(wait->system_call)},
-          {"file", maybe(wait->file)}};
+          {"file", maybe(wait->file)},
+          {"call", maybe(wait->call)}};
 }
 
 Json thread_json(const Snapshot& process, const Thread& thread) {
@@ -158,7 +122,7 @@ class ProcessWriter {
             {"pending", array_of(process_.mpi.value_or(MpiState()).pending, transfer_json)},
             {"pending_complete", !process_.mpi || !(process_.mpi->requests_unknown_because ||
                                                     process_.mpi->unexpected_unknown_because)},
-            {"cuda", nullptr}};
+            {"cuda", cuda_json(process_)}};
   }
 
  private:
@@ -191,7 +155,7 @@ class ProcessWriter {
 
   Json pointer(const std::optional<Pointer>& pointer) const {
     if (!pointer) return nullptr;
-    const bool in_heap = pointer->place == Pointer::Place::kHeap;
+    const bool in_heap = pointer->place == Pointer::Place::kHeap || pointer->is_cudas();
     const auto owner = in_heap ? pointer->owner : std::nullopt;
     const auto& block = pointer->block;
     const auto& tls = pointer->tls;

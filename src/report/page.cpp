@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "base/text.h"
 
@@ -39,6 +40,24 @@ void Page::write(std::size_t indent, Tone tone, std::string_view label, std::str
     at = std::min(whole.find_first_not_of(' ', end), whole.size());
     margin = indent + kHangingIndent + (indent == 0 ? kHangingIndent : 0);
   }
+}
+
+void Page::write_table(std::size_t indent, const std::vector<std::vector<std::string>>& rows) {
+  constexpr std::size_t kGap = 2;
+  std::vector<std::size_t> widths;
+  for (const auto& row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
+    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  }
+  const std::size_t width = std::exchange(style_.width, 0);
+  for (const auto& row : rows) {
+    std::string line;
+    for (std::size_t i = 0; i < row.size(); ++i)
+      line += row[i] + std::string(widths[i] + kGap - row[i].size(), ' ');
+    line.erase(line.find_last_not_of(' ') + 1);
+    write(indent, &row == &rows.front() ? Tone::kStrong : Tone::kPlain, line);
+  }
+  style_.width = width;
 }
 
 void Page::gap() {

@@ -3,6 +3,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace mpiwhy {
 
@@ -23,6 +24,9 @@ class Page {
   // One paragraph. Only the label takes the tone; wrapped lines are indented further.
   void write(std::size_t indent, std::string_view text) { write(indent, Tone::kPlain, "", text); }
   void write(std::size_t indent, Tone tone, std::string_view label, std::string_view text = {});
+
+  // Columns as wide as their cells need, under a line of headings. They are never wrapped.
+  void write_table(std::size_t indent, const std::vector<std::vector<std::string>>& rows);
 
   // An empty line, unless there is one already.
   void gap();

@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <map>
 
-#include "base/rank_set.h"
 #include "base/text.h"
 #include "model/activity.h"
+#include "report/grouping.h"
 #include "report/report.h"
 #include "report/sentences.h"
 #include "report/stack_tree.h"
@@ -12,43 +12,8 @@
 namespace mpiwhy {
 namespace {
 
-constexpr std::size_t kMostLines = 16;
+constexpr std::size_t kMostWaitsShown = 16;
 constexpr std::size_t kMostTransfersOfRank = 6;
-
-// Lines of text, each with the processes that it is true of.
-class Grouping {
- public:
-  void add(std::size_t process, const std::string& text) {
-    const auto [known, is_new] = by_text_.try_emplace(text, groups_.size());
-    if (is_new) groups_.push_back({text, {}});
-    std::vector<std::size_t>& processes = groups_[known->second].second;
-    if (processes.empty() || processes.back() != process) processes.push_back(process);
-  }
-
-  // The odd ones first.
-  void write(Page& page, const Job& job, std::string_view title) {
-    if (groups_.empty()) return;
-    std::stable_sort(groups_.begin(), groups_.end(), [](const auto& a, const auto& b) {
-      return a.second.size() < b.second.size();
-    });
-    page.gap();
-    page.write(0, Tone::kStrong, title);
-    const std::size_t shown =
-        page.style().all ? groups_.size() : std::min(groups_.size(), kMostLines);
-    for (const auto& [text, processes] : std::span(groups_).first(shown)) {
-      const std::vector<int> ranks = job.ranks_of(processes);
-      page.write(2, Tone::kStrong,
-                 ranks.empty() ? "" : fmt::format("[{}] ", RankSet::of(ranks).text()), text);
-    }
-    if (shown < groups_.size())
-      page.write(2,
-                 fmt::format("and {} more; --all or --ranks shows them", groups_.size() - shown));
-  }
-
- private:
-  std::vector<std::pair<std::string, std::vector<std::size_t>>> groups_;
-  std::map<std::string, std::size_t> by_text_;
-};
 
 void add_activities(Grouping& lines, std::size_t index, const Snapshot& process) {
   if (process.crash)
@@ -122,7 +87,7 @@ std::string render_ranks(const Job& job, const TextStyle& style) {
     pending.write(page, job, "Pending messages:");
   }
   page.gap();
-  write_waits(page, job, kMostLines);
+  write_waits(page, job, kMostWaitsShown);
   write_findings_in_brief(page, job);
   write_unread(page, job);
   write_how_to_open(page, job);

@@ -78,6 +78,24 @@ void write_waits(Page& page, const Job& job, std::size_t most) {
                               capitalized(ranks_in_words(job.ranks_of(others)))));
 }
 
+void write_finding(Page& page, const Finding& finding, std::string_view who) {
+  const bool is_cause = finding.severity == Severity::kCause;
+  page.gap();
+  page.write(
+      0, is_cause ? Tone::kBad : Tone::kWarning,
+      fmt::format("{} ({}{}): ", is_cause ? "Cause" : "Hazard", name_of(finding.certainty), who),
+      fmt::format("{} [{}]", finding.summary, finding.id));
+  for (const std::string& line : finding.evidence) page.write(2, line);
+  if (is_cause) page.gap();
+  for (const std::string& line : finding.fix) {
+    if (&line == &finding.fix.front()) {
+      page.write(is_cause ? 0 : 2, Tone::kGood, "Fix: ", line);
+    } else {
+      page.write(is_cause ? 5 : 7, line);
+    }
+  }
+}
+
 void write_findings_in_brief(Page& page, const Job& job) {
   page.gap();
   for (const Finding& finding : job.findings) {

@@ -21,6 +21,9 @@ std::string how_to_open(const Snapshot& process);
 // Who waits for whom, in `most` lines unless the page is to show all.
 void write_waits(Page& page, const Job& job, std::size_t most);
 
+// With its evidence and its fix. `who` follows its certainty.
+void write_finding(Page& page, const Finding& finding, std::string_view who);
+
 // One line each.
 void write_findings_in_brief(Page& page, const Job& job);
 

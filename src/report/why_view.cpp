@@ -16,24 +16,6 @@ constexpr std::size_t kMostDeathsInFull = 2;
 constexpr std::size_t kMostFramesShown = 8;
 constexpr std::size_t kMostWaitsShown = 4;
 
-void write_finding(Page& page, const Finding& finding, std::string_view who) {
-  const bool is_cause = finding.severity == Severity::kCause;
-  page.gap();
-  page.write(
-      0, is_cause ? Tone::kBad : Tone::kWarning,
-      fmt::format("{} ({}{}): ", is_cause ? "Cause" : "Hazard", name_of(finding.certainty), who),
-      fmt::format("{} [{}]", finding.summary, finding.id));
-  for (const std::string& line : finding.evidence) page.write(2, line);
-  if (is_cause) page.gap();
-  for (const std::string& line : finding.fix) {
-    if (&line == &finding.fix.front()) {
-      page.write(is_cause ? 0 : 2, Tone::kGood, "Fix: ", line);
-    } else {
-      page.write(is_cause ? 5 : 7, line);
-    }
-  }
-}
-
 // How abort() sends its signal, and what an allocator does inside, tell the user nothing.
 std::span<const Frame> frames_worth_showing(const Snapshot& process) {
   auto frames = process.crash_frames();
@@ -148,6 +130,9 @@ std::string survivor_phrase(const Snapshot& process, bool is_plural) {
   if (leader != nullptr && !leader->mpi && leader->wait && leader->wait->owner && process.rank) {
     return fmt::format("did not crash, and {} for a lock or a thread", verb("waits", "wait"));
   }
+  if (leader != nullptr && !leader->mpi && leader->gpu_wait() != nullptr)
+    return fmt::format("did not crash, and {} for {}", verb("waits", "each waits"),
+                       describe(*leader->wait));
   if (leader == nullptr || !leader->mpi) return "did not crash";
   return fmt::format("did not crash, and {} in {}{}", verb("is", "are"), leader->mpi->name,
                      leader->mpi->is_collective() && process.samples > 1
@@ -255,8 +240,10 @@ std::string render_why(const Job& job, const TextStyle& style) {
       with_stack != nullptr ? &job.processes.at(with_stack->processes.front()) : nullptr;
   if (blamed != nullptr && !blamed->selected && blamed->run_state != RunState::kTraced)
     page.write(0, how_to_open(*blamed));
-  page.write(0, fmt::format("More: {}mpiwhy threads, mpiwhy alloc{}",
+  const auto has_cuda = [](const Snapshot& each) { return each.cuda.has_value(); };
+  page.write(0, fmt::format("More: {}{}mpiwhy threads, mpiwhy alloc{}",
                             job.processes.size() > 1 ? "mpiwhy ranks, " : "",
+                            find_first(job.processes, has_cuda) != nullptr ? "mpiwhy cuda, " : "",
                             job.deaths.empty() || style.all ? "" : ", mpiwhy why --all"));
   return page.text();
 }

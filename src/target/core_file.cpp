@@ -90,6 +90,7 @@ class CoreFile final : public Target {
     // A debugger stops a process with a signal, and gcore records that. A process that was already
     // stopped has none to show.
     if (was_traced_ && !state_.threads.front().signal) state_.run_state = RunState::kStopped;
+    state_.hides_no_access = was_traced_;
     for (ThreadState& thread : state_.threads) {
       if (thread.tid == state_.pid) thread.name = program_name_;
     }

@@ -1,6 +1,10 @@
 #include "target/debugger_process.h"
 
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <algorithm>
+#include <csignal>
 
 #include "base/containers.h"
 #include "base/error.h"
@@ -9,6 +13,8 @@
 
 namespace mpiwhy {
 namespace {
+
+constexpr std::chrono::milliseconds kCallTimeout(1000);
 
 class DebuggerProcess final : public Target {
  public:
@@ -24,7 +30,36 @@ class DebuggerProcess final : public Target {
     return reply->payload.copy(buffer.data(), buffer.size());
   }
 
+  Known<TargetCallResult> call(const TargetCall& call) override {
+    const auto& [a, b, c] = call.arguments;
+    channel_.send("call", fmt::format("{} {} {} {} {} {} {}", call.tid, kCallTimeout.count(),
+                                      call.function.value(), call.scratch.value(), a, b, c));
+    const auto started = std::chrono::steady_clock::now();
+    // GDB has no timeout of its own before version 15. It takes this signal, and ends the call.
+    if (!channel_.has_message_within(2 * kCallTimeout) && is_running(call.tid))
+      syscall(SYS_tgkill, state_.pid, call.tid, SIGSTOP);
+    const auto reply = channel_.receive();
+    if (!reply) throw Error("the debugger stopped answering");
+    const auto fields = split(reply->payload, " ");
+    if (reply->verb == "value" && fields.size() == 3) {
+      return TargetCallResult{
+          parse_int(fields[0]).value_or(-1),
+          {parse_number(fields[1]).value_or(0), parse_number(fields[2]).value_or(0)}};
+    }
+    if (std::chrono::steady_clock::now() - started >= kCallTimeout)
+      return Unknown{"it did not return in time, as when a thread holds the driver's lock"};
+    return Unknown{std::string(trim(reply->payload.substr(0, reply->payload.find('\n'))))};
+  }
+
  private:
+  // A signal for a thread that the debugger has yet to start would be left over.
+  bool is_running(int tid) {
+    while (procfs::status(state_.pid, tid).value_or(procfs::Status()).state == 't') {
+      if (channel_.has_message_within(kCallTimeout)) return false;
+    }
+    return true;
+  }
+
   Channel& channel_;
   ProcessState state_;
 };

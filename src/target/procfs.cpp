@@ -129,8 +129,11 @@ std::vector<int> list_threads(int pid) {
 }
 
 std::vector<Mapping> mappings(int pid, int tid) {
+  return parse_mappings(read_task(pid, tid, "maps").value_or(""));
+}
+
+std::vector<Mapping> parse_mappings(std::string_view maps) {
   std::vector<Mapping> found;
-  const std::string maps = read_task(pid, tid, "maps").value_or("");
   for (const std::string_view line : split(maps, "\n")) {
     if (auto mapping = parse_mapping(line)) found.push_back(std::move(*mapping));
   }

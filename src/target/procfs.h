@@ -50,6 +50,7 @@ std::string why_denied(const Status& status, int error_number);
 // The entries of a folder of /proc whose names are numbers, sorted.
 std::vector<int> numbered_entries(const std::string& folder);
 std::vector<int> list_threads(int pid);
+std::vector<Mapping> parse_mappings(std::string_view maps);
 std::vector<Mapping> mappings(int pid, int tid);
 
 // All of the state but its threads, read through the live thread `tid`. Throws if it is denied.

@@ -9,6 +9,7 @@
 
 #include "base/address.h"
 #include "base/bytes.h"
+#include "base/error.h"
 #include "base/run_state.h"
 #include "target/registers.h"
 
@@ -61,10 +62,24 @@ struct ProcessState {
   std::optional<std::string> host;
   RunState run_state = RunState::kFree;
   std::optional<std::int64_t> dumped_at;  // set for a core, in seconds since the epoch
+  bool hides_no_access = false;           // gcore marks such memory as readable
   std::vector<ThreadState> threads;
   std::vector<Mapping> mappings;  // sorted
   std::map<std::uint64_t, std::uint64_t> auxiliary_vector;
   std::vector<std::string> warnings;  // what could not be read, though the rest could
+};
+
+// A call that the user has asked a debugger to make.
+struct TargetCall {
+  int tid = 0;
+  Address function;
+  Address scratch;  // two words that take its results; the debugger puts back what was there
+  std::array<std::uint64_t, 3> arguments = {};
+};
+
+struct TargetCallResult {
+  int result = 0;
+  std::array<std::uint64_t, 2> scratch = {};
 };
 
 class Target {
@@ -83,6 +98,11 @@ class Target {
   virtual bool fetch_registers(const std::vector<int>& /*tids*/) { return false; }
   // Whether the thread has been woken since it was sampled, or any of these stack words changed.
   virtual bool has_moved(int /*tid*/, const std::vector<Address>& /*words*/) { return false; }
+
+  // The one way to run code in the target. It ends within seconds.
+  virtual Known<TargetCallResult> call(const TargetCall& /*call*/) {
+    return Unknown{"only a debugger that holds a live process can make calls"};
+  }
 };
 
 ThreadState thread_from(int tid, const user_regs_struct& user);

@@ -1,4 +1,4 @@
-// A real glibc 2.17, as on CentOS 7. scripts/get-old-glibc.sh fetches it.
+// A real glibc 2.17, as on CentOS 7. scripts/get-test-inputs.sh fetches it.
 #include <gmock/gmock.h>
 
 #include <filesystem>
@@ -17,7 +17,7 @@ class OldGlibc : public testing::Test {
  protected:
   void SetUp() override {
     MPIWHY_NEEDS(std::filesystem::exists(root_ + "/lib64/libc-2.17.so"),
-                 "glibc 2.17 is not in build/; scripts/get-old-glibc.sh fetches it if micromamba "
+                 "glibc 2.17 is not in build/; scripts/get-test-inputs.sh fetches it if micromamba "
                  "or conda is installed");
   }
 

@@ -14,11 +14,11 @@ using Edge = GraphNode::Edge;
 using Node = WaitGraph::Node;
 using Nodes = WaitGraph::Nodes;
 
-// A wait with a timeout ends by itself.
+// A wait with a timeout ends by itself, and so may a GPU's work.
 const Wait* endless_wait(const Thread& thread) {
   const auto& wait = thread.wait;
-  return wait && !thread.moved && !wait->timed && wait->kind != Wait::Kind::kSystemCall ? &*wait
-                                                                                        : nullptr;
+  const bool is_on_threads = wait && wait->kind != Wait::Kind::kSystemCall && !wait->is_for_gpu();
+  return is_on_threads && !thread.moved && !wait->timed ? &*wait : nullptr;
 }
 
 std::string_view plain_name(const MpiCall& call) {
@@ -73,6 +73,7 @@ JobGraph::JobGraph(const Job& job, const std::vector<std::size_t>& members, Slee
     if (rank) add_rank_wait(*rank, threads);
   }
   for (Collective& collective : collectives_) add_collective_wait(collective);
+  add_nccl_waits();
 }
 
 Node JobGraph::add_node(GraphNode node) {
@@ -259,6 +260,37 @@ void JobGraph::add_transfer_waits(Node index) {
   nodes_[index].edge = Edge::kMpi;
   nodes_[index].is_guessed = is_guessed;
   nodes_[index].awaited = std::move(awaited);
+}
+
+void JobGraph::add_nccl_waits() {
+  Nodes inside;
+  for (Node index = 0; index < nodes_.size(); ++index) {
+    const Thread* thread = node(index).thread;
+    if (thread != nullptr && node(index).rank && !thread->mpi && !thread->moved && thread->wait &&
+        thread->wait->kind == Wait::Kind::kNccl && !process_of(index).crash &&
+        run_state(process_of(index)) != RunState::kStopped)
+      inside.push_back(index);
+  }
+  if (inside.empty()) return;
+  const auto is_in_call = [](const Thread& each) { return each.mpi || each.gpu_wait() != nullptr; };
+  std::vector<int> outside;
+  for (const auto& [rank, index] : ranks_) {
+    const Snapshot* process = process_of_rank(rank);
+    const bool is_outside = process == nullptr
+                                ? !graph_.is_free(index)
+                                : process->crash || run_state(*process) == RunState::kStopped ||
+                                      find_first(process->threads, is_in_call) == nullptr;
+    if (is_outside) outside.push_back(rank);
+  }
+  if (outside.empty()) return;
+  const Node any = add_node({});
+  graph_.add_wait(any, rank_nodes(outside));
+  for (const Node index : inside) {
+    graph_.add_wait(index, {any});
+    nodes_[index].edge = Edge::kNccl;
+    nodes_[index].is_guessed = true;
+    nodes_[index].awaited = outside;
+  }
 }
 
 void JobGraph::join_collective(Node index) {

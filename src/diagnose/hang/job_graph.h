@@ -17,6 +17,7 @@ struct GraphNode {
     kOwner,      // to the thread that a lock names, or that is joined
     kOwnerless,  // to every thread that could wake it
     kMpi,
+    kNccl,  // to the ranks that are in no call of NCCL, CUDA or MPI: its true peers are unknown
   };
 
   const Thread* thread = nullptr;  // null for a rank or a collective
@@ -77,6 +78,7 @@ class JobGraph {
   void add_transfer_waits(Node index);
   bool is_about_to_complete(const Snapshot& process, const Transfer& transfer) const;
   Node any_member(const CommunicatorPointer& communicator);
+  void add_nccl_waits();
   void join_collective(Node index);
   void add_collective_wait(Collective& collective);
 

@@ -28,10 +28,27 @@ Nodes waiting_threads(const JobGraph& graph) {
     };
     if (std::any_of(actors.begin(), actors.end(), works)) continue;
     for (const Node actor : actors) {
-      if (graph.node(actor).edge == GraphNode::Edge::kMpi) waiters.push_back(actor);
+      const GraphNode::Edge edge = graph.node(actor).edge;
+      if (edge == GraphNode::Edge::kMpi || edge == GraphNode::Edge::kNccl) waiters.push_back(actor);
     }
   }
   return waiters;
+}
+
+std::vector<std::string> advice_on_gpu_wait(const Snapshot& process, bool in_nccl) {
+  const auto is_nccl = [](const Module& each) {
+    return base_name(each.path).starts_with("libnccl");
+  };
+  std::vector<std::string> fix;
+  if (in_nccl || find_first(process.modules, is_nccl) != nullptr) {
+    fix.emplace_back(
+        "NCCL may be waiting for the very ranks that wait for this one. Check that all ranks make "
+        "their NCCL and MPI calls in the same order; NCCL_DEBUG=INFO logs them.");
+  }
+  fix.emplace_back(
+      "Look again later. If it has not moved, see with nvidia-smi whether that GPU is busy, with "
+      "cuda-gdb which kernel runs, and with dmesg whether the driver logged an Xid error.");
+  return fix;
 }
 
 class Laggards {
@@ -44,8 +61,9 @@ class Laggards {
     Nodes for_good = waiters_;
     // A rank may well be gone by the time that the last ones are seen in MPI_Finalize.
     std::erase_if(for_good, [&](Node each) {
-      const bool is_passing = graph.node(each).thread->mpi->kind == CallKind::kFinalize &&
-                              graph.process_of(each).samples == 1;
+      const auto& call = graph.node(each).thread->mpi;
+      const bool is_passing =
+          call && call->kind == CallKind::kFinalize && graph.process_of(each).samples == 1;
       return !stuck[each] || is_passing;
     });
     awaited_for_good_ = graph.graph().awaited_by(for_good);
@@ -80,6 +98,10 @@ class Laggards {
     const Snapshot& waiter = best_seen_waiter();
     finding.certainty = waiter.samples > 1 ? Certainty::kProved : Certainty::kLikely;
     finding.evidence.push_back("as for those that wait, " + sampling_evidence(waiter));
+    const auto is_in_mpi = [&](Node each) { return graph_.node(each).thread->mpi.has_value(); };
+    if (std::any_of(waiters_.begin(), waiters_.end(), is_in_mpi)) return;
+    finding.certainty = Certainty::kLikely;
+    finding.evidence.emplace_back("they wait in NCCL, whose peers cannot be read");
   }
 
   std::optional<Finding> absent_rank(int rank, Node index) const {
@@ -194,6 +216,10 @@ class Laggards {
       finding.fix = {
           "Whom that call waits for, if anyone, is not known. See its pending messages with mpiwhy "
           "ranks, and look again later."};
+    } else if (last != nullptr && last->gpu_wait() != nullptr) {
+      const bool in_nccl = last->wait->kind == Wait::Kind::kNccl;
+      doing = in_nccl ? "a wait for its GPU and NCCL" : "a wait for its GPU";
+      finding.fix = advice_on_gpu_wait(process, in_nccl);
     } else if (last != nullptr && last->wait && last->wait->kind != Wait::Kind::kSystemCall) {
       doing = "a wait among threads";
       finding.fix = {
@@ -204,7 +230,8 @@ class Laggards {
     if (state != RunState::kFree)
       finding.evidence.insert(finding.evidence.begin(),
                               fmt::format("pid {} {}", process.pid, run_state_phrase(state)));
-    if (last != nullptr && process.samples > 1 && !last->frames.empty() && !last->wait) {
+    if (last != nullptr && process.samples > 1 && !last->frames.empty() &&
+        (!last->wait || last->gpu_wait() != nullptr)) {
       finding.evidence.emplace_back(last->moved ? "it is moving" : "it has not moved");
     }
     finding.summary = fmt::format("the others are held up by {} in {{}}", doing);
@@ -221,6 +248,8 @@ class Laggards {
 };
 
 std::string awaited_phrase(const JobGraph& graph, const GraphNode& node) {
+  if (node.edge == GraphNode::Edge::kNccl)
+    return fmt::format("NCCL's peers, perhaps {}", ranks_in_words(node.awaited));
   const MpiCall& call = *node.thread->mpi;
   const Collective* collective = node.collective ? &graph.collectives()[*node.collective] : nullptr;
   const std::vector<int>& ranks = collective != nullptr ? collective->absent : node.awaited;
@@ -254,8 +283,9 @@ std::vector<RankWait> describe_waits(const JobGraph& graph) {
     std::string own;
     std::string& awaited = node.collective ? by_collective[*node.collective] : own;
     if (awaited.empty()) awaited = awaited_phrase(graph, node);
-    std::vector<std::size_t>& group =
-        groups[fmt::format("in {} for {}", node.thread->mpi->name, awaited)];
+    const std::string call =
+        node.thread->mpi ? node.thread->mpi->name : node.thread->wait->call.value_or("NCCL");
+    std::vector<std::size_t>& group = groups[fmt::format("in {} for {}", call, awaited)];
     if (group.empty() || group.back() != *node.process) group.push_back(*node.process);
   }
   std::vector<RankWait> waits;

@@ -1,6 +1,7 @@
 #include "inspect/mpi/call_site.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "inspect/threads/origin.h"
 
@@ -9,8 +10,7 @@ namespace {
 
 constexpr std::string_view kFinalize = "MPI_Finalize";
 
-bool is_in_mpi(const Process& process, const UnwoundFrame& frame) {
-  const LoadedModule* module = process.module_at(frame.site());
+bool is_in_mpi(const LoadedModule* module) {
   return module != nullptr && (is_part_of_mpi(module->path) || module->exported("PMPI_Init"));
 }
 
@@ -32,12 +32,15 @@ bool is_int(char letter, const CallSite& site, const MpiAbi& abi) {
 
 std::optional<CallSite> find_call_site(Code& code, std::span<const UnwoundFrame> frames) {
   std::size_t caller = frames.size();
+  bool was_outside = true;
   for (std::size_t index = frames.size(); index-- > 0;) {
-    if (!is_in_mpi(code.process(), frames[index])) {
+    const LoadedModule* module = code.process().module_at(frames[index].site());
+    if (module != nullptr && module->is_recorder()) continue;
+    const bool is_first = std::exchange(was_outside, !is_in_mpi(module));
+    if (was_outside) {
       caller = index;
       continue;
     }
-    const bool is_first = caller == index + 1;
     if (auto entered = find_entered_call(code, frames, index, is_mpi_function, is_first)) {
       const std::string_view name = public_name(entered->name);
       return CallSite{name, signature_of(name), std::move(entered->call), caller};

@@ -15,16 +15,9 @@ namespace letter = parameter;
 
 constexpr std::size_t kMostCommunicatorsProbed = 16;
 
-// The one that the program's calls reach, if several are loaded.
 std::optional<MpiLibrary> find_library(const Process& process, const LinkMap& link_map,
                                        const Snapshot& snapshot) {
-  const auto is_mpi = [](const Module& each) {
-    return each.runtime && each.runtime->kind == Runtime::Kind::kMpi;
-  };
-  const Module* user =
-      find_first(snapshot.modules, [](const Module& each) { return each.mpi_use.has_value(); });
-  const Module* found = user != nullptr ? &snapshot.modules[user->mpi_use->served_by]
-                                        : find_first(snapshot.modules, is_mpi);
+  const Module* found = snapshot.mpi_library();
   if (found == nullptr) return std::nullopt;
   const LoadedModule& module = process.modules()[found - snapshot.modules.data()];
   constexpr std::string_view kWorld = "ompi_mpi_comm_world";
@@ -93,6 +86,12 @@ class MpiInspection {
       add_internal(arguments, call, own);
     if (!call.communicator && call.kind == CallKind::kPointToPoint)
       call.communicator = call.transfers.front().communicator;
+    for (const char which : {letter::kSendBuffer, letter::kReceiveBuffer}) {
+      if (const auto buffer = arguments.word(which)) add_once(call.buffers, Address(*buffer));
+    }
+    for (const MpiRequest* request : own) {
+      if (request->buffer && !request->internal) call.buffers.push_back(*request->buffer);
+    }
     thread.fingerprint = fingerprint(site, own);
     own_requests_.emplace_back(&call, std::move(own));
   }

@@ -1,6 +1,7 @@
 #include "inspect/threads/inspect_threads.h"
 
 #include "base/containers.h"
+#include "inspect/cuda/gpu_calls.h"
 #include "inspect/threads/fingerprint.h"
 #include "inspect/threads/origin.h"
 #include "inspect/threads/waits.h"
@@ -46,9 +47,13 @@ void ThreadInspection::read(const Symbolizer& symbolizer, Snapshot& snapshot) {
     find_origin(code_, symbolizer, snapshot, stack, thread);
     if (thread.role == Thread::Role::kMpiHelper) sites_[index].reset();
     thread.wait = waits[index];
+    // The driver spins or sleeps by turns; only a lock with an owner says more than the call does.
+    if (thread.role == Thread::Role::kProgram && !(thread.wait && thread.wait->owner)) {
+      if (auto wait = find_gpu_wait(code_, snapshot, stack, thread)) thread.wait = std::move(wait);
+    }
     thread.fingerprint = fingerprint(index, thread.wait);
     // A lock was read after the thread was, so its owner counts only if the thread slept on.
-    if (thread.wait && thread.wait->kind != Wait::Kind::kSystemCall &&
+    if (thread.wait && thread.wait->kind != Wait::Kind::kSystemCall && !thread.wait->is_for_gpu() &&
         target_.has_moved(state.tid, {})) {
       thread.wait->owner.reset();
       thread.wait->owner_exited = false;
@@ -58,8 +63,12 @@ void ThreadInspection::read(const Symbolizer& symbolizer, Snapshot& snapshot) {
 }
 
 std::uint64_t ThreadInspection::fingerprint(std::size_t index, const std::optional<Wait>& wait) {
-  const std::vector<UnwoundFrame>& frames = stacks_[index].frames;
+  std::span<const UnwoundFrame> frames = stacks_[index].frames;
   Fingerprint print;
+  if (wait && wait->is_for_gpu()) {
+    frames = frames.subspan(std::min(wait->caller_depth, frames.size()));
+    if (!frames.empty()) print.add_registers(frames.front());
+  }
   print.add_places(frames);
   if (wait) print.add(wait->address.value_or(Address()).value());
   if (wait && wait->owner) {

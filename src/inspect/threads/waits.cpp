@@ -98,13 +98,8 @@ class WaitFinder {
         process_(code.process()),
         memory_(process_.memory()),
         threads_(process_.state().threads),
-        stacks_(stacks) {
-    for (const ThreadState& thread : threads_) {
-      const auto own = thread.thread_pointer ? tid_in_control_block(memory_, *thread.thread_pointer)
-                                             : std::nullopt;
-      tids_[thread.inner_tid.value_or(own.value_or(thread.tid))] = thread.tid;
-    }
-  }
+        stacks_(stacks),
+        tids_(tids_by_own_number(process_)) {}
 
   std::optional<Wait> find(std::size_t index) {
     const ThreadState& thread = threads_[index];

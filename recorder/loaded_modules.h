@@ -1,0 +1,30 @@
+// Looks symbols up in the loaded modules' own tables. dlsym would reset the program's dlerror, may
+// allocate, and does not see a library that was opened with RTLD_LOCAL.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace mpiwhy::recorder {
+
+struct Place {
+  bool found = false;
+  std::uint64_t bias = 0;
+  const char* path = "";
+  std::size_t position = 0;  // in the order of loading
+};
+
+Place place_of(const void* address);
+bool is_own(const void* address);
+std::size_t module_count();
+
+// The first definition in a module that was loaded after the recorder; null if there is none.
+void* find_next(std::string_view name);
+
+// The definition in the module that holds the address.
+void* find_beside(const void* address, std::string_view name);
+
+// A weak reference that only the recorder has satisfied becomes null, as it would be without it.
+void clear_weak_references();
+
+}  // namespace mpiwhy::recorder

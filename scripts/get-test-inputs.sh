@@ -1,0 +1,10 @@
+#!/usr/bin/env bash
+# Puts what some tests need from conda-forge into build/. Without it they skip those cases.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+source scripts/packages.sh
+
+from_conda_forge build/glibc-2.17 sysroot_linux-64=2.17
+# CUDA's headers, static runtime and stub. The driver itself is licensed only for use with a GPU.
+from_conda_forge build/cuda-toolkit --no-deps cuda-{crt,cudart,driver}-dev_linux-64=12.9 \
+  cuda-cudart-static_linux-64=12.9 cuda-nvml-dev=12.9

@@ -1,0 +1,267 @@
+// cuda-stub-driver, cuda-context-after-fork, cuda-no-current-context and cuda-context-order: what
+// one process does wrong by itself. Each is a hazard, unless the process crashed just as it would.
+#include <algorithm>
+#include <array>
+
+#include "base/containers.h"
+#include "base/text.h"
+#include "diagnose/cuda/rules.h"
+#include "model/activity.h"
+#include "model/cuda_phrases.h"
+#include "model/phrases.h"
+
+namespace mpiwhy {
+namespace {
+
+struct Misuse {
+  Finding finding;
+  bool explains_crash = false;
+};
+
+Finding hazard(std::string id, Certainty certainty, std::string summary) {
+  return {std::move(id), certainty, Severity::kHazard, std::move(summary)};
+}
+
+// A program that checks CUDA's results gives up; one that does not may crash inside the driver.
+bool gave_up(const Snapshot& process) {
+  return process.crash && !process.crash->allocator_call &&
+         (process.crash->raised_by_itself || process.crashed_thread()->gpu_wait() != nullptr);
+}
+
+bool has_crashed_in(const Snapshot& process, int tid) {
+  return process.crash && process.crash->tid == tid;
+}
+
+bool mpi_may_use_cuda(const CudaState& cuda) {
+  return find_first(cuda.layers, [](const TransportLayer& each) {
+           return each.takes_device_pointers != false;
+         }) != nullptr;
+}
+
+std::optional<Misuse> stub_driver(const Snapshot& process) {
+  const CudaState& cuda = *process.cuda;
+  if (!cuda.stub_because) return std::nullopt;
+  Finding finding = hazard("cuda-stub-driver", Certainty::kProved,
+                           "the CUDA driver that was loaded is the toolkit's stub, which is only "
+                           "for linking: every CUDA call fails");
+  finding.evidence = {fmt::format("libcuda is {}", cuda.driver.value_or("no longer loaded")),
+                      *cuda.stub_because};
+  if (cuda.failed_init) {
+    finding.evidence.push_back(fmt::format("cuInit returned {} when it was called {}",
+                                           cuda.failed_init->result,
+                                           origin_phrase(process, *cuda.failed_init)));
+  }
+  finding.fix = {
+      "Take the stubs folder, and any libcuda.so.1 that links into it, out of LD_LIBRARY_PATH and "
+      "the program's RPATH. ldconfig -p | grep libcuda shows the real driver on a node with a "
+      "GPU."};
+  return Misuse{finding, gave_up(process)};
+}
+
+std::optional<Misuse> use_after_fork(const Snapshot& process) {
+  const CudaState& cuda = *process.cuda;
+  Finding finding = hazard("cuda-context-after-fork", Certainty::kProved,
+                           "a forked child uses CUDA, which its parent had initialized");
+  finding.fix = {
+      "Fork before the first CUDA call, or start the child with exec or posix_spawn. In Python, "
+      "use "
+      "multiprocessing's \"spawn\" start method."};
+  if (const auto& call = cuda.call_after_fork) {
+    finding.evidence = {
+        fmt::format("the child, pid {}, called {}{}", call->pid, call->function,
+                    call->caller() != nullptr ? " in " + describe(*call->caller()) : "")};
+    if (cuda.init) {
+      finding.evidence.push_back(
+          fmt::format("before the fork, cuInit was called {}", origin_phrase(process, *cuda.init)));
+    }
+    finding.evidence.emplace_back(
+        "no context survives a fork, and the child cannot make a new one");
+    return Misuse{finding, call->pid == process.pid && gave_up(process)};
+  }
+  // A process that is in its own first cuInit has those mappings too.
+  const Thread* thread = find_first(process.threads, [](const Thread& each) {
+    return each.gpu_wait() != nullptr && each.wait->call != "cuInit";
+  });
+  if (!cuda.looks_forked || thread == nullptr || cuda.init) return std::nullopt;
+  finding.certainty = thread->wait->call ? Certainty::kLikely : Certainty::kPossible;
+  finding.evidence = {
+      fmt::format("{} {}", thread_phrase(process, thread->tid), activity(process, *thread)),
+      "the process maps /dev/nvidiactl, but has neither /dev/nvidia-uvm nor the driver's threads, "
+      "as after a fork"};
+  return Misuse{finding, has_crashed_in(process, thread->tid)};
+}
+
+void add_binding_advice(const Snapshot& process, Finding& finding) {
+  const auto is_current = [](const CudaContext& each) {
+    return each.current_on && !each.current_on->empty();
+  };
+  if (const CudaContext* context = find_first(process.cuda->contexts, is_current)) {
+    finding.evidence.push_back(fmt::format("the context on {} is current on {}, not on this one",
+                                           gpu_phrase(*context),
+                                           thread_phrase(process, context->current_on->front())));
+  }
+  finding.fix = {
+      "Call cudaSetDevice, or cuCtxSetCurrent, at the start of that thread: a new thread does not "
+      "inherit its creator's context."};
+}
+
+// A thread that passes only host buffers may still be the one that moves another thread's message.
+std::optional<Misuse> unbound_in_mpi(const Snapshot& process, const UnboundThread& unbound) {
+  const Thread* thread =
+      find_first(process.threads, [&](const Thread& each) { return each.tid == unbound.tid; });
+  if (thread == nullptr || !thread->mpi || thread->mpi->kind == CallKind::kInit ||
+      thread->mpi->kind == CallKind::kFinalize || process.cuda->contexts.empty())
+    return std::nullopt;
+  const std::optional<Pointer>& buffer = thread->mpi->device_buffer;
+  if (!buffer && thread->tid == process.pid) return std::nullopt;
+  Finding finding =
+      hazard("cuda-no-current-context", buffer ? Certainty::kLikely : Certainty::kPossible,
+             "a thread calls MPI without a current CUDA context");
+  finding.evidence = {
+      fmt::format("{} {}", thread_phrase(process, thread->tid), activity(process, *thread)),
+      unbound.source == CudaSource::kQueried ? "cuCtxGetCurrent gives null there"
+                                             : "no call that was recorded has left it a context",
+      buffer
+          ? fmt::format("its buffer, {}, is {}", buffer->address, pointer_phrase(process, *buffer))
+          : "that does harm only when the call moves device memory, its own or another thread's"};
+  add_binding_advice(process, finding);
+  return Misuse{finding, buffer && has_crashed_in(process, thread->tid) && gave_up(process)};
+}
+
+std::optional<Misuse> no_current_context(const Snapshot& process) {
+  const std::vector<UnboundThread>& threads = process.cuda->unbound;
+  if (const auto* failed = find_first(threads, [](const auto& each) { return each.failed; })) {
+    Finding finding = hazard("cuda-no-current-context", Certainty::kProved,
+                             "a thread used CUDA without a current context");
+    finding.evidence = {
+        fmt::format("{} returned 201, CUDA_ERROR_INVALID_CONTEXT, when it was called {}",
+                    failed->failed->function, origin_phrase(process, *failed->failed)),
+        "that thread had no context then, and has bound none since"};
+    // A library may try a call just to see whether there is a context.
+    if (process.cuda->contexts.empty()) finding.certainty = Certainty::kPossible;
+    add_binding_advice(process, finding);
+    return Misuse{finding, has_crashed_in(process, failed->tid) && gave_up(process)};
+  }
+  std::optional<Misuse> best;
+  for (const UnboundThread& thread : threads) {
+    auto found = unbound_in_mpi(process, thread);
+    if (found && (!best || found->finding.certainty > best->finding.certainty)) best = found;
+  }
+  return best;
+}
+
+std::optional<Misuse> made_too_early(const Snapshot& process) {
+  const CudaState& cuda = *process.cuda;
+  Finding finding = hazard("cuda-context-order", Certainty::kProved, "");
+  finding.fix = {
+      "Choose the device before MPI_Init: call cudaSetDevice with the local rank that the launcher "
+      "gives, as in OMPI_COMM_WORLD_LOCAL_RANK or SLURM_LOCALID, or set CUDA_VISIBLE_DEVICES for "
+      "each rank in a wrapper."};
+  if (const CudaContext* early = misplaced_by_mpi_init(cuda)) {
+    finding.summary = "MPI_Init made a context before the program had chosen its GPU";
+    for (const CudaContext& each : cuda.contexts) {
+      if (!each.creator || each.creator->order < early->creator->order) continue;
+      finding.evidence.push_back(
+          fmt::format("the context on {}{} was made {}", gpu_phrase(each),
+                      &each == early && each.memory
+                          ? fmt::format(", which takes {},", size_in_words(*each.memory))
+                          : "",
+                      origin_phrase(process, *each.creator)));
+    }
+    return Misuse{finding};
+  }
+  if (!cuda.visible.changed_after_init || !cuda.init || cuda.init->phase != MpiPhase::kInInit)
+    return std::nullopt;
+  finding.summary = "MPI_Init initialized CUDA before the program set CUDA_VISIBLE_DEVICES";
+  finding.certainty = Certainty::kLikely;  // It may have been set for the sake of a child.
+  finding.evidence = {fmt::format("cuInit was called {}; the driver reads the variable only then",
+                                  origin_phrase(process, *cuda.init)),
+                      fmt::format("{} now, but was {} then", variable_phrase(cuda.visible.value),
+                                  cuda.visible.value_at_init.value_or("not set"))};
+  return Misuse{finding};
+}
+
+std::optional<Misuse> ended_too_early(const Snapshot& process) {
+  const CudaState& cuda = *process.cuda;
+  // A library that retains and releases a context only to look at it does no harm.
+  const auto matters = [](const CudaContext& each) {
+    return each.ender &&
+           (each.was_used || each.ender->function.find("Release") == std::string::npos);
+  };
+  const auto last = std::find_if(cuda.ended.rbegin(), cuda.ended.rend(), matters);
+  if (last == cuda.ended.rend() || last->ender->phase != MpiPhase::kRunning) return std::nullopt;
+  const auto is_left = [](const CudaContext& each) {
+    return each.source() != CudaSource::kInferred &&
+           !(each.creator && each.creator->phase > MpiPhase::kRunning);
+  };
+  if (find_first(cuda.contexts, is_left) != nullptr) return std::nullopt;
+
+  const Thread* finalizer = find_first(process.threads, [](const Thread& each) {
+    return each.mpi && each.mpi->kind == CallKind::kFinalize;
+  });
+  const bool crashed = finalizer != nullptr && has_crashed_in(process, finalizer->tid);
+  // Until MPI_Finalize is called, the program may yet make another context.
+  const bool is_final = finalizer != nullptr || cuda.phase > MpiPhase::kRunning;
+  Finding finding =
+      hazard("cuda-context-order", is_final ? Certainty::kProved : Certainty::kPossible,
+             "the last CUDA context was destroyed before MPI_Finalize");
+  finding.evidence = {fmt::format("the context on {} was ended with {}, {}", gpu_phrase(*last),
+                                  last->ender->function, origin_phrase(process, *last->ender)),
+                      crashed ? "the crash is inside MPI_Finalize"
+                      : mpi_may_use_cuda(cuda)
+                          ? "MPI and UCX give back their streams, events and registered memory "
+                            "in MPI_Finalize, and need the context for that"
+                          : "this MPI has no CUDA support, but one that has needs the context "
+                            "in MPI_Finalize"};
+  finding.fix = {
+      "Call cudaDeviceReset, or destroy the context, after MPI_Finalize, or not at all."};
+  return Misuse{finding, crashed};
+}
+
+std::vector<Misuse> find_misuses(const Snapshot& process) {
+  constexpr std::array kRules = {stub_driver, use_after_fork, no_current_context, ended_too_early,
+                                 made_too_early};
+  std::vector<Misuse> found;
+  for (const auto rule : kRules) {
+    if (auto misuse = process.cuda ? rule(process) : std::nullopt)
+      found.push_back(std::move(*misuse));
+  }
+  return found;
+}
+
+}  // namespace
+
+const CudaContext* misplaced_by_mpi_init(const CudaState& cuda) {
+  const auto is_made = [](const CudaContext& context, MpiPhase phase) {
+    return context.creator && context.creator->phase == phase;
+  };
+  return find_first(cuda.contexts, [&](const CudaContext& early) {
+    const auto is_chosen_later = [&](const CudaContext& each) {
+      return is_made(each, MpiPhase::kRunning) && each.device != early.device;
+    };
+    const auto was_chosen_before = [&](const CudaContext& each) {
+      return is_made(each, MpiPhase::kBefore);
+    };
+    return is_made(early, MpiPhase::kInInit) &&
+           find_first(cuda.contexts, is_chosen_later) != nullptr &&
+           find_first(cuda.contexts, was_chosen_before) == nullptr;
+  });
+}
+
+std::optional<Finding> cuda_misuse_behind_crash(const Snapshot& process) {
+  for (Misuse& misuse : find_misuses(process)) {
+    if (!misuse.explains_crash) continue;
+    // The misuse may be proved, but not that the crash came of it.
+    misuse.finding.certainty = std::min(misuse.finding.certainty, Certainty::kLikely);
+    return misuse.finding;
+  }
+  return std::nullopt;
+}
+
+std::vector<Finding> cuda_misuses(const Snapshot& process) {
+  std::vector<Finding> findings;
+  for (Misuse& misuse : find_misuses(process)) findings.push_back(std::move(misuse.finding));
+  return findings;
+}
+
+}  // namespace mpiwhy

@@ -1,0 +1,226 @@
+// cuda-stray-context and cuda-shared-device: how a node's ranks are spread over its GPUs.
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "base/containers.h"
+#include "base/rank_set.h"
+#include "base/text.h"
+#include "diagnose/cuda/rules.h"
+#include "model/activity.h"
+#include "model/cuda_phrases.h"
+#include "model/node_use.h"
+
+namespace mpiwhy {
+namespace {
+
+using Findings = std::vector<std::pair<std::size_t, Finding>>;
+
+// A bare context takes a few hundred MiB. One that holds this much is being used.
+constexpr std::uint64_t kLargestBareContext = 2ULL << 30U;
+
+class Node {
+ public:
+  Node(const Job& job, const NodeUse& use, bool has_all_ranks)
+      : job_(job), use_(use), has_all_ranks_(has_all_ranks), users_(use.gpus.size()) {
+    for (const std::size_t index : use.processes) {
+      for (const CudaContext& context : contexts_of(index)) {
+        if (const auto gpu = use.index_of(context.gpu)) users_[*gpu].insert(index);
+      }
+    }
+  }
+
+  void judge(Findings& findings) const {
+    std::vector<std::vector<std::size_t>> workers(use_.gpus.size());
+    for (const std::size_t index : use_.processes) {
+      std::set<std::size_t> own;
+      for (const CudaContext& context : contexts_of(index)) {
+        if (&context == misplaced_by_mpi_init(*process(index).cuda)) continue;
+        if (const CudaContext* home = home_beside(index, context)) {
+          findings.emplace_back(index, stray(index, context, *home));
+        } else if (const auto gpu = use_.index_of(context.gpu)) {
+          own.insert(*gpu);
+        }
+      }
+      if (own.size() == 1) workers[*own.begin()].push_back(index);
+    }
+    const std::vector<std::size_t> idle = idle_gpus();
+    for (std::size_t gpu = 0; gpu < workers.size() && !idle.empty(); ++gpu) {
+      if (workers[gpu].size() < 2) continue;
+      const Finding finding = shared(gpu, workers[gpu], idle);
+      for (const std::size_t index : workers[gpu]) findings.emplace_back(index, finding);
+    }
+  }
+
+ private:
+  const Snapshot& process(std::size_t index) const { return job_.processes[index]; }
+
+  std::span<const CudaContext> contexts_of(std::size_t index) const {
+    if (!process(index).cuda) return {};
+    return process(index).cuda->contexts;
+  }
+
+  std::size_t user_count(const CudaContext& context) const {
+    const auto gpu = use_.index_of(context.gpu);
+    return gpu ? users_[*gpu].size() : 1;
+  }
+
+  static bool is_elsewhere(const CudaContext& a, const CudaContext& b) {
+    if (a.device && b.device) return a.device != b.device;
+    return is_same_gpu(a.gpu, b.gpu) == false;
+  }
+
+  static bool does_less(const Snapshot& rank, const CudaContext& context, const CudaContext& home) {
+    const std::uint64_t allocated = context.allocated.value_or(0);
+    if (allocated != 0 && allocated >= home.allocated.value_or(0) / 2) return false;
+    if (context.is_current_on(rank.pid) && home.allocated.value_or(0) == 0) return false;
+    const std::uint64_t memory = context.memory.value_or(0);
+    // A library's stray context holds its kernels too, and may outweigh a small program's own.
+    return memory < kLargestBareContext && allocated < kLargestBareContext;
+  }
+
+  // Something else made it on the default device, and nothing has used it.
+  static bool is_left_on_default(const Snapshot& rank, const CudaContext& context,
+                                 const CudaContext& home) {
+    return rank.size > 1 && context.device == 0 && context.creator && home.creator &&
+           (context.creator->tid != home.creator->tid ||
+            context.creator->library() != home.creator->library()) &&
+           !context.was_used && (home.is_current_on(rank.pid) || home.allocated.value_or(0) != 0);
+  }
+
+  // The context that this one is a stray beside, if it is one.
+  const CudaContext* home_beside(std::size_t index, const CudaContext& context) const {
+    const Snapshot& rank = process(index);
+    return find_first(rank.cuda->contexts, [&](const CudaContext& home) {
+      return is_elsewhere(context, home) && does_less(rank, context, home) &&
+             (user_count(context) > user_count(home) || is_left_on_default(rank, context, home));
+    });
+  }
+
+  // What the strays on that GPU hold between them.
+  std::pair<std::size_t, std::uint64_t> waste_beside(const CudaContext& stray) const {
+    std::pair<std::size_t, std::uint64_t> waste;
+    for (const std::size_t index : use_.processes) {
+      for (const CudaContext& context : contexts_of(index)) {
+        if (is_same_gpu(context.gpu, stray.gpu) == true && context.memory &&
+            home_beside(index, context) != nullptr)
+          waste = {waste.first + 1, waste.second + *context.memory};
+      }
+    }
+    return waste;
+  }
+
+  Finding stray(std::size_t index, const CudaContext& context, const CudaContext& home) const {
+    const Snapshot& rank = process(index);
+    const auto library = context.creator ? context.creator->library() : std::nullopt;
+    // Whether a context is meant can never be read.
+    Finding finding{
+        "cuda-stray-context",
+        context.source() == CudaSource::kInferred ? Certainty::kPossible : Certainty::kLikely,
+        Severity::kHazard, "a rank holds a context on a GPU that it does not work on"};
+    if (library) finding.summary += fmt::format(", made by {}", base_name(*library));
+    finding.evidence = {
+        fmt::format("{} works on {}, but also has a context on {} ({})", process_name(rank),
+                    gpu_phrase(home), gpu_phrase(context), sources_phrase(context)),
+        context.creator
+            ? "that was made " + origin_phrase(rank, *context.creator)
+            : "who made it is unknown; the recorder, or mpiwhy cuda --watch, would say"};
+    const auto [count, bytes] = waste_beside(context);
+    if (!context.memory) {
+      finding.evidence.emplace_back(
+          "the memory that it wastes is unknown: only NVML gives that, for a live process");
+    } else {
+      finding.evidence.push_back(fmt::format(
+          "it wastes {}{}", size_in_words(*context.memory),
+          count > 1
+              ? fmt::format("; {} such contexts take {} of that GPU", count, size_in_words(bytes))
+              : ""));
+    }
+    const bool is_of_helper = context.creator && context.creator->tid != rank.pid;
+    finding.fix = {is_of_helper
+                       ? "Call cudaSetDevice at the start of that thread: every new thread "
+                         "begins on device 0."
+                       : "Call cudaSetDevice before anything else uses CUDA, and at the "
+                         "start of each thread.",
+                   "Or let each rank see only its own GPU, with CUDA_VISIBLE_DEVICES or srun "
+                   "--gpus-per-task=1."};
+    return finding;
+  }
+
+  // Without NVML, a GPU is idle only if every rank is known not to use it.
+  std::vector<std::size_t> idle_gpus() const {
+    const auto is_told = [&](std::size_t index) {
+      const auto& cuda = process(index).cuda;
+      const auto is_placed = [&](const CudaContext& each) {
+        return use_.index_of(each.gpu).has_value();
+      };
+      return !cuda || ((cuda->all_shown_by || !cuda->contexts.empty()) &&
+                       std::all_of(cuda->contexts.begin(), cuda->contexts.end(), is_placed));
+    };
+    const bool knows_job =
+        has_all_ranks_ && std::all_of(use_.processes.begin(), use_.processes.end(), is_told);
+    std::vector<std::size_t> idle;
+    for (std::size_t gpu = 0; gpu < use_.gpus.size(); ++gpu) {
+      const std::optional<int> processes = use_.gpus[gpu].processes;
+      if (users_[gpu].empty() && (processes ? *processes == 0 : knows_job)) idle.push_back(gpu);
+    }
+    return idle;
+  }
+
+  Finding shared(std::size_t gpu, const std::vector<std::size_t>& workers,
+                 const std::vector<std::size_t>& idle) const {
+    const CudaState& first = *process(workers.front()).cuda;
+    const CudaContext& context = *find_first(
+        first.contexts, [&](const CudaContext& each) { return use_.index_of(each.gpu) == gpu; });
+    const bool is_reported = use_.gpus[idle.front()].processes.has_value();
+    const bool sees_others = first.visible.gpus && first.visible.gpus->size() > 1;
+    // A job may have been given just one of the node's GPUs.
+    const bool is_sure = context.source() != CudaSource::kInferred && (is_reported || sees_others);
+    Finding finding{"cuda-shared-device",
+                    !is_sure                     ? Certainty::kPossible
+                    : is_reported && sees_others ? Certainty::kProved
+                                                 : Certainty::kLikely,
+                    Severity::kHazard, "ranks share a GPU while others of their node are idle"};
+    std::vector<std::string> names;
+    names.reserve(idle.size());
+    for (const std::size_t each : idle) names.push_back(use_.gpus[each].name());
+    finding.evidence = {
+        fmt::format("{} work on {}{} ({})", ranks_in_words(job_.ranks_of(workers)),
+                    use_.gpus[gpu].name(), use_.host ? " of " + *use_.host : "",
+                    sources_phrase(context)),
+        fmt::format("{} on {}", is_reported ? "NVML lists no process" : "no rank has a context",
+                    list_in_words(names, 2))};
+    if (first.visible.is_known) {
+      finding.evidence.push_back(fmt::format("in {}, {}", process_name(process(workers.front())),
+                                             variable_phrase(first.visible.value)));
+    }
+    finding.fix = {
+        sees_others || !first.visible.value
+            ? "Let each rank choose its GPU by its rank on the node: cudaSetDevice(local_rank % "
+              "count), or a CUDA_VISIBLE_DEVICES of its own."
+            : "Give each rank a CUDA_VISIBLE_DEVICES of its own, as srun --gpus-per-task=1 does. "
+              "If "
+              "the job was granted only this GPU, ask for more."};
+    return finding;
+  }
+
+  const Job& job_;
+  const NodeUse& use_;
+  bool has_all_ranks_;
+  std::vector<std::set<std::size_t>> users_;  // of each GPU
+};
+
+}  // namespace
+
+Findings misplaced_contexts(const Job& job) {
+  Findings findings;
+  for (const auto& members : job.by_job()) {
+    const bool has_all_ranks =
+        std::ssize(job.ranks_of(members)) == job.processes[members.front()].size;
+    for (const NodeUse& use : gpu_use_by_node(job, members))
+      Node(job, use, has_all_ranks).judge(findings);
+  }
+  return findings;
+}
+
+}  // namespace mpiwhy

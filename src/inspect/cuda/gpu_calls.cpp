@@ -1,0 +1,93 @@
+#include "inspect/cuda/gpu_calls.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/text.h"
+#include "inspect/entered_call.h"
+
+namespace mpiwhy {
+namespace {
+
+bool begins_word(std::string_view name, std::string_view prefix) {
+  return name.size() > prefix.size() && name.starts_with(prefix) && name[prefix.size()] >= 'A' &&
+         name[prefix.size()] <= 'Z';
+}
+
+bool is_interface(std::string_view name) {
+  return begins_word(name, "cu") || begins_word(name, "cuda") || begins_word(name, "nccl");
+}
+
+bool is_nccl(const Frame& frame) {
+  return base_name(frame.module.value_or("")).starts_with("libnccl");
+}
+
+bool is_in_library(const Frame& frame) {
+  const std::string path = frame.module.value_or("");
+  return is_cuda_driver(path) || is_cuda_runtime(path) ||
+         base_name(path).starts_with("libmpiwhy-recorder");
+}
+
+// A static runtime's own functions have names like these, or none.
+bool may_be_static_runtime(const Frame& frame) {
+  constexpr std::array kPrefixes = {"libcudart_static", "__cudart", "cudart::", "__cuda"};
+  return !frame.function || std::any_of(kPrefixes.begin(), kPrefixes.end(), [&](const char* each) {
+    return frame.function->starts_with(each);
+  });
+}
+
+}  // namespace
+
+bool is_cuda_driver(std::string_view path) { return base_name(path).starts_with("libcuda.so"); }
+
+// Python wheels add a hash to the name.
+bool is_cuda_runtime(std::string_view path) {
+  return base_name(path).starts_with("libcudart.so") || base_name(path).starts_with("libcudart-");
+}
+
+std::span<const Frame> without_cuda_frames(std::span<const Frame> frames) {
+  const auto outside = std::find_if_not(frames.begin(), frames.end(), is_in_library);
+  // The program may have a function called cudaSolve, but not right behind the shared runtime.
+  const bool was_in_runtime =
+      outside != frames.begin() && is_cuda_runtime(std::prev(outside)->module.value_or(""));
+  const auto named = std::find_if_not(outside, frames.end(), [&](const Frame& each) {
+    return may_be_static_runtime(each) && each.module == outside->module;
+  });
+  if (!was_in_runtime && named != frames.end() && named->module == outside->module &&
+      begins_word(named->function.value_or(""), "cuda"))
+    return {std::next(named), frames.end()};
+  return {outside, frames.end()};
+}
+
+std::optional<Wait> find_gpu_wait(Code& code, const Snapshot& process, const UnwoundStack& stack,
+                                  const Thread& thread) {
+  const auto is_gpus = [](const Frame& each) {
+    const std::string path = each.module.value_or("");
+    return is_cuda_driver(path) || is_cuda_runtime(path) || is_nccl(each);
+  };
+  std::span<const Frame> frames = thread.frames;
+  const auto first = std::find_if(frames.begin(), frames.end(), is_gpus);
+  // Anything else on top of them is a callback or a signal handler.
+  const auto is_program = [&](const Frame& each) {
+    return each.module != "[vdso]" && process.first_own_frame({&each, 1}) != nullptr;
+  };
+  if (first == frames.end() || std::any_of(frames.begin(), first, is_program)) return std::nullopt;
+
+  Wait wait{Wait::Kind::kCuda};
+  frames = without_cuda_frames({first, frames.end()});
+  // NCCL's frames may have those of pthread_once between them.
+  const auto nccl = std::find_if(frames.rbegin(), frames.rend(), is_nccl);
+  if (nccl != frames.rend()) {
+    wait.kind = Wait::Kind::kNccl;
+    frames = {nccl.base(), frames.end()};
+  }
+  wait.caller_depth = frames.empty() ? thread.frames.back().depth + 1 : frames.front().depth;
+  for (std::size_t depth = std::min(wait.caller_depth, stack.frames.size());
+       !wait.call && depth-- > first->depth;) {
+    if (const auto entered = find_entered_call(code, stack.frames, depth, is_interface, true))
+      wait.call = entered->name;
+  }
+  return wait;
+}
+
+}  // namespace mpiwhy

@@ -1,0 +1,88 @@
+#include "inspect/cuda/inference.h"
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include "base/containers.h"
+#include "base/text.h"
+#include "inspect/cuda/gpu_calls.h"
+
+namespace mpiwhy {
+namespace {
+
+constexpr std::string_view kDevice = "/dev/nvidia";
+// cuInit maps 64 KiB, write-only, of every GPU that it can see. A context maps at least this much.
+constexpr std::uint64_t kSmallestOfContext = 2U << 20U;
+
+std::optional<int> minor_of(std::string_view path) {
+  const auto minor =
+      path.starts_with(kDevice) ? parse_int(path.substr(kDevice.size())) : std::nullopt;
+  return minor >= 0 ? minor : std::nullopt;
+}
+
+bool is_drivers(const Thread& thread) {
+  const std::string name = thread.name.value_or("");
+  return name.starts_with("cuda0") || name == "cuda-EvtHandlr" ||
+         is_cuda_driver(thread.library.value_or(""));
+}
+
+// Only a call that needs a context can block like this.
+bool is_in_call_with_context(const Thread& thread) {
+  constexpr std::array kWords = {"Synchronize", "Memcpy", "Launch"};
+  const Wait* wait = thread.gpu_wait();
+  return wait != nullptr && wait->call &&
+         std::any_of(kWords.begin(), kWords.end(),
+                     [&](const char* each) { return wait->call->find(each) != std::string::npos; });
+}
+
+CudaContext inferred(std::optional<int> minor, std::string from) {
+  CudaContext context;
+  context.gpu.minor = minor;
+  context.sources = {CudaSource::kInferred};
+  context.inferred_from = std::move(from);
+  return context;
+}
+
+}  // namespace
+
+bool is_unified_memory_device(std::string_view path) { return path == "/dev/nvidia-uvm"; }
+
+CudaSigns infer_cuda(std::span<const Mapping> mappings, std::span<const Thread> threads) {
+  CudaSigns signs;
+  std::map<int, bool> has_context;
+  bool has_control = false;
+  bool has_unified_memory = false;
+  for (const Mapping& mapping : mappings) {
+    has_control = has_control || mapping.path == "/dev/nvidiactl";
+    has_unified_memory = has_unified_memory || is_unified_memory_device(mapping.path);
+    // gcore loses a device mapping's permissions, so writing is not asked for.
+    if (const auto minor = minor_of(mapping.path))
+      has_context[*minor] |= mapping.readable && mapping.range.size() >= kSmallestOfContext;
+  }
+  // A core has no names of threads, and a cut stack may hide whose a thread is.
+  const bool has_driver_thread = find_first(threads, is_drivers) != nullptr;
+  const auto is_known = [](const Thread& each) { return !each.cut_because; };
+  signs.looks_forked =
+      has_control && !has_unified_memory && !has_driver_thread &&
+      (threads.size() == 1 || std::all_of(threads.begin(), threads.end(), is_known));
+  for (const auto& [minor, has] : has_context) {
+    signs.opened_minors.push_back(minor);
+    if (has && !signs.looks_forked)
+      signs.contexts.push_back(inferred(minor, fmt::format("a mapping of {}{}", kDevice, minor)));
+  }
+  const auto is_handler = [](const Thread& each) { return each.name == "cuda-EvtHandlr"; };
+  const Thread* caller = find_first(threads, is_in_call_with_context);
+  if (signs.contexts.empty() && !signs.looks_forked) {
+    if (find_first(threads, is_handler) != nullptr) {
+      signs.contexts.push_back(inferred(std::nullopt, "the driver's thread cuda-EvtHandlr"));
+    } else if (caller != nullptr) {
+      signs.contexts.push_back(inferred(std::nullopt, "a thread in " + *caller->wait->call));
+    }
+  }
+  // The driver's first thread is there even after cuInit has failed.
+  signs.is_initialized = !has_context.empty() || has_unified_memory || !signs.contexts.empty();
+  return signs;
+}
+
+}  // namespace mpiwhy

@@ -1,0 +1,47 @@
+// Reads a process's CUDA, from every source that there is.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "inspect/cuda/node_survey.h"
+#include "inspect/cuda/watched_calls.h"
+#include "inspect/environment.h"
+#include "inspect/link_map.h"
+#include "inspect/stacks.h"
+
+namespace mpiwhy {
+
+struct CudaOptions {
+  bool query = false;
+  std::vector<std::string> watched_calls;
+  std::shared_ptr<LazySurvey> survey = std::make_shared<LazySurvey>();
+};
+
+class CudaInspection {
+ public:
+  CudaInspection(Target& target, Code& code, Snapshot& snapshot)
+      : target_(target), code_(code), process_(code.process()), snapshot_(snapshot) {}
+
+  // Sets the snapshot's `cuda`, if it has any. Its modules, threads and crash must be there.
+  void read(const LinkMap& link_map, const Symbolizer& symbolizer, const CudaOptions& options);
+
+  // Nothing unless it may be device or managed memory.
+  std::optional<Pointer> locate(Address address) const;
+
+ private:
+  void find_records(const CudaOptions& options);
+  std::optional<Environment> read_environment(const LinkMap& link_map) const;
+  void add_gpus(const NodeSurvey& survey, const Environment& environment,
+                std::vector<CudaContext> inferred, const std::vector<int>& opened_minors);
+  void find_device_pointers();
+
+  Target& target_;
+  Code& code_;
+  Process& process_;
+  Snapshot& snapshot_;
+  const LoadedModule* driver_ = nullptr;
+  std::optional<CudaRecords> records_;
+};
+
+}  // namespace mpiwhy

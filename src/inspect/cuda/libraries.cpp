@@ -1,0 +1,69 @@
+#include "inspect/cuda/libraries.h"
+
+#include "base/containers.h"
+#include "base/text.h"
+#include "inspect/cuda/gpu_calls.h"
+#include "recorder/functions.h"
+
+namespace mpiwhy {
+namespace {
+
+// "550.54.15" of libcuda.so.550.54.15.
+std::optional<std::string> version_in_name(std::string_view path) {
+  constexpr std::string_view kMarker = ".so.";
+  const std::string_view name = base_name(path);
+  const std::size_t at = name.find(kMarker);
+  if (at == std::string_view::npos) return std::nullopt;
+  return std::string(name.substr(at + kMarker.size()));
+}
+
+// Its names may be stripped, but not the texts of its errors. Few others import mkfifo, which
+// spares us a search through every library's constants.
+bool has_static_runtime(const LoadedModule& module) {
+  if (module.image == nullptr || is_cuda_driver(module.path)) return false;
+  const DynamicTable& dynamic = module.image->dynamic();
+  constexpr std::string_view kImport("\0mkfifo\0", 8);
+  return as_text(dynamic.strings()).find(kImport) != std::string_view::npos &&
+         module.image->find_string("cudaErrorInsufficientDriver");
+}
+
+}  // namespace
+
+const LoadedModule* find_driver(const Process& process) {
+  return find_first(process.modules(), [](const LoadedModule& each) {
+    return is_cuda_driver(each.soname()) || is_cuda_driver(each.path);
+  });
+}
+
+void describe_driver(Code& code, const LoadedModule& driver, CudaState& state) {
+  state.driver = driver.path;
+  state.driver_version = version_in_name(driver.path);
+  if (state.driver_version == "1") state.driver_version.reset();  // That is only the soname's.
+
+  const auto result_of = [&](std::string_view name) {
+    const auto function = driver.exported(name);
+    return function ? code.constant_result(*function) : std::nullopt;
+  };
+  // Older stubs return other numbers, but the same one from every function.
+  const auto result = result_of("cuInit");
+  if (result == records::kStubLibrary) {
+    state.stub_because = "its cuInit does nothing but return 34, CUDA_ERROR_STUB_LIBRARY";
+  } else if (result.value_or(0) != 0 && result == result_of("cuDriverGetVersion")) {
+    state.stub_because =
+        fmt::format("its cuInit and cuDriverGetVersion do nothing but return {}", *result);
+  }
+}
+
+std::vector<CudaRuntime> find_cuda_runtimes(const Process& process) {
+  std::vector<CudaRuntime> runtimes;
+  for (const LoadedModule& module : process.modules()) {
+    if (is_cuda_runtime(module.path)) {
+      runtimes.push_back({module.path, version_in_name(module.path)});
+    } else if (has_static_runtime(module)) {
+      runtimes.push_back({module.path, std::nullopt, true});
+    }
+  }
+  return runtimes;
+}
+
+}  // namespace mpiwhy

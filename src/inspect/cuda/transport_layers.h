@@ -1,0 +1,16 @@
+// Whether a rank's MPI and UCX can take device pointers, and how to make them.
+#pragma once
+
+#include <vector>
+
+#include "inspect/environment.h"
+#include "machine/code.h"
+#include "model/snapshot.h"
+
+namespace mpiwhy {
+
+// MPI's is first. One that is not loaded is left out.
+std::vector<TransportLayer> find_transport_layers(Code& code, const Snapshot& snapshot,
+                                                  const Environment& environment);
+
+}  // namespace mpiwhy
