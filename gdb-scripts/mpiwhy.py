@@ -11,7 +11,7 @@ import re
 import socket
 import struct
 import subprocess
-from typing import Callable, Dict, Iterator, List, Optional, Tuple
+from typing import Callable, Dict, Iterator, List, NamedTuple, Optional, Tuple
 
 import gdb
 
@@ -186,24 +186,31 @@ class MpiwhyBreakpoint(gdb.Breakpoint):
         return False
 
 
+class MpiwhyCall(NamedTuple):
+    back: int
+    stack_pointer: int  # once it has returned
+    outputs: List[int]
+    wants_stack: bool
+
+
 class MpiwhyWatch:
     """Writes down the calls of the functions that the engine names, as they begin and end."""
 
     ARGUMENTS = ("rdi", "rsi", "rdx", "rcx", "r8", "r9")
+    MOST_FRAMES = 40
 
     def __init__(self) -> None:
         self.lines: List[str] = []
-        self.wanted: Dict[str, Tuple[int, int]] = {}
+        self.wanted: Dict[str, Tuple[int, bool]] = {}
         self.entries: Dict[int, MpiwhyBreakpoint] = {}
         self.returns: Dict[int, MpiwhyBreakpoint] = {}
-        # By tid: each call's stack pointer once it returns, where it writes, and where it returns.
-        self.under_way: Dict[int, List[Tuple[int, List[int], int]]] = {}
+        self.under_way: Dict[int, List[MpiwhyCall]] = {}  # by tid
 
     def start(self, functions: str) -> None:
         if self.wanted:
             return
-        for name, outputs, frames in map(str.split, functions.splitlines()):
-            self.wanted[name] = (int(outputs), int(frames))
+        for name, outputs, wants_stack in map(str.split, functions.splitlines()):
+            self.wanted[name] = (int(outputs), wants_stack == "1")
         gdb.events.new_objfile.connect(self.on_new_file)
         gdb.events.exited.connect(self.forget)
         self.set_breakpoints()
@@ -224,7 +231,7 @@ class MpiwhyWatch:
         """The file may lie where another one was, and GDB would put our breakpoints into it."""
         name = os.path.basename(event.new_objfile.filename or "")
         is_watched = name.startswith("libcuda.") or "mpi" in name
-        awaited = {call[2] for calls in self.under_way.values() for call in calls}
+        awaited = {call.back for calls in self.under_way.values() for call in calls}
         for address in set(self.returns) - awaited:
             self.returns.pop(address).delete()
         for address, each in list(self.entries.items()):
@@ -239,9 +246,8 @@ class MpiwhyWatch:
             return
         for name in self.wanted:
             with contextlib.suppress(gdb.error):
-                where = gdb.execute("info address " + name, to_string=True) or ""
-                found = re.search(r" (0x[0-9a-f]+)", where)
-                address = int(found.group(1), 16) if found else 0
+                # A command that fails here would make GDB stop waiting for the program.
+                address = int(gdb.parse_and_eval(name).address or 0)
                 if address and address not in self.entries and gdb.solib_name(address):
                     hit = functools.partial(self.enter, name)
                     self.entries[address] = MpiwhyBreakpoint(address, hit)
@@ -258,30 +264,34 @@ class MpiwhyWatch:
         self.lines.append(" ".join(map(str, (verb, *gdb.selected_thread().ptid[:2], *fields))))
 
     def enter(self, name: str) -> None:
-        outputs, most_frames = self.wanted[name]
+        outputs, wants_stack = self.wanted[name]
         arguments = [self.register(each) for each in self.ARGUMENTS]
         stack_pointer = self.register("rsp")
-        self.write("enter", name, *arguments, *itertools.islice(self.callers(), most_frames))
-        calls = self.under_way.setdefault(gdb.selected_thread().ptid[1], [])
         back = self.word(stack_pointer)
-        calls.append((stack_pointer + 8, arguments[:outputs], back))
-        if back not in self.returns:
-            self.returns[back] = MpiwhyBreakpoint(back, self.leave)
+        call = MpiwhyCall(back, stack_pointer + 8, arguments[:outputs], wants_stack)
+        self.write("enter", name, *arguments, call.back)
+        self.under_way.setdefault(gdb.selected_thread().ptid[1], []).append(call)
+        if call.back not in self.returns:
+            self.returns[call.back] = MpiwhyBreakpoint(call.back, self.leave)
 
     def leave(self) -> None:
         # A function that has jumped to another one ends with it.
         calls = self.under_way.get(gdb.selected_thread().ptid[1], [])
-        while calls and calls[-1][0] == self.register("rsp"):
-            self.write("leave", self.register("rax") % 2**32, *map(self.word, calls.pop()[1]))
+        while calls and calls[-1].stack_pointer == self.register("rsp"):
+            call = calls.pop()
+            result = self.register("rax") % 2**32
+            outputs = [*map(self.word, call.outputs), 0, 0][:2]
+            frames = self.MOST_FRAMES if call.wants_stack or result else 0
+            self.write("leave", result, *outputs, *itertools.islice(self.stack(), frames))
 
     @staticmethod
-    def callers() -> Iterator[int]:
-        frame = gdb.newest_frame()
+    def stack() -> Iterator[int]:
+        frame: Optional[gdb.Frame] = gdb.newest_frame()
         with contextlib.suppress(gdb.error):
-            while frame.older() is not None:
-                is_real, frame = frame.type() != gdb.INLINE_FRAME, frame.older()
-                if is_real:
+            while frame is not None:
+                if frame.type() not in (gdb.INLINE_FRAME, gdb.TAILCALL_FRAME):
                     yield int(frame.pc())
+                frame = frame.older()
 
 
 # It outlives a second `source` of this file.

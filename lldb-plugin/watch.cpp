@@ -22,6 +22,8 @@ namespace mpiwhy {
 namespace {
 
 constexpr std::array kArguments = {"rdi", "rsi", "rdx", "rcx", "r8", "r9"};
+constexpr std::uint32_t kMostFrames = 40;
+constexpr std::size_t kOutputs = 2;
 
 std::uint64_t register_of(lldb::SBThread& thread, const char* name) {
   return thread.GetFrameAtIndex(0).FindRegister(name).GetValueAsUnsigned();
@@ -32,15 +34,15 @@ std::uint64_t word_at(lldb::SBProcess& process, std::uint64_t address) {
   return process.ReadUnsignedFromMemory(address, sizeof address, ignored);
 }
 
-// The frame after a real one has the return address; an inlined call's host has another.
-std::string callers(lldb::SBThread& thread, std::uint32_t most) {
-  std::string text;
-  for (std::uint32_t index = 0; most != 0; ++index) {
-    const lldb::SBFrame caller = thread.GetFrameAtIndex(index + 1);
-    if (!caller.IsValid()) break;
-    if (thread.GetFrameAtIndex(index).IsInlined() || caller.IsArtificial()) continue;
-    text += fmt::format(" {}", caller.GetPC());
-    --most;
+// The host of an inlined call gets the address where that call begins, not the real pc.
+std::string stack_of(lldb::SBThread& thread) {
+  std::string text = fmt::format(" {}", register_of(thread, "rip"));
+  for (std::uint32_t index = 1, count = 1; count < kMostFrames; ++index) {
+    const lldb::SBFrame frame = thread.GetFrameAtIndex(index);
+    if (!frame.IsValid()) break;
+    if (thread.GetFrameAtIndex(index - 1).IsInlined() || frame.IsArtificial()) continue;
+    text += fmt::format(" {}", frame.GetPC());
+    ++count;
   }
   return text;
 }
@@ -51,42 +53,35 @@ Message Watch::start(lldb::SBTarget target, const std::string& functions) {
   if (!target.IsValid()) return {"error", "there is no target yet: name the program first"};
   if (target_.IsValid() && target_ != target) stop();
   const std::lock_guard lock(mutex_);
-  if (!entries_.empty()) return {"done", ""};
+  if (entries_.IsValid()) return {"done", ""};
   target_ = target;
+  // LLDB's own place, after the prologue, may have lost an argument. No API call can avoid it.
+  std::string command = "breakpoint set --skip-prologue false --breakpoint-name mpiwhy_watch";
   for (const std::string_view line : split(functions, "\n")) {
     const auto fields = split(line, " ");
-    Function& function = functions_.emplace_back(
-        Function{this, std::string(fields.at(0)), parse_number(fields.at(1)).value(),
-                 static_cast<std::uint32_t>(parse_number(fields.at(2)).value())});
-    // LLDB's own place, after the prologue, may have lost an argument. No API call can avoid it.
-    const std::uint32_t count = target.GetNumBreakpoints();
-    lldb::SBCommandReturnObject result;
-    target.GetDebugger().GetCommandInterpreter().HandleCommand(
-        fmt::format("breakpoint set --skip-prologue false --fullname {} -N mpiwhy_watch",
-                    function.name)
-            .c_str(),
-        result);
-    if (target.GetNumBreakpoints() == count) return {"error", "LLDB would not set a breakpoint"};
-    entries_.push_back(target.GetBreakpointAtIndex(count));
-    entries_.back().SetCallback(
-        [](void* data, lldb::SBProcess& process, lldb::SBThread& thread,
-           lldb::SBBreakpointLocation& place) {
-          const Function& hit = *static_cast<Function*>(data);
-          // An inlined copy has no arguments in the usual places.
-          lldb::SBAddress address = place.GetAddress();
-          if (address.GetSymbol().GetStartAddress() == address)
-            hit.watch->enter(hit, process, thread);
-          return false;
-        },
-        &function);
+    functions_[std::string(fields.at(0))] = {parse_number(fields.at(1)).value(),
+                                             fields.at(2) == "1"};
+    command += fmt::format(" --fullname {}", fields.at(0));
   }
+  const std::uint32_t count = target.GetNumBreakpoints();
+  lldb::SBCommandReturnObject ignored;
+  target.GetDebugger().GetCommandInterpreter().HandleCommand(command.c_str(), ignored);
+  if (target.GetNumBreakpoints() == count) return {"error", "LLDB would not set a breakpoint"};
+  entries_ = target.GetBreakpointAtIndex(count);
+  entries_.SetCallback(
+      [](void* data, lldb::SBProcess& process, lldb::SBThread& thread,
+         lldb::SBBreakpointLocation& place) {
+        static_cast<Watch*>(data)->enter(process, thread, place.GetAddress());
+        return false;
+      },
+      this);
   return {"done", ""};
 }
 
 void Watch::stop() {
   const std::lock_guard lock(mutex_);
-  for (const lldb::SBBreakpoint& each : entries_) target_.BreakpointDelete(each.GetID());
-  entries_.clear();
+  target_.BreakpointDelete(entries_.GetID());
+  entries_ = lldb::SBBreakpoint();
   lldb::SBProcess none;
   follow(none);
 }
@@ -111,22 +106,26 @@ std::string Watch::lines_of(lldb::SBProcess process) {
   return process.GetUniqueID() == run_ ? lines_ : "";
 }
 
-void Watch::enter(const Function& function, lldb::SBProcess& process, lldb::SBThread& thread) {
+void Watch::enter(lldb::SBProcess& process, lldb::SBThread& thread, lldb::SBAddress address) {
   const std::lock_guard lock(mutex_);
+  // An inlined copy has no arguments in the usual places.
+  lldb::SBSymbol symbol = address.GetSymbol();
+  const auto found = functions_.find(symbol.GetName() != nullptr ? symbol.GetName() : "");
+  if (found == functions_.end() || symbol.GetStartAddress() != address) return;
+  const Function& function = found->second;
   follow(process);
   const std::uint64_t stack_pointer = register_of(thread, "rsp");
-  Call call{stack_pointer + sizeof stack_pointer};
+  Call call{stack_pointer + sizeof stack_pointer, function.wants_stack};
   lines_ +=
-      fmt::format("enter {} {} {}", process.GetProcessID(), thread.GetThreadID(), function.name);
+      fmt::format("enter {} {} {}", process.GetProcessID(), thread.GetThreadID(), found->first);
   for (const char* name : kArguments) {
     const std::uint64_t value = register_of(thread, name);
     lines_ += fmt::format(" {}", value);
     if (call.outputs.size() < function.outputs) call.outputs.push_back(value);
   }
-  lines_ += callers(thread, function.frames) + "\n";
-  under_way_[thread.GetThreadID()].push_back(call);
-
   const std::uint64_t back = word_at(process, stack_pointer);
+  lines_ += fmt::format(" {}\n", back);
+  under_way_[thread.GetThreadID()].push_back(call);
   if (returns_.contains(back)) return;
   lldb::SBBreakpoint breakpoint = target_.BreakpointCreateByAddress(back);
   returns_[back] = breakpoint;
@@ -146,11 +145,12 @@ void Watch::leave(lldb::SBProcess& process, lldb::SBThread& thread) {
   std::vector<Call>& calls = under_way_[thread.GetThreadID()];
   for (; !calls.empty() && calls.back().stack_pointer == register_of(thread, "rsp");
        calls.pop_back()) {
-    lines_ += fmt::format("leave {} {} {}", process.GetProcessID(), thread.GetThreadID(),
-                          register_of(thread, "rax") & UINT32_MAX);
-    for (const std::uint64_t output : calls.back().outputs)
-      lines_ += fmt::format(" {}", word_at(process, output));
-    lines_ += "\n";
+    const Call& call = calls.back();
+    const std::uint64_t result = register_of(thread, "rax") & UINT32_MAX;
+    lines_ += fmt::format("leave {} {} {}", process.GetProcessID(), thread.GetThreadID(), result);
+    for (std::size_t i = 0; i < kOutputs; ++i)
+      lines_ += fmt::format(" {}", i < call.outputs.size() ? word_at(process, call.outputs[i]) : 0);
+    lines_ += (call.wants_stack || result != 0 ? stack_of(thread) : "") + "\n";
   }
 }
 

@@ -1,11 +1,11 @@
 // Writes down the calls of the functions that the engine names, as they begin and end.
 #pragma once
 
+#include <lldb/API/SBAddress.h>
 #include <lldb/API/SBBreakpoint.h>
 #include <lldb/API/SBTarget.h>
 
 #include <cstdint>
-#include <list>
 #include <map>
 #include <mutex>
 #include <string>
@@ -27,26 +27,25 @@ class Watch {
 
  private:
   struct Function {
-    Watch* watch;
-    std::string name;
     std::size_t outputs;
-    std::uint32_t frames;
+    bool wants_stack;
   };
   struct Call {
     std::uint64_t stack_pointer;  // once it has returned
+    bool wants_stack;
     std::vector<std::uint64_t> outputs;
   };
 
   void follow(lldb::SBProcess& process);
-  void enter(const Function& function, lldb::SBProcess& process, lldb::SBThread& thread);
+  void enter(lldb::SBProcess& process, lldb::SBThread& thread, lldb::SBAddress address);
   void leave(lldb::SBProcess& process, lldb::SBThread& thread);
 
   std::mutex mutex_;
   lldb::SBTarget target_;
   std::uint32_t run_ = 0;  // LLDB's number for the process that the lines are of
   std::string lines_;
-  std::list<Function> functions_;
-  std::vector<lldb::SBBreakpoint> entries_;
+  std::map<std::string, Function> functions_;
+  lldb::SBBreakpoint entries_;
   std::map<std::uint64_t, lldb::SBBreakpoint> returns_;
   std::map<lldb::tid_t, std::vector<Call>> under_way_;
 };

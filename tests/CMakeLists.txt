@@ -3,7 +3,7 @@ include(GoogleTest)
 
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(mpiwhy_test_support STATIC ${support_sources})
-target_include_directories(mpiwhy_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_include_directories(mpiwhy_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR})
 target_link_libraries(mpiwhy_test_support PUBLIC
   mpiwhy_base nlohmann_json::nlohmann_json GTest::gmock GTest::gtest_main)
 # Tests spend their time in other processes, so they are built for speed of compiling.
@@ -24,3 +24,21 @@ endfunction()
 mpiwhy_test_program(unit mpiwhy_collect mpiwhy_diagnose mpiwhy_report)
 mpiwhy_test_program(end_to_end)
 add_dependencies(end_to_end_tests sample-variants)
+
+# Compiling these is the test: the doubles' prototypes and ours must agree with the toolkit's.
+if(EXISTS ${MPIWHY_CUDA_TOOLKIT}/include/nvml.h)
+  set(doubles ${PROJECT_SOURCE_DIR}/samples/cuda/doubles)
+  add_library(toolkit_prototypes OBJECT
+    toolkit/prototypes.cpp ${doubles}/driver.c ${doubles}/nvml.c ${doubles}/runtime.c)
+  target_include_directories(toolkit_prototypes SYSTEM PRIVATE ${MPIWHY_CUDA_TOOLKIT}/include)
+  target_compile_definitions(toolkit_prototypes PRIVATE TOOLKIT_HEADERS _GNU_SOURCE)
+  target_link_libraries(toolkit_prototypes PRIVATE mpiwhy_ledger)
+elseif(DEFINED ENV{CI})
+  message(FATAL_ERROR "The CUDA toolkit's headers are missing: run scripts/get-test-inputs.sh.")
+endif()
+
+add_test(NAME GpuCheck.OnTheDoubles COMMAND ${PROJECT_SOURCE_DIR}/scripts/gpu-check.sh --doubles)
+add_test(NAME GpuCheck.OnARealGpu COMMAND ${PROJECT_SOURCE_DIR}/scripts/gpu-check.sh)
+set_tests_properties(GpuCheck.OnARealGpu PROPERTIES SKIP_RETURN_CODE 77)
+set_tests_properties(GpuCheck.OnTheDoubles GpuCheck.OnARealGpu PROPERTIES
+  TIMEOUT 600 ENVIRONMENT MPIWHY_BUILD=${PROJECT_BINARY_DIR})

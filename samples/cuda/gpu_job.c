@@ -69,10 +69,10 @@ static void shared(void) { work_on(0); }
 
 static void send_from(const void* from, int count) {
   MPI_Barrier(MPI_COMM_WORLD);
+  ready(kNone, 1);
   if (rank == odd_rank()) {
     MPI_Send(from, count, MPI_INT, (rank + 1) % size, 1, MPI_COMM_WORLD);
   } else {
-    ready(odd_rank(), 1);
     MPI_Recv(buffer[0], kLarge, MPI_INT, odd_rank(), 1, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
   }
 }

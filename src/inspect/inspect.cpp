@@ -66,7 +66,10 @@ class Inspection {
     threads_.read(symbolizer_, snapshot_);
     const Ending ending = find_ending(code_, threads_.stacks());
     snapshot_.sent_signal = ending.sent;
-    if (ending.fault) snapshot_.crash = ending.fault->crash;
+    if (ending.fault) {
+      snapshot_.crash = ending.fault->crash;
+      snapshot_.crash->frame.depth = ending.fault->depth;
+    }
     inspect_mpi(code_, link_map_, threads_.mpi_sites(),
                 {options_.use_replica, options_.fingerprints_only}, snapshot_);
     threads_.check_calls_lasted(snapshot_);

@@ -6,8 +6,9 @@
 
 namespace mpiwhy {
 
-std::string thread_phrase(const Snapshot& process, int tid) {
-  return tid == process.pid ? "the main thread" : fmt::format("thread {}", tid);
+std::string thread_phrase(const Snapshot& process, int tid, bool with_tid) {
+  if (tid == process.pid) return "the main thread";
+  return with_tid ? fmt::format("thread {}", tid) : "another thread";
 }
 
 std::string_view phase_phrase(MpiPhase phase) {
@@ -17,8 +18,8 @@ std::string_view phase_phrase(MpiPhase phase) {
   return kPhrases.at(static_cast<std::size_t>(phase));
 }
 
-std::string origin_phrase(const Snapshot& process, const CudaCall& call) {
-  std::string text = "by " + thread_phrase(process, call.tid);
+std::string origin_phrase(const Snapshot& process, const CudaCall& call, bool with_tid) {
+  std::string text = "by " + thread_phrase(process, call.tid, with_tid);
   if (call.caller() != nullptr) text += ", in " + describe(*call.caller());
   return call.phase ? fmt::format("{}, {}", text, phase_phrase(*call.phase)) : text;
 }

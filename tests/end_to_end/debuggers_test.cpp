@@ -18,7 +18,7 @@ using testing::Not;
 struct Debugger {
   std::string name;
   Words (*command)();
-  Outcome (*live)(const Launch&, const Words&);
+  decltype(&gdb_live) live;
   std::string ours;         // our file, under the prefix
   std::string load;         // the command that loads it
   std::string select_main;  // the command that selects main's frame
@@ -75,13 +75,13 @@ TEST_P(Debuggers, CompleteSubcommandsOnATerminal) {
 
 TEST_P(Debuggers, AnswerForTheSelectedFrameAndLeaveItSelected) {
   const Json faulting =
-      report_in(GetParam().live(deepbind_, {"mpiwhy alloc --json"}))["ranks"][0]["allocator"];
+      report_in(GetParam().live(deepbind_, {"mpiwhy alloc --json"}, {}))["ranks"][0]["allocator"];
   EXPECT_EQ(faulting["caller"], deepbind_.command[2]);
   EXPECT_THAT(faulting["providers"]["free"].dump(), HasSubstr("libc.so.6"));
 
   const Outcome outcome = GetParam().live(
       deepbind_,
-      {GetParam().select_main, "mpiwhy alloc", "mpiwhy alloc --json", GetParam().show_frame});
+      {GetParam().select_main, "mpiwhy alloc", "mpiwhy alloc --json", GetParam().show_frame}, {});
   const Json selected = report_in(outcome)["ranks"][0]["allocator"];
   EXPECT_EQ(selected["caller"], deepbind_.command[0]);
   EXPECT_THAT(selected["providers"]["free"].dump(), HasSubstr("libjemalloc"));
@@ -94,15 +94,15 @@ TEST_P(Debuggers, AnswerForTheSelectedFrameAndLeaveItSelected) {
 
 TEST_P(Debuggers, TakeAnExpressionAsTheAddressButRunNoCode) {
   const Outcome outcome = GetParam().live(
-      deepbind_, {GetParam().select_main, "mpiwhy alloc --json (char *) block + 16 - 16"});
+      deepbind_, {GetParam().select_main, "mpiwhy alloc --json (char *) block + 16 - 16"}, {});
   const Json pointer = report_in(outcome)["ranks"][0]["allocator"]["pointer"];
   EXPECT_EQ(pointer["address"], truth_in(outcome.both(), "pointer").value().address);
   EXPECT_THAT(pointer["owner"].dump(), HasSubstr("libjemalloc"));
-  EXPECT_THAT(GetParam().live(deepbind_, {"mpiwhy alloc $rsp"}).output,
+  EXPECT_THAT(GetParam().live(deepbind_, {"mpiwhy alloc $rsp"}, {}).output,
               HasSubstr("on the stack of thread"));
-  EXPECT_THAT(GetParam().live(deepbind_, {"mpiwhy alloc (long)getpid()"}).both(),
+  EXPECT_THAT(GetParam().live(deepbind_, {"mpiwhy alloc (long)getpid()"}, {}).both(),
               HasSubstr("gives no address"));
-  EXPECT_THAT(GetParam().live(deepbind_, {"mpiwhy alloc $rdi = 5"}).both(),
+  EXPECT_THAT(GetParam().live(deepbind_, {"mpiwhy alloc $rdi = 5"}, {}).both(),
               HasSubstr("it would change the program"));
 }
 

@@ -61,7 +61,7 @@ TEST_P(NoHarm, ARankThatADebuggerHoldsIsOnlyAStraggler) {
   MpiJob job({GetParam(), "busy", "steady", 3});
   for (int round = 0; round < 4; ++round) {
     const auto debugger = round == 0 ? lldb_attached : gdb_attached;
-    const Json report = report_in(debugger(job.pid(1), {"mpiwhy --json"}));
+    const Json report = report_in(debugger(job.pid(1), {"mpiwhy --json"}, {}));
     ASSERT_THAT(finding_names(report), ElementsAre("straggler hazard"))
         << report["findings"].dump(2);
     EXPECT_EQ(report["findings"][0]["ranks"], Json({1}));

@@ -73,7 +73,7 @@ TEST_F(OldGlibc, ATlsBlockFreedInPthreadCreateIsExplainedByEveryFrontEnd) {
   expect_tls_mismatch(report_in(lldb_core(launch.command[0], crashed.core, {"mpiwhy --json"})),
                       crashed.output);
   for (const auto front : {gdb_live, lldb_live}) {
-    const Outcome outcome = front(launch, {"mpiwhy --json"});
+    const Outcome outcome = front(launch, {"mpiwhy --json"}, {});
     expect_tls_mismatch(report_in(outcome), outcome.both());
   }
 }

@@ -30,15 +30,16 @@ Words lldb() {
           "settings set symbols.enable-external-lookup false"};
 }
 
-Outcome gdb_live(const Launch& program, const Words& commands) {
+Outcome gdb_live(const Launch& program, const Words& commands, const Words& before) {
   Words setup = {"set startup-with-shell off"};
   for (const std::string& variable : program.environment)
     setup.push_back("set environment " + variable);
-  return run({gdb() + Words{"-batch"} + each_after("-ex", setup + Words{"run"} + commands) +
-              Words{"--args"} + program.command});
+  return run({gdb() + Words{"-batch"} +
+              each_after("-ex", setup + before + Words{"run"} + commands) + Words{"--args"} +
+              program.command});
 }
 
-Outcome lldb_live(const Launch& program, const Words& commands) {
+Outcome lldb_live(const Launch& program, const Words& commands, const Words& before) {
   // The program's output goes to a file: through LLDB's terminal it could land inside a report.
   const Scratch scratch;
   Words setup = {"settings set target.output-path " + scratch / "output",
@@ -49,7 +50,8 @@ Outcome lldb_live(const Launch& program, const Words& commands) {
   }
   // In batch mode, only the commands given with -k run after a signal.
   Outcome outcome =
-      run({lldb() + Words{"--batch"} + each_after("-o", setup + Words{"process launch -X false"}) +
+      run({lldb() + Words{"--batch"} +
+           each_after("-o", setup + before + Words{"process launch -X false"}) +
            each_after("-k", commands + Words{"quit"}) + Words{"--"} + program.command});
   outcome.errors += read_whole_file(scratch / "output").value_or("");
   return outcome;
@@ -64,15 +66,17 @@ Outcome lldb_core(const std::string& program, const std::string& core, const Wor
       {lldb() + Words{"--batch", "--core", core} + each_after("-o", commands) + Words{program}});
 }
 
-Outcome gdb_attached(int pid, const Words& commands) {
-  return run({gdb() + Words{"-batch", "-p", std::to_string(pid)} + each_after("-ex", commands)});
+Outcome gdb_attached(int pid, const Words& commands, const Words& environment) {
+  return run({gdb() + Words{"-batch", "-p", std::to_string(pid)} + each_after("-ex", commands),
+              environment});
 }
 
-Outcome lldb_attached(int pid, const Words& commands) {
+Outcome lldb_attached(int pid, const Words& commands, const Words& environment) {
   return run({lldb() +
-              Words{"--batch", "-O", "settings set target.preload-symbols false", "-p",
-                    std::to_string(pid)} +
-              each_after("-o", commands + Words{"detach"})});
+                  Words{"--batch", "-O", "settings set target.preload-symbols false", "-p",
+                        std::to_string(pid)} +
+                  each_after("-o", commands + Words{"detach"}),
+              environment});
 }
 
 Json report_in(const Outcome& outcome) {

@@ -18,14 +18,15 @@ Words gdb();
 Words lldb();
 
 // Each runs the program to its first signal, or opens the core, and then gives the commands.
-Outcome gdb_live(const Launch& program, const Words& commands);
-Outcome lldb_live(const Launch& program, const Words& commands);
+// `before` are given ahead of the run.
+Outcome gdb_live(const Launch& program, const Words& commands, const Words& before = {});
+Outcome lldb_live(const Launch& program, const Words& commands, const Words& before = {});
 Outcome gdb_core(const std::string& program, const std::string& core, const Words& commands);
 Outcome lldb_core(const std::string& program, const std::string& core, const Words& commands);
 
 // Each attaches, gives the commands, and detaches.
-Outcome gdb_attached(int pid, const Words& commands);
-Outcome lldb_attached(int pid, const Words& commands);
+Outcome gdb_attached(int pid, const Words& commands, const Words& environment = {});
+Outcome lldb_attached(int pid, const Words& commands, const Words& environment = {});
 
 // The last JSON report in the output, among whatever else a debugger printed. Throws if none.
 Json report_in(const Outcome& outcome);

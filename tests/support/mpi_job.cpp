@@ -13,9 +13,7 @@
 #include "base/text.h"
 
 namespace mpiwhy::test {
-namespace {
 
-// MPIWHY_TEST_SEED repeats a run.
 std::string seed() {
   static const std::string value = [] {
     const char* given = std::getenv("MPIWHY_TEST_SEED");
@@ -25,8 +23,6 @@ std::string seed() {
   }();
   return value;
 }
-
-}  // namespace
 
 Words rank_command(const JobPlan& plan) {
   return plan.wrapper +

@@ -23,7 +23,10 @@ struct JobPlan {
   std::string variant = "stripped_pie_lazy";
 };
 
-// The sample's command for one rank, with a seed that is drawn once for each test process.
+// Drawn once for each test process. MPIWHY_TEST_SEED repeats a run.
+std::string seed();
+
+// The sample's command for one rank.
 Words rank_command(const JobPlan& plan);
 Words launcher(const std::string& mpi);
 

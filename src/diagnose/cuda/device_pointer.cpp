@@ -24,8 +24,9 @@ const MpiCall* crashed_call(const Snapshot& process) {
   return call && !call->is_in_callback ? &*call : nullptr;
 }
 
-void add_pointer(const Snapshot& process, const Pointer& pointer, const std::string& lead,
+void add_pointer(const Snapshot& process, Pointer pointer, const std::string& lead,
                  Finding& finding) {
+  pointer.certainty = finding.certainty;  // That MPI was given it adds to what its mapping shows.
   finding.evidence.push_back(
       fmt::format("{} {}, which is {}", lead, pointer.address, pointer_phrase(process, pointer)));
   finding.evidence.push_back(pointer.how);
@@ -108,6 +109,26 @@ bool has_aborted_in_mpi(const Snapshot& process) {
          !process.crash->allocator_call;
 }
 
+// Only the receiver of a large message dies, so the sender's core is seldom there.
+std::optional<Finding> failed_fetch(const Snapshot& process) {
+  const auto is_kernel_copy = [](const Frame& each) {
+    return base_name(each.module.value_or("")).starts_with("libuct_cma");
+  };
+  const auto frames = process.crash_frames();
+  if (!process.cuda || !process.cuda->is_initialized || !no_layer_takes_them(*process.cuda) ||
+      std::none_of(frames.begin(), frames.end(), is_kernel_copy))
+    return std::nullopt;
+  Finding finding{std::string(kId), Certainty::kPossible, Severity::kHazard};
+  finding.evidence = {fmt::format("UCX aborted while the kernel copied a message for {}",
+                                  describe(*crashed_call(process))),
+                      "if its error output says \"Bad address\", the other rank's buffer was not "
+                      "the host's memory"};
+  blame_layers(*process.cuda, finding);
+  finding.summary =
+      "another rank may have given a device pointer to an MPI that lacks CUDA support";
+  return finding;
+}
+
 }  // namespace
 
 std::optional<Finding> device_pointer_on_host(const Snapshot& process) {
@@ -140,7 +161,13 @@ void blame_device_buffers(Job& job) {
   Finding* found = find_first(job.findings, [](const Finding& each) {
     return each.id == kId && each.severity == Severity::kHazard;
   });
-  if (death == nullptr || found == nullptr) return;
+  if (death == nullptr) return;
+  if (found == nullptr) {
+    auto hazard = failed_fetch(job.processes[death->processes.front()]);
+    if (!hazard) return;
+    hazard->processes = death->processes;
+    return job.findings.push_back(std::move(*hazard));
+  }
   Finding cause = *found;
   cause.severity = Severity::kCause;
   cause.certainty = Certainty::kLikely;

@@ -120,8 +120,9 @@ class Node {
         Severity::kHazard, "a rank holds a context on a GPU that it does not work on"};
     if (library) finding.summary += fmt::format(", made by {}", base_name(*library));
     finding.evidence = {
-        fmt::format("{} works on {}, but also has a context on {} ({})", process_name(rank),
-                    gpu_phrase(home), gpu_phrase(context), sources_phrase(context)),
+        fmt::format("{} works on {}", process_name(rank), gpu_phrase(home)),
+        fmt::format("it also has a context ({}) on {}", sources_phrase(context),
+                    gpu_phrase(context)),
         context.creator
             ? "that was made " + origin_phrase(rank, *context.creator)
             : "who made it is unknown; the recorder, or mpiwhy cuda --watch, would say"};

@@ -218,7 +218,8 @@ class Laggards {
           "ranks, and look again later."};
     } else if (last != nullptr && last->gpu_wait() != nullptr) {
       const bool in_nccl = last->wait->kind == Wait::Kind::kNccl;
-      doing = in_nccl ? "a wait for its GPU and NCCL" : "a wait for its GPU";
+      finding.summary = fmt::format("the others wait for {{}}, where a thread waits for its GPU{}",
+                                    in_nccl ? " and NCCL" : "");
       finding.fix = advice_on_gpu_wait(process, in_nccl);
     } else if (last != nullptr && last->wait && last->wait->kind != Wait::Kind::kSystemCall) {
       doing = "a wait among threads";
@@ -234,7 +235,8 @@ class Laggards {
         (!last->wait || last->gpu_wait() != nullptr)) {
       finding.evidence.emplace_back(last->moved ? "it is moving" : "it has not moved");
     }
-    finding.summary = fmt::format("the others are held up by {} in {{}}", doing);
+    if (finding.summary.empty())
+      finding.summary = fmt::format("the others are held up by {} in {{}}", doing);
     add_waiting(finding);
     // A rank that polls may itself be waiting for another.
     if (last != nullptr && last->mpi && last->mpi->polls) finding.certainty = Certainty::kPossible;

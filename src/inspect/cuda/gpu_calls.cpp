@@ -28,12 +28,18 @@ bool is_in_library(const Frame& frame) {
          base_name(path).starts_with("libmpiwhy-recorder");
 }
 
-// A static runtime's own functions have names like these, or none.
-bool may_be_static_runtime(const Frame& frame) {
-  constexpr std::array kPrefixes = {"libcudart_static", "__cudart", "cudart::", "__cuda"};
-  return !frame.function || std::any_of(kPrefixes.begin(), kPrefixes.end(), [&](const char* each) {
-    return frame.function->starts_with(each);
-  });
+bool has_name_of_static_runtime(const Frame& frame) {
+  constexpr std::array kPrefixes = {"libcudart_static", "__cudart", "cudart::"};
+  return frame.function && std::any_of(kPrefixes.begin(), kPrefixes.end(), [&](const char* each) {
+           return frame.function->starts_with(each);
+         });
+}
+
+// The runtime starts under pthread_once.
+bool is_in_libc(const Frame& frame) {
+  const std::string path = frame.module.value_or("");
+  return base_name(path).starts_with("libc.so") || base_name(path).starts_with("libc-") ||
+         base_name(path).starts_with("libpthread");
 }
 
 }  // namespace
@@ -46,17 +52,20 @@ bool is_cuda_runtime(std::string_view path) {
 }
 
 std::span<const Frame> without_cuda_frames(std::span<const Frame> frames) {
-  const auto outside = std::find_if_not(frames.begin(), frames.end(), is_in_library);
-  // The program may have a function called cudaSolve, but not right behind the shared runtime.
-  const bool was_in_runtime =
-      outside != frames.begin() && is_cuda_runtime(std::prev(outside)->module.value_or(""));
-  const auto named = std::find_if_not(outside, frames.end(), [&](const Frame& each) {
-    return may_be_static_runtime(each) && each.module == outside->module;
-  });
-  if (!was_in_runtime && named != frames.end() && named->module == outside->module &&
-      begins_word(named->function.value_or(""), "cuda"))
-    return {std::next(named), frames.end()};
-  return {outside, frames.end()};
+  std::size_t outside = 0;
+  bool has_shared_runtime = false;
+  for (std::size_t index = 0; index < frames.size(); ++index) {
+    const Frame& frame = frames[index];
+    has_shared_runtime = has_shared_runtime || is_cuda_runtime(frame.module.value_or(""));
+    if (is_in_library(frame) || has_name_of_static_runtime(frame)) {
+      outside = index + 1;
+    } else if (!is_in_libc(frame) && (frame.function || has_shared_runtime)) {
+      // The program may have a function called cudaSolve, but not right behind the shared runtime.
+      const bool is_entry = !has_shared_runtime && begins_word(*frame.function, "cuda");
+      return frames.subspan(is_entry ? index + 1 : outside);
+    }
+  }
+  return frames.subspan(outside);
 }
 
 std::optional<Wait> find_gpu_wait(Code& code, const Snapshot& process, const UnwoundStack& stack,

@@ -69,7 +69,7 @@ CudaSigns infer_cuda(std::span<const Mapping> mappings, std::span<const Thread> 
   for (const auto& [minor, has] : has_context) {
     signs.opened_minors.push_back(minor);
     if (has && !signs.looks_forked)
-      signs.contexts.push_back(inferred(minor, fmt::format("a mapping of {}{}", kDevice, minor)));
+      signs.contexts.push_back(inferred(minor, "a mapping of that GPU's device file"));
   }
   const auto is_handler = [](const Thread& each) { return each.name == "cuda-EvtHandlr"; };
   const Thread* caller = find_first(threads, is_in_call_with_context);

@@ -20,8 +20,16 @@ std::uint64_t number_at(const Fields& fields, std::size_t index) {
   return index < fields.size() ? parse_number(fields[index]).value_or(0) : 0;
 }
 
-// Those that are called often get no stack: a debugger is slow to make one.
-bool wants_stack(const Function& function) { return !function.is_mpi() && !function.binds(); }
+// A debugger is slow to make one, so the others get theirs only when they fail.
+bool wants_stack(const Function& function) {
+  return function.effect >= Effect::kInit && function.effect <= Effect::kDestroy;
+}
+
+void take_frames(const Fields& fields, std::size_t first, records::Call& call) {
+  if (first >= fields.size()) return;
+  call.frame_count = std::min(fields.size() - first, call.frames.size());
+  for (std::size_t i = 0; i < call.frame_count; ++i) call.frames[i] = number_at(fields, first + i);
+}
 
 class Replay {
  public:
@@ -59,7 +67,7 @@ class Replay {
     for (records::Device& device : kept().devices) device.retains = kUnseenRetains;
   }
 
-  // enter PID TID NAME ARGUMENT*6 PC*
+  // enter PID TID NAME ARGUMENT*6 RETURN_ADDRESS
   void enter(int tid, const Fields& fields) {
     constexpr std::size_t kFirstArgument = 4;
     const std::size_t index = records::index_of(fields.size() > 3 ? fields[3] : "");
@@ -71,10 +79,7 @@ class Replay {
     call.pid = pid_;
     call.tid = tid;
     call.modules.fill(records::kNoModule);
-    for (std::size_t at = kFirstArgument + event.arguments.size();
-         at < fields.size() && call.frame_count < call.frames.size(); ++at) {
-      call.frames[call.frame_count++] = number_at(fields, at);
-    }
+    take_frames(fields, kFirstArgument + event.arguments.size(), call);
     if (!is_inside_driver(tid)) {
       if (records::is_misuse_after_fork(kept(), event.function) && !result_.call_after_fork)
         result_.call_after_fork = records::stamped(kept(), event);
@@ -83,7 +88,7 @@ class Replay {
     under_way_[tid].push_back(event);
   }
 
-  // leave PID TID RESULT OUTPUT*2
+  // leave PID TID RESULT OUTPUT*2 PC*
   void leave(int tid, const Fields& fields) {
     if (under_way_[tid].empty()) return;
     records::Event event = under_way_[tid].back();
@@ -91,6 +96,10 @@ class Replay {
     if (is_inside_driver(tid)) return;
     event.call.result = static_cast<int>(number_at(fields, 3));
     event.outputs = {number_at(fields, 4), number_at(fields, 5)};
+    take_frames(fields, 6, event.call);
+    if (auto& misuse = result_.call_after_fork;
+        misuse && misuse->tid == tid && misuse->frames[0] == event.call.frames[0])
+      take_frames(fields, 6, *misuse);
     if (had_driver_ && event.call.result == 0 && event.function.effect > Effect::kInit &&
         kept().initialized.order == 0)
       be_late();
@@ -128,8 +137,8 @@ std::vector<std::string> functions_to_watch() {
   for (const Function& function : records::kFunctions) {
     // These would only slow the program down.
     if (function.effect == Effect::kLookUp || function.name.starts_with("cuMemcpy")) continue;
-    payloads.push_back(fmt::format("{} {} {}", function.name, function.outputs(),
-                                   wants_stack(function) ? records::kMostFrames : 0));
+    payloads.push_back(
+        fmt::format("{} {} {:d}", function.name, function.outputs(), wants_stack(function)));
   }
   return payloads;
 }

@@ -77,12 +77,12 @@ std::optional<int> Arguments::number(char letter) const {
   return static_cast<int>(*value);
 }
 
-bool is_in_callback(const Process& process, const CallSite& site) {
+bool is_in_callback(const Process& process, const CallSite& site, std::size_t fault_depth) {
   if (site.caller >= site.call.frames.size()) return false;
   const LoadedModule* program = process.module_at(site.call.frames[site.caller].site());
   if (program == nullptr || program->soname().starts_with("libc."))
     return false;  // as under exit()
-  const auto frames = site.inner_frames();
+  const auto frames = site.inner_frames().subspan(std::min(fault_depth, site.call.callee));
   return std::any_of(frames.begin(), frames.end(), [&](const UnwoundFrame& each) {
     return process.module_at(each.site()) == program;
   });

@@ -38,7 +38,8 @@ class Arguments {
   std::map<char, std::uint64_t> values_;
 };
 
-// Whether the library is running the program's own code, such as its reduction operator.
-bool is_in_callback(const Process& process, const CallSite& site);
+// Whether the library is running the program's own code, such as its reduction operator. The frames
+// before `fault_depth` are those of a handler, which came after the crash.
+bool is_in_callback(const Process& process, const CallSite& site, std::size_t fault_depth);
 
 }  // namespace mpiwhy

@@ -74,7 +74,9 @@ class MpiInspection {
     call.communicator = communicator_of(site, arguments);
     call.has_root = signature.has(letter::kRoot);
     call.root = world_rank(call.communicator, arguments.number(letter::kRoot));
-    call.is_in_callback = is_in_callback(code_.process(), site);
+    const bool has_crashed = snapshot_.crash && snapshot_.crash->tid == thread.tid;
+    call.is_in_callback =
+        is_in_callback(code_.process(), site, has_crashed ? snapshot_.crash->frame.depth : 0);
 
     Requests own;
     if (signature.has(letter::kSource))
