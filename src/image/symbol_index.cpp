@@ -1,6 +1,7 @@
 #include "image/symbol_index.h"
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <memory>
 
@@ -42,6 +43,30 @@ void for_each_definition(const SymbolTable& table, Visit visit) {
 // Lower is better: free before cfree before __libc_free.
 auto awkwardness(std::string_view name) {
   return std::tuple(name.find_first_not_of('_'), name.size(), name);
+}
+
+// gfortran writes __grid_MOD_refine, Intel's compilers grid_mp_refine_, and flang _QMgridPrefine.
+std::optional<std::string> fortran_procedure(std::string_view name) {
+  struct Scheme {
+    std::string_view start, middle, end;
+  };
+  constexpr std::array kSchemes = {Scheme{"__", "_MOD_", ""}, Scheme{"", "_mp_", "_"},
+                                   Scheme{"_QM", "P", ""}};
+  const auto is_name = [](std::string_view text) {
+    return !text.empty() && text[0] != '_' &&
+           text.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_.") ==
+               std::string_view::npos;
+  };
+  for (const auto& [start, middle, end] : kSchemes) {
+    if (!name.starts_with(start) || !name.ends_with(end)) continue;
+    const std::string_view both =
+        name.substr(start.size(), name.size() - start.size() - end.size());
+    const std::size_t at = both.find(middle);
+    if (at != std::string_view::npos && is_name(both.substr(0, at)) &&
+        is_name(both.substr(at + middle.size())))
+      return std::string(both.substr(0, at)) + "::" + std::string(both.substr(at + middle.size()));
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -112,6 +137,7 @@ std::optional<Symbol> SymbolIndex::at(std::uint64_t address) const {
 
 std::string demangle(std::string_view name) {
   std::string mangled(without_clone_suffix(name));
+  if (auto procedure = fortran_procedure(mangled)) return *procedure;
   if (!name.starts_with("_Z") || name.size() > kLongestDemangledName) return mangled;
   const std::unique_ptr<char, decltype(&std::free)> plain(
       cplus_demangle_v3(mangled.c_str(), DMGL_PARAMS | DMGL_ANSI | DMGL_NO_RECURSE_LIMIT),

@@ -52,7 +52,7 @@ class SymbolIndex {
   std::vector<Entry> entries_;
 };
 
-// Also drops suffixes such as ".cold" and ".isra.0".
+// C++ names, and Fortran's module procedures. Also drops suffixes such as ".cold" and ".isra.0".
 std::string demangle(std::string_view name);
 
 }  // namespace mpiwhy

@@ -51,6 +51,7 @@ class Inspection {
         snapshot_(identify(process_)),
         code_(process_),
         threads_(target, code_),
+        python_(code_),
         symbolizer_(process_, options.system_lines),
         link_map_(process_, snapshot_.preload),
         family_(process_.modules()),
@@ -63,7 +64,8 @@ class Inspection {
     read_modules();
     read_allocators();
     inspect_runtimes(code_, link_map_, snapshot_.modules);
-    threads_.read(symbolizer_, snapshot_);
+    python_.describe(snapshot_);
+    threads_.read(symbolizer_, python_, snapshot_);
     const Ending ending = find_ending(code_, threads_.stacks());
     snapshot_.sent_signal = ending.sent;
     if (ending.fault) {
@@ -73,6 +75,7 @@ class Inspection {
     inspect_mpi(code_, link_map_, threads_.mpi_sites(),
                 {options_.use_replica, options_.fingerprints_only}, snapshot_);
     threads_.check_calls_lasted(snapshot_);
+    python_.add_frames(threads_.stacks(), snapshot_);
     if (options_.fingerprints_only) return std::move(snapshot_);
 
     note_unread_messages();
@@ -234,6 +237,7 @@ class Inspection {
   Snapshot snapshot_;
   Code code_;
   ThreadInspection threads_;
+  PythonInspection python_;
   Symbolizer symbolizer_;
   LinkMap link_map_;
   FamilyIndex family_;

@@ -76,8 +76,14 @@ std::string activity(const Snapshot& process, const Thread& thread) {
   const Frame* place = process.place_of(thread);
   if (place == nullptr && !thread.mpi)
     return "cannot be read: " + thread.cut_because.value_or("it has no stack");
-  const std::string where = place != nullptr ? describe(*place) : "an unknown place";
+  std::string where = place != nullptr ? describe(*place) : "an unknown place";
+  if (const Frame* python = own_python_frame(thread.frames);
+      python != nullptr && (place == nullptr || !place->is_python))
+    where += ", from " + describe(*python);
+  if (process.python && process.python->gil_holder == thread.tid) where += ", and holds the GIL";
   const auto& wait = thread.wait;
+  if (wait && wait->kind == Wait::Kind::kOpenMp && thread.role != Thread::Role::kProgram)
+    return "is an idle OpenMP worker";
   const bool on_lock = wait && wait->kind != Wait::Kind::kSystemCall;
   if (thread.mpi) {
     return fmt::format("is in {}, called by {}{}", describe(*thread.mpi), where,

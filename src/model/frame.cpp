@@ -1,5 +1,6 @@
 #include "model/frame.h"
 
+#include "base/containers.h"
 #include "base/text.h"
 
 namespace mpiwhy {
@@ -21,11 +22,22 @@ std::string_view without_parameters(std::string_view function) {
 }  // namespace
 
 std::string short_name(const Frame& frame) {
+  if (frame.is_python && frame.function->starts_with('<')) return *frame.function;
   if (frame.function) return fmt::format("{}()", without_parameters(*frame.function));
   if (frame.module && frame.offset) {
     return fmt::format("{}+{:#x}", base_name(*frame.module), *frame.offset);
   }
   return fmt::format("address {}", frame.pc);
+}
+
+const Frame* own_python_frame(std::span<const Frame> frames) {
+  const Frame* own = find_first(frames, [](const Frame& each) {
+    return each.is_python && each.file->find("/lib/python3") == std::string::npos &&
+           each.file->find("/lib64/python3") == std::string::npos &&
+           !each.file->starts_with("<frozen");
+  });
+  return own != nullptr ? own
+                        : find_first(frames, [](const Frame& each) { return each.is_python; });
 }
 
 std::string describe(const Frame& frame) {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 
 #include "base/address.h"
@@ -19,10 +20,14 @@ struct Frame {
   bool inlined = false;    // into the next frame
   std::size_t depth = 0;   // counts real frames, so an inlined one shares it with its host
   std::size_t folded = 0;  // real frames that are left out after this one
+  bool is_python = false;  // it is run by the next native frame, whose pc and depth it has
 };
 
 // "solve()", or "libsolver.so+0x1a2b" where there is no name. Parameter lists are left out.
 std::string short_name(const Frame& frame);
+
+// The innermost that is in no installed package, or else the innermost of all. May be null.
+const Frame* own_python_frame(std::span<const Frame> frames);
 
 // "solve() in libsolver.so (solver.c:88)".
 std::string describe(const Frame& frame);

@@ -21,6 +21,7 @@ const Frame* first_program_frame(const Snapshot& process, std::span<const Frame>
     return !is_standard_library(each) && each.module != "[vdso]" &&
            process.first_own_frame({&each, 1}) != nullptr;
   });
+  if (frame != nullptr && frame->is_python) return own_python_frame(frames);
   return frame != nullptr ? frame : process.first_own_frame(frames);
 }
 
@@ -52,8 +53,10 @@ const Module* Snapshot::mpi_library() const {
 
 const Frame* Snapshot::first_own_frame(std::span<const Frame> frames) const {
   return find_first(frames, [&](const Frame& frame) {
+    if (frame.is_python) return true;
     const Module* module = module_of(frame);
-    return module != nullptr && (module->is_program || !module->is_system_runtime());
+    return module != nullptr && !module->is_python &&
+           (module->is_program || !(module->is_system_runtime() || module->is_open_mp()));
   });
 }
 
@@ -69,9 +72,13 @@ const Frame* Snapshot::responsible_frame() const {
 }
 
 const Frame* Snapshot::place_of(const Thread& thread) const {
-  if (thread.mpi || thread.gpu_wait() != nullptr) {
+  if (thread.mpi || (thread.wait && thread.wait->is_in_runtime())) {
     const std::size_t depth = thread.mpi ? thread.mpi->caller_depth : thread.wait->caller_depth;
-    return find_first(thread.frames, [&](const Frame& each) { return each.depth >= depth; });
+    const Frame* caller =
+        find_first(thread.frames, [&](const Frame& each) { return each.depth >= depth; });
+    if (caller == nullptr) return thread.mpi ? nullptr : &thread.frames.back();
+    const Frame* own = first_program_frame(*this, {caller, &thread.frames.back() + 1});
+    return own != nullptr && own->is_python ? own : caller;
   }
   const Frame* own = first_program_frame(*this, thread.frames);
   return own != nullptr || thread.frames.empty() ? own : &thread.frames.front();

@@ -12,6 +12,7 @@
 #include "model/frame.h"
 #include "model/module.h"
 #include "model/pointer.h"
+#include "model/python.h"
 #include "model/thread.h"
 
 namespace mpiwhy {
@@ -62,6 +63,7 @@ struct Snapshot {
   std::vector<Thread> threads;
   std::optional<MpiState> mpi;    // set if an MPI library is loaded
   std::optional<CudaState> cuda;  // set if a CUDA library is loaded, or has been
+  std::optional<PythonState> python;
   std::optional<Crash> crash;
   std::optional<SentSignal> sent_signal;
   // The faulting frame's module, or the allocator's caller; without a crash, the program.
@@ -81,7 +83,7 @@ struct Snapshot {
   // The first of those that is the program's: who called abort(), free() or MPI. May be null.
   const Frame* responsible_frame() const;
 
-  // The first outside the C and C++ runtimes' files. May be null.
+  // The first outside the files of the C, C++ and OpenMP runtimes and of Python. May be null.
   const Frame* first_own_frame(std::span<const Frame> frames) const;
 
   // Where the program is in this thread: the caller of MPI, CUDA or libc. May be null.

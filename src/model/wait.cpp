@@ -26,6 +26,8 @@ constexpr auto kWords = std::to_array<Words>({
     {"system-call", ""},
     {"cuda", "its GPU"},
     {"nccl", "its GPU and its peers in NCCL"},
+    {"gil", "the GIL"},
+    {"openmp", "its OpenMP team"},
 });
 
 }  // namespace
@@ -41,15 +43,17 @@ std::string describe(const Wait& wait) {
   if (wait.is_for_gpu()) return wait.call ? fmt::format("{} ({})", text, *wait.call) : text;
   if (wait.kind == Wait::Kind::kJoin) {
     text += wait.owner ? fmt::format(" thread {}", *wait.owner) : " a thread";
+  } else if (wait.kind == Wait::Kind::kOpenMp) {
+    if (wait.owner) text = fmt::format("thread {} to reach an OpenMP barrier", *wait.owner);
   } else {
     if (wait.symbol) text += " " + *wait.symbol;
-    if (wait.address) text += fmt::format(" at {}", *wait.address);
+    if (wait.address && wait.kind != Wait::Kind::kGil) text += fmt::format(" at {}", *wait.address);
     if (wait.owner) text += fmt::format(", held by thread {}", *wait.owner);
   }
   if (wait.owner_exited) text += ", which has exited";
   if (!wait.detail.empty()) text += fmt::format(" ({})", wait.detail);
   if (wait.in_signal_handler) text += ", inside a signal handler";
-  return wait.timed ? text + ", with a timeout" : text;
+  return wait.timed && !wait.is_in_runtime() ? text + ", with a timeout" : text;
 }
 
 }  // namespace mpiwhy

@@ -26,6 +26,8 @@ struct Wait {
     kSystemCall,
     kCuda,
     kNccl,
+    kGil,
+    kOpenMp,  // at a barrier; for an idle worker, the start of the next region
   };
 
   Kind kind = Kind::kSystemCall;
@@ -43,9 +45,12 @@ struct Wait {
   std::optional<std::string> file;         // that the system call is on
 
   std::optional<std::string> call;  // of CUDA or NCCL
-  std::size_t caller_depth = 0;     // the frames before this one are theirs
+  std::size_t caller_depth = 0;     // the frames before this one are the runtime's
 
   bool is_for_gpu() const { return kind == Kind::kCuda || kind == Kind::kNccl; }
+  // These spin and sleep by turns, so only the frames from `caller_depth` on stay the same.
+  bool is_in_runtime() const { return kind >= Kind::kCuda; }
+  bool is_for_a_thread() const { return kind == Kind::kJoin || kind == Kind::kOpenMp; }
 };
 
 // As JSON spells it.

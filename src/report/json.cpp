@@ -98,6 +98,15 @@ Json crash_json(const std::optional<Crash>& crash) {
           {"abort_message", maybe(crash->abort_message)}};
 }
 
+Json python_json(const std::optional<PythonState>& python) {
+  if (!python) return nullptr;
+  return {{"module", python->module},
+          {"version", maybe(python->version)},
+          {"gil_holder", maybe(python->gil_holder)},
+          {"exception", maybe(python->exception)},
+          {"exit_status", maybe(python->exit_status)}};
+}
+
 class ProcessWriter {
  public:
   ProcessWriter(const Snapshot& process, bool follow_selection)
@@ -122,6 +131,7 @@ class ProcessWriter {
             {"pending", array_of(process_.mpi.value_or(MpiState()).pending, transfer_json)},
             {"pending_complete", !process_.mpi || !(process_.mpi->requests_unknown_because ||
                                                     process_.mpi->unexpected_unknown_because)},
+            {"python", python_json(process_.python)},
             {"cuda", cuda_json(process_)}};
   }
 

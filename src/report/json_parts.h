@@ -41,6 +41,7 @@ inline Json frame_json(const Frame& frame) {
   json["pc"] = hex(frame.pc);
   json["inlined"] = frame.inlined;
   json["folded"] = frame.folded;
+  json["python"] = frame.is_python;
   return json;
 }
 

@@ -18,7 +18,8 @@ std::string crash_place(const Snapshot& process) {
     return fmt::format("inside {}{}", function.name(), function.is_operator() ? "" : "()");
   }
   const Frame* responsible = process.responsible_frame();
-  if (responsible == nullptr || responsible->depth == crash.frame.depth) {
+  if (responsible == nullptr ||
+      (responsible->depth == crash.frame.depth && !responsible->is_python)) {
     return fmt::format("{} {}", crash.frame.function ? "in" : "at", describe(crash.frame));
   }
   if (crash.raised_by_itself || !crash.frame.function) return "under " + describe(*responsible);

@@ -30,6 +30,14 @@ void write_frames(Page& page, std::size_t indent, const Thread& thread,
   const bool all = page.style().all;
   const std::size_t shown =
       all || frames.size() == most + 1 ? frames.size() : std::min(frames.size(), most);
+  // However deep a library goes, the Python code that called it is what the user wrote.
+  if (const Frame* python = own_python_frame(frames);
+      python != nullptr && python >= frames.data() + shown) {
+    for (const Frame& frame : frames.first(most / 2)) page.write(indent, frame_line(frame, all));
+    const std::size_t at = python - frames.data();
+    page.write(indent, fmt::format("... {}", counted(at - most / 2, "frame")));
+    return write_frames(page, indent, thread, frames.subspan(at), most / 2);
+  }
   for (const Frame& frame : frames.first(shown)) {
     page.write(indent, frame_line(frame, all));
     if (frame.folded != 0)
@@ -42,16 +50,30 @@ void write_frames(Page& page, std::size_t indent, const Thread& thread,
   }
 }
 
-std::span<const Frame> program_frames(const Snapshot& process, const Thread& thread) {
+std::vector<Frame> without_interpreter(const Snapshot& process, std::span<const Frame> frames) {
+  std::vector<Frame> kept;
+  const bool has_python = own_python_frame(frames) != nullptr;
+  for (const Frame& frame : frames) {
+    const Module* module = has_python && !frame.is_python ? process.module_of(frame) : nullptr;
+    const bool is_at_fault = process.crash && kept.empty();
+    if (module == nullptr || !module->is_python || is_at_fault) kept.push_back(frame);
+  }
+  return kept;
+}
+
+std::vector<Frame> program_frames(const Snapshot& process, const Thread& thread) {
   std::span<const Frame> frames = thread.frames;
-  while (thread.mpi && !frames.empty() && frames.front().depth < thread.mpi->caller_depth)
-    frames = frames.subspan(1);
-  if (thread.cut_because) return frames;
+  const bool is_at_barrier = thread.wait && thread.wait->kind == Wait::Kind::kOpenMp;
+  const std::size_t depth = thread.mpi      ? thread.mpi->caller_depth
+                            : is_at_barrier ? thread.wait->caller_depth
+                                            : 0;
+  while (!frames.empty() && frames.front().depth < depth) frames = frames.subspan(1);
+  if (thread.cut_because) return without_interpreter(process, frames);
   std::span<const Frame> own = frames;
   if (thread.tid == process.pid && !own.empty()) own = own.first(own.size() - 1);  // _start
   while (!own.empty() && process.first_own_frame(own.last(1)) == nullptr)
     own = own.first(own.size() - 1);
-  return own.empty() ? frames : own;
+  return without_interpreter(process, own.empty() ? frames : own);
 }
 
 }  // namespace mpiwhy

@@ -3,6 +3,7 @@
 
 #include <span>
 #include <string>
+#include <vector>
 
 #include "model/snapshot.h"
 #include "report/page.h"
@@ -20,6 +21,9 @@ void write_frames(Page& page, std::size_t indent, const Thread& thread,
                   std::span<const Frame> frames, std::size_t most);
 
 // Those that tell where the program is: without the inside of MPI, and without libc's start-up.
-std::span<const Frame> program_frames(const Snapshot& process, const Thread& thread);
+std::vector<Frame> program_frames(const Snapshot& process, const Thread& thread);
+
+// Where there are Python frames, the interpreter's own say nothing more.
+std::vector<Frame> without_interpreter(const Snapshot& process, std::span<const Frame> frames);
 
 }  // namespace mpiwhy

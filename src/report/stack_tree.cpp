@@ -27,7 +27,7 @@ class StackTree {
   void add(std::size_t index, const Thread& thread) {
     const Snapshot& process = job_.processes[index];
     const bool all = page_.style().all;
-    const std::span<const Frame> frames = all ? thread.frames : program_frames(process, thread);
+    const std::vector<Frame> frames = all ? thread.frames : program_frames(process, thread);
     std::vector<std::string> labels;
     if (thread.cut_because) labels.push_back(fmt::format("(unknown: {})", *thread.cut_because));
     for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
@@ -40,6 +40,8 @@ class StackTree {
       labels.push_back(frame_line(shown, all) + (frame->folded != 0 ? ", in a recursion" : ""));
     }
     if (thread.mpi && !all) labels.push_back(thread.mpi->name);
+    if (!all && thread.wait && thread.wait->kind == Wait::Kind::kOpenMp)
+      labels.emplace_back("an OpenMP barrier");
     std::size_t at = 0;
     for (const std::string& label : labels) {
       const auto [child, is_new] = branches_[at].children.try_emplace(label, branches_.size());

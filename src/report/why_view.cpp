@@ -37,7 +37,10 @@ void write_stack(Page& page, const Snapshot& process) {
   page.gap();
   page.write(0, Tone::kStrong, fmt::format("Stack of {}:", thread_title(thread)));
   if (hidden != 0) page.write(2, fmt::format("... {}", counted(hidden, "inner frame")));
-  write_frames(page, 2, thread, frames, kMostFramesShown);
+  write_frames(
+      page, 2, thread,
+      all ? std::vector(frames.begin(), frames.end()) : without_interpreter(process, frames),
+      kMostFramesShown);
 }
 
 void write_shown_thread(Page& page, const Job& job, const Finding& finding) {

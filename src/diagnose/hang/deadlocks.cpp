@@ -33,13 +33,19 @@ class Knot {
     Finding finding;
     if (in_mpi_.empty()) {
       finding = thread_deadlock();
-    } else if (std::all_of(in_mpi_.begin(), in_mpi_.end(), is_collective) &&
-               !has_edge(Edge::kOwner, Wait::Kind::kJoin) && groups().size() > 1) {
+    } else if (std::all_of(in_mpi_.begin(), in_mpi_.end(), is_collective) && !has_lock() &&
+               groups().size() > 1) {
       finding = collective_mismatch();
     } else if (auto mismatch = message_mismatch()) {
       finding = std::move(*mismatch);
     } else {
       finding = mpi_deadlock();
+    }
+    explain_python_exit(finding);
+    if (has_wait(Wait::Kind::kGil)) {
+      finding.fix.insert(finding.fix.begin(),
+                         "Let the extension release the GIL around that blocking call: "
+                         "Py_BEGIN_ALLOW_THREADS, \"with nogil\" or gil_scoped_release.");
     }
     judge(finding);
     return finding;
@@ -50,9 +56,24 @@ class Knot {
   const Thread& thread(Node index) const { return *node(index).thread; }
   const MpiCall& call(Node index) const { return *thread(index).mpi; }
 
-  bool has_edge(Edge edge, std::optional<Wait::Kind> except = std::nullopt) const {
-    return std::any_of(threads_.begin(), threads_.end(), [&](Node each) {
-      return node(each).edge == edge && thread(each).wait->kind != except;
+  template <typename Test>
+  bool has_thread(Test test) const {
+    return std::any_of(threads_.begin(), threads_.end(), test);
+  }
+
+  bool has_ownerless_wait() const {
+    return has_thread([&](Node each) { return node(each).edge == Edge::kOwnerless; });
+  }
+
+  bool has_lock() const {
+    return has_thread([&](Node each) {
+      return node(each).edge == Edge::kOwner && !thread(each).wait->is_for_a_thread();
+    });
+  }
+
+  bool has_wait(Wait::Kind kind) const {
+    return has_thread([&](Node each) {
+      return node(each).edge == Edge::kOwner && thread(each).wait->kind == kind;
     });
   }
 
@@ -61,9 +82,34 @@ class Knot {
     for (const Node index : threads) finding.processes.push_back(*node(index).process);
   }
 
+  // However many they are, these are the ones that left.
+  void explain_python_exit(Finding& finding) const {
+    Nodes failed = in_mpi_;
+    std::erase_if(failed, [&](Node each) {
+      const auto& python = graph_.process_of(each).python;
+      return call(each).kind != CallKind::kFinalize || !python || !python->has_failed();
+    });
+    if (failed.empty()) return;
+    finding.processes.clear();
+    blame(finding, failed);
+    const Snapshot& first = graph_.process_of(failed.front());
+    finding.summary =
+        "an uncaught Python exception ended {}, and MPI_Finalize now waits there for the others";
+    finding.evidence.insert(
+        finding.evidence.begin(),
+        first.python->exception
+            ? fmt::format("{} raised {}", process_name(first), *first.python->exception)
+            : fmt::format(
+                  "the interpreter of {} is exiting with status 1, as it does after a traceback",
+                  process_name(first)));
+    finding.fix = {
+        "Mend that exception: its traceback is in that rank's error output.",
+        "Start the program as python -m mpi4py SCRIPT, which calls MPI_Abort on an exception."};
+  }
+
   void judge(Finding& finding) const {
     const Snapshot* least_seen = &graph_.process_of(threads_.front());
-    bool is_inferred = has_edge(Edge::kOwnerless);
+    bool is_inferred = has_ownerless_wait();
     bool is_guessed = false;
     bool polls = false;
     for (const Node index : threads_) {
@@ -77,7 +123,7 @@ class Knot {
     }
     const bool seen_once = least_seen->samples == 1;
     finding.certainty = is_inferred || seen_once ? Certainty::kLikely : Certainty::kProved;
-    if (is_guessed || (in_mpi_.empty() && seen_once && has_edge(Edge::kOwnerless))) {
+    if (is_guessed || (in_mpi_.empty() && seen_once && has_ownerless_wait())) {
       finding.certainty = Certainty::kPossible;
       finding.severity = Severity::kHazard;
       finding.evidence.emplace_back(
@@ -96,8 +142,10 @@ class Knot {
       const Snapshot& process = graph_.process_of(index);
       const auto collective =
           node(index).edge == Edge::kMpi ? node(index).collective : std::nullopt;
-      if (node(index).edge == Edge::kOwnerless && !in_mpi_.empty() &&
-          thread(index).tid != process.pid) {
+      const bool only_follows =
+          node(index).edge == Edge::kOwnerless ||
+          (node(index).edge == Edge::kOwner && thread(index).wait->kind == Wait::Kind::kOpenMp);
+      if (only_follows && !in_mpi_.empty() && thread(index).tid != process.pid) {
         ++idle;
       } else if (!collective) {
         const bool is_whole_rank =
@@ -143,6 +191,8 @@ class Knot {
           "Take these locks in one order everywhere, or take them together, as std::scoped_lock "
           "does.",
           "Hold no lock while waiting for a thread that needs it."};
+      if (has_wait(Wait::Kind::kOpenMp))
+        finding.fix = {"Hold no lock at an OpenMP barrier, or at the end of a region."};
     } else if (wait.owner_exited) {
       finding.summary = "a thread waits for a lock whose owner has exited, in {}";
       finding.fix = {"Unlock it on every way out of the owning thread, or make it a robust mutex.",
@@ -310,7 +360,7 @@ class Knot {
                               "first with MPI_Irecv, or use MPI_Sendrecv."
                             : "Let one of them send first, use MPI_Sendrecv, or post the receives "
                               "with MPI_Irecv and wait after the sends."};
-    if (has_edge(Edge::kOwner, Wait::Kind::kJoin))
+    if (has_lock())
       finding.fix.insert(finding.fix.begin(), "Hold no lock across a blocking MPI call.");
     return finding;
   }
@@ -334,7 +384,7 @@ bool is_only_ownerless(const JobGraph& graph, const Nodes& knot) {
     constexpr std::array kHeld = {Wait::Kind::kRwlock, Wait::Kind::kArena, Wait::Kind::kOnce};
     if (node.edge == Edge::kOwnerless) return contains(kHeld, node.thread->wait->kind);
     return node.edge == Edge::kMpi ||
-           (node.edge == Edge::kOwner && node.thread->wait->kind != Wait::Kind::kJoin);
+           (node.edge == Edge::kOwner && !node.thread->wait->is_for_a_thread());
   };
   return std::any_of(knot.begin(), knot.end(), is_ownerless) &&
          std::none_of(knot.begin(), knot.end(), is_firm);

@@ -166,7 +166,8 @@ void JobGraph::add_owner_waits() {
 void JobGraph::add_ownerless_wait(Node index, const Nodes& threads) {
   const Thread& thread = *node(index).thread;
   const Wait* wait = endless_wait(thread);
-  if (wait == nullptr || wait->owner || wait->shared || thread.role != Thread::Role::kProgram)
+  if (wait == nullptr || wait->owner || wait->shared || wait->kind == Wait::Kind::kGil ||
+      thread.role != Thread::Role::kProgram)
     return;
   // One node stands for them all, so that a pool of many threads does not make a dense graph.
   if (!any_thread_.contains(*node(index).process)) {

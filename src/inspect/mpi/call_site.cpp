@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "inspect/python/inspect_python.h"
 #include "inspect/threads/origin.h"
 
 namespace mpiwhy {
@@ -11,7 +12,8 @@ namespace {
 constexpr std::string_view kFinalize = "MPI_Finalize";
 
 bool is_in_mpi(const LoadedModule* module) {
-  return module != nullptr && (is_part_of_mpi(module->path) || module->exported("PMPI_Init"));
+  return module != nullptr && (is_part_of_mpi(module->path) || is_python_binding(module->path) ||
+                               module->exported("PMPI_Init"));
 }
 
 // An exit handler is called through a pointer, and may leave no trace but where its jumps led.
@@ -32,12 +34,12 @@ bool is_int(char letter, const CallSite& site, const MpiAbi& abi) {
 
 std::optional<CallSite> find_call_site(Code& code, std::span<const UnwoundFrame> frames) {
   std::size_t caller = frames.size();
-  bool was_outside = true;
+  const LoadedModule* outer = nullptr;
   for (std::size_t index = frames.size(); index-- > 0;) {
     const LoadedModule* module = code.process().module_at(frames[index].site());
-    if (module != nullptr && module->is_recorder()) continue;
-    const bool is_first = std::exchange(was_outside, !is_in_mpi(module));
-    if (was_outside) {
+    // A binding, the recorder or the program may each have reached it by a tail call.
+    const bool is_first = std::exchange(outer, module) != module;
+    if (!is_in_mpi(module)) {
       caller = index;
       continue;
     }
@@ -45,9 +47,10 @@ std::optional<CallSite> find_call_site(Code& code, std::span<const UnwoundFrame>
       const std::string_view name = public_name(entered->name);
       return CallSite{name, signature_of(name), std::move(entered->call), caller};
     }
-    if (const auto entry = is_first ? finalize_leading_to(code, frames[index]) : std::nullopt) {
+    // The recorder's hooks for CUDA jump to the same code as that for MPI_Finalize.
+    if (!is_first || module->is_recorder()) continue;
+    if (const auto entry = finalize_leading_to(code, frames[index]))
       return CallSite{kFinalize, signature_of(kFinalize), {frames, index, *entry, {}}, caller};
-    }
   }
   return std::nullopt;
 }

@@ -3,6 +3,7 @@
 #include "base/containers.h"
 #include "inspect/cuda/gpu_calls.h"
 #include "inspect/threads/fingerprint.h"
+#include "inspect/threads/open_mp.h"
 #include "inspect/threads/origin.h"
 #include "inspect/threads/waits.h"
 
@@ -37,7 +38,8 @@ bool ThreadInspection::lacks_registers(std::size_t index) const {
   return false;
 }
 
-void ThreadInspection::read(const Symbolizer& symbolizer, Snapshot& snapshot) {
+void ThreadInspection::read(const Symbolizer& symbolizer, const PythonInspection& python,
+                            Snapshot& snapshot) {
   const auto waits = find_waits(code_, stacks_);
   for (std::size_t index = 0; index < stacks_.size(); ++index) {
     const ThreadState& state = target_.state().threads[index];
@@ -47,14 +49,22 @@ void ThreadInspection::read(const Symbolizer& symbolizer, Snapshot& snapshot) {
     find_origin(code_, symbolizer, snapshot, stack, thread);
     if (thread.role == Thread::Role::kMpiHelper) sites_[index].reset();
     thread.wait = waits[index];
-    // The driver spins or sleeps by turns; only a lock with an owner says more than the call does.
+    if (thread.wait) python.recognize_gil(stack.frames, *thread.wait);
+    // Only a lock with an owner says more than the call does.
     if (thread.role == Thread::Role::kProgram && !(thread.wait && thread.wait->owner)) {
       if (auto wait = find_gpu_wait(code_, snapshot, stack, thread)) thread.wait = std::move(wait);
     }
+  }
+  find_open_mp_waits(code_, stacks_, snapshot);
+  for (std::size_t index = 0; index < stacks_.size(); ++index) {
+    Thread& thread = snapshot.threads[index];
     thread.fingerprint = fingerprint(index, thread.wait);
     // A lock was read after the thread was, so its owner counts only if the thread slept on.
-    if (thread.wait && thread.wait->kind != Wait::Kind::kSystemCall && !thread.wait->is_for_gpu() &&
-        target_.has_moved(state.tid, {})) {
+    const bool is_on_lock = thread.wait && thread.wait->kind != Wait::Kind::kSystemCall &&
+                            !thread.wait->is_in_runtime();
+    const bool has_got_gil =
+        thread.wait && thread.wait->kind == Wait::Kind::kGil && thread.wait->owner == thread.tid;
+    if (has_got_gil || (is_on_lock && target_.has_moved(thread.tid, {}))) {
       thread.wait->owner.reset();
       thread.wait->owner_exited = false;
       thread.moved = !sites_[index];
@@ -65,7 +75,7 @@ void ThreadInspection::read(const Symbolizer& symbolizer, Snapshot& snapshot) {
 std::uint64_t ThreadInspection::fingerprint(std::size_t index, const std::optional<Wait>& wait) {
   std::span<const UnwoundFrame> frames = stacks_[index].frames;
   Fingerprint print;
-  if (wait && wait->is_for_gpu()) {
+  if (wait && wait->is_in_runtime()) {
     frames = frames.subspan(std::min(wait->caller_depth, frames.size()));
     if (!frames.empty()) print.add_registers(frames.front());
   }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "inspect/mpi/call_site.h"
+#include "inspect/python/inspect_python.h"
 #include "inspect/stacks.h"
 #include "model/snapshot.h"
 
@@ -21,7 +22,7 @@ class ThreadInspection {
   const std::vector<std::optional<CallSite>>& mpi_sites() const { return sites_; }
 
   // Fills in the snapshot's threads, but for their MPI calls.
-  void read(const Symbolizer& symbolizer, Snapshot& snapshot);
+  void read(const Symbolizer& symbolizer, const PythonInspection& python, Snapshot& snapshot);
 
   // A live process has run on while its heap was read. This marks the threads that have left
   // their MPI call, and drops what was read of it: that may be the next call's.

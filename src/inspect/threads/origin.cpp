@@ -56,7 +56,12 @@ void find_origin(Code& code, const Symbolizer& symbolizer, const Snapshot& proce
   std::vector<Frame> inwards(thread.frames.rbegin(), thread.frames.rend());
   if (thread.start) inwards.insert(inwards.begin(), *thread.start);
   const Frame* own = process.first_own_frame(inwards);
-  thread.library = own != nullptr ? own->module : inwards.front().module;
+  const Module* starter = process.module_of(inwards.front());
+  const bool is_pythons =
+      starter != nullptr && starter->is_python;  // whatever library it is in now
+  thread.library = own != nullptr && !is_pythons ? own->module : inwards.front().module;
+  // A worker may run any code next, whichever library it is in now.
+  if (starter != nullptr && starter->is_open_mp()) return;
   if (is_part_of_mpi(thread.library.value_or(""))) thread.role = Thread::Role::kMpiHelper;
   if (is_one_of(kLibrariesWithoutMpi, thread.library.value_or(""))) {
     thread.role = Thread::Role::kOtherHelper;

@@ -1,0 +1,78 @@
+#include "inspect/python/exit_status.h"
+
+#include <set>
+
+#include "machine/argument_flow.h"
+
+namespace mpiwhy {
+namespace {
+
+constexpr std::size_t kMostInstructions = 4096;
+
+// Py_RunMain keeps the status over that call, and replaces it only by constants and by results of
+// calls, on ways that we have not taken. So only copies are followed, to see what it returns.
+void follow_copy(Memory& memory, const Instruction& instruction, Registers& registers) {
+  const std::vector<Operand>& operands = instruction.operands;
+  if (instruction.operation == Operation::kMove && operands[0].is_register() && operands[0].base) {
+    const Operand& from = operands[1];
+    std::optional<std::uint64_t> value;
+    if (from.is_register() && from.base) value = registers.at(*from.base);
+    if (from.is_memory() && (from.base == kRsp || from.base == kRbp)) {
+      const auto slot = effective_address(instruction, from, registers, std::nullopt);
+      if (slot) value = memory.read<std::uint32_t>(*slot);
+    }
+    if (value || !is_callee_saved(*operands[0].base)) registers.at(*operands[0].base) = value;
+    return;
+  }
+  for (std::size_t number = 0; number < kRip; ++number) {
+    const auto is_it = [&](const Operand& each) {
+      return each.is_register() && each.written && each.base == number;
+    };
+    if (!is_callee_saved(number) && number != kRsp &&
+        (instruction.operation == Operation::kCall ||
+         std::any_of(operands.begin(), operands.end(), is_it)))
+      registers.at(number).reset();
+  }
+}
+
+std::optional<int> returned_by(Code& code, const UnwoundFrame& frame) {
+  std::set<Address> seen;
+  std::set<int> results;
+  std::vector<std::pair<Address, Registers>> open = {{frame.pc(), frame.registers}};
+  while (!open.empty() && seen.size() < kMostInstructions) {
+    auto [address, registers] = open.back();
+    open.pop_back();
+    const Instruction* instruction = code.at(address);
+    if (instruction == nullptr || !seen.insert(address).second) continue;
+    if (instruction->operation == Operation::kReturn && registers[kRax])
+      results.insert(static_cast<int>(*registers[kRax]));
+    follow_copy(code.process().memory(), *instruction, registers);
+    const bool jumps =
+        instruction->transfers_control() && instruction->operation != Operation::kCall;
+    if (const auto to = jumps ? code.destination(*instruction) : std::nullopt)
+      open.emplace_back(*to, registers);
+    if (code.falls_through(*instruction)) open.emplace_back(instruction->next(), registers);
+  }
+  return results.size() == 1 ? std::optional(*results.begin()) : std::nullopt;
+}
+
+}  // namespace
+
+std::optional<int> pending_exit_status(Code& code, const LoadedModule& interpreter,
+                                       std::span<const UnwoundFrame> frames) {
+  const auto run_main = interpreter.exported("Py_RunMain");
+  const auto function = run_main ? code.function_at(*run_main) : std::nullopt;
+  const auto finalize = interpreter.exported("Py_FinalizeEx");
+  if (!function || !finalize) return std::nullopt;
+  for (std::size_t index = 1; index < frames.size(); ++index) {
+    if (!function->contains(frames[index].site())) continue;
+    // From 3.13, Py_FinalizeEx only jumps to a function that Py_RunMain may call directly.
+    const auto called = called_address(code, frames[index]);
+    if (called &&
+        (code.past_stubs(*called) == finalize || !code.jump_path(*finalize, *called).empty()))
+      return returned_by(code, frames[index]);
+  }
+  return std::nullopt;
+}
+
+}  // namespace mpiwhy

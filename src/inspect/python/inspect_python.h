@@ -1,0 +1,41 @@
+// Puts a process's Python frames into its native stacks, and finds the waits for the GIL.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "inspect/python/interpreter.h"
+#include "machine/unwinder.h"
+#include "model/snapshot.h"
+
+namespace mpiwhy {
+
+// mpi4py's extension, which counts as part of MPI.
+bool is_python_binding(std::string_view path);
+
+class PythonInspection {
+ public:
+  // Reads the interpreter's records. A live thread runs on, so this should come early.
+  explicit PythonInspection(Code& code);
+
+  // Marks the interpreter's modules.
+  void describe(Snapshot& snapshot) const;
+
+  // Gives the wait its owner, if it is one for the GIL.
+  void recognize_gil(std::span<const UnwoundFrame> frames, Wait& wait) const;
+
+  // The snapshot's threads must be complete otherwise; `stacks` has one entry for each.
+  void add_frames(const std::vector<UnwoundStack>& stacks, Snapshot& snapshot);
+
+ private:
+  const Gil* gil_behind(const Wait& wait) const;
+  std::vector<std::size_t> hosts_of(const std::vector<PythonRun>& runs, const UnwoundStack& stack);
+
+  Code& code_;
+  const LoadedModule* interpreter_;
+  Known<PythonLayout> layout_ = Unknown();
+  InterpreterRecords records_;
+};
+
+}  // namespace mpiwhy

@@ -1,0 +1,117 @@
+#include "inspect/threads/open_mp.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/containers.h"
+#include "inspect/entered_call.h"
+
+namespace mpiwhy {
+namespace {
+
+// How the names of the runtimes' entry points begin. A region also ends in a barrier.
+constexpr std::array kRegions = {"GOMP_parallel", "__kmpc_fork_call"};
+constexpr std::array kBarriers = {
+    "GOMP_barrier",   "GOMP_loop_end",         "GOMP_sections_end", "GOMP_single_copy_start",
+    "__kmpc_barrier", "__kmpc_cancel_barrier", "__kmpc_reduce",     "__kmpc_end_reduce"};
+constexpr std::array kOtherWaits = {"GOMP_critical",  "GOMP_ordered",   "GOMP_atomic",
+                                    "GOMP_task",      "omp_set_",       "__kmpc_critical",
+                                    "__kmpc_ordered", "__kmpc_omp_task"};
+
+template <const auto& Names>
+bool begins_as_one_of(std::string_view name) {
+  return std::any_of(Names.begin(), Names.end(),
+                     [&](const char* each) { return name.starts_with(each); });
+}
+
+struct Member {
+  Thread* thread = nullptr;
+  bool is_worker = false;
+  bool leads_region = false;
+  bool is_at_barrier = false;
+  std::size_t caller_depth =
+      0;  // past all its frames for a worker that is in none of the program's code
+};
+
+class TeamFinder {
+ public:
+  TeamFinder(Code& code, const Snapshot& snapshot) : code_(code), snapshot_(snapshot) {}
+
+  std::optional<Member> examine(std::span<const UnwoundFrame> frames, Thread& thread) const {
+    const auto is_open_mp = [&](const UnwoundFrame& each) { return is(each, &Module::is_open_mp); };
+    const auto is_own = [&](const UnwoundFrame& each) {
+      return !is_open_mp(each) && !is(each, &Module::is_system_runtime);
+    };
+    const auto first = std::find_if(frames.begin(), frames.end(), is_open_mp);
+    if (first == frames.end()) return std::nullopt;
+    const Module* starter = thread.start ? snapshot_.module_of(*thread.start) : nullptr;
+    const auto own = std::find_if(frames.begin(), frames.end(), is_own);
+    Member member{&thread, starter != nullptr && starter->is_open_mp()};
+    member.caller_depth = own - frames.begin();
+
+    bool waits_otherwise = false;
+    bool has_arrived = own == frames.end() && member.is_worker;
+    for (std::size_t depth = first - frames.begin(); depth < frames.size(); ++depth) {
+      if (!is_open_mp(frames[depth])) continue;
+      const bool is_entry = depth + 1 == frames.size() || !is_open_mp(frames[depth + 1]);
+      const auto entered = [&](NameTest test) {
+        return find_entered_call(code_, frames, depth, test, is_entry).has_value();
+      };
+      const bool is_region = entered(begins_as_one_of<kRegions>);
+      member.leads_region = member.leads_region || is_region;
+      if (depth > member.caller_depth) continue;
+      has_arrived = has_arrived || is_region || entered(begins_as_one_of<kBarriers>);
+      waits_otherwise = waits_otherwise || entered(begins_as_one_of<kOtherWaits>);
+    }
+    member.is_at_barrier = has_arrived && !waits_otherwise;
+    return member.is_worker || member.leads_region ? std::optional(member) : std::nullopt;
+  }
+
+ private:
+  bool is(const UnwoundFrame& frame, bool (Module::*test)() const) const {
+    const LoadedModule* module = code_.process().module_at(frame.site());
+    if (module == nullptr) return false;
+    return (snapshot_.modules[module->index].*test)() ||
+           (test == &Module::is_system_runtime && module->path == "[vdso]");
+  }
+
+  Code& code_;
+  const Snapshot& snapshot_;
+};
+
+}  // namespace
+
+void find_open_mp_waits(Code& code, const std::vector<UnwoundStack>& stacks, Snapshot& snapshot) {
+  if (find_first(snapshot.modules, [](const Module& each) { return each.is_open_mp(); }) == nullptr)
+    return;
+  const TeamFinder finder(code, snapshot);
+  std::vector<Member> members;
+  for (std::size_t index = 0; index < stacks.size(); ++index) {
+    if (const auto member = finder.examine(stacks[index].frames, snapshot.threads[index]))
+      members.push_back(*member);
+  }
+  const auto teams = std::count_if(members.begin(), members.end(),
+                                   [](const Member& each) { return each.leads_region; });
+  std::vector<int> late;
+  for (const Member& member : members) {
+    if (!member.is_at_barrier) late.push_back(member.thread->tid);
+  }
+  for (const Member& member : members) {
+    if (!member.is_at_barrier) continue;
+    Wait& wait = member.thread->wait.emplace(Wait{Wait::Kind::kOpenMp});
+    wait.caller_depth = member.caller_depth;
+    const bool is_in_program =
+        member.caller_depth < stacks[member.thread - snapshot.threads.data()].frames.size();
+    // With several teams, the stacks do not say who is in which.
+    if (teams == 1 && !late.empty()) {
+      wait.owner = late.front();
+      if (late.size() > 1) wait.detail = fmt::format("{} have not arrived", late.size());
+    } else if (!is_in_program) {
+      member.thread->role = Thread::Role::kOtherHelper;
+    } else {
+      wait.timed = late.empty();  // All have arrived, so it is about to end.
+    }
+  }
+}
+
+}  // namespace mpiwhy

@@ -1,0 +1,14 @@
+// Tells from their stacks which OpenMP threads are idle, and whom a team's barrier waits for.
+#pragma once
+
+#include <vector>
+
+#include "machine/unwinder.h"
+#include "model/snapshot.h"
+
+namespace mpiwhy {
+
+// Sets the role and the wait of those threads. `stacks` has one entry for each of the snapshot's.
+void find_open_mp_waits(Code& code, const std::vector<UnwoundStack>& stacks, Snapshot& snapshot);
+
+}  // namespace mpiwhy
