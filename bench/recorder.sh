@@ -3,6 +3,8 @@
 # to nothing.
 set -euo pipefail
 cd "$(dirname "$0")/.."
+source scripts/packages.sh
+install_packages "${BENCH_PACKAGES[@]}"
 scripts/build.sh >/dev/null
 
 folder=build/bench/recorder
@@ -11,14 +13,18 @@ mkdir -p "$folder"
 cc -O2 -Isamples/cuda/doubles bench/cuda_calls.c -L"$doubles" -lcuda -Wl,-rpath,"$doubles" \
   -o "$folder/cuda_calls"
 
-# rows COMMAND...: it prints "NAME|NANOSECONDS" for each kind of call.
+# rows LIBRARY PROGRAM
 rows() {
-  "$@" >"$folder/without"
-  LD_PRELOAD=$PWD/build/lib/libmpiwhy-recorder.so "$@" >"$folder/with"
+  "$2" >"$folder/without"
+  LD_PRELOAD=$PWD/build/lib/libmpiwhy-recorder.so "$2" >"$folder/with"
   paste -d '|' "$folder/without" "$folder/with" |
-    awk -F '|' '{ printf "| %s | %.1f ns | %.1f ns | %.1f ns |\n", $1, $2, $4, $4 - $2 }'
+    awk -F '|' -v library="$1" '{ printf "| %s | %s | %.1f ns | %.1f ns | %.1f ns |\n", library, $1, $2, $4, $4 - $2 }'
 }
 
-echo "| Each call of | Without | With the recorder | Added |"
-echo "|---|---:|---:|---:|"
-rows "$folder/cuda_calls"
+echo "| Library | Each call of | Without | With the recorder | Added |"
+echo "|---|---|---:|---:|---:|"
+rows "CUDA double" "$folder/cuda_calls"
+for mpi in openmpi mpich; do
+  "mpicc.$mpi" -O2 bench/mpi_calls.c -o "$folder/mpi_calls.$mpi"
+  rows "$mpi" "$folder/mpi_calls.$mpi"
+done

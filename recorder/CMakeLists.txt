@@ -5,7 +5,8 @@ target_link_libraries(mpiwhy_ledger PUBLIC mpiwhy_settings)
 
 # It lives in other people's processes: it needs libc alone, and exports only its hooks.
 add_library(mpiwhy-recorder SHARED
-  devices.cpp hooks.cpp ledger.cpp loaded_modules.cpp recording.cpp)
+  cuda_hooks.cpp cuda_recording.cpp devices.cpp ledger.cpp loaded_modules.cpp look_up.cpp
+  mpi_hooks.cpp mpi_recording.cpp)
 target_include_directories(mpiwhy-recorder PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(mpiwhy-recorder PRIVATE mpiwhy_warnings ${CMAKE_DL_LIBS})
 target_compile_options(mpiwhy-recorder PRIVATE

@@ -78,6 +78,7 @@ struct alignas(4096) CudaRecords {
 
   std::uint32_t calls;
   std::int32_t driver_version;
+  std::uint32_t mpi_depth;  // a profiler's MPI_Init calls PMPI_Init, and may go on after it
   MpiPhase phase;
   bool is_fork_of_initialized;  // an ancestor had initialized CUDA
   bool has_devices;             // the driver has been asked for them

@@ -138,6 +138,7 @@ Call stamped(CudaRecords& records, const Event& event) {
 }
 
 void enter(CudaRecords& records, const Function& function, const Arguments& arguments) {
+  if (function.is_mpi()) ++records.mpi_depth;
   if (function.effect == Effect::kMpiInit && records.phase != MpiPhase::kRunning)
     records.phase = MpiPhase::kInInit;
   if (function.effect == Effect::kMpiFinalize) records.phase = MpiPhase::kInFinalize;
@@ -146,8 +147,8 @@ void enter(CudaRecords& records, const Function& function, const Arguments& argu
 
 void leave(CudaRecords& records, Thread& thread, Event event) {
   const Effect effect = event.function.effect;
-  if (effect == Effect::kMpiInit) records.phase = MpiPhase::kRunning;
-  if (effect == Effect::kMpiFinalize) records.phase = MpiPhase::kAfter;
+  if (event.function.is_mpi() && --records.mpi_depth == 0)
+    records.phase = effect == Effect::kMpiInit ? MpiPhase::kRunning : MpiPhase::kAfter;
   if (event.call.result != 0) return fail(records, thread, event);
   if (event.function.binds()) return bind(thread, effect, event.arguments[0]);
   if (event.function.allocates() || effect == Effect::kMap) return allocate(records, thread, event);

@@ -115,6 +115,8 @@ void each_module(Visit visit) {
                   &visit);
 }
 
+constinit std::size_t modules_at_start = SIZE_MAX;
+
 const void* own_address() { return reinterpret_cast<const void*>(&own_address); }
 
 }  // namespace
@@ -131,6 +133,7 @@ Place place_of(const void* address) {
     place.path = module.info().dlpi_name;
     return true;
   });
+  place.was_opened_later = place.position >= modules_at_start;
   return place;
 }
 
@@ -144,15 +147,20 @@ bool is_own(const void* address) {
   return own;
 }
 
-std::size_t module_count() { return place_of(nullptr).position; }
+void note_modules_at_start() { modules_at_start = place_of(nullptr).position; }
 
 void* find_next(std::string_view name) {
   void* found = nullptr;
   bool is_later = false;
+  std::size_t position = 0;
   each_module([&](const Module& module) {
-    if (is_later) found = module.find(name);
+    void* here = is_later ? module.find(name) : nullptr;
     is_later = is_later || module.holds(own_address());
-    return found != nullptr;
+    const bool is_best =
+        position++ < modules_at_start || !name.starts_with("cu") ||
+        std::string_view(module.info().dlpi_name).find("libcuda.so") != std::string_view::npos;
+    if (found == nullptr || (here != nullptr && is_best)) found = here;
+    return here != nullptr && is_best;
   });
   return found;
 }

@@ -12,13 +12,15 @@ struct Place {
   std::uint64_t bias = 0;
   const char* path = "";
   std::size_t position = 0;  // in the order of loading
+  bool was_opened_later = false;
 };
 
 Place place_of(const void* address);
 bool is_own(const void* address);
-std::size_t module_count();
+void note_modules_at_start();
 
-// The first definition in a module that was loaded after the recorder; null if there is none.
+// The first definition in a module that was loaded after the recorder; null if there is none. Of
+// those that dlopen has loaded, the driver goes before any other that has its names.
 void* find_next(std::string_view name);
 
 // The definition in the module that holds the address.

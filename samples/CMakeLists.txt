@@ -66,7 +66,7 @@ function(mpiwhy_mpi_samples)
 endfunction()
 
 set(hangs hangs/messages.c hangs/collectives.c hangs/locks.c hangs/laggards.c hangs/busy.c
-          hangs/any_call.c)
+          hangs/any_call.c hangs/rounds.c)
 
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(OPENMPI IMPORTED_TARGET ompi-c)
@@ -117,4 +117,28 @@ foreach(optimization stripped debug)
       endif()
     endforeach()
   endforeach()
+endforeach()
+
+# These need compilers that the product does not. Each is optimized, and has no debug information.
+function(mpiwhy_foreign_sample name source compiler)
+  set(program ${PROJECT_BINARY_DIR}/samples/${name})
+  set(modules ${CMAKE_CURRENT_BINARY_DIR}/modules/${name})
+  file(MAKE_DIRECTORY ${modules})
+  add_custom_command(OUTPUT ${program} DEPENDS ${source} WORKING_DIRECTORY ${modules}
+    COMMAND ${compiler} -O2 -D_GNU_SOURCE -I${CMAKE_CURRENT_SOURCE_DIR}
+            ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${program} ${ARGN})
+  add_custom_target(sample-${name} DEPENDS ${program})
+  add_dependencies(sample-variants sample-${name})
+endfunction()
+
+foreach(mpi openmpi mpich)
+  foreach(interface mpif mpi f08)
+    string(TOUPPER ${interface} macro)
+    mpiwhy_foreign_sample(calls_${interface}.${mpi} fortran/calls.F90 mpif90.${mpi}
+      -DUSE_${macro} -fno-inline -fallow-argument-mismatch -w)
+  endforeach()
+endforeach()
+foreach(compiler gcc clang)
+  mpiwhy_foreign_sample(team.${compiler} hangs/team.c ${compiler}
+    -fopenmp ${OPENMPI_CFLAGS} ${OPENMPI_LDFLAGS})
 endforeach()

@@ -11,7 +11,8 @@
   )
   TEST_PACKAGES=(
     libgtest-dev libgmock-dev mpich libmpich-dev elfutils python3 python3-mpi4py python3-jsonschema
-    libjemalloc2 libtcmalloc-minimal4 libmimalloc2.0 libtbbmalloc2 libomp5-14
+    libjemalloc2 libtcmalloc-minimal4 libmimalloc2.0 libtbbmalloc2
+    gfortran clang libomp-14-dev gromacs lammps python3-torch
     slurmctld slurmd slurm-client munge iproute2
   )
   LINT_PACKAGES=(git clang-format clang-tidy flake8 mypy shellcheck)

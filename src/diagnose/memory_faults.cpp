@@ -172,6 +172,12 @@ std::optional<Finding> bad_address(const Snapshot& process) {
                                        place),
                  "To see where it went wrong, rerun that rank under valgrind, or rebuild with "
                  "-fsanitize=address."};
+  if (process.cuda && process.cuda->driver && !process.cuda->all_shown_by && crash.address_is &&
+      crash.address_is->find("no access") != std::string::npos) {
+    finding.evidence.emplace_back(
+        "the CUDA driver is loaded, and device memory allows no access either; the recorder would "
+        "tell");
+  }
   return finding;
 }
 

@@ -69,7 +69,11 @@ std::string describe(const MpiCall& call) {
     parts.push_back(fmt::format("{}count {}", parts.empty() ? "with " : "", *call.count));
   if (call.communicator || call.kind != CallKind::kOther)
     parts.push_back("on " + describe(call.communicator));
-  return parts.empty() ? call.name : call.name + " " + join(parts, ", ");
+  if (call.round) parts.push_back(fmt::format("as collective {} there", *call.round));
+  const std::string name = call.awaited_collective
+                               ? fmt::format("{} for {}", call.name, *call.awaited_collective)
+                               : call.name;
+  return parts.empty() ? name : name + " " + join(parts, ", ");
 }
 
 std::string activity(const Snapshot& process, const Thread& thread) {

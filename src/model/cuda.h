@@ -77,6 +77,7 @@ struct CudaContext {
     return source() == CudaSource::kInferred ? Certainty::kLikely : Certainty::kProved;
   }
   bool is_current_on(int tid) const;
+  bool is_known_unused() const { return creator && !was_used && current_on && current_on->empty(); }
 };
 
 struct CudaRuntime {
@@ -115,13 +116,16 @@ struct CudaState {
   std::optional<std::string> driver_version;  // "550.54.15"
   std::optional<std::string> driver_api;      // "12.4"
   std::optional<std::string> stub_because;    // set if the driver is the toolkit's stub
+  bool stub_is_seen = true;                   // otherwise it is only what the library path leads to
+  bool stub_was_called = false;
   std::vector<CudaRuntime> runtimes;
   std::vector<TransportLayer> layers;
   VisibleDevices visible;
   std::vector<Gpu> node_gpus;  // as far as they are known
 
-  bool is_initialized = false;    // is seen to be
-  std::optional<MpiPhase> phase;  // now, by the records
+  bool is_initialized = false;      // is seen to be
+  bool may_be_initialized = false;  // a thread of the driver's has lost its name, in a core
+  std::optional<MpiPhase> phase;    // now, by the records
   std::optional<CudaCall> init;
   std::optional<CudaCall> failed_init;
   std::vector<CudaContext> contexts;

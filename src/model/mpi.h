@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -78,11 +79,17 @@ struct MpiCall {
   bool can_advance = false;       // what it waits for has arrived, and it has yet to look
   bool shows_no_request = false;  // though the library's requests can be read
 
+  // These come from the recorder. Collectives are counted from 1 on each communicator.
+  std::optional<std::uint64_t> round;
+  std::map<std::uint64_t, std::string> recent_collectives;  // by round
+  std::optional<std::string> awaited_collective;  // by a wait, whose kind is then that one's
+
   bool is_collective() const { return kind >= CallKind::kBarrier && kind <= CallKind::kFinalize; }
 };
 
 struct MpiState {
   std::optional<bool> thread_multiple;  // whether it runs with MPI_THREAD_MULTIPLE
+  bool is_recorded = false;
   std::vector<Transfer> pending;
   std::optional<std::string> requests_unknown_because;
   std::optional<std::string> unexpected_unknown_because;

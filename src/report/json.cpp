@@ -58,6 +58,7 @@ Json call_json(const std::optional<MpiCall>& call, std::optional<int> world_size
           {"members", members_json(call->communicator, world_size)},
           {"count", maybe(call->count)},
           {"root", maybe(call->root)},
+          {"round", maybe(call->round)},
           {"transfers", array_of(call->transfers, transfer_json)}};
 }
 

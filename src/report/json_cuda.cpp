@@ -74,6 +74,7 @@ Json cuda_json(const Snapshot& process) {
   const CudaState& cuda = process.cuda ? *process.cuda : none;
   return {{"driver", maybe(cuda.driver)},
           {"driver_version", maybe(cuda.driver_version)},
+          {"driver_api", maybe(cuda.driver_api)},
           {"stub", cuda.stub_because.has_value()},
           {"runtimes", array_of(cuda.runtimes, runtime_json)},
           {"layers", array_of(cuda.layers, layer_json)},

@@ -219,6 +219,18 @@ void write_survivors(Page& page, const Job& job) {
     page.write(0,
                "Messages are pending, which a rank may be polling for; mpiwhy ranks lists them.");
   }
+  const auto lacks_round = [](const Snapshot& each) {
+    const Thread* leader = leading_thread(each);
+    return each.mpi && !each.mpi->is_recorded && leader != nullptr && leader->mpi &&
+           !leader->moved && (leader->mpi->is_collective() || leader->mpi->waits_for_more);
+  };
+  if (job.processes.size() > 1 &&
+      std::all_of(job.processes.begin(), job.processes.end(), lacks_round)) {
+    page.write(
+        0,
+        "They may be in different rounds of their collectives. The recorder would show that: "
+        "preload libmpiwhy-recorder.so in the next run.");
+  }
   page.write(0, job.unread.empty() ? "No deadlock is seen, and nothing is wrong with the "
                                      "allocators or the runtimes that are loaded."
                                    : "Nothing that could be read shows a deadlock, or a problem "

@@ -218,7 +218,8 @@ TEST(CudaStub, TheRealOneIsRecognizedUnderBothRuntimes) {
                "scripts/get-test-inputs.sh has not fetched the toolkit");
   const Scratch libraries;
   std::filesystem::create_symlink(stub, libraries / "libcuda.so.1");
-  for (const auto& [program, recorder] : {std::pair{"gpu_job", false}, {"real/gpu_job", true}}) {
+  for (const auto& [program, recorder] :
+       {std::pair{"gpu_job", false}, {"real/gpu_job", true}, {"real/gpu_job", false}}) {
     const GpuNode node({recorder}, {"LD_LIBRARY_PATH=" + libraries.path()});
     const Scratch scratch;
     const Json report =
@@ -226,7 +227,8 @@ TEST(CudaStub, TheRealOneIsRecognizedUnderBothRuntimes) {
     EXPECT_THAT(cuda_findings_in(report), ElementsAre("cuda-stub-driver cause []")) << program;
     const Json& cuda = report.at("ranks").at(0).at("cuda");
     EXPECT_EQ(real_path(cuda.at("driver")), real_path(stub));
-    EXPECT_EQ(cuda.at("runtimes").size(), recorder ? 2U : 0U) << "the program's, and its library's";
+    EXPECT_EQ(cuda.at("runtimes").size(), program[0] == 'r' ? 2U : 0U)
+        << "the program's, and its library's";
   }
 }
 

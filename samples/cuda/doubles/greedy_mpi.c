@@ -4,6 +4,7 @@
 int PMPI_Init_thread(int* argc, char*** argv, int wanted, int* provided);
 
 int MPI_Init_thread(int* argc, char*** argv, int wanted, int* provided) {
+  const int result = PMPI_Init_thread(argc, argv, wanted, provided);
   cudaFree(NULL);
-  return PMPI_Init_thread(argc, argv, wanted, provided);
+  return result;
 }

@@ -38,6 +38,16 @@ bool mpi_may_use_cuda(const CudaState& cuda) {
          }) != nullptr;
 }
 
+// The records would show a call, and a failed assertion says what it is about.
+bool may_have_met_stub(const Snapshot& process) {
+  if (process.cuda->stub_was_called || process.cuda->all_shown_by == CudaSource::kRecorded)
+    return process.cuda->stub_was_called;
+  const std::optional<std::string>& message = process.crash->abort_message;
+  const std::string text =
+      message ? message->substr(std::min(message->find("Assertion"), message->size())) : "";
+  return !message || text.find("cu") != std::string::npos || text.find("CU") != std::string::npos;
+}
+
 std::optional<Misuse> stub_driver(const Snapshot& process) {
   const CudaState& cuda = *process.cuda;
   if (!cuda.stub_because) return std::nullopt;
@@ -55,7 +65,8 @@ std::optional<Misuse> stub_driver(const Snapshot& process) {
       "Take the stubs folder, and any libcuda.so.1 that links into it, out of LD_LIBRARY_PATH and "
       "the program's RPATH. ldconfig -p | grep libcuda shows the real driver on a node with a "
       "GPU."};
-  return Misuse{finding, gave_up(process)};
+  if (!cuda.stub_is_seen) finding.certainty = Certainty::kLikely;
+  return Misuse{finding, gave_up(process) && may_have_met_stub(process)};
 }
 
 std::optional<Misuse> use_after_fork(const Snapshot& process) {
@@ -113,7 +124,8 @@ std::optional<Misuse> unbound_in_mpi(const Snapshot& process, const UnboundThrea
       thread->mpi->kind == CallKind::kFinalize || process.cuda->contexts.empty())
     return std::nullopt;
   const std::optional<Pointer>& buffer = thread->mpi->device_buffer;
-  if (!buffer && thread->tid == process.pid) return std::nullopt;
+  const bool is_harmless = !thread->mpi->buffers.empty() && !mpi_may_use_cuda(*process.cuda);
+  if (!buffer && (thread->tid == process.pid || is_harmless)) return std::nullopt;
   Finding finding =
       hazard("cuda-no-current-context", buffer ? Certainty::kLikely : Certainty::kPossible,
              "a thread calls MPI without a current CUDA context");
@@ -191,7 +203,7 @@ std::optional<Misuse> ended_too_early(const Snapshot& process) {
   const auto last = std::find_if(cuda.ended.rbegin(), cuda.ended.rend(), matters);
   if (last == cuda.ended.rend() || last->ender->phase != MpiPhase::kRunning) return std::nullopt;
   const auto is_left = [](const CudaContext& each) {
-    return each.source() != CudaSource::kInferred &&
+    return each.source() != CudaSource::kInferred && !each.is_known_unused() &&
            !(each.creator && each.creator->phase > MpiPhase::kRunning);
   };
   if (find_first(cuda.contexts, is_left) != nullptr) return std::nullopt;
@@ -204,7 +216,7 @@ std::optional<Misuse> ended_too_early(const Snapshot& process) {
   const bool is_final = finalizer != nullptr || cuda.phase > MpiPhase::kRunning;
   Finding finding =
       hazard("cuda-context-order", is_final ? Certainty::kProved : Certainty::kPossible,
-             "the last CUDA context was destroyed before MPI_Finalize");
+             "a rank's CUDA context was destroyed before MPI_Finalize");
   finding.evidence = {fmt::format("the context on {} was ended with {}, {}", gpu_phrase(*last),
                                   last->ender->function, origin_phrase(process, *last->ender)),
                       crashed ? "the crash is inside MPI_Finalize"

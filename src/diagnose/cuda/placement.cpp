@@ -18,6 +18,7 @@ using Findings = std::vector<std::pair<std::size_t, Finding>>;
 
 // A bare context takes a few hundred MiB. One that holds this much is being used.
 constexpr std::uint64_t kLargestBareContext = 2ULL << 30U;
+constexpr std::uint64_t kLargestWarmUp = 1U << 20U;
 
 class Node {
  public:
@@ -38,7 +39,8 @@ class Node {
         if (&context == misplaced_by_mpi_init(*process(index).cuda)) continue;
         if (const CudaContext* home = home_beside(index, context)) {
           findings.emplace_back(index, stray(index, context, *home));
-        } else if (const auto gpu = use_.index_of(context.gpu)) {
+        } else if (const auto gpu = use_.index_of(context.gpu);
+                   gpu && !is_left_over(index, context)) {
           own.insert(*gpu);
         }
       }
@@ -72,7 +74,8 @@ class Node {
 
   static bool does_less(const Snapshot& rank, const CudaContext& context, const CudaContext& home) {
     const std::uint64_t allocated = context.allocated.value_or(0);
-    if (allocated != 0 && allocated >= home.allocated.value_or(0) / 2) return false;
+    const std::uint64_t at_home = home.allocated.value_or(0);
+    if (allocated != 0 && allocated >= (at_home != 0 ? at_home / 2 : kLargestWarmUp)) return false;
     if (context.is_current_on(rank.pid) && home.allocated.value_or(0) == 0) return false;
     const std::uint64_t memory = context.memory.value_or(0);
     // A library's stray context holds its kernels too, and may outweigh a small program's own.
@@ -95,6 +98,14 @@ class Node {
       return is_elsewhere(context, home) && does_less(rank, context, home) &&
              (user_count(context) > user_count(home) || is_left_on_default(rank, context, home));
     });
+  }
+
+  // The rank has worked elsewhere, in a context that it has ended.
+  bool is_left_over(std::size_t index, const CudaContext& context) const {
+    const auto was_home = [&](const CudaContext& each) {
+      return each.was_used && is_elsewhere(context, each);
+    };
+    return context.is_known_unused() && find_first(process(index).cuda->ended, was_home) != nullptr;
   }
 
   // What the strays on that GPU hold between them.

@@ -22,7 +22,7 @@ const Wait* endless_wait(const Thread& thread) {
 }
 
 std::string_view plain_name(const MpiCall& call) {
-  std::string_view name = call.name;
+  std::string_view name = call.awaited_collective ? *call.awaited_collective : call.name;
   if (name.ends_with("_c")) name.remove_suffix(2);
   return call.kind == CallKind::kInit ? "MPI_Init" : name;
 }
@@ -335,8 +335,10 @@ void JobGraph::add_collective_wait(Collective& collective) {
     const auto is_inside = [&](const Thread& each) {
       return each.mpi ? is_same_collective(*each.mpi, call) : each.frames.empty();
     };
-    return process != nullptr &&
-           std::any_of(process->threads.begin(), process->threads.end(), is_inside);
+    // It may have begun a non-blocking one, and gone on to other calls.
+    return call.awaited_collective ||
+           (process != nullptr &&
+            std::any_of(process->threads.begin(), process->threads.end(), is_inside));
   };
   const bool is_known =
       call.communicator && (call.communicator->is_world || !call.communicator->members.empty());
@@ -357,7 +359,8 @@ void JobGraph::add_collective_wait(Collective& collective) {
     if (only_held && contains(held, *node(index).rank)) continue;
     graph_.add_wait(index, {group});
     nodes_[index].edge = Edge::kMpi;
-    nodes_[index].is_guessed = !is_known || node(index).thread->mpi->shows_no_request;
+    nodes_[index].is_guessed =
+        !is_known || node(index).thread->mpi->shows_no_request || call.awaited_collective;
   }
 }
 

@@ -57,7 +57,8 @@ bool DeviceMemory::is_reserved_by_libc(const Mapping& mapping) const {
 std::optional<Pointer> DeviceMemory::locate(Address address) const {
   if (auto pointer = records_ != nullptr ? recorded(address) : std::nullopt) return pointer;
   const Mapping* mapping = process_.memory().mapping_at(address);
-  if (mapping == nullptr || !state_.is_initialized) return std::nullopt;
+  if (mapping == nullptr || !(state_.is_initialized || state_.may_be_initialized))
+    return std::nullopt;
   if (is_unified_memory_device(mapping->path)) {
     return Pointer{address,          Pointer::Place::kManaged,
                    driver_,          Certainty::kLikely,

@@ -82,6 +82,9 @@ CudaSigns infer_cuda(std::span<const Mapping> mappings, std::span<const Thread> 
   }
   // The driver's first thread is there even after cuInit has failed.
   signs.is_initialized = !has_context.empty() || has_unified_memory || !signs.contexts.empty();
+  signs.may_be_initialized = find_first(threads, [](const Thread& each) {
+                               return !each.name && is_drivers(each);
+                             }) != nullptr;
   return signs;
 }
 

@@ -11,6 +11,7 @@ namespace mpiwhy {
 
 struct CudaSigns {
   bool is_initialized = false;
+  bool may_be_initialized = false;
   bool looks_forked = false;
   std::vector<int> opened_minors;     // every GPU that is mapped at all, sorted
   std::vector<CudaContext> contexts;  // one for each GPU, or one whose GPU is unknown

@@ -74,9 +74,11 @@ void CudaInspection::read(const LinkMap& link_map, const Symbolizer& symbolizer,
   CudaSigns signs =
       has_driver ? infer_cuda(process_.state().mappings, snapshot_.threads) : CudaSigns();
   state.is_initialized = signs.is_initialized;
+  state.may_be_initialized = signs.may_be_initialized;
   state.looks_forked = signs.looks_forked;
   if (records_) add_recorded(*records_, process_, symbolizer, snapshot_, state);
   if (records_ && records_->kept->is_fork_of_initialized) signs.contexts.clear();
+  if (!state.driver && !state.stub_because) look_for_stub_on_path(environment, state);
   if (options.query && has_driver) add_queried(target_, *driver_, snapshot_, state);
   // A core may come from any machine, and from any time.
   const bool asks_node = has_driver && !snapshot_.from_core;

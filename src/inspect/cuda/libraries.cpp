@@ -1,5 +1,7 @@
 #include "inspect/cuda/libraries.h"
 
+#include <filesystem>
+
 #include "base/containers.h"
 #include "base/text.h"
 #include "inspect/cuda/gpu_calls.h"
@@ -51,6 +53,32 @@ void describe_driver(Code& code, const LoadedModule& driver, CudaState& state) {
   } else if (result.value_or(0) != 0 && result == result_of("cuDriverGetVersion")) {
     state.stub_because =
         fmt::format("its cuInit and cuDriverGetVersion do nothing but return {}", *result);
+  }
+}
+
+void look_for_stub_on_path(const Environment& environment, CudaState& state) {
+  constexpr std::string_view kReturnsStubCode("\xb8\x22\0\0\0", 5);  // mov $34, %eax
+  constexpr std::uint64_t kLongestPrologue = 32;
+  const std::string folders = variable(environment, "LD_LIBRARY_PATH").value_or("");
+  for (const std::string_view folder : split(folders, ":")) {
+    std::error_code error;
+    const std::string path =
+        std::filesystem::canonical(fmt::format("{}/libcuda.so.1", folder), error);
+    if (error || !folder.starts_with('/')) continue;
+    try {
+      const auto file = ElfFile::open(path);
+      const auto init = DynamicTable(*file).find("cuInit");
+      const std::string_view code =
+          init ? as_text(slice(file->at(*init), 0, kLongestPrologue)) : "";
+      if (code.find(kReturnsStubCode) >= code.find('\xc3')) return;  // before its ret
+    } catch (const Error&) {
+      continue;  // So does the loader.
+    }
+    state.driver = path;
+    state.stub_is_seen = false;
+    state.stub_because =
+        "it is not loaded now, but it is the first on LD_LIBRARY_PATH, and a runtime unloads it";
+    return;
   }
 }
 

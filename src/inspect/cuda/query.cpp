@@ -109,6 +109,7 @@ class Query {
     if (handle.is_null()) return nullptr;
     const auto has_handle = [&](const CudaContext& each) { return each.handle == handle; };
     CudaContext* context = find_first(state_.contexts, has_handle);
+    if (context == nullptr && find_first(state_.ended, has_handle) != nullptr) return nullptr;
     if (context == nullptr) {
       const auto answer = call(thread, "cuCtxGetDevice", {scratch_of(thread)});
       if (answer.result != 0) return nullptr;

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "inspect/cuda/gpu_calls.h"
 #include "inspect/cuda/node_survey.h"
+#include "inspect/recorder.h"
 #include "inspect/thread_storage.h"
 #include "recorder/ledger.h"
 
@@ -49,10 +50,6 @@ Known<CudaRecords> read_records(Memory& memory, Address start) {
     return read(table.data(), std::min<std::size_t>(count, table.size()) * sizeof table[0]);
   };
   bool is_whole = read(&kept, offsetof(Kept, modules));
-  if (is_whole && (kept.version != records::kCudaVersion || kept.size != sizeof kept)) {
-    return Unknown{fmt::format("have version {} of the format, and this mpiwhy reads only up to {}",
-                               kept.version, records::kCudaVersion)};
-  }
   is_whole = is_whole && read_table(kept.modules, kept.module_count) &&
              read_table(kept.threads, kept.thread_count) &&
              read_table(kept.allocations, kept.allocation_count);
@@ -159,7 +156,10 @@ class Reader {
       for (Frame& frame : frames_at(Address(kept.frames[i]), kept.modules[i], i))
         frames.push_back(std::move(frame));
     }
-    const auto callers = without_cuda_frames(frames);
+    auto callers = without_cuda_frames(frames);
+    while (callers.size() > 1 &&
+           base_name(callers.front().module.value_or("")).starts_with("libffi."))
+      callers = callers.subspan(1);
     result.frames.assign(callers.begin(), callers.end());
     return result;
   }
@@ -173,6 +173,7 @@ class Reader {
     }
     // A runtime unloads the stub again.
     const bool said_so = kept_.stub[0] != '\0' || kept_.failed_init.result == records::kStubLibrary;
+    state_.stub_was_called = said_so;
     if (!said_so || kept_.initialized.order != 0 || state_.stub_because) return;
     if (!state_.driver && kept_.stub[0] != '\0') state_.driver = text_of(kept_.stub);
     state_.stub_because = "it answered a call with 34, CUDA_ERROR_STUB_LIBRARY";
@@ -249,15 +250,10 @@ class Reader {
 }  // namespace
 
 std::optional<Known<CudaRecords>> find_cuda_records(Process& process) {
-  const LoadedModule* recorder =
-      find_first(process.modules(), [](const LoadedModule& each) { return each.is_recorder(); });
-  if (recorder == nullptr) return std::nullopt;
-  for (const Range data : recorder->searchable_data()) {
-    for (Address page = data.start.align_up(kPageSize); page < data.end; page += kPageSize) {
-      if (process.memory().word(page) == records::kCudaMagic)
-        return read_records(process.memory(), page);
-    }
-  }
+  if (find_recorder(process) == nullptr) return std::nullopt;
+  const auto start =
+      find_records(process, records::kCudaMagic, records::kCudaVersion, sizeof(Kept));
+  if (start) return *start ? read_records(process.memory(), **start) : Unknown{start->reason()};
   return Unknown{"were not found: it has not started yet, or the core lacks them"};
 }
 

@@ -9,8 +9,7 @@
 
 namespace mpiwhy {
 
-// Nothing if no recorder is loaded. It needs no file of the recorder's, which may be another
-// release's by now.
+// Nothing if no recorder is loaded.
 std::optional<Known<CudaRecords>> find_cuda_records(Process& process);
 
 // Adds the contexts, the calls that matter, and the devices that the driver named.

@@ -18,6 +18,7 @@ struct MpiAbi {
 inline constexpr MpiAbi kOpenMpiAbi{true, -1, -2, 0, 4, 16};
 inline constexpr MpiAbi kMpichAbi{false, -2, -1, 8, 12, 0};
 inline constexpr std::uint64_t kMpichWorld = 0x44000000;
+inline constexpr std::uint64_t kMpichNullRequest = 0x2c000000;
 inline constexpr int kAnyTag = -1;
 inline constexpr int kThreadMultiple = 3;
 

@@ -55,13 +55,19 @@ std::optional<CallSite> find_call_site(Code& code, std::span<const UnwoundFrame>
   return std::nullopt;
 }
 
-Arguments::Arguments(Code& code, const CallSite& site, const MpiAbi& abi) {
+Arguments::Arguments(Code& code, const CallSite& site, const MpiAbi& abi,
+                     std::span<const std::uint64_t> recorded) {
   const std::string_view letters = site.signature.parameters;
   std::vector<Parameter> parameters;
   for (std::uint32_t index = 0; index < letters.size(); ++index) {
     if (letters[index] != '-') parameters.push_back({index, is_int(letters[index], site, abi)});
   }
   if (parameters.empty()) return;
+  if (!recorded.empty()) {
+    for (const auto& [index, is_narrow] : parameters)
+      values_[letters[index]] = is_narrow ? recorded[index] & UINT32_MAX : recorded[index];
+    return;
+  }
   const auto recovered = recover_arguments(code, site.call, parameters);
   for (std::size_t i = 0; i < parameters.size(); ++i) {
     if (recovered[i] && recovered[i]->exact)

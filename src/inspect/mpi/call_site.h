@@ -29,7 +29,9 @@ std::optional<CallSite> find_call_site(Code& code, std::span<const UnwoundFrame>
 // thread may have changed that since.
 class Arguments {
  public:
-  Arguments(Code& code, const CallSite& site, const MpiAbi& abi);
+  // `recorded` has them all, unless it is empty.
+  Arguments(Code& code, const CallSite& site, const MpiAbi& abi,
+            std::span<const std::uint64_t> recorded);
 
   std::optional<std::uint64_t> word(char letter) const;
   std::optional<int> number(char letter) const;

@@ -5,6 +5,8 @@
 #include "base/containers.h"
 #include "inspect/mpi/call_requests.h"
 #include "inspect/mpi/library_queries.h"
+#include "inspect/mpi/recorded_mpi.h"
+#include "inspect/recorder.h"
 #include "inspect/thread_storage.h"
 #include "inspect/threads/fingerprint.h"
 
@@ -22,9 +24,11 @@ std::optional<MpiLibrary> find_library(const Process& process, const LinkMap& li
   const LoadedModule& module = process.modules()[found - snapshot.modules.data()];
   constexpr std::string_view kWorld = "ompi_mpi_comm_world";
   const auto own_world = module.exported(kWorld);
-  if (!own_world) return MpiLibrary{module, kMpichAbi, kMpichWorld};
+  if (!own_world) return MpiLibrary{module, kMpichAbi, kMpichWorld, kMpichNullRequest};
   const auto world = link_map.look_up(module.index, kWorld);  // The program may hold a copy.
-  return MpiLibrary{module, kOpenMpiAbi, (world ? world->address : *own_world).value()};
+  const auto null = link_map.look_up(module.index, "ompi_request_null");
+  return MpiLibrary{module, kOpenMpiAbi, (world ? world->address : *own_world).value(),
+                    null ? null->address.value() : 0};
 }
 
 Known<Address> replica_thread(Process& process, const MpiOptions& options,
@@ -62,13 +66,22 @@ class MpiInspection {
         is_running_(queries_.is_running()) {
     communicators_[library.world] =
         std::make_shared<const Communicator>(Communicator{"MPI_COMM_WORLD", true});
+    const auto found = RecordedMpi::find(code.process());
+    if (found && !*found)
+      snapshot.unread.push_back({"the recorder's MPI records", found->reason()});
+    if (found && *found) recorded_ = **found;
+    if (!table_ && recorded_) table_ = recorded_->requests(library, queries_);
   }
 
   void read_call(const CallSite& site, Thread& thread) {
     const Signature& signature = site.signature;
     MpiCall& call = thread.mpi.emplace(
         MpiCall{std::string(site.name), signature.kind, signature.polls, site.caller});
-    const Arguments arguments(code_, site, library_.abi);
+    const records::MpiThread* kept =
+        recorded_ ? recorded_->call_of(thread.tid, site.name) : nullptr;
+    const Arguments arguments(code_, site, library_.abi,
+                              kept != nullptr ? std::span<const std::uint64_t>(kept->arguments)
+                                              : std::span<const std::uint64_t>());
     call.count =
         arguments.number(signature.has(letter::kCount) ? letter::kCount : letter::kRequestCount);
     call.communicator = communicator_of(site, arguments);
@@ -94,7 +107,9 @@ class MpiInspection {
     for (const MpiRequest* request : own) {
       if (request->buffer && !request->internal) call.buffers.push_back(*request->buffer);
     }
-    thread.fingerprint = fingerprint(site, own);
+    if (kept != nullptr) add_round(*kept, arguments, own, call);
+    // Each call has a number of its own there, and nothing else need be compared.
+    thread.fingerprint = kept != nullptr && !call.polls ? kept->calls : fingerprint(site, own);
     own_requests_.emplace_back(&call, std::move(own));
   }
 
@@ -102,9 +117,16 @@ class MpiInspection {
     MpiState state;
     if (is_running_ && !*is_running_) return state;
     state.thread_multiple = is_running_ ? queries_.has_thread_multiple() : std::nullopt;
-    if (!table_) state.requests_unknown_because = table_.reason();
+    state.is_recorded = find_recorder(code_.process()) != nullptr;
+    if (!table_) {
+      state.requests_unknown_because =
+          table_.reason() + (state.is_recorded ? "" : "; the recorder would show them");
+    }
     for (const MpiRequest& request : table_ ? table_->active : std::vector<MpiRequest>()) {
-      if (!request.internal && request.kind != MpiRequest::Kind::kOther)
+      if (request.may_be_complete) {
+        state.requests_unknown_because =
+            "the library could not be asked which of the recorded ones are complete";
+      } else if (!request.internal && request.kind != MpiRequest::Kind::kOther)
         state.pending.push_back(transfer_of(request));
     }
     if (!is_running_) state.unexpected_unknown_because = is_running_.reason();
@@ -121,7 +143,9 @@ class MpiInspection {
   void check_for_arrivals() {
     std::vector<Address> words;
     for (const auto& [call, own] : own_requests_) {
-      for (const MpiRequest* request : own) words.push_back(request->completion);
+      for (const MpiRequest* request : own) {
+        if (!request->completion.is_null()) words.push_back(request->completion);
+      }
     }
     if (words.empty() || !is_running_ || !*is_running_) return;
     const auto changed = queries_.changed_by_progress(words).value_or(std::vector<Address>());
@@ -141,6 +165,7 @@ class MpiInspection {
     auto found = queries_.communicator(*handle);
     if (!found) return nullptr;
     if (table_ && table_->contexts.contains(*handle)) found->context = table_->contexts.at(*handle);
+    if (!found->context && recorded_) found->context = recorded_->context_of(*handle);
     return known->second = std::make_shared<const Communicator>(std::move(*found));
   }
 
@@ -192,7 +217,8 @@ class MpiInspection {
       known.buffer = Address(*buffer);
 
     const bool is_probe = !site.signature.has(letter::kCount);
-    const bool has_request = table_ && !is_probe && call.kind == CallKind::kPointToPoint;
+    const bool has_request =
+        table_ && table_->lists_blocking_calls && !is_probe && call.kind == CallKind::kPointToPoint;
     const Requests found = has_request && known.peer != kNobody
                                ? own_requests(memory_, site, *table_, known)
                                : Requests();
@@ -219,6 +245,7 @@ class MpiInspection {
     if (!awaited) return;
     own = awaited->pending;
     for (const MpiRequest* request : own) {
+      call.needs_only_some = call.needs_only_some || (request->may_be_complete && own.size() > 1);
       if (request->kind == MpiRequest::Kind::kOther) {
         call.waits_for_more = true;
       } else {
@@ -230,7 +257,7 @@ class MpiInspection {
   }
 
   void add_internal(const Arguments& arguments, MpiCall& call, Requests& own) {
-    if (!table_) return;
+    if (!table_ || !table_->lists_blocking_calls) return;
     for (const MpiRequest& request : table_->active) {
       if (request.internal) own.push_back(&request);
     }
@@ -251,6 +278,30 @@ class MpiInspection {
       if (!peer || *peer < 0) return call.internal_peers.clear();
       add_once(call.internal_peers, *peer);
     }
+  }
+
+  // A wait for a non-blocking collective, and for nothing else, is in that collective.
+  void add_round(const records::MpiThread& kept, const Arguments& arguments, const Requests& own,
+                 MpiCall& call) {
+    std::optional<std::uint64_t> handle = arguments.word(letter::kCommunicator);
+    std::uint64_t round = kept.round;
+    const auto array = arguments.word(letter::kRequests);
+    if (array && !call.polls && call.count.value_or(1) == 1) {
+      const auto word = memory_.word(Address(*array)).value_or(0);
+      const auto started =
+          recorded_->collective_of(library_.abi.handles_are_pointers ? word : word & UINT32_MAX);
+      if (!started || (own.empty() && !call.waits_for_more)) return;
+      handle = started->communicator;
+      round = started->round;
+      call.communicator = communicator(handle);
+      call.awaited_collective = started->name;
+      call.kind = kind_of_non_blocking(started->name);
+      call.count.reset();
+      call.waits_for_more = false;
+    }
+    if (!handle || round == 0) return;
+    call.recent_collectives = recorded_->recent_collectives(*handle);
+    if (!call.recent_collectives.empty()) call.round = round;
   }
 
   bool is_internal(std::uint64_t communicator) const {
@@ -303,6 +354,7 @@ class MpiInspection {
   Memory& memory_;
   MpiLibrary library_;
   const Snapshot& snapshot_;
+  std::optional<RecordedMpi> recorded_;
   Known<RequestTable> table_;
   LibraryQueries queries_;
   Known<bool> is_running_;

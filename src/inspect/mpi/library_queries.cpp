@@ -216,6 +216,23 @@ std::optional<Communicator> LibraryQueries::group_of(std::string_view function,
   return communicator;
 }
 
+std::optional<bool> LibraryQueries::is_complete(std::uint64_t request) {
+  const int failures = failures_;
+  const CallResult result = call("Request_get_status", {request, scratch(kFlag), scratch(kStatus)});
+  if (succeeded(result)) return load<std::int32_t>(result.scratch, kFlag) != 0;
+  // It turns to the network only for a request that is not complete.
+  if (result.outcome != CallResult::Outcome::kForbidden) return std::nullopt;
+  failures_ = failures;
+  gave_up_because_.reset();
+  return false;
+}
+
+std::optional<std::uint64_t> LibraryQueries::size_of_type(std::uint64_t datatype) {
+  const auto [known, is_new] = type_sizes_.try_emplace(datatype);
+  if (is_new) known->second = number_from("Type_size", {datatype});
+  return known->second >= 0 ? known->second : std::nullopt;
+}
+
 // Each matched probe takes one message off the copy's queue.
 Known<std::vector<Transfer>> LibraryQueries::unexpected(std::uint64_t communicator) {
   const MpiAbi& abi = library_.abi;

@@ -17,6 +17,7 @@ struct MpiLibrary {
   const LoadedModule& module;
   const MpiAbi& abi;
   std::uint64_t world = 0;  // the handle of MPI_COMM_WORLD
+  std::uint64_t null_request = 0;
 };
 
 class LibraryQueries {
@@ -36,6 +37,10 @@ class LibraryQueries {
 
   // A file's or a window's members. `function` gives its group.
   std::optional<Communicator> group_of(std::string_view function, std::uint64_t handle);
+
+  // For the MPICH family.
+  std::optional<bool> is_complete(std::uint64_t request);
+  std::optional<std::uint64_t> size_of_type(std::uint64_t datatype);
 
   // The messages that no receive has matched, with peers as the communicator numbers them.
   Known<std::vector<Transfer>> unexpected(std::uint64_t communicator);
@@ -58,6 +63,7 @@ class LibraryQueries {
   std::optional<Replica> replica_;
   std::optional<std::string> gave_up_because_;
   int failures_ = 0;
+  std::map<std::uint64_t, std::optional<int>> type_sizes_;
 };
 
 }  // namespace mpiwhy

@@ -131,6 +131,13 @@ std::optional<std::string> read_list(Process& process, Address list, MpiRequest:
 
 }  // namespace
 
+std::optional<bool> is_open_mpi_request_complete(Process& process, Address request) {
+  if (size_of_ancestor(process, process.memory().pointer(request), "ompi_request_t") !=
+      kRequestSize)
+    return std::nullopt;
+  return process.memory().word(request + kComplete) == 1U;
+}
+
 Known<RequestTable> read_open_mpi_requests(Process& process, const LoadedModule& library) {
   Memory& memory = process.memory();
   const auto receives = library.exported("mca_pml_base_recv_requests");

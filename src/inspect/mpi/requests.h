@@ -31,11 +31,13 @@ struct MpiRequest {
   std::optional<std::uint64_t> bytes;
   std::optional<Address> buffer;
 
-  Address completion;          // a word that changes when it completes
-  std::uint64_t sequence = 0;  // differs from one receive to the next
+  bool may_be_complete = false;  // it is known only from the records
+  Address completion;            // a word that changes when it completes
+  std::uint64_t sequence = 0;    // differs from one receive to the next
 };
 
 struct RequestTable {
+  bool lists_blocking_calls = true;  // and the requests that the library makes for a collective
   std::vector<MpiRequest> active;
   std::map<std::uint64_t, std::uint32_t> contexts;  // of communicators, by handle; may be empty
   std::vector<std::uint64_t> communicators;         // the program's; may be empty
@@ -44,6 +46,8 @@ struct RequestTable {
 };
 
 Known<RequestTable> read_open_mpi_requests(Process& process, const LoadedModule& library);
+// Under any transport. Nothing if that is no request.
+std::optional<bool> is_open_mpi_request_complete(Process& process, Address request);
 Known<RequestTable> read_mpich_requests(Process& process, const LoadedModule& library,
                                         int world_size);
 

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "base/containers.h"
+#include "base/text.h"
 
 namespace mpiwhy {
 namespace {
@@ -119,6 +120,12 @@ Signature signature_of(std::string_view name) {
   const auto* known =
       find_first(kSignatures, [&](const Signature& each) { return each.name == name; });
   return known != nullptr ? *known : Signature{name};
+}
+
+CallKind kind_of_non_blocking(std::string_view name) {
+  const std::string blocking =
+      capitalized(std::string(name.substr(std::min(kPrefix.size() + 1, name.size()))));
+  return signature_of(std::string(kPrefix) + blocking).kind == kBarrier ? kBarrier : kCollective;
 }
 
 }  // namespace mpiwhy

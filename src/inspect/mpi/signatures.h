@@ -43,4 +43,7 @@ std::string_view public_name(std::string_view symbol);
 // One of kind kOther, without parameters, for a call that is not in the table.
 Signature signature_of(std::string_view name);
 
+// That of its blocking form, as MPI_Bcast is for MPI_Ibcast.
+CallKind kind_of_non_blocking(std::string_view name);
+
 }  // namespace mpiwhy

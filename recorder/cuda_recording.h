@@ -1,4 +1,4 @@
-// Writes this process's records, from any thread.
+// Writes this process's CUDA records, from any thread.
 #pragma once
 
 #include "recorder/ledger.h"

@@ -1,19 +1,17 @@
-#include "recorder/recording.h"
+#include "recorder/cuda_recording.h"
 
 #include <pthread.h>
-#include <sched.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 #include <unwind.h>
 
 #include <atomic>
-#include <cerrno>
 #include <cstdlib>
-#include <span>
 
 #include "recorder/devices.h"
+#include "recorder/guards.h"
 #include "recorder/loaded_modules.h"
+#include "recorder/thread_table.h"
 
 // Readers find it by its magic, on a page of this library's data.
 [[gnu::visibility("default")]] constinit mpiwhy::records::CudaRecords mpiwhy_cuda_records{};
@@ -28,40 +26,15 @@ using records::Call;
 using records::Effect;
 
 constexpr records::CudaRecords& kept = mpiwhy_cuda_records;
-constinit std::atomic_flag locked;
 constinit thread_local records::Thread unlisted_entry{};
-
-// It is never held over a call of the driver or the loader.
-class Lock {
- public:
-  Lock() {
-    while (locked.test_and_set(std::memory_order_acquire)) sched_yield();
-  }
-  Lock(const Lock&) = delete;
-  Lock& operator=(const Lock&) = delete;
-  ~Lock() { locked.clear(std::memory_order_release); }
-};
-
-class KeepErrno {
- public:
-  KeepErrno() = default;
-  KeepErrno(const KeepErrno&) = delete;
-  KeepErrno& operator=(const KeepErrno&) = delete;
-  ~KeepErrno() { errno = saved_; }
-
- private:
-  int saved_ = errno;
-};
 
 template <typename T>
 T* at(std::uint64_t address) {
   return reinterpret_cast<T*>(address);  // NOLINT(performance-no-int-to-ptr)
 }
 
-int own_tid() { return static_cast<int>(syscall(SYS_gettid)); }
-
 void in_child() {
-  locked.clear();
+  Lock::release();
   records::after_fork(kept);
   this_thread.entry = nullptr;
 }
@@ -159,27 +132,13 @@ void start_recording() {
   pthread_atfork(nullptr, nullptr, in_child);
 }
 
-// The entry of a thread that has ended is taken over, once all are in use.
 records::Thread& claim_entry() {
   const KeepErrno keep;
-  const int tid = own_tid();
-  const int pid = getpid();
   const Lock lock;
-  const auto used = std::span(kept.threads).first(kept.thread_count);
-  auto found = std::find_if(used.begin(), used.end(),
-                            [&](const records::Thread& each) { return each.tid == tid; });
-  records::Thread* entry = found != used.end() ? &*found : nullptr;
-  if (entry == nullptr && used.size() < kept.threads.size())
-    entry = &kept.threads[kept.thread_count++];
-  if (entry == nullptr) {
-    found = std::find_if(used.begin(), used.end(), [&](const records::Thread& each) {
-      return syscall(SYS_tgkill, pid, each.tid, 0) != 0 && errno == ESRCH;
-    });
-    entry = found != used.end() ? &*found : &unlisted_entry;
-    if (entry == &unlisted_entry) ++kept.lost_threads;
-  }
-  *entry = {tid};
-  return *(this_thread.entry = entry);
+  this_thread.entry = entry_for_this_thread(kept.threads, kept.thread_count);
+  if (this_thread.entry != nullptr) return *this_thread.entry;
+  ++kept.lost_threads;
+  return *(this_thread.entry = &(unlisted_entry = {own_tid()}));
 }
 
 void before_call(const records::Function& function, const records::Arguments& arguments) {

@@ -1,0 +1,40 @@
+#include "inspect/recorder.h"
+
+#include "base/containers.h"
+
+namespace mpiwhy {
+
+const LoadedModule* find_recorder(const Process& process) {
+  return find_first(process.modules(), [](const LoadedModule& each) { return each.is_recorder(); });
+}
+
+std::optional<Known<Address>> find_records(Process& process, std::uint64_t magic,
+                                           std::uint32_t version, std::uint32_t size) {
+  struct Head {
+    std::uint64_t magic;
+    std::uint32_t version, size;
+  };
+  const LoadedModule* recorder = find_recorder(process);
+  if (recorder == nullptr) return std::nullopt;
+  const auto judge = [&](Address page) -> std::optional<Known<Address>> {
+    const auto head = process.memory().read<Head>(page);
+    if (!head || head->magic != magic) return std::nullopt;
+    if (head->version == version && head->size == size) return page;
+    return Unknown{fmt::format("have version {} of the format, and this mpiwhy reads only up to {}",
+                               head->version, version)};
+  };
+  // With its file, its symbols spare us the search.
+  for (const char* name : {"mpiwhy_cuda_records", "mpiwhy_mpi_records"}) {
+    const auto address = recorder->exported(name);
+    if (auto found = address ? judge(*address) : std::nullopt) return found;
+  }
+  if (recorder->image != nullptr) return std::nullopt;
+  for (const Range data : recorder->searchable_data()) {
+    for (Address page = data.start.align_up(kPageSize); page < data.end; page += kPageSize) {
+      if (auto found = judge(page)) return found;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace mpiwhy
