@@ -8,7 +8,7 @@ source scripts/packages.sh
 for version in 3.{8..15}; do
   from_conda_forge "build/matrix/python-$version" "python=$version"
 done
-for version in 3.{13..15}; do
+for version in 3.{13..14}; do
   from_conda_forge "build/matrix/python-${version}t" "python-freethreading=$version"
 done
 from_conda_forge build/matrix/horovod horovod=0.28.1 'pytorch=2.1.*=cpu*' 'numpy<2'

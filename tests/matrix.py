@@ -6,6 +6,7 @@ It fails if any value is wrong.
 
 import collections
 import concurrent.futures
+import contextlib
 import json
 import os
 import pathlib
@@ -22,6 +23,9 @@ MATRIX = ROOT / "build/matrix"
 MPIWHY = ROOT / "build/bin/mpiwhy"
 RECORDER = ROOT / "build/lib/libmpiwhy-recorder.so"
 RANKS = 3
+# A launcher that is killed leaves its files behind.
+FOLDER_VARIABLES = ("TMPDIR", "OMPI_MCA_btl_vader_backing_directory",
+                    "OMPI_MCA_btl_sm_backing_directory")
 
 CALLS = {
     "peer tag count": "Send Ssend Recv Sendrecv Sendrecv_replace",
@@ -64,8 +68,8 @@ BUILDS = {
 }
 
 
-def wait_for(what, look):
-    deadline = time.monotonic() + 30
+def wait_for(what, look, seconds):
+    deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         if found := look():
             return found
@@ -74,9 +78,10 @@ def wait_for(what, look):
 
 
 def read_call(pid, name):
-    samples = "1" if name == "MPI_Test" else "2"
-    command = [MPIWHY, "--json", "--only", "--samples", samples, "-p", pid]
+    command = [MPIWHY, "--json", "--only", "--samples", "1", "-p", pid]
     ranks = json.loads(subprocess.run(command, stdout=subprocess.PIPE).stdout)["ranks"]
+    if not ranks:
+        return None
     thread = ranks[0]["threads"][0]
     call = thread["mpi"]
     return call if call and call["call"] == name and not thread["moved"] else None
@@ -90,20 +95,23 @@ def judge(program, launcher, preload, call, keys):
                    f"MPI_{call}", str(random.randrange(10**6))]
         with log.open("w") as output:
             job = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output,
-                                   env=dict(os.environ, TMPDIR=folder), start_new_session=True)
+                                   env=os.environ | dict.fromkeys(FOLDER_VARIABLES, folder),
+                                   start_new_session=True)
         try:
-            wait_for(f"{command} to start", lambda: log.read_text().count("ready=1") == RANKS)
+            wait_for(command, lambda: log.read_text().count("ready=1") == RANKS, 30)
             lines = " ".join(re.findall("rank=0 .*", log.read_text()))
             said = dict(re.findall(r"(\w+)=(-?\d+)", lines))
-            time.sleep(0.05)
+            time.sleep(0.1)
             try:
-                reported = wait_for(call, lambda: read_call(said["pid"], f"MPI_{call}"))
+                reported = wait_for(call, lambda: read_call(said["pid"], f"MPI_{call}"), 4)
             except TimeoutError:
+                print(log.read_text(), file=sys.stderr)
                 return {key: "unknown" for key in ["call", "communicator", *keys]}
         finally:
             for pid in set(re.findall(r"pid=(\d+) odd", log.read_text())):
-                os.kill(int(pid), signal.SIGKILL)
-            job.terminate()
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(int(pid), signal.SIGKILL)
+            os.killpg(job.pid, signal.SIGKILL)
             job.wait()
     truth = {key: int(said["peer" if key == "root" else key]) for key in keys}
     truth["communicator"] = "MPI_COMM_WORLD" if call == "Finalize" else "backwards"

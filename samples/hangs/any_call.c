@@ -9,7 +9,8 @@
   if (is_mode(argc, argv, #name)) name(__VA_ARGS__)
 
 static int peer(void) { return draw(2, size - 1); } /* In that numbering, we are the last. */
-static int count(void) { return 20000 + draw(3, 1000); }
+static int base_count = 20000;
+static int count(void) { return base_count + draw(3, 1000); }
 static int tag(void) { return tag_of(0); }
 
 static void point_to_point(int argc, char** argv, MPI_Comm on) {
@@ -81,6 +82,10 @@ static void creation(int argc, char** argv, MPI_Comm on) {
 
 int main(int argc, char** argv) {
   start(argc, argv);
+  /* These only send, and some transports would buffer a smaller message and return. */
+  if (is_mode(argc, argv, "MPI_Send") || is_mode(argc, argv, "MPI_Reduce") ||
+      is_mode(argc, argv, "MPI_Gather") || is_mode(argc, argv, "MPI_Gatherv"))
+    base_count *= 12;
   MPI_Comm on = backwards();
   MPI_Comm_set_name(on, "backwards");
   say("count=%d", count());

@@ -1,17 +1,25 @@
-/* All ranks end up in the same call, but one is a round apart. Only the recorder can tell.
+/* All ranks end up in the same call; and requests that only the recorder can show.
  *
- *   extra     the odd rank begins a barrier that the others skip, and all wait for an
- * MPI_Iallreduce late      a look-alike: the ranks run ahead of the root of a reduction, which
- * sleeps requests  the odd rank waits for two receives, of which one is complete, and a large send
+ *   extra     the odd rank begins a broadcast too many, and all wait for an MPI_Iallreduce
+ *   types     the ranks disagree on the size of what they gather, and so on the algorithm
+ *   late      a look-alike: the ranks run ahead of the root of a reduction, which sleeps
+ *   requests  the odd rank waits for two receives, of which one is complete, and a large send
  */
 #include "hangs/hang.h"
 
 static void extra(void) {
   MPI_Request request;
-  if (rank == odd_rank()) MPI_Ibarrier(MPI_COMM_WORLD, &request);
+  if (rank == odd_rank())
+    MPI_Ibcast(buffer[0] + 8, 4, MPI_INT, (rank + 1) % size, MPI_COMM_WORLD, &request);
   MPI_Iallreduce(buffer[0], buffer[1], 4, MPI_INT, MPI_SUM, MPI_COMM_WORLD, &request);
   ready(kNone, kNone);
   MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
+static void types(void) {
+  ready(kNone, kNone);
+  MPI_Gather(buffer[0], 1, rank == 0 ? MPI_INT : MPI_CHAR, buffer[1], 1, MPI_INT, 0,
+             MPI_COMM_WORLD);
 }
 
 static void late(void) {
@@ -48,6 +56,7 @@ static void requests(void) {
 int main(int argc, char** argv) {
   start(argc, argv);
   if (is_mode(argc, argv, "extra")) extra();
+  if (is_mode(argc, argv, "types")) types();
   if (is_mode(argc, argv, "late")) late();
   if (is_mode(argc, argv, "requests")) requests();
   sleep(kLifetimeSeconds);

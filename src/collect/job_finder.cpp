@@ -127,7 +127,8 @@ class JobFinder {
     if (unread != nullptr)
       throw Error("has a child, pid {}, that {}", unread->pid, *unread->unread_because);
     throw Error(
-        "is a launcher, but has no rank on this machine: run mpiwhy on one of the job's nodes");
+        "is a launcher, but has no rank on this machine: they have ended, or else run mpiwhy on "
+        "one of the job's nodes");
   }
 
   // What a rank forks has its variables and its libraries, and may outlive it.

@@ -58,7 +58,8 @@ std::optional<std::string> fortran_procedure(std::string_view name) {
                std::string_view::npos;
   };
   for (const auto& [start, middle, end] : kSchemes) {
-    if (!name.starts_with(start) || !name.ends_with(end)) continue;
+    if (name.size() < start.size() + end.size() || !name.starts_with(start) || !name.ends_with(end))
+      continue;
     const std::string_view both =
         name.substr(start.size(), name.size() - start.size() - end.size());
     const std::size_t at = both.find(middle);

@@ -84,10 +84,13 @@ std::string activity(const Snapshot& process, const Thread& thread) {
   if (const Frame* python = own_python_frame(thread.frames);
       python != nullptr && (place == nullptr || !place->is_python))
     where += ", from " + describe(*python);
-  if (process.python && process.python->gil_holder == thread.tid) where += ", and holds the GIL";
+  const Module* module = place != nullptr ? process.module_of(*place) : nullptr;
+  if (thread.mpi && module != nullptr && module->is_python) where = "the Python interpreter";
   const auto& wait = thread.wait;
   if (wait && wait->kind == Wait::Kind::kOpenMp && thread.role != Thread::Role::kProgram)
     return "is an idle OpenMP worker";
+  if (wait && wait->kind == Wait::Kind::kOpenMp && wait->caller_depth > thread.frames.back().depth)
+    return "waits for " + describe(*wait);
   const bool on_lock = wait && wait->kind != Wait::Kind::kSystemCall;
   if (thread.mpi) {
     return fmt::format("is in {}, called by {}{}", describe(*thread.mpi), where,

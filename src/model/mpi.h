@@ -75,6 +75,7 @@ struct MpiCall {
   bool waits_for_more = false;        // or may do: not all its requests are known
   // In a collective, the ranks that the library's own messages wait for. Empty if unknown.
   std::vector<int> internal_peers;
+  bool only_receives = false;     // none of those messages is one that it sends
   bool is_in_callback = false;    // the library is running the program's own code
   bool can_advance = false;       // what it waits for has arrived, and it has yet to look
   bool shows_no_request = false;  // though the library's requests can be read

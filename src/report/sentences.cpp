@@ -18,6 +18,10 @@ std::string crash_place(const Snapshot& process) {
     return fmt::format("inside {}{}", function.name(), function.is_operator() ? "" : "()");
   }
   const Frame* responsible = process.responsible_frame();
+  if (const auto& call = process.crashed_thread()->mpi; call && !call->is_in_callback) {
+    return fmt::format("inside {}{}", call->name,
+                       responsible != nullptr ? ", under " + describe(*responsible) : "");
+  }
   if (responsible == nullptr ||
       (responsible->depth == crash.frame.depth && !responsible->is_python)) {
     return fmt::format("{} {}", crash.frame.function ? "in" : "at", describe(crash.frame));

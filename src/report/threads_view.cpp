@@ -1,6 +1,7 @@
 // The `threads` view: every thread, where it came from, and what it waits for.
 #include <map>
 
+#include "base/containers.h"
 #include "base/text.h"
 #include "model/activity.h"
 #include "report/report.h"
@@ -50,6 +51,12 @@ void write_threads(Page& page, const Snapshot& process) {
     page.write(2, Tone::kStrong, capitalized(title), ": " + origin_phrase(process, thread));
     const bool has_owner = thread.wait && thread.wait->owner;
     page.write(6, has_owner ? Tone::kWarning : Tone::kPlain, activity(process, thread));
+    const auto holds_gil = [&](const Thread* each) {
+      return process.python && process.python->gil_holder == each->tid;
+    };
+    if (const auto* holder = find_first(group, holds_gil))
+      page.write(6, group.size() == 1 ? "holds the GIL"
+                                      : fmt::format("thread {} holds the GIL", (*holder)->tid));
     if (page.style().all) write_frames(page, 8, thread, thread.frames, 0);
   }
 }

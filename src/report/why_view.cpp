@@ -115,7 +115,7 @@ std::string verdict_line(const Job& job, const Death& death) {
 }
 
 // What is left to say of a process that did not crash, and that waits for no rank.
-std::string survivor_phrase(const Snapshot& process, bool is_plural) {
+std::string survivor_phrase(const Snapshot& process, bool is_plural, bool has_cause) {
   const auto verb = [&](const char* one, const char* many) { return is_plural ? many : one; };
   if (const auto& sent = process.sent_signal) {
     return fmt::format("did not crash: {} came from {}", signal_name(sent->signal),
@@ -138,7 +138,7 @@ std::string survivor_phrase(const Snapshot& process, bool is_plural) {
                        describe(*leader->wait));
   if (leader == nullptr || !leader->mpi) return "did not crash";
   return fmt::format("did not crash, and {} in {}{}", verb("is", "are"), leader->mpi->name,
-                     leader->mpi->is_collective() && process.samples > 1
+                     leader->mpi->is_collective() && process.samples > 1 && !has_cause
                          ? "; no rank is seen to hold that up"
                          : "");
 }
@@ -155,14 +155,15 @@ std::vector<std::string> survivor_lines(const Job& job) {
   std::map<std::string, std::vector<std::size_t>> groups;
   for (std::size_t index = 0; index < job.processes.size(); ++index) {
     const Snapshot& process = job.processes[index];
-    if (!process.crash && !is_told[index]) groups[survivor_phrase(process, false)].push_back(index);
+    if (!process.crash && !is_told[index])
+      groups[survivor_phrase(process, false, false)].push_back(index);
   }
   std::vector<std::string> lines;
   lines.reserve(groups.size());
   for (const auto& [what, processes] : groups) {
-    lines.push_back(
-        fmt::format("{} {}.", subject(job, processes),
-                    survivor_phrase(job.processes[processes.front()], processes.size() > 1)));
+    lines.push_back(fmt::format(
+        "{} {}.", subject(job, processes),
+        survivor_phrase(job.processes[processes.front()], processes.size() > 1, job.has_cause())));
   }
   return lines;
 }

@@ -132,7 +132,9 @@ class CoreFile final : public Target {
     const std::string loss =
         fmt::format("is cut short: {} of its {} are missing",
                     size_in_words(whole_size - file_.size), size_in_words(whole_size));
-    const std::string_view advice = "check ulimit -c and the disk quota";
+    const std::string_view advice =
+        "check ulimit -c and the disk quota, and that the launcher does not kill a rank while it "
+        "dumps";
     if (state_.threads.empty()) throw Error("{}, with all its threads; {}", loss, advice);
     state_.warnings.push_back(fmt::format("{}; {}", loss, advice));
   }

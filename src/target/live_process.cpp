@@ -1,10 +1,12 @@
 #include "target/live_process.h"
 
 #include <fcntl.h>
+#include <sys/syscall.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <set>
+#include <thread>
 
 #include "base/containers.h"
 #include "base/error.h"
@@ -17,6 +19,7 @@ namespace {
 
 constexpr std::uint64_t kLargestStackCopy = 1U << 20U;
 constexpr int kMostListings = 16;
+constexpr std::chrono::milliseconds kLongestReturnToSleep(100);
 
 class LiveProcess final : public Target {
  public:
@@ -66,7 +69,17 @@ class LiveProcess final : public Target {
   bool fetch_registers(const std::vector<int>& tids) override {
     std::vector<int> wanted = tids;
     std::erase_if(wanted, [&](int tid) { return !switches_.contains(tid) || !may_stop(tid); });
-    return stop(wanted).size() != wanted.size();
+    std::map<int, std::optional<std::uint64_t>> stack_pointers;
+    for (const int tid : wanted) stack_pointers[tid] = thread_named(tid).registers[kRsp];
+    const bool has_changed = stop(wanted).size() != wanted.size();
+    const auto deadline = std::chrono::steady_clock::now() + kLongestReturnToSleep;
+    for (const int tid : wanted) {
+      const ThreadState* thread =
+          find_first(state_.threads, [&](const auto& each) { return each.tid == tid; });
+      if (thread->system_call && thread->registers[kRsp] == stack_pointers[tid])
+        wait_for_same_sleep(*thread, deadline);
+    }
+    return has_changed;
   }
 
   bool has_moved(int tid, const std::vector<Address>& words) override {
@@ -92,6 +105,26 @@ class LiveProcess final : public Target {
     if (status.tracer == 0) return;
     state_.run_state = RunState::kTraced;
     state_.warnings.push_back(traced_by(status.tracer));
+  }
+
+  // Our stop has woken it. Once it is back, has_moved() can tell again whether anything else does.
+  void wait_for_same_sleep(const ThreadState& thread,
+                           std::chrono::steady_clock::time_point deadline) {
+    // Only a lock's owner depends on that.
+    if (thread.system_call != SYS_futex && thread.system_call != SYS_restart_syscall) return;
+    while (!switches_.contains(thread.tid) && std::chrono::steady_clock::now() < deadline) {
+      const auto sleep = procfs::sleep_of(state_.pid, thread.tid);
+      const auto status = procfs::status(state_.pid, thread.tid);
+      if (!status) return;
+      if (!sleep || status->state != 'S') {
+        std::this_thread::sleep_for(std::chrono::microseconds(50));
+      } else if (sleep->registers[kRsp] == thread.registers[kRsp] &&
+                 sleep->registers[kRdi] == thread.registers[kRdi]) {
+        switches_[thread.tid] = status->switches;
+      } else {
+        return;
+      }
+    }
   }
 
   bool may_stop(int tid) const {

@@ -110,6 +110,16 @@ TEST(Recorder, ChangesNothingThatAProgramCanSee) {
   }
 }
 
+TEST(Recorder, AProgramUnderThreadSanitizerStarts) {
+  const Scratch scratch;
+  write_file(scratch / "empty.c", "int main(void) { return 0; }");
+  ASSERT_EQ(
+      run({{"gcc", "-fsanitize=thread", scratch / "empty.c", "-o", scratch / "empty"}}).status, 0);
+  const Outcome outcome =
+      run({{"setarch", "-R", "env", "LD_PRELOAD=" + recorder_path(), scratch / "empty"}});
+  EXPECT_EQ(outcome.status, 0) << outcome.both();
+}
+
 TEST(Recorder, NeedsLibcAloneAndExportsOnlyItsHooks) {
   const std::string dynamic = run({{"readelf", "-d", recorder_path()}}).output;
   Words needed;

@@ -60,5 +60,13 @@ TEST(Frame, ShortNamesDropOnlyTheParameters) {
   EXPECT_EQ(shortened("(anonymous namespace)::run(int)"), "(anonymous namespace)::run()");
 }
 
+TEST(Names, FortransModuleProceduresAreShownWithTheirModule) {
+  EXPECT_EQ(demangle("__halo_MOD_exchange.constprop.0"), "halo::exchange");
+  EXPECT_EQ(demangle("halo_mp_exchange_"), "halo::exchange");
+  EXPECT_EQ(demangle("_QMhaloPexchange"), "halo::exchange");
+  for (const char* name : {"MAIN__", "__kmp_mp_init_", "ucs_mp_get", "_"})
+    EXPECT_EQ(demangle(name), name);
+}
+
 }  // namespace
 }  // namespace mpiwhy

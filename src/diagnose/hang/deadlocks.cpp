@@ -41,13 +41,13 @@ class Knot {
     } else {
       finding = mpi_deadlock();
     }
-    explain_python_exit(finding);
     if (has_wait(Wait::Kind::kGil)) {
       finding.fix.insert(finding.fix.begin(),
                          "Let the extension release the GIL around that blocking call: "
                          "Py_BEGIN_ALLOW_THREADS, \"with nogil\" or gil_scoped_release.");
     }
     judge(finding);
+    explain_python_exit(finding);
     return finding;
   }
 
@@ -99,9 +99,11 @@ class Knot {
         finding.evidence.begin(),
         first.python->exception
             ? fmt::format("{} raised {}", process_name(first), *first.python->exception)
-            : fmt::format(
-                  "the interpreter of {} is exiting with status 1, as it does after a traceback",
-                  process_name(first)));
+            : fmt::format("Python is exiting with status 1 in {}, as it does after a traceback",
+                          process_name(first)));
+    // From 3.13, sys.exit(1) looks the same.
+    if (!first.python->exception)
+      finding.certainty = std::min(finding.certainty, Certainty::kLikely);
     finding.fix = {
         "Mend that exception: its traceback is in that rank's error output.",
         "Start the program as python -m mpi4py SCRIPT, which calls MPI_Abort on an exception."};
@@ -349,7 +351,8 @@ class Knot {
                        "message to pass"
                      : "the others have called MPI_Finalize, but a message is still awaited by {}";
       finding.fix = {
-          "Give every send its receive before MPI_Finalize: look for a loop count that differs, or "
+          "Pair every receive and send before MPI_Finalize: look for a wrong peer, a loop count "
+          "that differs, or "
           "an error path. On an error, call MPI_Abort."};
       return finding;
     }

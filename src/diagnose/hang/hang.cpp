@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "diagnose/hang/deadlocks.h"
 #include "diagnose/hang/laggards.h"
-#include "diagnose/hang/rounds.h"
+#include "diagnose/hang/same_collective.h"
 #include "model/activity.h"
 
 namespace mpiwhy {
@@ -105,7 +105,7 @@ Hang diagnose_hang(const Job& job, const std::vector<std::size_t>& explained) {
   for (const auto& members : job.by_job()) {
     JobGraph graph(job, members);
     std::vector<Finding> findings = find_deadlocks(graph, explained);
-    if (findings.empty() && explained.empty()) findings = find_ranks_out_of_step(graph);
+    if (findings.empty() && explained.empty()) findings = find_mismatches_in_same_call(graph);
     if (findings.empty() && explained.empty()) findings = find_open_cycles(job, members);
     std::vector<std::size_t> blamed = explained;
     for (const Finding& finding : findings)

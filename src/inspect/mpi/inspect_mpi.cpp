@@ -278,6 +278,10 @@ class MpiInspection {
       if (!peer || *peer < 0) return call.internal_peers.clear();
       add_once(call.internal_peers, *peer);
     }
+    const auto is_receive = [](const MpiRequest* each) {
+      return each->kind == MpiRequest::Kind::kReceive;
+    };
+    call.only_receives = !own.empty() && std::all_of(own.begin(), own.end(), is_receive);
   }
 
   // A wait for a non-blocking collective, and for nothing else, is in that collective.

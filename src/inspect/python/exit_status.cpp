@@ -2,12 +2,11 @@
 
 #include <set>
 
-#include "machine/argument_flow.h"
-
 namespace mpiwhy {
 namespace {
 
 constexpr std::size_t kMostInstructions = 4096;
+constexpr int kLongestJumpOff = 4;
 
 // Py_RunMain keeps the status over that call, and replaces it only by constants and by results of
 // calls, on ways that we have not taken. So only copies are followed, to see what it returns.
@@ -60,17 +59,22 @@ std::optional<int> returned_by(Code& code, const UnwoundFrame& frame) {
 
 std::optional<int> pending_exit_status(Code& code, const LoadedModule& interpreter,
                                        std::span<const UnwoundFrame> frames) {
-  const auto run_main = interpreter.exported("Py_RunMain");
-  const auto function = run_main ? code.function_at(*run_main) : std::nullopt;
   const auto finalize = interpreter.exported("Py_FinalizeEx");
-  if (!function || !finalize) return std::nullopt;
-  for (std::size_t index = 1; index < frames.size(); ++index) {
-    if (!function->contains(frames[index].site())) continue;
-    // From 3.13, Py_FinalizeEx only jumps to a function that Py_RunMain may call directly.
-    const auto called = called_address(code, frames[index]);
-    if (called &&
-        (code.past_stubs(*called) == finalize || !code.jump_path(*finalize, *called).empty()))
-      return returned_by(code, frames[index]);
+  if (!finalize) return std::nullopt;
+  // From 3.13 it only jumps to another function, which Py_RunMain may call directly.
+  std::set<Address> entries = {*finalize};
+  const Instruction* step = code.at(*finalize);
+  for (int count = 0; step != nullptr && count < kLongestJumpOff && !step->transfers_control();
+       ++count)
+    step = code.at(step->next());
+  if (step != nullptr && step->operation == Operation::kJump)
+    entries.insert(code.destination(*step).value_or(*finalize));
+  // Py_RunMain is known by that call: it may be made from its cold part, which has no name.
+  for (const UnwoundFrame& frame : frames) {
+    const Instruction* call =
+        interpreter.contains(frame.site()) ? code.call_before(frame.pc()) : nullptr;
+    const auto called = call != nullptr ? code.destination(*call) : std::nullopt;
+    if (called && entries.contains(code.past_stubs(*called))) return returned_by(code, frame);
   }
   return std::nullopt;
 }

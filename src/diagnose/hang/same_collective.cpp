@@ -1,4 +1,4 @@
-#include "diagnose/hang/rounds.h"
+#include "diagnose/hang/same_collective.h"
 
 #include <algorithm>
 
@@ -11,7 +11,7 @@ namespace {
 
 using Nodes = WaitGraph::Nodes;
 
-constexpr std::size_t kMostRoundsTold = 4;
+constexpr std::size_t kMostLines = 4;
 // A collective of more elements may take so long that those who finish first get ahead.
 constexpr int kLargestQuickCount = 1 << 20;
 
@@ -31,10 +31,11 @@ std::optional<std::uint64_t> parting_round(const MpiCall& a, const MpiCall& b) {
 std::vector<int> ranks_in(const JobGraph& graph, const Nodes& group) {
   std::vector<int> ranks;
   for (const WaitGraph::Node each : group) ranks.push_back(*graph.node(each).rank);
+  std::sort(ranks.begin(), ranks.end());
   return ranks;
 }
 
-std::optional<Finding> judge(const JobGraph& graph, const Collective& collective) {
+std::optional<Finding> rounds_apart(const JobGraph& graph, const Collective& collective) {
   std::map<std::uint64_t, Nodes> by_round;
   bool all_are_watched = true;
   for (const WaitGraph::Node each : collective.inside) {
@@ -70,7 +71,7 @@ std::optional<Finding> judge(const JobGraph& graph, const Collective& collective
     if (finding.processes.empty()) finding.shown_thread = graph.node(group.front()).thread->tid;
     for (const WaitGraph::Node each : group) finding.processes.push_back(*graph.node(each).process);
   }
-  for (const Nodes& group : std::span(groups).first(std::min(groups.size(), kMostRoundsTold))) {
+  for (const Nodes& group : std::span(groups).first(std::min(groups.size(), kMostLines))) {
     finding.evidence.push_back(fmt::format(
         "{}{} {}", group.size() > 1 ? "each of " : "", ranks_in_words(ranks_in(graph, group)),
         activity(graph.process_of(group.front()), *graph.node(group.front()).thread)));
@@ -88,12 +89,52 @@ std::optional<Finding> judge(const JobGraph& graph, const Collective& collective
   return finding;
 }
 
+// Each rank picks the library's algorithm from its own arguments, and unlike ones do not fit
+// together.
+std::optional<Finding> nobody_sends(const JobGraph& graph, const Collective& collective) {
+  const std::vector<int> inside = ranks_in(graph, collective.inside);
+  const auto waits_within = [&](WaitGraph::Node each) {
+    const MpiCall& call = *graph.node(each).thread->mpi;
+    const Snapshot& process = graph.process_of(each);
+    const auto is_inside = [&](int rank) {
+      return std::binary_search(inside.begin(), inside.end(), rank);
+    };
+    return call.only_receives && process.samples > 1 && process.run_state == RunState::kFree &&
+           call.count.value_or(0) <= kLargestQuickCount &&
+           std::all_of(call.internal_peers.begin(), call.internal_peers.end(), is_inside);
+  };
+  if (inside.size() < 2 ||
+      !std::all_of(collective.inside.begin(), collective.inside.end(), waits_within))
+    return std::nullopt;
+  const std::string& name = collective.call->name;
+  Finding finding{
+      "collective-mismatch", Certainty::kLikely, Severity::kCause,
+      fmt::format(
+          "the arguments of {} do not agree among {{}}: each waits for data, and none sends",
+          name)};
+  finding.shown_thread = graph.node(collective.inside.front()).thread->tid;
+  for (const WaitGraph::Node each : collective.inside) {
+    const Thread& thread = *graph.node(each).thread;
+    finding.processes.push_back(*graph.node(each).process);
+    if (finding.evidence.size() == kMostLines) continue;
+    finding.evidence.push_back(fmt::format(
+        "rank {} {}; the library receives from {} there", *graph.node(each).rank,
+        activity(graph.process_of(each), thread), ranks_in_words(thread.mpi->internal_peers)));
+  }
+  finding.evidence.push_back(sampling_evidence(graph.process_of(collective.inside.front())));
+  finding.fix = {fmt::format("Give every member the same {}count and datatype in this {}.",
+                             collective.call->has_root ? "root, " : "", name)};
+  return finding;
+}
+
 }  // namespace
 
-std::vector<Finding> find_ranks_out_of_step(const JobGraph& graph) {
+std::vector<Finding> find_mismatches_in_same_call(const JobGraph& graph) {
   std::vector<Finding> findings;
   for (const Collective& collective : graph.collectives()) {
-    if (auto finding = judge(graph, collective)) findings.push_back(std::move(*finding));
+    auto finding = rounds_apart(graph, collective);
+    if (!finding) finding = nobody_sends(graph, collective);
+    if (finding) findings.push_back(std::move(*finding));
   }
   return findings;
 }
