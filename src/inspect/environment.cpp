@@ -53,9 +53,9 @@ std::optional<Environment> initial_environment(const ProcessState& state, Memory
   const auto random_bytes = state.auxiliary_vector.find(AT_RANDOM);
   if (random_bytes == state.auxiliary_vector.end()) return std::nullopt;
   const Address start(random_bytes->second);
-  const Mapping* stack = memory.mapping_at(start);
-  if (stack == nullptr) return std::nullopt;
-  std::string strings(std::min(stack->range.end - start, kLargestEnvironment), '\0');
+  const Range stack = memory.main_stack();
+  if (!stack.contains(start)) return std::nullopt;
+  std::string strings(std::min(stack.end - start, kLargestEnvironment), '\0');
   if (memory.read_some(start, strings) != strings.size()) return std::nullopt;
   return parse_environment(strings);
 }

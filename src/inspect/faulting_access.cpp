@@ -51,7 +51,7 @@ std::optional<Address> indirect_destination(Code& code, const ThreadState& threa
 }
 
 std::string name_of(const Process& process, const Mapping& mapping) {
-  if (&mapping == process.main_stack()) return "the main stack";
+  if (process.is_on_main_stack(mapping.range.start)) return "the main stack";
   if (!mapping.path.empty()) return fmt::format("the mapping of {}", mapping.path);
   return fmt::format("an anonymous mapping of {}", size_in_words(mapping.range.size()));
 }

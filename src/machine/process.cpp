@@ -37,17 +37,10 @@ Bytes Process::constant_bytes(Address address) const {
   return module->image->file().at(module->file_address(address));
 }
 
-const Mapping* Process::main_stack() const {
-  const auto random_bytes = auxiliary(AT_RANDOM);
-  return random_bytes ? memory_.mapping_at(*random_bytes) : nullptr;
-}
-
 std::optional<Range> Process::stack_of(const ThreadState& thread) const {
-  const Mapping* main = main_stack();
+  const Range main = memory_.main_stack();
   const Address pointer(thread.registers[kRsp].value_or(0));
-  if (main != nullptr && (thread.tid == state_.pid || main->range.contains(pointer))) {
-    return main->range;
-  }
+  if (main.size() != 0 && (thread.tid == state_.pid || main.contains(pointer))) return main;
   // glibc puts a thread's control block, which fs_base points at, at the top of its stack.
   const Mapping* mapping = memory_.mapping_at(thread.thread_pointer.value_or(pointer));
   if (mapping == nullptr) return std::nullopt;

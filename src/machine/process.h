@@ -27,8 +27,7 @@ class Process {
   // that the process could have written: a file's copy of that would be a lie.
   Bytes constant_bytes(Address address) const;
 
-  // The stack that the kernel made for the first thread.
-  const Mapping* main_stack() const;
+  bool is_on_main_stack(Address address) const { return memory_.main_stack().contains(address); }
 
   // The thread's own stack, wherever its stack pointer is now.
   std::optional<Range> stack_of(const ThreadState& thread) const;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
+#include <utility>
 
 #include "base/rank_set.h"
 #include "base/text.h"
@@ -17,6 +19,7 @@ struct Branch {
   std::string label;
   std::vector<std::size_t> processes;
   std::size_t threads = 0;
+  bool is_python = false;
   std::map<std::string, std::size_t> children;
 };
 
@@ -29,6 +32,7 @@ class StackTree {
     const bool all = page_.style().all;
     const std::vector<Frame> frames = all ? thread.frames : program_frames(process, thread);
     std::vector<std::string> labels;
+    std::set<std::string> python_labels;
     if (thread.cut_because) labels.push_back(fmt::format("(unknown: {})", *thread.cut_because));
     for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
       // Where a running thread happens to be inside its function would keep alike ranks apart.
@@ -38,6 +42,7 @@ class StackTree {
         if (!shown.function && shown.module) shown.function = "code";
       }
       labels.push_back(frame_line(shown, all) + (frame->folded != 0 ? ", in a recursion" : ""));
+      if (frame->is_python) python_labels.insert(labels.back());
     }
     if (thread.mpi && !all) labels.push_back(thread.mpi->name);
     if (!all && thread.wait && thread.wait->kind == Wait::Kind::kOpenMp)
@@ -51,6 +56,7 @@ class StackTree {
       if (branch.processes.empty() || branch.processes.back() != index)
         branch.processes.push_back(index);
       ++branch.threads;
+      branch.is_python = python_labels.contains(label);
     }
   }
 
@@ -83,11 +89,23 @@ class StackTree {
     }
     page_.write(indent, Tone::kStrong, who(branches_[first]), branches_[first].label);
     const std::size_t inner = std::min(indent + 2, kDeepestIndent);
-    const std::size_t hidden =
+    // The outer frames give way, but Python's only if there are too many of those alone.
+    const auto is_python = [&](std::size_t each) { return branches_[each].is_python; };
+    std::size_t excess =
         page_.style().all || run.size() <= kLongestRun ? 0 : run.size() - kLongestRun + 1;
-    if (hidden != 0) page_.write(inner, fmt::format("... {}", counted(hidden, "frame")));
-    for (const std::size_t each : std::span(run).subspan(1 + hidden))
+    const bool keeps_python =
+        std::count_if(run.begin() + 1, run.end(), is_python) + 2 < std::ptrdiff_t{kLongestRun};
+    std::size_t hidden = 0;
+    for (const std::size_t each : std::span(run).subspan(1)) {
+      if (excess != 0 && !(keeps_python && is_python(each))) {
+        --excess;
+        ++hidden;
+        continue;
+      }
+      if (hidden != 0)
+        page_.write(inner, fmt::format("... {}", counted(std::exchange(hidden, 0), "frame")));
       page_.write(inner, branches_[each].label);
+    }
     write(run.back(), inner);
   }
 

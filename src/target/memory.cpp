@@ -1,5 +1,7 @@
 #include "target/memory.h"
 
+#include <elf.h>
+
 #include <algorithm>
 
 namespace mpiwhy {
@@ -22,6 +24,24 @@ const Mapping* Memory::mapping_at(Address address) const {
       [](Address value, const Mapping& mapping) { return value < mapping.range.start; });
   if (after == mappings.begin() || !std::prev(after)->range.contains(address)) return nullptr;
   return &*std::prev(after);
+}
+
+// A library that needs an executable stack splits its mapping, near the top. The kernel keeps a gap
+// below the stack, and the program's name is the last thing on it.
+Range Memory::main_stack() const {
+  const auto mapping_of = [&](std::uint64_t type) {
+    const auto found = target_.state().auxiliary_vector.find(type);
+    return found != target_.state().auxiliary_vector.end() ? mapping_at(Address(found->second))
+                                                           : nullptr;
+  };
+  const Mapping* middle = mapping_of(AT_RANDOM);
+  if (middle == nullptr) return {};
+  Range stack = middle->range;
+  const Mapping* below = mapping_at(stack.start - 1);
+  if (below != nullptr && below->writable && below->path.empty()) stack.start = below->range.start;
+  const Mapping* top = mapping_of(AT_EXECFN);
+  if (top != nullptr && top->range.start == stack.end) stack.end = top->range.end;
+  return stack;
 }
 
 bool Memory::may_touch(const Mapping* mapping) const {

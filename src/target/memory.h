@@ -18,6 +18,9 @@ class Memory {
 
   const Mapping* mapping_at(Address address) const;
 
+  // The stack that the kernel made for the first thread. Empty if it is not found.
+  Range main_stack() const;
+
   // For when the target has been sampled again.
   void forget() { pages_.clear(); }
 

@@ -100,7 +100,7 @@ TEST_P(Applications, AreReadRightWhenHealthyStoppedAndCrashed) {
   EXPECT_THAT(causes_in(report), ElementsAre("straggler [1]"));
   EXPECT_THAT(lines_of(shell(target)), Le(kScreen));
   expect_frames_of_eu_stack(rank_in(report, 1));
-  if (const Json waiting = rank_in(report, 0); !waiting["python"].is_null()) {
+  if (const Json waiting = rank_in(report, 0); application.command[0].ends_with("python3")) {
     kill(waiting["pid"], SIGUSR1);
     const PythonStacks truth = faulthandler_stacks(job.wait_for("in <module>"));
     EXPECT_EQ(python_stacks(waiting), truth);

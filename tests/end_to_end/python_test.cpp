@@ -132,6 +132,27 @@ TEST(PythonVersions, AnUnknownOneGivesNativeFramesAndAReason) {
   EXPECT_THAT(report["ranks"][0]["threads"].dump(), HasSubstr("_PyEval_EvalFrameDefault"));
 }
 
+// As PyTorch's may. The split then falls among the environment's strings, or just below them.
+TEST(PythonVersions, ALibraryThatMakesTheStackExecutableHidesNoRank) {
+  const Scratch scratch;
+  write_file(scratch / "empty.c", "");
+  ASSERT_EQ(
+      run({{"gcc", "-shared", "-zexecstack", scratch / "empty.c", "-o", scratch / "empty.so"}})
+          .status,
+      0);
+  for (std::size_t padding = 0; padding < 4096; padding += 512) {
+    Program program({{"setarch", "-R", kDebians, "-c",
+                      "import ctypes, sys, time; ctypes.CDLL(sys.argv[1]); print('ready', "
+                      "flush=True); time.sleep(99)",
+                      scratch / "empty.so", std::string(4096 + padding, 'x')},
+                     {"OMPI_COMM_WORLD_RANK=0", "OMPI_COMM_WORLD_SIZE=1"}});
+    program.wait_for("ready");
+    EXPECT_EQ(
+        shell_report({"-p", std::to_string(program.pid()), "--samples", "1"})["ranks"][0]["rank"],
+        0);
+  }
+}
+
 Words mpi4py_job(const std::string& mode) {
   return launcher("openmpi") +
          Words{"-n", "3", kDebians, source_path("samples/python/mpi_job.py"), mode, seed()};

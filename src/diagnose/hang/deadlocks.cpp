@@ -131,6 +131,10 @@ class Knot {
       finding.evidence.emplace_back(
           polls ? "one of them only polls, and its loop may have another way out"
                 : "what one of them waits for could not be read, and is a guess");
+      if (!polls && least_seen->mpi && !least_seen->mpi->is_recorded)
+        finding.fix.emplace_back(
+            "To be sure, run again with libmpiwhy-recorder.so preloaded: the recorder would show "
+            "it.");
     }
     finding.evidence.push_back(sampling_evidence(*least_seen));
   }

@@ -216,6 +216,9 @@ class Laggards {
       finding.fix = {
           "Whom that call waits for, if anyone, is not known. See its pending messages with mpiwhy "
           "ranks, and look again later."};
+      if (process.mpi && !process.mpi->is_recorded)
+        finding.fix.emplace_back(
+            "In another run, the recorder would show it: preload libmpiwhy-recorder.so.");
     } else if (last != nullptr && last->gpu_wait() != nullptr) {
       const bool in_nccl = last->wait->kind == Wait::Kind::kNccl;
       finding.summary = fmt::format("the others wait for {{}}, where a thread waits for its GPU{}",

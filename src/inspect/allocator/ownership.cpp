@@ -137,12 +137,12 @@ std::optional<Pointer> Ownership::outside_heaps(Address address) {
     // A stack that the program supplied shares its mapping with other blocks; glibc's has a guard.
     const Mapping* below = process_.memory().mapping_at(stack->start - 1);
     const bool is_guarded = below != nullptr && !below->writable && below->path.empty();
-    if (mapping == process_.main_stack() || is_guarded ||
+    if (process_.is_on_main_stack(address) || is_guarded ||
         address.value() >= thread.registers[kRsp].value_or(UINT64_MAX)) {
       return plain(address, Place::kStack, fmt::format("on the stack of thread {}", thread.tid));
     }
   }
-  if (mapping == process_.main_stack()) return plain(address, Place::kStack, "on the main stack");
+  if (process_.is_on_main_stack(address)) return plain(address, Place::kStack, "on the main stack");
   // Shared anonymous memory and huge pages have names, but are no files.
   if (!mapping->path.empty() && mapping->path != "/dev/zero" && mapping->path != "/anon_hugepage") {
     return plain(address, Place::kMappedFile, fmt::format("in the mapped file {}", mapping->path));

@@ -39,6 +39,13 @@ void find_origin(Code& code, const Symbolizer& symbolizer, const Snapshot& proce
     if (program != nullptr) thread.library = program->path;
     return;
   }
+  // A thread in epoll_wait is never stopped, which may cut its stack short. Only UCX's own waits
+  // so.
+  if (stack.cut_because && !thread.frames.empty() &&
+      thread.frames.back().function == "ucs_event_set_wait") {
+    thread.library = thread.frames.back().module;
+    thread.role = Thread::Role::kMpiHelper;
+  }
   if (stack.cut_because || stack.frames.size() <= kFramesBeforeRoutine) return;
   // A routine that ends in a tail call leaves no frame, but start_thread's call still leads to it.
   const auto routine = stack.deeper.empty()
