@@ -1,2 +1,4 @@
-configure_file(mpiwhy.py ${PROJECT_BINARY_DIR}/share/mpiwhy/gdb/mpiwhy.py COPYONLY)
-install(FILES mpiwhy.py DESTINATION share/mpiwhy/gdb)
+foreach(file mpiwhy.py mpiwhy_debuggee.py mpiwhy_watch.py)
+  configure_file(${file} ${PROJECT_BINARY_DIR}/share/mpiwhy/gdb/${file} COPYONLY)
+  install(FILES ${file} DESTINATION share/mpiwhy/gdb)
+endforeach()

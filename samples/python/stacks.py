@@ -2,7 +2,7 @@
 
     python3 stacks.py [wait | gil | deadlock | crash | raise | exit | end]
 
-`raise`, `exit` and `end` leave the interpreter in its last exit handler, where mpi4py would finalize.
+`raise`, `exit` and `end` stay in the interpreter's last exit handler, where mpi4py finalizes.
 """
 
 import ctypes

@@ -188,10 +188,12 @@ void Collector::settle_absent_ranks(std::vector<AbsentRank> absent, int named,
   const auto again = look_again ? try_find_job(named) : Unknown();
   for (AbsentRank& each : absent) {
     if (each.fate == Fate::kOnlyWrapper && all_have_started) each.fate = Fate::kGone;
-    const auto is_this = [&](const FoundRank& other) { return other.rank == each.rank; };
-    if (is_gone(each) && again && *again && find_first((*again)->ranks, is_this) != nullptr) {
-      each = {each.rank, Fate::kUnread, "started while the others were read"};
-    }
+    if (!is_gone(each) || !again || !*again) continue;
+    const auto is_this = [&](const AbsentRank& other) { return other.rank == each.rank; };
+    const AbsentRank* now = find_first((*again)->absent, is_this);
+    each = now != nullptr
+               ? *now
+               : AbsentRank{each.rank, Fate::kUnread, "started while the others were read"};
   }
   std::sort(absent.begin(), absent.end(),
             [](const auto& a, const auto& b) { return a.rank < b.rank; });

@@ -109,7 +109,9 @@ TEST_P(Debuggers, TakeAnExpressionAsTheAddressButRunNoCode) {
 // The engine here is a test double: a script that can be told to hang, or to die.
 TEST_P(Debuggers, OutliveCtrlCAndTheDeathOfTheEngine) {
   const Scratch prefix;
-  write_file(prefix / GetParam().ours, read_whole_file(build_path(GetParam().ours)).value());
+  const std::string folder = fs::path(GetParam().ours).parent_path();
+  fs::create_directories(prefix / folder);
+  fs::copy(build_path(folder), prefix / folder);
   write_file(prefix / "bin/mpiwhy", "#!/bin/sh\ncd " + prefix.path() + R"(
 if rm hang 2>/dev/null; then echo $$ > pid; mv pid hanging; exec sleep 100; fi
 if rm die 2>/dev/null; then kill -KILL $$; fi

@@ -13,6 +13,8 @@ using testing::IsEmpty;
 using testing::UnorderedElementsAre;
 
 const Words kRecorded = {"env", "LD_PRELOAD=" + recorder_path()};
+const Words kOverUcx = {"--mca",           "pml", "ucx", "--mca", "pml_ucx_tls", "any", "--mca",
+                        "pml_ucx_devices", "any", "-n",  "2"};
 
 class RecordedMpi : public testing::TestWithParam<std::string> {};
 
@@ -62,13 +64,11 @@ INSTANTIATE_TEST_SUITE_P(Both, RecordedMpi, testing::Values("openmpi", "mpich"),
 
 // Over UCX, Open MPI's own lists are empty.
 TEST(RecordedRequests, AreThoseThatAreNotCompleteYet) {
-  const Words over_ucx = {"--mca",           "pml", "ucx", "--mca", "pml_ucx_tls", "any", "--mca",
-                          "pml_ucx_devices", "any", "-n",  "2"};
-  MpiJob plain(launcher("openmpi") + over_ucx + rank_command({"openmpi", "rounds", "requests"}), 2);
+  MpiJob plain(launcher("openmpi") + kOverUcx + rank_command({"openmpi", "rounds", "requests"}), 2);
   EXPECT_THAT(shell_report(plain.target())["unread"].dump(),
               HasSubstr("the recorder would show them"));
 
-  MpiJob job(launcher("openmpi") + over_ucx +
+  MpiJob job(launcher("openmpi") + kOverUcx +
                  rank_command({"openmpi", "rounds", "requests", 2, kRecorded}),
              2);
   job.settle();
@@ -81,6 +81,20 @@ TEST(RecordedRequests, AreThoseThatAreNotCompleteYet) {
               UnorderedElementsAre(Json({"receive", job.after_odd(), tag, 4}).dump(),
                                    Json({"send", job.after_odd(), tag + 1, 1 << 20}).dump()));
   EXPECT_EQ(rank["threads"][0]["mpi"]["transfers"].size(), 2U);
+}
+
+TEST(OpenMpiOverUcx, ABlockingReceiveNeedsNoRecorder) {
+  for (const char* mode : {"ring", "split-ring", "wildcard"}) {
+    MpiJob job(launcher("openmpi") + kOverUcx + rank_command({"openmpi", "messages", mode}), 2);
+    job.settle();
+    const Json report = shell_report(job.target());
+    EXPECT_THAT(causes_in(report), ElementsAre("mpi-deadlock [0,1]")) << mode;
+    for (const int rank : {0, 1}) {
+      const Json call = rank_in(report, rank)["threads"][0]["mpi"];
+      EXPECT_EQ(call["peer"], as_reported(job.said(rank, "peer"))) << mode;
+      EXPECT_EQ(call["tag"], as_reported(job.said(rank, "tag"))) << mode;
+    }
+  }
 }
 
 TEST(SameCollective, UnlikeDatatypesLeaveEveryRankReceiving) {

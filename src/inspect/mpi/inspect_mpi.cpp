@@ -6,6 +6,7 @@
 #include "inspect/mpi/call_requests.h"
 #include "inspect/mpi/library_queries.h"
 #include "inspect/mpi/recorded_mpi.h"
+#include "inspect/mpi/ucx_receive.h"
 #include "inspect/recorder.h"
 #include "inspect/thread_storage.h"
 #include "inspect/threads/fingerprint.h"
@@ -215,6 +216,10 @@ class MpiInspection {
       known.world_peer = world_rank(call.communicator, known.peer);
     if (const auto buffer = arguments.word(sends ? letter::kSendBuffer : letter::kReceiveBuffer))
       known.buffer = Address(*buffer);
+
+    if (const auto& on = call.communicator;
+        !sends && !table_ && on && (on->is_world || on->context))
+      complete_from_ucx(code_.process(), site, on->context.value_or(0), known);
 
     const bool is_probe = !site.signature.has(letter::kCount);
     const bool has_request =

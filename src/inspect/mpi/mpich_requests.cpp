@@ -217,13 +217,17 @@ class RequestReader {
 
 }  // namespace
 
-Known<RequestTable> read_mpich_requests(Process& process, const LoadedModule& library,
-                                        int world_size) {
+bool has_ucx_with_known_layout(const Process& process) {
   const auto* ucx = find_first(process.modules(), [](const LoadedModule& each) {
     return each.image != nullptr && each.soname().starts_with("libucp.");
   });
+  return ucx != nullptr && ucx->image->find_string(kUcxVersion);
+}
+
+Known<RequestTable> read_mpich_requests(Process& process, const LoadedModule& library,
+                                        int world_size) {
   const Unknown unknown{"their layout is known only for MPICH 4.0 over UCX 1.13"};
-  if (ucx == nullptr || !ucx->image->find_string(kUcxVersion)) return unknown;
+  if (!has_ucx_with_known_layout(process)) return unknown;
   const std::vector<Pool> pools = find_pools(process.memory(), library);
   const auto is_other_layout = [](const Pool& pool) {
     return pool.object_size != (pool.kind == kRequestKind ? kRequestSize : kCommunicatorSize);

@@ -48,6 +48,7 @@ struct RequestTable {
 Known<RequestTable> read_open_mpi_requests(Process& process, const LoadedModule& library);
 // Under any transport. Nothing if that is no request.
 std::optional<bool> is_open_mpi_request_complete(Process& process, Address request);
+bool has_ucx_with_known_layout(const Process& process);
 Known<RequestTable> read_mpich_requests(Process& process, const LoadedModule& library,
                                         int world_size);
 
