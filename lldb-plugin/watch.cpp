@@ -49,7 +49,7 @@ std::string stack_of(lldb::SBThread& thread) {
 
 }  // namespace
 
-Message Watch::start(lldb::SBTarget target, const std::string& functions) {
+Message Watch::start(const lldb::SBTarget& target, const std::string& functions) {
   if (!target.IsValid()) return {"error", "there is no target yet: name the program first"};
   if (target_.IsValid() && target_ != target) stop();
   const std::lock_guard lock(mutex_);

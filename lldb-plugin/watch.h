@@ -19,7 +19,7 @@ namespace mpiwhy {
 class Watch {
  public:
   // "done", or an "error".
-  Message start(lldb::SBTarget target, const std::string& functions);
+  Message start(const lldb::SBTarget& target, const std::string& functions);
   void stop();
 
   void keep(lldb::SBProcess process, const std::string& line);

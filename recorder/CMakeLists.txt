@@ -10,7 +10,7 @@ add_library(mpiwhy-recorder SHARED
 target_include_directories(mpiwhy-recorder PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(mpiwhy-recorder PRIVATE mpiwhy_warnings ${CMAKE_DL_LIBS})
 target_compile_options(mpiwhy-recorder PRIVATE
-  -O2 -fno-exceptions -fno-rtti -fasynchronous-unwind-tables -ftls-model=initial-exec
+  -O2 -fno-tree-vectorize -fno-exceptions -fno-rtti -fasynchronous-unwind-tables -ftls-model=initial-exec
   -U_GLIBCXX_ASSERTIONS)
 target_link_options(mpiwhy-recorder PRIVATE
   -static-libgcc LINKER:--as-needed,-Bsymbolic,-z,now,-z,defs,-z,nodelete,--exclude-libs,ALL)

@@ -22,8 +22,7 @@ class Call {
   static constexpr std::size_t kCount = kFunction.parameters.size();
   using Arguments = std::array<Word, kCount>;
 
-  // It is kept out of line, so that the hooks of all four names share it.
-  [[gnu::noinline]] static int make(void* real, const Arguments& arguments) {
+  static int make(void* real, const Arguments& arguments) {
     // A frame that is no deeper means that an error handler has jumped out of the outer call.
     const void* frame = __builtin_frame_address(0);
     if (frame < mpi_locals.outer_frame)
@@ -31,7 +30,7 @@ class Call {
     records::MpiThread& thread =
         mpi_locals.entry != nullptr ? *mpi_locals.entry : claim_mpi_entry();
     mpi_locals.outer_frame = frame;
-    std::copy(arguments.begin(), arguments.end(), thread.arguments.begin());
+    keep(arguments, thread, std::make_index_sequence<kCount>());
     ++thread.calls;
     Call call(arguments, thread);
     thread.function = Index + 1;
@@ -43,6 +42,13 @@ class Call {
   }
 
  private:
+  // Word by word, from their registers: a wider copy would wait for the stores before it.
+  template <std::size_t... Places>
+  static void keep(const Arguments& arguments, records::MpiThread& thread,
+                   std::index_sequence<Places...> /*all*/) {
+    ((thread.arguments[Places] = arguments[Places]), ...);
+  }
+
   template <std::size_t... Places>
   static int forward(void* real, const Arguments& arguments,
                      std::index_sequence<Places...> /*all*/) {
@@ -165,7 +171,7 @@ class Call {
     }
   }
 
-  const Arguments& arguments_;
+  Arguments arguments_;
   records::MpiCommunicator* communicator_ = nullptr;
   MpiRequest* taken_ = nullptr;
 };

@@ -56,8 +56,12 @@ typename Table::value_type* search(Table& table, std::uint64_t handle, Test test
 template <typename Table>
 typename Table::value_type* claim(Table& table, std::uint64_t handle) {
   return search(table, handle, [&](auto& entry, std::uint64_t& key) {
-    return key <= records::kGivenUp &&
-           std::atomic_ref(entry.handle).compare_exchange_strong(key, handle);
+    if (key > records::kGivenUp) return false;
+    // An atomic exchange would cost as much as all the rest, and most ranks call from one thread.
+    if (std::atomic_ref(mpiwhy_mpi_records.thread_count).load(std::memory_order_relaxed) > 1)
+      return std::atomic_ref(entry.handle).compare_exchange_strong(key, handle);
+    entry.handle = handle;
+    return true;
   });
 }
 

@@ -30,6 +30,8 @@ class Query {
     read_devices(first, std::clamp(static_cast<int>(count.scratch[0]), 0, kMostDevices));
 
     std::vector<std::pair<int, CudaContext*>> bindings;
+    bindings.reserve(threads.size());
+    // The bindings point into it, and each thread adds at most one.
     state_.contexts.reserve(state_.contexts.size() + threads.size());
     for (const ThreadState* thread : threads)
       bindings.emplace_back(thread->tid, current_of(*thread));

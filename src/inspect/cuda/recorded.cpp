@@ -40,7 +40,8 @@ void make_valid(Kept& kept) {
 
 // Only as much of each table is read as is in use: a debugger's reads are slow.
 Known<CudaRecords> read_records(Memory& memory, Address start) {
-  CudaRecords result{std::make_unique<Kept>()};
+  CudaRecords result;
+  result.kept = std::make_unique<Kept>();
   Kept& kept = *result.kept;
   const auto read = [&](const void* first, std::size_t size) {
     const std::size_t offset = static_cast<const char*>(first) - reinterpret_cast<char*>(&kept);

@@ -20,11 +20,11 @@ class RecordedMpi {
   // Null unless that thread is in a call of that name, by the records.
   const records::MpiThread* call_of(int tid, std::string_view name) const;
 
-  // The names of the last few collectives on it, by their rounds.
-  std::map<std::uint64_t, std::string> recent_collectives(std::uint64_t communicator) const;
+  // The names of the last few collectives on a communicator, by their rounds.
+  std::map<std::uint64_t, std::string> recent_collectives(std::uint64_t handle) const;
 
   // A number that is the same in all its members.
-  std::optional<std::uint32_t> context_of(std::uint64_t communicator) const;
+  std::optional<std::uint32_t> context_of(std::uint64_t handle) const;
 
   // The non-blocking collective that has this request: its name, communicator and round.
   struct Collective {

@@ -1,6 +1,9 @@
 #include "inspect/python/exit_status.h"
 
+#include <array>
 #include <set>
+
+#include "base/containers.h"
 
 namespace mpiwhy {
 namespace {
@@ -16,7 +19,7 @@ void follow_copy(Memory& memory, const Instruction& instruction, Registers& regi
     const Operand& from = operands[1];
     std::optional<std::uint64_t> value;
     if (from.is_register() && from.base) value = registers.at(*from.base);
-    if (from.is_memory() && (from.base == kRsp || from.base == kRbp)) {
+    if (from.is_memory() && contains(std::array{kRsp, kRbp}, from.base)) {
       const auto slot = effective_address(instruction, from, registers, std::nullopt);
       if (slot) value = memory.read<std::uint32_t>(*slot);
     }
