@@ -13,12 +13,20 @@ mkdir -p "$folder"
 cc -O2 -Isamples/cuda/doubles bench/cuda_calls.c -L"$doubles" -lcuda -Wl,-rpath,"$doubles" \
   -o "$folder/cuda_calls"
 
-# rows LIBRARY PROGRAM
+# rows LIBRARY PROGRAM: the runs alternate, so that a busy moment hits both sides.
 rows() {
-  "$2" >"$folder/without"
-  LD_PRELOAD=$PWD/build/lib/libmpiwhy-recorder.so "$2" >"$folder/with"
-  paste -d '|' "$folder/without" "$folder/with" |
-    awk -F '|' -v library="$1" '{ printf "| %s | %s | %.1f ns | %.1f ns | %.1f ns |\n", library, $1, $2, $4, $4 - $2 }'
+  for _ in {1..7}; do
+    "$2" | sed 's/^/without|/'
+    LD_PRELOAD=$PWD/build/lib/libmpiwhy-recorder.so "$2" | sed 's/^/with|/'
+  done | awk -F '|' -v library="$1" '
+    !($2 in seen) { seen[$2]; names[++count] = $2 }
+    !(($1, $2) in least) || $3 < least[$1, $2] { least[$1, $2] = $3 }
+    END {
+      for (i = 1; i <= count; ++i) {
+        a = least["without", names[i]]; b = least["with", names[i]]
+        printf "| %s | %s | %.1f ns | %.1f ns | %.1f ns |\n", library, names[i], a, b, b - a
+      }
+    }'
 }
 
 echo "| Library | Each call of | Without | With the recorder | Added |"

@@ -1,6 +1,6 @@
-"""Counts the arguments that come out right, unknown and wrong, on MPI builds beyond Debian's two.
+"""Counts the arguments that come out right, unknown and wrong, on each build of MPI.
 
-scripts/matrix.sh fetches them and runs this. Arguments name the builds to run; the default is all.
+scripts/matrix.sh fetches those that Debian lacks, and runs this. Arguments name the builds to run; the default is all.
 It fails if any value is wrong.
 """
 
@@ -50,6 +50,8 @@ def conda(name, headers=None, library="mpi"):
 
 # The title, the compiler, its flags and the launcher. Intel's MPI has MPICH's binary interface.
 BUILDS = {
+    "openmpi4": ("Open MPI 4.1", "gcc", DEBIAN_OPEN_MPI, f"mpirun.openmpi {OPEN_MPI}"),
+    "mpich4": ("MPICH 4.0", "gcc", DEBIAN_MPICH, "mpirun.mpich"),
     "openmpi4-ucx": ("Open MPI 4.1, UCX", "gcc", DEBIAN_OPEN_MPI,
                      f"mpirun.openmpi {OPEN_MPI} {UCX}"),
     "openmpi4-tcp": ("Open MPI 4.1, TCP", "gcc", DEBIAN_OPEN_MPI,

@@ -111,7 +111,7 @@ class LiveProcess final : public Target {
   void wait_for_same_sleep(const ThreadState& thread,
                            std::chrono::steady_clock::time_point deadline) {
     // Only a lock's owner depends on that.
-    if (thread.system_call != SYS_futex && thread.system_call != SYS_restart_syscall) return;
+    if (!contains(std::array{SYS_futex, SYS_restart_syscall}, thread.system_call)) return;
     while (!switches_.contains(thread.tid) && std::chrono::steady_clock::now() < deadline) {
       const auto sleep = procfs::sleep_of(state_.pid, thread.tid);
       const auto status = procfs::status(state_.pid, thread.tid);

@@ -17,7 +17,6 @@ namespace mpiwhy::test {
 namespace {
 
 using testing::ElementsAre;
-using testing::HasSubstr;
 using testing::IsEmpty;
 using testing::Le;
 

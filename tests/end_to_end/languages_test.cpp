@@ -49,7 +49,8 @@ INSTANTIATE_TEST_SUITE_P(Every, Fortran,
 class OpenMp : public testing::TestWithParam<Pair> {};
 
 TEST_P(OpenMp, ATeamPointsAtWhoIsLateAndIdleWorkersFoldAway) {
-  const auto& [compiler, mode] = GetParam();
+  const std::string& compiler = std::get<0>(GetParam());
+  const std::string& mode = std::get<1>(GetParam());
   MpiJob job(launcher("openmpi") + Words{"-n", "2", sample("team." + compiler), mode, seed()}, 2);
   job.settle();
   const Json report = shell_report(job.target());

@@ -140,11 +140,12 @@ TEST(PythonVersions, ALibraryThatMakesTheStackExecutableHidesNoRank) {
       run({{"gcc", "-shared", "-zexecstack", scratch / "empty.c", "-o", scratch / "empty.so"}})
           .status,
       0);
+  const std::string script =
+      "import ctypes, sys, time; ctypes.CDLL(sys.argv[1]); print('ready', flush=True); "
+      "time.sleep(99)";
   for (std::size_t padding = 0; padding < 4096; padding += 512) {
-    Program program({{"setarch", "-R", kDebians, "-c",
-                      "import ctypes, sys, time; ctypes.CDLL(sys.argv[1]); print('ready', "
-                      "flush=True); time.sleep(99)",
-                      scratch / "empty.so", std::string(4096 + padding, 'x')},
+    Program program({{"setarch", "-R", kDebians, "-c", script, scratch / "empty.so",
+                      std::string(4096 + padding, 'x')},
                      {"OMPI_COMM_WORLD_RANK=0", "OMPI_COMM_WORLD_SIZE=1"}});
     program.wait_for("ready");
     EXPECT_EQ(

@@ -50,9 +50,10 @@ static_assert(records::kInvalidContext == CUDA_ERROR_INVALID_CONTEXT);
 }  // namespace
 
 namespace nvml {
-// NOLINTNEXTLINE(bugprone-macro-parentheses): these are a name and a list of parameters
+// NOLINTBEGIN(bugprone-macro-parentheses): these are a name and a list of parameters
 #define MPIWHY_ROW(name, parameters) \
   static_assert(std::is_same_v<Theirs<int parameters>::Type, decltype(name)>);
+// NOLINTEND(bugprone-macro-parentheses)
 MPIWHY_NVML_FUNCTIONS(MPIWHY_ROW)
 }  // namespace nvml
 
