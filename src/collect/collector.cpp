@@ -1,5 +1,6 @@
 #include "collect/collector.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -24,18 +25,21 @@ namespace {
 namespace fs = std::filesystem;
 using Fate = AbsentRank::Fate;
 
+std::string read_start(int descriptor) {
+  std::string start(kPageSize, '\0');
+  std::size_t size = 0;
+  for (ssize_t count = 0; (count = read(descriptor, start.data() + size, start.size() - size)) > 0;)
+    size += count;
+  start.resize(size);
+  return start;
+}
+
 // A core is read out of order, so a pipe's content has to be kept somewhere first.
-std::unique_ptr<Target> open_standard_input(const std::string& source) {
-  std::error_code ignored;
-  if (fs::is_regular_file("/proc/self/fd/0", ignored)) return open_core("/proc/self/fd/0", source);
-  if (isatty(STDIN_FILENO) != 0) throw Error("is a terminal, not a core file");
+std::unique_ptr<Target> open_piped_core(int pipe, std::string block, const std::string& source) {
   const Descriptor copy(memfd_create("core", MFD_CLOEXEC));
-  std::array<char, 65536> block;
-  for (ssize_t count = 0; (count = read(STDIN_FILENO, block.data(), block.size())) > 0;) {
-    if (write(copy.get(), block.data(), count) != count)
+  for (; !block.empty(); block = read_start(pipe)) {
+    if (write(copy.get(), block.data(), block.size()) != std::ssize(block))
       throw Error("cannot be kept: {}", error_text(errno));
-    const bool is_first = lseek(copy.get(), 0, SEEK_CUR) == count;
-    if (is_first && block[0] != ELFMAG0) break;  // It is no core, and may never end.
   }
   return open_core(fmt::format("/proc/self/fd/{}", copy.get()), source);
 }
@@ -68,17 +72,31 @@ bool is_past_init(const Snapshot& process) {
 
 Collector::Collector(CollectOptions options)
     : options_(std::move(options)),
-      images_(std::make_shared<ImageStore>(options_.sysroot, options_.files)) {}
+      images_(std::make_shared<ImageStore>(options_.sysroot, options_.files)),
+      logs_(*images_) {}
 
 void Collector::add_path(const std::string& path) {
   std::error_code ignored;
-  if (path == "-") {
-    const std::string source = "standard input";
-    add(source, [&] { return open_standard_input(source); });
-  } else if (fs::is_directory(path, ignored)) {
-    add_folder(path);
-  } else {
-    add_core(path);
+  if (path != "-" && fs::is_directory(path, ignored)) return add_folder(path);
+  const std::string source = path == "-" ? "standard input" : path;
+  try {
+    if (path == "-" && isatty(STDIN_FILENO) != 0) throw Error("is a terminal, not a file");
+    // A shell's <(command) is a pipe that has a writer; any other might never get one.
+    const bool is_stream = path == "-" || path == "/dev/stdin" || path.starts_with("/dev/fd/");
+    const Descriptor file = path == "-" ? Descriptor(dup(STDIN_FILENO))
+                            : is_stream ? Descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC))
+                                        : std::move(open_regular_file(path).descriptor);
+    if (!file) throw Error("cannot be opened: {}", error_text(errno));
+    const std::string start = read_start(file.get());
+    if (!start.empty() && !start.starts_with(ELFMAG)) return logs_.read(file.get(), start, source);
+    if (!is_stream) return add_core(path);
+    const std::string link = fmt::format("/proc/self/fd/{}", file.get());
+    add(source, [&] {
+      return fs::is_regular_file(link, ignored) ? open_core(link, source)
+                                                : open_piped_core(file.get(), start, source);
+    });
+  } catch (const Error& error) {
+    note_unread({source, error.what()});
   }
 }
 
@@ -225,11 +243,14 @@ void Collector::note_unread(Unread unread) {
 }
 
 Job Collector::finish() {
+  tell_jobs_apart(job_.processes);
+  LogReading logged = logs_.finish();
+  for (Snapshot& process : logged.processes) keep(process.source, process);
+  for (Unread& each : logged.unread) note_unread(std::move(each));
   if (job_.processes.empty() && filtered_out_ != 0) {
     note_unread(
         {"--ranks " + options_.ranks->text(), "names none of the processes that were read"});
   }
-  tell_jobs_apart(job_.processes);
   for (Unread& each : absent_rank_notes(job_, options_.ranks)) note_unread(std::move(each));
   const auto key = [](const Snapshot& each) {
     return std::tuple(each.rank.value_or(INT_MAX), each.pid);

@@ -11,6 +11,7 @@
 #include "base/rank_set.h"
 #include "collect/job_finder.h"
 #include "collect/sampler.h"
+#include "logs/read_log.h"
 #include "model/finding.h"
 
 namespace mpiwhy {
@@ -52,6 +53,7 @@ class Collector {
 
   CollectOptions options_;
   std::shared_ptr<ImageStore> images_;
+  LogReader logs_;
   Job job_;
   std::set<std::string> seen_paths_;
   std::set<std::pair<std::string, std::string>> seen_unread_;

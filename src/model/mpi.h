@@ -90,6 +90,7 @@ struct MpiCall {
 
 struct MpiState {
   std::optional<bool> thread_multiple;  // whether it runs with MPI_THREAD_MULTIPLE
+  std::optional<int> world_size;        // as the library has it, whatever the launcher says
   bool is_recorded = false;
   std::vector<Transfer> pending;
   std::optional<std::string> requests_unknown_because;

@@ -10,9 +10,11 @@
 #include "model/crash.h"
 #include "model/cuda.h"
 #include "model/frame.h"
+#include "model/log.h"
 #include "model/module.h"
 #include "model/pointer.h"
 #include "model/python.h"
+#include "model/surroundings.h"
 #include "model/thread.h"
 
 namespace mpiwhy {
@@ -45,9 +47,25 @@ struct SentSignal {
   std::optional<int> sender;
 };
 
+// How a process ended, or was about to.
+struct Exit {
+  enum class Kind : std::uint8_t {
+    kSignal,   // see the crash, or the signal that was sent
+    kAbort,    // it called MPI_Abort
+    kStatus,   // it called exit
+    kOomKill,  // the kernel killed it for memory
+  };
+
+  Kind kind = Kind::kSignal;
+  std::optional<int> code;  // given to MPI_Abort or exit
+  std::optional<int> tid;
+  bool was_in_mpi = false;  // between MPI_Init and MPI_Finalize
+  Certainty certainty = Certainty::kProved;
+};
+
 struct Snapshot {
   std::string source;
-  int pid = 0;
+  int pid = 0;  // 0 if it is unknown
   std::optional<int> rank;
   std::optional<int> size;
   std::optional<std::string> host;
@@ -71,6 +89,13 @@ struct Snapshot {
   std::optional<SelectedFrame> selected;
   std::optional<Pointer> asked;  // the address that the user asked about
   std::vector<Unread> unread;
+
+  std::optional<std::string> launcher;  // whose variables gave the rank
+  std::optional<Exit> exit;
+  Surroundings surroundings;
+  std::optional<LogFacts> log;  // set if all of this comes from a job log
+  bool is_forecast = false;     // of a program that was only loaded, and never ran
+  bool from_file = false;       // a saved snapshot: the process is not at hand
 
   // The crashed thread's frames from the fault outwards, without those of a signal handler.
   std::span<const Frame> crash_frames() const;

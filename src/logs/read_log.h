@@ -1,0 +1,32 @@
+// Takes a job log apart into sparse snapshots.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "image/image_store.h"
+#include "model/snapshot.h"
+
+namespace mpiwhy {
+
+struct LogReading {
+  std::vector<Snapshot> processes;
+  std::vector<Unread> unread;
+};
+
+// One reader takes all the logs that were named, since a job's output is often in several files.
+class LogReader {
+ public:
+  explicit LogReader(ImageStore& images) : images_(images) {}
+
+  // `start` has been read from the descriptor already. Throws if it is no log.
+  void read(int descriptor, std::string_view start, const std::string& source);
+
+  LogReading finish();
+
+ private:
+  ImageStore& images_;
+};
+
+}  // namespace mpiwhy
