@@ -11,6 +11,7 @@
 #include <system_error>
 
 #include "base/error.h"
+#include "base/text.h"
 
 namespace mpiwhy {
 
@@ -41,11 +42,14 @@ std::size_t read_at(int descriptor, std::uint64_t offset, Buffer buffer) {
 
 std::optional<std::string> read_whole_file(const std::string& path) {
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  if (!file) return std::nullopt;
+  return file ? read_to_end(file.get()) : std::nullopt;
+}
+
+std::optional<std::string> read_to_end(int descriptor) {
   std::string content;
   std::array<char, 16384> block;
   while (true) {
-    const ssize_t count = read(file.get(), block.data(), block.size());
+    const ssize_t count = read(descriptor, block.data(), block.size());
     if (count == 0) return content;
     if (count > 0) {
       content.append(block.data(), count);
@@ -53,6 +57,48 @@ std::optional<std::string> read_whole_file(const std::string& path) {
       return std::nullopt;
     }
   }
+}
+
+void replace_file(const std::string& path, std::string_view content, Durability durability) {
+  // A link is followed, and a device or a pipe is written to as it is.
+  std::error_code error;
+  const bool is_special = std::filesystem::is_other(path, error) || path.starts_with("/dev/std") ||
+                          path.starts_with("/dev/fd/");
+  const std::string resolved = std::filesystem::canonical(path, error);
+  const std::string target = error || is_special ? path : resolved;
+  const std::string draft = is_special ? target : fmt::format("{}.{}.part", target, getpid());
+  const Descriptor file(open(draft.c_str(),
+                             O_WRONLY | O_CLOEXEC | (is_special ? O_APPEND : O_CREAT | O_EXCL),
+                             DEFFILEMODE));
+  if (struct stat old{}; file && !is_special && stat(target.c_str(), &old) == 0)
+    fchmod(file.get(), old.st_mode & ACCESSPERMS);
+  bool is_written = static_cast<bool>(file);
+  while (is_written && !content.empty()) {
+    const ssize_t count = write(file.get(), content.data(), content.size());
+    is_written = count > 0 || errno == EINTR;
+    content.remove_prefix(std::max<ssize_t>(count, 0));
+  }
+  if (is_written &&
+      (is_special || ((durability == Durability::kNotNeeded || fsync(file.get()) == 0) &&
+                      rename(draft.c_str(), target.c_str()) == 0)))
+    return;
+  const int reason = errno;
+  if (file && !is_special) unlink(draft.c_str());
+  throw Error("cannot be written: {}", error_text(reason));
+}
+
+std::optional<std::string> find_program(const std::string& name,
+                                        std::optional<std::string> folders) {
+  if (name.find('/') != std::string::npos) return name;
+  const char* ours = std::getenv("PATH");
+  if (!folders) folders = ours != nullptr ? ours : "/bin:/usr/bin";
+  for (const std::string_view folder : split(*folders, ":")) {
+    std::string path = fmt::format("{}/{}", folder, name);
+    std::error_code ignored;
+    if (access(path.c_str(), X_OK) == 0 && std::filesystem::is_regular_file(path, ignored))
+      return path;
+  }
+  return std::nullopt;
 }
 
 bool send_all(int socket, Bytes bytes) {

@@ -43,6 +43,18 @@ std::size_t read_at(int descriptor, std::uint64_t offset, Buffer buffer);
 // For small files whose size is not known beforehand, such as those in /proc.
 std::optional<std::string> read_whole_file(const std::string& path);
 
+// All that is left of a file or a pipe.
+std::optional<std::string> read_to_end(int descriptor);
+
+// The file has its old content or all of the new, whatever happens. Throws if it cannot be written.
+enum class Durability { kOverPowerLoss, kNotNeeded };
+void replace_file(const std::string& path, std::string_view content,
+                  Durability durability = Durability::kOverPowerLoss);
+
+// As a shell would find it. `folders` is the PATH to use, if not ours.
+std::optional<std::string> find_program(const std::string& name,
+                                        std::optional<std::string> folders = {});
+
 // Writes to a socket. A peer that has gone gives false, never SIGPIPE.
 bool send_all(int socket, Bytes bytes);
 

@@ -2,17 +2,34 @@
 
 #include <cstdlib>
 
+#include "base/file.h"
 #include "base/text.h"
 #include "diagnose/diagnose.h"
+#include "report/html/html.h"
 #include "report/report.h"
+#include "store/snapshot_file.h"
 
 namespace mpiwhy {
 
 Reply reply_to(const Request& request, Job job, TextStyle style) {
-  diagnose(job);
-  style.all = request.all;
   Reply reply;
-  reply.status = job.processes.empty() ? kFailed : job.has_cause() ? kCauseFound : kNoCause;
+  const auto write = [&](const std::optional<std::string>& path,
+                         std::string (*render)(const Job&)) {
+    try {
+      if (path && !job.processes.empty()) replace_file(*path, render(job));
+    } catch (const Error& error) {
+      reply.errors += printable(fmt::format("mpiwhy: {} {}", *path, error.what())) + "\n";
+    }
+  };
+  write(request.save, encode_job);
+  diagnose(job);
+#if __has_include("report/html/page_data.h")
+  write(request.html, render_html);
+#endif
+  style.all = request.all;
+  reply.status = job.processes.empty() || !reply.errors.empty() ? kFailed
+                 : job.has_cause()                              ? kCauseFound
+                                                                : kNoCause;
   if (request.json) {
     reply.output = render_json(job, request.command->name == "alloc");
   } else if (!job.processes.empty()) {

@@ -17,6 +17,10 @@ class Parser {
     app_.set_help_flag();
     app_.allow_extras();
     app_.add_flag("--json", request_.json, "Print JSON, the same for every view");
+    app_.add_option("--html", request_.html, "Also write the report as one web page")
+        ->type_name("FILE");
+    app_.add_option("--save", request_.save, "Also save what was read, for any view later")
+        ->type_name("FILE");
     app_.add_flag("--all", request_.all, "Leave nothing out to fit one screen");
     app_.add_option("--address", request_.address, "Say which heap owns this address")
         ->type_name("ADDRESS");

@@ -15,6 +15,8 @@ struct Request {
   std::vector<std::string> operands;  // files in the shell; an expression's words in a debugger
   std::optional<std::string> address;
   std::optional<int> pid;
+  std::optional<std::string> save;
+  std::optional<std::string> html;
   bool only = false;
   bool json = false;
   bool all = false;

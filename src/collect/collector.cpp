@@ -15,6 +15,7 @@
 #include "base/file.h"
 #include "collect/core_search.h"
 #include "collect/roll_call.h"
+#include "store/snapshot_file.h"
 #include "target/core_file.h"
 #include "target/live_process.h"
 #include "target/procfs.h"
@@ -88,6 +89,8 @@ void Collector::add_path(const std::string& path) {
                                         : std::move(open_regular_file(path).descriptor);
     if (!file) throw Error("cannot be opened: {}", error_text(errno));
     const std::string start = read_start(file.get());
+    if (start.starts_with(kSnapshotMagic))
+      return add_saved(decode_job(start + read_to_end(file.get()).value_or(""), source));
     if (!start.empty() && !start.starts_with(ELFMAG)) return logs_.read(file.get(), start, source);
     if (!is_stream) return add_core(path);
     const std::string link = fmt::format("/proc/self/fd/{}", file.get());
@@ -98,6 +101,26 @@ void Collector::add_path(const std::string& path) {
   } catch (const Error& error) {
     note_unread({source, error.what()});
   }
+}
+
+void Collector::add_saved(Job saved) {
+  if (options_.inspect.address)
+    note_unread({"--address", "needs the process or its core: a snapshot holds no memory"});
+  for (Snapshot& process : saved.processes) process.from_file = true;
+  add_read(std::move(saved));
+}
+
+void Collector::add_read(Job part) {
+  for (Snapshot& process : part.processes) {
+    if (seen_processes_
+            .emplace(process.host.value_or(""), process.source, process.pid, process.rank)
+            .second ||
+        process.log)
+      keep("", std::move(process));
+  }
+  for (Unread& each : part.unread) note_unread(std::move(each));
+  std::copy_if(part.absent.begin(), part.absent.end(), std::back_inserter(job_.absent),
+               [&](const AbsentRank& each) { return is_wanted(each.rank); });
 }
 
 void Collector::add_core(const std::string& path) {
@@ -213,9 +236,7 @@ void Collector::settle_absent_ranks(std::vector<AbsentRank> absent, int named,
                ? *now
                : AbsentRank{each.rank, Fate::kUnread, "started while the others were read"};
   }
-  std::sort(absent.begin(), absent.end(),
-            [](const auto& a, const auto& b) { return a.rank < b.rank; });
-  job_.absent = std::move(absent);
+  job_.absent.insert(job_.absent.end(), absent.begin(), absent.end());
 }
 
 void Collector::add(const std::string& source,
@@ -243,6 +264,13 @@ void Collector::note_unread(Unread unread) {
 }
 
 Job Collector::finish() {
+  Job whole = finish_part();
+  job_ = std::move(whole);
+  for (Unread& each : absent_rank_notes(job_, options_.ranks)) note_unread(std::move(each));
+  return std::move(job_);
+}
+
+Job Collector::finish_part() {
   tell_jobs_apart(job_.processes);
   LogReading logged = logs_.finish();
   for (Snapshot& process : logged.processes) keep(process.source, process);
@@ -251,7 +279,7 @@ Job Collector::finish() {
     note_unread(
         {"--ranks " + options_.ranks->text(), "names none of the processes that were read"});
   }
-  for (Unread& each : absent_rank_notes(job_, options_.ranks)) note_unread(std::move(each));
+  settle_roll_call(job_);
   const auto key = [](const Snapshot& each) {
     return std::tuple(each.rank.value_or(INT_MAX), each.pid);
   };

@@ -28,7 +28,7 @@ class Collector {
  public:
   explicit Collector(CollectOptions options);
 
-  // A core, a folder of cores, or - for a core on standard input.
+  // A core, a folder of cores, a log or a saved snapshot; - is standard input.
   void add_path(const std::string& path);
   // The whole job that this launcher or rank belongs to, or that process alone.
   void add_job(int pid);
@@ -40,9 +40,15 @@ class Collector {
   void add(const std::string& source, const std::function<std::unique_ptr<Target>()>& open);
   void note_unread(Unread unread);
 
+  // What another mpiwhy has read. A process that is known already is passed over.
+  void add_read(Job part);
+
   Job finish();
+  // For one node's part of a job: nothing is said of the ranks that it lacks.
+  Job finish_part();
 
  private:
+  void add_saved(Job saved);
   void add_core(const std::string& path);
   void add_folder(const std::string& path);
   void add_ranks(FoundJob found, int named, std::optional<int> held);
@@ -57,6 +63,7 @@ class Collector {
   Job job_;
   std::set<std::string> seen_paths_;
   std::set<std::pair<std::string, std::string>> seen_unread_;
+  std::set<std::tuple<std::string, std::string, int, std::optional<int>>> seen_processes_;
   std::size_t filtered_out_ = 0;
 };
 

@@ -27,11 +27,13 @@ std::vector<int> ranks_without_core(const Job& job, const std::vector<std::size_
 }  // namespace
 
 void tell_jobs_apart(std::vector<Snapshot>& processes) {
-  std::map<int, const Snapshot*> by_pid;
-  for (const Snapshot& process : processes) by_pid[process.pid] = &process;
+  std::map<std::pair<std::optional<std::string>, int>, const Snapshot*> by_pid;
+  for (const Snapshot& process : processes) {
+    if (!process.log) by_pid[{process.host, process.pid}] = &process;
+  }
   std::vector<Snapshot*> not_ranks;
   for (Snapshot& process : processes) {
-    const auto parent = by_pid.find(process.parent.value_or(0));
+    const auto parent = by_pid.find({process.host, process.parent.value_or(-1)});
     if (parent == by_pid.end() || parent->second->rank != process.rank ||
         parent->second->job != process.job)
       continue;
@@ -44,7 +46,7 @@ void tell_jobs_apart(std::vector<Snapshot>& processes) {
 
   std::map<std::pair<int, int>, std::set<int>> parents_of_rank;
   for (const Snapshot& process : processes) {
-    if (process.rank && process.job.empty())
+    if (process.rank && process.size && process.job.empty())
       parents_of_rank[{*process.size, *process.rank}].insert(process.parent.value_or(0));
   }
   std::set<int> mixed_sizes;
@@ -52,10 +54,19 @@ void tell_jobs_apart(std::vector<Snapshot>& processes) {
     if (parents.size() > 1) mixed_sizes.insert(key.first);
   }
   for (Snapshot& process : processes) {
-    if (process.rank && process.job.empty() && mixed_sizes.contains(*process.size)) {
+    if (process.rank && process.job.empty() && mixed_sizes.contains(process.size.value_or(0))) {
       process.job = fmt::format("children of {}", process.parent.value_or(0));
     }
   }
+}
+
+void settle_roll_call(Job& job) {
+  std::set<int> told;
+  for (const Snapshot& process : job.processes) told.insert(process.rank.value_or(-1));
+  std::stable_sort(job.absent.begin(), job.absent.end(), [](const auto& a, const auto& b) {
+    return std::pair(a.rank, a.fate) < std::pair(b.rank, b.fate);
+  });
+  std::erase_if(job.absent, [&](const AbsentRank& each) { return !told.insert(each.rank).second; });
 }
 
 std::vector<Unread> absent_rank_notes(const Job& job, const std::optional<RankSet>& wanted) {

@@ -12,6 +12,9 @@ namespace mpiwhy {
 // Cores may repeat a rank: its children have its variables, and a job may bear no mark.
 void tell_jobs_apart(std::vector<Snapshot>& processes);
 
+// Nodes each list the ranks that they lack. This keeps those that nobody has read, once, in order.
+void settle_roll_call(Job& job);
+
 // Ranks that are absent for the same reason share a note.
 std::vector<Unread> absent_rank_notes(const Job& job, const std::optional<RankSet>& wanted);
 

@@ -20,7 +20,9 @@ std::vector<Known<Snapshot>> sample_once(const std::vector<int>& pids,
     // A worker that was given up on may wake, and still uses the images that it has.
     if (images.use_count() > 1) images = std::make_shared<ImageStore>(images->empty_copy());
     return [pids, options, images = images](std::size_t index) {
-      return try_inspect([&] { return sample_process(pids[index]); }, *images, options);
+      const auto hold = options.holds.find(pids[index]);
+      const ThreadState* held = hold != options.holds.end() ? &hold->second.thread : nullptr;
+      return try_inspect([&] { return sample_process(pids[index], held); }, *images, options);
     };
   });
   if (images.use_count() > 1) images = std::make_shared<ImageStore>(images->empty_copy());
@@ -69,6 +71,7 @@ std::vector<Known<Snapshot>> sample_processes(const std::vector<int>& pids, int 
   }
   InspectOptions light;
   light.fingerprints_only = true;
+  light.holds = options.holds;
   for (int sample = 1; sample < samples && !firsts.empty(); ++sample) {
     const auto is_open = [](const Snapshot* each) { return may_be_stuck(*each); };
     if (sample > 1 && std::none_of(firsts.begin(), firsts.end(), is_open)) break;

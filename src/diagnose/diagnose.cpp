@@ -9,15 +9,21 @@
 #include "diagnose/cuda/rules.h"
 #include "diagnose/hang/hang.h"
 #include "diagnose/rules.h"
+#include "diagnose/surroundings/rules.h"
 #include "model/phrases.h"
 
 namespace mpiwhy {
 namespace {
 
 constexpr std::array kCauses = {
-    stack_overflow,         allocator_mismatch,       heap_misuse,
-    device_pointer_on_host, cuda_misuse_behind_crash, foreign_mpi_handle,
-    runtime_clash,          null_dereference,         bad_address};
+    stack_overflow,           allocator_mismatch, heap_misuse,
+    death_by_full_scratch,    failed_allocation,  device_pointer_on_host,
+    cuda_misuse_behind_crash, foreign_mpi_handle, runtime_clash,
+    null_dereference,         bad_address};
+constexpr std::array kCausesOfExit = {failed_allocation, death_by_full_scratch, launcher_mismatch,
+                                      ended_the_job};
+
+constexpr std::array kSpeakOfAllocator = {"allocator-mismatch", "allocator-defect", "memory-limit"};
 
 // The stack ends before it has left the libraries that an allocator call would pass through.
 bool may_hide_allocator_call(const Snapshot& process) {
@@ -32,7 +38,8 @@ bool may_hide_allocator_call(const Snapshot& process) {
 }
 
 std::optional<Finding> find_cause(const Snapshot& process) {
-  for (const auto rule : kCauses) {
+  using Rules = std::span<const decltype(kCauses)::value_type>;
+  for (const auto rule : process.crash ? Rules(kCauses) : Rules(kCausesOfExit)) {
     auto finding = rule(process);
     if (!finding) continue;
     finding->severity = Severity::kCause;
@@ -54,6 +61,9 @@ std::vector<Finding> find_hazards(const Snapshot& process, const std::optional<F
   if (auto hazard = allocator_split(process)) hazards.insert(hazards.begin(), std::move(*hazard));
   if (auto hazard = device_buffer_in_call(process)) hazards.push_back(std::move(*hazard));
   for (Finding& hazard : cuda_misuses(process)) hazards.push_back(std::move(hazard));
+  for (Finding& hazard : memory_hazards(process)) hazards.push_back(std::move(hazard));
+  if (auto hazard = lack_of_scratch(process)) hazards.push_back(std::move(*hazard));
+  if (auto hazard = launcher_mismatch(process)) hazards.push_back(std::move(*hazard));
   std::erase_if(hazards, [&](const Finding& hazard) {
     if (!cause) return false;
     if (hazard.id == "allocator-split") return cause->id == "allocator-mismatch";
@@ -69,6 +79,13 @@ std::string signature(const Finding& finding) {
 
 // Where in an allocator or in a recursion a rank dies is chance; where it called from is not.
 std::string death_signature(const Snapshot& process, const std::optional<Finding>& cause) {
+  if (!process.crash) {
+    const Thread* thread = process.ending_thread();
+    const Frame* place = thread != nullptr ? process.place_of(*thread) : nullptr;
+    return fmt::format("{} {}|{}|{}", static_cast<int>(process.exit->kind),
+                       process.exit->code.value_or(0), place != nullptr ? describe(*place) : "",
+                       cause ? signature(*cause) : "");
+  }
   const Crash& crash = *process.crash;
   const Frame* place = process.responsible_frame();
   if (crash.allocator_call && crash.allocator_call->caller_frame) {
@@ -81,7 +98,7 @@ std::string death_signature(const Snapshot& process, const std::optional<Finding
 }
 
 std::string allocator_verdict(const Snapshot& process, const std::optional<Finding>& cause) {
-  if (cause && cause->id == "allocator-mismatch") return "";
+  if (!process.crash || (cause && contains(kSpeakOfAllocator, cause->id))) return "";
   std::vector<std::string> heaps;
   std::size_t unreadable = 0;
   for (const Module& module : process.modules) {
@@ -132,13 +149,15 @@ class Diagnosis {
     std::vector<std::pair<std::size_t, Finding>> hazards;
     for (std::size_t index = 0; index < job_.processes.size(); ++index) {
       const Snapshot& process = job_.processes[index];
-      const auto cause = process.crash ? find_cause(process) : std::nullopt;
-      if (process.crash) add_death(index, cause);
+      const auto cause = process.has_died() ? find_cause(process) : std::nullopt;
+      if (process.has_died()) add_death(index, cause);
       for (Finding& hazard : find_hazards(process, cause))
         hazards.emplace_back(index, std::move(hazard));
     }
     for (auto& each : misplaced_contexts(job_)) hazards.push_back(std::move(each));
-    add_causes();
+    add_causes(std::any_of(hazards.begin(), hazards.end(), [](const auto& each) {
+      return each.second.severity == Severity::kCause;
+    }));
     std::map<std::string, std::size_t> by_signature;
     for (auto& [index, hazard] : hazards) {
       const auto [known, is_new] =
@@ -147,6 +166,7 @@ class Diagnosis {
       std::vector<std::size_t>& processes = job_.findings[known->second].processes;
       if (processes.empty() || processes.back() != index) processes.push_back(index);
     }
+    put_causes_first();
     blame_device_buffers(job_);
   }
 
@@ -164,7 +184,8 @@ class Diagnosis {
     groups_[known->second].death.processes.push_back(index);
   }
 
-  void add_causes() {
+  // Ranks that never got started together, or whose job a rank is ending, only seem to hang.
+  void add_causes(bool failed_to_start) {
     const auto weight = [](const Group& group) {
       return group.cause ? 1 + static_cast<int>(group.cause->certainty) : 0;
     };
@@ -177,6 +198,9 @@ class Diagnosis {
                          group.death.processes.end());
     }
     Hang hang = diagnose_hang(job_, explained);
+    const auto is_ending_job = [](const Snapshot& each) { return each.exit && each.has_died(); };
+    if (failed_to_start) hang = {};
+    if (find_first(job_.processes, is_ending_job) != nullptr) hang.findings.clear();
     job_.waits = std::move(hang.waits);
     std::stable_sort(hang.findings.begin(), hang.findings.end(),
                      [](const Finding& a, const Finding& b) { return a.certainty > b.certainty; });
@@ -199,6 +223,16 @@ class Diagnosis {
       if (hangs(group)) add_death_to_job(group, Severity::kHazard);
     }
     add_hang(Severity::kHazard);
+  }
+
+  // Those of deaths stay where they are, since they are referred to.
+  void put_causes_first() {
+    std::size_t fixed = 0;
+    for (const Death& death : job_.deaths)
+      fixed = std::max(fixed, death.cause ? *death.cause + 1 : 0);
+    std::stable_partition(job_.findings.begin() + static_cast<std::ptrdiff_t>(fixed),
+                          job_.findings.end(),
+                          [](const Finding& each) { return each.severity == Severity::kCause; });
   }
 
   void add_death_to_job(Group& group, Severity severity) {

@@ -1,5 +1,6 @@
 // stack-overflow, null-dereference and bad-address: faults that no allocator has a part in.
 #include <algorithm>
+#include <cerrno>
 #include <csignal>
 
 #include "base/text.h"
@@ -123,6 +124,8 @@ std::optional<Finding> null_dereference(const Snapshot& process) {
       Severity::kCause,
       is_call ? "a call through a null function pointer" : "a null pointer was dereferenced"};
   finding.evidence = {access_evidence(crash) + (address == 0 ? "" : ", a small offset from null")};
+  if (process.surroundings.error_number == ENOMEM && !is_call)
+    finding.evidence.emplace_back("that thread's errno is ENOMEM, so an allocation has failed");
   finding.fix = {fmt::format(
       "Find why the pointer used in {} is null: {}.", place_to_check(process, finding.evidence),
       is_call ? "a callback that was never set, or a dlsym that failed"

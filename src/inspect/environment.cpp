@@ -14,6 +14,7 @@ constexpr std::uint64_t kMostVariables = 65536;
 constexpr std::uint64_t kMostDataSearched = 4U << 20U;
 
 struct Launcher {
+  std::string_view name;
   std::string_view rank;
   std::string_view size;
   std::string_view local_size;
@@ -23,17 +24,28 @@ struct Launcher {
 
 // mpirun inside a Slurm job leaves Slurm's variables in place, so the innermost launcher is first.
 constexpr auto kLaunchers = std::to_array<Launcher>({
-    {"OMPI_COMM_WORLD_RANK",
+    {"Open MPI's mpirun",
+     "OMPI_COMM_WORLD_RANK",
      "OMPI_COMM_WORLD_SIZE",
      "OMPI_COMM_WORLD_LOCAL_SIZE",
      {"PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports"}},
-    {"MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE", "MV2_COMM_WORLD_LOCAL_SIZE", {"MPIRUN_ID"}},
-    {"PMI_RANK", "PMI_SIZE", "MPI_LOCALNRANKS", {"I_MPI_HYDRA_UUID"}, "MPI_LOCALNRANKS"},
-    {"SLURM_PROCID",
+    {"mpirun_rsh",
+     "MV2_COMM_WORLD_RANK",
+     "MV2_COMM_WORLD_SIZE",
+     "MV2_COMM_WORLD_LOCAL_SIZE",
+     {"MPIRUN_ID"}},
+    {"Hydra (the mpiexec of MPICH and its relatives)",
+     "PMI_RANK",
+     "PMI_SIZE",
+     "MPI_LOCALNRANKS",
+     {"I_MPI_HYDRA_UUID"},
+     "MPI_LOCALNRANKS"},
+    {"srun",
+     "SLURM_PROCID",
      "SLURM_STEP_NUM_TASKS",
      {},
      {"SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_SRUN_COMM_PORT"}},
-    {"PMI_RANK", "PMI_SIZE", {}, {"PMI_JOBID"}},
+    {"a PMI launcher", "PMI_RANK", "PMI_SIZE", {}, {"PMI_JOBID"}},
 });
 
 // Launchers set these for each node. HOSTNAME is not one: it is copied from the login node.
@@ -99,6 +111,8 @@ RankIdentity identify_rank(const Environment& environment) {
         (!launcher.only_with.empty() && !variable(environment, launcher.only_with)))
       continue;
     identity = {rank, size, std::nullopt, number(environment, launcher.local_size)};
+    identity.launcher = launcher.name;
+    if (launcher.name == "srun") identity.host = variable(environment, "SLURMD_NODENAME");
     if (launcher.local_size.empty() && number(environment, "SLURM_STEP_NUM_NODES") == 1)
       identity.local_size = size;
     for (const std::string_view name : launcher.job) {

@@ -28,6 +28,7 @@ struct RankIdentity {
   std::optional<std::string> host;
   std::optional<int> local_size;  // how many of the ranks were started on this node
   std::string job;                // empty for Hydra, whose ranks only their ancestry tells apart
+  std::string_view launcher;
 
   bool is_same_rank(const RankIdentity& other) const {
     return rank == other.rank && size == other.size && job == other.job;

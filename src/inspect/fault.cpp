@@ -12,7 +12,7 @@ namespace mpiwhy {
 namespace {
 
 constexpr std::array kCrashSignals = {SIGSEGV, SIGBUS, SIGABRT, SIGFPE, SIGILL, SIGSYS};
-constexpr std::array kOtherCoreSignals = {SIGQUIT, SIGXCPU, SIGXFSZ};
+constexpr std::array kOtherFatalSignals = {SIGQUIT, SIGXCPU, SIGXFSZ, SIGTERM};
 constexpr std::array<std::string_view, 6> kSenders = {"abort", "raise",  "pthread_kill",
                                                       "kill",  "tgkill", "gsignal"};
 constexpr std::size_t kDeepestSender = 4;
@@ -36,7 +36,7 @@ class FaultFinder {
       if (auto fault = fault_under_handler(depth)) return {std::move(fault), std::nullopt};
     }
     if (!dying) {
-      if (!signal || !contains(kOtherCoreSignals, signal->number)) return {};
+      if (!signal || !contains(kOtherFatalSignals, signal->number)) return {};
       return sent(*signal);
     }
     if (!signal->code || signal->is_fault()) return {direct_fault(*signal), std::nullopt};

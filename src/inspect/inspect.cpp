@@ -16,7 +16,19 @@
 namespace mpiwhy {
 namespace {
 
-Snapshot identify(Process& process) {
+// `mpiwhy run` puts its own library there, which is no part of the user's setting.
+std::optional<std::string> users_preload(const std::string& value) {
+  if (value.find("/libmpiwhy-watch") == std::string::npos)
+    return value.empty() ? std::nullopt : std::optional(value);
+  std::vector<std::string> kept;
+  for (const std::string_view each : split(value, ": ")) {
+    if (!base_name(each).starts_with("libmpiwhy-")) kept.emplace_back(each);
+  }
+  return kept.empty() ? std::nullopt : std::optional(join(kept, ":"));
+}
+
+Snapshot identify(Process& process, const std::optional<Environment>& environment,
+                  const InspectOptions& options) {
   const ProcessState& state = process.state();
   Snapshot snapshot;
   snapshot.source = state.source;
@@ -27,7 +39,6 @@ Snapshot identify(Process& process) {
   snapshot.from_core = state.dumped_at.has_value();
   for (const std::string& warning : state.warnings)
     snapshot.unread.push_back({state.source, warning});
-  const auto environment = initial_environment(state, process.memory());
   if (!environment) {
     snapshot.unread.push_back({state.source, "lacks its environment, so its rank is unknown"});
     return snapshot;
@@ -37,8 +48,13 @@ Snapshot identify(Process& process) {
   snapshot.size = identity.size;
   const bool needs_name = snapshot.from_core && identity.rank && identity.job.empty();
   snapshot.job = needs_name ? hydra_job_name(state, process.memory()) : identity.job;
-  if (!snapshot.host) snapshot.host = identity.host;
-  snapshot.preload = variable(*environment, "LD_PRELOAD");
+  // Slurm's name for a node is the one that its users know.
+  if (!snapshot.host || (identity.launcher == "srun" && identity.host))
+    snapshot.host = identity.host;
+  if (identity.rank) snapshot.launcher = identity.launcher;
+  snapshot.is_forecast = options.forecast_preload.has_value();
+  snapshot.preload = users_preload(
+      options.forecast_preload.value_or(variable(*environment, "LD_PRELOAD").value_or("")));
   return snapshot;
 }
 
@@ -48,7 +64,8 @@ class Inspection {
       : target_(target),
         options_(options),
         process_(target, images),
-        snapshot_(identify(process_)),
+        environment_(initial_environment(process_.state(), process_.memory())),
+        snapshot_(identify(process_, environment_, options)),
         code_(process_),
         threads_(target, code_),
         python_(code_),
@@ -64,7 +81,7 @@ class Inspection {
     read_modules();
     read_allocators();
     inspect_runtimes(code_, link_map_, snapshot_.modules);
-    python_.describe(snapshot_);
+    if (!snapshot_.is_forecast) python_.describe(snapshot_);
     threads_.read(symbolizer_, python_, snapshot_);
     const Ending ending = find_ending(code_, threads_.stacks());
     snapshot_.sent_signal = ending.sent;
@@ -72,8 +89,12 @@ class Inspection {
       snapshot_.crash = ending.fault->crash;
       snapshot_.crash->frame.depth = ending.fault->depth;
     }
-    inspect_mpi(code_, link_map_, threads_.mpi_sites(),
-                {options_.use_replica, options_.fingerprints_only}, snapshot_);
+    const auto hold = options_.holds.find(snapshot_.pid);
+    if (hold != options_.holds.end()) snapshot_.exit = hold->second.exit;
+    if (!snapshot_.is_forecast) {
+      inspect_mpi(code_, link_map_, threads_.mpi_sites(),
+                  {options_.use_replica, options_.fingerprints_only}, snapshot_);
+    }
     threads_.check_calls_lasted(snapshot_);
     python_.add_frames(threads_.stacks(), snapshot_);
     if (options_.fingerprints_only) return std::move(snapshot_);
@@ -86,6 +107,9 @@ class Inspection {
     } else if (link_map_.program()) {
       snapshot_.caller = viewpoint(link_map_.program());
     }
+    inspect_surroundings(code_, environment_.value_or(Environment()), *options_.surroundings,
+                         snapshot_);
+    if (hold != options_.holds.end()) add_hold(hold->second);
     if (options_.selection) read_selection(*options_.selection, ending.fault);
     // Debuggers list threads in their own orders. After a crash, its thread may stay first.
     if (!ending.fault) {
@@ -108,7 +132,7 @@ class Inspection {
       module.readable = loaded.image != nullptr;
       module.is_program = loaded.index == link_map_.program();
       module.is_loader = loaded.is_loader();
-      module.is_recorder = loaded.is_recorder();
+      module.is_recorder = loaded.is_ours();
       module.preloaded = link.preload != Link::Preload::kNo;
       module.deep_bound = link.deep_bound;
       module.in_other_namespace = link.in_other_namespace;
@@ -139,8 +163,19 @@ class Inspection {
     }
   }
 
+  void add_hold(const Hold& hold) {
+    snapshot_.surroundings.error_number = hold.error_number;
+    if (snapshot_.crash && hold.was_caught) snapshot_.crash->caught = true;
+    Thread* thread = find_first(snapshot_.threads,
+                                [&](const Thread& each) { return each.tid == hold.thread.tid; });
+    if (thread == nullptr || snapshot_.crash || !hold.exit || hold.exit->kind != Exit::Kind::kAbort)
+      return;
+    // The call has got no further than our own library, or than a binding's jump to it.
+    if (!thread->mpi) thread->mpi = MpiCall{"MPI_Abort", CallKind::kOther, false, 1};
+  }
+
   void note_unread_messages() {
-    if (!snapshot_.mpi || snapshot_.crash) return;
+    if (!snapshot_.mpi || snapshot_.has_died()) return;
     if (const auto& reason = snapshot_.mpi->requests_unknown_because) {
       snapshot_.unread.push_back({"pending receives and sends", "are unknown: " + *reason});
     }
@@ -234,6 +269,7 @@ class Inspection {
   Target& target_;
   const InspectOptions& options_;
   Process process_;
+  std::optional<Environment> environment_;
   Snapshot snapshot_;
   Code code_;
   ThreadInspection threads_;

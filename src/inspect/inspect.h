@@ -5,6 +5,7 @@
 
 #include "image/image_store.h"
 #include "inspect/cuda/inspect_cuda.h"
+#include "inspect/surroundings/inspect_surroundings.h"
 #include "model/snapshot.h"
 #include "target/target.h"
 
@@ -19,6 +20,14 @@ struct FrameSelection {
   std::size_t inlined_inside = 0;  // how many newer frames share its pc and stack pointer
 };
 
+// What `mpiwhy run` knows of a process that it holds.
+struct Hold {
+  ThreadState thread;  // as it was when it came to the hold
+  std::optional<Exit> exit;
+  int error_number = 0;
+  bool was_caught = false;  // a handler of the program's has run
+};
+
 struct InspectOptions {
   bool use_replica = true;
   bool system_lines = false;
@@ -26,6 +35,10 @@ struct InspectOptions {
   std::optional<Address> address;
   std::optional<FrameSelection> selection;
   CudaOptions cuda;
+  std::shared_ptr<SharedSurroundings> surroundings = std::make_shared<SharedSurroundings>();
+  std::map<int, Hold> holds;  // by pid
+  // For a program that is only loaded: the LD_PRELOAD that it would have.
+  std::optional<std::string> forecast_preload;
 };
 
 Snapshot inspect(Target& target, ImageStore& images, const InspectOptions& options);

@@ -15,7 +15,7 @@ std::optional<ResolvedSlot> resolve_slot(Code& code, const LinkMap& link_map,
                                          const LoadedModule& module, const Slot& slot) {
   Process& process = code.process();
   auto value = process.memory().pointer(module.place(slot.address));
-  if (!value) return predict(link_map, module.index, slot);
+  if (!value || !process.state().is_relocated) return predict(link_map, module.index, slot);
   if (module.contains(*value) && code.is_lazy_binder(*value)) {
     return predict(link_map, module.index, slot);
   }

@@ -178,6 +178,8 @@ bool LoadedModule::is_loader() const { return soname().starts_with("ld-linux"); 
 
 bool LoadedModule::is_recorder() const { return soname().starts_with("libmpiwhy-recorder"); }
 
+bool LoadedModule::is_ours() const { return soname().starts_with("libmpiwhy-"); }
+
 std::vector<LoadedModule> find_modules(const ProcessState& state, Memory& memory,
                                        ImageStore& images) {
   const auto vdso = state.auxiliary_vector.find(AT_SYSINFO_EHDR);

@@ -41,7 +41,8 @@ struct LoadedModule {
   // Its variables, cut where a huge static array would make a search of them slow.
   std::vector<Range> searchable_data() const;
   bool is_loader() const;
-  bool is_recorder() const;  // our own preload library
+  bool is_recorder() const;
+  bool is_ours() const;  // the recorder, or the library that `mpiwhy run` preloads
 };
 
 // In address order. A library that is only mapped as data, as by a backtrace printer, is left out.

@@ -63,8 +63,8 @@ struct Module {
   bool readable = true;  // if not, its bindings are unknown
   bool is_program = false;
   bool is_loader = false;
-  bool is_recorder = false;
-  bool is_python = false;  // the interpreter, or a binding that only passes its calls on
+  bool is_recorder = false;  // or the library that `mpiwhy run` preloads
+  bool is_python = false;    // the interpreter, or a binding that only passes its calls on
   bool preloaded = false;
   bool deep_bound = false;                     // opened with RTLD_DEEPBIND
   bool in_other_namespace = false;             // opened with dlmopen

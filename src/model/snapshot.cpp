@@ -1,5 +1,6 @@
 #include "model/snapshot.h"
 
+#include <csignal>
 #include <map>
 
 #include "base/containers.h"
@@ -30,6 +31,16 @@ const Frame* first_program_frame(const Snapshot& process, std::span<const Frame>
 const Thread* Snapshot::crashed_thread() const {
   if (!crash) return nullptr;
   return find_first(threads, [&](const Thread& each) { return each.tid == crash->tid; });
+}
+
+const Thread* Snapshot::ending_thread() const {
+  if (crash || !exit) return crashed_thread();
+  return find_first(threads, [&](const Thread& each) { return each.tid == exit->tid; });
+}
+
+bool Snapshot::has_died() const {
+  if (crash || !exit) return crash.has_value();
+  return exit->kind != Exit::Kind::kSignal || (sent_signal && sent_signal->signal != SIGTERM);
 }
 
 std::span<const Frame> Snapshot::crash_frames() const {

@@ -100,6 +100,10 @@ struct Snapshot {
   // The crashed thread's frames from the fault outwards, without those of a signal handler.
   std::span<const Frame> crash_frames() const;
   const Thread* crashed_thread() const;
+  // The one that crashed, or that ended the process. May be null.
+  const Thread* ending_thread() const;
+  // It crashed, gave up or was killed. A SIGTERM is none of those: it ends the whole job.
+  bool has_died() const;
   const Module* module_of(const Frame& frame) const;
 
   // The one that the program's calls reach, if several are loaded. May be null.

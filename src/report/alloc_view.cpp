@@ -202,6 +202,14 @@ void write_providers(Page& page, const Snapshot& process) {
   if (lines.empty()) page.write(2, "unknown");
 }
 
+void write_limits(Page& page, const Snapshot& process, bool is_alone) {
+  if (process.surroundings.limits.empty()) return;
+  page.gap();
+  page.write(0, Tone::kStrong,
+             is_alone ? "Use and limits:" : "Use and limits of the first of them:");
+  for (const Limit& limit : process.surroundings.limits) page.write(2, describe(limit));
+}
+
 }  // namespace
 
 std::string render_alloc(const Job& job, const TextStyle& style) {
@@ -232,6 +240,7 @@ std::string render_alloc(const Job& job, const TextStyle& style) {
       write_pointers(page, job.processes[index]);
     }
     write_providers(page, first);
+    write_limits(page, first, group.size() == 1);
   }
   write_findings_in_brief(page, job);
   write_unread(page, job);

@@ -118,7 +118,7 @@ class ProcessWriter {
     return {{"rank", maybe(process_.rank)},
             {"size", maybe(process_.size)},
             {"host", maybe(process_.host)},
-            {"pid", process_.pid},
+            {"pid", process_.pid != 0 ? Json(process_.pid) : Json()},
             {"source", process_.source},
             {"crash", crash_json(process_.crash)},
             {"sent_signal",
@@ -133,7 +133,9 @@ class ProcessWriter {
             {"pending_complete", !process_.mpi || !(process_.mpi->requests_unknown_because ||
                                                     process_.mpi->unexpected_unknown_because)},
             {"python", python_json(process_.python)},
-            {"cuda", cuda_json(process_)}};
+            {"cuda", cuda_json(process_)},
+            {"exit", exit_json(process_.exit)},
+            {"surroundings", surroundings_json(process_)}};
   }
 
  private:
@@ -233,12 +235,15 @@ class ProcessWriter {
 };
 
 Json finding_json(const Job& job, const Finding& finding) {
+  std::vector<int> pids;
+  for (const std::size_t index : finding.processes) {
+    if (job.processes.at(index).pid != 0) pids.push_back(job.processes[index].pid);
+  }
   return {{"id", finding.id},
           {"certainty", name_of(finding.certainty)},
           {"severity", finding.severity == Severity::kCause ? "cause" : "hazard"},
           {"ranks", job.ranks_to_blame(finding)},
-          {"pids", array_of(finding.processes,
-                            [&](std::size_t index) { return job.processes.at(index).pid; })},
+          {"pids", pids},
           {"summary", finding.summary},
           {"evidence", finding.evidence},
           {"fix", finding.fix}};

@@ -46,5 +46,7 @@ inline Json frame_json(const Frame& frame) {
 }
 
 Json cuda_json(const Snapshot& process);
+Json surroundings_json(const Snapshot& process);
+Json exit_json(const std::optional<Exit>& exit);
 
 }  // namespace mpiwhy

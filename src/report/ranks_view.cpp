@@ -19,6 +19,8 @@ void add_activities(Grouping& lines, std::size_t index, const Snapshot& process)
   if (process.crash)
     return lines.add(index, fmt::format("crashed with {} in {}", signal_name(process.crash->signal),
                                         describe(process.crash->frame)));
+  if (process.exit && process.exit->kind == Exit::Kind::kOomKill)
+    return lines.add(index, "was killed for want of memory");
   const std::string_view state = run_state_phrase(process.run_state);
   for (const Thread& thread : process.threads) {
     if (!thread.mpi && &thread != leading_thread(process)) continue;

@@ -14,6 +14,7 @@ std::string render_threads(const Job& job, const TextStyle& style);
 std::string render_ranks(const Job& job, const TextStyle& style);
 std::string render_cuda(const Job& job, const TextStyle& style);
 std::string render_verdict(const Job& job, const TextStyle& style);
+std::string render_check(const Job& job, const TextStyle& style);
 
 // docs/schema.json describes it. With `follow_selection`, a frame that the user has selected in a
 // debugger stands in for the faulting one.

@@ -30,6 +30,24 @@ std::string crash_place(const Snapshot& process) {
   return fmt::format("in {}, under {}", short_name(crash.frame), describe(*responsible));
 }
 
+std::string how_it_left(const Snapshot& process) {
+  const Exit& exit = *process.exit;
+  if (exit.kind == Exit::Kind::kOomKill) return "was killed for want of memory";
+  const Thread* thread = process.ending_thread();
+  const Frame* place = thread != nullptr ? process.place_of(*thread) : nullptr;
+  const bool is_in_call = thread != nullptr && thread->mpi && exit.kind != Exit::Kind::kAbort;
+  const std::string where = (is_in_call ? " inside " + thread->mpi->name : "") +
+                            (place != nullptr ? ", under " + describe(*place) : "");
+  if (const auto& sent = process.sent_signal) {
+    return fmt::format("was killed by {}{}{}", signal_name(sent->signal),
+                       sent->sender ? fmt::format(" from pid {}", *sent->sender) : "", where);
+  }
+  const bool is_abort = exit.kind == Exit::Kind::kAbort;
+  return fmt::format(
+      "{}{}{}", is_abort ? "called MPI_Abort" : "exited",
+      exit.code ? fmt::format(" with {} {}", is_abort ? "code" : "status", *exit.code) : "", where);
+}
+
 }  // namespace
 
 std::string subject(const Job& job, const std::vector<std::size_t>& processes) {
@@ -54,12 +72,14 @@ std::string subject(const Job& job, const std::vector<std::size_t>& processes) {
 
 std::string headline(const Job& job, const Death& death) {
   const Snapshot& first = job.processes.at(death.processes.at(0));
+  if (!first.crash) return fmt::format("{} {}", subject(job, death.processes), how_it_left(first));
   return fmt::format("{} {} {} {}", subject(job, death.processes),
-                     first.from_core ? "died of" : "crashed with", signal_name(first.crash->signal),
-                     crash_place(first));
+                     first.from_core || first.exit ? "died of" : "crashed with",
+                     signal_name(first.crash->signal), crash_place(first));
 }
 
 std::string how_to_open(const Snapshot& process) {
+  if (process.from_file) return "";
   const std::string start = fmt::format("To open {} in a debugger:", process_name(process));
   if (!process.from_core)
     return fmt::format("{0} mpiwhy gdb -p {1}, or mpiwhy lldb -p {1}", start, process.pid);

@@ -43,11 +43,7 @@ void write_stack(Page& page, const Snapshot& process) {
       kMostFramesShown);
 }
 
-void write_shown_thread(Page& page, const Job& job, const Finding& finding) {
-  if (!finding.shown_thread) return;
-  const Snapshot& process = job.processes.at(finding.processes.front());
-  const Thread* thread = find_first(
-      process.threads, [&](const Thread& each) { return each.tid == finding.shown_thread; });
+void write_thread(Page& page, const Snapshot& process, const Thread* thread) {
   if (thread == nullptr || thread->frames.empty()) return;
   const bool all = page.style().all;
   page.gap();
@@ -56,6 +52,13 @@ void write_shown_thread(Page& page, const Job& job, const Finding& finding) {
   if (thread->mpi && !all) page.write(2, thread->mpi->name);
   write_frames(page, 2, *thread, all ? thread->frames : program_frames(process, *thread),
                kMostFramesShown);
+}
+
+void write_shown_thread(Page& page, const Job& job, const Finding& finding) {
+  const Snapshot& process = job.processes.at(finding.processes.front());
+  write_thread(page, process, find_first(process.threads, [&](const Thread& each) {
+                 return each.tid == finding.shown_thread;
+               }));
 }
 
 void write_unexplained(Page& page, const Snapshot& process) {
@@ -77,14 +80,17 @@ void write_unexplained(Page& page, const Snapshot& process) {
 
 void write_death(Page& page, const Job& job, const Death& death) {
   const Snapshot& first = job.processes.at(death.processes.front());
-  const Crash& crash = *first.crash;
   page.gap();
   page.write(0, Tone::kStrong, headline(job, death) + ".");
   if (death.processes.size() > 1) {
     page.write(
         0, fmt::format("The details are those of {}.", subject(job, {death.processes.front()})));
   }
-  if (crash.caught) {
+  if (!first.crash) {
+    if (death.cause) write_finding(page, job.findings.at(*death.cause), "");
+    return write_thread(page, first, first.ending_thread());
+  }
+  if (const Crash& crash = *first.crash; crash.caught) {
     page.write(0,
                fmt::format("A signal handler{} ran afterwards; this is the original fault.",
                            crash.handler ? fmt::format(" in {}", base_name(*crash.handler)) : ""));
@@ -107,7 +113,9 @@ std::string verdict_line(const Job& job, const Death& death) {
     const Finding& cause = job.findings.at(*death.cause);
     return fmt::format("{}: {} [{}, {}]", start, cause.summary, cause.id, name_of(cause.certainty));
   }
-  const auto& message = job.processes.at(death.processes.front()).crash->abort_message;
+  const auto& crash = job.processes.at(death.processes.front()).crash;
+  if (!crash) return start + ".";
+  const auto& message = crash->abort_message;
   const std::string_view allocators = death.allocator_verdict;
   return fmt::format("{}: {}. {}.", start,
                      message ? fmt::format("it said \"{}\"", *message) : "no cause found",
@@ -117,7 +125,7 @@ std::string verdict_line(const Job& job, const Death& death) {
 // What is left to say of a process that did not crash, and that waits for no rank.
 std::string survivor_phrase(const Snapshot& process, bool is_plural, bool has_cause) {
   const auto verb = [&](const char* one, const char* many) { return is_plural ? many : one; };
-  if (const auto& sent = process.sent_signal) {
+  if (const auto& sent = process.sent_signal; sent && !process.exit) {
     return fmt::format("did not crash: {} came from {}", signal_name(sent->signal),
                        sent->sender ? fmt::format("pid {}", *sent->sender) : "outside");
   }
@@ -136,7 +144,11 @@ std::string survivor_phrase(const Snapshot& process, bool is_plural, bool has_ca
   if (leader != nullptr && !leader->mpi && leader->gpu_wait() != nullptr)
     return fmt::format("did not crash, and {} for {}", verb("waits", "each waits"),
                        describe(*leader->wait));
-  if (leader == nullptr || !leader->mpi) return "did not crash";
+  if (leader == nullptr || !leader->mpi) {
+    const Frame* place = process.exit && leader != nullptr ? process.place_of(*leader) : nullptr;
+    if (place == nullptr || !place->function) return "did not crash";
+    return fmt::format("did not crash, and {} in {}", verb("is", "are"), short_name(*place));
+  }
   return fmt::format("did not crash, and {} in {}{}", verb("is", "are"), leader->mpi->name,
                      leader->mpi->is_collective() && process.samples > 1 && !has_cause
                          ? "; no rank is seen to hold that up"
@@ -155,7 +167,7 @@ std::vector<std::string> survivor_lines(const Job& job) {
   std::map<std::string, std::vector<std::size_t>> groups;
   for (std::size_t index = 0; index < job.processes.size(); ++index) {
     const Snapshot& process = job.processes[index];
-    if (!process.crash && !is_told[index])
+    if (!process.has_died() && !is_told[index])
       groups[survivor_phrase(process, false, false)].push_back(index);
   }
   std::vector<std::string> lines;

@@ -50,6 +50,20 @@ class LiveProcess final : public Target {
     });
   }
 
+  void replace_thread(const ThreadState& held) {
+    // It gives its own number, which differs from ours inside a pid namespace.
+    ThreadState* thread = find_first(
+        state_.threads, [&](const ThreadState& each) { return each.inner_tid == held.tid; });
+    if (thread == nullptr) return;
+    thread->registers = held.registers;
+    thread->thread_pointer = held.thread_pointer;
+    thread->signal = held.signal;
+    thread->system_call.reset();
+    switches_.erase(thread->tid);
+  }
+
+  void mark_unrelocated() { state_.is_relocated = false; }
+
   const ProcessState& state() const override { return state_; }
 
   std::size_t read(Address address, Buffer buffer) override {
@@ -217,7 +231,17 @@ class LiveProcess final : public Target {
 
 }  // namespace
 
-std::unique_ptr<Target> sample_process(int pid) { return std::make_unique<LiveProcess>(pid); }
+std::unique_ptr<Target> sample_process(int pid, const ThreadState* held) {
+  auto process = std::make_unique<LiveProcess>(pid);
+  if (held != nullptr) process->replace_thread(*held);
+  return process;
+}
+
+std::unique_ptr<Target> sample_unstarted_process(int pid) {
+  auto process = std::make_unique<LiveProcess>(pid);
+  process->mark_unrelocated();
+  return process;
+}
 
 std::string traced_by(int tracer) {
   return fmt::format("is already traced by pid {} ({}): run mpiwhy in that debugger, or detach it",

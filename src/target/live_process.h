@@ -10,7 +10,12 @@ namespace mpiwhy {
 
 // Memory outside the stacks is read later, while the process runs. Throws, with the cause and a
 // remedy, if the process is gone or may not be read.
-std::unique_ptr<Target> sample_process(int pid);
+//
+// `held` is the state that one of its threads is known to have had, before it was made to wait.
+std::unique_ptr<Target> sample_process(int pid, const ThreadState* held = nullptr);
+
+// One whose loader has only listed the libraries, and waits to print that list.
+std::unique_ptr<Target> sample_unstarted_process(int pid);
 
 // Completes "pid N ...", for a process that another debugger has.
 std::string traced_by(int tracer);

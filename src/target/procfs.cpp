@@ -140,6 +140,12 @@ std::vector<Mapping> parse_mappings(std::string_view maps) {
   return found;
 }
 
+std::string host_name() {
+  utsname system{};
+  uname(&system);
+  return system.nodename;
+}
+
 ProcessState describe(int pid, int tid) {
   ProcessState state;
   state.source = fmt::format("pid {}", pid);
@@ -147,7 +153,7 @@ ProcessState describe(int pid, int tid) {
   state.mappings = mappings(pid, tid);
   if (state.mappings.empty()) throw Error("has no memory map that can be read");
   state.auxiliary_vector = parse_auxiliary_vector(read_task(pid, tid, "auxv").value_or(""));
-  if (utsname system{}; uname(&system) == 0) state.host = system.nodename;
+  state.host = host_name();
   return state;
 }
 

@@ -53,6 +53,8 @@ std::vector<int> list_threads(int pid);
 std::vector<Mapping> parse_mappings(std::string_view maps);
 std::vector<Mapping> mappings(int pid, int tid);
 
+std::string host_name();
+
 // All of the state but its threads, read through the live thread `tid`. Throws if it is denied.
 ProcessState describe(int pid, int tid);
 

@@ -62,7 +62,8 @@ struct ProcessState {
   std::optional<std::string> host;
   RunState run_state = RunState::kFree;
   std::optional<std::int64_t> dumped_at;  // set for a core, in seconds since the epoch
-  bool hides_no_access = false;           // gcore marks such memory as readable
+  bool is_relocated = true;      // otherwise the loader has mapped the files, but filled no slot
+  bool hides_no_access = false;  // gcore marks such memory as readable
   std::vector<ThreadState> threads;
   std::vector<Mapping> mappings;  // sorted
   std::map<std::uint64_t, std::uint64_t> auxiliary_vector;

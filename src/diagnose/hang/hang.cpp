@@ -48,7 +48,8 @@ std::vector<Finding> find_deadlocks(JobGraph& graph, const std::vector<std::size
     if (is_glimpse && (has_death || (finding.severity == Severity::kHazard && !first.from_core &&
                                      first.run_state != RunState::kHeld)))
       continue;
-    if (contains(explained, finding.processes.front()) && finding.shown_thread != first.crash->tid)
+    if (contains(explained, finding.processes.front()) &&
+        (!first.crash || finding.shown_thread != first.crash->tid))
       finding.severity = Severity::kHazard;
     findings.push_back(std::move(finding));
   }

@@ -8,6 +8,16 @@ namespace {
 
 constexpr std::size_t kMostHelpers = 24;
 
+// Before a wrapper has run, nothing leads to the functions that it will look up. It shows itself
+// by having no way to get memory from the kernel.
+bool will_forward(const Process& process, const LoadedModule& module) {
+  if (process.state().is_relocated || !module.exported("malloc")) return false;
+  const auto imports = [&](std::initializer_list<std::string_view> names) {
+    return !module.image->dynamic().slots([&](auto name) { return contains(names, name); }).empty();
+  };
+  return imports({"dlsym", "dlvsym"}) && !imports({"mmap", "mmap64", "sbrk", "brk"});
+}
+
 }  // namespace
 
 std::optional<ModuleIndex> Forwarding::heap_of(Definition definition,
@@ -25,6 +35,7 @@ std::optional<ModuleIndex> Forwarding::follow(Definition definition,
   if (module.image == nullptr) return std::nullopt;
   if (const auto heap = heap_behind(process_, module)) return heap;
   const bool is_entry = family.entry_at(definition.address) != nullptr;
+  if (family.known == nullptr && will_forward(process_, module)) return std::nullopt;
   const bool has_heap =
       family.known != nullptr || (family.entry("malloc") != nullptr && !is_wrapper(module));
   // An allocator's C functions are its own. The exceptions are written in terms of other functions

@@ -118,6 +118,7 @@ class MpiInspection {
     MpiState state;
     if (is_running_ && !*is_running_) return state;
     state.thread_multiple = is_running_ ? queries_.has_thread_multiple() : std::nullopt;
+    state.world_size = is_running_ ? queries_.world_size() : std::nullopt;
     state.is_recorded = find_recorder(code_.process()) != nullptr;
     if (!table_) {
       state.requests_unknown_because =
@@ -383,7 +384,8 @@ void inspect_mpi(Code& code, const LinkMap& link_map,
     if (sites[i]) inspection.read_call(*sites[i], snapshot.threads[i]);
   }
   snapshot.mpi = inspection.read_state();
-  if (snapshot.from_core || is_under_debugger(snapshot.run_state)) inspection.check_for_arrivals();
+  if (snapshot.from_core || snapshot.exit || is_under_debugger(snapshot.run_state))
+    inspection.check_for_arrivals();
 }
 
 }  // namespace mpiwhy

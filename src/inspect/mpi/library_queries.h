@@ -28,6 +28,7 @@ class LibraryQueries {
   // Whether it is between MPI_Init and MPI_Finalize. The other queries need that.
   Known<bool> is_running();
   std::optional<bool> has_thread_multiple();
+  std::optional<int> world_size() { return number_from("Comm_size", {library_.world}); }
 
   // Its name and members. Nothing if the handle is no communicator.
   std::optional<Communicator> communicator(std::uint64_t handle);

@@ -1,0 +1,206 @@
+// memory-limit and allocator-defect: the two reasons why an allocation fails.
+#include <array>
+#include <cerrno>
+#include <csignal>
+
+#include "base/containers.h"
+#include "diagnose/call_evidence.h"
+#include "diagnose/surroundings/rules.h"
+#include "model/allocator_defects.h"
+#include "model/phrases.h"
+
+namespace mpiwhy {
+namespace {
+
+using Kind = Limit::Kind;
+
+// In the order of the kinds.
+constexpr auto kFixes = std::to_array<std::string_view>({
+    "Raise the limit in the job script, where it reaches every rank: ulimit -v unlimited. MPI, "
+    "CUDA and threads reserve far more address space than they use.",
+    "Raise the limit in the job script, where it reaches every rank: ulimit -d unlimited.",
+    "Look for mappings or threads that are never released. If the program needs that many, ask "
+    "an administrator to raise vm.max_map_count.",
+    "Ask for more memory (Slurm's --mem or --mem-per-cpu), or run fewer ranks on each node. Files "
+    "in /dev/shm count too.",
+    "Run fewer ranks on each node, or use more nodes.",
+});
+constexpr std::string_view kLeakAdvice = "If its use grows from step to step, look for a leak.";
+constexpr std::string_view kRerunAdvice =
+    "To see the use against each limit at that moment, put mpiwhy run -- in front of the launch "
+    "line.";
+
+std::string fix_for(Kind kind) { return std::string(kFixes.at(static_cast<std::size_t>(kind))); }
+
+bool says_no_memory(const Snapshot& process) { return process.surroundings.error_number == ENOMEM; }
+
+bool has_given_up(const Snapshot& process) {
+  if (process.crash) return process.crash->raised_by_itself;
+  return process.exit->kind == Exit::Kind::kAbort || process.exit->kind == Exit::Kind::kStatus;
+}
+
+// Null or MAP_FAILED, with an index on it.
+bool used_failed_result(const Snapshot& process) {
+  const auto& crash = process.crash;
+  return crash && crash->signal == SIGSEGV && crash->address && crash->access != Access::kExecute &&
+         crash->address->value() + kPageSize <= UINT32_MAX;
+}
+
+bool threw_bad_alloc(const Snapshot& process) {
+  return process.crash && process.crash->raised_by_itself && process.crash->allocator_call &&
+         process.crash->allocator_call->symbol.starts_with("_Zn");
+}
+
+std::vector<std::string> failure_evidence(const Snapshot& process) {
+  std::vector<std::string> evidence;
+  if (says_no_memory(process))
+    evidence.emplace_back("that thread's errno is ENOMEM: a request for memory has failed");
+  if (threw_bad_alloc(process)) {
+    evidence.emplace_back("operator new threw std::bad_alloc, and nobody caught it");
+    evidence.push_back(caller_evidence(process, *process.crash->allocator_call));
+  } else if (used_failed_result(process)) {
+    evidence.push_back(fmt::format("{} then touched {}, as if the result had not been checked",
+                                   describe(process.crash->frame), *process.crash->address));
+  }
+  return evidence;
+}
+
+void add_limits(const Snapshot& process, Finding& finding) {
+  for (const Limit& limit : process.surroundings.limits)
+    finding.evidence.push_back(describe(limit));
+}
+
+Finding at_limit(const Snapshot& process, const Limit& limit) {
+  const bool is_near = limit.is_near();
+  Finding finding{"memory-limit",
+                  is_near && says_no_memory(process) && threw_bad_alloc(process)
+                      ? Certainty::kProved
+                  : says_no_memory(process) ? Certainty::kLikely
+                                            : Certainty::kPossible,
+                  Severity::kCause,
+                  fmt::format("it ran into the limit on {}", name_of(limit.kind)),
+                  failure_evidence(process),
+                  {fix_for(limit.kind)}};
+  finding.evidence.insert(finding.evidence.begin(), describe(limit));
+  if (!limit.is_known) finding.evidence.emplace_back("that is as many as Linux allows by default");
+  if (!is_near) {
+    finding.evidence.emplace_back(
+        "the size of the request is unknown; to fail, it must have been more than was left");
+  }
+  if (limit.kind != Kind::kMapCount) {
+    finding.fix.emplace_back(is_near ? kLeakAdvice : "Check too that the size asked for is sane.");
+  }
+  return finding;
+}
+
+Finding oom_kill(const Snapshot& process) {
+  const Limit* cgroup = find_first(process.surroundings.limits, [](const Limit& each) {
+    return each.kind == Kind::kCgroup && each.most;
+  });
+  const bool is_cgroups = cgroup != nullptr && cgroup->is_near();
+  Finding finding{
+      "memory-limit",
+      process.exit->certainty,
+      Severity::kCause,
+      is_cgroups ? "the kernel's OOM killer ended it, at the limit of its cgroup"
+                 : "the kernel's OOM killer ended it",
+      {process.exit->certainty == Certainty::kProved
+           ? "the kernel's log names this process as the one that it killed"
+           : "the count of OOM kills rose just as this process vanished"},
+      {fix_for(cgroup != nullptr ? Kind::kCgroup : Kind::kNode), std::string(kLeakAdvice)}};
+  if (cgroup != nullptr) {
+    finding.evidence.push_back(fmt::format("{}, at its peak; the cgroup is {}", describe(*cgroup),
+                                           process.surroundings.cgroup.value_or("unknown")));
+  }
+  return finding;
+}
+
+Finding of_unknown_limit(const Snapshot& process, Severity severity) {
+  Finding finding{"memory-limit",
+                  Certainty::kPossible,
+                  severity,
+                  "a request for memory failed: a limit was reached, or the size was absurd",
+                  failure_evidence(process),
+                  {std::string(kRerunAdvice)}};
+  add_limits(process, finding);
+  return finding;
+}
+
+std::optional<Finding> known_defect(const Snapshot& process, bool as_cause) {
+  for (const Module& user : process.modules) {
+    for (const Binding& binding : user.bindings) {
+      const Module* heap = binding.heap ? &process.modules.at(*binding.heap) : nullptr;
+      const AllocatorDefect* defect = heap != nullptr && heap != &user && heap->allocator
+                                          ? defect_of(*heap->allocator)
+                                          : nullptr;
+      if (defect == nullptr || binding.symbol != defect->function ||
+          (as_cause && !defect->fails_with_room))
+        continue;
+      Finding finding{
+          "allocator-defect",
+          Certainty::kLikely,
+          Severity::kHazard,
+          fmt::format("the {} of {} {}", defect->function, *allocator_name(*heap), defect->effect),
+          {binding_evidence(process, binding),
+           fmt::format("the defect is known from {}", defect->source)},
+          {fmt::format("Use {} {} or later.", defect->allocator, defect->fixed_in)}};
+      if (!defect->way_around.empty()) finding.fix.emplace_back(defect->way_around);
+      return finding;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Finding> failed_allocation(const Snapshot& process) {
+  if (process.exit && process.exit->kind == Exit::Kind::kOomKill) return oom_kill(process);
+  const bool has_failed = says_no_memory(process) || threw_bad_alloc(process);
+  if (!has_given_up(process) && !(has_failed && used_failed_result(process))) return std::nullopt;
+  const std::vector<Limit>& limits = process.surroundings.limits;
+  // A cgroup refuses no request: it kills.
+  const Limit* reached = find_first(limits, [&](const Limit& each) {
+    return each.is_near() &&
+           (each.kind < Kind::kCgroup || (each.kind == Kind::kNode && has_failed));
+  });
+  if (reached != nullptr) return at_limit(process, *reached);
+  if (!has_failed) return std::nullopt;
+
+  if (auto finding = known_defect(process, true)) {
+    for (std::string& line : failure_evidence(process))
+      finding->evidence.push_back(std::move(line));
+    if (process.from_core) {
+      finding->certainty = Certainty::kPossible;
+      finding->fix.emplace_back(kRerunAdvice);
+    } else {
+      finding->evidence.emplace_back("no limit is near:");
+    }
+    add_limits(process, *finding);
+    return finding;
+  }
+  const Limit* set =
+      find_first(limits, [](const Limit& each) { return each.most && each.kind <= Kind::kData; });
+  if (set != nullptr) return at_limit(process, *set);
+  if (process.from_core && has_given_up(process))
+    return of_unknown_limit(process, Severity::kCause);
+  return std::nullopt;
+}
+
+std::vector<Finding> memory_hazards(const Snapshot& process) {
+  std::vector<Finding> hazards;
+  if (auto defect = known_defect(process, false)) hazards.push_back(std::move(*defect));
+  for (const Limit& limit : process.surroundings.limits) {
+    if (!limit.is_near() || limit.kind == Kind::kNode) continue;
+    hazards.push_back({"memory-limit",
+                       limit.is_known ? Certainty::kProved : Certainty::kLikely,
+                       Severity::kHazard,
+                       fmt::format("it is close to the limit on {}", name_of(limit.kind)),
+                       {describe(limit)},
+                       {fix_for(limit.kind)}});
+  }
+  if (process.from_core && says_no_memory(process) && used_failed_result(process))
+    hazards.push_back(of_unknown_limit(process, Severity::kHazard));
+  return hazards;
+}
+
+}  // namespace mpiwhy

@@ -1,0 +1,27 @@
+// Known defects of particular versions of allocators, each with its source.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "model/module.h"
+
+namespace mpiwhy {
+
+struct AllocatorDefect {
+  std::string_view allocator;
+  std::string_view first_version;
+  std::string_view fixed_in;
+  std::string_view function;
+  std::string_view effect;  // completes "its FUNCTION ..."
+  std::string_view source;
+  std::string_view way_around;  // may be empty
+  bool fails_with_room;         // so it can explain a failed allocation
+};
+
+std::span<const AllocatorDefect> allocator_defects();
+
+// Null if that version has none, or is unknown.
+const AllocatorDefect* defect_of(const AllocatorIdentity& identity);
+
+}  // namespace mpiwhy

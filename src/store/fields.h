@@ -1,0 +1,32 @@
+// How a type of the model lists its fields, and an enumeration its values, for a saved snapshot.
+#pragma once
+
+#include <array>
+#include <string_view>
+#include <tuple>
+
+namespace mpiwhy {
+
+template <typename T>
+struct Stored;
+
+// The names are the file's keys, so they never change. They follow the order of the members; one
+// that is left out does not compile.
+#define MPIWHY_STORED(Type, ...)                             \
+  template <>                                                \
+  struct Stored<Type> {                                      \
+    static constexpr std::string_view kNames = #__VA_ARGS__; \
+    static auto tie(auto& whole) {                           \
+      auto& [__VA_ARGS__] = whole;                           \
+      return std::tie(__VA_ARGS__);                          \
+    }                                                        \
+  }
+
+// In the order of the enumeration, as one string: "first, second".
+#define MPIWHY_STORED_ENUM(Type, names)               \
+  template <>                                         \
+  struct Stored<Type> {                               \
+    static constexpr std::string_view kNames = names; \
+  }
+
+}  // namespace mpiwhy

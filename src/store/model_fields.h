@@ -1,0 +1,102 @@
+// The stored fields of the model. A field that a file lacks has the model's default, so those
+// defaults are part of the format too.
+#pragma once
+
+#include "model/finding.h"
+#include "store/fields.h"
+#include "store/log_fields.h"
+
+namespace mpiwhy {
+
+MPIWHY_STORED(Range, start, end);
+MPIWHY_STORED_ENUM(Certainty, "possible, likely, proved");
+MPIWHY_STORED_ENUM(RunState, "free, stopped, held, traced, uninterruptible");
+MPIWHY_STORED(Frame, pc, function, module, offset, file, line, inlined, depth, folded, is_python);
+
+MPIWHY_STORED_ENUM(Binding::Reason,
+                   "link-order, preload, system-preload, deep-bind, namespace, linked-in, patched");
+MPIWHY_STORED_ENUM(Binding::Basis, "read, unbound, lookup");
+MPIWHY_STORED(Binding, symbol, provider, heap, reason, basis);
+MPIWHY_STORED(AllocatorIdentity, name, version);
+MPIWHY_STORED_ENUM(Runtime::Kind, "mpi, openmp, c++");
+MPIWHY_STORED(Runtime, kind, family);
+MPIWHY_STORED(MpiUse, linked_with, served_by);
+MPIWHY_STORED(Module, path, base, build_id, readable, is_program, is_loader, is_recorder, is_python,
+              preloaded, deep_bound, in_other_namespace, allocator, runtime, mpi_use, bindings);
+MPIWHY_STORED(Viewpoint, module, bindings);
+
+MPIWHY_STORED(HeapDamage, block, size_field, block_before);
+MPIWHY_STORED(TlsBlock, module, tid);
+MPIWHY_STORED_ENUM(Pointer::Place,
+                   "unknown, unmapped, stack, static, static-tls, mapped-file, anonymous, heap, "
+                   "device, managed");
+MPIWHY_STORED_ENUM(Pointer::State, "unknown, live, freed, interior");
+MPIWHY_STORED(Pointer, address, place, owner, certainty, where, how, state, state_detail, block,
+              damage, tls, disowned_by);
+
+MPIWHY_STORED_ENUM(Access, "read, write, execute");
+MPIWHY_STORED(AllocatorCall, symbol, provider, heap, caller, caller_frame, caller_left_no_frame,
+              pointer, pointer_is_exact, pointer_unknown_because, damage);
+MPIWHY_STORED(Crash, signal, tid, frame, address, access, address_is, address_is_mapped_file,
+              misaligned, raised_by_itself, caught, handler, abort_message, stack_pointer, stack,
+              stack_smashed, allocator_call);
+
+MPIWHY_STORED(Communicator, name, is_world, context, members, remote);
+MPIWHY_STORED_ENUM(Transfer::Kind, "receive, send, unexpected");
+MPIWHY_STORED(Transfer, kind, peer, tag, communicator, bytes);
+MPIWHY_STORED_ENUM(
+    CallKind, "point-to-point, wait-all, wait-any, barrier, collective, init, finalize, other");
+MPIWHY_STORED(MpiCall, name, kind, polls, caller_depth, count, root, has_root, communicator,
+              buffers, device_buffer, transfers, outstanding, needs_only_some, waits_for_more,
+              internal_peers, only_receives, is_in_callback, can_advance, shows_no_request, round,
+              recent_collectives, awaited_collective);
+MPIWHY_STORED(MpiState, thread_multiple, world_size, is_recorded, pending, requests_unknown_because,
+              unexpected_unknown_because);
+
+MPIWHY_STORED_ENUM(Wait::Kind,
+                   "mutex, rwlock, condition, join, barrier, once, semaphore, arena, loader, file, "
+                   "futex, system-call, cuda, nccl, gil, openmp");
+MPIWHY_STORED(Wait, kind, address, symbol, owner, owner_exited, owner_inferred, timed, shared,
+              in_signal_handler, detail, system_call, file, call, caller_depth);
+MPIWHY_STORED_ENUM(Thread::Role, "program, mpi-helper, other-helper");
+MPIWHY_STORED(Thread, tid, name, frames, cut_because, role, start, library, mpi, wait, fingerprint,
+              moved);
+MPIWHY_STORED(PythonState, module, version, gil_holder, exception, exit_status);
+
+MPIWHY_STORED(Gpu, uuid, pci, minor, model, total_memory, used_memory, processes);
+MPIWHY_STORED_ENUM(CudaSource, "inferred, queried, reported, recorded");
+MPIWHY_STORED_ENUM(MpiPhase, "before, in-init, running, in-finalize, after");
+MPIWHY_STORED(CudaCall, function, order, pid, tid, result, phase, frames);
+MPIWHY_STORED(CudaContext, gpu, device, handle, primary, sources, inferred_from, creator, ender,
+              current_on, memory, allocated, was_used, through_mps);
+MPIWHY_STORED(CudaRuntime, module, version, is_static);
+MPIWHY_STORED(TransportLayer, name, module, takes_device_pointers, reason, remedy);
+MPIWHY_STORED(VisibleDevices, is_known, value, changed_after_init, value_at_init, gpus,
+              unknown_because);
+MPIWHY_STORED(UnboundThread, tid, source, failed);
+MPIWHY_STORED(CudaState, driver, driver_version, driver_api, stub_because, stub_is_seen,
+              stub_was_called, runtimes, layers, visible, node_gpus, is_initialized,
+              may_be_initialized, phase, init, failed_init, contexts, ended, all_shown_by, unbound,
+              call_after_fork, looks_forked, fault);
+
+MPIWHY_STORED_ENUM(Limit::Kind, "address-space, data, map-count, cgroup, node");
+MPIWHY_STORED(Limit, kind, used, most, is_known);
+MPIWHY_STORED(StaleFolder, path, bytes);
+MPIWHY_STORED_ENUM(ScratchFolder::Use, "temporary, shared-memory, faulting-file");
+MPIWHY_STORED(ScratchFolder, use, path, free_bytes, total_bytes, free_inodes, stale);
+MPIWHY_STORED(FaultingFile, path, offset, size);
+MPIWHY_STORED(Surroundings, limits, cgroup, scratch, faulting_file, error_number);
+
+MPIWHY_STORED(Unread, source, reason);
+MPIWHY_STORED(SelectedFrame, tid, number, frame, viewpoint, is_default);
+MPIWHY_STORED(SentSignal, signal, sender);
+MPIWHY_STORED_ENUM(Exit::Kind, "signal, abort, status, oom-kill");
+MPIWHY_STORED(Exit, kind, code, tid, was_in_mpi, certainty);
+MPIWHY_STORED(Snapshot, source, pid, rank, size, host, job, parent, from_core, run_state, samples,
+              seconds_watched, preload, modules, threads, mpi, cuda, python, crash, sent_signal,
+              caller, selected, asked, unread, launcher, exit, surroundings, log, is_forecast,
+              from_file);
+MPIWHY_STORED_ENUM(AbsentRank::Fate, "gone, only-wrapper, unread");
+MPIWHY_STORED(AbsentRank, rank, fate, detail);
+
+}  // namespace mpiwhy

@@ -1,0 +1,180 @@
+#include "store/snapshot_file.h"
+
+#include <unordered_map>
+
+#include "store/difference.h"
+#include "store/model_fields.h"
+#include "store/soundness.h"
+
+namespace mpiwhy {
+
+std::string difference::escaped(std::string_view text) {
+  std::string result;
+  for (const char letter : text) {
+    if (letter == '%' || static_cast<unsigned char>(letter) > INT8_MAX) {
+      result += fmt::format("%{:02X}", static_cast<unsigned char>(letter));
+    } else {
+      result += letter;
+    }
+  }
+  return result;
+}
+
+std::string difference::unescaped(std::string_view text) {
+  std::string result;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const auto byte = text[at] == '%' ? parse_number(text.substr(at + 1, 2), 16) : std::nullopt;
+    result += byte ? static_cast<char>(*byte) : text[at];
+    if (byte) at += 2;
+  }
+  return result;
+}
+
+void difference::expect(bool holds) {
+  if (!holds) throw Error("a value is of the wrong kind");
+}
+
+std::uint64_t difference::number_in(std::string_view text) {
+  const auto number = parse_literal(text);
+  expect(number.has_value());
+  return *number;
+}
+
+std::size_t difference::index_in(const std::vector<std::string_view>& names, const Json& name) {
+  const auto found = std::find(names.begin(), names.end(), name.get_ref<const std::string&>());
+  expect(found != names.end());
+  return found - names.begin();
+}
+
+namespace {
+
+using difference::Json;
+
+constexpr int kVersion = 1;
+constexpr int kDeepestNesting = 32;
+
+// Alike ranks differ in where their files were loaded. So a frame's pc counts from its module's
+// base, that base from the one before it, and a tid from the pid.
+enum class Way { kToRelative, kToAbsolute };
+
+void move_threads(Snapshot& process, Way way) {
+  std::unordered_map<std::string_view, std::uint64_t> bases;
+  for (const Module& module : process.modules) bases.emplace(module.path, module.base.value());
+  for (Thread& thread : process.threads) {
+    std::uint64_t base = 0;  // A Python frame has the pc of the next one.
+    const auto move = [&](Frame& frame) {
+      if (const auto found = frame.module ? bases.find(*frame.module) : bases.end();
+          found != bases.end())
+        base = found->second;
+      frame.pc = way == Way::kToRelative ? frame.pc - base : frame.pc + base;
+    };
+    std::for_each(thread.frames.rbegin(), thread.frames.rend(), move);
+    if (thread.start) move(*thread.start);
+    const auto pid = static_cast<unsigned>(process.pid);
+    thread.tid = static_cast<int>(static_cast<unsigned>(thread.tid) +
+                                  (way == Way::kToRelative ? -pid : pid));
+  }
+}
+
+Snapshot relative(Snapshot process) {
+  move_threads(process, Way::kToRelative);
+  for (std::size_t i = process.modules.size(); i-- > 1;)
+    process.modules[i].base = Address(process.modules[i].base - process.modules[i - 1].base);
+  for (Thread& thread : process.threads) thread.fingerprint = 0;  // It served the sampling alone.
+  if (process.source == fmt::format("pid {}", process.pid)) process.source.clear();
+  process.from_file = false;
+  return process;
+}
+
+Snapshot absolute(Snapshot process) {
+  for (std::size_t i = 1; i < process.modules.size(); ++i)
+    process.modules[i].base += process.modules[i - 1].base.value();
+  move_threads(process, Way::kToAbsolute);
+  if (process.source.empty()) process.source = fmt::format("pid {}", process.pid);
+  return process;
+}
+
+// The same for ranks whose lists have the same lengths, so that little differs between them.
+std::string kind_of(const Snapshot& process) {
+  std::string kind = std::to_string(process.modules.size());
+  for (const Thread& thread : process.threads) {
+    kind += fmt::format("|{}", thread.frames.size());
+    const auto communicator = thread.mpi ? thread.mpi->communicator : nullptr;
+    if (thread.mpi) kind += thread.mpi->name;
+    if (communicator && !communicator->members.empty())
+      kind += fmt::format(" {} {}", communicator->members.front(), communicator->members.size());
+  }
+  return kind;
+}
+
+Json parse_line(std::string_view line) {
+  return Json::parse(line, [](int depth, Json::parse_event_t /*event*/, Json& /*parsed*/) {
+    difference::expect(depth < kDeepestNesting);
+    return true;
+  });
+}
+
+}  // namespace
+
+std::string encode_job(const Job& job) {
+  const Json notes = {{"absent", difference::between({}, job.absent)},
+                      {"unread", difference::between({}, job.unread)}};
+  std::string text = fmt::format("{}{},\"processes\":{},{}\n", kSnapshotMagic, kVersion,
+                                 job.processes.size(), notes.dump().substr(1));
+  std::map<std::size_t, Snapshot> models;  // the first of each kind, by its number
+  std::map<std::string, std::size_t> by_kind;
+  for (std::size_t index = 0; index < job.processes.size(); ++index) {
+    Snapshot process = relative(job.processes[index]);
+    const auto [kind, is_new] = by_kind.try_emplace(kind_of(process), index);
+    const std::size_t like = is_new ? 0 : kind->second;
+    Json line = difference::between(index == 0 ? Snapshot() : models.at(like), process);
+    if (index != 0) line["like"] = like;
+    if (is_new) line["model"] = index;
+    text += line.dump() + "\n";
+    if (is_new) models[index] = std::move(process);
+  }
+  return text;
+}
+
+Job decode_job(std::string_view text, const std::string& source) {
+  const auto lines = split(text, "\r\n");
+  const std::string_view after_magic = text.substr(std::min(kSnapshotMagic.size(), text.size()));
+  const int version = parse_int(after_magic.substr(0, after_magic.find_first_of(",}"))).value_or(0);
+  if (version > kVersion) {
+    throw Error("is a snapshot of format {}, and this mpiwhy reads up to {}: use a later release",
+                version, kVersion);
+  }
+  Job job;
+  std::size_t expected = 0;
+  try {
+    const Json head = parse_line(lines.at(0));
+    expected = head.at("processes");
+    difference::apply(head.at("absent"), job.absent);
+    difference::apply(head.at("unread"), job.unread);
+  } catch (const std::exception&) {
+    throw Error("is a snapshot whose first line is damaged or cut short");
+  }
+  std::map<std::size_t, Snapshot> models;
+  for (const std::string_view text_of_line : std::span(lines).subspan(1)) {
+    if (job.processes.size() == expected) break;  // A launcher may add lines of its own.
+    try {
+      const Json line = parse_line(text_of_line);
+      difference::expect(line.contains("like") || line.contains("model"));
+      Snapshot process = line.contains("like") ? models.at(line["like"]) : Snapshot();
+      difference::apply(line, process);
+      if (line.contains("model")) models[line["model"]] = process;
+      process = absolute(std::move(process));
+      if (is_sound(process)) job.processes.push_back(std::move(process));
+    } catch (const std::exception&) {
+      continue;  // It is counted below.
+    }
+  }
+  if (job.processes.size() < expected) {
+    job.unread.push_back(
+        {source, fmt::format("is damaged or cut short: it has lost {} of its {} processes",
+                             expected - job.processes.size(), expected)});
+  }
+  return job;
+}
+
+}  // namespace mpiwhy

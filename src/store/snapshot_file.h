@@ -1,0 +1,19 @@
+// The saved form of a job: for --save, and for what one node tells another. See docs/snapshots.md.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "model/finding.h"
+
+namespace mpiwhy {
+
+inline constexpr std::string_view kSnapshotMagic = R"({"mpiwhy_snapshot":)";
+
+// What was read. The findings are left out: they are made anew from that.
+std::string encode_job(const Job& job);
+
+// A damaged rank is listed as unread, under `source`. Throws if nothing can be read.
+Job decode_job(std::string_view text, const std::string& source);
+
+}  // namespace mpiwhy
