@@ -12,6 +12,7 @@ include(cmake/Settings.cmake)
 include(cmake/Dependencies.cmake)
 
 add_subdirectory(recorder)
+add_subdirectory(watch)
 add_subdirectory(src)
 add_subdirectory(gdb-scripts)
 if(MPIWHY_LLDB_PLUGIN)

@@ -28,3 +28,19 @@ if(MPIWHY_SANITIZE)
   target_compile_options(mpiwhy_settings INTERFACE ${sanitizers} -O1 -g1 -D_GLIBCXX_ASSERTIONS)
   target_link_options(mpiwhy_settings INTERFACE ${sanitizers})
 endif()
+
+# It lives in other people's processes: it needs libc alone, and exports only its hooks.
+function(mpiwhy_preload_library target)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(${target} PRIVATE mpiwhy_warnings ${CMAKE_DL_LIBS})
+  target_compile_options(${target} PRIVATE
+    -O2 -fno-tree-vectorize -fno-exceptions -fno-rtti -fasynchronous-unwind-tables -ftls-model=initial-exec
+    -U_GLIBCXX_ASSERTIONS)
+  target_link_options(${target} PRIVATE
+    -static-libgcc LINKER:--as-needed,-Bsymbolic,-z,now,-z,defs,-z,nodelete,--exclude-libs,ALL)
+  set_target_properties(${target} PROPERTIES
+    CXX_VISIBILITY_PRESET hidden
+    VISIBILITY_INLINES_HIDDEN ON
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+  install(TARGETS ${target} DESTINATION lib)
+endfunction()

@@ -17,7 +17,8 @@ mpiwhy_layer(diagnose mpiwhy_model)
 mpiwhy_layer(report mpiwhy_model nlohmann_json::nlohmann_json)
 mpiwhy_layer(store mpiwhy_model nlohmann_json::nlohmann_json)
 mpiwhy_layer(collect mpiwhy_inspect mpiwhy_logs mpiwhy_store Threads::Threads)
-mpiwhy_layer(cli mpiwhy_collect mpiwhy_diagnose mpiwhy_report CLI11::CLI11)
+mpiwhy_layer(run mpiwhy_collect)
+mpiwhy_layer(cli mpiwhy_run mpiwhy_diagnose mpiwhy_report CLI11::CLI11)
 target_compile_definitions(mpiwhy_cli PRIVATE MPIWHY_VERSION="${PROJECT_VERSION}")
 
 add_executable(mpiwhy cli/main.cpp)
@@ -42,7 +43,7 @@ add_executable(mpiwhy-nvml inspect/cuda/nvml_main.cpp)
 target_link_libraries(mpiwhy-nvml PRIVATE mpiwhy_base ${CMAKE_DL_LIBS})
 set_target_properties(mpiwhy-nvml PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec/mpiwhy)
-add_dependencies(mpiwhy mpiwhy-nvml mpiwhy-recorder mpiwhy-replica)
+add_dependencies(mpiwhy mpiwhy-nvml mpiwhy-recorder mpiwhy-replica mpiwhy-watch)
 
 install(TARGETS mpiwhy DESTINATION bin)
 install(TARGETS mpiwhy-nvml mpiwhy-replica DESTINATION libexec/mpiwhy)

@@ -22,6 +22,8 @@ constexpr auto kCommands = std::to_array<Command>({
     {"cuda", "Which rank, thread and library owns which context, on which GPU.", Where::kEverywhere,
      render_cuda, true},
     {"verdict", "The cause, in one line.", Where::kEverywhere, render_verdict},
+    {"run", "Run a job, and report when it crashes or hangs.", Where::kShell},
+    {"check", "Before a run: what would a program load here, and does it clash?", Where::kShell},
     {"set", "set verdict on|off: print the verdict at a fatal signal, or not.", Where::kDebugger},
     {"gdb", "Start GDB with these commands loaded; its arguments follow.", Where::kShell},
     {"lldb", "Start LLDB with these commands loaded; its arguments follow.", Where::kShell},
@@ -29,8 +31,10 @@ constexpr auto kCommands = std::to_array<Command>({
 });
 
 constexpr std::string_view kShellUsage =
-    "  mpiwhy [VIEW] [OPTIONS] FILE...  cores or folders of cores; - is stdin\n"
+    "  mpiwhy [VIEW] [OPTIONS] FILE...  cores, folders, logs or snapshots; - is stdin\n"
     "  mpiwhy [VIEW] [OPTIONS] -p PID   a running job, from its launcher or any rank\n"
+    "  mpiwhy run [OPTIONS] -- LAUNCH...\n"
+    "  mpiwhy check [OPTIONS] -- PROGRAM\n"
     "  mpiwhy gdb|lldb ARGS...\n";
 constexpr std::string_view kDebuggerUsage =
     "  mpiwhy [VIEW] [OPTIONS]\n"

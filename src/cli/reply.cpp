@@ -27,13 +27,16 @@ Reply reply_to(const Request& request, Job job, TextStyle style) {
   write(request.html, render_html);
 #endif
   style.all = request.all;
+  const bool has_found = request.command->name == "check" ? !job.findings.empty() : job.has_cause();
   reply.status = job.processes.empty() || !reply.errors.empty() ? kFailed
-                 : job.has_cause()                              ? kCauseFound
+                 : has_found                                    ? kCauseFound
                                                                 : kNoCause;
   if (request.json) {
     reply.output = render_json(job, request.command->name == "alloc");
   } else if (!job.processes.empty()) {
-    reply.output = request.command->render(job, style);
+    const bool is_forecast = job.processes.front().is_forecast;
+    auto* render = request.command->render != nullptr ? request.command->render : render_why;
+    reply.output = (is_forecast && render == render_why ? render_check : render)(job, style);
   }
   if (job.processes.empty()) {
     for (const Unread& each : job.unread) {

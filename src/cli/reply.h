@@ -10,7 +10,7 @@ namespace mpiwhy {
 enum ExitStatus { kNoCause = 0, kCauseFound = 1, kFailed = 2 };
 
 struct Reply {
-  ExitStatus status = kNoCause;
+  int status = kNoCause;  // `run` gives the job's own
   std::string output;
   std::string errors;
 };

@@ -48,6 +48,7 @@ class Parser {
     app_.add_flag("--watch", request_.watch, "cuda, in a debugger: record CUDA calls from now on");
     app_.add_flag("--no-watch", request_.stop_watching,
                   "cuda, in a debugger: stop, and forget them");
+    if (front == Front::kShell) add_launch_options();
     app_.add_flag("-h,--help", help_, "Show this help");
     app_.add_flag("--version", version_, "Show the version");
   }
@@ -58,7 +59,7 @@ class Parser {
       const std::string name = option->get_name(false, true);
       const std::string value =
           option->get_expected_max() == 0 ? "" : " " + option->get_type_name();
-      text += fmt::format("  {:<20}{}\n", name + value, option->get_description());
+      text += fmt::format("  {:<22}{}\n", name + value, option->get_description());
     }
     if (front_ == Front::kShell) {
       text += "\nExit status: 0 no cause found, 1 a cause found, 2 nothing read or wrong usage.\n";
@@ -67,6 +68,7 @@ class Parser {
   }
 
   Request parse(std::vector<std::string> words) {
+    mark_start_of_launch_line(words);
     const auto end_of_options = std::find(words.begin(), words.end(), "--");
     const std::vector<std::string> literal(end_of_options + (end_of_options == words.end() ? 0 : 1),
                                            words.end());
@@ -87,11 +89,60 @@ class Parser {
     if (request_.collect.samples < 1 || request_.collect.samples > kMostSamples)
       throw Error("--samples must be from 1 to {}", kMostSamples);
     check_paths();
-    if (!request_.answer) check_cuda_options();
+    if (request_.answer) return request_;
+    check_cuda_options();
+    check_launch_options();
     return request_;
   }
 
  private:
+  void add_launch_options() {
+    app_.add_option("--hang-after", request_.hang_after,
+                    "run: end a job whose ranks wait this long")
+        ->type_name("SECONDS");
+    app_.add_flag("--record", request_.record, "run: preload the recorder too");
+    app_.add_option("--output", request_.output, "run: write the report here, not to stderr")
+        ->type_name("FILE");
+    app_.add_option("--with", request_.with, "check: a library that it opens later; repeatable")
+        ->type_name("LIBRARY")
+        ->allow_extra_args(false);
+  }
+
+  void check_launch_options() const {
+    const std::string_view command = request_.command->name;
+    const auto only_for = [&](std::string_view owner, std::string_view option) {
+      if (command != owner && app_.get_option_no_throw(std::string(option)) != nullptr &&
+          app_.count(std::string(option)) != 0)
+        throw Error("{} goes with 'mpiwhy {}'", option, owner);
+    };
+    for (const char* option : {"--hang-after", "--record", "--output"}) only_for("run", option);
+    only_for("check", "--with");
+    constexpr double kLongestWait = 1e8;
+    if (request_.hang_after && !(*request_.hang_after > 0 && *request_.hang_after < kLongestWait))
+      throw Error("--hang-after must be a number of seconds above 0");
+    if (command != "run" && command != "check") return;
+    for (const char* option : {"--pid", "--only", "--address"}) {
+      if (app_.count(option) != 0) throw Error("{} does not go with 'mpiwhy {}'", option, command);
+    }
+    if (request_.operands.empty()) {
+      throw Error("write what to {0} after it: mpiwhy {0} -- {1}", command,
+                  command == "run" ? "mpirun -n 4 ./program" : "./program");
+    }
+  }
+
+  // The words of a launch line are not ours, so they need no "--" before them.
+  void mark_start_of_launch_line(std::vector<std::string>& words) const {
+    if (front_ != Front::kShell || words.empty() || words[0] != "run") return;
+    for (auto word = words.begin() + 1; word < words.end() && *word != "--"; ++word) {
+      if (!word->starts_with('-')) {
+        words.insert(word, "--");
+        return;
+      }
+      const CLI::Option* option = app_.get_option_no_throw(*word);
+      if (option != nullptr && option->get_expected_max() != 0 && word + 1 != words.end()) ++word;
+    }
+  }
+
   void take_operands(std::vector<std::string> words) {
     for (const std::string& word : words) {
       // In an expression, a minus sign is no option.

@@ -17,6 +17,10 @@ struct Request {
   std::optional<int> pid;
   std::optional<std::string> save;
   std::optional<std::string> html;
+  std::optional<std::string> output;
+  std::optional<double> hang_after;
+  std::vector<std::string> with;
+  bool record = false;
   bool only = false;
   bool json = false;
   bool all = false;

@@ -5,14 +5,16 @@
 
 #include "base/error.h"
 #include "base/text.h"
+#include "cli/launching.h"
 #include "cli/start_debugger.h"
+#include "watch/protocol.h"
 
 namespace mpiwhy {
 namespace {
 
-TextStyle style_of_terminal() {
+TextStyle style_of_terminal(int stream = STDOUT_FILENO) {
   winsize size{};
-  if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0) return {};
+  if (ioctl(stream, TIOCGWINSZ, &size) != 0) return {};
   return {colour_is_allowed(), size.ws_col, false};
 }
 
@@ -20,7 +22,7 @@ void check_targets(const Request& request) {
   if (request.command->render == nullptr)
     throw Error("'{}' must be the first word", request.command->name);
   if (!request.pid && request.operands.empty())
-    throw Error("name a core file, a folder of cores, or -p PID");
+    throw Error("name a core file, a folder of cores, a log, a snapshot, or -p PID");
   if (request.pid && !request.operands.empty())
     throw Error("give either -p PID or files, not both");
   if (request.only && !request.pid) throw Error("--only goes with -p PID");
@@ -57,8 +59,12 @@ Reply run_in_shell(const std::vector<std::string>& words) {
                         start_debugger(words.front(), {words.begin() + 1, words.end()}))};
   }
   try {
+    if (words.size() == 2 && words[0] == watch::kWatcherOption) return run_node_watcher(words[1]);
     Request request = parse_request(words, Front::kShell);
     if (request.answer) return {kNoCause, *request.answer, ""};
+    if (request.command->name == "run")
+      return run_launch_line(request, style_of_terminal(STDERR_FILENO));
+    if (request.command->name == "check") return check_program(request, style_of_terminal());
     return run_view(std::move(request));
   } catch (const Error& error) {
     return usage_error(error.what());

@@ -189,7 +189,9 @@ void Collector::forget_debugger() {
 
 void Collector::add_ranks(FoundJob found, int named, std::optional<int> held) {
   filtered_out_ += std::erase_if(found.ranks, [&](const FoundRank& each) {
-    return each.pid == held || !is_wanted(each.rank);
+    const bool is_elsewhere =
+        options_.slurm_node && each.slurm_node && each.slurm_node != options_.slurm_node;
+    return each.pid == held || is_elsewhere || !is_wanted(each.rank);
   });
   std::erase_if(found.absent, [&](const AbsentRank& each) { return !is_wanted(each.rank); });
   std::vector<int> pids;
@@ -203,7 +205,7 @@ void Collector::add_ranks(FoundJob found, int named, std::optional<int> held) {
                   [](const auto& each) { return each && is_past_init(*each); }) ||
       std::any_of(job_.processes.begin(), job_.processes.end(), is_past_init);
   for (std::size_t index = 0; index < pids.size(); ++index) {
-    const auto [rank, pid, is_doubtful] = found.ranks[index];
+    const auto& [rank, pid, is_doubtful, node] = found.ranks[index];
     if (!snapshots[index]) {
       found.absent.push_back(
           {rank, Fate::kUnread, fmt::format("(pid {}) {}", pid, snapshots[index].reason())});

@@ -20,6 +20,8 @@ struct CollectOptions {
   std::string sysroot;
   std::vector<std::string> files;  // programs and libraries that are not where a core says
   std::optional<RankSet> ranks;
+  // Slurm can run several nodes on one machine. A node's own reader then leaves the others alone.
+  std::optional<std::string> slurm_node;
   int samples = kDefaultSamples;
   InspectOptions inspect;
 };

@@ -18,9 +18,6 @@ namespace {
 using Entries = std::vector<const ProcessEntry*>;
 using Fate = AbsentRank::Fate;
 
-constexpr auto kLaunchers =
-    std::to_array<std::string_view>({"mpirun", "mpiexec", "orterun", "orted", "prterun", "prte",
-                                     "prted", "hydra_pmi_proxy", "srun"});
 constexpr auto kDebuggers =
     std::to_array<std::string_view>({"gdb", "gdbserver", "cuda", "lldb", "mpiwhy", "strace"});
 // These matter only where LD_PRELOAD has put an MPI library into every process.
@@ -28,7 +25,7 @@ constexpr auto kWrappers =
     std::to_array<std::string_view>({"sh", "dash", "bash", "zsh", "ksh", "csh", "tcsh", "time",
                                      "timeout", "tee", "sleep", "xterm"});
 
-// "mpirun.openmpi" and "lldb-19" count too.
+// "lldb-19" counts too.
 template <typename Names>
 bool is_one_of(const Names& names, const ProcessEntry& entry) {
   const std::string_view program = entry.program;
@@ -74,7 +71,9 @@ class JobFinder {
       } else if (const ProcessEntry* best = choose(candidates->second)) {
         const bool is_doubtful =
             job_has_mpi_ && !best->has_mpi && !best->shares_memory && best->threads == 1;
-        job.ranks.push_back({rank, best->pid, is_doubtful});
+        job.ranks.push_back(
+            {rank, best->pid, is_doubtful,
+             best->identity.launcher == "srun" ? best->identity.host : std::nullopt});
       } else {
         job.absent.push_back(without_program(rank, candidates->second));
       }
@@ -91,7 +90,7 @@ class JobFinder {
     const ProcessEntry* proxy = table_.launcher_of(entry);
     const ProcessEntry* above = proxy != nullptr ? table_.find(proxy->parent) : nullptr;
     const bool is_shared =
-        above != nullptr && above->program.starts_with("mpi") && is_one_of(kLaunchers, *above);
+        above != nullptr && above->program.starts_with("mpi") && is_launcher(above->program);
     return {"", *entry.identity.size, is_shared ? above->pid : proxy != nullptr ? proxy->pid : 0};
   }
 
@@ -111,7 +110,7 @@ class JobFinder {
       const bool is_below = table_.descends_from(entry, named_->pid);
       if (is_below && entry.unread_because) unread = &entry;
       if (!entry.identity.rank || entry.identity.is_same_rank(named_->identity) ||
-          is_one_of(kLaunchers, entry))
+          is_launcher(entry.program))
         continue;
       if (is_below || contains(ports, entry.srun_port)) jobs.emplace(key_of(entry), &entry);
     }
@@ -123,7 +122,7 @@ class JobFinder {
                   list_in_words(pids));
     }
     if (!jobs.empty()) return jobs.begin()->second;
-    if (!is_one_of(kLaunchers, *named_)) return named_->identity.rank ? named_ : nullptr;
+    if (!is_launcher(named_->program)) return named_->identity.rank ? named_ : nullptr;
     if (unread != nullptr)
       throw Error("has a child, pid {}, that {}", unread->pid, *unread->unread_because);
     throw Error(

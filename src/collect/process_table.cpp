@@ -2,10 +2,12 @@
 
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
 #include <filesystem>
 #include <set>
 
+#include "base/containers.h"
 #include "base/deadline.h"
 #include "base/text.h"
 #include "target/procfs.h"
@@ -83,6 +85,18 @@ ProcessEntry with_environment(ProcessEntry entry) {
 }
 
 }  // namespace
+
+std::optional<ProcessEntry> read_process(int pid) {
+  auto entry = read_stat(pid);
+  return entry ? std::optional(with_environment(std::move(*entry))) : std::nullopt;
+}
+
+bool is_launcher(std::string_view program) {
+  constexpr auto kLaunchers =
+      std::to_array<std::string_view>({"mpirun", "mpiexec", "orterun", "orted", "prterun", "prte",
+                                       "prted", "hydra_pmi_proxy", "srun"});
+  return contains(kLaunchers, program.substr(0, program.find_first_of(".-")));
+}
 
 ProcessTable ProcessTable::read() {
   std::vector<ProcessEntry> entries;

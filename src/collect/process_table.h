@@ -43,6 +43,12 @@ class ProcessTable {
   std::map<int, ProcessEntry> entries_;
 };
 
+// Nothing if it has gone.
+std::optional<ProcessEntry> read_process(int pid);
+
+// By the name of its program. "mpirun.openmpi" counts too.
+bool is_launcher(std::string_view program);
+
 std::vector<int> listening_ports(int pid);
 
 }  // namespace mpiwhy

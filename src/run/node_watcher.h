@@ -1,0 +1,76 @@
+// Watches one node's share of a run. It traces nothing: it reads a process when that asks for it
+// on its way out, when a round is called, and at intervals if hangs are to be found.
+#pragma once
+
+#include <functional>
+#include <set>
+
+#include "collect/collector.h"
+#include "run/hang_clock.h"
+#include "run/members.h"
+#include "run/reception.h"
+
+namespace mpiwhy {
+
+using RenderJob = std::function<std::string(Job)>;
+
+class NodeWatcher {
+ public:
+  // Where the meeting place cannot be reached, `render` makes this node's own report, which the
+  // dying process prints.
+  NodeWatcher(Descriptor listener, RunSettings settings, RenderJob render);
+
+  // It has no ranks of its own but for those that the launcher leads to, if none ever greets.
+  void fall_back_on(int launcher) { launcher_ = launcher; }
+
+  // Waits a short while, or until `other` can be read, and does what is due.
+  void step(int other = -1);
+
+  // Has the whole job read, as for a SIGTERM. Not if it has been just now, unless `always`.
+  void call_round(int samples, bool always);
+
+  bool is_idle() const { return members_.is_empty() && held_.empty(); }
+  bool has_ranks() const { return is_posted_; }
+
+ private:
+  void receive(const Notices& notices);
+  void read_aside(const Arrival& arrival);
+  void answer(int round, int samples);
+  Job read_ranks(int samples);
+  CollectOptions options(int samples) const;
+  std::vector<ProcessEntry> ranks() const;
+  void post_status();
+  bool has_just_answered() const;
+
+  Descriptor listener_;
+  RunSettings settings_;
+  RenderJob render_;
+  MeetingPlace place_;
+  std::string name_;
+  std::optional<int> launcher_;
+
+  Members members_;
+  std::vector<Arrival> held_;
+  std::vector<Snapshot> oom_victims_;
+  bool needs_round_ = false;
+  bool is_posted_ = false;
+  bool has_reported_alone_ = false;
+  bool launcher_is_right_ = false;
+  int asides_ = 0;
+  int answered_ = 0;
+  std::optional<Clock::time_point> answered_at_;
+  std::optional<Clock::time_point> kill_at_;
+
+  HangClock clock_{Clock::now()};
+  Clock::time_point sampled_at_ = Clock::now();
+  std::shared_ptr<ImageStore> images_;
+};
+
+// The whole life of a watcher that a rank has started. Its socket is descriptor 0.
+void watch_node(const RunSettings& settings, const RenderJob& render);
+
+// Signals are only noted, so that a reading under way is finished.
+void shield_from_signals();
+bool take_termination_signal();
+
+}  // namespace mpiwhy

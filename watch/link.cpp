@@ -1,0 +1,164 @@
+#include "watch/link.h"
+
+#include <fcntl.h>
+#include <linux/limits.h>
+#include <poll.h>
+#include <pthread.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <optional>
+
+#include "recorder/guards.h"
+
+namespace mpiwhy::watch {
+namespace {
+
+constexpr int kLongestHoldSeconds = 60;
+constexpr int kLongestGreetingSeconds = 2;
+
+constinit std::optional<SocketName> socket_name;
+constinit pid_t first_pid = 0;
+
+// The program may define a getenv of its own that is not ready yet, as bash does.
+char* entry_of(std::string_view name) {
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    if (std::strncmp(*entry, name.data(), name.size()) == 0 && (*entry)[name.size()] == '=')
+      return *entry;
+  }
+  return nullptr;
+}
+
+char* value_of(std::string_view name) {
+  char* entry = entry_of(name);
+  return entry != nullptr ? entry + name.size() + 1 : nullptr;
+}
+
+// Any user can take an abstract name, so the other end has to be our own.
+int connect_to_watcher(int seconds) {
+  const int link = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  if (link < 0) return -1;
+  const timeval limit{seconds, 0};
+  for (const int option : {SO_SNDTIMEO, SO_RCVTIMEO})
+    setsockopt(link, SOL_SOCKET, option, &limit, sizeof limit);
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  if (connect(link, socket_name->get(), socket_name->size) == 0 &&
+      getsockopt(link, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid())
+    return link;
+  close(link);
+  return -1;
+}
+
+// Raw system calls run none of the program's fork handlers. The middle child ends without a
+// SIGCHLD, and leaves the watcher an orphan, so the program sees no child of ours.
+void spawn_watcher(int listener, char* run) {
+  const std::string_view library = recorder::place_of(&first_pid).path;
+  std::array<char, PATH_MAX> program{};
+  std::snprintf(program.data(), program.size(), "%.*s/../bin/mpiwhy",
+                static_cast<int>(library.rfind('/')), library.data());
+  const std::array<const char*, 4> arguments = {program.data(), kWatcherOption, run, nullptr};
+  std::array<char*, 3> environment = {entry_of("SLURMD_NODENAME"), entry_of("LD_LIBRARY_PATH")};
+  if (environment[0] == nullptr) std::swap(environment[0], environment[1]);
+  const long middle = syscall(SYS_clone, 0, 0, 0, 0, 0);
+  if (middle == 0) {
+    if (syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0) == 0 && dup2(listener, STDIN_FILENO) == 0) {
+      setsid();
+      close(STDOUT_FILENO);
+      close(STDERR_FILENO);
+      syscall(SYS_execve, program.data(), arguments.data(), environment.data());
+    }
+    syscall(SYS_exit_group, 0);
+  }
+  if (middle > 0) waitpid(static_cast<pid_t>(middle), nullptr, __WCLONE);
+}
+
+// Of the ranks on a node, the one that gets the name starts the watcher.
+void start_watcher(char* run) {
+  const int listener = socket(AF_UNIX, SOCK_STREAM, 0);
+  if (listener < 0) return;
+  if (bind(listener, socket_name->get(), socket_name->size) == 0 &&
+      listen(listener, SOMAXCONN) == 0) {
+    spawn_watcher(listener, run);
+  } else {
+    poll(nullptr, 0, 1);  // Whoever has it is about to listen.
+  }
+  close(listener);
+}
+
+bool is_rank() {
+  constexpr std::array kNames = {"OMPI_COMM_WORLD_RANK", "PMI_RANK", "MV2_COMM_WORLD_RANK",
+                                 "SLURM_STEP_NUM_TASKS"};
+  return std::any_of(kNames.begin(), kNames.end(),
+                     [](auto name) { return entry_of(name) != nullptr; });
+}
+
+void greet(char* run) {
+  int link = connect_to_watcher(kLongestGreetingSeconds);
+  if (link < 0 && is_rank()) {
+    start_watcher(run);
+    link = connect_to_watcher(kLongestGreetingSeconds);
+  }
+  if (link < 0) return;
+  const Event greeting;
+  send(link, &greeting, sizeof greeting, MSG_NOSIGNAL);
+  // Under Yama, only an ancestor may read a process, unless that names another reader.
+  pid_t watcher = 0;
+  if (access("/proc/sys/kernel/yama", F_OK) == 0 &&
+      recv(link, &watcher, sizeof watcher, 0) == sizeof watcher)
+    prctl(PR_SET_PTRACER, watcher);
+  close(link);
+}
+
+[[gnu::constructor]] void start() {
+  const recorder::KeepErrno keep;
+  recorder::note_modules_at_start();
+  recorder::clear_weak_references();
+  start_children();
+  char* run = value_of(kVariable);
+  if (run == nullptr) return;
+  const char* node = value_of("SLURMD_NODENAME");
+  socket_name.emplace(run, node != nullptr ? node : "");
+  first_pid = getpid();
+  greet(run);
+  start_signals();
+  start_endings();
+}
+
+}  // namespace
+
+bool is_active() { return first_pid != 0; }
+
+bool is_first_process() { return getpid() == first_pid; }
+
+void hold(Event& event) {
+  const recorder::KeepErrno keep;
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  int cancel_state = 0;
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+  event.tid = static_cast<int>(syscall(SYS_gettid));
+  event.thread_pointer = reinterpret_cast<std::uint64_t>(__builtin_thread_pointer());
+  if (const int link = connect_to_watcher(kLongestHoldSeconds); link >= 0) {
+    send(link, &event, sizeof event, MSG_NOSIGNAL);
+    // The program's alternate stack may be small.
+    std::array<char, 256> text;
+    for (ssize_t count = 1; count > 0 || (count < 0 && errno == EINTR);) {
+      count = recv(link, text.data(), text.size(), 0);
+      if (count > 0 && write(STDERR_FILENO, text.data(), count) < 0) break;
+    }
+    close(link);
+  }
+  pthread_setcancelstate(cancel_state, nullptr);
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+}
+
+}  // namespace mpiwhy::watch

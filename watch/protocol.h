@@ -1,0 +1,58 @@
+// What the library that `mpiwhy run` preloads tells the watcher of its node. See docs/run.md.
+#pragma once
+
+#include <sys/socket.h>
+#include <sys/ucontext.h>
+#include <sys/un.h>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <string_view>
+
+namespace mpiwhy::watch {
+
+// Its value is the watchers' own business; the library only passes it on.
+inline constexpr const char* kVariable = "MPIWHY_RUN";
+inline constexpr const char* kWatcherOption = "--node-watcher";
+inline constexpr std::string_view kLibrary = "libmpiwhy-watch.so";
+
+// One is sent on each connection. The sender of a greeting may wait for the watcher's pid. Any
+// other waits for the connection to close, and prints what comes until then.
+struct Event {
+  enum Kind : std::int32_t { kGreeting, kSignal, kAbort, kExit, kPerhapsAlone };
+
+  Kind kind = kGreeting;
+  std::int32_t tid = 0;
+  std::int32_t code = 0;  // si_code, or what MPI_Abort or exit was given
+  std::int32_t signal = 0;
+  std::uint64_t detail = 0;  // si_addr, or si_pid and si_uid
+  std::int32_t error_number = 0;
+  std::uint8_t was_caught = 0;
+  std::uint8_t was_in_mpi = 0;
+  std::uint64_t thread_pointer = 0;
+  std::array<greg_t, NGREG> registers = {};
+};
+
+// An abstract socket: no file, and no port. Slurm may run several nodes on one machine.
+struct SocketName {
+  SocketName(std::string_view run, std::string_view slurm_node) {
+    constexpr std::string_view kStart("\0mpiwhy-", 8);
+    std::uint64_t hash = 0xcbf29ce484222325;  // FNV-1a
+    for (const std::string_view part : {run, slurm_node}) {
+      for (const char letter : part)
+        hash = (hash ^ static_cast<unsigned char>(letter)) * 0x100000001b3;
+    }
+    char* next = address.sun_path + kStart.copy(address.sun_path, kStart.size());
+    for (; hash != 0; hash /= 26) *next++ = static_cast<char>('a' + hash % 26);
+    size = next - reinterpret_cast<char*>(&address);
+  }
+
+  const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&address); }
+
+  sockaddr_un address = {AF_UNIX, {}};
+  socklen_t size = 0;
+};
+
+}  // namespace mpiwhy::watch
