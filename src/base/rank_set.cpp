@@ -1,11 +1,30 @@
 #include "base/rank_set.h"
 
 #include <algorithm>
+#include <span>
 
 #include "base/error.h"
 #include "base/text.h"
 
 namespace mpiwhy {
+namespace {
+
+using Run = std::pair<int, int>;
+
+constexpr std::size_t kMostRunsInFull = 8;
+constexpr std::size_t kRunsBeforeCut = 3;
+
+std::string text_of(std::span<const Run> runs) {
+  std::string text;
+  for (const auto& [first, last] : runs) {
+    if (!text.empty()) text += ',';
+    text += std::to_string(first);
+    if (last != first) text += '-' + std::to_string(last);
+  }
+  return text;
+}
+
+}  // namespace
 
 RankSet RankSet::parse(std::string_view text) {
   RankSet set;
@@ -23,7 +42,7 @@ RankSet RankSet::parse(std::string_view text) {
 }
 
 RankSet RankSet::of(std::vector<int> ranks) {
-  std::sort(ranks.begin(), ranks.end());
+  if (!std::is_sorted(ranks.begin(), ranks.end())) std::sort(ranks.begin(), ranks.end());
   RankSet set;
   for (const int rank : ranks) {
     if (!set.runs_.empty() && rank - 1 <= set.runs_.back().second) {
@@ -40,17 +59,19 @@ bool RankSet::contains(int rank) const {
                      [&](const auto& run) { return run.first <= rank && rank <= run.second; });
 }
 
-std::string RankSet::text() const {
-  std::vector<std::string> items;
-  items.reserve(runs_.size());
-  for (const auto& [first, last] : runs_) {
-    items.push_back(first == last ? std::to_string(first) : fmt::format("{}-{}", first, last));
-  }
-  return join(items, ",");
+std::string RankSet::text() const { return text_of(runs_); }
+
+std::string RankSet::brief() const {
+  if (runs_.size() <= kMostRunsInFull) return text();
+  std::int64_t count = 0;
+  for (const auto& [first, last] : runs_) count += std::int64_t{last} - first + 1;
+  const std::span runs = runs_;
+  return fmt::format("{},...,{} ({} in all)", text_of(runs.first(kRunsBeforeCut)),
+                     text_of(runs.last(1)), count);
 }
 
 std::string ranks_in_words(const std::vector<int>& ranks) {
-  return (ranks.size() == 1 ? "rank " : "ranks ") + RankSet::of(ranks).text();
+  return (ranks.size() == 1 ? "rank " : "ranks ") + RankSet::of(ranks).brief();
 }
 
 }  // namespace mpiwhy

@@ -2,7 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
+#include <bit>
 #include <charconv>
 
 namespace mpiwhy {
@@ -19,6 +21,38 @@ std::optional<T> parse_whole(std::string_view text, int base) {
 
 bool has_hex_prefix(std::string_view text) {
   return text.starts_with("0x") || text.starts_with("0X");
+}
+
+// Those that drive a terminal, break a line, or change the order in which text is shown.
+bool is_hazardous(char32_t code) {
+  constexpr auto kRanges = std::to_array<std::pair<char32_t, char32_t>>({
+      {0x80, 0x9f},      // the C1 controls
+      {0x61c, 0x61c},    // the Arabic letter mark
+      {0x200b, 0x200b},  // the space without width
+      {0x200e, 0x200f},  // the marks of direction
+      {0x2028, 0x202e},  // line and paragraph separators, embeddings and overrides
+      {0x2066, 0x2069},  // isolates
+      {0xfeff, 0xfeff},  // the byte order mark
+  });
+  return std::any_of(kRanges.begin(), kRanges.end(),
+                     [&](const auto& each) { return each.first <= code && code <= each.second; });
+}
+
+// Of the character that the text starts with; 0 if it is hazardous, or no valid UTF-8.
+std::size_t harmless_length(std::string_view text) {
+  const auto lead = static_cast<unsigned char>(text.front());
+  if (lead < 0x80) return lead < 0x20 || lead == 0x7f ? 0 : 1;
+  const std::size_t length = std::countl_one(lead);
+  if (length < 2 || length > 4 || length > text.size()) return 0;
+  char32_t code = lead & (0x7fU >> length);
+  for (const unsigned char byte : text.substr(1, length - 1)) {
+    if ((byte & 0xc0U) != 0x80) return 0;
+    code = code << 6U | (byte & 0x3fU);
+  }
+  constexpr std::array<char32_t, 3> kLeastOfLength = {0x80, 0x800, 0x10000};
+  const bool is_surrogate = code >= 0xd800 && code <= 0xdfff;
+  const bool is_valid = code >= kLeastOfLength.at(length - 2) && code <= 0x10ffff && !is_surrogate;
+  return is_valid && !is_hazardous(code) ? length : 0;
 }
 
 }  // namespace
@@ -87,17 +121,12 @@ std::string capitalized(std::string text) {
 
 std::string printable(std::string_view text) {
   std::string result;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    const auto byte = static_cast<unsigned char>(text[i]);
-    const auto next = static_cast<unsigned char>(i + 1 < text.size() ? text[i + 1] : 0);
-    if (byte == 0xc2 && next >= 0x80 && next < 0xa0) {  // The C1 controls, in UTF-8.
-      result += fmt::format("\\xc2\\x{:02x}", next);
-      ++i;
-    } else if (byte < 0x20 || byte == 0x7f) {
-      result += fmt::format("\\x{:02x}", byte);
-    } else {
-      result += text[i];
-    }
+  result.reserve(text.size());
+  while (!text.empty()) {
+    const std::size_t length = harmless_length(text);
+    if (length == 0) result += fmt::format("\\x{:02x}", static_cast<unsigned char>(text.front()));
+    result += text.substr(0, length);
+    text.remove_prefix(std::max<std::size_t>(length, 1));
   }
   return result;
 }

@@ -38,7 +38,7 @@ std::string counted(std::size_t count, std::string_view noun);
 
 std::string capitalized(std::string text);
 
-// Control characters become \xNN, so that text from a target cannot drive a terminal.
+// Controls, marks that reorder or hide text, and bytes that are no UTF-8 all become \xNN.
 std::string printable(std::string_view text);
 
 }  // namespace mpiwhy

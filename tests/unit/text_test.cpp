@@ -21,6 +21,12 @@ TEST(RankSet, IsWrittenInRuns) {
     EXPECT_THROW(RankSet::parse(bad), Error) << bad;
 }
 
+TEST(RankSet, ALongListIsCutOnlyForPeople) {
+  const RankSet set = RankSet::of({0, 2, 4, 6, 8, 10, 12, 14, 16, 17});
+  EXPECT_EQ(set.text(), "0,2,4,6,8,10,12,14,16-17");
+  EXPECT_EQ(set.brief(), "0,2,4,...,16-17 (10 in all)");
+}
+
 TEST(Text, NumbersMustBeWhole) {
   EXPECT_EQ(parse_literal("0x1f"), 31);
   EXPECT_EQ(parse_literal("010"), 10);
