@@ -11,6 +11,8 @@ namespace {
 
 constexpr std::array kSleeps = {"nanosleep", "clock_nanosleep", "pause", "restart_syscall"};
 constexpr std::size_t kMostTransfersNamed = 3;
+// Each member describes its communicator, so listing a large one would take quadratic time.
+constexpr std::size_t kMostMembersListed = 256;
 
 std::string_view noun_of(Transfer::Kind kind) {
   return kind == Transfer::Kind::kReceive ? "a receive"
@@ -33,6 +35,11 @@ std::string awaited_phrase(const MpiCall& call) {
 std::string describe(const CommunicatorPointer& communicator) {
   if (!communicator) return "an unknown communicator";
   if (communicator->members.empty()) return communicator->label();
+  if (const std::size_t size = communicator->members.size() + communicator->remote.size();
+      size > kMostMembersListed) {
+    return fmt::format("{} ({} ranks, with rank {} first)", communicator->label(), size,
+                       communicator->members.front());
+  }
   return fmt::format(
       "{} ({}{})", communicator->label(), ranks_in_words(communicator->members),
       communicator->remote.empty() ? "" : ", facing " + ranks_in_words(communicator->remote));

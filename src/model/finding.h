@@ -51,6 +51,11 @@ struct AbsentRank {
 struct RankWait {
   std::vector<std::size_t> processes;
   std::string sentence;  // "Ranks 0,2-3 wait in MPI_Allreduce for rank 1."
+  std::string call;
+  std::string whom;          // completes "they wait for ..."
+  std::vector<int> awaited;  // ranks of their job; none if any will do, or if it is unknown
+  bool needs_all = true;
+  bool is_guessed = false;
 };
 
 struct Job {

@@ -11,7 +11,7 @@ std::string Communicator::label() const {
 
 // A name proves nothing: each rank may give its own.
 bool may_be_same(const CommunicatorPointer& a, const CommunicatorPointer& b) {
-  if (!a || !b) return true;
+  if (!a || !b || a == b) return true;
   if (a->is_world || b->is_world) return a->is_world == b->is_world;
   if (!a->remote.empty() || !b->remote.empty()) {
     return (a->members == b->members && a->remote == b->remote) ||

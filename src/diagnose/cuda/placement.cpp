@@ -23,10 +23,22 @@ constexpr std::uint64_t kLargestWarmUp = 1U << 20U;
 class Node {
  public:
   Node(const Job& job, const NodeUse& use, bool has_all_ranks)
-      : job_(job), use_(use), has_all_ranks_(has_all_ranks), users_(use.gpus.size()) {
+      : job_(job),
+        use_(use),
+        has_all_ranks_(has_all_ranks),
+        users_(use.gpus.size()),
+        waste_(use.gpus.size()) {
     for (const std::size_t index : use.processes) {
       for (const CudaContext& context : contexts_of(index)) {
         if (const auto gpu = use.index_of(context.gpu)) users_[*gpu].insert(index);
+      }
+    }
+    for (const std::size_t index : use.processes) {
+      for (const CudaContext& context : contexts_of(index)) {
+        const auto gpu = use.index_of(context.gpu);
+        if (!gpu || !context.memory || home_beside(index, context) == nullptr) continue;
+        ++waste_[*gpu].contexts;
+        waste_[*gpu].bytes += *context.memory;
       }
     }
   }
@@ -55,6 +67,12 @@ class Node {
   }
 
  private:
+  // What the strays on a GPU hold between them.
+  struct Waste {
+    std::size_t contexts = 0;
+    std::uint64_t bytes = 0;
+  };
+
   const Snapshot& process(std::size_t index) const { return job_.processes[index]; }
 
   std::span<const CudaContext> contexts_of(std::size_t index) const {
@@ -108,19 +126,6 @@ class Node {
     return context.is_known_unused() && find_first(process(index).cuda->ended, was_home) != nullptr;
   }
 
-  // What the strays on that GPU hold between them.
-  std::pair<std::size_t, std::uint64_t> waste_beside(const CudaContext& stray) const {
-    std::pair<std::size_t, std::uint64_t> waste;
-    for (const std::size_t index : use_.processes) {
-      for (const CudaContext& context : contexts_of(index)) {
-        if (is_same_gpu(context.gpu, stray.gpu) == true && context.memory &&
-            home_beside(index, context) != nullptr)
-          waste = {waste.first + 1, waste.second + *context.memory};
-      }
-    }
-    return waste;
-  }
-
   Finding stray(std::size_t index, const CudaContext& context, const CudaContext& home) const {
     const Snapshot& rank = process(index);
     const auto library = context.creator ? context.creator->library() : std::nullopt;
@@ -137,7 +142,8 @@ class Node {
         context.creator
             ? "that was made " + origin_phrase(rank, *context.creator)
             : "who made it is unknown; the recorder, or mpiwhy cuda --watch, would say"};
-    const auto [count, bytes] = waste_beside(context);
+    const auto gpu = use_.index_of(context.gpu);
+    const auto [count, bytes] = gpu ? waste_[*gpu] : Waste();
     if (!context.memory) {
       finding.evidence.emplace_back(
           "the memory that it wastes is unknown: only NVML gives that, for a live process");
@@ -220,6 +226,7 @@ class Node {
   const NodeUse& use_;
   bool has_all_ranks_;
   std::vector<std::set<std::size_t>> users_;  // of each GPU
+  std::vector<Waste> waste_;                  // likewise
 };
 
 }  // namespace

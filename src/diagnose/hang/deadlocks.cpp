@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 #include <tuple>
 
 #include "base/containers.h"
@@ -15,8 +16,10 @@ namespace {
 using Edge = GraphNode::Edge;
 using Node = WaitGraph::Node;
 using Nodes = WaitGraph::Nodes;
+using Weight = std::tuple<std::size_t, std::size_t, bool>;
 
 constexpr std::size_t kMostLinks = 8;
+constexpr std::size_t kLinksBeforeCut = 4;
 
 class Knot {
  public:
@@ -31,10 +34,13 @@ class Knot {
   Finding explain() {
     const auto is_collective = [&](Node each) { return call(each).is_collective(); };
     Finding finding;
+    const auto is_in_another = [&](Node each) {
+      return node(each).collective != node(in_mpi_.front()).collective;
+    };
     if (in_mpi_.empty()) {
       finding = thread_deadlock();
     } else if (std::all_of(in_mpi_.begin(), in_mpi_.end(), is_collective) && !has_lock() &&
-               groups().size() > 1) {
+               std::any_of(in_mpi_.begin(), in_mpi_.end(), is_in_another)) {
       finding = collective_mismatch();
     } else if (auto mismatch = message_mismatch()) {
       finding = std::move(*mismatch);
@@ -142,7 +148,8 @@ class Knot {
   // One line for each thread; the threads of a collective share theirs.
   std::vector<std::string> links() const {
     std::vector<std::string> lines;
-    std::vector<std::size_t> told;
+    std::set<std::size_t> told;
+    std::size_t count = 0;
     std::size_t idle = 0;
     for (const Node index : threads_) {
       const Snapshot& process = graph_.process_of(index);
@@ -153,6 +160,8 @@ class Knot {
           (node(index).edge == Edge::kOwner && thread(index).wait->kind == Wait::Kind::kOpenMp);
       if (only_follows && !in_mpi_.empty() && thread(index).tid != process.pid) {
         ++idle;
+      } else if ((collective && !told.insert(*collective).second) || ++count > kMostLinks + 1) {
+        continue;
       } else if (!collective) {
         const bool is_whole_rank =
             thread(index).tid == process.pid && node(index).edge == Edge::kMpi;
@@ -162,17 +171,15 @@ class Knot {
                                         ? process_name(process)
                                         : fmt::format("thread {}{}", thread(index).tid, of),
                                     activity(process, thread(index))));
-      } else if (!contains(told, *collective)) {
-        told.push_back(*collective);
+      } else {
         const std::vector<int> ranks = ranks_of(graph_.collectives()[*collective].inside);
         lines.push_back(fmt::format("{}{} {}", ranks.size() > 1 ? "each of " : "",
                                     ranks_in_words(ranks), activity(process, thread(index))));
       }
     }
-    if (lines.size() > kMostLinks + 1) {
-      const std::size_t more = lines.size() - kMostLinks;
-      lines.resize(kMostLinks);
-      lines.push_back(fmt::format("and so on, through {} more", more));
+    if (count > kMostLinks + 1) {
+      lines.resize(kLinksBeforeCut);
+      lines.push_back(fmt::format("and so on, through {} more", count - kLinksBeforeCut));
     }
     if (idle != 0)
       lines.push_back(
@@ -182,7 +189,9 @@ class Knot {
 
   std::vector<int> ranks_of(const Nodes& threads) const {
     std::vector<int> ranks;
-    for (const Node index : threads) add_once(ranks, *node(index).rank);
+    for (const Node index : threads) ranks.push_back(*node(index).rank);
+    // A rank's threads are next to each other.
+    ranks.erase(std::unique(ranks.begin(), ranks.end()), ranks.end());
     return ranks;
   }
 
@@ -231,32 +240,43 @@ class Knot {
     return finding;
   }
 
-  // The knot's threads by their collective, the most numerous first.
-  std::vector<Nodes> groups() const {
+  // The knot's threads by their collective, the weightiest first, and whether that one is alone.
+  std::pair<std::vector<Nodes>, bool> groups() const {
     std::map<std::size_t, Nodes> by_collective;
     for (const Node index : in_mpi_) by_collective[*node(index).collective].push_back(index);
+    std::vector<CommunicatorPointer> communicators;
+    for (const auto& [collective, threads] : by_collective) {
+      const CommunicatorPointer& each = graph_.collectives()[collective].call->communicator;
+      if (each && (communicators.empty() || !may_be_same(each, communicators.back())))
+        communicators.push_back(each);
+    }
+    std::vector<std::pair<Weight, Nodes>> weighed;
+    weighed.reserve(by_collective.size());
+    for (auto& [collective, threads] : by_collective) {
+      const Weight of_it = weight(graph_.collectives()[collective], threads.size(), communicators);
+      weighed.emplace_back(of_it, std::move(threads));
+    }
+    std::stable_sort(weighed.begin(), weighed.end(),
+                     [](const auto& a, const auto& b) { return a.first > b.first; });
     std::vector<Nodes> sorted;
-    sorted.reserve(by_collective.size());
-    for (auto& [collective, threads] : by_collective) sorted.push_back(std::move(threads));
-    std::stable_sort(sorted.begin(), sorted.end(),
-                     [&](const Nodes& a, const Nodes& b) { return weight(a) > weight(b); });
-    return sorted;
+    sorted.reserve(weighed.size());
+    for (auto& each : weighed) sorted.push_back(std::move(each.second));
+    return {std::move(sorted), weighed[0].first != weighed[1].first};
   }
 
   // Ranks that have already left a collective are in no knot with it, but count on a tie. Between
   // equals, the one that has given up is the odd one.
-  std::tuple<std::size_t, std::size_t, bool> weight(const Nodes& group) const {
-    const Collective& collective = graph_.collectives()[*node(group.front()).collective];
-    const bool is_same_communicator = std::all_of(in_mpi_.begin(), in_mpi_.end(), [&](Node each) {
-      return may_be_same(call(each).communicator, collective.call->communicator);
-    });
-    return {is_same_communicator ? collective.inside.size() : group.size(),
-            collective.inside.size(), collective.call->kind != CallKind::kFinalize};
+  static Weight weight(const Collective& collective, std::size_t in_knot,
+                       const std::vector<CommunicatorPointer>& communicators) {
+    const bool is_same_communicator = std::all_of(
+        communicators.begin(), communicators.end(),
+        [&](const auto& each) { return may_be_same(each, collective.call->communicator); });
+    return {is_same_communicator ? collective.inside.size() : in_knot, collective.inside.size(),
+            collective.call->kind != CallKind::kFinalize};
   }
 
   Finding collective_mismatch() const {
-    const std::vector<Nodes> sorted = groups();
-    const bool has_majority = weight(sorted[0]) != weight(sorted[1]);
+    const auto [sorted, has_majority] = groups();
     Finding finding{"collective-mismatch"};
     for (const Nodes& group : std::span(sorted).subspan(has_majority ? 1 : 0)) {
       blame(finding, group);
@@ -269,12 +289,13 @@ class Knot {
     const std::size_t first = sorted.size() > 2 && same_name(sorted[1], sorted[2]) ? 1 : 0;
     const MpiCall& usual = call(sorted[first].front());
     const MpiCall& odd = call(sorted[first + 1].front());
-    if (usual.name != odd.name && odd.kind == CallKind::kCollective) {
+    const std::vector<int>& awaited =
+        graph_.collectives()[*node(sorted[1].front()).collective].absent;
+    if (usual.name != odd.name && odd.kind == CallKind::kCollective && !awaited.empty()) {
       finding.evidence.push_back(fmt::format(
           "or else most ranks have been through {}, and it was skipped by the one that it waits "
           "for: {}",
-          odd.name,
-          ranks_in_words(graph_.collectives()[*node(sorted[1].front()).collective].absent)));
+          odd.name, ranks_in_words(awaited)));
     }
     if (usual.name != odd.name) {
       finding.summary = has_majority
@@ -303,17 +324,17 @@ class Knot {
     for (const Node index : in_mpi_) {
       for (const Transfer& receive : call(index).outstanding) {
         if (receive.kind != Transfer::Kind::kReceive) continue;
-        const auto strays = graph_.messages().near_misses(*node(index).rank, receive);
-        if (strays.empty()) continue;
-        const auto& [sender, message] = strays.front();
+        const auto stray = graph_.messages().near_miss(*node(index).rank, receive);
+        if (!stray) continue;
+        const auto& [sender, message] = *stray;
         if (finding.processes.empty()) {
           tag_differs = may_be_same(receive.communicator, message->communicator);
           finding.shown_thread = thread(index).tid;
         }
         finding.processes.push_back(*node(index).process);
-        if (const auto process = node(graph_.ranks().at(sender)).process)
+        if (const auto process = node(graph_.node_of_rank(sender)).process)
           finding.processes.push_back(*process);
-        if (finding.evidence.size() < kMostLinks) {
+        if (finding.evidence.size() < kLinksBeforeCut) {
           finding.evidence.push_back(fmt::format(
               "rank {} has {}, but what rank {} sent it has tag {}, on {}", *node(index).rank,
               describe(receive), sender, message->tag ? std::to_string(*message->tag) : "unknown",

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <numeric>
-#include <set>
 
 #include "base/containers.h"
 #include "base/rank_set.h"
@@ -13,6 +12,20 @@ namespace {
 using Edge = GraphNode::Edge;
 using Node = WaitGraph::Node;
 using Nodes = WaitGraph::Nodes;
+
+// If each rank is in a collective of its own, as with its own root, listing whom each waits for
+// takes quadratic room. So the members of all collectives together have a bound.
+constexpr std::size_t kMembersListedInAnyJob = 1U << 20U;
+constexpr std::size_t kMembersListedPerRank = 8;
+
+void sort_uniquely(std::vector<int>& ranks) {
+  if (!std::is_sorted(ranks.begin(), ranks.end())) std::sort(ranks.begin(), ranks.end());
+  ranks.erase(std::unique(ranks.begin(), ranks.end()), ranks.end());
+}
+
+bool is_among(const std::vector<int>& sorted, int rank) {
+  return std::binary_search(sorted.begin(), sorted.end(), rank);
+}
 
 // A wait with a timeout ends by itself, and so may a GPU's work.
 const Wait* endless_wait(const Thread& thread) {
@@ -35,12 +48,25 @@ bool is_same_collective(const MpiCall& a, const MpiCall& b) {
 // How much of it is known.
 int detail_of(const MpiCall& call) { return (call.communicator ? 2 : 0) + (call.root ? 1 : 0); }
 
+// Calls of one collective have the same key, if they have one.
+std::optional<std::pair<int, int>> key_of(const MpiCall& call) {
+  const Communicator* known = call.communicator.get();
+  if (known == nullptr || (!known->is_world && known->members.empty()) ||
+      (call.has_root && !call.root))
+    return std::nullopt;
+  const int first =
+      known->is_world ? kAny : std::min(known->members.front(), known->peers().front());
+  return std::pair(first, call.root.value_or(kAny));
+}
+
 }  // namespace
 
 JobGraph::JobGraph(const Job& job, const std::vector<std::size_t>& members, Sleepers sleepers)
     : job_(job), sleepers_(sleepers) {
   std::vector<std::pair<std::optional<Node>, Nodes>>
       processes;  // the rank's node, and the threads'
+  processes.reserve(members.size());
+  ranks_.reserve(members.size());
   for (const std::size_t index : members) {
     const Snapshot& process = job.processes[index];
     all_stopped_ = all_stopped_ && process.run_state == RunState::kStopped;
@@ -49,7 +75,7 @@ JobGraph::JobGraph(const Job& job, const std::vector<std::size_t>& members, Slee
     if (process.rank && ranks_.contains(*process.rank)) continue;
     if (process.rank) {
       rank = ranks_[*process.rank] = add_node({nullptr, index, process.rank});
-      size_ = std::min(*process.size, kLargestJob);
+      size_ = std::clamp(process.size.value_or(0), size_, kLargestJob);
       messages_.add(process);
     }
     for (const Thread& thread : process.threads)
@@ -72,7 +98,19 @@ JobGraph::JobGraph(const Job& job, const std::vector<std::size_t>& members, Slee
     }
     if (rank) add_rank_wait(*rank, threads);
   }
-  for (Collective& collective : collectives_) add_collective_wait(collective);
+  // The largest come first, so that the bound falls on the small ones.
+  std::vector<Collective*> by_size;
+  for (Collective& collective : collectives_) by_size.push_back(&collective);
+  std::stable_sort(by_size.begin(), by_size.end(), [](const Collective* a, const Collective* b) {
+    return a->inside.size() > b->inside.size();
+  });
+  for (Collective* collective : by_size) add_collective_wait(*collective);
+  for (Node index = 0; index < nodes_.size(); ++index) {
+    if (node(index).thread == nullptr && node(index).rank)
+      ranks_in_order_.emplace_back(*node(index).rank, index);
+  }
+  if (!std::is_sorted(ranks_in_order_.begin(), ranks_in_order_.end()))
+    std::sort(ranks_in_order_.begin(), ranks_in_order_.end());
   add_nccl_waits();
 }
 
@@ -82,8 +120,9 @@ Node JobGraph::add_node(GraphNode node) {
 }
 
 Node JobGraph::rank_node(int rank) {
-  if (!ranks_.contains(rank)) ranks_[rank] = add_node({nullptr, std::nullopt, rank});
-  return ranks_[rank];
+  const auto [known, is_new] = ranks_.try_emplace(rank, nodes_.size());
+  if (is_new) add_node({nullptr, std::nullopt, rank});
+  return known->second;
 }
 
 Nodes JobGraph::rank_nodes(const std::vector<int>& ranks) {
@@ -133,21 +172,35 @@ bool JobGraph::is_blocked_in_mpi(Node index) const {
 }
 
 void JobGraph::add_owner_waits() {
-  std::map<std::pair<std::size_t, int>, Node> in_process;
-  std::map<int, Node> in_job;
+  Nodes waiters;
   for (Node index = 0; index < nodes_.size(); ++index) {
-    if (node(index).thread != nullptr)
-      in_job[node(index).thread->tid] =
-          in_process[{*node(index).process, node(index).thread->tid}] = index;
+    const Wait* wait = node(index).thread != nullptr ? endless_wait(*node(index).thread) : nullptr;
+    if (wait != nullptr && wait->owner) waiters.push_back(index);
   }
-  for (const auto& [key, index] : in_process) {
-    const Wait* wait = endless_wait(*node(index).thread);
-    if (wait == nullptr || !wait->owner) continue;
-    if (const auto owner = in_process.find({key.first, *wait->owner}); owner != in_process.end()) {
+  if (waiters.empty()) return;
+  std::map<std::pair<std::size_t, int>, Node> in_process;
+  // A tid names a thread only on its own host.
+  std::map<std::pair<std::string_view, int>, Node> on_host;
+  const auto host_of = [&](Node index) {
+    const std::optional<std::string>& host = process_of(index).host;
+    return host ? std::string_view(*host) : std::string_view();
+  };
+  const bool any_is_shared = std::any_of(
+      waiters.begin(), waiters.end(), [&](Node each) { return node(each).thread->wait->shared; });
+  for (Node index = 0; index < nodes_.size(); ++index) {
+    const Thread* thread = node(index).thread;
+    if (thread == nullptr) continue;
+    in_process.insert_or_assign(in_process.end(), {*node(index).process, thread->tid}, index);
+    if (any_is_shared) on_host[{host_of(index), thread->tid}] = index;
+  }
+  for (const Node index : waiters) {
+    const Wait& wait = *node(index).thread->wait;
+    if (const auto owner = in_process.find({*node(index).process, *wait.owner});
+        owner != in_process.end()) {
       graph_.add_wait(index, {owner->second});
-    } else if (wait->shared && in_job.contains(*wait->owner)) {
-      graph_.add_wait(index, {in_job[*wait->owner]});
-    } else if (wait->owner_exited) {
+    } else if (wait.shared && on_host.contains({host_of(index), *wait.owner})) {
+      graph_.add_wait(index, {on_host[{host_of(index), *wait.owner}]});
+    } else if (wait.owner_exited) {
       graph_.add_wait(index, {});
     }
     if (!graph_.is_free(index)) nodes_[index].edge = Edge::kOwner;
@@ -155,7 +208,7 @@ void JobGraph::add_owner_waits() {
   // Inside MPI, threads pass the library's locks round as they poll. Only one that is never given
   // up matters.
   const std::vector<bool> stuck = graph_.stuck();
-  for (const auto& [key, index] : in_process) {
+  for (const Node index : waiters) {
     if (!node(index).thread->mpi || stuck[index]) continue;
     graph_.set_free(index);
     nodes_[index].edge = Edge::kNone;
@@ -214,18 +267,19 @@ bool JobGraph::is_about_to_complete(const Snapshot& process, const Transfer& tra
     return peer != nullptr && !peer->crash && run_state(*peer) == RunState::kFree &&
            std::any_of(peer->threads.begin(), peer->threads.end(), is_in_mpi);
   };
-  const auto matches = messages_.matches(*process.rank, transfer);
-  return std::any_of(matches.begin(), matches.end(), will_do);
+  return messages_.has_match(*process.rank, transfer, will_do);
 }
 
 Node JobGraph::any_member(const CommunicatorPointer& communicator) {
+  const auto [known, is_new] = any_of_communicator_.try_emplace(communicator.get());
+  if (!is_new) return known->second;
   const std::vector<int> peers = communicator ? communicator->peers() : std::vector<int>();
   if (!any_of_.contains(peers)) {
     Nodes members = rank_nodes(peers.empty() ? members_of(nullptr) : peers);
     const Node any = any_of_[peers] = add_node({});
     graph_.add_wait(any, std::move(members));
   }
-  return any_of_[peers];
+  return known->second = any_of_[peers];
 }
 
 void JobGraph::add_transfer_waits(Node index) {
@@ -256,8 +310,7 @@ void JobGraph::add_transfer_waits(Node index) {
   if (any_will_do) graph_.add_wait(index, targets);
   for (const Node target : any_will_do ? Nodes() : targets) graph_.add_wait(index, {target});
   if (any_will_do && !names_all) awaited.clear();
-  std::sort(awaited.begin(), awaited.end());
-  awaited.erase(std::unique(awaited.begin(), awaited.end()), awaited.end());
+  sort_uniquely(awaited);
   nodes_[index].edge = Edge::kMpi;
   nodes_[index].is_guessed = is_guessed;
   nodes_[index].awaited = std::move(awaited);
@@ -274,52 +327,84 @@ void JobGraph::add_nccl_waits() {
   }
   if (inside.empty()) return;
   const auto is_in_call = [](const Thread& each) { return each.mpi || each.gpu_wait() != nullptr; };
-  std::vector<int> outside;
-  for (const auto& [rank, index] : ranks_) {
+  for (const auto& [rank, index] : ranks_in_order_) {
     const Snapshot* process = process_of_rank(rank);
     const bool is_outside = process == nullptr
                                 ? !graph_.is_free(index)
                                 : process->crash || run_state(*process) == RunState::kStopped ||
                                       find_first(process->threads, is_in_call) == nullptr;
-    if (is_outside) outside.push_back(rank);
+    if (is_outside) outside_nccl_.push_back(rank);
   }
-  if (outside.empty()) return;
+  if (outside_nccl_.empty()) return;
   const Node any = add_node({});
-  graph_.add_wait(any, rank_nodes(outside));
+  graph_.add_wait(any, rank_nodes(outside_nccl_));
   for (const Node index : inside) {
     graph_.add_wait(index, {any});
     nodes_[index].edge = Edge::kNccl;
     nodes_[index].is_guessed = true;
-    nodes_[index].awaited = outside;
   }
+}
+
+// The first that the call may belong to, or else a new one.
+std::size_t JobGraph::collective_of(const MpiCall& call) {
+  const auto is_same = [&](const Collective& each) { return is_same_collective(*each.call, call); };
+  const auto first_of = [&](const std::vector<std::size_t>& indexes) {
+    const std::size_t* found =
+        find_first(indexes, [&](std::size_t each) { return is_same(collectives_[each]); });
+    return found != nullptr ? *found : collectives_.size();
+  };
+  const auto key = key_of(call);
+  std::vector<std::size_t>& alike = key ? known_collectives_[*key] : vague_collectives_;
+  const std::size_t index =
+      key ? std::min(first_of(alike), first_of(vague_collectives_))
+          : std::find_if(collectives_.begin(), collectives_.end(), is_same) - collectives_.begin();
+  if (index == collectives_.size()) {
+    alike.push_back(index);
+    collectives_.push_back({&call});
+  }
+  return index;
 }
 
 void JobGraph::join_collective(Node index) {
   const MpiCall& call = *node(index).thread->mpi;
-  Collective* collective = find_first(
-      collectives_, [&](const Collective& each) { return is_same_collective(*each.call, call); });
-  if (collective == nullptr) collective = &collectives_.emplace_back(Collective{&call});
-  if (detail_of(call) > detail_of(*collective->call)) collective->call = &call;
-  collective->inside.push_back(index);
-  nodes_[index].collective = collective - collectives_.data();
+  nodes_[index].collective = collective_of(call);
+  Collective& collective = collectives_[*node(index).collective];
+  if (detail_of(call) > detail_of(*collective.call)) collective.call = &call;
+  collective.inside.push_back(index);
+}
+
+void JobGraph::add_vague_collective_wait(Collective& collective) {
+  const Node any = any_member(collective.call->communicator);
+  collective.needs_all = false;
+  for (const Node index : collective.inside) {
+    graph_.add_wait(index, {any});
+    nodes_[index].edge = Edge::kMpi;
+    nodes_[index].is_guessed = true;
+  }
 }
 
 void JobGraph::add_collective_wait(Collective& collective) {
+  if (members_listed_ > kMembersListedInAnyJob + kMembersListedPerRank * size_)
+    return add_vague_collective_wait(collective);
   const MpiCall& call = *collective.call;
-  std::set<int> inside;
-  std::set<int> internal_peers;
+  std::vector<int> inside;
+  std::vector<int> internal_peers;
   std::vector<int> held;
   bool peers_are_known = true;
   for (const Node index : collective.inside) {
-    inside.insert(*node(index).rank);
+    inside.push_back(*node(index).rank);
     const std::vector<int>& peers = node(index).thread->mpi->internal_peers;
-    internal_peers.insert(peers.begin(), peers.end());
+    internal_peers.insert(internal_peers.end(), peers.begin(), peers.end());
     peers_are_known =
         peers_are_known && (!peers.empty() || node(index).thread->mpi->shows_no_request);
     if (is_under_debugger(run_state(process_of(index)))) held.push_back(*node(index).rank);
   }
+  sort_uniquely(inside);
+  sort_uniquely(internal_peers);
+  sort_uniquely(held);
   std::vector<int>& absent = collective.absent = members_of(call.communicator);
-  std::erase_if(absent, [&](int rank) { return inside.contains(rank); });
+  members_listed_ += absent.size();
+  std::erase_if(absent, [&](int rank) { return is_among(inside, rank); });
   // If they wait only for each other, they are moving data, and the absent ones may have left.
   if (peers_are_known && !internal_peers.empty() &&
       std::includes(inside.begin(), inside.end(), internal_peers.begin(), internal_peers.end())) {
@@ -345,7 +430,7 @@ void JobGraph::add_collective_wait(Collective& collective) {
   collective.needs_all = is_known && call.kind != CallKind::kCollective &&
                          call.communicator->remote.empty() &&
                          std::none_of(absent.begin(), absent.end(), may_be_inside);
-  const auto is_peer = [&](int rank) { return internal_peers.contains(rank); };
+  const auto is_peer = [&](int rank) { return is_among(internal_peers, rank); };
   if (!collective.needs_all && std::any_of(absent.begin(), absent.end(), is_peer)) {
     std::erase_if(absent, [&](int rank) { return !is_peer(rank) && !may_be_inside(rank); });
   }
@@ -356,7 +441,7 @@ void JobGraph::add_collective_wait(Collective& collective) {
   for (const Node target : collective.needs_all ? targets : Nodes())
     graph_.add_wait(group, {target});
   for (const Node index : collective.inside) {
-    if (only_held && contains(held, *node(index).rank)) continue;
+    if (only_held && is_among(held, *node(index).rank)) continue;
     graph_.add_wait(index, {group});
     nodes_[index].edge = Edge::kMpi;
     nodes_[index].is_guessed =

@@ -3,6 +3,7 @@
 
 #include <map>
 #include <optional>
+#include <unordered_map>
 #include <vector>
 
 #include "diagnose/hang/messages.h"
@@ -56,7 +57,11 @@ class JobGraph {
   const Snapshot& process_of(Node index) const { return job_.processes.at(*node(index).process); }
   const std::vector<Collective>& collectives() const { return collectives_; }
   const Messages& messages() const { return messages_; }
-  const std::map<int, Node>& ranks() const { return ranks_; }
+  // With their nodes, in rank order.
+  const std::vector<std::pair<int, Node>>& ranks() const { return ranks_in_order_; }
+  Node node_of_rank(int rank) const { return ranks_.at(rank); }
+  // What the kNccl edges lead to.
+  const std::vector<int>& outside_nccl() const { return outside_nccl_; }
 
   // Null if the rank was read, or not looked for.
   const AbsentRank* absent(int rank) const;
@@ -79,17 +84,26 @@ class JobGraph {
   bool is_about_to_complete(const Snapshot& process, const Transfer& transfer) const;
   Node any_member(const CommunicatorPointer& communicator);
   void add_nccl_waits();
+  std::size_t collective_of(const MpiCall& call);
   void join_collective(Node index);
   void add_collective_wait(Collective& collective);
+  void add_vague_collective_wait(Collective& collective);
 
   const Job& job_;
   Sleepers sleepers_;
   WaitGraph graph_;
   std::vector<GraphNode> nodes_;
-  std::map<int, Node> ranks_;
+  std::unordered_map<int, Node> ranks_;
+  std::vector<std::pair<int, Node>> ranks_in_order_;
   std::map<std::vector<int>, Node> any_of_;  // by ranks; for the world, none
-  std::map<std::size_t, Node> any_thread_;   // by process
+  std::unordered_map<const Communicator*, Node> any_of_communicator_;
+  std::unordered_map<std::size_t, Node> any_thread_;  // by process
   std::vector<Collective> collectives_;
+  // Indexes of those, by their communicator's first member and their root, where both are known.
+  std::map<std::pair<int, int>, std::vector<std::size_t>> known_collectives_;
+  std::vector<std::size_t> vague_collectives_;
+  std::size_t members_listed_ = 0;
+  std::vector<int> outside_nccl_;
   Messages messages_;
   int size_ = 0;
   bool all_stopped_ = true;

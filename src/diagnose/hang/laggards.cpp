@@ -1,6 +1,8 @@
 #include "diagnose/hang/laggards.h"
 
 #include <algorithm>
+#include <set>
+#include <tuple>
 
 #include "base/containers.h"
 #include "base/rank_set.h"
@@ -56,7 +58,15 @@ class Laggards {
   explicit Laggards(const JobGraph& graph)
       : graph_(graph),
         waiters_(waiting_threads(graph)),
-        awaited_(graph.graph().awaited_by(waiters_)) {
+        awaited_(graph.graph().awaited_by(waiters_)),
+        is_waiter_(graph.graph().size()) {
+    for (const Node each : waiters_) {
+      is_waiter_[each] = true;
+      any_waits_in_mpi_ = any_waits_in_mpi_ || graph.node(each).thread->mpi;
+      if (best_seen_waiter_ == nullptr ||
+          graph.process_of(each).samples > best_seen_waiter_->samples)
+        best_seen_waiter_ = &graph.process_of(each);
+    }
     const std::vector<bool> stuck = graph.graph().stuck();
     Nodes for_good = waiters_;
     // A rank may well be gone by the time that the last ones are seen in MPI_Finalize.
@@ -87,19 +97,11 @@ class Laggards {
   }
 
  private:
-  const Snapshot& best_seen_waiter() const {
-    return graph_.process_of(
-        *std::max_element(waiters_.begin(), waiters_.end(), [&](Node a, Node b) {
-          return graph_.process_of(a).samples < graph_.process_of(b).samples;
-        }));
-  }
-
   void add_waiting(Finding& finding) const {
-    const Snapshot& waiter = best_seen_waiter();
+    const Snapshot& waiter = *best_seen_waiter_;
     finding.certainty = waiter.samples > 1 ? Certainty::kProved : Certainty::kLikely;
     finding.evidence.push_back("as for those that wait, " + sampling_evidence(waiter));
-    const auto is_in_mpi = [&](Node each) { return graph_.node(each).thread->mpi.has_value(); };
-    if (std::any_of(waiters_.begin(), waiters_.end(), is_in_mpi)) return;
+    if (any_waits_in_mpi_) return;
     finding.certainty = Certainty::kLikely;
     finding.evidence.emplace_back("they wait in NCCL, whose peers cannot be read");
   }
@@ -189,7 +191,7 @@ class Laggards {
     const WaitGraph& graph = graph_.graph();
     const Nodes actors = graph.is_free(index) ? Nodes() : graph.waits_of(index).front();
     const auto is_free = [&](Node each) { return graph.is_free(each); };
-    const auto is_waiter = [&](Node each) { return contains(waiters_, each); };
+    const auto is_waiter = [&](Node each) { return is_waiter_[each]; };
     if (!actors.empty() && (std::none_of(actors.begin(), actors.end(), is_free) ||
                             std::any_of(actors.begin(), actors.end(), is_waiter))) {
       return std::nullopt;
@@ -250,59 +252,94 @@ class Laggards {
   Nodes waiters_;
   std::vector<bool> awaited_;
   std::vector<bool> awaited_for_good_;  // by a thread that can never go on
+  std::vector<bool> is_waiter_;
+  const Snapshot* best_seen_waiter_ = nullptr;
+  bool any_waits_in_mpi_ = false;
 };
 
-std::string awaited_phrase(const JobGraph& graph, const GraphNode& node) {
-  if (node.edge == GraphNode::Edge::kNccl)
-    return fmt::format("NCCL's peers, perhaps {}", ranks_in_words(node.awaited));
-  const MpiCall& call = *node.thread->mpi;
+// All but its processes and its sentence.
+RankWait wait_of(const JobGraph& graph, const GraphNode& node, const std::string& call) {
+  RankWait wait;
+  wait.call = call;
+  wait.is_guessed = node.is_guessed;
+  if (node.edge == GraphNode::Edge::kNccl) {
+    wait.awaited = graph.outside_nccl();
+    wait.needs_all = false;
+    wait.whom = fmt::format("NCCL's peers, perhaps {}", ranks_in_words(wait.awaited));
+    return wait;
+  }
+  const MpiCall& mpi = *node.thread->mpi;
   const Collective* collective = node.collective ? &graph.collectives()[*node.collective] : nullptr;
-  const std::vector<int>& ranks = collective != nullptr ? collective->absent : node.awaited;
-  if (ranks.empty()) return node.is_guessed ? "a rank that is unknown" : "any rank";
-  const bool needs_all = collective != nullptr
-                             ? collective->needs_all
-                             : call.kind != CallKind::kWaitAny && !call.needs_only_some;
-  return (needs_all || ranks.size() == 1 ? ""
-          : collective != nullptr        ? "some of "
-                                         : "any of ") +
-         ranks_in_words(ranks);
+  wait.awaited = collective != nullptr ? collective->absent : node.awaited;
+  if (wait.awaited.empty()) {
+    wait.needs_all = false;
+    wait.whom = node.is_guessed ? "a rank that is unknown" : "any rank";
+    return wait;
+  }
+  wait.needs_all = wait.awaited.size() == 1 ||
+                   (collective != nullptr ? collective->needs_all
+                                          : mpi.kind != CallKind::kWaitAny && !mpi.needs_only_some);
+  wait.whom = (wait.needs_all          ? ""
+               : collective != nullptr ? "some of "
+                                       : "any of ") +
+              ranks_in_words(wait.awaited);
+  return wait;
 }
 
 }  // namespace
 
 std::vector<Finding> find_laggards(const JobGraph& graph, const std::vector<std::size_t>& blamed) {
+  if (graph.ranks().empty()) return {};
+  std::vector<bool> is_blamed(graph.job().processes.size());
+  for (const std::size_t index : blamed) is_blamed[index] = true;
   const Laggards laggards(graph);
   std::vector<Finding> findings;
   for (const auto& [rank, index] : graph.ranks()) {
-    if (contains(blamed, graph.node(index).process)) continue;
+    if (const auto process = graph.node(index).process; process && is_blamed[*process]) continue;
     if (auto finding = laggards.judge(rank, index)) findings.push_back(std::move(*finding));
   }
   return findings;
 }
 
 std::vector<RankWait> describe_waits(const JobGraph& graph) {
-  std::map<std::string, std::vector<std::size_t>> groups;
-  std::map<std::size_t, std::string> by_collective;
+  std::vector<RankWait> waits;
+  // The words alone would not do: they leave out the middle of a long list.
+  const auto is_before = [&](std::size_t a, std::size_t b) {
+    return std::tie(waits[a].awaited, waits[a].call, waits[a].whom) <
+           std::tie(waits[b].awaited, waits[b].call, waits[b].whom);
+  };
+  std::set<std::size_t, decltype(is_before)> distinct(is_before);
+  const auto index_of = [&](RankWait wait) {
+    waits.push_back(std::move(wait));
+    const auto [known, is_new] = distinct.insert(waits.size() - 1);
+    if (!is_new) waits.pop_back();
+    return *known;
+  };
+  // The threads of a collective, and those in NCCL, share a list that may be as long as the job.
+  std::map<std::pair<std::optional<std::size_t>, std::string>, std::size_t> shared;
   for (const Node index : waiting_threads(graph)) {
     const GraphNode& node = graph.node(index);
-    std::string own;
-    std::string& awaited = node.collective ? by_collective[*node.collective] : own;
-    if (awaited.empty()) awaited = awaited_phrase(graph, node);
     const std::string call =
         node.thread->mpi ? node.thread->mpi->name : node.thread->wait->call.value_or("NCCL");
-    std::vector<std::size_t>& group = groups[fmt::format("in {} for {}", call, awaited)];
+    const auto known = shared.find({node.collective, call});
+    const std::size_t at =
+        known != shared.end() ? known->second : index_of(wait_of(graph, node, call));
+    if (known == shared.end() && (node.collective || node.edge == GraphNode::Edge::kNccl))
+      shared[{node.collective, call}] = at;
+    std::vector<std::size_t>& group = waits[at].processes;
     if (group.empty() || group.back() != *node.process) group.push_back(*node.process);
   }
-  std::vector<RankWait> waits;
-  for (auto& [what, processes] : groups) {
-    const std::vector<int> ranks = graph.job().ranks_of(processes);
-    waits.push_back(
-        {std::move(processes), fmt::format("{} wait{} {}.", capitalized(ranks_in_words(ranks)),
-                                           ranks.size() == 1 ? "s" : "", what)});
+  for (RankWait& wait : waits) {
+    const std::vector<int> ranks = graph.job().ranks_of(wait.processes);
+    wait.sentence = fmt::format("{} wait{} in {} for {}.", capitalized(ranks_in_words(ranks)),
+                                ranks.size() == 1 ? "s" : "", wait.call, wait.whom);
   }
-  std::sort(waits.begin(), waits.end(), [](const RankWait& a, const RankWait& b) {
-    return std::pair(b.processes.size(), a.processes) < std::pair(a.processes.size(), b.processes);
-  });
+  // They are in rank order so far.
+  const auto is_larger = [](const RankWait& a, const RankWait& b) {
+    return a.processes.size() > b.processes.size();
+  };
+  if (!std::is_sorted(waits.begin(), waits.end(), is_larger))
+    std::stable_sort(waits.begin(), waits.end(), is_larger);
   return waits;
 }
 

@@ -1,8 +1,10 @@
 // Pairs the receives and the sends of a job.
 #pragma once
 
+#include <functional>
 #include <map>
-#include <vector>
+#include <optional>
+#include <unordered_map>
 
 #include "model/snapshot.h"
 
@@ -17,15 +19,22 @@ class Messages {
 
   void add(const Snapshot& process);
 
-  // What may complete a transfer of this rank's, as far as the envelopes are known.
-  std::vector<Other> matches(int rank, const Transfer& transfer) const;
+  // Whether something that passes the test may complete a transfer of this rank's, as far as the
+  // envelopes are known.
+  bool has_match(int rank, const Transfer& transfer,
+                 const std::function<bool(const Other&)>& test) const;
 
-  // Messages that come from the rank that a receive names, but with another tag or communicator.
-  std::vector<Other> near_misses(int rank, const Transfer& receive) const;
+  // A message that comes from the rank that a receive names, but with another tag or communicator.
+  std::optional<Other> near_miss(int rank, const Transfer& receive) const;
 
  private:
-  std::map<int, std::vector<Other>> incoming_;  // by the rank that they are sent to
-  std::map<int, std::vector<const Transfer*>> receives_;
+  // Both are by sender, because one rank may hear from all the others.
+  struct Mailbox {
+    std::multimap<int, const Transfer*> incoming;
+    std::multimap<int, const Transfer*> receives;  // under kAny if any sender may do
+  };
+
+  std::unordered_map<int, Mailbox> mailboxes_;  // by the rank that receives
 };
 
 }  // namespace mpiwhy

@@ -3,31 +3,12 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/components.h"
+
 namespace mpiwhy {
-namespace {
 
 using Node = WaitGraph::Node;
 using Nodes = WaitGraph::Nodes;
-
-// Appends the unseen nodes that `start` leads to, each after all that it leads to. It keeps its
-// own stack, because a ring may be as long as the job is large.
-void visit(const std::vector<Nodes>& edges, Node start, std::vector<bool>& seen, Nodes& finished) {
-  if (seen[start]) return;
-  seen[start] = true;
-  std::vector<std::pair<Node, std::size_t>> path = {{start, 0}};
-  while (!path.empty()) {
-    auto& [node, next] = path.back();
-    if (next == edges[node].size()) {
-      finished.push_back(node);
-      path.pop_back();
-    } else if (const Node target = edges[node][next++]; !seen[target]) {
-      seen[target] = true;
-      path.emplace_back(target, 0);
-    }
-  }
-}
-
-}  // namespace
 
 Node WaitGraph::add_node() {
   waits_.emplace_back();
@@ -59,43 +40,31 @@ std::vector<bool> WaitGraph::stuck() const {
   return is_stuck;
 }
 
-// Kosaraju's algorithm, on the waits that never end.
 std::vector<Nodes> WaitGraph::knots() const {
   const std::vector<bool> is_stuck = stuck();
-  std::vector<Nodes> forward(size());
-  std::vector<Nodes> backward(size());
+  Edges endless;
   for (Node node = 0; node < size(); ++node) {
     for (const Nodes& wait : waits_[node]) {
       if (!std::all_of(wait.begin(), wait.end(), [&](Node each) { return is_stuck[each]; }))
         continue;
-      for (const Node target : wait) {
-        forward[node].push_back(target);
-        backward[target].push_back(node);
-      }
+      for (const Node target : wait) endless.emplace_back(node, target);
     }
   }
-  Nodes order;
-  std::vector<bool> seen(size());
-  for (Node node = 0; node < size(); ++node) {
-    if (is_stuck[node]) visit(backward, node, seen, order);
+  const std::vector<std::size_t> component = strong_components(size(), endless);
+  std::vector<bool> leads_out(size());
+  for (const auto& [from, to] : endless) {
+    if (component[from] != component[to]) leads_out[component[from]] = true;
   }
   std::vector<Nodes> found;
-  seen.assign(size(), false);
-  std::reverse(order.begin(), order.end());
-  for (const Node node : order) {
-    Nodes component;
-    visit(forward, node, seen, component);
-    std::sort(component.begin(), component.end());
-    const auto stays_inside = [&](Node member) {
-      return std::all_of(forward[member].begin(), forward[member].end(), [&](Node target) {
-        return std::binary_search(component.begin(), component.end(), target);
-      });
-    };
-    if (!component.empty() && std::all_of(component.begin(), component.end(), stays_inside)) {
-      found.push_back(std::move(component));
+  std::vector<std::size_t> number(size());  // of each component's knot, from 1
+  for (Node node = 0; node < size(); ++node) {
+    if (!is_stuck[node] || leads_out[component[node]]) continue;
+    if (number[component[node]] == 0) {
+      found.emplace_back();
+      number[component[node]] = found.size();
     }
+    found[number[component[node]] - 1].push_back(node);
   }
-  std::sort(found.begin(), found.end());
   return found;
 }
 
