@@ -6,6 +6,7 @@
 #include "base/containers.h"
 #include "base/rank_set.h"
 #include "base/text.h"
+#include "report/grouping.h"
 
 namespace mpiwhy {
 namespace {
@@ -47,7 +48,7 @@ Row cells_of(const NodeUse& node, const Snapshot& process, bool with_memory) {
   return cells;
 }
 
-void write_gpus(Page& page, const NodeUse& node) {
+std::vector<Row> gpu_rows(const NodeUse& node) {
   const bool has_memory =
       find_first(node.gpus, [](const Gpu& each) { return each.used_memory; }) != nullptr;
   std::vector<Row> rows = {{"GPU", "UUID", "PCI address", has_memory ? "Memory used" : ""}};
@@ -62,32 +63,27 @@ void write_gpus(Page& page, const NodeUse& node) {
                            static_cast<double>(*gpu.total_memory) / 0x1p30)
              : ""});
   }
-  page.write_table(2, rows);
+  return rows;
 }
 
-void write_matrix(Page& page, const Job& job, const NodeUse& node) {
+std::vector<Row> rank_rows(const Job& job, const NodeUse& node, bool all) {
   std::vector<std::pair<Row, std::vector<std::size_t>>> groups;
+  std::map<Row, std::size_t> by_cells;
   for (const std::size_t index : node.processes) {
-    const Row cells = cells_of(node, job.processes[index], true);
-    auto* same = find_first(groups, [&](const auto& each) { return each.first == cells; });
-    (same != nullptr ? *same : groups.emplace_back(cells, std::vector<std::size_t>()))
-        .second.push_back(index);
+    const auto [known, is_new] =
+        by_cells.try_emplace(cells_of(node, job.processes[index], true), groups.size());
+    if (is_new) groups.push_back({known->first, {}});
+    groups[known->second].second.push_back(index);
   }
   const Snapshot& first = job.processes[node.processes.front()];
   std::vector<Row> rows = {{first.rank ? "Rank" : "Pid"}};
   for (std::size_t gpu = 0; gpu < node.gpus.size(); ++gpu) rows.front().push_back(letter_of(gpu));
-  const std::size_t shown =
-      page.style().all ? groups.size() : std::min(groups.size(), kMostRowsShown);
-  for (const auto& [cells, processes] : std::span(groups).first(shown)) {
+  for (const auto& [cells, processes] : groups) {
     Row& row = rows.emplace_back(cells);
-    row.insert(row.begin(), first.rank ? RankSet::of(job.ranks_of(processes)).text()
-                                       : std::to_string(first.pid));
+    row.insert(row.begin(),
+               first.rank ? rank_list(job, processes, all) : std::to_string(first.pid));
   }
-  page.gap();
-  page.write_table(2, rows);
-  if (shown < groups.size())
-    page.write(2,
-               fmt::format("and {} more; --all shows them", counted(groups.size() - shown, "row")));
+  return rows;
 }
 
 std::string models_of(const NodeUse& node) {
@@ -123,19 +119,15 @@ std::string label_of(const NodeUse& node, const Gpu& gpu) {
   return index ? letter_of(*index) : gpu.name();
 }
 
-void write_gpu_tables(Page& page, const Job& job, const std::vector<NodeUse>& nodes) {
-  const auto groups = fold_nodes(job, nodes, page.style().all);
-  const std::size_t shown =
-      page.style().all ? groups.size() : std::min(groups.size(), kMostNodesShown);
-  for (const auto& group : std::span(groups).first(shown)) {
+std::vector<GpuTable> gpu_tables(const Job& job, const std::vector<NodeUse>& nodes,
+                                 bool each_node) {
+  std::vector<GpuTable> tables;
+  for (const auto& group : fold_nodes(job, nodes, each_node)) {
     const NodeUse& node = *group.front();
     if (node.gpus.empty()) continue;
-    page.gap();
-    page.write(0, Tone::kStrong,
-               fmt::format("{} of {}{}:", counted(node.gpus.size(), "GPU"),
-                           node.host.value_or("an unknown host"), models_of(node)));
-    write_gpus(page, node);
-    write_matrix(page, job, node);
+    tables.push_back({fmt::format("{} of {}{}", counted(node.gpus.size(), "GPU"),
+                                  node.host.value_or("an unknown host"), models_of(node)),
+                      gpu_rows(node), rank_rows(job, node, each_node)});
     std::vector<std::string> hosts;
     std::vector<std::size_t> processes;
     for (const NodeUse* other : std::span(group).subspan(1)) {
@@ -143,12 +135,33 @@ void write_gpu_tables(Page& page, const Job& job, const std::vector<NodeUse>& no
       processes.insert(processes.end(), other->processes.begin(), other->processes.end());
     }
     if (hosts.empty()) continue;
-    page.write(2, fmt::format("Alike, on GPUs of their own: {}, with {}. --all shows each.",
-                              list_in_words(hosts, 3), ranks_in_words(job.ranks_of(processes))));
+    tables.back().alike =
+        fmt::format("Alike, on GPUs of their own: {}, with {}.", list_in_words(hosts, 3),
+                    ranks_in_words(job.ranks_of(processes)));
   }
-  if (shown < groups.size())
+  return tables;
+}
+
+void write_gpu_tables(Page& page, const Job& job, const std::vector<NodeUse>& nodes) {
+  const bool all = page.style().all;
+  std::vector<GpuTable> tables = gpu_tables(job, nodes, all);
+  const std::size_t shown = all ? tables.size() : std::min(tables.size(), kMostNodesShown);
+  for (GpuTable& table : std::span(tables).first(shown)) {
+    page.gap();
+    page.write(0, Tone::kStrong, table.title + ":");
+    page.write_table(2, table.gpus);
+    const std::size_t rows = table.ranks.size() - 1;
+    const std::size_t left_out = all ? 0 : rows - std::min(rows, kMostRowsShown);
+    table.ranks.resize(table.ranks.size() - left_out);
+    page.gap();
+    page.write_table(2, table.ranks);
+    if (left_out != 0)
+      page.write(2, fmt::format("and {} more; --all shows them", counted(left_out, "row")));
+    if (!table.alike.empty()) page.write(2, table.alike + " --all shows each.");
+  }
+  if (shown < tables.size())
     page.write(0, fmt::format("Nodes of {} more kinds are left out; --all shows them.",
-                              groups.size() - shown));
+                              tables.size() - shown));
 }
 
 }  // namespace mpiwhy

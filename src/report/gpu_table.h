@@ -13,7 +13,17 @@ namespace mpiwhy {
 // if it is not in the table.
 std::string label_of(const NodeUse& node, const Gpu& gpu);
 
-// Nodes that are alike are shown once.
+// The first row of a table has its headings.
+struct GpuTable {
+  std::string title;
+  std::vector<std::vector<std::string>> gpus;
+  std::vector<std::vector<std::string>> ranks;  // a column for each GPU
+  std::string alike;                            // the other nodes that it stands for, if any
+};
+
+// One for each kind of node, the rarest first; with `each_node`, one for each node.
+std::vector<GpuTable> gpu_tables(const Job& job, const std::vector<NodeUse>& nodes, bool each_node);
+
 void write_gpu_tables(Page& page, const Job& job, const std::vector<NodeUse>& nodes);
 
 }  // namespace mpiwhy

@@ -14,7 +14,21 @@ constexpr std::array<std::string_view, 5> kColours = {"", "\x1b[1m", "\x1b[1;31m
                                                       "\x1b[1;32m"};
 constexpr std::string_view kReset = "\x1b[0m";
 
+bool starts_character(char byte) { return (static_cast<unsigned char>(byte) & 0xc0U) != 0x80; }
+
+std::size_t characters_in(std::string_view text) {
+  return std::count_if(text.begin(), text.end(), starts_character);
+}
+
 }  // namespace
+
+std::string shortened(std::string_view text, std::size_t most) {
+  constexpr std::string_view kDots = "...";
+  if (text.size() <= most) return std::string(text);
+  std::size_t end = most - kDots.size();
+  while (end != 0 && !starts_character(text[end])) --end;
+  return std::string(text.substr(0, end)).append(kDots);
+}
 
 void Page::write(std::size_t indent, Tone tone, std::string_view label, std::string_view text) {
   const std::string head = printable(label);
@@ -44,16 +58,17 @@ void Page::write(std::size_t indent, Tone tone, std::string_view label, std::str
 
 void Page::write_table(std::size_t indent, const std::vector<std::vector<std::string>>& rows) {
   constexpr std::size_t kGap = 2;
+  const auto width_of = [](const std::string& cell) { return characters_in(printable(cell)); };
   std::vector<std::size_t> widths;
   for (const auto& row : rows) {
     widths.resize(std::max(widths.size(), row.size()));
-    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], width_of(row[i]));
   }
   const std::size_t width = std::exchange(style_.width, 0);
   for (const auto& row : rows) {
     std::string line;
     for (std::size_t i = 0; i < row.size(); ++i)
-      line += row[i] + std::string(widths[i] + kGap - row[i].size(), ' ');
+      line += row[i] + std::string(widths[i] + kGap - width_of(row[i]), ' ');
     line.erase(line.find_last_not_of(' ') + 1);
     write(indent, &row == &rows.front() ? Tone::kStrong : Tone::kPlain, line);
   }

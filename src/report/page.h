@@ -15,6 +15,9 @@ struct TextStyle {
 
 enum class Tone { kPlain, kStrong, kBad, kWarning, kGood };
 
+// At most that many bytes, of which the last three are dots if it is cut. No character is split.
+std::string shortened(std::string_view text, std::size_t most);
+
 class Page {
  public:
   explicit Page(const TextStyle& style) : style_(style) {}

@@ -11,8 +11,7 @@ constexpr std::size_t kLongestFunction = 160;
 
 std::string frame_line(const Frame& frame, bool whole) {
   if (!frame.function) return describe(frame);
-  std::string text = *frame.function;
-  if (!whole && text.size() > kLongestFunction) text = text.substr(0, kLongestFunction) + "...";
+  std::string text = whole ? *frame.function : shortened(*frame.function, kLongestFunction);
   if (frame.file && frame.line) {
     text += fmt::format(" at {}:{}", whole ? *frame.file : base_name(*frame.file), *frame.line);
   }
