@@ -3,9 +3,10 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 source scripts/packages.sh
+source scripts/browser-packages.sh
 preset=${1:-release}
 
-install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}"
+install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" "${BROWSER_PACKAGES[@]}"
 scripts/get-test-inputs.sh || echo "Going on without it." >&2
 cmake --preset "$preset" -DMPIWHY_TESTS=ON -DMPIWHY_WERROR="${CI:+ON}" >/dev/null
 cmake --build --preset "$preset"

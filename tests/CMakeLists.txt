@@ -21,7 +21,7 @@ function(mpiwhy_test_program name)
   gtest_discover_tests(${name}_tests NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 300)
 endfunction()
 
-mpiwhy_test_program(unit mpiwhy_collect mpiwhy_diagnose mpiwhy_report)
+mpiwhy_test_program(unit mpiwhy_collect mpiwhy_diagnose mpiwhy_report mpiwhy_synthetic)
 mpiwhy_test_program(end_to_end)
 add_dependencies(end_to_end_tests sample-variants)
 
@@ -36,6 +36,15 @@ if(EXISTS ${MPIWHY_CUDA_TOOLKIT}/include/nvml.h)
 elseif(DEFINED ENV{CI})
   message(FATAL_ERROR "The CUDA toolkit's headers are missing: run scripts/get-test-inputs.sh.")
 endif()
+
+# The page, in a real browser. Debian's own Python is the one that sees python3-selenium.
+find_program(MPIWHY_PYTHON python3 HINTS /usr/bin REQUIRED)
+foreach(group RealJobs SyntheticJobs)
+  add_test(NAME Browser.${group}
+    COMMAND ${MPIWHY_PYTHON} -B ${CMAKE_CURRENT_SOURCE_DIR}/browser/page_test.py ${group})
+  set_tests_properties(Browser.${group} PROPERTIES
+    SKIP_RETURN_CODE 77 TIMEOUT 300 ENVIRONMENT MPIWHY_BUILD=${PROJECT_BINARY_DIR})
+endforeach()
 
 add_test(NAME GpuCheck.OnTheDoubles COMMAND ${PROJECT_SOURCE_DIR}/scripts/gpu-check.sh --doubles)
 add_test(NAME GpuCheck.OnARealGpu COMMAND ${PROJECT_SOURCE_DIR}/scripts/gpu-check.sh)

@@ -1,0 +1,20 @@
+// Synthetic jobs of any size, for the scale benchmark and the tests. No process stands behind them.
+// docs/scale.md says what a rank holds.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "model/finding.h"
+
+namespace mpiwhy {
+
+std::vector<std::string_view> synthetic_shapes();
+
+// Not yet diagnosed. Throws if there is no such shape, or if the size is odd or below 4.
+Job synthetic_job(std::string_view shape, int size);
+
+// The one that goes wrong, in the shapes that have just one.
+constexpr int odd_rank_of(int size) { return size * 3 / 7; }
+
+}  // namespace mpiwhy

@@ -1,0 +1,119 @@
+#include "report/html/members.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "model/activity.h"
+
+namespace mpiwhy::html {
+namespace {
+
+struct Look {
+  std::string_view name;
+  std::string_view letter;
+};
+
+constexpr auto kLooks = std::to_array<Look>({
+    {"ended", "X"},
+    {"stopped", "S"},
+    {"lock", "L"},
+    {"gpu", "G"},
+    {"running", "R"},
+    {"asleep", "Z"},
+    {"message", "M"},
+    {"collective", "C"},
+    {"unknown", "?"},
+});
+
+std::string lock_words(const Wait& wait) {
+  if (wait.kind == Wait::Kind::kJoin) return "joining a thread";
+  if (wait.kind == Wait::Kind::kGil) return "waiting for the GIL";
+  if (wait.kind == Wait::Kind::kOpenMp) return "at an OpenMP barrier";
+  return wait.symbol ? fmt::format("waiting for {} {}", name_of(wait.kind), *wait.symbol)
+                     : fmt::format("waiting on a lock ({})", name_of(wait.kind));
+}
+
+std::optional<std::string> end_words(const Snapshot& process) {
+  if (process.crash) return "crashed with " + signal_name(process.crash->signal);
+  if (process.exit && process.exit->kind == Exit::Kind::kAbort) return "called MPI_Abort";
+  if (process.exit && process.exit->kind == Exit::Kind::kOomKill) return "killed for memory";
+  if (process.exit && process.exit->kind == Exit::Kind::kStatus) return "exited";
+  if (process.exit && process.sent_signal)
+    return "ended by " + signal_name(process.sent_signal->signal);
+  if (process.exit) return "ended by a signal";
+  return std::nullopt;
+}
+
+Doing doing_of(const Snapshot& process) {
+  if (auto words = end_words(process)) return {State::kEnded, std::move(*words)};
+  if (process.is_forecast) return {State::kUnknown, "loaded, but not run"};
+  if (process.run_state == RunState::kStopped && !process.from_core)
+    return {State::kStopped, "stopped by a signal"};
+  if (process.run_state == RunState::kUninterruptible)
+    return {State::kStopped, "in uninterruptible sleep"};
+  const Thread* leader = leading_thread(process);
+  if (leader == nullptr || (process.log && !leader->mpi))
+    return {State::kUnknown, process.log ? "only named in a log" : "without a readable thread"};
+  return html::doing_of(*leader);
+}
+
+Doing doing_of(const AbsentRank& absent) {
+  if (absent.fate == AbsentRank::Fate::kGone) return {State::kEnded, "gone"};
+  if (absent.fate == AbsentRank::Fate::kOnlyWrapper)
+    return {State::kUnknown, "only a wrapper script"};
+  return {State::kUnknown, "not read"};
+}
+
+}  // namespace
+
+std::string_view class_of(State state) { return kLooks.at(static_cast<std::size_t>(state)).name; }
+
+std::string_view letter_of(State state) {
+  return kLooks.at(static_cast<std::size_t>(state)).letter;
+}
+
+Doing doing_of(const Thread& thread) {
+  if (thread.mpi && thread.moved) return {State::kRunning, "making progress in MPI"};
+  if (thread.mpi) {
+    return {thread.mpi->is_collective() ? State::kCollective : State::kMessage,
+            "in " + thread.mpi->name};
+  }
+  if (const Wait* wait = thread.gpu_wait())
+    return {State::kGpu, wait->call ? "in " + *wait->call : "waiting for a GPU"};
+  if (thread.wait && thread.wait->kind == Wait::Kind::kSystemCall)
+    return {State::kAsleep, "asleep or in I/O"};
+  if (thread.wait) return {State::kLock, lock_words(*thread.wait)};
+  if (thread.frames.empty()) return {State::kUnknown, "without a readable stack"};
+  return {State::kRunning, "computing"};
+}
+
+bool explains_failure(const Job& job, const Finding& finding) {
+  return finding.severity == Severity::kCause ||
+         ((finding.shown_thread || !finding.absent_ranks.empty()) && job.deaths.empty() &&
+          !job.has_cause());
+}
+
+std::vector<Member> members_of(const Job& job) {
+  std::vector<Member> members;
+  members.reserve(job.processes.size() + job.absent.size());
+  for (const Snapshot& process : job.processes)
+    members.push_back({&process, nullptr, process.rank, doing_of(process)});
+  std::vector<int> absent_blamed;
+  for (const Finding& finding : job.findings) {
+    if (!explains_failure(job, finding)) continue;
+    for (const std::size_t index : finding.processes) members.at(index).is_blamed = true;
+    absent_blamed.insert(absent_blamed.end(), finding.absent_ranks.begin(),
+                         finding.absent_ranks.end());
+  }
+  std::sort(absent_blamed.begin(), absent_blamed.end());
+  for (const AbsentRank& absent : job.absent) {
+    members.push_back(
+        {nullptr, &absent, absent.rank, doing_of(absent),
+         std::binary_search(absent_blamed.begin(), absent_blamed.end(), absent.rank)});
+  }
+  return members;
+}
+
+}  // namespace mpiwhy::html

@@ -1,0 +1,211 @@
+// The map of ranks: a tile for each node, a cell for each rank, and their legend.
+#include <algorithm>
+#include <map>
+#include <tuple>
+#include <unordered_map>
+
+#include "base/rank_set.h"
+#include "base/text.h"
+#include "model/activity.h"
+#include "report/grouping.h"
+#include "report/html/sections.h"
+#include "report/sentences.h"
+
+namespace mpiwhy::html {
+namespace {
+
+constexpr std::size_t kMostNumberedCells = 128;
+constexpr std::size_t kMostCellsInTile = 256;
+// These keep the page small enough to mail. The legend counts every rank.
+constexpr std::size_t kMostCells = 16384;
+constexpr std::size_t kMostTiles = 640;
+constexpr std::size_t kMostKindsInLegend = 24;
+
+// Members that do the same, and are alike in whether they are to blame.
+struct Kind {
+  const Member* first = nullptr;
+  std::size_t count = 0;
+  std::vector<int> ranks;
+
+  auto oddity() const { return std::pair(!first->is_blamed, count); }
+};
+
+struct Tile {
+  std::string_view host;
+  std::vector<std::size_t> members;
+  std::size_t oddest = 0;  // of its kinds
+};
+
+// The numbers that pattern_of takes out, with spaces between them.
+std::string numbers_in(std::string_view text) {
+  constexpr std::string_view kDigits = "0123456789";
+  std::string numbers;
+  for (std::size_t at = 0; (at = text.find_first_of(kDigits, at)) != std::string_view::npos;) {
+    const std::size_t end = std::min(text.find_first_not_of(kDigits, at), text.size());
+    numbers.append(" ").append(text.substr(at, end - at));
+    at = end;
+  }
+  return numbers;
+}
+
+class RankMap {
+ public:
+  RankMap(const Job& job, const std::vector<Member>& members)
+      : job_(job), members_(members), is_dense_(members.size() > kMostNumberedCells) {
+    std::map<std::pair<bool, std::string_view>, std::size_t> by_words;
+    for (const Member& member : members) {
+      const auto [known, is_new] =
+          by_words.try_emplace({member.is_blamed, member.doing.words}, kinds_.size());
+      if (is_new) kinds_.push_back({&member});
+      kind_of_.push_back(known->second);
+      ++kinds_[known->second].count;
+      if (member.rank) kinds_[known->second].ranks.push_back(*member.rank);
+    }
+    commonest_ = &*std::max_element(kinds_.begin(), kinds_.end(),
+                                    [](const Kind& a, const Kind& b) { return a.count < b.count; });
+  }
+
+  Markup markup() {
+    add_legend();
+    markup_.add(
+        "<p class='tools scripted' hidden><input id=rank-search type=search inputmode=numeric "
+        "placeholder='Go to rank' aria-label='Go to rank'> <output id=rank-story aria-live=polite>"
+        "Choose a rank with the pointer or the arrow keys.</output></p>\n");
+    markup_.add("<div id=map class={} role=group aria-label='Ranks by node' tabindex=0>\n",
+                is_dense_ ? "dense" : "roomy");
+    std::size_t cells = 0;
+    std::size_t shown = 0;
+    for (const Tile& tile : tiles()) {
+      if (++shown > kMostTiles || cells >= kMostCells) break;
+      add_tile(tile);
+      cells += tile.members.size();
+    }
+    markup_.add("</div>");
+    if (cells < members_.size()) {
+      markup_.add("<p class=note>Not drawn: {}. The nodes with the rarest states come first.</p>",
+                  counted(members_.size() - cells, "more rank"));
+    }
+    markup_.add("<ol id=patterns hidden>");
+    for (const std::string_view pattern : patterns_) markup_.add("<li>{}</li>", pattern);
+    markup_.add("</ol>\n");
+    return std::move(markup_);
+  }
+
+ private:
+  std::vector<Tile> tiles() const {
+    std::vector<Tile> tiles;
+    std::unordered_map<std::string_view, std::size_t> by_host;
+    for (std::size_t index = 0; index < members_.size(); ++index) {
+      const Snapshot* process = members_[index].process;
+      const std::string_view host =
+          process != nullptr && process->host ? std::string_view(*process->host) : "node unknown";
+      auto [known, is_new] = by_host.try_emplace(host);
+      if (is_new || tiles[known->second].members.size() == kMostCellsInTile) {
+        known->second = tiles.size();
+        tiles.push_back({host, {}, kind_of_[index]});
+      }
+      Tile& tile = tiles[known->second];
+      tile.members.push_back(index);
+      if (kinds_[kind_of_[index]].oddity() < kinds_[tile.oddest].oddity())
+        tile.oddest = kind_of_[index];
+    }
+    if (!is_dense_) return tiles;
+    std::stable_sort(tiles.begin(), tiles.end(), [&](const Tile& a, const Tile& b) {
+      return kinds_[a.oddest].oddity() < kinds_[b.oddest].oddity();
+    });
+    return tiles;
+  }
+
+  // Among thousands, the odd ones are easier to see if only they have a letter.
+  std::string_view letter_for(const Kind& kind) const {
+    return is_dense_ && &kind == commonest_ ? "" : letter_of(kind.first->doing.state);
+  }
+
+  std::string class_for(const Kind& kind) const {
+    const bool is_usual = is_dense_ && &kind == commonest_;
+    return std::string(class_of(kind.first->doing.state)) + (is_usual                ? " usual"
+                                                             : kind.first->is_blamed ? " blamed"
+                                                                                     : "");
+  }
+
+  void add_legend() {
+    std::vector<const Kind*> kinds;
+    kinds.reserve(kinds_.size());
+    for (const Kind& kind : kinds_) kinds.push_back(&kind);
+    std::stable_sort(kinds.begin(), kinds.end(),
+                     [](const Kind* a, const Kind* b) { return a->oddity() < b->oddity(); });
+    markup_.add("<ul class=legend>");
+    for (const Kind* kind : kinds) {
+      if (kind != commonest_ && kinds.size() > kMostKindsInLegend &&
+          kind->oddity() >= kinds[kMostKindsInLegend - 1]->oddity())
+        continue;
+      markup_.add("<li><i class='{}'>{}</i> <b>{} {}</b> <span>{}</span>", class_for(*kind),
+                  letter_for(*kind), kind->count, kind->first->doing.words,
+                  kind->ranks.empty() ? "" : ranks_in_words(kind->ranks));
+      if (kind->first->is_blamed) markup_.add(" <b class=tag>to blame</b>");
+      markup_.add("</li>");
+    }
+    if (kinds.size() > kMostKindsInLegend) markup_.add("<li>and other states</li>");
+    markup_.add("</ul>\n");
+  }
+
+  std::string story_of(std::size_t index) const {
+    const Member& member = members_[index];
+    if (member.absent != nullptr)
+      return fmt::format("Rank {} {}.", member.absent->rank, member.absent->detail);
+    const Snapshot& process = *member.process;
+    const Thread* leader = leading_thread(process);
+    const State state = member.doing.state;
+    if (leader == nullptr || state == State::kEnded || state == State::kStopped ||
+        state == State::kUnknown)
+      return fmt::format("{}: {}.", subject(job_, {index}), member.doing.words);
+    return fmt::format("{} {}.", subject(job_, {index}), activity(process, *leader));
+  }
+
+  // A cell has only the numbers of its sentence. page.js puts them back into the pattern.
+  void add_cell(std::size_t index) {
+    const Member& member = members_[index];
+    const Kind& kind = kinds_[kind_of_[index]];
+    const std::string story = printable(story_of(index));
+    const auto [known, is_new] = by_pattern_.try_emplace(pattern_of(story), patterns_.size());
+    if (is_new) patterns_.push_back(known->first);
+    markup_.add("<i class='{}' data-story='{}{}'", class_for(kind), known->second,
+                numbers_in(story));
+    if (member.rank) markup_.add(" data-rank={}", *member.rank);
+    if (is_dense_) return markup_.add(">{}</i>", letter_for(kind));
+    markup_.add(" title='{}'><small>{}</small> {} </i>", story, letter_for(kind),
+                member.rank ? std::to_string(*member.rank) : "");
+  }
+
+  void add_tile(const Tile& tile) {
+    const Kind& oddest = kinds_[tile.oddest];
+    std::vector<int> ranks;
+    for (const std::size_t index : tile.members) {
+      if (members_[index].rank) ranks.push_back(*members_[index].rank);
+    }
+    markup_.add("<div class='node{}'><p><b>{}</b> {}</p><div>",
+                oddest.first->is_blamed && &oddest != commonest_ ? " blamed" : "", tile.host,
+                RankSet::of(ranks).brief());
+    for (const std::size_t index : tile.members) add_cell(index);
+    markup_.add("</div></div>\n");
+  }
+
+  const Job& job_;
+  const std::vector<Member>& members_;
+  bool is_dense_;
+  std::vector<Kind> kinds_;
+  std::vector<std::size_t> kind_of_;
+  const Kind* commonest_ = nullptr;
+  std::unordered_map<std::string, std::size_t> by_pattern_;
+  std::vector<std::string_view> patterns_;
+  Markup markup_;
+};
+
+}  // namespace
+
+Markup map_section(const Job& job, const std::vector<Member>& members) {
+  if (members.empty() || (members.size() == 1 && !members.front().rank)) return {};
+  return RankMap(job, members).markup();
+}
+
+}  // namespace mpiwhy::html

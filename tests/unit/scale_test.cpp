@@ -1,0 +1,148 @@
+// Large synthetic jobs: the right ranks are blamed, and the text still fits one screen.
+#include <gmock/gmock.h>
+
+#include "base/rank_set.h"
+#include "diagnose/diagnose.h"
+#include "report/html/html.h"
+#include "report/html/wait_picture.h"
+#include "report/report.h"
+#include "synthetic_job.h"
+
+namespace mpiwhy {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::UnorderedElementsAre;
+
+constexpr int kRanks = 4000;
+constexpr TextStyle kScreen = {false, 100, false};
+constexpr std::ptrdiff_t kScreenLines = 40;
+
+Job diagnosed(std::string_view shape, int size = kRanks) {
+  Job job = synthetic_job(shape, size);
+  diagnose(job);
+  return job;
+}
+
+std::ptrdiff_t lines_in(const std::string& text) {
+  return std::count(text.begin(), text.end(), '\n');
+}
+
+TEST(Scale, EachShapeGetsItsFindingOnOneScreen) {
+  const std::string odd = std::to_string(odd_rank_of(kRanks));
+  const std::map<std::string_view, std::string> expected = {
+      {"ring", "mpi-deadlock 0-3999"},
+      {"straggler", "straggler " + odd},
+      {"pairs", "mpi-deadlock 0-3999"},
+      {"all-for-one", "straggler 0"},
+      {"chain", "straggler 0"},
+      {"alternate", "straggler 1,3,5,...,3999 (2000 in all)"},
+      {"wildcards", "mpi-deadlock 0-3999"},
+      {"mismatch", "collective-mismatch " + odd},
+      {"rows", "straggler 0,16,32,...,3984 (250 in all)"},
+      {"halves", "straggler 0,2000"},
+      {"gather", "message-mismatch 0-3999"},
+      {"roots", "collective-mismatch 0-3999"},
+      {"crashes", "null-dereference 0-3999"},
+      {"locks", "thread-deadlock 0-3999"},
+      {"gpus", "straggler " + odd}};
+  for (const std::string_view shape : synthetic_shapes()) {
+    SCOPED_TRACE(shape);
+    const Job job = diagnosed(shape);
+    const Finding& first = job.findings.at(0);
+    EXPECT_EQ(first.id + " " + RankSet::of(job.ranks_to_blame(first)).brief(), expected.at(shape));
+    for (const std::string& text : {render_why(job, kScreen), render_ranks(job, kScreen)}) {
+      EXPECT_LE(lines_in(text), kScreenLines) << text;
+      // A list of ranks is one word, which no wrapping would count as lines.
+      EXPECT_LE(text.size(), kScreenLines * kScreen.width) << text;
+    }
+    EXPECT_LT(render_html(job).size(), 600'000);
+  }
+}
+
+TEST(Scale, LinesThatDifferOnlyInNumbersAreFoldedUnlessAllAreAskedFor) {
+  const Job job = diagnosed("ring", 100);
+  const std::string text = render_ranks(job, {});
+  EXPECT_THAT(text,
+              HasSubstr("[0-99] alike but for the numbers; rank 0: is in MPI_Recv from rank 99"));
+  EXPECT_THAT(text,
+              HasSubstr("Ranks 0-99 wait in MPI_Recv: rank 0 for rank 99, rank 1 for rank 0"));
+  const std::string all = render_ranks(job, {false, 0, true});
+  EXPECT_THAT(all, HasSubstr("[57] is in MPI_Recv from rank 56"));
+  EXPECT_THAT(all, HasSubstr("Rank 57 waits in MPI_Recv for rank 56."));
+}
+
+TEST(Scale, AThousandUnlikeStacksLeaveTheCommonestInSight) {
+  Job job = synthetic_job("alternate", kRanks);
+  for (int rank = 1; rank < kRanks; rank += 4)
+    job.processes[rank].threads[0].frames[1].function = fmt::format("task_{}()", rank);
+  diagnose(job);
+  const std::string text = render_ranks(job, kScreen);
+  EXPECT_LE(lines_in(text), kScreenLines) << text;
+  EXPECT_THAT(text, HasSubstr("[1] task_1()"));
+  EXPECT_THAT(text, HasSubstr("998 more branches"));
+  EXPECT_THAT(text, HasSubstr("Solver::residual() at solver.cpp:131"));
+}
+
+TEST(Scale, ListsThatLookAlikeWhenCutAreStillToldApart) {
+  Job job = synthetic_job("alternate", 40);
+  for (const int rank : {0, 2}) {
+    MpiCall& call = *job.processes[rank].threads[0].mpi;
+    call = {"MPI_Waitall", CallKind::kWaitAll};
+    for (int peer = 1; peer < 40; peer += 2) {
+      if (peer != 21 + rank) call.outstanding.push_back({Transfer::Kind::kReceive, peer});
+    }
+  }
+  diagnose(job);
+  ASSERT_EQ(job.waits.size(), 3);
+  EXPECT_EQ(job.waits[1].whom, job.waits[2].whom);
+  EXPECT_NE(job.waits[1].awaited, job.waits[2].awaited);
+}
+
+// "A -> B", or "A => B" in a deadlock. A box that is blamed has a star.
+std::vector<std::string> arrows_of(const Job& job) {
+  const html::WaitPicture picture = html::picture_waits(job, html::members_of(job));
+  const auto name = [&](std::size_t box) {
+    return picture.boxes.at(box).who + (picture.boxes[box].is_blamed ? "*" : "");
+  };
+  std::vector<std::string> arrows;
+  arrows.reserve(picture.arrows.size());
+  for (const auto& arrow : picture.arrows)
+    arrows.push_back(name(arrow.from) + (arrow.is_in_deadlock ? " => " : " -> ") + name(arrow.to));
+  return arrows;
+}
+
+TEST(WaitPicture, ALongCycleKeepsItsEnds) {
+  EXPECT_THAT(
+      arrows_of(diagnosed("ring", 100)),
+      UnorderedElementsAre("Rank 0* => Rank 99*", "Rank 99* => Rank 98*", "Rank 98* => Rank 97*",
+                           "Rank 97* => Ranks 2-96*", "Ranks 2-96* => Ranks 2-96*",
+                           "Ranks 2-96* => Rank 1*", "Rank 1* => Rank 0*"));
+}
+
+TEST(WaitPicture, AlikeCyclesShareTheirBoxes) {
+  EXPECT_THAT(arrows_of(diagnosed("pairs", 6)),
+              ElementsAre("Ranks 0,2,4* => Ranks 1,3,5*", "Ranks 1,3,5* => Ranks 0,2,4*"));
+  EXPECT_THAT(
+      arrows_of(diagnosed("locks", 6)),
+      ElementsAre("Ranks 0-5* => 6 threads of ranks 0-5", "6 threads of ranks 0-5 => Ranks 0-5*"));
+}
+
+TEST(WaitPicture, AChainIsNoCycle) {
+  EXPECT_THAT(arrows_of(diagnosed("chain", 100)),
+              UnorderedElementsAre("Rank 1 -> Rank 0*", "Rank 2 -> Rank 1", "Ranks 3-99 -> Rank 2",
+                                   "Ranks 3-99 -> Ranks 3-99"));
+}
+
+TEST(WaitPicture, ShowsARankThatIsGone) {
+  Job job = synthetic_job("all-for-one", 4);
+  job.processes.erase(job.processes.begin());
+  job.absent = {{0, AbsentRank::Fate::kGone, "has ended"}};
+  diagnose(job);
+  EXPECT_THAT(arrows_of(job), ElementsAre("Ranks 1-3 -> Rank 0*"));
+  EXPECT_THAT(render_html(job), HasSubstr("Rank 0 has ended."));
+}
+
+}  // namespace
+}  // namespace mpiwhy
