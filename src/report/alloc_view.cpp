@@ -1,108 +1,28 @@
 // The `alloc` view: whose heap a pointer is in, and who provides what to whom.
 #include <map>
-#include <tuple>
 
 #include "base/containers.h"
 #include "base/text.h"
 #include "model/allocator_family.h"
 #include "model/phrases.h"
+#include "report/allocator_table.h"
 #include "report/report.h"
 #include "report/sentences.h"
 
 namespace mpiwhy {
 namespace {
 
-// Modules that agree on every function that they share.
-struct Row {
-  std::vector<ModuleIndex> modules;
-  std::map<std::string, const Binding*> bindings;
-
-  bool agrees_with(const Module& module) const {
-    return std::all_of(module.bindings.begin(), module.bindings.end(), [&](const Binding& each) {
-      const auto known = bindings.find(each.symbol);
-      return known == bindings.end() || known->second->provider == each.provider;
-    });
-  }
-};
-
-std::vector<Row> fold_modules(const Snapshot& process) {
-  std::vector<ModuleIndex> order;
-  for (ModuleIndex index = 0; index < process.modules.size(); ++index) {
-    if (!process.modules[index].bindings.empty()) order.push_back(index);
-  }
-  const auto key = [&](ModuleIndex index) {
-    const Module& module = process.modules[index];
-    return std::tuple(!module.is_program, module.in_other_namespace, module.deep_bound,
-                      base_name(module.path));
-  };
-  std::sort(order.begin(), order.end(),
-            [&](ModuleIndex a, ModuleIndex b) { return key(a) < key(b); });
-  std::vector<Row> rows;
-  for (const ModuleIndex index : order) {
-    const Module& module = process.modules[index];
-    Row* row = find_first(rows, [&](const Row& each) { return each.agrees_with(module); });
-    if (row == nullptr) row = &rows.emplace_back();
-    row->modules.push_back(index);
-    for (const Binding& binding : module.bindings) row->bindings.emplace(binding.symbol, &binding);
-  }
-  return rows;
+std::string modules_named(const Page& page, const Snapshot& process,
+                          const std::vector<ModuleIndex>& modules) {
+  return module_list(process, modules, page.style().all ? modules.size() : 4);
 }
 
-std::string provider_phrase(const Snapshot& process, const Binding& binding) {
-  if (binding.heap == binding.provider) {
-    return fmt::format("{}, {}", allocator_label(process, binding.provider),
-                       reason_phrase(binding.reason));
-  }
-  return fmt::format(
-      "{}, {}; {}", module_name(process, binding.provider), reason_phrase(binding.reason),
-      binding.heap ? "passes on to " + module_name(process, *binding.heap) : "its heap is unknown");
-}
-
-std::string module_list(const Page& page, const Snapshot& process,
-                        const std::vector<ModuleIndex>& modules) {
-  std::vector<std::string> names;
-  names.reserve(modules.size());
-  for (const ModuleIndex index : modules) names.push_back(module_name(process, index));
-  return list_in_words(names, page.style().all ? names.size() : 4);
-}
-
-// One entry for each provider, with the functions that it provides.
-void write_bindings(Page& page, const Snapshot& process, const Row& row) {
-  struct Entry {
-    std::string provider;
-    std::optional<ModuleIndex> heap;
-    std::vector<std::string> symbols;
-    std::vector<std::string> names;
-  };
-  std::vector<Entry> entries;
-  for (const FamilyFunction& function : allocator_family()) {
-    const auto found = row.bindings.find(std::string(function.symbol));
-    if (found == row.bindings.end()) continue;
-    const Binding& binding = *found->second;
-    // Nobody asks who would provide libc's internal names to a module that does not use them.
-    if (binding.basis == Binding::Basis::kLookup && !page.style().all &&
-        (function.symbol.starts_with("__libc_") || function.symbol == "cfree")) {
-      continue;
-    }
-    const std::string provider = provider_phrase(process, binding);
-    Entry* entry =
-        find_first(entries, [&](const Entry& each) { return each.provider == provider; });
-    if (entry == nullptr) entry = &entries.emplace_back(Entry{provider, binding.heap, {}, {}});
-    entry->symbols.push_back(binding.symbol);
-    add_once(entry->names, function.name());
-  }
-  for (const Entry& entry : entries) {
-    const bool is_odd = entry.heap != entries.front().heap;
-    page.write(2, is_odd ? Tone::kWarning : Tone::kPlain, entry.provider);
-    page.write(6, join(entry.names, ", "));
-    std::vector<ModuleIndex> users = row.modules;
-    std::erase_if(users, [&](ModuleIndex index) {
-      return find_first(process.modules[index].bindings, [&](const Binding& each) {
-               return contains(entry.symbols, each.symbol);
-             }) == nullptr;
-    });
-    if (is_odd && row.modules.size() > 1)
-      page.write(6, "used by " + module_list(page, process, users));
+void write_bindings(Page& page, const Snapshot& process, const ModuleGroup& row) {
+  for (const Provision& each : provisions_of(process, row, page.style().all)) {
+    page.write(2, each.is_odd ? Tone::kWarning : Tone::kPlain, each.provider);
+    page.write(6, join(each.functions, ", "));
+    if (each.is_odd && row.modules.size() > 1)
+      page.write(6, "used by " + modules_named(page, process, each.users));
   }
 }
 
@@ -117,7 +37,7 @@ void write_viewpoint(Page& page, const Snapshot& process, const std::string& tit
                       : "unknown: its file could not be read");
     return;
   }
-  Row row{{viewpoint->module}, {}};
+  ModuleGroup row{{viewpoint->module}, {}};
   std::vector<std::string> unbound;
   for (const Binding& binding : viewpoint->bindings) {
     row.bindings.emplace(binding.symbol, &binding);
@@ -182,10 +102,10 @@ void write_providers(Page& page, const Snapshot& process) {
   }
   if (process.crash || !selected)
     write_viewpoint(page, process, caller_title(process), process.caller);
-  for (const Row& row : fold_modules(process)) {
+  for (const ModuleGroup& row : fold_modules(process)) {
     page.gap();
     page.write(0, Tone::kStrong, fmt::format("Used by {}: ", counted(row.modules.size(), "module")),
-               module_list(page, process, row.modules));
+               modules_named(page, process, row.modules));
     write_bindings(page, process, row);
   }
   page.gap();

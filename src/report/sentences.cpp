@@ -5,11 +5,13 @@
 #include "base/text.h"
 #include "model/activity.h"
 #include "model/allocator_family.h"
+#include "report/grouping.h"
 
 namespace mpiwhy {
 namespace {
 
 constexpr std::size_t kMostUnreadShown = 5;
+constexpr std::size_t kMostWaitsUnfolded = 16;
 
 std::string crash_place(const Snapshot& process) {
   const Crash& crash = *process.crash;
@@ -61,13 +63,13 @@ std::string subject(const Job& job, const std::vector<std::size_t>& processes) {
   // Cores of several jobs, or of a rank's children, repeat ranks.
   const std::vector<int> ranks = job.ranks_of(processes);
   if (ranks.size() == processes.size())
-    return fmt::format("Ranks {}{}", RankSet::of(ranks).text(), of_size);
+    return fmt::format("Ranks {}{}", RankSet::of(ranks).brief(), of_size);
   std::vector<std::string> pids;
   pids.reserve(processes.size());
   for (const std::size_t index : processes)
     pids.push_back(std::to_string(job.processes[index].pid));
   return fmt::format("Processes {}{}", list_in_words(pids),
-                     ranks.empty() ? "" : fmt::format(" (rank {})", RankSet::of(ranks).text()));
+                     ranks.empty() ? "" : fmt::format(" (rank {})", RankSet::of(ranks).brief()));
 }
 
 std::string headline(const Job& job, const Death& death) {
@@ -90,13 +92,14 @@ std::string how_to_open(const Snapshot& process) {
 }
 
 void write_waits(Page& page, const Job& job, std::size_t most) {
-  const std::size_t shown = page.style().all || job.waits.size() == most + 1
-                                ? job.waits.size()
-                                : std::min(job.waits.size(), most);
-  for (const RankWait& wait : std::span(job.waits).first(shown))
+  const bool all = page.style().all;
+  const std::vector<RankWait> waits = all ? job.waits : folded_waits(job, kMostWaitsUnfolded);
+  const std::size_t shown =
+      all || waits.size() == most + 1 ? waits.size() : std::min(waits.size(), most);
+  for (const RankWait& wait : std::span(waits).first(shown))
     page.write(0, Tone::kStrong, wait.sentence);
   std::vector<std::size_t> others;
-  for (const RankWait& wait : std::span(job.waits).subspan(shown))
+  for (const RankWait& wait : std::span(waits).subspan(shown))
     others.insert(others.end(), wait.processes.begin(), wait.processes.end());
   if (!others.empty())
     page.write(0, fmt::format("{} wait too; --all says for whom.",
