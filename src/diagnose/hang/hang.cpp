@@ -1,7 +1,7 @@
 #include "diagnose/hang/hang.h"
 
 #include <algorithm>
-#include <set>
+#include <unordered_set>
 
 #include "base/containers.h"
 #include "base/rank_set.h"
@@ -32,7 +32,7 @@ std::vector<Nodes> firm_knots(JobGraph& graph) {
   }
 }
 
-std::vector<Finding> find_deadlocks(JobGraph& graph, const std::vector<std::size_t>& explained) {
+std::vector<Finding> find_deadlocks(JobGraph& graph, const std::vector<bool>& is_explained) {
   const std::vector<Nodes> knots = firm_knots(graph);
   const auto is_dead_rank = [&](const Nodes& knot) {
     return knot.size() == 1 && graph.node(knot.front()).thread == nullptr;
@@ -48,7 +48,7 @@ std::vector<Finding> find_deadlocks(JobGraph& graph, const std::vector<std::size
     if (is_glimpse && (has_death || (finding.severity == Severity::kHazard && !first.from_core &&
                                      first.run_state != RunState::kHeld)))
       continue;
-    if (contains(explained, finding.processes.front()) &&
+    if (is_explained[finding.processes.front()] &&
         (!first.crash || finding.shown_thread != first.crash->tid))
       finding.severity = Severity::kHazard;
     findings.push_back(std::move(finding));
@@ -57,9 +57,17 @@ std::vector<Finding> find_deadlocks(JobGraph& graph, const std::vector<std::size
 }
 
 // Cycles that only a sleeping thread could break. Nothing shows that it will not.
-std::vector<Finding> find_open_cycles(const Job& job, const std::vector<std::size_t>& members) {
+std::vector<Finding> find_open_cycles(const Job& job, const std::vector<std::size_t>& members,
+                                      const std::vector<bool>& is_explained) {
+  const auto has_sleeper = [&](std::size_t index) {
+    const Snapshot& process = job.processes[index];
+    return std::any_of(process.threads.begin(), process.threads.end(), [&](const Thread& each) {
+      return each.role == Thread::Role::kProgram && each.wait && each.tid != process.pid;
+    });
+  };
+  if (std::none_of(members.begin(), members.end(), has_sleeper)) return {};
   JobGraph graph(job, members, JobGraph::Sleepers::kNeverSend);
-  std::vector<Finding> findings = find_deadlocks(graph, {});
+  std::vector<Finding> findings = find_deadlocks(graph, is_explained);
   for (Finding& finding : findings) {
     finding.severity = Severity::kHazard;
     finding.certainty = Certainty::kPossible;
@@ -89,7 +97,7 @@ std::vector<Finding> merged(const Job& job, std::vector<Finding> findings) {
                               finding.absent_ranks.end());
   }
   for (Finding& finding : result) {
-    std::set<std::size_t> seen;
+    std::unordered_set<std::size_t> seen;
     std::erase_if(finding.processes, [&](std::size_t each) { return !seen.insert(each).second; });
     const std::vector<int> ranks = job.ranks_to_blame(finding);
     finding.summary.replace(finding.summary.find("{}"), 2,
@@ -103,18 +111,24 @@ std::vector<Finding> merged(const Job& job, std::vector<Finding> findings) {
 
 Hang diagnose_hang(const Job& job, const std::vector<std::size_t>& explained) {
   Hang hang;
+  std::vector<bool> is_explained(job.processes.size());
+  for (const std::size_t index : explained) is_explained[index] = true;
+  std::vector<bool> is_blamed = is_explained;
   for (const auto& members : job.by_job()) {
     JobGraph graph(job, members);
-    std::vector<Finding> findings = find_deadlocks(graph, explained);
+    std::vector<Finding> findings = find_deadlocks(graph, is_explained);
     if (findings.empty() && explained.empty()) findings = find_mismatches_in_same_call(graph);
-    if (findings.empty() && explained.empty()) findings = find_open_cycles(job, members);
-    std::vector<std::size_t> blamed = explained;
-    for (const Finding& finding : findings)
-      blamed.insert(blamed.end(), finding.processes.begin(), finding.processes.end());
-    for (Finding& finding : find_laggards(graph, blamed)) findings.push_back(std::move(finding));
+    if (findings.empty() && explained.empty())
+      findings = find_open_cycles(job, members, is_explained);
+    for (const Finding& finding : findings) {
+      for (const std::size_t index : finding.processes) is_blamed[index] = true;
+    }
+    for (Finding& finding : find_laggards(graph, is_blamed)) findings.push_back(std::move(finding));
     for (Finding& finding : merged(job, std::move(findings)))
       hang.findings.push_back(std::move(finding));
-    for (RankWait& wait : describe_waits(graph)) hang.waits.push_back(std::move(wait));
+    std::vector<RankWait> waits = describe_waits(graph);
+    hang.waits.insert(hang.waits.end(), std::make_move_iterator(waits.begin()),
+                      std::make_move_iterator(waits.end()));
   }
   return hang;
 }

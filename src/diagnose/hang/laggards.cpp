@@ -288,10 +288,7 @@ RankWait wait_of(const JobGraph& graph, const GraphNode& node, const std::string
 
 }  // namespace
 
-std::vector<Finding> find_laggards(const JobGraph& graph, const std::vector<std::size_t>& blamed) {
-  if (graph.ranks().empty()) return {};
-  std::vector<bool> is_blamed(graph.job().processes.size());
-  for (const std::size_t index : blamed) is_blamed[index] = true;
+std::vector<Finding> find_laggards(const JobGraph& graph, const std::vector<bool>& is_blamed) {
   const Laggards laggards(graph);
   std::vector<Finding> findings;
   for (const auto& [rank, index] : graph.ranks()) {

@@ -7,9 +7,9 @@
 
 namespace mpiwhy {
 
-// Their summaries hold "{}" where the ranks to blame go. `blamed` are processes that a cause names
-// already.
-std::vector<Finding> find_laggards(const JobGraph& graph, const std::vector<std::size_t>& blamed);
+// Their summaries hold "{}" where the ranks to blame go. `is_blamed` tells for each process
+// whether a cause names it already.
+std::vector<Finding> find_laggards(const JobGraph& graph, const std::vector<bool>& is_blamed);
 
 // Who waits in which call for whom, the largest group first.
 std::vector<RankWait> describe_waits(const JobGraph& graph);

@@ -36,14 +36,15 @@ std::string lock_words(const Wait& wait) {
 }
 
 std::optional<std::string> end_words(const Snapshot& process) {
+  if (!process.has_died()) return std::nullopt;
   if (process.crash) return "crashed with " + signal_name(process.crash->signal);
-  if (process.exit && process.exit->kind == Exit::Kind::kAbort) return "called MPI_Abort";
-  if (process.exit && process.exit->kind == Exit::Kind::kOomKill) return "killed for memory";
-  if (process.exit && process.exit->kind == Exit::Kind::kStatus) return "exited";
-  if (process.exit && process.sent_signal)
-    return "ended by " + signal_name(process.sent_signal->signal);
-  if (process.exit) return "ended by a signal";
-  return std::nullopt;
+  switch (process.exit->kind) {
+    case Exit::Kind::kAbort: return "aborted through MPI_Abort";
+    case Exit::Kind::kOomKill: return "killed for want of memory";
+    case Exit::Kind::kStatus: return "exited";
+    case Exit::Kind::kSignal: break;
+  }
+  return process.sent_signal ? "killed by " + signal_name(process.sent_signal->signal) : "killed";
 }
 
 Doing doing_of(const Snapshot& process) {

@@ -105,12 +105,7 @@ void add_death(Markup& markup, const Job& job, const Death& death) {
       markup.add("<p>Its last words: <code>{}</code></p>", *first.crash->abort_message);
   }
   if (!death.allocator_verdict.empty()) markup.add("<p class=note>{}</p>", death.allocator_verdict);
-  const bool has_exit_thread = first.exit && first.exit->tid;
-  const auto is_exiting = [&](const Thread& each) { return each.tid == first.exit->tid; };
-  add_stack(markup, first,
-            first.crash || !has_exit_thread ? first.crashed_thread()
-                                            : find_first(first.threads, is_exiting),
-            is_first);
+  add_stack(markup, first, first.ending_thread(), is_first);
   markup.add("</article>\n");
 }
 
@@ -173,7 +168,8 @@ Markup verdict_section(const Job& job) {
   if (job.processes.empty()) return markup;
   markup.add("<details class=as-text{}><summary>As text, to paste into a ticket</summary>",
              job.findings.empty() && job.deaths.empty() ? " open" : "");
-  add_lines(markup, render_why(job, {}));
+  add_lines(markup,
+            job.processes.front().is_forecast ? render_check(job, {}) : render_why(job, {}));
   markup.add("</details>\n");
   return markup;
 }
