@@ -84,6 +84,7 @@ set(compile_flags -O2 -g)
 mpiwhy_all_samples()
 mpiwhy_mpi_samples(mismatch/mpi_job.c look-alikes/mpi_null.c ${hangs})
 add_subdirectory(cuda)
+add_subdirectory(surroundings)
 
 if(NOT MPIWHY_TESTS)
   return()

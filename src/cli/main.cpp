@@ -1,8 +1,11 @@
 // The mpiwhy command.
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
+#include <climits>
 #include <cstdio>
+#include <cstdlib>
 
 #include "base/file.h"
 #include "cli/serve.h"
@@ -15,9 +18,29 @@ bool print(const std::string& text, std::FILE* stream) {
          std::fflush(stream) == 0;
 }
 
+// The environment that we are to examine may preload an allocator that would crash us too. So we
+// start again without it, and then put the variable back, for the programs that we start.
+void shed_preload(char** arguments) {
+  constexpr const char* kKept = "MPIWHY_KEPT_PRELOAD";
+  if (const char* kept = std::getenv(kKept)) {
+    setenv("LD_PRELOAD", kept, 1);
+    unsetenv(kKept);
+    return;
+  }
+  const char* preload = std::getenv("LD_PRELOAD");
+  std::array<char, PATH_MAX> program{};
+  if (preload == nullptr || readlink("/proc/self/exe", program.data(), program.size() - 1) < 0)
+    return;
+  setenv(kKept, preload, 1);
+  unsetenv("LD_PRELOAD");
+  execv(program.data(), arguments);
+  shed_preload(arguments);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
+  shed_preload(argv);
   try {
     const std::vector<std::string> words(argv + 1, argv + argc);
     if (words == std::vector<std::string>{"serve"})

@@ -175,7 +175,7 @@ void add_later(const Words& command, const Words& later, Environment& environmen
 }  // namespace
 
 Forecast forecast(const Words& words, const Words& later, InspectOptions options) {
-  Environment environment = parse_environment(procfs::read(getpid(), "environ").value_or(""));
+  Environment environment = own_environment();
   std::vector<Unread> notes;
   const std::string program = program_of(words, environment, notes);
   if (is_launcher(base_name(program)))

@@ -1,6 +1,7 @@
 #include "inspect/environment.h"
 
 #include <elf.h>
+#include <unistd.h>
 
 #include <array>
 
@@ -93,6 +94,13 @@ Environment parse_environment(std::string_view strings) {
     if (equals == std::string_view::npos || equals == 0) continue;
     environment[std::string(entry.substr(0, equals))] = entry.substr(equals + 1);
   }
+  return environment;
+}
+
+Environment own_environment() {
+  Environment environment;
+  for (char** entry = ::environ; *entry != nullptr; ++entry)
+    environment.merge(parse_environment(*entry));
   return environment;
 }
 

@@ -14,6 +14,8 @@ using Environment = std::map<std::string, std::string, std::less<>>;
 // Of NAME=VALUE strings, each ended by a zero byte.
 Environment parse_environment(std::string_view strings);
 
+Environment own_environment();
+
 // As the process started with it. Nothing if the top of the main stack cannot be read.
 std::optional<Environment> initial_environment(const ProcessState& state, Memory& memory);
 

@@ -175,7 +175,9 @@ class Inspection {
   }
 
   void note_unread_messages() {
-    if (!snapshot_.mpi || snapshot_.has_died()) return;
+    if (!snapshot_.mpi || snapshot_.has_died() ||
+        (snapshot_.mpi->world_size == 1 && snapshot_.size > 1))
+      return;
     if (const auto& reason = snapshot_.mpi->requests_unknown_because) {
       snapshot_.unread.push_back({"pending receives and sends", "are unknown: " + *reason});
     }

@@ -215,8 +215,7 @@ class Supervisor {
     Snapshot& process = job.processes.emplace_back(Snapshot{"the launcher", launcher_});
     process.host = procfs::host_name();
     process.exit = Exit{Exit::Kind::kStatus, WEXITSTATUS(*status_)};
-    process.surroundings = SharedSurroundings().of(
-        getpid(), parse_environment(procfs::read(getpid(), "environ").value_or("")));
+    process.surroundings = SharedSurroundings().of(getpid(), own_environment());
     return job;
   }
 
@@ -227,7 +226,8 @@ class Supervisor {
     if (!has_failed)
       std::erase_if(asides.processes, [](const Snapshot& each) { return each.has_died(); });
     if (any_process(asides, has_failed_for_sure) || reporting_.has_cause(asides))
-      return deliver("", std::move(asides));
+      return deliver(has_failed ? "" : "The job has ended with status 0, but something was wrong.",
+                     std::move(asides));
     if (!has_failed || !status_ || !WIFEXITED(*status_)) return;
     if (Job job = failed_launch(); reporting_.has_cause(job)) return deliver("", std::move(job));
     const int signal = WEXITSTATUS(*status_) - kSignalStatus;

@@ -1,9 +1,8 @@
 #include "store/snapshot_file.h"
 
-#include <unordered_map>
-
 #include "store/difference.h"
 #include "store/model_fields.h"
+#include "store/relative.h"
 #include "store/soundness.h"
 
 namespace mpiwhy {
@@ -53,45 +52,23 @@ using difference::Json;
 constexpr int kVersion = 1;
 constexpr int kDeepestNesting = 32;
 
-// Alike ranks differ in where their files were loaded. So a frame's pc counts from its module's
-// base, that base from the one before it, and a tid from the pid.
-enum class Way { kToRelative, kToAbsolute };
-
-void move_threads(Snapshot& process, Way way) {
-  std::unordered_map<std::string_view, std::uint64_t> bases;
-  for (const Module& module : process.modules) bases.emplace(module.path, module.base.value());
-  for (Thread& thread : process.threads) {
-    std::uint64_t base = 0;  // A Python frame has the pc of the next one.
-    const auto move = [&](Frame& frame) {
-      if (const auto found = frame.module ? bases.find(*frame.module) : bases.end();
-          found != bases.end())
-        base = found->second;
-      frame.pc = way == Way::kToRelative ? frame.pc - base : frame.pc + base;
-    };
-    std::for_each(thread.frames.rbegin(), thread.frames.rend(), move);
-    if (thread.start) move(*thread.start);
-    const auto pid = static_cast<unsigned>(process.pid);
-    thread.tid = static_cast<int>(static_cast<unsigned>(thread.tid) +
-                                  (way == Way::kToRelative ? -pid : pid));
-  }
+// In hexadecimal, with commas between. One that is the model's is left out.
+std::string bases_text(const std::vector<std::uint64_t>& model,
+                       const std::vector<std::uint64_t>& bases) {
+  std::string text;
+  for (std::size_t i = 0; i < bases.size(); ++i)
+    text += i < model.size() && model[i] == bases[i] ? "," : fmt::format("{:x},", bases[i]);
+  return text;
 }
 
-Snapshot relative(Snapshot process) {
-  move_threads(process, Way::kToRelative);
-  for (std::size_t i = process.modules.size(); i-- > 1;)
-    process.modules[i].base = Address(process.modules[i].base - process.modules[i - 1].base);
-  for (Thread& thread : process.threads) thread.fingerprint = 0;  // It served the sampling alone.
-  if (process.source == fmt::format("pid {}", process.pid)) process.source.clear();
-  process.from_file = false;
-  return process;
-}
-
-Snapshot absolute(Snapshot process) {
-  for (std::size_t i = 1; i < process.modules.size(); ++i)
-    process.modules[i].base += process.modules[i - 1].base.value();
-  move_threads(process, Way::kToAbsolute);
-  if (process.source.empty()) process.source = fmt::format("pid {}", process.pid);
-  return process;
+std::vector<std::uint64_t> bases_in(std::string_view text,
+                                    const std::vector<std::uint64_t>& model) {
+  std::vector<std::uint64_t> bases;
+  for (std::size_t end = 0; (end = text.find(',')) != std::string_view::npos;
+       text.remove_prefix(end + 1))
+    bases.push_back(end == 0 ? model.at(bases.size())
+                             : parse_number(text.substr(0, end), 16).value());
+  return bases;
 }
 
 // The same for ranks whose lists have the same lengths, so that little differs between them.
@@ -121,13 +98,15 @@ std::string encode_job(const Job& job) {
                       {"unread", difference::between({}, job.unread)}};
   std::string text = fmt::format("{}{},\"processes\":{},{}\n", kSnapshotMagic, kVersion,
                                  job.processes.size(), notes.dump().substr(1));
-  std::map<std::size_t, Snapshot> models;  // the first of each kind, by its number
+  std::map<std::size_t, RelativeSnapshot> models;  // the first of each kind, by its number
   std::map<std::string, std::size_t> by_kind;
   for (std::size_t index = 0; index < job.processes.size(); ++index) {
-    Snapshot process = relative(job.processes[index]);
-    const auto [kind, is_new] = by_kind.try_emplace(kind_of(process), index);
+    RelativeSnapshot process = relative(job.processes[index]);
+    const auto [kind, is_new] = by_kind.try_emplace(kind_of(process.process), index);
     const std::size_t like = is_new ? 0 : kind->second;
-    Json line = difference::between(index == 0 ? Snapshot() : models.at(like), process);
+    const RelativeSnapshot& model = models[like];
+    Json line = difference::between(model.process, process.process);
+    line["bases"] = bases_text(model.bases, process.bases);
     if (index != 0) line["like"] = like;
     if (is_new) line["model"] = index;
     text += line.dump() + "\n";
@@ -154,16 +133,17 @@ Job decode_job(std::string_view text, const std::string& source) {
   } catch (const std::exception&) {
     throw Error("is a snapshot whose first line is damaged or cut short");
   }
-  std::map<std::size_t, Snapshot> models;
+  std::map<std::size_t, RelativeSnapshot> models;
   for (const std::string_view text_of_line : std::span(lines).subspan(1)) {
     if (job.processes.size() == expected) break;  // A launcher may add lines of its own.
     try {
       const Json line = parse_line(text_of_line);
       difference::expect(line.contains("like") || line.contains("model"));
-      Snapshot process = line.contains("like") ? models.at(line["like"]) : Snapshot();
-      difference::apply(line, process);
-      if (line.contains("model")) models[line["model"]] = process;
-      process = absolute(std::move(process));
+      RelativeSnapshot read = line.contains("like") ? models.at(line["like"]) : RelativeSnapshot();
+      difference::apply(line, read.process);
+      read.bases = bases_in(line.at("bases").get_ref<const std::string&>(), read.bases);
+      if (line.contains("model")) models[line["model"]] = read;
+      Snapshot process = absolute(std::move(read));
       if (is_sound(process)) job.processes.push_back(std::move(process));
     } catch (const std::exception&) {
       continue;  // It is counted below.

@@ -5,6 +5,10 @@
 
 namespace mpiwhy {
 
+// It changes nothing.
+bool has_sound_indexes(Snapshot& process);
+
+// All the rest, given that.
 bool is_sound(const Snapshot& process);
 
 }  // namespace mpiwhy

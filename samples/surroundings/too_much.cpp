@@ -1,0 +1,11 @@
+// It allocates until operator new throws, and nobody catches that.
+#include <array>
+#include <list>
+#include <memory>
+
+int main() {
+  using Piece = std::array<char, 1U << 20U>;
+  constexpr int kMostPieces = 4096;
+  std::list<std::unique_ptr<Piece>> pieces;
+  for (int i = 0; i < kMostPieces; ++i) pieces.push_back(std::make_unique_for_overwrite<Piece>());
+}
