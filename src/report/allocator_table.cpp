@@ -90,9 +90,10 @@ std::vector<Provision> provisions_of(const Snapshot& process, const ModuleGroup&
 
 std::string module_list(const Snapshot& process, const std::vector<ModuleIndex>& modules,
                         std::size_t most) {
-  std::vector<std::string> names;
-  names.reserve(modules.size());
-  for (const ModuleIndex index : modules) names.push_back(module_name(process, index));
+  // A name takes a search through all modules, and those past the limit are only counted.
+  std::vector<std::string> names(modules.size());
+  for (std::size_t i = 0; i < std::min(modules.size(), most); ++i)
+    names[i] = module_name(process, modules[i]);
   return list_in_words(names, most);
 }
 

@@ -99,7 +99,10 @@ class Drawing {
     markup.add(
         "<svg class='graph{2}' viewBox='0 0 {0:.0f} {1:.0f}' width={0:.0f} height={1:.0f} "
         "role=group aria-label='The wait-for graph'><defs>",
-        size_.x, size_.y, size_.x > 2 * kAcross + kMargin ? " wide" : "");
+        size_.x, size_.y,
+        size_.x > 2 * kAcross + kMargin ? " wide"
+        : size_.x > kAcross             ? " pair"
+                                        : "");
     for (const std::string_view kind : {"plain", "deadlock"}) {
       markup.add(
           "<marker id={0}-head class={0} viewBox='0 0 10 10' refX=8 refY=5 markerWidth=11 "
@@ -240,6 +243,8 @@ Markup waits_section(const Job& job, const std::vector<Member>& members) {
     markup.add(" Thick red ones close a cycle.");
   if (find_first(picture.arrows, [](const Arrow& each) { return each.is_loose; }) != nullptr)
     markup.add(" A dashed one is not certain, or another rank may end that wait.");
+  if (find_first(picture.arrows, [](const Arrow& each) { return each.from == each.to; }) != nullptr)
+    markup.add(" A loop is a wait within its box.");
   if (picture.boxes_left_out != 0)
     markup.add(" Left out: {}.", counted(picture.boxes_left_out, "smaller group"));
   markup.add("</figcaption></figure>\n");

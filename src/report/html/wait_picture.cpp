@@ -17,7 +17,7 @@ namespace {
 constexpr std::size_t kMostBoxes = 24;
 constexpr std::size_t kDeepest = 3;       // The rest of a longer chain shares its boxes.
 constexpr std::size_t kLongestCycle = 6;  // So does the middle of a longer cycle.
-constexpr std::size_t kLongestListInTitle = 16;
+constexpr std::size_t kLongestTitle = 22;
 
 // A waiter leads to its waits, and a wait to those that can end it. So many who wait for many need
 // few edges.
@@ -121,13 +121,11 @@ class Graph {
       const auto [known, is_new] = by_tid.try_emplace(tid, nodes_.size());
       if (!is_new) return known->second;
       const Thread* thread = threads[tid];
-      return add(
-          {Node::Kind::kThread, process.rank,
-           fmt::format("thread {}{}", tid, process.rank ? " of " + process_name(process) : ""),
-           thread != nullptr ? doing_of(*thread)
-           : has_exited      ? Doing{State::kEnded, "exited, holding the lock"}
-                             : Doing{State::kUnknown, "in another process"},
-           thread != nullptr ? place_words(process, thread) : ""});
+      return add({Node::Kind::kThread, process.rank, fmt::format("thread {}", tid),
+                  thread != nullptr ? doing_of(*thread)
+                  : has_exited      ? Doing{State::kEnded, "exited, holding the lock"}
+                                    : Doing{State::kUnknown, "in another process"},
+                  thread != nullptr ? place_words(process, thread) : ""});
     };
     for (const Thread& thread : process.threads) {
       if (!is_held_up(thread)) continue;
@@ -313,18 +311,18 @@ class Folder {
     }
     std::sort(ranks.begin(), ranks.end());
     ranks.erase(std::unique(ranks.begin(), ranks.end()), ranks.end());
-    const std::string list = RankSet::of(ranks).brief();
-    std::string who = first.name;
-    if (first.kind == Node::Kind::kRank) {
-      who = ranks_in_words(ranks);
-    } else if (first.kind == Node::Kind::kProcess && group.nodes.size() > 1) {
-      who = fmt::format("{} processes", group.nodes.size());
-    } else if (first.kind == Node::Kind::kThread && group.nodes.size() > 1) {
-      who = counted(group.nodes.size(), "thread") +
-            (ranks.empty() ? "" : " of " + ranks_in_words(ranks));
-    }
-    const bool is_long = first.kind == Node::Kind::kRank && list.size() > kLongestListInTitle;
-    return {is_long ? fmt::format("{} ranks: {}", ranks.size(), list) : capitalized(who),
+    std::string title = first.name;
+    std::string of_ranks;
+    const std::size_t count = group.nodes.size();
+    if (first.kind == Node::Kind::kRank) title = counted(ranks.size(), "rank");
+    if (first.kind == Node::Kind::kProcess && count > 1) title = fmt::format("{} processes", count);
+    if (first.kind == Node::Kind::kThread && count > 1) title = counted(count, "thread");
+    if (first.kind == Node::Kind::kThread && !ranks.empty())
+      of_ranks = " of " + ranks_in_words(ranks);
+    const std::string who =
+        first.kind == Node::Kind::kRank ? ranks_in_words(ranks) : title + of_ranks;
+    // A list that is cut in the middle of a number would name another rank.
+    return {capitalized(who.size() <= kLongestTitle ? who : title),
             capitalized(who),
             first.doing,
             first.place,
