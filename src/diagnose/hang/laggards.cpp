@@ -308,9 +308,10 @@ std::vector<RankWait> describe_waits(const JobGraph& graph) {
   std::set<std::size_t, decltype(is_before)> distinct(is_before);
   const auto index_of = [&](RankWait wait) {
     waits.push_back(std::move(wait));
-    const auto [known, is_new] = distinct.insert(waits.size() - 1);
-    if (!is_new) waits.pop_back();
-    return *known;
+    // Mostly, a later rank waits for later ranks.
+    const std::size_t index = *distinct.insert(distinct.end(), waits.size() - 1);
+    if (index != waits.size() - 1) waits.pop_back();
+    return index;
   };
   // The threads of a collective, and those in NCCL, share a list that may be as long as the job.
   std::map<std::pair<std::optional<std::size_t>, std::string>, std::size_t> shared;
