@@ -30,9 +30,10 @@ std::vector<StackRun::Line> lines_of(const Snapshot& process, const Thread& thre
   std::vector<StackRun::Line> lines;
   lines.reserve(frames.size() + 2);
   if (thread.cut_because) lines.push_back({fmt::format("(unknown: {})", *thread.cut_because)});
-  for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame) {
-    lines.push_back({frame_line(*frame, all) + (frame->folded != 0 ? ", in a recursion" : ""),
-                     frame->is_python});
+  for (; !frames.empty(); frames.pop_back()) {
+    const Frame& frame = frames.back();
+    lines.push_back(
+        {frame_line(frame, all) + (frame.folded != 0 ? ", in a recursion" : ""), frame.is_python});
   }
   if (thread.mpi && !all) lines.push_back({thread.mpi->name});
   if (!all && thread.wait && thread.wait->kind == Wait::Kind::kOpenMp)

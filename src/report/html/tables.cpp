@@ -1,6 +1,7 @@
 // The allocator table and the GPU table.
 #include <algorithm>
 #include <map>
+#include <tuple>
 
 #include "base/text.h"
 #include "report/allocator_table.h"
@@ -21,7 +22,8 @@ struct AllocatorRow {
   std::string provider;
   bool is_odd = false;
 
-  auto operator<=>(const AllocatorRow&) const = default;
+  auto key() const { return std::tie(modules, functions, provider, is_odd); }
+  bool operator<(const AllocatorRow& other) const { return key() < other.key(); }
 };
 
 std::vector<AllocatorRow> allocator_rows(const Snapshot& process) {
