@@ -27,6 +27,9 @@ struct Start {
   void* argument;
 };
 
+// To link with these would tie us to a glibc that has them in libc itself.
+constinit Next<int(pthread_key_t*, void (*)(void*))> key_create("pthread_key_create");
+constinit Next<int(pthread_key_t, const void*)> key_set("pthread_setspecific");
 constinit pthread_key_t stack_key = 0;
 constinit bool has_key = false;
 constinit std::array<std::atomic<void*>, 16> spare_stacks{};
@@ -68,7 +71,7 @@ void leave_stack(void* stack) {
 [[gnu::noinline]] Start enter_thread(void* stack) {
   const Start start = *static_cast<Start*>(stack);
   use_stack(stack);
-  pthread_setspecific(stack_key, stack);
+  key_set.get()(stack_key, stack);
   return start;
 }
 
@@ -144,7 +147,8 @@ void start_children() {
   for (Strings entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
     if (std::string_view(*entry).starts_with(kPreload)) note_our_preload(*entry);
   }
-  has_key = pthread_key_create(&stack_key, leave_stack) == 0;
+  has_key = key_create.get() != nullptr && key_set.get() != nullptr &&
+            key_create.get()(&stack_key, leave_stack) == 0;
   if (void* stack = take_stack()) use_stack(stack);
 }
 

@@ -142,7 +142,7 @@ void hold(Event& event) {
   sigset_t all;
   sigset_t before;
   sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
+  sigprocmask(SIG_SETMASK, &all, &before);
   int cancel_state = 0;
   pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
   event.tid = static_cast<int>(syscall(SYS_gettid));
@@ -158,7 +158,7 @@ void hold(Event& event) {
     close(link);
   }
   pthread_setcancelstate(cancel_state, nullptr);
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  sigprocmask(SIG_SETMASK, &before, nullptr);
 }
 
 }  // namespace mpiwhy::watch

@@ -91,7 +91,7 @@ void hold_and_die(siginfo_t& info, const ucontext_t& context) {
   }
   sigset_t all;
   sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, nullptr);
+  sigprocmask(SIG_SETMASK, &all, nullptr);
   if (info.si_signo != SIGTERM || is_first_process()) hold(event);
   const Action fatal{};
   next_sigaction.get()(info.si_signo, &fatal, nullptr);

@@ -3,8 +3,10 @@
 
 #include <numeric>
 
+#include "base/containers.h"
 #include "base/error.h"
 #include "support/mpi_job.h"
+#include "support/watched_run.h"
 
 namespace mpiwhy::test {
 namespace {
@@ -61,22 +63,24 @@ const std::vector<Hang>& hangs() {
   return all;
 }
 
+constexpr int kRanks = 4;
+
+std::string expected_cause(const Hang& hang, int odd) {
+  if (hang.blame == Blame::kOdd) return finding(hang.id, {odd});
+  if (hang.blame == Blame::kOddAndNext) return finding(hang.id, {odd, (odd + 1) % kRanks});
+  std::vector<int> all(kRanks);
+  std::iota(all.begin(), all.end(), 0);
+  return finding(hang.id, all);
+}
+
 using Case = std::tuple<std::size_t, std::string>;
 
 class Hangs : public testing::TestWithParam<Case> {
  protected:
-  std::vector<int> to_blame() const {
-    if (hang_.blame == Blame::kOdd) return {job_.odd()};
-    if (hang_.blame == Blame::kOddAndNext) return {job_.odd(), job_.after_odd()};
-    std::vector<int> all(job_.size());
-    std::iota(all.begin(), all.end(), 0);
-    return all;
-  }
-
   void check(const std::string& front, const Json& report,
              const std::string& certainty = "") const {
     SCOPED_TRACE(front + ": " + report.at("findings").dump(2) + report.at("unread").dump(2));
-    ASSERT_THAT(causes_in(report), ElementsAre(finding(hang_.id, to_blame())));
+    ASSERT_THAT(causes_in(report), ElementsAre(expected_cause(hang_, job_.odd())));
     EXPECT_THAT(text_of(report["findings"][0]), HasSubstr(hang_.mention));
     if (!certainty.empty()) {
       EXPECT_EQ(report["findings"][0]["certainty"], certainty);
@@ -107,7 +111,7 @@ class Hangs : public testing::TestWithParam<Case> {
   }
 
   const Hang& hang_ = hangs().at(std::get<0>(GetParam()));
-  const JobPlan plan_{std::get<1>(GetParam()), hang_.sample, hang_.mode, 4, hang_.wrapper};
+  const JobPlan plan_{std::get<1>(GetParam()), hang_.sample, hang_.mode, kRanks, hang_.wrapper};
   const bool is_dead_ = hang_.id == "rank-died";
   MpiJob job_{plan_};
 };
@@ -125,7 +129,7 @@ TEST_P(Hangs, EveryFrontEndBlamesTheRightRanks) {
   check("LLDB, live", report_in(lldb_attached(job_.pid(job_.after_odd()), {"mpiwhy --json"})));
 
   const std::string cores = job_.take_cores();
-  const Json from_cores = shell_report({cores});
+  const Json from_cores = report_checked_against_snapshot({cores});
   if (is_dead_) {
     EXPECT_EQ(from_cores["findings"], Json::array());
     EXPECT_THAT(from_cores["unread"].dump(), HasSubstr("does not show that it died"));
@@ -147,6 +151,31 @@ std::string case_name(const testing::TestParamInfo<Case>& info) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Every, Hangs,
+                         testing::Combine(testing::Range<std::size_t>(0, hangs().size()),
+                                          testing::Values("openmpi", "mpich")),
+                         case_name);
+
+class HangsUnderRun : public testing::TestWithParam<Case> {};
+
+TEST_P(HangsUnderRun, AreExplainedAndEnded) {
+  const Hang& hang = hangs().at(std::get<0>(GetParam()));
+  const JobPlan plan{std::get<1>(GetParam()), hang.sample, hang.mode, kRanks, hang.wrapper};
+  const auto [outcome, report] =
+      run_watched({"--hang-after", "2"},
+                  launcher(plan.mpi) + Words{"-n", std::to_string(kRanks)} + rank_command(plan));
+  EXPECT_EQ(outcome.status, 124);
+  ASSERT_TRUE(report.is_object()) << outcome.both();
+  const int odd = std::stoi(outcome.output.substr(outcome.output.find("odd=") + 4));
+  ASSERT_THAT(causes_in(report), ElementsAre(expected_cause(hang, odd)))
+      << report["findings"].dump(2);
+  EXPECT_THAT(text_of(report["findings"][0]), HasSubstr(hang.mention));
+  for (const Json& rank : report["ranks"]) {
+    wait_until("the ranks to end",
+               [&] { return contains(std::string("?Z"), state_of(rank["pid"])); });
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Every, HangsUnderRun,
                          testing::Combine(testing::Range<std::size_t>(0, hangs().size()),
                                           testing::Values("openmpi", "mpich")),
                          case_name);

@@ -4,7 +4,7 @@
 #include <filesystem>
 
 #include "support/crash.h"
-#include "support/fronts.h"
+#include "support/watched_run.h"
 
 namespace mpiwhy::test {
 namespace {
@@ -63,6 +63,25 @@ class OldGlibc : public testing::Test {
   const std::string loader_ = root_ + "/lib64/ld-2.17.so";
   Scratch scratch_;
 };
+
+TEST_F(OldGlibc, RunWatchesItToo) {
+  const Launch launch = tls_reuse();
+  const auto [outcome, report] =
+      run_watched({}, Words{"env"} + launch.environment + launch.command);
+  ASSERT_TRUE(report.is_object()) << outcome.both();
+  expect_tls_mismatch(report, outcome.output);
+}
+
+TEST_F(OldGlibc, CheckForeseesTheLoadersStraySlot) {
+  const Launch launch = tls_reuse();
+  const Outcome outcome =
+      run({{mpiwhy_path(), "check", "--json", "--", launch.command[0]}, launch.environment});
+  EXPECT_EQ(outcome.status, 1) << outcome.both();
+  const Json report = report_in(outcome);
+  ASSERT_THAT(finding_names(report), ElementsAre("allocator-split hazard"));
+  EXPECT_THAT(text_of(report["findings"][0]),
+              AllOf(HasSubstr("__libc_memalign"), HasSubstr("LD_PRELOAD")));
+}
 
 TEST_F(OldGlibc, ATlsBlockFreedInPthreadCreateIsExplainedByEveryFrontEnd) {
   const Launch launch = tls_reuse();

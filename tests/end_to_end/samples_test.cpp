@@ -5,7 +5,8 @@
 
 #include "base/text.h"
 #include "support/crash.h"
-#include "support/fronts.h"
+#include "support/mpi_job.h"
+#include "support/watched_run.h"
 
 namespace mpiwhy::test {
 namespace {
@@ -209,6 +210,7 @@ TEST_P(Samples, AllFrontEndsAgreeWithTheSample) {
   const bool has_cause = !scenario_.findings.empty() && scenario_.findings[0].ends_with("cause");
   EXPECT_EQ(from_shell.status, has_cause ? 1 : 0);
   check("the shell, on a core", report_in(from_shell), crashed.output);
+  report_checked_against_snapshot({crashed.core});
   check("GDB, on a core", report_in(gdb_core(program, crashed.core, {"mpiwhy --json"})),
         crashed.output);
   check("LLDB, on a core", report_in(lldb_core(program, crashed.core, {"mpiwhy --json"})),
@@ -228,6 +230,23 @@ std::string case_name(const testing::TestParamInfo<Case>& info) {
 INSTANTIATE_TEST_SUITE_P(Every, Samples,
                          testing::Combine(testing::Range<std::size_t>(0, scenarios().size()),
                                           testing::ValuesIn(variants())),
+                         case_name);
+
+class SamplesWithoutCores : public Samples {};
+
+TEST_P(SamplesWithoutCores, RunExplainsThemUnderBothLaunchers) {
+  for (const std::string mpi : {"openmpi", "mpich"}) {
+    const auto [outcome, report] = run_watched(
+        {}, launcher(mpi) + Words{"-n", "1", "env"} + launch_.environment + launch_.command);
+    EXPECT_NE(outcome.status, 0);
+    ASSERT_TRUE(report.is_object()) << mpi << outcome.both();
+    check(mpi, report, outcome.output);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Every, SamplesWithoutCores,
+                         testing::Combine(testing::Range<std::size_t>(0, scenarios().size()),
+                                          testing::Values("stripped_pie_lazy")),
                          case_name);
 
 }  // namespace
