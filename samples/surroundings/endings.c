@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <mpi.h>
 #include <pthread.h>
+#include <signal.h>
 #include <sys/mman.h>
 
 #include "truth.h"
@@ -43,10 +44,17 @@ static void* widen_grid(void* unused) {
   return unused;
 }
 
+static void stay(int number) {
+  (void)number;
+  sleep(240);
+  _exit(3);
+}
+
 static void end(const char* mode, const char* file) {
   if (strcmp(mode, "abort") == 0) give_up(42);
   if (strcmp(mode, "exit") == 0) exit(7);
-  if (strcmp(mode, "null") == 0) *(volatile int*)opaque(NULL) = 1;
+  if (strcmp(mode, "null-and-stay") == 0) signal(SIGSEGV, stay);
+  if (strncmp(mode, "null", 4) == 0) *(volatile int*)opaque(NULL) = 1;
   if (strcmp(mode, "leak") == 0) grow(1);
   if (strcmp(mode, "touch") == 0) grow(kPiece);
   if (strcmp(mode, "absurd") == 0)
@@ -69,6 +77,7 @@ int main(int argc, char** argv) {
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &size);
   MPI_Barrier(MPI_COMM_WORLD);
+  dprintf(STDOUT_FILENO, "rank=%d pid=%d ready=1\n", rank, getpid());
   if (rank == size - 1 && argc > 1) end(argv[1], argv[2]);
   MPI_Barrier(MPI_COMM_WORLD);
   MPI_Finalize();

@@ -33,6 +33,7 @@ constexpr auto kCommands = std::to_array<Command>({
 constexpr std::string_view kShellUsage =
     "  mpiwhy [VIEW] [OPTIONS] FILE...  cores, folders, logs or snapshots; - is stdin\n"
     "  mpiwhy [VIEW] [OPTIONS] -p PID   a running job, from its launcher or any rank\n"
+    "  mpiwhy [VIEW] [OPTIONS] --job ID a Slurm job, on all of its nodes\n"
     "  mpiwhy run [OPTIONS] -- LAUNCH...\n"
     "  mpiwhy check [OPTIONS] -- PROGRAM\n"
     "  mpiwhy gdb|lldb ARGS...\n";

@@ -23,9 +23,7 @@ Reply reply_to(const Request& request, Job job, TextStyle style) {
   };
   write(request.save, encode_job);
   diagnose(job);
-#if __has_include("report/html/page_data.h")
   write(request.html, render_html);
-#endif
   style.all = request.all;
   const bool has_found = request.command->name == "check" ? !job.findings.empty() : job.has_cause();
   reply.status = job.processes.empty() || !reply.errors.empty() ? kFailed

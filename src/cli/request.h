@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "cli/commands.h"
-#include "collect/collector.h"
+#include "cluster/reach.h"
 
 namespace mpiwhy {
 
@@ -26,6 +26,8 @@ struct Request {
   bool all = false;
   bool watch = false;
   bool stop_watching = false;
+  std::optional<std::string> job;
+  ReachOptions reach;
   CollectOptions collect;
   std::optional<std::string> answer;  // the help or the version, if that is all that was wanted
 };

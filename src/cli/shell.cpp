@@ -6,7 +6,9 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/launching.h"
+#include "cli/progress_line.h"
 #include "cli/start_debugger.h"
+#include "cluster/node_collector.h"
 #include "watch/protocol.h"
 
 namespace mpiwhy {
@@ -21,10 +23,13 @@ TextStyle style_of_terminal(int stream = STDOUT_FILENO) {
 void check_targets(const Request& request) {
   if (request.command->render == nullptr)
     throw Error("'{}' must be the first word", request.command->name);
-  if (!request.pid && request.operands.empty())
-    throw Error("name a core file, a folder of cores, a log, a snapshot, or -p PID");
-  if (request.pid && !request.operands.empty())
-    throw Error("give either -p PID or files, not both");
+  const bool has_launcher = !request.reach.launchers.empty();
+  const int targets = request.pid.has_value() + request.job.has_value() + !request.operands.empty();
+  if (targets == 0 && !has_launcher)
+    throw Error("name a core file, a folder of cores, a log, a snapshot, -p PID or --job ID");
+  if (targets > 1) throw Error("give either -p PID, --job ID or files, not both");
+  if (has_launcher && (request.only || !request.operands.empty()))
+    throw Error("--launcher is for a whole live job");
   if (request.only && !request.pid) throw Error("--only goes with -p PID");
   if (request.pid && *request.pid <= 0) throw Error("{} is not a process id", *request.pid);
   for (const std::string& operand : request.operands) {
@@ -32,6 +37,25 @@ void check_targets(const Request& request) {
       throw Error("in the shell, give an address as --address {}", operand);
     }
   }
+}
+
+Job collect(const Request& request) {
+  ProgressLine line;
+  CollectOptions options = request.collect;
+  options.progress = [&](auto things, auto done, auto total) { line.show(things, done, total); };
+  Collector collector(options);
+  if (request.pid && request.only) {
+    collector.add_process(*request.pid);
+  } else if (request.pid) {
+    collector.add_job(*request.pid);
+    add_other_nodes(collector, *request.pid, request.reach);
+  } else if (request.job) {
+    add_slurm_job(collector, *request.job, request.reach);
+  } else if (request.operands.empty()) {
+    add_jobs_behind_launchers(collector, request.reach);
+  }
+  for (const std::string& path : request.operands) collector.add_path(path);
+  return collector.finish();
 }
 
 Reply run_view(Request request) {
@@ -42,11 +66,7 @@ Reply run_view(Request request) {
       throw Error("--address {} is not a number; write it like 0x55d0c3a41f00", *request.address);
     request.collect.inspect.address = Address(*address);
   }
-  Collector collector(request.collect);
-  if (request.pid && request.only) collector.add_process(*request.pid);
-  if (request.pid && !request.only) collector.add_job(*request.pid);
-  for (const std::string& path : request.operands) collector.add_path(path);
-  return reply_to(request, collector.finish(), style_of_terminal());
+  return reply_to(request, collect(request), style_of_terminal());
 }
 
 }  // namespace
@@ -60,6 +80,10 @@ Reply run_in_shell(const std::vector<std::string>& words) {
   }
   try {
     if (words.size() == 2 && words[0] == watch::kWatcherOption) return run_node_watcher(words[1]);
+    if (words.size() == 2 && words[0] == kCollectorOption) {
+      serve_as_collector(NodeRequest::decode(words[1]));
+      return {};
+    }
     Request request = parse_request(words, Front::kShell);
     if (request.answer) return {kNoCause, *request.answer, ""};
     if (request.command->name == "run")

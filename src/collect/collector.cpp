@@ -168,12 +168,16 @@ void Collector::add_job(int pid) {
   const auto found = try_find_job(pid);
   if (!found) return note_unread({fmt::format("pid {}", pid), found.reason()});
   if (!*found) return add_process(pid);
+  if ((*found)->size == 0) {
+    launcher_alone_ = {fmt::format("pid {}", pid), *(*found)->elsewhere};
+    return;
+  }
   add_ranks(**found, pid, std::nullopt);
 }
 
 void Collector::add_siblings_of_process(int pid) {
   const auto found = try_find_job(pid);
-  if (!found || !*found) return;
+  if (!found || !*found || (*found)->size == 0) return;
   for (Snapshot& held : job_.processes) disown_rank(held, **found);
   forget_debugger();
   add_ranks(**found, pid, pid);
@@ -188,11 +192,16 @@ void Collector::forget_debugger() {
 }
 
 void Collector::add_ranks(FoundJob found, int named, std::optional<int> held) {
-  filtered_out_ += std::erase_if(found.ranks, [&](const FoundRank& each) {
+  if (found.elsewhere) {
+    rest_ = AbsentRank{0, Fate::kUnread, *found.elsewhere};
+    job_size_ = found.size;
+  }
+  std::erase_if(found.ranks, [&](const FoundRank& each) {
     const bool is_elsewhere =
         options_.slurm_node && each.slurm_node && each.slurm_node != options_.slurm_node;
-    return each.pid == held || is_elsewhere || !is_wanted(each.rank);
+    return each.pid == held || is_elsewhere || (options_.known && options_.known->contains(each.rank));
   });
+  filtered_out_ += std::erase_if(found.ranks, [&](const FoundRank& each) { return !is_wanted(each.rank); });
   std::erase_if(found.absent, [&](const AbsentRank& each) { return !is_wanted(each.rank); });
   std::vector<int> pids;
   pids.reserve(found.ranks.size());
@@ -265,9 +274,48 @@ void Collector::note_unread(Unread unread) {
     job_.unread.push_back(std::move(unread));
 }
 
+std::vector<int> Collector::ranks_read() const {
+  std::vector<int> ranks;
+  for (const Snapshot& process : job_.processes) {
+    if (process.rank) ranks.push_back(*process.rank);
+  }
+  return ranks;
+}
+
+void Collector::account_for_the_rest(bool is_whole) {
+  launcher_alone_.reset();
+  std::set<std::pair<std::string, int>> jobs;
+  for (const Snapshot& process : job_.processes) {
+    if (process.rank) jobs.emplace(process.job, process.size.value_or(0));
+  }
+  if (jobs.size() != 1) return rest_.reset();
+  job_size_ = std::min(jobs.begin()->second, kLargestJob);
+  rest_ = is_whole && std::any_of(job_.processes.begin(), job_.processes.end(), is_past_init)
+              ? AbsentRank{0, Fate::kGone, "has ended: every node of the job has answered, and none has it"}
+              : AbsentRank{0, Fate::kUnread, "is on none of the nodes that answered"};
+}
+
+void Collector::list_the_rest() {
+  if (!rest_) return;
+  std::vector<bool> is_told(job_size_);
+  const auto mark = [&](int rank) {
+    if (rank >= 0 && rank < job_size_) is_told[rank] = true;
+  };
+  for (const int rank : ranks_read()) mark(rank);
+  for (const AbsentRank& each : job_.absent) mark(each.rank);
+  for (int rank = 0; rank < job_size_; ++rank) {
+    if (!is_told[rank] && is_wanted(rank)) job_.absent.push_back({rank, rest_->fate, rest_->detail});
+  }
+  settle_roll_call(job_);
+}
+
 Job Collector::finish() {
+  if (launcher_alone_) note_unread(*launcher_alone_);
   Job whole = finish_part();
   job_ = std::move(whole);
+  list_the_rest();
+  if (job_.processes.empty() && filtered_out_ != 0)
+    note_unread({"--ranks " + options_.ranks->text(), "names none of the processes that were read"});
   for (Unread& each : absent_rank_notes(job_, options_.ranks)) note_unread(std::move(each));
   return std::move(job_);
 }
@@ -277,10 +325,6 @@ Job Collector::finish_part() {
   LogReading logged = logs_.finish();
   for (Snapshot& process : logged.processes) keep(process.source, process);
   for (Unread& each : logged.unread) note_unread(std::move(each));
-  if (job_.processes.empty() && filtered_out_ != 0) {
-    note_unread(
-        {"--ranks " + options_.ranks->text(), "names none of the processes that were read"});
-  }
   settle_roll_call(job_);
   const auto key = [](const Snapshot& each) {
     return std::tuple(each.rank.value_or(INT_MAX), each.pid);

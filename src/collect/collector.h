@@ -20,6 +20,8 @@ struct CollectOptions {
   std::string sysroot;
   std::vector<std::string> files;  // programs and libraries that are not where a core says
   std::optional<RankSet> ranks;
+  std::optional<RankSet> known;  // are read elsewhere, and are not to be touched
+  Progress progress;
   // Slurm can run several nodes on one machine. A node's own reader then leaves the others alone.
   std::optional<std::string> slurm_node;
   int samples = kDefaultSamples;
@@ -45,6 +47,12 @@ class Collector {
   // What another mpiwhy has read. A process that is known already is passed over.
   void add_read(Job part);
 
+  const CollectOptions& options() const { return options_; }
+  std::vector<int> ranks_read() const;
+  bool may_lack_other_nodes() const { return rest_.has_value() || launcher_alone_.has_value(); }
+  // Other nodes have been asked. If they were all, and all answered, a missing rank has ended.
+  void account_for_the_rest(bool is_whole);
+
   Job finish();
   // For one node's part of a job: nothing is said of the ranks that it lacks.
   Job finish_part();
@@ -55,6 +63,7 @@ class Collector {
   void add_folder(const std::string& path);
   void add_ranks(FoundJob found, int named, std::optional<int> held);
   void settle_absent_ranks(std::vector<AbsentRank> absent, int named, bool all_have_started);
+  void list_the_rest();
   void forget_debugger();
   void keep(const std::string& source, Known<Snapshot> snapshot);
   bool is_wanted(std::optional<int> rank) const;
@@ -66,6 +75,9 @@ class Collector {
   std::set<std::string> seen_paths_;
   std::set<std::pair<std::string, std::string>> seen_unread_;
   std::set<std::tuple<std::string, std::string, int, std::optional<int>>> seen_processes_;
+  std::optional<AbsentRank> rest_;  // stands for each rank that nobody has told of
+  int job_size_ = 0;
+  std::optional<Unread> launcher_alone_;
   std::size_t filtered_out_ = 0;
 };
 

@@ -52,19 +52,23 @@ class JobFinder {
 
   std::optional<FoundJob> find() {
     const ProcessEntry* member = named_ != nullptr ? find_member() : nullptr;
+    if (member == nullptr && has_launcher_) {
+      return FoundJob{{}, {}, "is a launcher, but has no rank on this machine: they have ended, or else name the job's nodes with --launcher or --job"};
+    }
     if (member == nullptr || *member->identity.size > kLargestJob) return std::nullopt;
     const Key key = key_of(*member);
     std::map<int, Entries> by_rank;
     for (const auto& [pid, entry] : table_.entries()) {
-      if (!entry.identity.rank || key_of(entry) != key) continue;
+      if (!entry.identity.rank || key_of(entry) != key || is_on_another_host(entry, *member)) continue;
       by_rank[*entry.identity.rank].push_back(&entry);
       job_has_mpi_ = job_has_mpi_ || runs_mpi(entry);
       const ProcessEntry* launcher = table_.launcher_of(entry);
       if (launcher != nullptr && launcher->pid != 1) add_once(launchers_, launcher);
     }
     FoundJob job;
+    job.size = *member->identity.size;
     std::vector<int> missing;
-    for (int rank = 0; rank < *member->identity.size; ++rank) {
+    for (int rank = 0; rank < job.size; ++rank) {
       const auto candidates = by_rank.find(rank);
       if (candidates == by_rank.end()) {
         missing.push_back(rank);
@@ -94,8 +98,14 @@ class JobFinder {
     return {"", *entry.identity.size, is_shared ? above->pid : proxy != nullptr ? proxy->pid : 0};
   }
 
+  static bool is_on_another_host(const ProcessEntry& entry, const ProcessEntry& member) {
+    const RankIdentity& identity = entry.identity;
+    return identity.local_size && identity.local_size != identity.size && !shares_our_network(entry.pid) &&
+           shares_our_network(member.pid);
+  }
+
   // Any process that has the variables of the job that is meant.
-  const ProcessEntry* find_member() const {
+  const ProcessEntry* find_member() {
     if (named_->identity.rank && runs_mpi(*named_)) return named_;
     std::vector<int> ports;  // srun's ranks are slurmstepd's children, but they know its port.
     for (const auto& [pid, entry] : table_.entries()) {
@@ -109,6 +119,7 @@ class JobFinder {
     for (const auto& [pid, entry] : table_.entries()) {
       const bool is_below = table_.descends_from(entry, named_->pid);
       if (is_below && entry.unread_because) unread = &entry;
+      has_launcher_ = has_launcher_ || ((is_below || &entry == named_) && is_launcher(entry.program));
       if (!entry.identity.rank || entry.identity.is_same_rank(named_->identity) ||
           is_launcher(entry.program))
         continue;
@@ -125,9 +136,7 @@ class JobFinder {
     if (!is_launcher(named_->program)) return named_->identity.rank ? named_ : nullptr;
     if (unread != nullptr)
       throw Error("has a child, pid {}, that {}", unread->pid, *unread->unread_because);
-    throw Error(
-        "is a launcher, but has no rank on this machine: they have ended, or else run mpiwhy on "
-        "one of the job's nodes");
+    return nullptr;
   }
 
   // What a rank forks has its variables and its libraries, and may outlive it.
@@ -194,12 +203,12 @@ class JobFinder {
     const Entries zombies = nameless_children(launchers_, true);
     const bool some_have_ended =
         *identity.size - std::ssize(missing) < identity.local_size.value_or(0);
+    if (identity.local_size != identity.size && !missing.empty()) {
+      job.elsewhere = some_have_ended ? "is on another node, or has ended" : "is not on this machine";
+      return;
+    }
     for (const int rank : missing) {
-      if (identity.local_size != identity.size) {
-        job.absent.push_back(
-            {rank, Fate::kUnread,
-             some_have_ended ? "is on another node, or has ended" : "is not on this machine"});
-      } else if (!hidden.empty()) {
+      if (!hidden.empty()) {
         job.absent.push_back(perhaps_hidden(rank, *hidden.front()));
       } else {
         job.absent.push_back({rank, Fate::kGone,
@@ -215,6 +224,7 @@ class JobFinder {
   const ProcessEntry* named_;
   Entries launchers_;
   bool job_has_mpi_ = false;
+  bool has_launcher_ = false;
 };
 
 }  // namespace

@@ -98,6 +98,12 @@ bool is_launcher(std::string_view program) {
   return contains(kLaunchers, program.substr(0, program.find_first_of(".-")));
 }
 
+bool shares_our_network(int pid) {
+  std::error_code error;
+  const auto theirs = std::filesystem::read_symlink(fmt::format("/proc/{}/ns/net", pid), error);
+  return error || theirs == std::filesystem::read_symlink("/proc/self/ns/net", error);
+}
+
 ProcessTable ProcessTable::read() {
   std::vector<ProcessEntry> entries;
   for (const int pid : procfs::numbered_entries("/proc")) {

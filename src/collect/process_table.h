@@ -49,6 +49,9 @@ std::optional<ProcessEntry> read_process(int pid);
 // By the name of its program. "mpirun.openmpi" counts too.
 bool is_launcher(std::string_view program);
 
+// Hosts that are made of namespaces on one machine see each other's processes, but not this.
+bool shares_our_network(int pid);
+
 std::vector<int> listening_ports(int pid);
 
 }  // namespace mpiwhy

@@ -1,5 +1,7 @@
 #include "collect/sampler.h"
 
+#include <sched.h>
+
 #include <algorithm>
 
 #include "base/deadline.h"
@@ -45,6 +47,12 @@ bool may_be_stuck(const Snapshot& process) {
 }
 
 }  // namespace
+
+void use_all_processors() {
+  cpu_set_t all;
+  std::memset(&all, -1, sizeof all);
+  sched_setaffinity(0, sizeof all, &all);
+}
 
 Known<Snapshot> try_inspect(const std::function<std::unique_ptr<Target>()>& open,
                             ImageStore& images, const InspectOptions& options) {

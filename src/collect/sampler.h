@@ -12,6 +12,12 @@ namespace mpiwhy {
 
 inline constexpr int kDefaultSamples = 4;
 
+// How many of the things are read, and how many there are; 0 if that is unknown. It may be empty.
+using Progress = std::function<void(std::string_view things, std::size_t done, std::size_t total)>;
+
+// For an mpiwhy that a launcher has started, and bound to one core.
+void use_all_processors();
+
 // Turns whatever goes wrong with one source into a reason.
 Known<Snapshot> try_inspect(const std::function<std::unique_ptr<Target>()>& open,
                             ImageStore& images, const InspectOptions& options);

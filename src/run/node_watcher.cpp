@@ -1,7 +1,6 @@
 #include "run/node_watcher.h"
 
 #include <fcntl.h>
-#include <sched.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -198,7 +197,7 @@ void NodeWatcher::answer(int round, int samples) {
   }
   replace_processes(job, late.finish_part().processes);
   if (!oom_victims_.empty()) {
-    // Nothing has held the launcher back, so what is missing is no news.
+    // The launcher is ending the others by now.
     job.absent.clear();
     job.unread.clear();
     replace_processes(job, std::exchange(oom_victims_, {}));
@@ -264,9 +263,7 @@ void watch_node(const RunSettings& settings, const RenderJob& render) {
   }
   const Descriptor output(open("/dev/null", O_WRONLY));
   const Descriptor errors(open("/dev/null", O_WRONLY));
-  cpu_set_t all;
-  std::memset(&all, -1, sizeof all);
-  sched_setaffinity(0, sizeof all, &all);
+  use_all_processors();
   shield_from_signals();
 
   NodeWatcher watcher(Descriptor(STDIN_FILENO), settings, render);

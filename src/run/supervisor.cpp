@@ -103,7 +103,7 @@ class Supervisor {
                          (ended_at_ && Clock::now() > *ended_at_ + kLastAnswers);
     if ((!silent.empty() || answered.empty()) && !is_late) return;
 
-    Job job = gather(notices.round, answered);
+    Job job = gather(notices.round, answered, is_hung_ && silent.empty());
     for (const std::string& node : silent)
       job.unread.push_back(
           {"node " + node, "did not answer in time: it is down, or its ranks have ended"});
@@ -112,7 +112,7 @@ class Supervisor {
     place_.close_round(notices.round);
   }
 
-  Job gather(int round, const std::vector<std::string>& nodes) const {
+  Job gather(int round, const std::vector<std::string>& nodes, bool is_whole = false) const {
     std::vector<Job> parts;
     Collector collector(reporting_.collect);
     for (const std::string& node : nodes) {
@@ -130,9 +130,15 @@ class Supervisor {
       collector.add_read(std::move(dead));
     };
     if (pending_ && round != 0) add_dead_of(*pending_);
-    for (const Job& part : parts) add_dead_of(part);
+    // Nothing has held the launcher back after an OOM kill, so what is missing then is no news.
+    bool has_oom_victim = false;
+    for (const Job& part : parts) {
+      add_dead_of(part);
+      has_oom_victim = has_oom_victim || any_process(part, [](const Snapshot& each) { return each.exit && each.exit->kind == Exit::Kind::kOomKill; });
+    }
     for (Job& part : parts) collector.add_read(std::move(part));
-    return round == 0 ? collector.finish_part() : collector.finish();
+    if (round != 0 && !has_oom_victim) collector.account_for_the_rest(is_whole);
+    return collector.finish();
   }
 
   void judge(Job job) {

@@ -4,6 +4,7 @@
 #include <csignal>
 #include <filesystem>
 
+#include "base/error.h"
 #include "base/text.h"
 #include "support/crash.h"
 #include "support/mpi_job.h"

@@ -3,6 +3,7 @@
 
 #include <csignal>
 
+#include "base/error.h"
 #include "base/text.h"
 #include "support/crash.h"
 #include "support/mpi_job.h"

@@ -1,0 +1,54 @@
+// Launch lines and the collectors' wire format.
+#include <gmock/gmock.h>
+
+#include "base/error.h"
+#include "cluster/route.h"
+#include "cluster/wire.h"
+
+namespace mpiwhy {
+namespace {
+
+using testing::ElementsAre;
+
+TEST(Routes, HostListsAreExpandedWithTheirZeros) {
+  EXPECT_THAT(expand_hosts("n[08-10,7],login"), ElementsAre("n08", "n09", "n10", "n7", "login"));
+  EXPECT_THAT(expand_hosts("r[1-2]n[1,3]"), ElementsAre("r1n1", "r1n3", "r2n1", "r2n3"));
+  EXPECT_THROW(expand_hosts("n[0-99999999999]"), Error);
+}
+
+TEST(Routes, APrefixIsSplitLikeAShellsButNothingIsExpanded) {
+  EXPECT_THAT(split_command(R"(ssh -o 'A b' "$x;" c\ d)"), ElementsAre("ssh", "-o", "A b", "$x;", "c d"));
+  EXPECT_THROW(split_command("ssh 'n1"), Error);
+}
+
+TEST(Routes, SshsHostIsToldFromItsOptionsValues) {
+  EXPECT_EQ(ssh_destination({"timeout", "9", "/usr/bin/ssh", "-xp", "22", "-oA=p", "n1", "orted"}), 6);
+  EXPECT_TRUE(lacks_hosts({"ssh", "-i", "key"}));
+  EXPECT_FALSE(lacks_hosts({"mpirun", "--mca", "plm_rsh_agent", "ssh"}));
+  EXPECT_THAT(routes_through({"ssh", "me@n[1-2]"}, {}).at(1).prefix, ElementsAre("ssh", "me@n2"));
+  EXPECT_THAT(hosts_named_in({"mpirun", "-H", "a:4,b:4,a,-oProxyCommand=x,c;d"}, "."), ElementsAre("a", "b"));
+}
+
+TEST(Routes, AWordIsQuotedOnlyForAShell) {
+  EXPECT_EQ((Route{{"ssh", "n1"}}.command({"/a b'c"}).back()), R"('/a b'\''c')");
+  EXPECT_EQ(Route{{"srun"}}.command({"/a b"}).back(), "/a b");
+  EXPECT_EQ(Route{{"./wrapper"}}.command({"/opt/mpiwhy"}).back(), "/opt/mpiwhy");
+  EXPECT_THROW(Route{{"./wrapper"}}.command({"/a b"}), Error);
+}
+
+TEST(Wire, ATextSurvivesLabelsButNotALostLine) {
+  std::string text;
+  for (unsigned i = 0; i < 2000; ++i) text += std::to_string(i * 2654435761U);
+  std::string bytes;
+  for (const std::string& piece : pack(text)) {
+    const std::string line = WireLine{random_id(), std::string(200, 'h'), WireLine::kData, piece}.encode();
+    ASSERT_EQ(line.size(), 512);
+    bytes += WireLine::find_in("[1,0]<stdout>: " + line).value().bytes;
+  }
+  EXPECT_EQ(unpack(bytes), text);
+  EXPECT_THROW(unpack(bytes.erase(400, 200)), Error);
+  EXPECT_FALSE(WireLine::find_in("Welcome to @mpiwhy1 node"));
+}
+
+}  // namespace
+}  // namespace mpiwhy
