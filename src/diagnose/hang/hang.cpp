@@ -127,8 +127,8 @@ Hang diagnose_hang(const Job& job, const std::vector<std::size_t>& explained) {
     for (Finding& finding : merged(job, std::move(findings)))
       hang.findings.push_back(std::move(finding));
     std::vector<RankWait> waits = describe_waits(graph);
-    hang.waits.insert(hang.waits.end(), std::make_move_iterator(waits.begin()),
-                      std::make_move_iterator(waits.end()));
+    if (hang.waits.empty()) hang.waits.swap(waits);
+    for (RankWait& wait : waits) hang.waits.push_back(std::move(wait));
   }
   return hang;
 }

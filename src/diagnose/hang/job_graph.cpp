@@ -67,6 +67,9 @@ JobGraph::JobGraph(const Job& job, const std::vector<std::size_t>& members, Slee
       processes;  // the rank's node, and the threads'
   processes.reserve(members.size());
   ranks_.reserve(members.size());
+  std::size_t most_nodes = 0;  // but for those of absent ranks
+  for (const std::size_t index : members) most_nodes += 2 * job.processes[index].threads.size() + 1;
+  nodes_.reserve(most_nodes);
   for (const std::size_t index : members) {
     const Snapshot& process = job.processes[index];
     all_stopped_ = all_stopped_ && process.run_state == RunState::kStopped;

@@ -17,14 +17,23 @@ Node WaitGraph::add_node() {
 
 std::vector<bool> WaitGraph::stuck() const {
   std::vector<Node> waiter;  // of each wait
-  std::vector<std::vector<std::size_t>> ends(size());
+  // The waits that each node ends, as linked lists in one block. Links count from 1.
+  struct End {
+    std::size_t wait;
+    std::size_t next;
+  };
+  std::vector<End> ends;
+  std::vector<std::size_t> first_end(size());
   std::vector<std::size_t> left(size());
   Nodes released;
   for (Node node = 0; node < size(); ++node) {
     left[node] = waits_[node].size();
     if (left[node] == 0) released.push_back(node);
     for (const Nodes& wait : waits_[node]) {
-      for (const Node target : wait) ends[target].push_back(waiter.size());
+      for (const Node target : wait) {
+        ends.push_back({waiter.size(), first_end[target]});
+        first_end[target] = ends.size();
+      }
       waiter.push_back(node);
     }
   }
@@ -32,7 +41,8 @@ std::vector<bool> WaitGraph::stuck() const {
   std::vector<bool> is_over(waiter.size());
   for (std::size_t i = 0; i < released.size(); ++i) {
     is_stuck[released[i]] = false;
-    for (const std::size_t wait : ends[released[i]]) {
+    for (std::size_t at = first_end[released[i]]; at != 0; at = ends[at - 1].next) {
+      const std::size_t wait = ends[at - 1].wait;
       if (!is_over[wait] && --left[waiter[wait]] == 0) released.push_back(waiter[wait]);
       is_over[wait] = true;
     }
