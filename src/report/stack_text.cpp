@@ -67,7 +67,7 @@ std::vector<Frame> program_frames(const Snapshot& process, const Thread& thread)
                             : is_at_barrier ? thread.wait->caller_depth
                                             : 0;
   while (!frames.empty() && frames.front().depth < depth) frames = frames.subspan(1);
-  if (thread.cut_because) return without_interpreter(process, frames);
+  if (thread.cut_because || process.log) return without_interpreter(process, frames);
   std::span<const Frame> own = frames;
   if (thread.tid == process.pid && !own.empty()) own = own.first(own.size() - 1);  // _start
   while (!own.empty() && process.first_own_frame(own.last(1)) == nullptr)

@@ -54,9 +54,10 @@ void add_stack(Markup& markup, const Snapshot& process, const Thread* thread, bo
                has_crashed ? without_interpreter(process, process.crash_frames())
                            : program_frames(process, *thread),
                kMostFrames);
-  markup.add("<details class=stack{}><summary>Stack of {}</summary>", is_open ? " open" : "",
-             process.log ? process_name(process)
-                         : fmt::format("{}, {}", process_name(process), thread_title(*thread)));
+  // A log names no thread, and may name no process.
+  markup.add("<details class=stack{}><summary>Stack{}</summary>", is_open ? " open" : "",
+             process.log ? ", as the log gives it"
+                         : fmt::format(" of {}, {}", process_name(process), thread_title(*thread)));
   add_lines(markup, page.text());
   markup.add("</details>");
 }
@@ -166,8 +167,10 @@ Markup verdict_section(const Job& job) {
   add_cards(markup, job);
   add_unread(markup, job);
   if (job.processes.empty()) return markup;
+  // The text also says what the other ranks do, and how far a log can be trusted.
+  const bool says_more = job.findings.empty() || job.processes.front().log;
   markup.add("<details class=as-text{}><summary>As text, to paste into a ticket</summary>",
-             job.findings.empty() && job.deaths.empty() ? " open" : "");
+             says_more ? " open" : "");
   add_lines(markup,
             job.processes.front().is_forecast ? render_check(job, {}) : render_why(job, {}));
   markup.add("</details>\n");
