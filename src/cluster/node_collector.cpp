@@ -5,6 +5,7 @@
 #include <future>
 
 #include "base/containers.h"
+#include "base/file.h"
 #include "cluster/fan_out.h"
 #include "cluster/trail.h"
 #include "store/snapshot_file.h"

@@ -24,7 +24,7 @@ bool is_plain(std::string_view word) {
   });
 }
 
-std::string quoted(std::string_view word) {
+std::string in_quotes(std::string_view word) {
   std::string text = "'";
   for (const char letter : word) text += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
   return text + "'";
@@ -64,7 +64,7 @@ Words Route::command(const Words& remote) const {
       throw Error("the launcher may pass its words through a shell, or not, so the path {} cannot be given to it: "
                   "install mpiwhy under a plainer one", word);
     }
-    words.push_back(is_plain(word) || has_none ? word : quoted(word));
+    words.push_back(is_plain(word) || has_none ? word : in_quotes(word));
   }
   return words;
 }
