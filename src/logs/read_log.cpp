@@ -1,12 +1,90 @@
 #include "logs/read_log.h"
 
-namespace mpiwhy {
+#include <sys/stat.h>
 
-void LogReader::read(int /*descriptor*/, std::string_view /*start*/,
-                     const std::string& /*source*/) {
-  throw Error("is not a core file");
+#include <set>
+
+#include "base/text.h"
+#include "logs/scanner.h"
+#include "logs/snapshots.h"
+#include "logs/text_source.h"
+
+namespace mpiwhy {
+namespace {
+
+// mpirun --output-filename writes DIR/1/rank.03/stderr, or NAME.1.3.err in Open MPI 5. The last is
+// too like any other name.
+std::optional<int> rank_in_name(std::string_view path) {
+  const auto parts = split(path, "/");
+  for (std::size_t back = 1; back <= std::min<std::size_t>(parts.size(), 2); ++back) {
+    const auto words = split(parts[parts.size() - back], "._-");
+    for (std::size_t i = 0; i < words.size(); ++i) {
+      if (!words[i].starts_with("rank")) continue;
+      const std::string_view number = words[i] == "rank" && i + 1 < words.size() ? words[i + 1] : words[i].substr(4);
+      if (const auto rank = parse_int(number); rank && (back == 1 || words.size() <= 2)) return rank;
+    }
+  }
+  return std::nullopt;
 }
 
-LogReading LogReader::finish() { return {}; }
+}  // namespace
+
+struct LogReader::State {
+  logs::Matcher matcher;
+  logs::Reports reports;
+  std::vector<logs::LogFile> files;
+  std::vector<std::size_t> read_files;
+  std::set<std::pair<dev_t, ino_t>> seen;
+  std::vector<Unread> unread;
+};
+
+LogReader::LogReader(ImageStore& images) : images_(images) {}
+
+LogReader::~LogReader() = default;
+
+void LogReader::read(int descriptor, std::string_view start, const std::string& source) {
+  if (!state_) state_ = std::make_unique<State>();
+  logs::LogFile file{source, source.substr(0, source.rfind('/') + 1)};
+  if (struct stat status{}; fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode)) {
+    if (!state_->seen.emplace(status.st_dev, status.st_ino).second) return;
+    file.modified = status.st_mtime;
+  }
+  state_->files.push_back(std::move(file));
+  state_->reports.begin_file();
+  logs::Scanner scanner(state_->matcher, state_->reports, rank_in_name(source));
+  logs::LineSplitter lines(scanner);
+  const auto problem = logs::read_text(descriptor, start, [&](std::string_view block) { lines.add(block); });
+  lines.finish();
+  scanner.finish();
+  state_->read_files.push_back(state_->files.size() - 1);
+  if (problem) state_->unread.push_back({source, "could not be read to its end: " + *problem});
+}
+
+LogReading LogReader::finish() {
+  if (!state_) return {};
+  const std::unique_ptr<State> state = std::move(state_);
+  LogReading reading{{}, std::move(state->unread)};
+  const logs::Reports::Result found = state->reports.finish();
+  const logs::LoggedProcesses logged = logs::match_processes(found.reports);
+  reading.processes.reserve(logged.processes.size() + 1);
+  for (const logs::LoggedProcess& process : logged.processes)
+    reading.processes.push_back(logs::snapshot_of(process, state->files, images_));
+  logs::hand_out_clues(found.clues, logged.processes, state->files, reading.processes);
+
+  if (const std::size_t left_out = found.dropped + logged.left_out; left_out != 0) {
+    reading.unread.push_back(
+        {state->files[state->read_files.front()].source,
+         fmt::format("has more reports of processes than are kept: {} are left out", left_out)});
+  }
+  // Beside a file that shows the failure, one that shows none is only the job's other stream.
+  if (!reading.processes.empty()) return reading;
+  for (const std::size_t file : state->read_files) {
+    reading.unread.push_back(
+        {state->files[file].source,
+         "is not a core file, and as a job log it shows no failure that mpiwhy recognizes. Name the "
+         "job's error output too, or catch the next failure with: mpiwhy run -- LAUNCH..."});
+  }
+  return reading;
+}
 
 }  // namespace mpiwhy

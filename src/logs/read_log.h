@@ -1,6 +1,7 @@
 // Takes a job log apart into sparse snapshots.
 #pragma once
 
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,7 +19,8 @@ struct LogReading {
 // One reader takes all the logs that were named, since a job's output is often in several files.
 class LogReader {
  public:
-  explicit LogReader(ImageStore& images) : images_(images) {}
+  explicit LogReader(ImageStore& images);
+  ~LogReader();
 
   // `start` has been read from the descriptor already. Throws if it is no log.
   void read(int descriptor, std::string_view start, const std::string& source);
@@ -26,7 +28,10 @@ class LogReader {
   LogReading finish();
 
  private:
+  struct State;
+
   ImageStore& images_;
+  std::unique_ptr<State> state_;  // null until there is a log: its patterns take time to compile
 };
 
 }  // namespace mpiwhy

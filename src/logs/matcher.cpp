@@ -1,0 +1,239 @@
+#include "logs/matcher.h"
+
+#include <re2/re2.h>
+#include <re2/set.h>
+
+#include <algorithm>
+#include <cctype>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "logs/sixteen_bytes.h"
+
+namespace mpiwhy::logs {
+namespace {
+
+constexpr std::size_t kPrefixesKept = 24;
+constexpr std::size_t kShapesKept = 8192;
+constexpr std::size_t kPlainShapesKept = 32768;
+constexpr Reading kPlain;
+
+RE2::Options options() {
+  RE2::Options options(RE2::Latin1);  // A log need not be valid UTF-8.
+  options.set_log_errors(false);
+  return options;
+}
+
+// From the grammar's notation to RE2's. RE2 wants each name once, so fields are numbered.
+std::string expand(std::string_view pattern, std::vector<Field>* fields = nullptr) {
+  std::string result;
+  const auto forms = field_forms();
+  while (!pattern.empty()) {
+    const bool is_usual = pattern.size() > 1 && pattern[0] == '{' && std::isalpha(pattern[1]) != 0;
+    if (!is_usual && !pattern.starts_with("(?P<")) {
+      result += pattern[0] == ' ' ? std::string_view("(?:\\s*)") : pattern.substr(0, 1);
+      pattern.remove_prefix(1);
+      continue;
+    }
+    pattern.remove_prefix(is_usual ? 1 : 4);
+    const std::string_view name = pattern.substr(0, pattern.find_first_of("}>"));
+    pattern.remove_prefix(name.size() + 1);
+    const auto form = std::find_if(forms.begin(), forms.end(),
+                                   [&](const FieldForm& each) { return each.name == name; });
+    if (form == forms.end()) throw Error("meets an unknown field in the grammar: {}", name);
+    if (fields != nullptr) fields->push_back(static_cast<Field>(form - forms.begin()));
+    result += fields != nullptr ? "(" : "(?:";
+    if (is_usual) result += fmt::format("{})", form->pattern);
+  }
+  return result;
+}
+
+// It is compiled when it is first needed: most logs need few.
+class Pattern {
+ public:
+  explicit Pattern(std::string_view source) : source_(source) {}
+
+  std::optional<Places> find(std::string_view text, RE2::Anchor anchor) {
+    if (!compiled_) {
+      compiled_ = std::make_unique<RE2>(expand(source_, &fields_), options());
+      if (compiled_->NumberOfCapturingGroups() != std::ssize(fields_))
+        throw Error("meets a faulty pattern in the grammar: {} {}", source_, compiled_->error());
+    }
+    const re2::StringPiece whole(text.data(), text.size());
+    std::array<re2::StringPiece, kFieldCount> groups;
+    if (!compiled_->Match(whole, 0, text.size(), anchor, groups.data(),
+                          static_cast<int>(fields_.size()) + 1))
+      return std::nullopt;
+    const auto start_of = [&](re2::StringPiece group) {
+      return static_cast<std::uint16_t>(group.data() - text.data());
+    };
+    Places places;
+    places.start = start_of(groups[0]);
+    places.end = places.start + groups[0].size();
+    for (std::size_t i = 0; i < fields_.size(); ++i) {
+      if (const re2::StringPiece group = groups.at(i + 1); !group.empty()) {
+        places.fields.at(static_cast<std::size_t>(fields_[i])) = {
+            start_of(group), static_cast<std::uint16_t>(group.size())};
+      }
+    }
+    return places;
+  }
+
+ private:
+  std::string_view source_;
+  std::unique_ptr<RE2> compiled_;
+  std::vector<Field> fields_;
+};
+
+}  // namespace
+
+class Matcher::Patterns {
+ public:
+  Patterns() {
+    std::vector<std::string> starts;
+    std::vector<std::string> words;
+    const auto add = [&](std::string_view keyword, std::string_view pattern) {
+      const std::string expanded = keyword.empty() ? "$." : expand(keyword);  // "$." fits nothing.
+      if (keywords_.Add(expanded, nullptr) < 0)
+        throw Error("meets a faulty keyword in the grammar: {}", keyword);
+      if (!keyword.empty()) words.push_back(expanded);
+      patterns_.emplace_back(pattern);
+    };
+    for (const PrefixRow& row : prefix_rows()) {
+      add(row.keyword, row.pattern);
+      starts.push_back(expand(row.pattern));
+    }
+    for (const LineRow& row : line_rows()) add(row.keyword, row.pattern);
+    for (const ClueRow& row : clue_rows()) add(row.keyword, row.pattern);
+    keywords_.Compile();
+    any_prefix_.emplace(fmt::format("^(?:{})", join(starts, "|")), options());
+    any_keyword_.emplace(join(words, "|"), options());
+  }
+
+  // Nothing for a line that has no prefix and no keyword, as most have not.
+  std::optional<Reading> read(std::string_view text) {
+    const re2::StringPiece whole(text.data(), text.size());
+    if (any_prefix_->Match(whole, 0, text.size(), RE2::UNANCHORED, nullptr, 0)) {
+      for (std::size_t row = 0; row < prefix_rows().size(); ++row) {
+        if (const auto places = patterns_[row].find(text, RE2::ANCHOR_START))
+          return Reading{.prefix = &prefix_rows()[row], .places = *places};
+      }
+    }
+    if (!any_keyword_->Match(whole, 0, text.size(), RE2::UNANCHORED, nullptr, 0))
+      return std::nullopt;
+    keywords_.Match(whole, &candidates_);
+    std::sort(candidates_.begin(), candidates_.end());
+    Reading reading;
+    for (const int candidate : candidates_) try_row(candidate, text, reading);
+    if (reading.line != nullptr || reading.clue != nullptr) reading.is_incomplete = false;
+    return reading;
+  }
+
+ private:
+  void try_row(std::size_t row, std::string_view text, Reading& reading) {
+    Pattern& pattern = patterns_[row];
+    if (row < prefix_rows().size()) {
+      const auto places = pattern.find(text, RE2::UNANCHORED);
+      if (places && (reading.next_prefix == 0 || places->start < reading.next_prefix))
+        reading.next_prefix = places->start;
+      return;
+    }
+    if (reading.next_prefix != 0) return;
+    row -= prefix_rows().size();
+    if (row < line_rows().size()) {
+      if (reading.line != nullptr && reading.places.start == 0) return;
+      const auto places = pattern.find(text, RE2::UNANCHORED);
+      if (!places) reading.is_incomplete = true;
+      if (!places || (reading.line != nullptr && places->start >= reading.places.start)) return;
+      reading.line = &line_rows()[row];
+      reading.places = *places;
+    } else if (reading.clue == nullptr) {
+      const ClueRow& clue = clue_rows()[row - line_rows().size()];
+      const auto places = clue.pattern.empty() ? Places() : pattern.find(text, RE2::UNANCHORED);
+      if (!places) reading.is_incomplete = true;
+      if (!places) return;
+      reading.clue = &clue;
+      reading.clue_count = places->fields[static_cast<std::size_t>(Field::kCount)];
+    }
+  }
+
+  std::vector<Pattern> patterns_;  // of the prefixes, the lines and the clues
+  RE2::Set keywords_{options(), RE2::UNANCHORED};
+  std::optional<RE2> any_prefix_;
+  std::optional<RE2> any_keyword_;
+  std::vector<int> candidates_;
+};
+
+std::optional<int> Match::number(Field field) const {
+  const std::string_view digits = (*this)[field];
+  return digits.empty() ? std::nullopt : parse_int(digits);
+}
+
+std::optional<std::uint64_t> Match::hex(Field field) const {
+  const std::string_view digits = (*this)[field];
+  if (digits.empty()) return std::nullopt;
+  return digits == "(nil)" ? 0 : parse_number(digits, 16);
+}
+
+Shaped Shaped::of(std::string_view text, std::string& buffer) {
+  if (buffer.size() < text.size() + sizeof(SixteenBytes))
+    buffer.resize(2 * text.size() + sizeof(SixteenBytes));
+  char* const shape = buffer.data();
+  char* const end = std::copy(text.begin(), text.end(), shape);
+  for (char* at = shape; at < end; at += sizeof(SixteenBytes)) {
+    SixteenBytes bytes = load_sixteen(at);
+    bytes = (bytes >= '0' && bytes <= '9') ? '0' : bytes;
+    std::memcpy(at, &bytes, sizeof bytes);
+  }
+  // After 0x, letters are digits too.
+  for (char* at = shape; (at = static_cast<char*>(std::memchr(at, 'x', end - at))) != nullptr;) {
+    const bool is_number = at != shape && at[-1] == '0';
+    for (++at; is_number && at < end && ((*at >= 'a' && *at <= 'f') | (*at == '0')); ++at) *at = '0';
+  }
+  return {text, {shape, text.size()}};
+}
+
+Shaped Shaped::trimmed() const {
+  std::size_t start = 0;
+  std::size_t end = text.size();
+  while (start < end && (text[start] == ' ' || text[start] == '\t')) ++start;
+  while (start < end && (text[end - 1] == ' ' || text[end - 1] == '\t')) --end;
+  return {{text.data() + start, end - start}, {shape.data() + start, end - start}};
+}
+
+Matcher::Matcher()
+    : patterns_(std::make_unique<Patterns>()),
+      plain_shapes_(kPlainShapesKept),
+      shapes_(kShapesKept) {}
+
+Matcher::~Matcher() = default;
+
+const Reading& Matcher::read(Shaped piece) {
+  if (piece.text.empty()) return kPlain;
+  for (const KnownPrefix& known : prefixes_) {
+    if (piece.shape[0] == known.shape[0] && piece.shape.starts_with(known.shape))
+      return known.reading;
+  }
+  const std::uint64_t hash = std::hash<std::string_view>()(piece.shape);
+  std::uint64_t& plain = plain_shapes_[hash % kPlainShapesKept];
+  if (plain == hash) return kPlain;
+  auto& [known_hash, known] = shapes_[hash % kShapesKept];
+  if (known_hash == hash) return known;
+
+  const auto reading = patterns_->read(piece.text);
+  if (!reading) {
+    plain = hash;
+    return kPlain;
+  }
+  // A prefix that is the whole piece may have matched only because nothing follows it.
+  if (reading->prefix != nullptr && reading->places.end < piece.text.size()) {
+    if (prefixes_.size() < kPrefixesKept) prefixes_.emplace_back();
+    KnownPrefix& slot = prefixes_[oldest_prefix_++ % kPrefixesKept];
+    slot = {std::string(piece.shape.substr(0, reading->places.end)), *reading};
+    return slot.reading;
+  }
+  known_hash = hash;
+  return known = *reading;
+}
+
+}  // namespace mpiwhy::logs

@@ -1,0 +1,307 @@
+#include "logs/processes.h"
+
+#include <algorithm>
+#include <csignal>
+#include <functional>
+#include <map>
+
+#include "base/containers.h"
+#include "base/rank_set.h"
+#include "base/text.h"
+
+namespace mpiwhy::logs {
+namespace {
+
+constexpr std::size_t kMostProcesses = 6000;
+constexpr std::uint64_t kLinesBetweenHandlers = 2000;
+constexpr std::uint64_t kLinesBeforeVerdict = 100;
+constexpr int kShellSignalBase = 128;
+
+std::string_view short_host(std::string_view host) { return host.substr(0, host.find('.')); }
+
+bool may_be_same_host(std::string_view a, std::string_view b) {
+  return a.empty() || b.empty() || short_host(a) == short_host(b);
+}
+
+int signal_of(const Report& report) {
+  return report.author == Author::kRuntime && !report.text.empty() ? SIGABRT : report.signal;
+}
+
+// Much that looks like a line of a report is a program's ordinary output.
+bool shows_failure(const Report& report) {
+  if (report.signal != 0 || !report.text.empty()) return true;
+  if (report.author == Author::kProgram || report.author == Author::kPython)
+    return report.has_heading && (!report.stacks.empty() || report.stack_was_dropped);
+  if (report.author == Author::kGfortran && report.source_line != 0) return false;  // A warning.
+  if (report.author == Author::kSrun) return report.exit_code.has_value();
+  std::size_t frames = 0;
+  for (const PrintedStack& stack : report.stacks) frames += stack.frames.size();
+  return report.has_heading || report.address || report.exit_code || report.pid != 0 || frames > 1;
+}
+
+bool tell_the_same(const Report& a, const Report& b) {
+  const auto same_frame = [](const PrintedFrame& x, const PrintedFrame& y) {
+    return x.function == y.function && x.offset == y.offset && x.line == y.line;
+  };
+  const auto same_stack = [&](const PrintedStack& x, const PrintedStack& y) {
+    return std::equal(x.frames.begin(), x.frames.end(), y.frames.begin(), y.frames.end(), same_frame);
+  };
+  return a.author == b.author && a.text == b.text && a.address == b.address &&
+         std::equal(a.stacks.begin(), a.stacks.end(), b.stacks.begin(), b.stacks.end(), same_stack);
+}
+
+bool has_own_report(const LoggedProcess& process) {
+  return std::any_of(process.reports.begin(), process.reports.end(),
+                     [](const Report* each) { return !is_launcher(each->author); });
+}
+
+void absorb(LoggedProcess& process, LoggedProcess&& other) {
+  process.reports.insert(process.reports.end(), other.reports.begin(), other.reports.end());
+  other.reports.clear();
+  std::stable_sort(process.reports.begin(), process.reports.end(), std::less<>());
+  if (!process.rank) process.rank = other.rank;
+  if (process.pid == 0) process.pid = other.pid;
+  if (process.host.empty()) process.host = other.host;
+}
+
+// Whether a process that reported this can have ended as the launcher says.
+bool may_end_as(const LoggedProcess& process, int signal, const Report& verdict) {
+  if (verdict.author == Author::kOomKiller || verdict.text == "Out Of Memory") return false;
+  if (verdict.signal != 0) {
+    // A handler may end with abort(), and one that is cut off names no signal.
+    const Report& last = *process.reports.back();
+    return signal == verdict.signal || last.signal == verdict.signal ||
+           (signal == 0 && last.text.empty() && last.call.empty() && !is_launcher(last.author) &&
+            last.author != Author::kPython && !is_sent_signal(verdict.signal));
+  }
+  // These catch the signal, and exit.
+  return signal == 0 || verdict.exit_code == kShellSignalBase + signal ||
+         (!is_sent_signal(signal) &&
+          (process.by(Author::kIfort) != nullptr || process.by(Author::kPetsc) != nullptr));
+}
+
+class Matching {
+ public:
+  explicit Matching(const std::vector<Report>& reports) {
+    std::vector<const Report*> anonymous;
+    std::vector<const Report*> verdicts;
+    for (const Report& report : reports) {
+      if (!shows_failure(report)) continue;
+      if (is_launcher(report.author)) {
+        verdicts.push_back(&report);
+      } else if (report.rank || report.pid != 0) {
+        add_named(report, report.rank);
+      } else {
+        anonymous.push_back(&report);
+      }
+    }
+    add_anonymous(anonymous);
+    // If there is no room for all, it is the victims who are left out.
+    std::stable_partition(verdicts.begin(), verdicts.end(),
+                          [](const Report* each) { return !is_sent_signal(each->signal); });
+    for (const Report* verdict : verdicts) add_verdict(*verdict);
+    eliminate(true);
+    eliminate(false);
+    for (const Report* verdict : verdicts) add_nameless_verdict(*verdict);
+    std::erase_if(result_.processes, [](const auto& each) { return each.reports.empty(); });
+  }
+
+  LoggedProcesses take() { return std::move(result_); }
+
+ private:
+  void add_named(const Report& report, std::optional<int> rank) {
+    auto& all = result_.processes;
+    std::optional<std::size_t> found;
+    const auto [first, last] = by_pid_.equal_range(report.pid);
+    for (auto each = first; each != last && !found; ++each) {
+      const LoggedProcess& known = all[each->second];
+      if (may_be_same_host(known.host, report.host) && (!known.rank || !rank || known.rank == rank))
+        found = each->second;
+    }
+    // The launcher knows the pid of a wrapper script, and the handler that of the program.
+    if (const auto known = rank ? by_rank_.find(*rank) : by_rank_.end();
+        !found && known != by_rank_.end() &&
+        (report.pid == 0 || all[known->second].pid == 0 || is_launcher(report.author)))
+      found = known->second;
+    if (!found && all.size() >= kMostProcesses) {
+      ++result_.left_out;
+      return;
+    }
+    const std::size_t index = found.value_or(all.size());
+    if (!found) all.emplace_back();
+    if (report.pid != 0 && all[index].pid == 0) by_pid_.emplace(report.pid, index);
+    if (rank) by_rank_[*rank] = index;
+    // Of a thing that is said again and again, the first and the last are enough.
+    auto& earlier = all[index].reports;
+    const auto is_alike = [&](const Report* each) { return each->author == report.author; };
+    if (std::count_if(earlier.begin(), earlier.end(), is_alike) > 1)
+      earlier.erase(std::next(std::find_if(earlier.rbegin(), earlier.rend(), is_alike)).base());
+    absorb(all[index], {{&report}, rank, report.pid, report.host});
+  }
+
+  // Handlers run one after the other, and a library's last words come just before them.
+  void add_anonymous(std::vector<const Report*> reports) {
+    const auto order = [](const Report* each) {
+      return each->author == Author::kRuntime || each->author == Author::kKernel ? 2
+             : each->author == Author::kFaulthandler                             ? 1
+                                                                                 : 0;
+    };
+    std::stable_sort(reports.begin(), reports.end(),
+                     [&](const Report* a, const Report* b) { return order(a) < order(b); });
+    for (const Report* report : reports) {
+      if (LoggedProcess* owner = owner_of(*report)) {
+        absorb(*owner, {{report}});
+      } else if (result_.processes.size() < kMostProcesses) {
+        result_.processes.push_back({{report}});
+      } else {
+        ++result_.left_out;
+      }
+    }
+  }
+
+  LoggedProcess* owner_of(const Report& report) {
+    const int signal = signal_of(report);
+    LoggedProcess* before = nullptr;
+    for (LoggedProcess& process : result_.processes) {
+      const Report& other = *process.reports.back();
+      if (report.author == Author::kKernel) {
+        if (process.pid == report.tid || other.tid == report.tid) return &process;
+        continue;
+      }
+      // Cray's MPICH says it twice.
+      if (report.author == Author::kMpiError && other.author == report.author && process.rank &&
+          !report.text.empty() && other.text.ends_with(report.text))
+        return &process;
+      if (signal == 0 || other.file != report.file || process.by(report.author) != nullptr ||
+          process.signal() != signal)
+        continue;
+      if (other.first_line >= report.first_line) {
+        if (other.first_line < report.last_line + kLinesBetweenHandlers) return &process;
+      } else if (report.author != Author::kRuntime &&
+                 report.first_line < other.last_line + kLinesBeforeVerdict) {
+        before = &process;
+      }
+    }
+    return before;
+  }
+
+  void add_verdict(const Report& report) {
+    if (report.ranks.empty()) {
+      if (report.rank || report.pid != 0) add_named(report, report.rank);
+      return;
+    }
+    for (const std::string_view run : split(report.ranks, ",")) {
+      const auto first = parse_int(run.substr(0, run.find('-')));
+      const auto last = parse_int(run.substr(run.find('-') + 1));
+      if (!first || !last || *last >= kLargestJob) continue;
+      int rank = *first;
+      for (; rank <= *last && ranks_expanded_ < 4 * kMostProcesses; ++rank, ++ranks_expanded_)
+        add_named(report, rank);
+      result_.left_out += std::max(*last + 1 - rank, 0);
+    }
+  }
+
+  // The launcher's word on a process that left no report under that name.
+  void eliminate(bool with_rank) {
+    auto& all = result_.processes;
+    std::map<std::tuple<int, bool, std::string_view>, std::vector<LoggedProcess*>> by_end;
+    std::vector<std::pair<LoggedProcess*, int>> unclaimed;
+    for (LoggedProcess& process : all) {
+      if (process.reports.empty()) continue;
+      const Report& verdict = *process.reports.front();
+      if (!has_own_report(process) && process.rank.has_value() == with_rank) {
+        by_end[{verdict.signal, verdict.text.empty(), short_host(verdict.host)}].push_back(&process);
+      } else if (with_rank ? has_own_report(process) && !process.rank : process.pid == 0) {
+        unclaimed.emplace_back(&process, process.signal());
+      }
+    }
+    std::map<int, std::size_t> hosts_with_signal;
+    for (const auto& [end, named] : by_end) ++hosts_with_signal[std::get<0>(end)];
+    for (const auto& [end, named] : by_end) {
+      const Report& verdict = *named.front()->reports.front();
+      std::vector<LoggedProcess*> candidates;
+      for (const auto& [process, signal] : unclaimed) {
+        if (!process->reports.empty() && may_be_same_host(process->host, verdict.host) &&
+            may_end_as(*process, signal, verdict))
+          candidates.push_back(process);
+      }
+      keep_plausible(candidates, verdict);
+      if (candidates.empty()) continue;
+      const bool has_rivals =
+          hosts_with_signal[verdict.signal] > 1 && candidates.front()->host.empty();
+      // Where reports are alike and have no pid, it makes no difference who gets which.
+      const bool are_alike = std::all_of(candidates.begin(), candidates.end(), [&](auto* each) {
+        return each->pid == 0 && !each->rank &&
+               tell_the_same(*each->reports.front(), *candidates.front()->reports.front());
+      });
+      const bool is_clear = candidates.size() >= named.size() &&
+                            (candidates.size() == 1 ? !has_rivals : are_alike);
+      for (std::size_t i = 0; i < named.size(); ++i) {
+        if (is_clear) absorb(*named[i], std::move(*candidates[i]));
+        named[i]->is_listed_twice = !is_clear;
+      }
+    }
+  }
+
+  // An exception some time before was probably caught, and a stack without a signal may be
+  // anything; neither counts if there are better.
+  static void keep_plausible(std::vector<LoggedProcess*>& candidates, const Report& verdict) {
+    const auto is_doubtful = [&](const LoggedProcess* each) {
+      const Report& last = *each->reports.back();
+      if (verdict.signal != 0) return each->signal() == 0;
+      return last.author == Author::kPython && last.file == verdict.file &&
+             last.last_line + kLinesBeforeVerdict < verdict.first_line;
+    };
+    if (!std::all_of(candidates.begin(), candidates.end(), is_doubtful))
+      std::erase_if(candidates, is_doubtful);
+  }
+
+  // It names no process, so it adds one only if nothing else explains it.
+  void add_nameless_verdict(const Report& report) {
+    if (report.rank || report.pid != 0 || !report.ranks.empty()) return;
+    auto& all = result_.processes;
+    LoggedProcess* same = find_first(all, [&](const LoggedProcess& each) {
+      return !each.reports.empty() && may_end_as(each, each.signal(), report);
+    });
+    if (same != nullptr) {
+      if (same->by(report.author) == nullptr) absorb(*same, {{&report}});
+      return;
+    }
+    // Hydra's closing line names the statuses of all processes, ORed together.
+    const bool adds_nothing = report.author == Author::kHydraSummary ||
+                              (report.signal == 0 && report.author == Author::kHydra);
+    if ((adds_nothing && !all.empty()) || all.size() >= kMostProcesses) return;
+    all.push_back({{&report}, std::nullopt, 0, report.host});
+  }
+
+  LoggedProcesses result_;
+  std::multimap<int, std::size_t> by_pid_;
+  std::map<int, std::size_t> by_rank_;
+  std::size_t ranks_expanded_ = 0;
+};
+
+}  // namespace
+
+int LoggedProcess::signal() const {
+  int sent = 0;
+  for (const bool is_own : {true, false}) {
+    for (const Report* report : reports) {
+      const int signal = is_launcher(report->author) != is_own ? signal_of(*report) : 0;
+      if (signal != 0 && !is_sent_signal(signal)) return signal;
+      if (sent == 0) sent = signal;
+    }
+  }
+  return sent;
+}
+
+const Report* LoggedProcess::by(Author author) const {
+  const auto found = std::find_if(reports.rbegin(), reports.rend(),
+                                  [&](const Report* each) { return each->author == author; });
+  return found != reports.rend() ? *found : nullptr;
+}
+
+LoggedProcesses match_processes(const std::vector<Report>& reports) {
+  return Matching(reports).take();
+}
+
+}  // namespace mpiwhy::logs

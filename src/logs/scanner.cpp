@@ -1,0 +1,186 @@
+#include "logs/scanner.h"
+
+#include "base/text.h"
+
+namespace mpiwhy::logs {
+namespace {
+
+using Kind = PrefixRow::Kind;
+using Step = LineRow::Step;
+
+constexpr std::size_t kMostUnfinishedBytes = 4 << 20;
+constexpr int kMostLinesJoined = 6;
+constexpr int kMostRowsInLine = 16;
+constexpr int kNoRank = -1;
+
+bool is_start(const Reading& reading) {
+  if (reading.prefix != nullptr) return true;
+  return reading.line != nullptr && reading.places.start == 0 &&
+         reading.line->step != Step::kBareFrame && reading.line->step != Step::kPlace &&
+         reading.line->step != Step::kRankOfJob;
+}
+
+void take_prefix(const PrefixRow& row, const Match& match, Writer& writer) {
+  const auto rank = match.number(Field::kRank);
+  if (row.kind == Kind::kFrameIndex) {
+    writer.frame_index = match.number(Field::kIndex);
+  } else if (writer.has_own_prefix && (row.kind == Kind::kLabel || row.kind == Kind::kHydraLabel)) {
+    writer.frame_index = rank;
+  } else if (row.kind == Kind::kLabel) {
+    if (!writer.label) writer.label = rank;
+  } else if (row.kind != Kind::kIgnored) {
+    // The launcher's word counts: PETSc's rank is one of its own communicator.
+    if (rank && (!writer.rank || row.kind == Kind::kTag || !writer.is_tagged)) writer.rank = rank;
+    if (!match[Field::kHost].empty()) writer.host = match[Field::kHost];
+    writer.pid = match.number(Field::kPid).value_or(writer.pid);
+    writer.is_tagged = writer.is_tagged || row.kind != Kind::kProcess;
+    writer.has_own_prefix = row.kind == Kind::kProcess;
+    writer.is_petsc = row.is_petsc;
+  }
+}
+
+}  // namespace
+
+bool Scanner::is_start_of_line(std::string_view line) {
+  return is_start(matcher_.read(Shaped::of(line, shape_).trimmed()));
+}
+
+void Scanner::read_line(std::string_view line) {
+  const Shaped shaped = Shaped::of(line, shape_);
+  if (shaped.trimmed().text.empty()) return;
+  reports_.next_line();
+  if (held_tries_ == 0 || !completes_held(shaped))
+    read_pieces(shaped, Writer{.rank = rank_of_file_}, false);
+}
+
+void Scanner::finish() {
+  while (!unfinished_.empty()) finish_line(unfinished_.begin()->first, "");
+}
+
+// `is_whole`: the pieces of one rank's line have been put together already.
+void Scanner::read_pieces(Shaped rest, Writer writer, bool is_whole) {
+  std::optional<int> stream;  // whose tag came last
+  while (true) {
+    const Shaped piece = rest.trimmed();
+    const std::size_t skipped = piece.text.data() - rest.text.data();
+    const Reading* reading = &matcher_.read(piece);
+    const bool is_tag = reading->prefix != nullptr && reading->prefix->kind == Kind::kTag;
+    if (stream && !is_tag) {
+      // Up to the next tag, this is the rank's own text, which may go on later.
+      Shaped ahead = piece;
+      while (reading->prefix != nullptr ? reading->prefix->kind != Kind::kTag
+                                        : reading->next_prefix != 0) {
+        ahead = ahead.from(reading->prefix != nullptr ? reading->places.end : reading->next_prefix)
+                    .trimmed();
+        reading = &matcher_.read(ahead);
+      }
+      const bool is_cut = reading->prefix != nullptr;
+      if (!is_cut && (unfinished_.empty() || !unfinished_.contains(*stream))) {
+        stream.reset();
+        continue;
+      }
+      const std::size_t size = is_cut ? ahead.text.data() - rest.text.data() : rest.text.size();
+      Unfinished& line = unfinished_[*stream];
+      line.host = writer.host;
+      line.pid = writer.pid;
+      if (!is_cut || line.text.size() + size > kLongestLine) {
+        finish_line(*stream, rest.text.substr(0, size));
+        if (!is_cut) return;
+      } else {
+        line.text += rest.text.substr(0, size);
+        unfinished_bytes_ += size + sizeof line;
+        if (unfinished_bytes_ > kMostUnfinishedBytes) finish();
+      }
+      rest = rest.from(size);
+    } else if (const PrefixRow* row = reading->prefix) {
+      if (is_tag) writer = Writer{.rank = rank_of_file_, .label = writer.label};
+      // Open MPI writes its prefix, a frame's index and the frame one by one.
+      if (row->kind == Kind::kProcess && writer.has_own_prefix) reports_.expect_frame(writer);
+      take_prefix(*row, {piece.text, reading->places}, writer);
+      if (is_tag && !is_whole) stream = writer.rank.value_or(kNoRank);
+      const std::string_view label = piece.text.substr(0, reading->places.end);
+      rest = rest.from(skipped + label.size());
+      // Hydra too repeats its label where a line was written in pieces.
+      if (row->kind == Kind::kHydraLabel && !writer.has_own_prefix && !is_whole &&
+          rest.text.find(label) != std::string_view::npos) {
+        std::string whole(rest.text);
+        for (std::size_t at = 0; (at = whole.find(label, at)) != std::string::npos;)
+          whole.erase(at, label.size());
+        std::string shape;
+        return read_pieces(Shaped::of(whole, shape), writer, true);
+      }
+    } else if (const std::size_t next = reading->next_prefix; next != 0) {
+      read_text(piece.first(next).trimmed(), writer);
+      writer.has_own_prefix = false;
+      writer.frame_index.reset();
+      rest = piece.from(next);
+    } else {
+      if (!piece.text.empty()) return read_text(piece, writer);
+      if (writer.has_own_prefix) reports_.expect_frame(writer);
+      return;
+    }
+  }
+}
+
+void Scanner::finish_line(int rank, std::string_view end) {
+  Unfinished line = std::move(unfinished_.extract(rank).mapped());
+  if (unfinished_.empty()) unfinished_bytes_ = 0;
+  line.text += end;
+  std::string shape;
+  read_pieces(Shaped::of(line.text, shape),
+              {.rank = rank == kNoRank ? rank_of_file_ : rank,
+               .pid = line.pid,
+               .host = line.host,
+               .is_tagged = rank != kNoRank},
+              true);
+}
+
+void Scanner::read_text(Shaped text, const Writer& writer) {
+  for (int rows = 0; rows < kMostRowsInLine && !text.text.empty(); ++rows) {
+    const Reading& reading = matcher_.read(text);
+    if (reading.clue != nullptr && rows == 0) {
+      const auto [start, length] = reading.clue_count;
+      reports_.add_clue(reading.clue->kind, text.text, text.text.substr(start, length), writer);
+    }
+    if (reading.line == nullptr) {
+      if (rows != 0) return;
+      reports_.add_other(text.text, writer);
+      if (reading.is_incomplete) {
+        held_ = text.text;
+        held_host_ = writer.host;
+        held_writer_ = writer;
+        held_writer_.host = held_host_;
+        held_tries_ = kMostLinesJoined;
+      }
+      return;
+    }
+    reports_.add(*reading.line, {text.text, reading.places}, writer);
+    text = text.from(reading.places.end).trimmed();
+  }
+}
+
+bool Scanner::completes_held(Shaped line) {
+  line = line.trimmed();
+  --held_tries_;
+  if (is_start(matcher_.read(line)) || held_.size() + line.text.size() > kLongestLine) {
+    held_tries_ = 0;
+    return false;
+  }
+  std::string shape;
+  for (const std::string_view glue : {" ", ""}) {
+    const std::string joined = held_ + std::string(glue) + std::string(line.text);
+    const Shaped whole = Shaped::of(joined, shape);
+    const Reading& reading = matcher_.read(whole);
+    const bool spans_both = reading.line != nullptr && reading.places.start < held_.size();
+    if (!spans_both && (reading.clue == nullptr || matcher_.read(line).clue != nullptr)) continue;
+    held_tries_ = 0;
+    read_text(whole, held_writer_);
+    return true;
+  }
+  // Only a frame is so long, and it has no spaces.
+  if (line.text.find(' ') != std::string_view::npos) held_tries_ = 0;
+  held_ += line.text;
+  return false;
+}
+
+}  // namespace mpiwhy::logs

@@ -1,0 +1,352 @@
+#include "logs/snapshots.h"
+
+#include <algorithm>
+#include <csignal>
+
+#include "base/containers.h"
+#include "base/text.h"
+#include "logs/frame_roles.h"
+#include "model/allocator_family.h"
+
+namespace mpiwhy::logs {
+namespace {
+
+using Kind = LogClue::Kind;
+
+constexpr std::uint64_t kLinesNear = 300;
+constexpr std::size_t kDeepestAllocator = 16;
+constexpr int kPetscSignalCode = 59;
+constexpr std::uint64_t kFaultWasDenied = 1;  // bits of x86's page fault code
+constexpr std::uint64_t kFaultWasWrite = 2;
+constexpr std::uint64_t kFaultWasFetch = 0x10;
+
+bool is_python(const Report& report) {
+  return report.author == Author::kPython || report.author == Author::kFaulthandler;
+}
+
+// Among the stacks of all threads, the one that got the signal.
+const PrintedStack* failing_stack(const Report& report) {
+  const auto with = [&](auto test) {
+    return find_first(report.stacks,
+                      [&](const PrintedStack& each) { return !each.frames.empty() && test(each); });
+  };
+  if (const auto* stack = with([](const auto& each) { return each.is_current; })) return stack;
+  const PrintedStack* stack = with([&](const PrintedStack& each) {
+    return (each.tid != 0 && each.tid == report.tid) ||
+           (each.number && each.number == report.thread_number);
+  });
+  if (stack != nullptr) return stack;
+  // GDB prints the innermost frame when it stops, and again for `bt`.
+  const PrintedStack* first = with([](const auto& each) { return !each.number; });
+  stack = with([&](const PrintedStack& each) {
+    return first != nullptr && each.frames.size() > first->frames.size() &&
+           each.frames[0].pc == first->frames[0].pc &&
+           each.frames[0].function == first->frames[0].function;
+  });
+  if (stack != nullptr || first != nullptr) return stack != nullptr ? stack : first;
+  stack = with([](const PrintedStack& each) {
+    return find_first(each.frames, [](const PrintedFrame& frame) {
+             return frame.function.starts_with("<signal");
+           }) != nullptr;
+  });
+  if (stack == nullptr) stack = with([](const auto& each) { return each.number == 1; });
+  return stack != nullptr ? stack : with([](const auto&) { return true; });
+}
+
+class Builder {
+ public:
+  Builder(const LoggedProcess& logged, std::span<const LogFile> files, ImageStore& images)
+      : logged_(logged), files_(files), images_(images), signal_(logged.signal()) {
+    // An exception long before the end was caught.
+    const Report* last_own = nullptr;
+    for (const Report* each : logged.reports) last_own = is_launcher(each->author) ? last_own : each;
+    for (const Report* each : logged.reports) {
+      const bool was_caught = each->author == Author::kPython && each != last_own &&
+                              (each != logged.by(Author::kPython) ||
+                               each->last_line + kLinesNear < last_own->first_line);
+      if (!was_caught) reports_.push_back(each);
+    }
+  }
+
+  Snapshot build() {
+    process_.source = files_[reports_.front()->file].source;
+    process_.rank = logged_.rank;
+    process_.pid = logged_.pid;
+    if (!logged_.host.empty()) process_.host = logged_.host;
+    process_.log.emplace().is_listed_twice = logged_.is_listed_twice;
+    for (const Report* report : reports_) {
+      add_once(process_.log->reporters, std::string(name_of(report->author)));
+      if (report->size) process_.size = report->size;
+    }
+    add_message();
+    add_threads();
+    add_calls();
+    add_end();
+    return std::move(process_);
+  }
+
+ private:
+  template <typename Test>
+  const Report* first(Test test) const {
+    const auto found = find_first(reports_, [&](const Report* each) { return test(*each); });
+    return found != nullptr ? *found : nullptr;
+  }
+
+  void add_message() {
+    const Report* report = first([](const Report& each) {
+      return !each.text.empty() && !is_launcher(each.author) && each.author != Author::kIfort;
+    });
+    if (report == nullptr)
+      report = first([](const Report& each) { return each.author == Author::kIfort && each.signal == 0; });
+    if (report == nullptr) return;
+    std::string_view text = trim(report->text);
+    if (text.ends_with(", error stack:")) text = text.substr(0, text.rfind(','));
+    // Pasting changes the spaces.
+    std::vector<std::string> words;
+    for (const std::string_view word : split(text, " \t")) words.emplace_back(word);
+    if (!report->more_text.empty() && !words.empty()) words.back() += ':';
+    for (const std::string_view word : split(report->more_text, " \t")) words.emplace_back(word);
+    process_.log->message = join(words, " ");
+    if (report->author == Author::kPython) process_.python = {.exception = process_.log->message};
+    if (report->author == Author::kRuntime) abort_message_ = process_.log->message;
+  }
+
+  ReadStack read(const Report& report, const PrintedStack& stack) {
+    return read_stack(report, stack, files_[report.file], images_, process_);
+  }
+
+  // The first handler to run has the stack of the original fault.
+  void add_threads() {
+    const auto has_stack = [](const Report& each) { return failing_stack(each) != nullptr; };
+    const Report* native = first([&](const Report& each) {
+      return has_stack(each) && !is_python(each) && each.author != Author::kKernel;
+    });
+    if (native == nullptr) native = first([](const Report& each) { return each.author == Author::kKernel; });
+    const Report* python = first([&](const Report& each) {
+      return has_stack(each) && each.author == Author::kFaulthandler;
+    });
+    if (python == nullptr && (signal_ == 0 || is_sent_signal(signal_)))
+      python = first([&](const Report& each) { return has_stack(each) && is_python(each); });
+
+    ReadStack failing = native != nullptr ? read(*native, *failing_stack(*native)) : ReadStack();
+    starts_at_fault_ = failing.starts_at_fault;
+    std::vector<Frame>& frames = failing.thread.frames;
+    if (python != nullptr) {
+      const std::vector<Frame> inner = read(*python, *failing_stack(*python)).thread.frames;
+      const auto at = std::find_if(frames.begin(), frames.end(), [](const Frame& each) {
+        return each.function && each.function->find("PyEval_") != std::string::npos;
+      });
+      const std::size_t depth = at != frames.end() ? at->depth : frames.size();
+      for (auto each = frames.insert(at, inner.begin(), inner.end());
+           each != frames.end() && each->is_python; ++each)
+        each->depth = depth;
+    }
+    const Report* placed = first([](const Report& each) { return each.source_line != 0; });
+    if (frames.empty() && placed != nullptr)
+      frames.push_back({.file = placed->source_file, .line = placed->source_line});
+    if (const Report* with_tid = first([](const Report& each) { return each.tid != 0; }))
+      failing.thread.tid = with_tid->tid;
+    process_.log->stack_was_dropped =
+        frames.empty() && first([](const Report& each) { return each.stack_was_dropped; }) != nullptr;
+    if (!starts_at_fault_)
+      process_.log->notes.emplace_back("The log begins in the middle of the stack: the faulting frame is missing.");
+    process_.threads.push_back(std::move(failing.thread));
+
+    for (const Report* report : {native, python}) {
+      if (report == nullptr) continue;
+      for (const PrintedStack& stack : report->stacks) {
+        const bool is_other_thread = stack.number || report->author == Author::kFaulthandler;
+        if (&stack != failing_stack(*report) && is_other_thread && !stack.frames.empty())
+          process_.threads.push_back(read(*report, stack).thread);
+      }
+    }
+  }
+
+  ModuleIndex module_index(const std::string& path) {
+    auto& modules = process_.modules;
+    const Module* known = find_first(modules, [&](const Module& each) { return each.path == path; });
+    if (known == nullptr) known = &modules.emplace_back(module_named(path));
+    return known - modules.data();
+  }
+
+  void add_calls() {
+    for (Thread& thread : process_.threads) {
+      for (const Frame& frame : thread.frames) {
+        if (frame.module) module_index(*frame.module);
+        if (auto name = mpi_call_of(frame))
+          thread.mpi = MpiCall{.name = std::move(*name), .caller_depth = frame.depth + 1};
+      }
+    }
+    Thread& thread = process_.threads.front();
+    const Report* error = first([](const Report& each) { return !each.call.empty(); });
+    if (!thread.mpi && error != nullptr) {
+      const std::string_view name = error->call;
+      thread.mpi = MpiCall{.name = fmt::format("MPI{}", name.substr(std::min(name.find('_'), name.size())))};
+    }
+
+    std::span<const Frame> frames = thread.frames;
+    std::size_t depth = thread.mpi ? thread.mpi->caller_depth : 0;
+    if ((allocator_call_ = find_allocator_call(frames)) && allocator_call_->caller_frame)
+      depth = std::max(depth, allocator_call_->caller_frame->depth);
+    const Frame* own = find_first(frames, [&](const Frame& each) {
+      return (each.depth >= depth || each.is_python) && (!is_runtime_frame(each) || (each.line && !each.function));
+    });
+    if (own != nullptr && own->is_python) own = own_python_frame(frames);
+    if (own != nullptr) process_.log->own_frame = own - frames.data();
+  }
+
+  std::optional<AllocatorCall> find_allocator_call(std::span<const Frame> frames) {
+    const auto is_allocator = [](const Frame& each) { return allocator_function_of(each).has_value(); };
+    const auto near = frames.first(std::min(frames.size(), kDeepestAllocator));
+    const auto inner = std::find_if(near.begin(), near.end(), is_allocator);
+    if (inner == near.end()) return std::nullopt;
+    const auto caller = std::find_if_not(frames.begin() + (inner - near.begin()), frames.end(), is_allocator);
+    const Frame& entry = *std::prev(caller);
+    AllocatorCall call;
+    call.symbol = allocator_function_of(entry).value_or("");
+    call.provider = module_index(entry.module.value_or(""));
+    if (inner->module) call.heap = module_index(*inner->module);
+    if (family_function(call.symbol)->takes_pointer()) call.pointer_unknown_because = "a log does not show it";
+    if (caller == frames.end()) return call;
+    call.caller_frame = *caller;
+    if (caller->module) call.caller = module_index(*caller->module);
+    return call;
+  }
+
+  void add_crash() {
+    Crash& crash = process_.crash.emplace();
+    const Thread& thread = process_.threads.front();
+    crash.signal = signal_;
+    crash.tid = thread.tid;
+    if (starts_at_fault_ && !thread.frames.empty()) crash.frame = thread.frames.front();
+    crash.raised_by_itself = signal_ == SIGABRT;
+    crash.abort_message = abort_message_;
+    crash.allocator_call = allocator_call_;
+    crash.caught = first([](const Report& each) { return each.author <= Author::kFaulthandler; }) != nullptr;
+
+    // With a code of 0 or less, a process sent the signal, and the "address" is its pid. The
+    // kernel's own code goes with a fault that has no address.
+    const Report* report = first([&](const Report& each) {
+      const int code = each.signal_code.value_or(SEGV_MAPERR);
+      return each.address && (each.signal == signal_ || each.signal == 0) && code > 0 && code != SI_KERNEL &&
+             (each.signal_code || each.pid == 0 || static_cast<int>(*each.address) != each.pid);
+    });
+    if (first([](const Report& each) { return each.signal_code == SI_KERNEL; }) != nullptr && report == nullptr) {
+      process_.log->notes.emplace_back(
+          "The processor gave no address: the pointer was garbage that no address can be, or a "
+          "vector was not aligned.");
+    }
+    if (report == nullptr || (signal_ != SIGSEGV && signal_ != SIGBUS)) return;
+    crash.address = Address(*report->address);
+    const bool was_denied = signal_ == SIGSEGV && (report->signal_code == SEGV_ACCERR ||
+                                                   (report->page_fault.value_or(0) & kFaultWasDenied) != 0);
+    process_.log->access_was_denied = was_denied;
+    if (signal_ == SIGSEGV && (was_denied || report->signal_code))
+      crash.address_is = was_denied ? "mapped, but not for that access" : "not mapped";
+    if (const Report* kernel = logged_.by(Author::kKernel); kernel != nullptr && kernel->page_fault) {
+      crash.stack_pointer = Address(kernel->stack_pointer.value_or(0));
+      crash.access = (*kernel->page_fault & kFaultWasFetch) != 0   ? Access::kExecute
+                     : (*kernel->page_fault & kFaultWasWrite) != 0 ? Access::kWrite
+                                                                   : Access::kRead;
+    }
+  }
+
+  void add_end() {
+    const Report* abort = logged_.by(Author::kMpiAbort);
+    const Report* exit = first([](const Report& each) { return each.exit_code.has_value(); });
+    const bool has_failed = process_.log->message || abort != nullptr || logged_.by(Author::kMpiError) != nullptr;
+    const auto end = [&](Exit::Kind kind, std::optional<int> code) {
+      process_.exit = Exit{.kind = kind, .code = code, .certainty = Certainty::kLikely};
+    };
+    if (signal_ != 0 && !is_sent_signal(signal_)) {
+      add_crash();
+    } else if (logged_.by(Author::kOomKiller) != nullptr ||
+               first([](const Report& each) { return each.text == "Out Of Memory"; }) != nullptr) {
+      end(Exit::Kind::kOomKill, std::nullopt);
+    } else if (signal_ != 0 && (!has_failed || logged_.by(Author::kPetsc) != nullptr)) {
+      process_.sent_signal = SentSignal{signal_, std::nullopt};
+    } else if (abort != nullptr) {
+      end(Exit::Kind::kAbort, abort->abort_code);
+      if (abort->abort_code == kPetscSignalCode)
+        process_.log->notes.emplace_back("PETSc aborts with 59 when it has caught a signal.");
+    } else if (exit != nullptr) {
+      end(Exit::Kind::kStatus, exit->exit_code);
+      if (const int signal = exit->exit_code.value_or(0) - 128; signal > 0 && signal <= SIGTERM) {
+        process_.log->notes.push_back(fmt::format(
+            "A shell script exits with {} when its program has died of {}.", signal + 128, signal_name(signal)));
+      }
+    } else if (first([](const Report& each) { return each.text.starts_with("exiting"); }) != nullptr) {
+      end(Exit::Kind::kStatus, std::nullopt);
+      process_.exit->was_in_mpi = true;
+    }
+    if (reports_.size() == 1 && reports_[0]->author == Author::kHydraSummary) {
+      process_.log->notes.emplace_back(
+          "mpiexec's closing line ORs the statuses of all ranks, so it can name a signal that none got.");
+    }
+  }
+
+  const LoggedProcess& logged_;
+  std::span<const LogFile> files_;
+  ImageStore& images_;
+  int signal_;
+  std::vector<const Report*> reports_;
+  Snapshot process_;
+  std::optional<std::string> abort_message_;
+  std::optional<AllocatorCall> allocator_call_;
+  bool starts_at_fault_ = true;
+};
+
+bool shows_failure(Kind kind) { return kind != Kind::kCudaInUse && kind != Kind::kKernelCopyFailed; }
+
+// These explain a job, where the others explain a process.
+bool is_about_job(Kind kind) {
+  return kind != Kind::kAllocationFailed && kind != Kind::kReallocFailed && kind != Kind::kDiskFull;
+}
+
+bool is_near(const Clue& clue, const LoggedProcess& process) {
+  return std::any_of(process.reports.begin(), process.reports.end(), [&](const Report* each) {
+    return each->file != clue.file || (clue.last_line + kLinesNear > each->first_line &&
+                                       clue.last_line < each->last_line + kLinesNear);
+  });
+}
+
+}  // namespace
+
+Snapshot snapshot_of(const LoggedProcess& process, std::span<const LogFile> files,
+                     ImageStore& images) {
+  return Builder(process, files, images).build();
+}
+
+void hand_out_clues(std::span<const Clue> clues, std::span<const LoggedProcess> processes,
+                    std::span<const LogFile> files, std::vector<Snapshot>& snapshots) {
+  const bool has_failure = std::any_of(snapshots.begin(), snapshots.end(),
+                                       [](const Snapshot& each) { return !each.sent_signal; });
+  // A process's own clue comes before another's.
+  for (const bool is_own : {true, false}) {
+    std::vector<Kind> handed_out;
+    for (const Clue& clue : clues) {
+      const Kind kind = clue.clue.kind;
+      if (is_own ? !clue.rank : (clue.rank && !is_about_job(kind)) || contains(handed_out, kind)) continue;
+      if (!is_own) handed_out.push_back(kind);
+      bool is_taken = false;
+      for (std::size_t i = 0; i < snapshots.size(); ++i) {
+        Snapshot& process = snapshots[i];
+        const bool is_concerned = is_own ? process.rank == clue.rank
+                                         : !process.sent_signal || !has_failure ||
+                                               kind == Kind::kOomKill || kind == Kind::kCancelled;
+        if (!is_concerned) continue;
+        is_taken = true;
+        if (process.log->clue(kind) != nullptr) continue;
+        LogClue& added = process.log->clues.emplace_back(clue.clue);
+        if (kind != Kind::kLoneRank) added.is_near = i >= processes.size() || is_near(clue, processes[i]);
+      }
+      if (is_taken || !shows_failure(kind) || (is_own && is_about_job(kind))) continue;
+      Snapshot& process = snapshots.emplace_back();
+      process.source = files[clue.file].source;
+      if (is_own) process.rank = clue.rank;
+      process.log.emplace().clues = {clue.clue};
+    }
+  }
+}
+
+}  // namespace mpiwhy::logs

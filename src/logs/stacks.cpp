@@ -1,0 +1,236 @@
+#include "logs/stacks.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/containers.h"
+#include "base/text.h"
+#include "logs/frame_roles.h"
+
+namespace mpiwhy::logs {
+namespace {
+
+constexpr std::size_t kFramesOfOpenMpi = 30;
+constexpr std::size_t kNameOfIfort = 17;
+constexpr std::int64_t kClockSkew = 2;  // seconds
+
+bool is_known(std::string_view name) {
+  return !name.empty() && !name.starts_with("??") && name != "Unknown";
+}
+
+bool prints_as_glibc(const Report& report, const PrintedFrame& frame) {
+  return frame.pc && !frame.module.empty() && report.author != Author::kGdb &&
+         report.author != Author::kIfort && report.author != Author::kKernel;
+}
+
+Frame plain_frame(const Report& report, const PrintedFrame& printed) {
+  Frame frame;
+  frame.pc = Address(printed.pc.value_or(0));
+  frame.is_python = report.author == Author::kPython || report.author == Author::kFaulthandler;
+  if (is_known(printed.module)) frame.module = printed.module;
+  if (frame.is_python) {
+    frame.function = printed.function.empty() ? "<module>" : printed.function;
+    frame.file = printed.file;
+  } else if (is_known(printed.function) && !is_false_name(printed.function)) {
+    frame.function = demangle(printed.function.substr(0, printed.function.find('@')));
+  }
+  if (is_known(printed.file) && printed.line != 0) {
+    frame.file = printed.file;
+    frame.line = printed.line;
+  }
+  if (printed.function.empty() || printed.module.empty()) frame.offset = printed.offset;
+  // glibc gives no offset in a program that is loaded at its own addresses.
+  if (prints_as_glibc(report, printed) && !printed.offset && printed.function.empty())
+    frame.offset = printed.pc;
+  return frame;
+}
+
+// One frame with an offset shows where its module was loaded.
+void share_bases(const Report& report, std::span<const PrintedFrame> printed, std::vector<Frame>& frames) {
+  std::map<std::string_view, std::uint64_t> bases;
+  for (const PrintedFrame& each : printed) {
+    if (prints_as_glibc(report, each) && each.function.empty())
+      bases.emplace(each.module, each.offset ? *each.pc - *each.offset : 0);
+  }
+  for (Frame& frame : frames) {
+    const auto base = frame.module && !frame.offset ? bases.find(*frame.module) : bases.end();
+    if (base != bases.end() && frame.pc.value() > base->second)
+      frame.offset = frame.pc.value() - base->second;
+  }
+}
+
+// x86-64: e8 and four bytes, or ff /2 and up to five.
+bool follows_call(const ElfFile& file, std::uint64_t address) {
+  constexpr std::size_t kLongest = 7;
+  const Bytes code = address > kLongest ? file.at(address - kLongest) : Bytes();
+  if (code.size() < kLongest) return false;
+  const auto back = [&](std::size_t count) { return static_cast<unsigned char>(code[kLongest - count]); };
+  constexpr std::array<std::size_t, 5> kIndirect = {2, 3, 4, 6, 7};
+  return back(5) == 0xe8 || std::any_of(kIndirect.begin(), kIndirect.end(), [&](std::size_t size) {
+           return back(size) == 0xff && (back(size - 1) & 0x38U) == 0x10;
+         });
+}
+
+// A log has no build id. But each symbol must be where the log says, and each return address must
+// follow a call; a file that was rebuilt with any change seldom passes both.
+class FileCheck {
+ public:
+  FileCheck(Image& image, std::span<const PrintedFrame> printed, std::span<const Frame> frames)
+      : image_(image), printed_(printed), frames_(frames) {}
+
+  Known<std::uint64_t> offset_of(std::size_t index) const {
+    const PrintedFrame& printed = printed_[index];
+    std::optional<std::uint64_t> offset = frames_[index].offset;
+    if (!printed.function.empty() && printed.offset) {
+      const auto symbol = image_.dynamic().find(printed.function);
+      if (!symbol) return Unknown{fmt::format("it has no {}", demangle(printed.function))};
+      // A symbol can have several versions, so the base counts where it is known.
+      const auto there = offset ? image_.symbol_at(*offset - *printed.offset) : std::nullopt;
+      if (offset ? !there || there->address != *offset - *printed.offset
+                 : (*printed.pc - *symbol - *printed.offset) % kPageSize != 0)
+        return Unknown{fmt::format("{} is elsewhere in it", demangle(printed.function))};
+      if (!offset) offset = *symbol + *printed.offset;
+    }
+    const Elf64_Phdr* segment = offset ? image_.file().head().load_at(*offset) : nullptr;
+    if (segment == nullptr || (segment->p_flags & PF_X) == 0)
+      return Unknown{fmt::format("it has no code at {:#x}", offset.value_or(0))};
+    if (is_return(index) && !follows_call(image_.file(), *offset))
+      return Unknown{fmt::format("no call comes before {:#x}", *offset)};
+    return *offset;
+  }
+
+  // Not so the faulting frame, a trampoline, or the frame that a signal interrupted.
+  bool is_return(std::size_t index) const {
+    const auto is_trampoline = [&](std::size_t at) {
+      return printed_[at].function.empty() && printed_[at].pc.value_or(1) % 16 == 0 &&
+             module_named(printed_[at].module).is_glibc();
+    };
+    return index != 0 && !is_trampoline(index) && !is_trampoline(index - 1);
+  }
+
+ private:
+  Image& image_;
+  std::span<const PrintedFrame> printed_;
+  std::span<const Frame> frames_;
+};
+
+Known<Image*> find_image(const std::string& path, const LogFile& log, ImageStore& images) {
+  Known<Image*> image = images.find({path});
+  if (!image && !path.starts_with('/') && !log.folder.empty())
+    image = images.find({log.folder + "/" + path});
+  return image;
+}
+
+std::vector<Frame> with_source(Frame real, Image& image, std::uint64_t site) {
+  if (const auto symbol = image.symbol_at(site)) real.function = demangle(symbol->name);
+  SourceLines* lines = image.source_lines(false);
+  if (lines == nullptr || lines->at(site).empty()) return {real};
+  const std::vector<SourcePlace>& places = lines->at(site);
+  std::vector<Frame> frames;
+  for (const SourcePlace& place : places) {
+    Frame& frame = frames.emplace_back(real);
+    frame.inlined = &place != &places.back();
+    if (frame.inlined || !frame.function) frame.function = place.function;
+    frame.file = place.file;
+    frame.line = place.line;
+  }
+  return frames;
+}
+
+// Each frame becomes several where calls were inlined.
+std::vector<Frame> look_up(const Report& report, std::span<const PrintedFrame> printed,
+                           const std::vector<Frame>& frames, const LogFile& log, ImageStore& images,
+                           Snapshot& process) {
+  std::map<std::string, std::vector<std::size_t>> by_module;
+  std::vector<std::vector<Frame>> expanded;
+  for (std::size_t i = 0; i < frames.size(); ++i) {
+    expanded.push_back({frames[i]});
+    if (prints_as_glibc(report, printed[i]) && (printed[i].offset || printed[i].function.empty()))
+      by_module[printed[i].module].push_back(i);
+  }
+  std::vector<std::string> trusted;
+  for (const auto& [path, indexes] : by_module) {
+    const Known<Image*> image = find_image(path, log, images);
+    if (!image) continue;
+    const ElfFile& file = (*image)->file();
+    const FileCheck check(**image, printed, frames);
+    std::vector<std::uint64_t> offsets;
+    std::string objection;
+    // A copy is new, but a file that has changed in its place is another build.
+    if (file.path() == path && log.modified && file.modified() > *log.modified + kClockSkew &&
+        !is_runtime_frame({.module = path}))
+      objection = "it is newer than the log";
+    for (const std::size_t i : indexes) {
+      const auto offset = check.offset_of(i);
+      if (offset) offsets.push_back(*offset);
+      if (!offset) objection = offset.reason();
+    }
+    // This machine's libc is seldom the cluster's, and nobody misses it.
+    const bool matters = !is_runtime_frame({.module = path});
+    if (!objection.empty()) {
+      if (matters) {
+        add_once(process.unread,
+                 Unread{file.path(), fmt::format("is another build than the log's: {}. Give the "
+                                                 "original with --sysroot or --file",
+                                                 objection)});
+      }
+      continue;
+    }
+    if (matters) trusted.push_back(file.path());
+    for (std::size_t n = 0; n < indexes.size(); ++n) {
+      Frame frame = frames[indexes[n]];
+      frame.offset = offsets[n];
+      expanded[indexes[n]] = with_source(frame, **image, offsets[n] - (check.is_return(indexes[n]) ? 1 : 0));
+    }
+  }
+  if (!trusted.empty()) {
+    add_once(process.log->notes,
+             fmt::format("Names and lines from {} are taken on trust: the offsets fit, but a log "
+                         "has no build id.",
+                         list_in_words(trusted)));
+  }
+  std::vector<Frame> result;
+  result.reserve(frames.size());
+  for (auto& each : expanded) std::move(each.begin(), each.end(), std::back_inserter(result));
+  return result;
+}
+
+}  // namespace
+
+ReadStack read_stack(const Report& report, const PrintedStack& stack, const LogFile& log,
+                     ImageStore& images, Snapshot& process) {
+  std::vector<PrintedFrame> all = stack.frames;
+  if (report.author == Author::kPython || report.author == Author::kAtp)
+    std::reverse(all.begin(), all.end());
+  const std::size_t handlers = count_handler_frames(report, all);
+  const auto printed = std::span<const PrintedFrame>(all).subspan(handlers);
+
+  ReadStack result;
+  result.thread.tid = stack.tid;
+  const int frames_before_fault = report.author == Author::kOpenMpi || report.author == Author::kPetsc ? 1
+                                  : report.author == Author::kGfortran ? 3
+                                                                       : 0;
+  result.starts_at_fault = handlers != 0 || stack.first_index.value_or(0) <= frames_before_fault;
+  if (stack.is_cut) result.thread.cut_because = "no more frames of one stack are kept";
+  if (report.author == Author::kOpenMpi && stack.first_index.value_or(0) + all.size() >= kFramesOfOpenMpi)
+    result.thread.cut_because = "Open MPI prints only 30 frames";
+
+  std::vector<Frame> frames;
+  frames.reserve(printed.size());
+  for (const PrintedFrame& each : printed) {
+    Frame& frame = frames.emplace_back(plain_frame(report, each));
+    frame.depth = frames.size() - 1;
+    if (report.author == Author::kIfort && !is_runtime_frame(frame) &&
+        std::max(each.function.size(), each.module.size()) == kNameOfIfort)
+      add_once(process.log->notes, "Intel Fortran cuts the names of routines and files to 17 characters.");
+    if (may_be_false_name(each.function)) {
+      add_once(process.log->notes,
+               fmt::format("{} may be only the nearest name that its library exports.", each.function));
+    }
+  }
+  share_bases(report, all, frames);
+  result.thread.frames = look_up(report, printed, frames, log, images, process);
+  return result;
+}
+
+}  // namespace mpiwhy::logs
