@@ -5,10 +5,11 @@ find_package(fmt 9 REQUIRED)
 find_package(CLI11 2 REQUIRED)
 find_package(nlohmann_json 3 REQUIRED)
 
-# Defines the target deps::NAME for a library that comes without a CMake package.
+# Defines the target deps::NAME for a library that comes without a CMake package. Further
+# arguments are file names to prefer.
 function(mpiwhy_find_library name header package)
   find_path(MPIWHY_${name}_INCLUDE_DIR ${header})
-  find_library(MPIWHY_${name}_LIBRARY ${name})
+  find_library(MPIWHY_${name}_LIBRARY NAMES ${ARGN} ${name})
   if(NOT MPIWHY_${name}_INCLUDE_DIR OR NOT MPIWHY_${name}_LIBRARY)
     message(FATAL_ERROR "lib${name} was not found. On Debian, install ${package}.")
   endif()
@@ -23,6 +24,22 @@ mpiwhy_find_library(dw elfutils/libdw.h libdw-dev)
 mpiwhy_find_library(Zydis Zydis/Decoder.h libzydis-dev)
 mpiwhy_find_library(seccomp seccomp.h libseccomp-dev)
 mpiwhy_find_library(iberty libiberty/demangle.h libiberty-dev)
+
+# For job logs. Static where that can be had, so that a run without a log does not load them: the
+# shared libarchive brings libxml2 and ICU with it. libdw loads the last three anyway.
+mpiwhy_find_library(re2 re2/re2.h libre2-dev libre2.a)
+mpiwhy_find_library(archive archive.h libarchive-dev libarchive.a)
+mpiwhy_find_library(zstd zstd.h libzstd-dev libzstd.a)
+mpiwhy_find_library(z zlib.h zlib1g-dev)
+mpiwhy_find_library(lzma lzma.h liblzma-dev)
+mpiwhy_find_library(bz2 bzlib.h libbz2-dev)
+target_link_libraries(deps::archive INTERFACE deps::zstd deps::z deps::lzma deps::bz2)
+target_link_libraries(deps::re2 INTERFACE Threads::Threads)
+# Since 2023, RE2 needs Abseil, and its own package names the parts.
+find_package(re2 CONFIG QUIET)
+if(TARGET re2::re2)
+  target_link_libraries(deps::re2 INTERFACE $<TARGET_PROPERTY:re2::re2,INTERFACE_LINK_LIBRARIES>)
+endif()
 
 # The product needs no CUDA toolkit. With one, some samples are also built on the real runtime, and
 # the tests check our prototypes against its headers.

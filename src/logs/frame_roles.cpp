@@ -80,8 +80,11 @@ bool is_handler(const PrintedFrame& frame) {
 // It names no library. The trampoline is aligned, and gfortran prints each address less one.
 std::size_t count_for_gfortran(const Report& report, std::span<const PrintedFrame> frames) {
   constexpr std::size_t kUsual = 3;
-  const auto is_runtime = [](const PrintedFrame& each) { return is_unnamed(each) || is_handler(each); };
-  const std::size_t unnamed = std::find_if_not(frames.begin(), frames.end(), is_runtime) - frames.begin();
+  const auto is_runtime = [](const PrintedFrame& each) {
+    return is_unnamed(each) || is_handler(each);
+  };
+  const std::size_t unnamed =
+      std::find_if_not(frames.begin(), frames.end(), is_runtime) - frames.begin();
   if (!report.text.empty()) return unnamed < frames.size() ? unnamed : std::min(unnamed, kUsual);
   for (std::size_t i = std::min(unnamed, kUsual); i > 0; --i) {
     if (frames[i - 1].pc.value_or(0) % 16 == 15) return i;
@@ -107,9 +110,11 @@ std::size_t count_handler_frames(const Report& report, std::span<const PrintedFr
                               : report.author == Author::kMvapich ? 2
                               : report.author == Author::kOpenMpi ? 1
                                                                   : 0;
-    const bool has_handler = count != 0 || (!start_is_cut && report.text.empty() && report.signal != 0) ||
+    const bool has_handler = count != 0 ||
+                             (!start_is_cut && report.text.empty() && report.signal != 0) ||
                              (!start_is_cut && report.author == Author::kOpenMpi);
-    for (std::size_t i = count; has_handler && i < frames.size() && i <= std::max(count, reach); ++i) {
+    for (std::size_t i = count; has_handler && i < frames.size() && i <= std::max(count, reach);
+         ++i) {
       if (!is_unnamed(frames[i]) || !starts_with_any(base_name(frames[i].module), kLibc)) continue;
       count = i + 1;
       break;
@@ -138,7 +143,8 @@ bool is_interpreter_frame(const Frame& frame) {
 
 bool is_runtime_frame(const Frame& frame) {
   if (frame.is_python) return false;
-  if (is_interpreter_frame(frame) || mpi_call_of(frame) || allocator_function_of(frame)) return true;
+  if (is_interpreter_frame(frame) || mpi_call_of(frame) || allocator_function_of(frame))
+    return true;
   if (frame.module) {
     const std::string_view name = base_name(*frame.module);
     if (starts_with_any(name, kLibc) || starts_with_any(name, kRuntimeModules) ||
@@ -174,8 +180,8 @@ std::optional<std::string_view> allocator_function_of(const Frame& frame) {
   for (const std::string_view start : {"__GI_", "__libc_", "je_", "tc_", "mi_"}) {
     if (name.starts_with(start)) name.remove_prefix(start.size());
   }
-  const Alias* alias =
-      find_first(kAllocatorInsides, [&](const Alias& each) { return name.starts_with(each.start); });
+  const Alias* alias = find_first(kAllocatorInsides,
+                                  [&](const Alias& each) { return name.starts_with(each.start); });
   if (alias != nullptr) return alias->symbol;
   const FamilyFunction* function = family_function(name);
   return function != nullptr ? std::optional(function->symbol) : std::nullopt;
@@ -184,8 +190,8 @@ std::optional<std::string_view> allocator_function_of(const Frame& frame) {
 Module module_named(const std::string& path) {
   Module module{.path = path, .readable = false};
   const std::string_view name = base_name(path);
-  const NamedAllocator* allocator =
-      find_first(kAllocators, [&](const NamedAllocator& each) { return name.starts_with(each.file); });
+  const NamedAllocator* allocator = find_first(
+      kAllocators, [&](const NamedAllocator& each) { return name.starts_with(each.file); });
   if (allocator != nullptr) module.allocator = {std::string(allocator->name), std::nullopt};
   module.is_python = starts_with_any(name, {"python", "libpython"});
   if (name.starts_with("libstdc++")) module.runtime = {Runtime::Kind::kCxx, "libstdc++"};

@@ -187,10 +187,10 @@ constexpr auto kLines = std::to_array<LineRow>({
     {A::kFaulthandler, kBegin, "Fatal Python error:", "Fatal Python error: (?:" SIGNAL_TEXT "|{text})"},
     {A::kFaulthandler, kThread, "most recent call first",
      R"((?:(?P<text>Current thread 0x\w+|Stack)|Thread 0x\w+)(?: \[[^\]]*\])? \(most recent call first\))"},
-    {A::kFaulthandler, kFrame, R"(File ")", R"(File "(?P<file>[^"]+)", line (?:{line}|\?+) in {function})"},
+    {A::kFaulthandler, kFrame, R"(File ")", R"x(File "(?P<file>[^"]+)", line (?:{line}|\?+) in {function})x"},
     {A::kFaulthandler, kEnd, "Extension modules:", "Extension modules:"},
     {A::kPython, kBegin, "most recent call last", R"(Traceback \(most recent call last\))"},
-    {A::kPython, kFrame, R"(File ")", R"(File "(?P<file>[^"]+)", line {line}(?:, in (?P<function><[^>]+>|\w+)|$))"},
+    {A::kPython, kFrame, R"(File ")", R"x(File "(?P<file>[^"]+)", line {line}(?:, in (?P<function><[^>]+>|\w+)|$))x"},
     {A::kPython, kChain, "the above exception|The above exception",
      "During handling of the above exception|The above exception was the direct cause"},
 
@@ -266,47 +266,57 @@ constexpr auto kClues = std::to_array<ClueRow>({
     {Clue::kKernelCopyFailed, "Read -\\d, expected|process_vm_(?:read|write)v", "errno = \\d\\d$|Bad address"},
     {Clue::kCudaInUse, "libcuda|CUDA|NVIDIA|cudaMalloc"},
 });
-// clang-format on
+    // clang-format on
 
-struct SignalWords {
-  int signal;
-  std::string_view name;
-  std::string_view description;
-};
-constexpr auto kSignals = std::to_array<SignalWords>({
-    {SIGSEGV, "SIGSEGV", "Segmentation"},   {SIGSEGV, "segfault", "general protection"},
-    {SIGABRT, "SIGABRT", "Abort"},          {SIGBUS, "SIGBUS", "Bus"},
-    {SIGFPE, "SIGFPE", "Floating"},         {SIGFPE, "floating", "divide error"},
-    {SIGILL, "SIGILL", "Illegal"},          {SIGILL, "SIGILL", "invalid opcode"},
-    {SIGKILL, "SIGKILL", "Killed"},         {SIGTERM, "SIGTERM", "Terminated"},
-    {SIGINT, "SIGINT", "Interrupt"},        {SIGHUP, "SIGHUP", "Hangup"},
-    {SIGQUIT, "SIGQUIT", "Quit"},           {SIGTRAP, "SIGTRAP", "Trace"},
-    {SIGPIPE, "SIGPIPE", "Broken pipe"},    {SIGALRM, "SIGALRM", "Alarm"},
-    {SIGXCPU, "SIGXCPU", "CPU time"},       {SIGXFSZ, "SIGXFSZ", "File size"},
-    {SIGSYS, "SIGSYS", "Bad system call"},  {SIGUSR1, "SIGUSR1", "User defined signal 1"},
-    {SIGUSR2, "SIGUSR2", "User defined signal 2"},
-});
+    struct SignalWords {
+      int signal;
+      std::string_view name;
+      std::string_view description;
+    };
+    constexpr auto kSignals = std::to_array<SignalWords>({
+        {SIGSEGV, "SIGSEGV", "Segmentation"},
+        {SIGSEGV, "segfault", "general protection"},
+        {SIGABRT, "SIGABRT", "Abort"},
+        {SIGBUS, "SIGBUS", "Bus"},
+        {SIGFPE, "SIGFPE", "Floating"},
+        {SIGFPE, "floating", "divide error"},
+        {SIGILL, "SIGILL", "Illegal"},
+        {SIGILL, "SIGILL", "invalid opcode"},
+        {SIGKILL, "SIGKILL", "Killed"},
+        {SIGTERM, "SIGTERM", "Terminated"},
+        {SIGINT, "SIGINT", "Interrupt"},
+        {SIGHUP, "SIGHUP", "Hangup"},
+        {SIGQUIT, "SIGQUIT", "Quit"},
+        {SIGTRAP, "SIGTRAP", "Trace"},
+        {SIGPIPE, "SIGPIPE", "Broken pipe"},
+        {SIGALRM, "SIGALRM", "Alarm"},
+        {SIGXCPU, "SIGXCPU", "CPU time"},
+        {SIGXFSZ, "SIGXFSZ", "File size"},
+        {SIGSYS, "SIGSYS", "Bad system call"},
+        {SIGUSR1, "SIGUSR1", "User defined signal 1"},
+        {SIGUSR2, "SIGUSR2", "User defined signal 2"},
+    });
 
-}  // namespace
+  }  // namespace
 
-std::span<const FieldForm> field_forms() { return kFields; }
-std::span<const PrefixRow> prefix_rows() { return kPrefixes; }
-std::span<const LineRow> line_rows() { return kLines; }
-std::span<const ClueRow> clue_rows() { return kClues; }
+  std::span<const FieldForm> field_forms() { return kFields; }
+  std::span<const PrefixRow> prefix_rows() { return kPrefixes; }
+  std::span<const LineRow> line_rows() { return kLines; }
+  std::span<const ClueRow> clue_rows() { return kClues; }
 
-std::string_view name_of(Author author) { return kAuthors.at(static_cast<std::size_t>(author)); }
+  std::string_view name_of(Author author) { return kAuthors.at(static_cast<std::size_t>(author)); }
 
-int signal_in(std::string_view text) {
-  if (const auto number = parse_int(text)) return *number > 0 && *number < NSIG ? *number : 0;
-  const SignalWords* known = find_first(kSignals, [&](const SignalWords& each) {
-    return text == each.name || text.starts_with(each.description);
-  });
-  return known != nullptr ? known->signal : 0;
-}
+  int signal_in(std::string_view text) {
+    if (const auto number = parse_int(text)) return *number > 0 && *number < NSIG ? *number : 0;
+    const SignalWords* known = find_first(kSignals, [&](const SignalWords& each) {
+      return text == each.name || text.starts_with(each.description);
+    });
+    return known != nullptr ? known->signal : 0;
+  }
 
-bool is_sent_signal(int signal) {
-  constexpr std::array kFaults = {SIGSEGV, SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS};
-  return signal != 0 && !contains(kFaults, signal);
-}
+  bool is_sent_signal(int signal) {
+    constexpr std::array kFaults = {SIGSEGV, SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS};
+    return signal != 0 && !contains(kFaults, signal);
+  }
 
 }  // namespace mpiwhy::logs

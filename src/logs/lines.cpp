@@ -20,10 +20,10 @@ struct Replacement {
   std::string_view original;
 };
 constexpr auto kReplacements = std::to_array<Replacement>({
-    {"\u2018", "'"},   {"\u2019", "'"},   {"\u201c", "\""},  {"\u201d", "\""}, {"\u2026/", "../"},
-    {"\u2026", "..."}, {"\u2013", "-"},   {"\u2014", "--"},  {"\u2212", "-"},  {"\u00a0", " "},
-    {"\u202f", " "},   {"\u00d7", "x"},   {"\u200b", ""},    {"\ufeff", ""},   {"&lt;", "<"},
-    {"&gt;", ">"},     {"&quot;", "\""},  {"&amp;", "&"},    {"&#39;", "'"},   {"&nbsp;", " "},
+    {"\u2018", "'"},   {"\u2019", "'"},  {"\u201c", "\""}, {"\u201d", "\""}, {"\u2026/", "../"},
+    {"\u2026", "..."}, {"\u2013", "-"},  {"\u2014", "--"}, {"\u2212", "-"},  {"\u00a0", " "},
+    {"\u202f", " "},   {"\u00d7", "x"},  {"\u200b", ""},   {"\ufeff", ""},   {"&lt;", "<"},
+    {"&gt;", ">"},     {"&quot;", "\""}, {"&amp;", "&"},   {"&#39;", "'"},   {"&nbsp;", " "},
 });
 
 // For a byte, or for sixteen at once.
@@ -206,7 +206,8 @@ LineSplitter::Wrapping LineSplitter::find_wrapping() {
     return count;
   };
 
-  // Where lines are cut at a column, many end there, and hardly any later: a mail's own heading may.
+  // Where lines are cut at a column, many end there, and hardly any later: a mail's own heading
+  // may.
   std::size_t column = 0;
   for (std::size_t width = kWidestTerminal, wider = with_width.back(); width >= kNarrowestWrap;
        wider += with_width.at(width--)) {

@@ -188,7 +188,8 @@ Shaped Shaped::of(std::string_view text, std::string& buffer) {
   // After 0x, letters are digits too.
   for (char* at = shape; (at = static_cast<char*>(std::memchr(at, 'x', end - at))) != nullptr;) {
     const bool is_number = at != shape && at[-1] == '0';
-    for (++at; is_number && at < end && ((*at >= 'a' && *at <= 'f') | (*at == '0')); ++at) *at = '0';
+    for (++at; is_number && at < end && ((*at >= 'a' && *at <= 'f') | (*at == '0')); ++at)
+      *at = '0';
   }
   return {text, {shape, text.size()}};
 }

@@ -44,7 +44,8 @@ bool tell_the_same(const Report& a, const Report& b) {
     return x.function == y.function && x.offset == y.offset && x.line == y.line;
   };
   const auto same_stack = [&](const PrintedStack& x, const PrintedStack& y) {
-    return std::equal(x.frames.begin(), x.frames.end(), y.frames.begin(), y.frames.end(), same_frame);
+    return std::equal(x.frames.begin(), x.frames.end(), y.frames.begin(), y.frames.end(),
+                      same_frame);
   };
   return a.author == b.author && a.text == b.text && a.address == b.address &&
          std::equal(a.stacks.begin(), a.stacks.end(), b.stacks.begin(), b.stacks.end(), same_stack);
@@ -210,7 +211,8 @@ class Matching {
       if (process.reports.empty()) continue;
       const Report& verdict = *process.reports.front();
       if (!has_own_report(process) && process.rank.has_value() == with_rank) {
-        by_end[{verdict.signal, verdict.text.empty(), short_host(verdict.host)}].push_back(&process);
+        by_end[{verdict.signal, verdict.text.empty(), short_host(verdict.host)}].push_back(
+            &process);
       } else if (with_rank ? has_own_report(process) && !process.rank : process.pid == 0) {
         unclaimed.emplace_back(&process, process.signal());
       }
@@ -234,8 +236,8 @@ class Matching {
         return each->pid == 0 && !each->rank &&
                tell_the_same(*each->reports.front(), *candidates.front()->reports.front());
       });
-      const bool is_clear = candidates.size() >= named.size() &&
-                            (candidates.size() == 1 ? !has_rivals : are_alike);
+      const bool is_clear =
+          candidates.size() >= named.size() && (candidates.size() == 1 ? !has_rivals : are_alike);
       for (std::size_t i = 0; i < named.size(); ++i) {
         if (is_clear) absorb(*named[i], std::move(*candidates[i]));
         named[i]->is_listed_twice = !is_clear;

@@ -20,8 +20,10 @@ std::optional<int> rank_in_name(std::string_view path) {
     const auto words = split(parts[parts.size() - back], "._-");
     for (std::size_t i = 0; i < words.size(); ++i) {
       if (!words[i].starts_with("rank")) continue;
-      const std::string_view number = words[i] == "rank" && i + 1 < words.size() ? words[i + 1] : words[i].substr(4);
-      if (const auto rank = parse_int(number); rank && (back == 1 || words.size() <= 2)) return rank;
+      const std::string_view number =
+          words[i] == "rank" && i + 1 < words.size() ? words[i + 1] : words[i].substr(4);
+      if (const auto rank = parse_int(number); rank && (back == 1 || words.size() <= 2))
+        return rank;
     }
   }
   return std::nullopt;
@@ -53,7 +55,8 @@ void LogReader::read(int descriptor, std::string_view start, const std::string& 
   state_->reports.begin_file();
   logs::Scanner scanner(state_->matcher, state_->reports, rank_in_name(source));
   logs::LineSplitter lines(scanner);
-  const auto problem = logs::read_text(descriptor, start, [&](std::string_view block) { lines.add(block); });
+  const auto problem =
+      logs::read_text(descriptor, start, [&](std::string_view block) { lines.add(block); });
   lines.finish();
   scanner.finish();
   state_->read_files.push_back(state_->files.size() - 1);
@@ -81,7 +84,8 @@ LogReading LogReader::finish() {
   for (const std::size_t file : state->read_files) {
     reading.unread.push_back(
         {state->files[file].source,
-         "is not a core file, and as a job log it shows no failure that mpiwhy recognizes. Name the "
+         "is not a core file, and as a job log it shows no failure that mpiwhy recognizes. Name "
+         "the "
          "job's error output too, or catch the next failure with: mpiwhy run -- LAUNCH..."});
   }
   return reading;

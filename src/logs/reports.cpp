@@ -394,7 +394,8 @@ Report* Reports::report_for_frame(Author author, const PrintedFrame& frame,
   Report* const last = latest(author, writer);
   if (last == nullptr) {
     // Those have no mark of their own, and could be anybody's output.
-    const bool needs_heading = author == Author::kAtp || (author == Author::kPetsc && !writer.is_petsc);
+    const bool needs_heading =
+        author == Author::kAtp || (author == Author::kPetsc && !writer.is_petsc);
     return needs_heading ? nullptr : &begin(author, writer);
   }
   const Open& open = open_for(author, writer);
@@ -402,9 +403,8 @@ Report* Reports::report_for_frame(Author author, const PrintedFrame& frame,
   Report* best = nullptr;
   if (index) {
     for (const Pointer& each : open) {
-      const bool is_next = each->stacks.empty()
-                               ? *index <= 1 && !each->stack_was_dropped
-                               : each->stacks.back().last_index == *index - 1;
+      const bool is_next = each->stacks.empty() ? *index <= 1 && !each->stack_was_dropped
+                                                : each->stacks.back().last_index == *index - 1;
       if (is_next && (best == nullptr || distance(*each, frame) < distance(*best, frame)))
         best = each.get();
     }
@@ -450,8 +450,8 @@ void Reports::add_frame(const LineRow& row, const Match& match, const Writer& wr
     report->signal = *signal;
   if (report->stack_was_dropped) return;
 
-  const bool starts_again = !is_bare && index && !report->stacks.empty() &&
-                            report->stacks.back().last_index >= index;
+  const bool starts_again =
+      !is_bare && index && !report->stacks.empty() && report->stacks.back().last_index >= index;
   if (report->stacks.empty() || (starts_again && report->bytes < kStackBytesOfReport)) {
     report->stacks.emplace_back().frames.reserve(16);
     report->bytes += 16 * sizeof frame;
@@ -465,7 +465,8 @@ void Reports::add_frame(const LineRow& row, const Match& match, const Writer& wr
     // Where the innermost frame comes last, it is the outer ones that can be spared.
     stack.is_cut = row.author != Author::kPython && row.author != Author::kAtp;
     if (stack.is_cut || stack.frames.empty()) return;
-    stack.frames.erase(stack.frames.begin(), stack.frames.begin() + (std::ssize(stack.frames) + 1) / 2);
+    stack.frames.erase(stack.frames.begin(),
+                       stack.frames.begin() + (std::ssize(stack.frames) + 1) / 2);
     report->bytes /= 2;
   }
   if (!report->is_recent && (kept_bytes_ += bytes) > kStackBytesKept) {

@@ -59,7 +59,8 @@ class Builder {
       : logged_(logged), files_(files), images_(images), signal_(logged.signal()) {
     // An exception long before the end was caught.
     const Report* last_own = nullptr;
-    for (const Report* each : logged.reports) last_own = is_launcher(each->author) ? last_own : each;
+    for (const Report* each : logged.reports)
+      last_own = is_launcher(each->author) ? last_own : each;
     for (const Report* each : logged.reports) {
       const bool was_caught = each->author == Author::kPython && each != last_own &&
                               (each != logged.by(Author::kPython) ||
@@ -97,7 +98,8 @@ class Builder {
       return !each.text.empty() && !is_launcher(each.author) && each.author != Author::kIfort;
     });
     if (report == nullptr)
-      report = first([](const Report& each) { return each.author == Author::kIfort && each.signal == 0; });
+      report = first(
+          [](const Report& each) { return each.author == Author::kIfort && each.signal == 0; });
     if (report == nullptr) return;
     std::string_view text = trim(report->text);
     if (text.ends_with(", error stack:")) text = text.substr(0, text.rfind(','));
@@ -121,7 +123,8 @@ class Builder {
     const Report* native = first([&](const Report& each) {
       return has_stack(each) && !is_python(each) && each.author != Author::kKernel;
     });
-    if (native == nullptr) native = first([](const Report& each) { return each.author == Author::kKernel; });
+    if (native == nullptr)
+      native = first([](const Report& each) { return each.author == Author::kKernel; });
     const Report* python = first([&](const Report& each) {
       return has_stack(each) && each.author == Author::kFaulthandler;
     });
@@ -146,10 +149,12 @@ class Builder {
       frames.push_back({.file = placed->source_file, .line = placed->source_line});
     if (const Report* with_tid = first([](const Report& each) { return each.tid != 0; }))
       failing.thread.tid = with_tid->tid;
-    process_.log->stack_was_dropped =
-        frames.empty() && first([](const Report& each) { return each.stack_was_dropped; }) != nullptr;
+    process_.log->stack_was_dropped = frames.empty() && first([](const Report& each) {
+                                                          return each.stack_was_dropped;
+                                                        }) != nullptr;
     if (!starts_at_fault_)
-      process_.log->notes.emplace_back("The log begins in the middle of the stack: the faulting frame is missing.");
+      process_.log->notes.emplace_back(
+          "The log begins in the middle of the stack: the faulting frame is missing.");
     process_.threads.push_back(std::move(failing.thread));
 
     for (const Report* report : {native, python}) {
@@ -164,7 +169,8 @@ class Builder {
 
   ModuleIndex module_index(const std::string& path) {
     auto& modules = process_.modules;
-    const Module* known = find_first(modules, [&](const Module& each) { return each.path == path; });
+    const Module* known =
+        find_first(modules, [&](const Module& each) { return each.path == path; });
     if (known == nullptr) known = &modules.emplace_back(module_named(path));
     return known - modules.data();
   }
@@ -181,7 +187,8 @@ class Builder {
     const Report* error = first([](const Report& each) { return !each.call.empty(); });
     if (!thread.mpi && error != nullptr) {
       const std::string_view name = error->call;
-      thread.mpi = MpiCall{.name = fmt::format("MPI{}", name.substr(std::min(name.find('_'), name.size())))};
+      thread.mpi =
+          MpiCall{.name = fmt::format("MPI{}", name.substr(std::min(name.find('_'), name.size())))};
     }
 
     std::span<const Frame> frames = thread.frames;
@@ -189,24 +196,29 @@ class Builder {
     if ((allocator_call_ = find_allocator_call(frames)) && allocator_call_->caller_frame)
       depth = std::max(depth, allocator_call_->caller_frame->depth);
     const Frame* own = find_first(frames, [&](const Frame& each) {
-      return (each.depth >= depth || each.is_python) && (!is_runtime_frame(each) || (each.line && !each.function));
+      return (each.depth >= depth || each.is_python) &&
+             (!is_runtime_frame(each) || (each.line && !each.function));
     });
     if (own != nullptr && own->is_python) own = own_python_frame(frames);
     if (own != nullptr) process_.log->own_frame = own - frames.data();
   }
 
   std::optional<AllocatorCall> find_allocator_call(std::span<const Frame> frames) {
-    const auto is_allocator = [](const Frame& each) { return allocator_function_of(each).has_value(); };
+    const auto is_allocator = [](const Frame& each) {
+      return allocator_function_of(each).has_value();
+    };
     const auto near = frames.first(std::min(frames.size(), kDeepestAllocator));
     const auto inner = std::find_if(near.begin(), near.end(), is_allocator);
     if (inner == near.end()) return std::nullopt;
-    const auto caller = std::find_if_not(frames.begin() + (inner - near.begin()), frames.end(), is_allocator);
+    const auto caller =
+        std::find_if_not(frames.begin() + (inner - near.begin()), frames.end(), is_allocator);
     const Frame& entry = *std::prev(caller);
     AllocatorCall call;
     call.symbol = allocator_function_of(entry).value_or("");
     call.provider = module_index(entry.module.value_or(""));
     if (inner->module) call.heap = module_index(*inner->module);
-    if (family_function(call.symbol)->takes_pointer()) call.pointer_unknown_because = "a log does not show it";
+    if (family_function(call.symbol)->takes_pointer())
+      call.pointer_unknown_because = "a log does not show it";
     if (caller == frames.end()) return call;
     call.caller_frame = *caller;
     if (caller->module) call.caller = module_index(*caller->module);
@@ -222,28 +234,33 @@ class Builder {
     crash.raised_by_itself = signal_ == SIGABRT;
     crash.abort_message = abort_message_;
     crash.allocator_call = allocator_call_;
-    crash.caught = first([](const Report& each) { return each.author <= Author::kFaulthandler; }) != nullptr;
+    crash.caught =
+        first([](const Report& each) { return each.author <= Author::kFaulthandler; }) != nullptr;
 
     // With a code of 0 or less, a process sent the signal, and the "address" is its pid. The
     // kernel's own code goes with a fault that has no address.
     const Report* report = first([&](const Report& each) {
       const int code = each.signal_code.value_or(SEGV_MAPERR);
-      return each.address && (each.signal == signal_ || each.signal == 0) && code > 0 && code != SI_KERNEL &&
+      return each.address && (each.signal == signal_ || each.signal == 0) && code > 0 &&
+             code != SI_KERNEL &&
              (each.signal_code || each.pid == 0 || static_cast<int>(*each.address) != each.pid);
     });
-    if (first([](const Report& each) { return each.signal_code == SI_KERNEL; }) != nullptr && report == nullptr) {
+    if (first([](const Report& each) { return each.signal_code == SI_KERNEL; }) != nullptr &&
+        report == nullptr) {
       process_.log->notes.emplace_back(
           "The processor gave no address: the pointer was garbage that no address can be, or a "
           "vector was not aligned.");
     }
     if (report == nullptr || (signal_ != SIGSEGV && signal_ != SIGBUS)) return;
     crash.address = Address(*report->address);
-    const bool was_denied = signal_ == SIGSEGV && (report->signal_code == SEGV_ACCERR ||
-                                                   (report->page_fault.value_or(0) & kFaultWasDenied) != 0);
+    const bool was_denied =
+        signal_ == SIGSEGV && (report->signal_code == SEGV_ACCERR ||
+                               (report->page_fault.value_or(0) & kFaultWasDenied) != 0);
     process_.log->access_was_denied = was_denied;
     if (signal_ == SIGSEGV && (was_denied || report->signal_code))
       crash.address_is = was_denied ? "mapped, but not for that access" : "not mapped";
-    if (const Report* kernel = logged_.by(Author::kKernel); kernel != nullptr && kernel->page_fault) {
+    if (const Report* kernel = logged_.by(Author::kKernel);
+        kernel != nullptr && kernel->page_fault) {
       crash.stack_pointer = Address(kernel->stack_pointer.value_or(0));
       crash.access = (*kernel->page_fault & kFaultWasFetch) != 0   ? Access::kExecute
                      : (*kernel->page_fault & kFaultWasWrite) != 0 ? Access::kWrite
@@ -254,7 +271,8 @@ class Builder {
   void add_end() {
     const Report* abort = logged_.by(Author::kMpiAbort);
     const Report* exit = first([](const Report& each) { return each.exit_code.has_value(); });
-    const bool has_failed = process_.log->message || abort != nullptr || logged_.by(Author::kMpiError) != nullptr;
+    const bool has_failed =
+        process_.log->message || abort != nullptr || logged_.by(Author::kMpiError) != nullptr;
     const auto end = [&](Exit::Kind kind, std::optional<int> code) {
       process_.exit = Exit{.kind = kind, .code = code, .certainty = Certainty::kLikely};
     };
@@ -272,16 +290,19 @@ class Builder {
     } else if (exit != nullptr) {
       end(Exit::Kind::kStatus, exit->exit_code);
       if (const int signal = exit->exit_code.value_or(0) - 128; signal > 0 && signal <= SIGTERM) {
-        process_.log->notes.push_back(fmt::format(
-            "A shell script exits with {} when its program has died of {}.", signal + 128, signal_name(signal)));
+        process_.log->notes.push_back(
+            fmt::format("A shell script exits with {} when its program has died of {}.",
+                        signal + 128, signal_name(signal)));
       }
-    } else if (first([](const Report& each) { return each.text.starts_with("exiting"); }) != nullptr) {
+    } else if (first([](const Report& each) { return each.text.starts_with("exiting"); }) !=
+               nullptr) {
       end(Exit::Kind::kStatus, std::nullopt);
       process_.exit->was_in_mpi = true;
     }
     if (reports_.size() == 1 && reports_[0]->author == Author::kHydraSummary) {
       process_.log->notes.emplace_back(
-          "mpiexec's closing line ORs the statuses of all ranks, so it can name a signal that none got.");
+          "mpiexec's closing line ORs the statuses of all ranks, so it can name a signal that none "
+          "got.");
     }
   }
 
@@ -296,7 +317,9 @@ class Builder {
   bool starts_at_fault_ = true;
 };
 
-bool shows_failure(Kind kind) { return kind != Kind::kCudaInUse && kind != Kind::kKernelCopyFailed; }
+bool shows_failure(Kind kind) {
+  return kind != Kind::kCudaInUse && kind != Kind::kKernelCopyFailed;
+}
 
 // These explain a job, where the others explain a process.
 bool is_about_job(Kind kind) {
@@ -326,7 +349,8 @@ void hand_out_clues(std::span<const Clue> clues, std::span<const LoggedProcess> 
     std::vector<Kind> handed_out;
     for (const Clue& clue : clues) {
       const Kind kind = clue.clue.kind;
-      if (is_own ? !clue.rank : (clue.rank && !is_about_job(kind)) || contains(handed_out, kind)) continue;
+      if (is_own ? !clue.rank : (clue.rank && !is_about_job(kind)) || contains(handed_out, kind))
+        continue;
       if (!is_own) handed_out.push_back(kind);
       bool is_taken = false;
       for (std::size_t i = 0; i < snapshots.size(); ++i) {
@@ -338,7 +362,8 @@ void hand_out_clues(std::span<const Clue> clues, std::span<const LoggedProcess> 
         is_taken = true;
         if (process.log->clue(kind) != nullptr) continue;
         LogClue& added = process.log->clues.emplace_back(clue.clue);
-        if (kind != Kind::kLoneRank) added.is_near = i >= processes.size() || is_near(clue, processes[i]);
+        if (kind != Kind::kLoneRank)
+          added.is_near = i >= processes.size() || is_near(clue, processes[i]);
       }
       if (is_taken || !shows_failure(kind) || (is_own && is_about_job(kind))) continue;
       Snapshot& process = snapshots.emplace_back();

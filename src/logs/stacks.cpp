@@ -46,7 +46,8 @@ Frame plain_frame(const Report& report, const PrintedFrame& printed) {
 }
 
 // One frame with an offset shows where its module was loaded.
-void share_bases(const Report& report, std::span<const PrintedFrame> printed, std::vector<Frame>& frames) {
+void share_bases(const Report& report, std::span<const PrintedFrame> printed,
+                 std::vector<Frame>& frames) {
   std::map<std::string_view, std::uint64_t> bases;
   for (const PrintedFrame& each : printed) {
     if (prints_as_glibc(report, each) && each.function.empty())
@@ -64,7 +65,9 @@ bool follows_call(const ElfFile& file, std::uint64_t address) {
   constexpr std::size_t kLongest = 7;
   const Bytes code = address > kLongest ? file.at(address - kLongest) : Bytes();
   if (code.size() < kLongest) return false;
-  const auto back = [&](std::size_t count) { return static_cast<unsigned char>(code[kLongest - count]); };
+  const auto back = [&](std::size_t count) {
+    return static_cast<unsigned char>(code[kLongest - count]);
+  };
   constexpr std::array<std::size_t, 5> kIndirect = {2, 3, 4, 6, 7};
   return back(5) == 0xe8 || std::any_of(kIndirect.begin(), kIndirect.end(), [&](std::size_t size) {
            return back(size) == 0xff && (back(size - 1) & 0x38U) == 0x10;
@@ -180,7 +183,8 @@ std::vector<Frame> look_up(const Report& report, std::span<const PrintedFrame> p
     for (std::size_t n = 0; n < indexes.size(); ++n) {
       Frame frame = frames[indexes[n]];
       frame.offset = offsets[n];
-      expanded[indexes[n]] = with_source(frame, **image, offsets[n] - (check.is_return(indexes[n]) ? 1 : 0));
+      expanded[indexes[n]] =
+          with_source(frame, **image, offsets[n] - (check.is_return(indexes[n]) ? 1 : 0));
     }
   }
   if (!trusted.empty()) {
@@ -207,12 +211,14 @@ ReadStack read_stack(const Report& report, const PrintedStack& stack, const LogF
 
   ReadStack result;
   result.thread.tid = stack.tid;
-  const int frames_before_fault = report.author == Author::kOpenMpi || report.author == Author::kPetsc ? 1
-                                  : report.author == Author::kGfortran ? 3
-                                                                       : 0;
+  const int frames_before_fault =
+      report.author == Author::kOpenMpi || report.author == Author::kPetsc ? 1
+      : report.author == Author::kGfortran                                 ? 3
+                                                                           : 0;
   result.starts_at_fault = handlers != 0 || stack.first_index.value_or(0) <= frames_before_fault;
   if (stack.is_cut) result.thread.cut_because = "no more frames of one stack are kept";
-  if (report.author == Author::kOpenMpi && stack.first_index.value_or(0) + all.size() >= kFramesOfOpenMpi)
+  if (report.author == Author::kOpenMpi &&
+      stack.first_index.value_or(0) + all.size() >= kFramesOfOpenMpi)
     result.thread.cut_because = "Open MPI prints only 30 frames";
 
   std::vector<Frame> frames;
@@ -222,10 +228,12 @@ ReadStack read_stack(const Report& report, const PrintedStack& stack, const LogF
     frame.depth = frames.size() - 1;
     if (report.author == Author::kIfort && !is_runtime_frame(frame) &&
         std::max(each.function.size(), each.module.size()) == kNameOfIfort)
-      add_once(process.log->notes, "Intel Fortran cuts the names of routines and files to 17 characters.");
-    if (may_be_false_name(each.function)) {
       add_once(process.log->notes,
-               fmt::format("{} may be only the nearest name that its library exports.", each.function));
+               "Intel Fortran cuts the names of routines and files to 17 characters.");
+    if (may_be_false_name(each.function)) {
+      add_once(
+          process.log->notes,
+          fmt::format("{} may be only the nearest name that its library exports.", each.function));
     }
   }
   share_bases(report, all, frames);

@@ -1,0 +1,22 @@
+// A job whose sources are logs as well as cores is judged and shown in two parts: the rules and
+// views for a process that was read would take a log's silence for a fact.
+#pragma once
+
+#include "model/finding.h"
+
+namespace mpiwhy {
+
+bool has_logs(const Job& job);
+
+struct JobParts {
+  Job read;    // cores and live processes
+  Job logged;  // it has the job's `unread`
+};
+
+// A process that was read tells all that its log would, so it is only in the first part.
+JobParts split_by_source(Job job);
+
+// In rank order again, with the findings on what was read first.
+Job join(JobParts parts);
+
+}  // namespace mpiwhy
