@@ -24,11 +24,10 @@ static __attribute__((noinline)) void release_twice(void) {
 }
 
 static __attribute__((noinline)) void overrun(void) {
-  char* first = opaque(malloc(100000));
-  char* second = opaque(malloc(100000));
-  memset(first, 0x40, 100016);
-  free(opaque(first));
-  free(second);
+  char* last = opaque(malloc(120000));
+  memset(last, 0x40, 120016);
+  opaque(last);
+  opaque(malloc(120000));
 }
 
 static __attribute__((noinline)) void run_out_of_memory(void) {

@@ -8,8 +8,10 @@
 #include "base/text.h"
 #include "diagnose/cuda/rules.h"
 #include "diagnose/hang/hang.h"
+#include "diagnose/log/rules.h"
 #include "diagnose/rules.h"
 #include "diagnose/surroundings/rules.h"
+#include "model/logged_part.h"
 #include "model/phrases.h"
 
 namespace mpiwhy {
@@ -252,6 +254,12 @@ class Diagnosis {
 
 }  // namespace
 
-void diagnose(Job& job) { Diagnosis(job).run(); }
+void diagnose(Job& job) {
+  if (!has_logs(job)) return Diagnosis(job).run();
+  JobParts parts = split_by_source(std::move(job));
+  if (!parts.read.processes.empty()) Diagnosis(parts.read).run();
+  diagnose_logs(parts.logged);
+  job = join(std::move(parts));
+}
 
 }  // namespace mpiwhy

@@ -92,6 +92,24 @@ std::size_t count_for_gfortran(const Report& report, std::span<const PrintedFram
   return std::min(unnamed, kUsual);
 }
 
+// The trampoline is an unnamed frame of libc that follows the handler's.
+std::size_t count_up_to_libc(const Report& report, std::span<const PrintedFrame> frames) {
+  const std::size_t named =
+      std::find_if_not(frames.begin(), frames.end(), is_handler) - frames.begin();
+  // What glibc prints beside its last words begins with no handler.
+  if (report.author == Author::kRuntime && !report.text.empty()) return 0;
+  for (std::size_t i = named; i < frames.size() && i <= named + 2; ++i) {
+    const PrintedFrame& frame = frames[i];
+    const bool is_aligned = frame.pc.value_or(1) % 16 == 0;
+    // A handler that has no name may come before it; or there may be no handler at all.
+    const bool is_expected = i == named && (named != 0 || report.author == Author::kOpenMpi);
+    const bool is_libc = starts_with_any(base_name(frame.module), kLibc) ||
+                         (frame.module.empty() && frame.pc && is_expected);
+    if (is_unnamed(frame) && is_libc && (is_expected || is_aligned)) return i + 1;
+  }
+  return named;
+}
+
 }  // namespace
 
 std::size_t count_handler_frames(const Report& report, std::span<const PrintedFrame> frames) {
@@ -104,21 +122,7 @@ std::size_t count_handler_frames(const Report& report, std::span<const PrintedFr
   } else if (report.author == Author::kGfortran) {
     return start_is_cut ? 0 : count_for_gfortran(report, frames);
   } else if (report.author != Author::kGdb && report.author != Author::kKernel) {
-    while (count < frames.size() && is_handler(frames[count])) ++count;
-    // MVAPICH2's two are not always named, nor is that of a program that prints its own stack.
-    const std::size_t reach = start_is_cut                        ? 0
-                              : report.author == Author::kMvapich ? 2
-                              : report.author == Author::kOpenMpi ? 1
-                                                                  : 0;
-    const bool has_handler = count != 0 ||
-                             (!start_is_cut && report.text.empty() && report.signal != 0) ||
-                             (!start_is_cut && report.author == Author::kOpenMpi);
-    for (std::size_t i = count; has_handler && i < frames.size() && i <= std::max(count, reach);
-         ++i) {
-      if (!is_unnamed(frames[i]) || !starts_with_any(base_name(frames[i].module), kLibc)) continue;
-      count = i + 1;
-      break;
-    }
+    count = start_is_cut ? 0 : count_up_to_libc(report, frames);
   }
   // A handler that raises the signal again is interrupted in its turn. After abort(), though, the
   // frames up to the earlier signal are the only ones that go with SIGABRT.

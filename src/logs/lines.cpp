@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
+#include <utility>
 
 #include "logs/sixteen_bytes.h"
 #include "logs/text_source.h"

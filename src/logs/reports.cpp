@@ -56,7 +56,8 @@ int signal_code_in(std::string_view words) {
   if (words.find("permissions") != std::string_view::npos) return SEGV_ACCERR;
   if (words.find("kernel") != std::string_view::npos) return SI_KERNEL;
   const bool was_sent = words.find("kill") != std::string_view::npos || words.starts_with("Sent");
-  return was_sent ? SI_USER : SEGV_MAPERR;
+  if (was_sent) return SI_USER;
+  return SEGV_MAPERR;
 }
 
 void take_fields(Report& report, const Match& match) {
@@ -186,9 +187,11 @@ Report& Reports::begin(Author author, const Writer& writer) {
   // A launcher's words are about any process, whoever passes them on.
   if (!is_launcher(author) || author == Author::kMpiAbort || author == Author::kShell) {
     report->rank = writer.rank;
-    report->host = bounded(writer.host);
-    // Open MPI has mpirun print its errors, under mpirun's pid.
-    if (author != Author::kMpiError && author != Author::kMpiAbort) report->pid = writer.pid;
+    // Open MPI has mpirun print its errors, under mpirun's host and pid.
+    if (author != Author::kMpiError && author != Author::kMpiAbort) {
+      report->host = bounded(writer.host);
+      report->pid = writer.pid;
+    }
   } else if (writer.label) {
     files_of_tests_.insert(report->file);
   }
@@ -405,8 +408,10 @@ Report* Reports::report_for_frame(Author author, const PrintedFrame& frame,
     for (const Pointer& each : open) {
       const bool is_next = each->stacks.empty() ? *index <= 1 && !each->stack_was_dropped
                                                 : each->stacks.back().last_index == *index - 1;
-      if (is_next && (best == nullptr || distance(*each, frame) < distance(*best, frame)))
-        best = each.get();
+      const auto weight = [&](const Report& report) {
+        return std::pair(distance(report, frame), line_ - report.last_line);
+      };
+      if (is_next && (best == nullptr || weight(*each) < weight(*best))) best = each.get();
     }
     return best != nullptr ? best : last;
   }

@@ -59,13 +59,14 @@ void Scanner::finish() {
 
 // `is_whole`: the pieces of one rank's line have been put together already.
 void Scanner::read_pieces(Shaped rest, Writer writer, bool is_whole) {
-  std::optional<int> stream;  // whose tag came last
+  bool follows_tag = false;
   while (true) {
     const Shaped piece = rest.trimmed();
     const std::size_t skipped = piece.text.data() - rest.text.data();
     const Reading* reading = &matcher_.read(piece);
     const bool is_tag = reading->prefix != nullptr && reading->prefix->kind == Kind::kTag;
-    if (stream && !is_tag) {
+    if (follows_tag && !is_tag) {
+      const int stream = writer.rank.value_or(kNoRank);
       // Up to the next tag, this is the rank's own text, which may go on later.
       Shaped ahead = piece;
       while (reading->prefix != nullptr ? reading->prefix->kind != Kind::kTag
@@ -75,16 +76,16 @@ void Scanner::read_pieces(Shaped rest, Writer writer, bool is_whole) {
         reading = &matcher_.read(ahead);
       }
       const bool is_cut = reading->prefix != nullptr;
-      if (!is_cut && (unfinished_.empty() || !unfinished_.contains(*stream))) {
-        stream.reset();
+      if (!is_cut && (unfinished_.empty() || !unfinished_.contains(stream))) {
+        follows_tag = false;
         continue;
       }
       const std::size_t size = is_cut ? ahead.text.data() - rest.text.data() : rest.text.size();
-      Unfinished& line = unfinished_[*stream];
+      Unfinished& line = unfinished_[stream];
       line.host = writer.host;
       line.pid = writer.pid;
       if (!is_cut || line.text.size() + size > kLongestLine) {
-        finish_line(*stream, rest.text.substr(0, size));
+        finish_line(stream, rest.text.substr(0, size));
         if (!is_cut) return;
       } else {
         line.text += rest.text.substr(0, size);
@@ -97,7 +98,7 @@ void Scanner::read_pieces(Shaped rest, Writer writer, bool is_whole) {
       // Open MPI writes its prefix, a frame's index and the frame one by one.
       if (row->kind == Kind::kProcess && writer.has_own_prefix) reports_.expect_frame(writer);
       take_prefix(*row, {piece.text, reading->places}, writer);
-      if (is_tag && !is_whole) stream = writer.rank.value_or(kNoRank);
+      follows_tag = is_tag && !is_whole;
       const std::string_view label = piece.text.substr(0, reading->places.end);
       rest = rest.from(skipped + label.size());
       // Hydra too repeats its label where a line was written in pieces.

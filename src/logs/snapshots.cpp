@@ -81,6 +81,12 @@ class Builder {
     }
     add_message();
     add_threads();
+    // A stack that was pasted alone can still show that.
+    const auto is_abort = [](const Frame& each) {
+      return each.function == "abort" || each.function == "__GI_abort";
+    };
+    if (signal_ == 0 && find_first(process_.threads.front().frames, is_abort) != nullptr)
+      signal_ = SIGABRT;
     add_calls();
     add_end();
     return std::move(process_);

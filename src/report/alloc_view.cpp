@@ -6,6 +6,7 @@
 #include "model/allocator_family.h"
 #include "model/phrases.h"
 #include "report/allocator_table.h"
+#include "report/log_views.h"
 #include "report/report.h"
 #include "report/sentences.h"
 
@@ -133,6 +134,7 @@ void write_limits(Page& page, const Snapshot& process, bool is_alone) {
 }  // namespace
 
 std::string render_alloc(const Job& job, const TextStyle& style) {
+  if (has_logs(job)) return render_with_logs(View::kAlloc, job, style, render_alloc);
   // Ranks with the same bindings are shown once.
   std::vector<std::vector<std::size_t>> groups;
   std::map<std::string, std::size_t> by_text;

@@ -8,6 +8,7 @@
 #include "model/cuda_phrases.h"
 #include "report/gpu_table.h"
 #include "report/grouping.h"
+#include "report/log_views.h"
 #include "report/report.h"
 #include "report/sentences.h"
 #include "report/stack_text.h"
@@ -201,6 +202,7 @@ bool lacks_creators(const Snapshot& process) {
 }  // namespace
 
 std::string render_cuda(const Job& job, const TextStyle& style) {
+  if (has_logs(job)) return render_with_logs(View::kCuda, job, style, render_cuda);
   Page page(style);
   for (const auto& members : job.by_job()) write_job(page, job, members);
   // A file that cannot be read is still known by its name, so only a whole process is missed.

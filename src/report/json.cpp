@@ -75,25 +75,53 @@ Json wait_json(const std::optional<Wait>& wait) {
           {"call", maybe(wait->call)}};
 }
 
+// For a pid or a tid.
+Json id_json(int id) { return id != 0 ? Json(id) : Json(); }
+
+Json frame_in(const Snapshot& process, const Frame& frame) {
+  Json json = frame_json(frame);
+  if (process.log && frame.pc.is_null()) json["pc"] = nullptr;
+  return json;
+}
+
 Json thread_json(const Snapshot& process, const Thread& thread) {
-  return {{"tid", thread.tid},
+  return {{"tid", id_json(thread.tid)},
           {"name", maybe(thread.name)},
           {"start", thread.start ? frame_json(*thread.start) : Json()},
           {"library", maybe(thread.library)},
           {"helper", thread.role != Thread::Role::kProgram},
           {"moved", thread.moved || process.samples > 1 ? Json(thread.moved) : Json()},
-          {"frames", array_of(thread.frames, frame_json)},
+          {"frames",
+           array_of(thread.frames, [&](const Frame& each) { return frame_in(process, each); })},
           {"cut_because", maybe(thread.cut_because)},
           {"mpi", call_json(thread.mpi, process.size)},
           {"wait", wait_json(thread.wait)}};
 }
 
-Json crash_json(const std::optional<Crash>& crash) {
+Json threads_json(const Snapshot& process) {
+  Json threads = Json::array();
+  for (const Thread& thread : process.threads) {
+    if (!process.log || thread.mpi || !thread.frames.empty())
+      threads.push_back(thread_json(process, thread));
+  }
+  return threads;
+}
+
+Json log_json(const std::optional<LogFacts>& log) {
+  if (!log) return nullptr;
+  return {{"reporters", log->reporters},
+          {"message", maybe(log->message)},
+          {"notes", log->notes},
+          {"listed_twice", log->is_listed_twice}};
+}
+
+Json crash_json(const Snapshot& process) {
+  const std::optional<Crash>& crash = process.crash;
   if (!crash) return nullptr;
   return {{"signal", signal_name(crash->signal)},
           {"address", hex(crash->address)},
-          {"tid", crash->tid},
-          {"frame", frame_json(crash->frame)},
+          {"tid", id_json(crash->tid)},
+          {"frame", frame_in(process, crash->frame)},
           {"access", crash->access ? Json(name_of(*crash->access)) : Json()},
           {"caught", crash->caught},
           {"abort_message", maybe(crash->abort_message)}};
@@ -101,7 +129,7 @@ Json crash_json(const std::optional<Crash>& crash) {
 
 Json python_json(const std::optional<PythonState>& python) {
   if (!python) return nullptr;
-  return {{"module", python->module},
+  return {{"module", python->module.empty() ? Json() : Json(python->module)},
           {"version", maybe(python->version)},
           {"gil_holder", maybe(python->gil_holder)},
           {"exception", maybe(python->exception)},
@@ -118,29 +146,38 @@ class ProcessWriter {
     return {{"rank", maybe(process_.rank)},
             {"size", maybe(process_.size)},
             {"host", maybe(process_.host)},
-            {"pid", process_.pid != 0 ? Json(process_.pid) : Json()},
+            {"pid", id_json(process_.pid)},
             {"source", process_.source},
-            {"crash", crash_json(process_.crash)},
+            {"crash", crash_json(process_)},
             {"sent_signal",
              sent ? Json{{"signal", signal_name(sent->signal)}, {"sender", maybe(sent->sender)}}
                   : Json()},
             {"allocator", allocator()},
-            {"state", named(kRunStates, process_.run_state)},
+            {"state", process_.log ? Json() : named(kRunStates, process_.run_state)},
             {"samples", process_.samples},
-            {"threads", array_of(process_.threads,
-                                 [&](const Thread& each) { return thread_json(process_, each); })},
+            {"threads", threads_json(process_)},
             {"pending", array_of(process_.mpi.value_or(MpiState()).pending, transfer_json)},
-            {"pending_complete", !process_.mpi || !(process_.mpi->requests_unknown_because ||
-                                                    process_.mpi->unexpected_unknown_because)},
+            {"pending_complete",
+             !process_.log && (!process_.mpi || !(process_.mpi->requests_unknown_because ||
+                                                  process_.mpi->unexpected_unknown_because))},
             {"python", python_json(process_.python)},
-            {"cuda", cuda_json(process_)},
+            {"cuda", cuda()},
+            {"log", log_json(process_.log)},
             {"exit", exit_json(process_.exit)},
             {"surroundings", surroundings_json(process_)}};
   }
 
  private:
   Json path(std::optional<ModuleIndex> index) const {
-    return index ? Json(process_.modules.at(*index).path) : Json();
+    // A log may name a function, but not its module.
+    return index && !process_.modules.at(*index).path.empty() ? Json(process_.modules[*index].path)
+                                                              : Json();
+  }
+
+  Json cuda() const {
+    Json json = cuda_json(process_);
+    if (process_.log) json["contexts_complete"] = false;
+    return json;
   }
 
   Json providers(const std::vector<Binding>& bindings) const {
@@ -213,14 +250,21 @@ class ProcessWriter {
       }
       if (module.allocator) {
         allocators.push_back({{"path", module.path},
-                              {"base", hex(module.base)},
+                              {"base", process_.log ? Json() : hex(module.base)},
                               {"name", maybe(module.allocator->name)},
                               {"version", maybe(module.allocator->version)}});
       }
     }
+    Json caller = viewpoint ? path(viewpoint->module) : Json();
+    Json seen = seen_from(viewpoint);
+    // A log shows only the one function that is on the stack.
+    if (process_.log && process_.crash) {
+      caller = call != nullptr ? path(call->caller) : maybe(process_.crash->frame.module);
+      if (call != nullptr) seen[call->symbol] = path(call->provider);
+    }
     return {
-        {"caller", viewpoint ? path(viewpoint->module) : Json()},
-        {"providers", seen_from(viewpoint)},
+        {"caller", std::move(caller)},
+        {"providers", std::move(seen)},
         {"bindings", viewpoint ? details(viewpoint->bindings) : Json::object()},
         {"call",
          call != nullptr ? Json{{"function", call->symbol}, {"heap", path(call->heap)}} : Json()},

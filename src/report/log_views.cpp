@@ -9,7 +9,6 @@
 #include "base/rank_set.h"
 #include "base/text.h"
 #include "model/allocator_family.h"
-#include "model/logged_part.h"
 #include "report/sentences.h"
 #include "report/stack_text.h"
 
@@ -23,10 +22,7 @@ constexpr std::size_t kMostDeathsInBrief = 8;
 constexpr std::size_t kMostFramesShown = 8;
 constexpr std::size_t kLongestName = 120;
 
-std::span<const Frame> frames_of(const Snapshot& process) {
-  if (process.threads.empty()) return {};
-  return process.threads.front().frames;
-}
+std::span<const Frame> frames_of(const Snapshot& process) { return process.threads.front().frames; }
 
 const Frame* own_frame(const Snapshot& process) {
   return process.log->own_frame ? &frames_of(process)[*process.log->own_frame] : nullptr;
@@ -83,7 +79,7 @@ std::string where(const Snapshot& process) {
     return fmt::format(" inside {}{}{}", function.name(), function.is_operator() ? "" : "()",
                        under);
   }
-  if (!process.threads.empty() && process.threads.front().mpi)
+  if (process.threads.front().mpi)
     return fmt::format(" inside {}{}", process.threads.front().mpi->name, under);
   if (frames.empty()) return "";
   const bool starts_at_fault =
@@ -124,7 +120,7 @@ std::string fate(const Snapshot& process, bool is_plural) {
   const auto& exit = process.exit;
   if (exit && exit->kind == Exit::Kind::kOomKill)
     return fmt::format("{} killed for lack of memory", was);
-  const bool has_call = !process.threads.empty() && process.threads.front().mpi;
+  const bool has_call = process.threads.front().mpi.has_value();
   if (has_call && frames_of(process).empty()) return "failed" + where(process);
   if (exit && exit->kind == Exit::Kind::kAbort)
     return fmt::format("called MPI_Abort{}{}",
@@ -147,9 +143,8 @@ std::string logged_headline(const Job& job, const Indexes& indexes) {
     return fmt::format("{} {}", who(job, indexes), fate(first, indexes.size() > 1));
   if (first.rank)
     return who(job, indexes) + " reported trouble; the log does not show that it ended";
-  return first.log->clue(LogClue::Kind::kCancelled) != nullptr
-             ? "The job was ended from outside"
-             : "The log names no process that failed";
+  return first.log->clue(LogClue::Kind::kCancelled) != nullptr ? "The job was ended from outside"
+                                                               : "No process is seen to crash";
 }
 
 std::string verdict_line(const Job& job, const Death& death) {

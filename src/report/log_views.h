@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "model/finding.h"
+#include "model/logged_part.h"
 #include "report/page.h"
 
 namespace mpiwhy {

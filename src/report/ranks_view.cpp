@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "model/activity.h"
 #include "report/grouping.h"
+#include "report/log_views.h"
 #include "report/report.h"
 #include "report/sentences.h"
 #include "report/stack_tree.h"
@@ -71,6 +72,7 @@ void write_how_to_open(Page& page, const Job& job) {
 }  // namespace
 
 std::string render_ranks(const Job& job, const TextStyle& style) {
+  if (has_logs(job)) return render_with_logs(View::kRanks, job, style, render_ranks);
   Page page(style);
   for (const auto& members : job.by_job()) {
     Grouping activities;

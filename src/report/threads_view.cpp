@@ -4,6 +4,7 @@
 #include "base/containers.h"
 #include "base/text.h"
 #include "model/activity.h"
+#include "report/log_views.h"
 #include "report/report.h"
 #include "report/sentences.h"
 #include "report/stack_text.h"
@@ -64,6 +65,7 @@ void write_threads(Page& page, const Snapshot& process) {
 }  // namespace
 
 std::string render_threads(const Job& job, const TextStyle& style) {
+  if (has_logs(job)) return render_with_logs(View::kThreads, job, style, render_threads);
   Page page(style);
   for (std::size_t index = 0; index < job.processes.size(); ++index) {
     const Snapshot& process = job.processes[index];

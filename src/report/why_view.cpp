@@ -5,6 +5,7 @@
 #include "base/containers.h"
 #include "base/text.h"
 #include "model/activity.h"
+#include "report/log_views.h"
 #include "report/report.h"
 #include "report/sentences.h"
 #include "report/stack_text.h"
@@ -253,6 +254,7 @@ void write_survivors(Page& page, const Job& job) {
 }  // namespace
 
 std::string render_why(const Job& job, const TextStyle& style) {
+  if (has_logs(job)) return render_with_logs(View::kWhy, job, style, render_why);
   Page page(style);
   const Finding* with_stack = nullptr;
   // The answer comes first: a crash, unless it is a hang that explains the failure.
@@ -277,6 +279,7 @@ std::string render_why(const Job& job, const TextStyle& style) {
 }
 
 std::string render_verdict(const Job& job, const TextStyle& style) {
+  if (has_logs(job)) return render_with_logs(View::kVerdict, job, style, render_verdict);
   Page page({style.colour, 0, false});
   for (const Death& death : job.deaths)
     page.write(0, Tone::kBad, "mpiwhy: ", verdict_line(job, death));

@@ -6,10 +6,13 @@
 
 namespace mpiwhy {
 
-template <>
-struct Stored<LogFacts> {
-  static constexpr std::string_view kNames = {};
-  static auto tie(auto& /*whole*/) { return std::tie(); }
-};
+MPIWHY_STORED_ENUM(
+    LogClue::Kind,
+    "oom-kill, allocation-failed, realloc-failed, pmix-store-full, pmix-store-failed, "
+    "scratch-full, disk-full, lone-rank, wrong-launcher, missing-mpi-symbol, two-open-mps, "
+    "cuda-in-use, cuda-stub, kernel-copy-failed, cancelled");
+MPIWHY_STORED(LogClue, kind, line, number, is_near);
+MPIWHY_STORED(LogFacts, reporters, message, clues, notes, own_frame, access_was_denied,
+              is_listed_twice, stack_was_dropped);
 
 }  // namespace mpiwhy

@@ -141,6 +141,8 @@ std::optional<Finding> foreign_pointer(const Snapshot& process) {
   const std::string name(is_other ? base_name(provider->path) : "tcmalloc");
   finding.fix = {fmt::format("If {} is in LD_PRELOAD, unset that for this program.", name),
                  "To see who provides each allocator function: mpiwhy check -- PROGRAM"};
+  if (is_other && provider->path.find("gdr") != std::string::npos)
+    finding.fix.front() += " For TensorFlow, MVAPICH2-GDR wants MV2_SUPPORT_TENSOR_FLOW=1 instead.";
   return finding;
 }
 
@@ -176,6 +178,26 @@ std::optional<Finding> smashed_stack(const Snapshot& process) {
                  {quoted_from_log(*process.log->message)},
                  {fmt::format("Check the sizes of the arrays{}.", in_place(process)),
                   "To catch the write itself, rebuild with -fsanitize=address."}};
+}
+
+// The shared rule needs the name of Open MPI's library, which UCX and Intel Fortran do not print.
+std::optional<Finding> mpich_handle(const Snapshot& process) {
+  if (auto finding = foreign_mpi_handle(process)) return finding;
+  constexpr std::array<std::uint64_t, 5> kHandleStarts = {0x44000000, 0x4c000000, 0x54000000,
+                                                          0x58000000, 0x1c000000};
+  const auto& address = process.crash->address;
+  const auto& call = process.threads.front().mpi;
+  if (!address || !call || !contains(kHandleStarts, address->value() & ~std::uint64_t{0xfff}))
+    return std::nullopt;
+  return Finding{
+      "mpi-abi-mismatch",
+      kLikely,
+      Severity::kCause,
+      "code that was built for MPICH runs on Open MPI",
+      {fmt::format("{}, inside {}", fault_evidence(process), call->name),
+       "that is one of the numbers that MPICH has for handles; Open MPI takes it for a pointer"},
+      {"Rebuild it with the mpicc of the MPI in use, or run it with the MPI that it was built for.",
+       "To see which libraries this environment loads: mpiwhy check -- PROGRAM"}};
 }
 
 // The driver reserves the addresses of a GPU's memory, and allows the processor no access to them.
@@ -254,8 +276,8 @@ std::optional<Finding> wrong_address(const Snapshot& process) {
        "-fsanitize=address."}};
 }
 
-constexpr std::array kCauses = {exhausted_stack,    foreign_pointer, misused_heap, smashed_stack,
-                                foreign_mpi_handle, device_pointer,  null_pointer, wrong_address};
+constexpr std::array kCauses = {exhausted_stack, foreign_pointer, misused_heap, smashed_stack,
+                                mpich_handle,    device_pointer,  null_pointer, wrong_address};
 
 }  // namespace
 

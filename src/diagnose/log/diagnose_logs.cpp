@@ -19,9 +19,7 @@ struct Group {
   bool has_cause() const { return !findings.empty() && findings[0].severity == Severity::kCause; }
 };
 
-bool has_stack(const Snapshot& process) {
-  return !process.threads.empty() && !process.threads.front().frames.empty();
-}
+bool has_stack(const Snapshot& process) { return !process.threads.front().frames.empty(); }
 
 std::vector<Finding> findings_of(const Snapshot& process) {
   std::vector<Finding> findings = logged_surroundings(process);
@@ -46,7 +44,7 @@ std::vector<Finding> findings_of(const Snapshot& process) {
 
 std::string without_numbers(std::string text) {
   std::erase_if(text, [](char c) { return c >= '0' && c <= '9'; });
-  return text.substr(0, text.find("x", text.find(" x")));
+  return text.substr(0, text.find(" x"));  // What is left of an address.
 }
 
 std::string end_of(const Snapshot& process) {
@@ -90,7 +88,7 @@ std::string allocator_verdict(const Snapshot& process, const Group& group) {
 // For want of a better cause: the rank that ended the job by its own choice.
 std::optional<Finding> gave_up(const Snapshot& process) {
   if (!process.exit || (!process.rank && !process.log->message)) return std::nullopt;
-  const bool has_call = !process.threads.empty() && process.threads.front().mpi;
+  const bool has_call = process.threads.front().mpi.has_value();
   Finding finding{"rank-died", Certainty::kLikely, Severity::kCause};
   finding.summary = process.python ? "a Python exception that nobody caught ended the job"
                     : has_call     ? "an MPI call failed, which ends the job"
@@ -98,7 +96,8 @@ std::optional<Finding> gave_up(const Snapshot& process) {
                         ? "the program gave up, and called MPI_Abort"
                     : process.exit->was_in_mpi ? "it left without calling MPI_Finalize"
                                                : "it exited with an error, which ends the job";
-  finding.evidence = {fmt::format("{} wrote of it", list_in_words(process.log->reporters))};
+  finding.evidence = {fmt::format("{} reported it, and the log shows no crash",
+                                  list_in_words(process.log->reporters))};
   finding.fix = {process.log->message
                      ? "Start from its last words, above."
                      : "Read what that rank printed last: the reason is the program's own."};
@@ -153,6 +152,13 @@ std::vector<Group> group_failures(const Job& job) {
 }  // namespace
 
 void diagnose_logs(Job& job) {
+  // The rules and views rely on these, and a saved snapshot may have been edited.
+  for (Snapshot& process : job.processes) {
+    if (process.threads.empty()) process.threads.emplace_back();
+    if (process.crash) process.crash->tid = process.threads.front().tid;
+    if (process.log->own_frame >= process.threads.front().frames.size())
+      process.log->own_frame.reset();
+  }
   std::vector<Group> groups = group_failures(job);
   const auto first_of = [&](const Group& group) -> const Snapshot& {
     return job.processes[group.death.processes.front()];
