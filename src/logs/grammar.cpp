@@ -62,11 +62,11 @@ constexpr auto kPrefixes = std::to_array<PrefixRow>({
     {kTag, R"((?:)" CTIME R"()?\[[\w@.-]+,{rank}\]:)", R"(\[\d+,\d+\]:)"},
     {kTag, R"(\[\d+,mpirank:{rank},{host}\](?:<std\w+>)?:)", ",mpirank:"},
     {kTag, R"((?:)" CTIME R"(|\[)" CTIME R"(\]))" STREAM, STREAM},
-    {kIgnored, CTIME R"((?:: |\s))"},
+    {kIgnored, CTIME R"(:?(?:\s|$))"},
     {kIgnored, R"(\[(?:)" CTIME "|" DATE_AND_CLOCK R"(| \d+\.\d+)\]:?)"},
-    {kIgnored, DATE_AND_CLOCK R"((?:\s[|-]\s|:?\s))"},
-    {kIgnored, R"([A-Z][a-z]{2}\s+\d+\s)" CLOCK R"(\s)"},
-    {kIgnored, R"(\d{10}(?:\.\d+)?:?\s)"},
+    {kIgnored, DATE_AND_CLOCK R"((?:\s[|-]\s|:?\s|$))"},
+    {kIgnored, R"([A-Z][a-z]{2}\s+\d+\s)" CLOCK R"((?:\s|$))"},
+    {kIgnored, R"(\d{10}\.\d+:?\s)"},
     {kIgnored, R"(MPT:\s)"},
     {kProcess, R"(\[{host}?:(?P<pid>\d{5,})\])", R"(:\d{5,}\])"},
     {kProcess, R"(\[{host}:mpi_rank_{rank}\]\[\w+\])", ":mpi_rank_"},
@@ -113,6 +113,7 @@ constexpr auto kLines = std::to_array<LineRow>({
     {A::kMpiAbort, kBegin, "called MPI_Abort", R"(application called MPI_Abort\([^,]*, {abort}\))"},
     {A::kMpiError, kBegin, "Fatal error in", R"((?P<text>Fatal error in (?P<call>(?:P?MPI|internal)_\w+):.*))"},
     {A::kMpiError, kMoreWords, R"(\(\d+\)\.*:)", R"(^(?:MPI|PMPI|internal)\w+\(\d+\)\.*: (?P<text>.+))"},
+    {A::kMpiError, kContinue, "aborting job:", "aborting job:"},
     {A::kMpiError, kBegin, "Assertion failed in file", R"((?P<text>Assertion failed in file .*))"},
     {A::kMpiError, kBegin, "GTL DEBUG:", R"(\(GTL DEBUG: {rank}\) (?P<text>.*CUDA_ERROR.*))"},
     {A::kMpiError, kBegin, R"(\[PE_\d)", R"(\[PE_{rank}\]: ?(?P<text>\w+:.*(?:[Ff]ail|[Ee]rror|ERROR|imeout|imed out).*))"},
@@ -212,8 +213,9 @@ constexpr auto kLines = std::to_array<LineRow>({
     {A::kRuntime, kBegin, "Invalid deallocation detected|size mismatch detected|Failed assertion:",
      R"((?P<text>Invalid deallocation detected.*|(?:<jemalloc>: )?size mismatch detected \(true size.*|<jemalloc>: \S+ Failed assertion:.*))"},
     {A::kRuntime, kBareFrame, GLIBC_FRAME_KEYWORD, "^" GLIBC_FRAME},
-    {A::kRuntime, kBareFrame, R"(\d\s+\S+\s+0x[[:xdigit:]]{16}\s)",  // macOS
-     R"(^\d+\s+(?P<module>\S+)\s+{pc}\s+{function}\s\+\s\d+$)"},
+    {A::kRuntime, kBareFrame, R"(\d\s+\S+\s+0x[[:xdigit:]]{16})",  // macOS
+     R"(^\d+\s+(?P<module>\S+)\s+(?P<pc>0x[[:xdigit:]]{16}) {function} \+ \d+$)"},
+    {A::kRuntime, kContinue, "= Backtrace:", "=+ Backtrace: =+"},
 
     // GROMACS
     {A::kProgram, kBegin, "Source (?:code )?file:", R"(Source (?:code )?file: {file},? \(?line:? {line})"},

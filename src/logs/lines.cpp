@@ -14,6 +14,7 @@ constexpr std::size_t kNarrowestWrap = 30;
 constexpr std::size_t kWidestMail = 132;
 constexpr std::size_t kWidestTerminal = 320;
 constexpr std::size_t kAlikeStart = 6;
+constexpr std::size_t kLinesSampled = 512;
 
 struct Replacement {
   std::string_view pasted;
@@ -105,6 +106,14 @@ bool start_alike(std::string_view a, std::string_view b) {
 
 std::size_t first_word(std::string_view line) { return std::min(line.find(' '), line.size()); }
 
+std::size_t last_word(std::string_view line) { return line.size() - line.rfind(' ') - 1; }
+
+// Then a ">" that begins the next line is no mark of quotation.
+bool has_open_bracket(std::string_view line) {
+  const std::size_t last = line.find_last_of("<>");
+  return last != std::string_view::npos && line[last] == '<';
+}
+
 }  // namespace
 
 void LineSplitter::add(std::string_view block) {
@@ -145,7 +154,9 @@ void LineSplitter::split(std::string_view text) {
   pieces_.clear();
   while (!text.empty()) {
     const std::size_t end = std::min(text.find('\n'), text.size());
-    const std::string_view line = unquoted(text.substr(0, end));
+    const bool closes_bracket = text[0] == '>' && !pieces_.empty() &&
+                                pieces_.back().width == pieces_.back().text.size() && has_open_bracket(pieces_.back().text);
+    const std::string_view line = closes_bracket ? text.substr(0, end) : unquoted(text.substr(0, end));
     if (!line.empty()) pieces_.push_back({line, end});
     text.remove_prefix(std::min(end + 1, text.size()));
   }
@@ -160,7 +171,7 @@ void LineSplitter::split(std::string_view text) {
         break;
       if (!std::exchange(is_joined, true)) joined_ = line;
       // Only a word that is longer than a line is cut by a program that wraps at spaces.
-      const std::size_t word = line.size() - line.rfind(' ') - 1 + first_word(next.text);
+      const std::size_t word = last_word(line) + first_word(next.text);
       const bool is_in_word =
           (piece.width == wrapping.width &&
            (!wrapping.at_spaces || word > wrapping.width - (piece.width - piece.text.size()))) ||
@@ -193,17 +204,16 @@ LineSplitter::Wrapping LineSplitter::find_wrapping() {
       widest_with_space = std::max(widest_with_space, piece.width - lost);
     }
   }
-  const auto count_wrapped = [&](Wrapping wrapping) {
+  const auto goes_on = [&](std::size_t i, Wrapping wrapping) {
+    const Piece& next = pieces_[i + 1];
+    return !start_alike(pieces_[i].text, next.text) && is_full(pieces_[i], next, wrapping) &&
+           !reader_.is_start_of_line(clean(next.text, cleaned_));
+  };
+  // One line that happens to be the longest shows nothing.
+  const auto is_shown = [&](Wrapping wrapping) {
     std::size_t count = 0;
-    for (std::size_t i = 0; i + 1 < pieces_.size(); ++i) {
-      const Piece& next = pieces_[i + 1];
-      if (!start_alike(pieces_[i].text, next.text) && is_full(pieces_[i], next, wrapping) &&
-          !reader_.is_start_of_line(clean(next.text, cleaned_)))
-        ++count;
-      if (count == 64 || (count == 0 && i == 256 && wrapping.at_spaces && pieces_.size() > 2048))
-        break;
-    }
-    return count;
+    for (std::size_t i = 0; i + 1 < pieces_.size() && count < 2; ++i) count += goes_on(i, wrapping) ? 1 : 0;
+    return count == 2;
   };
 
   // Where lines are cut at a column, many end there, and hardly any later: a mail's own heading
@@ -218,22 +228,24 @@ LineSplitter::Wrapping LineSplitter::find_wrapping() {
   }
   const Wrapping hard{column, false};
   const Wrapping soft{widest_with_space, true};
-  const std::size_t at_column = column != 0 ? count_wrapped(hard) : 0;
+  const bool may_be_hard = column != 0 && is_shown(hard);
   const bool may_be_soft = soft.width >= kNarrowestWrap && soft.width <= kWidestMail;
-  if (!may_be_soft) return at_column >= 2 ? hard : Wrapping();
+  if (!may_be_soft) return may_be_hard ? hard : Wrapping();
 
-  // Both kinds fill some lines to the last column. Only one of them cuts short words in two, and
-  // only the other leaves lines short and goes on in lower case.
-  std::size_t short_of_column = 0;
-  for (std::size_t i = 0; i + 1 < std::min<std::size_t>(pieces_.size(), 2048); ++i) {
-    const Piece& next = pieces_[i + 1];
-    if (pieces_[i].width + 1 < soft.width && is_full(pieces_[i], next, soft) &&
-        !start_alike(pieces_[i].text, next.text) &&
-        !reader_.is_start_of_line(clean(next.text, cleaned_)))
-      ++short_of_column;
+  // Both kinds fill some lines to the last column, but only one leaves others short. Libraries
+  // wrap their own prose, so the lines that the grammar knows have the louder vote.
+  constexpr int kVoteOfKnownLine = 8;
+  int votes_for_hard = 0;
+  for (std::size_t i = 0; may_be_hard && i + 1 < std::min(pieces_.size(), kLinesSampled); ++i) {
+    if (!goes_on(i, soft)) continue;
+    const Piece& piece = pieces_[i];
+    const int vote = reader_.is_start_of_line(clean(piece.text, cleaned_)) ? kVoteOfKnownLine : 1;
+    if (piece.width + 1 < column) votes_for_hard -= 2 * vote;
+    if (piece.width == column && last_word(piece.text) + first_word(pieces_[i + 1].text) <= column)
+      votes_for_hard += vote;
   }
-  if (at_column >= 2 && short_of_column * 4 <= at_column) return hard;
-  return count_wrapped(soft) >= 2 ? soft : Wrapping();
+  if (votes_for_hard > 0) return hard;
+  return is_shown(soft) ? soft : Wrapping();
 }
 
 void LineSplitter::pass_on(std::string_view line) {

@@ -15,7 +15,8 @@ constexpr int kNoRank = -1;
 
 bool is_start(const Reading& reading) {
   if (reading.prefix != nullptr) return true;
-  return reading.line != nullptr && reading.places.start == 0 &&
+  // Each line of Open MPI's handler has its prefix.
+  return reading.line != nullptr && reading.places.start == 0 && reading.line->author != Author::kOpenMpi &&
          reading.line->step != Step::kBareFrame && reading.line->step != Step::kPlace &&
          reading.line->step != Step::kRankOfJob;
 }
@@ -49,7 +50,7 @@ void Scanner::read_line(std::string_view line) {
   const Shaped shaped = Shaped::of(line, shape_);
   if (shaped.trimmed().text.empty()) return;
   reports_.next_line();
-  if (held_tries_ == 0 || !completes_held(shaped))
+  
     read_pieces(shaped, Writer{.rank = rank_of_file_}, false);
 }
 
@@ -137,6 +138,7 @@ void Scanner::finish_line(int rank, std::string_view end) {
 }
 
 void Scanner::read_text(Shaped text, const Writer& writer) {
+  if (held_tries_ != 0 && completes_held(text, writer)) return;
   for (int rows = 0; rows < kMostRowsInLine && !text.text.empty(); ++rows) {
     const Reading& reading = matcher_.read(text);
     if (reading.clue != nullptr && rows == 0) {
@@ -160,10 +162,9 @@ void Scanner::read_text(Shaped text, const Writer& writer) {
   }
 }
 
-bool Scanner::completes_held(Shaped line) {
-  line = line.trimmed();
+bool Scanner::completes_held(Shaped line, const Writer& writer) {
   --held_tries_;
-  if (is_start(matcher_.read(line)) || held_.size() + line.text.size() > kLongestLine) {
+  if (writer.has_own_prefix || (writer.rank && writer.rank != held_writer_.rank) || is_start(matcher_.read(line)) || held_.size() + line.text.size() > kLongestLine) {
     held_tries_ = 0;
     return false;
   }

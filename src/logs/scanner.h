@@ -30,7 +30,7 @@ class Scanner : public LineReader {
 
   void read_pieces(Shaped rest, Writer writer, bool is_whole);
   void read_text(Shaped text, const Writer& writer);
-  bool completes_held(Shaped line);
+  bool completes_held(Shaped line, const Writer& writer);
   void finish_line(int rank, std::string_view end);
 
   Matcher& matcher_;
