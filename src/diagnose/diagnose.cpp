@@ -256,6 +256,7 @@ class Diagnosis {
 
 void diagnose(Job& job) {
   if (!has_logs(job)) return Diagnosis(job).run();
+  if (has_only_logs(job)) return diagnose_logs(job);
   JobParts parts = split_by_source(std::move(job));
   if (!parts.read.processes.empty()) Diagnosis(parts.read).run();
   diagnose_logs(parts.logged);

@@ -100,7 +100,8 @@ constexpr auto kLines = std::to_array<LineRow>({
     {A::kMpiError, kBegin, "An error occurred in", R"(An error occurred in (?P<call>MPI_\w+))"},
     {A::kMpiError, kContinue, "reported by process", R"(reported by process \[\d+,{rank}\])"},
     {A::kMpiError, kContinue, "MPI_ERR_", R"(^\** (?P<text>MPI_ERR_\w+:.*))"},
-    {A::kMpiError, kContinue, "Local abort before", "Local abort before MPI_INIT"},
+    {A::kMpiError, kBegin, "function was called", R"((?P<text>The (?P<call>MPI_\w+)\(\) function was called (?:before|after) MPI_\w+ was invoked))"},
+    {A::kMpiError, kContinue, "Local abort", "Local abort (?:before MPI_INIT|after MPI_FINALIZE)"},
 
     // MPICH and its relatives. "node" is the rank in MPI_COMM_WORLD.
     {A::kMpiAbort, kBegin, R"(MPICH ERROR \[)",
@@ -113,6 +114,7 @@ constexpr auto kLines = std::to_array<LineRow>({
     {A::kMpiAbort, kBegin, "called MPI_Abort", R"(application called MPI_Abort\([^,]*, {abort}\))"},
     {A::kMpiError, kBegin, "Fatal error in", R"((?P<text>Fatal error in (?P<call>(?:P?MPI|internal)_\w+):.*))"},
     {A::kMpiError, kMoreWords, R"(\(\d+\)\.*:)", R"(^(?:MPI|PMPI|internal)\w+\(\d+\)\.*: (?P<text>.+))"},
+    {A::kMpiError, kBegin, "Attempting to use an MPI", "(?P<text>Attempting to use an MPI routine.*)"},
     {A::kMpiError, kContinue, "aborting job:", "aborting job:"},
     {A::kMpiError, kBegin, "Assertion failed in file", R"((?P<text>Assertion failed in file .*))"},
     {A::kMpiError, kBegin, "GTL DEBUG:", R"(\(GTL DEBUG: {rank}\) (?P<text>.*CUDA_ERROR.*))"},
@@ -166,7 +168,7 @@ constexpr auto kLines = std::to_array<LineRow>({
     {A::kGdb, kCurrentThread, "Switching to Thread|Current thread is", R"(\[(?:Switching to|Current thread is).*?\(LWP {tid}\))"},
     {A::kGdb, kThread, "LWP", R"(^Thread {index} \(.*?LWP {tid}.*:$)"},
     {A::kGdb, kFrame, R"(^#\d)", R"(^#{index} (?P<function><signal handler called>))"},
-    {A::kPetsc, kFrame, R"(^#\d)", R"(^#{index}\s+(?P<function>\w+)\(\) (?:at {file}:{line}|line {line} in (?P<file>\S+))$)"},
+    {A::kPetsc, kFrame, R"(^#\d)", R"(^#{index}\s+(?P<function>.*\S)\(\) (?:at {file}:{line}|line {line} in (?P<file>\S+))$)"},
     {A::kGdb, kFrame, R"(^#\d)",
      R"(^#{index}\s+(?:{pc} in )?(?P<function>.+?)\s\((?:\)(?:$|\s)|\.\.\.\)|(?:sig\w*=(?:\w+@entry=)?{signal}|\w+(?:@entry)?=)|$))"
      R"(.*?(?:\bat {file}:{line}|\bfrom (?P<module>\S+))?$)"},
@@ -268,57 +270,57 @@ constexpr auto kClues = std::to_array<ClueRow>({
     {Clue::kKernelCopyFailed, "Read -\\d, expected|process_vm_(?:read|write)v", "errno = \\d\\d$|Bad address"},
     {Clue::kCudaInUse, "libcuda|CUDA|NVIDIA|cudaMalloc"},
 });
-    // clang-format on
+// clang-format on
 
-    struct SignalWords {
-      int signal;
-      std::string_view name;
-      std::string_view description;
-    };
-    constexpr auto kSignals = std::to_array<SignalWords>({
-        {SIGSEGV, "SIGSEGV", "Segmentation"},
-        {SIGSEGV, "segfault", "general protection"},
-        {SIGABRT, "SIGABRT", "Abort"},
-        {SIGBUS, "SIGBUS", "Bus"},
-        {SIGFPE, "SIGFPE", "Floating"},
-        {SIGFPE, "floating", "divide error"},
-        {SIGILL, "SIGILL", "Illegal"},
-        {SIGILL, "SIGILL", "invalid opcode"},
-        {SIGKILL, "SIGKILL", "Killed"},
-        {SIGTERM, "SIGTERM", "Terminated"},
-        {SIGINT, "SIGINT", "Interrupt"},
-        {SIGHUP, "SIGHUP", "Hangup"},
-        {SIGQUIT, "SIGQUIT", "Quit"},
-        {SIGTRAP, "SIGTRAP", "Trace"},
-        {SIGPIPE, "SIGPIPE", "Broken pipe"},
-        {SIGALRM, "SIGALRM", "Alarm"},
-        {SIGXCPU, "SIGXCPU", "CPU time"},
-        {SIGXFSZ, "SIGXFSZ", "File size"},
-        {SIGSYS, "SIGSYS", "Bad system call"},
-        {SIGUSR1, "SIGUSR1", "User defined signal 1"},
-        {SIGUSR2, "SIGUSR2", "User defined signal 2"},
-    });
+struct SignalWords {
+  int signal;
+  std::string_view name;
+  std::string_view description;
+};
+constexpr auto kSignals = std::to_array<SignalWords>({
+    {SIGSEGV, "SIGSEGV", "Segmentation"},
+    {SIGSEGV, "segfault", "general protection"},
+    {SIGABRT, "SIGABRT", "Abort"},
+    {SIGBUS, "SIGBUS", "Bus"},
+    {SIGFPE, "SIGFPE", "Floating"},
+    {SIGFPE, "floating", "divide error"},
+    {SIGILL, "SIGILL", "Illegal"},
+    {SIGILL, "SIGILL", "invalid opcode"},
+    {SIGKILL, "SIGKILL", "Killed"},
+    {SIGTERM, "SIGTERM", "Terminated"},
+    {SIGINT, "SIGINT", "Interrupt"},
+    {SIGHUP, "SIGHUP", "Hangup"},
+    {SIGQUIT, "SIGQUIT", "Quit"},
+    {SIGTRAP, "SIGTRAP", "Trace"},
+    {SIGPIPE, "SIGPIPE", "Broken pipe"},
+    {SIGALRM, "SIGALRM", "Alarm"},
+    {SIGXCPU, "SIGXCPU", "CPU time"},
+    {SIGXFSZ, "SIGXFSZ", "File size"},
+    {SIGSYS, "SIGSYS", "Bad system call"},
+    {SIGUSR1, "SIGUSR1", "User defined signal 1"},
+    {SIGUSR2, "SIGUSR2", "User defined signal 2"},
+});
 
-  }  // namespace
+}  // namespace
 
-  std::span<const FieldForm> field_forms() { return kFields; }
-  std::span<const PrefixRow> prefix_rows() { return kPrefixes; }
-  std::span<const LineRow> line_rows() { return kLines; }
-  std::span<const ClueRow> clue_rows() { return kClues; }
+std::span<const FieldForm> field_forms() { return kFields; }
+std::span<const PrefixRow> prefix_rows() { return kPrefixes; }
+std::span<const LineRow> line_rows() { return kLines; }
+std::span<const ClueRow> clue_rows() { return kClues; }
 
-  std::string_view name_of(Author author) { return kAuthors.at(static_cast<std::size_t>(author)); }
+std::string_view name_of(Author author) { return kAuthors.at(static_cast<std::size_t>(author)); }
 
-  int signal_in(std::string_view text) {
-    if (const auto number = parse_int(text)) return *number > 0 && *number < NSIG ? *number : 0;
-    const SignalWords* known = find_first(kSignals, [&](const SignalWords& each) {
-      return text == each.name || text.starts_with(each.description);
-    });
-    return known != nullptr ? known->signal : 0;
-  }
+int signal_in(std::string_view text) {
+  if (const auto number = parse_int(text)) return *number > 0 && *number < NSIG ? *number : 0;
+  const SignalWords* known = find_first(kSignals, [&](const SignalWords& each) {
+    return text == each.name || text.starts_with(each.description);
+  });
+  return known != nullptr ? known->signal : 0;
+}
 
-  bool is_sent_signal(int signal) {
-    constexpr std::array kFaults = {SIGSEGV, SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS};
-    return signal != 0 && !contains(kFaults, signal);
-  }
+bool is_sent_signal(int signal) {
+  constexpr std::array kFaults = {SIGSEGV, SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS};
+  return signal != 0 && !contains(kFaults, signal);
+}
 
 }  // namespace mpiwhy::logs

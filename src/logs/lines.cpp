@@ -155,8 +155,10 @@ void LineSplitter::split(std::string_view text) {
   while (!text.empty()) {
     const std::size_t end = std::min(text.find('\n'), text.size());
     const bool closes_bracket = text[0] == '>' && !pieces_.empty() &&
-                                pieces_.back().width == pieces_.back().text.size() && has_open_bracket(pieces_.back().text);
-    const std::string_view line = closes_bracket ? text.substr(0, end) : unquoted(text.substr(0, end));
+                                pieces_.back().width == pieces_.back().text.size() &&
+                                has_open_bracket(pieces_.back().text);
+    const std::string_view line =
+        closes_bracket ? text.substr(0, end) : unquoted(text.substr(0, end));
     if (!line.empty()) pieces_.push_back({line, end});
     text.remove_prefix(std::min(end + 1, text.size()));
   }
@@ -212,7 +214,8 @@ LineSplitter::Wrapping LineSplitter::find_wrapping() {
   // One line that happens to be the longest shows nothing.
   const auto is_shown = [&](Wrapping wrapping) {
     std::size_t count = 0;
-    for (std::size_t i = 0; i + 1 < pieces_.size() && count < 2; ++i) count += goes_on(i, wrapping) ? 1 : 0;
+    for (std::size_t i = 0; i + 1 < pieces_.size() && count < 2; ++i)
+      count += goes_on(i, wrapping) ? 1 : 0;
     return count == 2;
   };
 

@@ -14,9 +14,16 @@ namespace mpiwhy::logs {
 namespace {
 
 constexpr std::size_t kPrefixesKept = 24;
-constexpr std::size_t kShapesKept = 8192;
-constexpr std::size_t kPlainShapesKept = 32768;
+constexpr std::size_t kShapesKept = 2048;
+constexpr std::size_t kPlainShapesKept = 8192;
 constexpr Reading kPlain;
+
+// A table, since a branch on the digits of an address cannot be predicted.
+constexpr auto kIsDigitOfShape = [] {
+  std::array<bool, 256> is_digit{};
+  for (const unsigned char digit : std::string_view("0abcdef")) is_digit.at(digit) = true;
+  return is_digit;
+}();
 
 RE2::Options options() {
   RE2::Options options(RE2::Latin1);  // A log need not be valid UTF-8.
@@ -107,20 +114,20 @@ class Matcher::Patterns {
     for (const ClueRow& row : clue_rows()) add(row.keyword, row.pattern);
     keywords_.Compile();
     any_prefix_.emplace(fmt::format("^(?:{})", join(starts, "|")), options());
-    any_keyword_.emplace(join(words, "|"), options());
+    anything_.emplace(fmt::format("{}|{}", any_prefix_->pattern(), join(words, "|")), options());
   }
 
   // Nothing for a line that has no prefix and no keyword, as most have not.
   std::optional<Reading> read(std::string_view text) {
     const re2::StringPiece whole(text.data(), text.size());
+    if (!anything_->Match(whole, 0, text.size(), RE2::UNANCHORED, nullptr, 0)) return std::nullopt;
     if (any_prefix_->Match(whole, 0, text.size(), RE2::UNANCHORED, nullptr, 0)) {
       for (std::size_t row = 0; row < prefix_rows().size(); ++row) {
         if (const auto places = patterns_[row].find(text, RE2::ANCHOR_START))
           return Reading{.prefix = &prefix_rows()[row], .places = *places};
       }
     }
-    if (!any_keyword_->Match(whole, 0, text.size(), RE2::UNANCHORED, nullptr, 0))
-      return std::nullopt;
+
     keywords_.Match(whole, &candidates_);
     std::sort(candidates_.begin(), candidates_.end());
     Reading reading;
@@ -160,65 +167,66 @@ class Matcher::Patterns {
   std::vector<Pattern> patterns_;  // of the prefixes, the lines and the clues
   RE2::Set keywords_{options(), RE2::UNANCHORED};
   std::optional<RE2> any_prefix_;
-  std::optional<RE2> any_keyword_;
+  std::optional<RE2> anything_;
   std::vector<int> candidates_;
 };
 
-std::optional<int> Match::number(Field field) const {
-  const std::string_view digits = (*this)[field];
-  return digits.empty() ? std::nullopt : parse_int(digits);
-}
-
-std::optional<std::uint64_t> Match::hex(Field field) const {
-  const std::string_view digits = (*this)[field];
-  if (digits.empty()) return std::nullopt;
+std::optional<std::uint64_t> Match::hex_in(std::string_view digits) {
   return digits == "(nil)" ? 0 : parse_number(digits, 16);
 }
 
-Shaped Shaped::of(std::string_view text, std::string& buffer) {
+Shaped Matcher::shape(std::string_view text, std::string& buffer) {
+  last_shape_ = {};
   if (buffer.size() < text.size() + sizeof(SixteenBytes))
     buffer.resize(2 * text.size() + sizeof(SixteenBytes));
   char* const shape = buffer.data();
-  char* const end = std::copy(text.begin(), text.end(), shape);
-  for (char* at = shape; at < end; at += sizeof(SixteenBytes)) {
-    SixteenBytes bytes = load_sixteen(at);
+  char* const end = shape + text.size();
+  const char* source = text.data();
+  if (text.size() < sizeof(SixteenBytes))
+    source = std::copy(text.begin(), text.end(), shape) - text.size();
+  const std::size_t last = std::max(text.size(), sizeof(SixteenBytes)) - sizeof(SixteenBytes);
+  for (std::size_t next = 0; next < text.size(); next += sizeof(SixteenBytes)) {
+    const std::size_t at = std::min(next, last);
+    SixteenBytes bytes = load_sixteen(source + at);
     bytes = (bytes >= '0' && bytes <= '9') ? '0' : bytes;
-    std::memcpy(at, &bytes, sizeof bytes);
+    std::memcpy(shape + at, &bytes, sizeof bytes);
   }
   // After 0x, letters are digits too.
   for (char* at = shape; (at = static_cast<char*>(std::memchr(at, 'x', end - at))) != nullptr;) {
     const bool is_number = at != shape && at[-1] == '0';
-    for (++at; is_number && at < end && ((*at >= 'a' && *at <= 'f') | (*at == '0')); ++at)
+    for (++at; is_number && at < end && kIsDigitOfShape[static_cast<unsigned char>(*at)]; ++at)
       *at = '0';
   }
   return {text, {shape, text.size()}};
 }
 
-Shaped Shaped::trimmed() const {
-  std::size_t start = 0;
-  std::size_t end = text.size();
-  while (start < end && (text[start] == ' ' || text[start] == '\t')) ++start;
-  while (start < end && (text[end - 1] == ' ' || text[end - 1] == '\t')) --end;
-  return {{text.data() + start, end - start}, {shape.data() + start, end - start}};
-}
-
 Matcher::Matcher()
     : patterns_(std::make_unique<Patterns>()),
       plain_shapes_(kPlainShapesKept),
-      shapes_(kShapesKept) {}
+      shapes_(kShapesKept),
+      readings_(kShapesKept) {}
 
 Matcher::~Matcher() = default;
 
 const Reading& Matcher::read(Shaped piece) {
   if (piece.text.empty()) return kPlain;
+  if (piece.shape.data() == last_shape_.data() && piece.shape.size() == last_shape_.size())
+    return *last_reading_;
   for (const KnownPrefix& known : prefixes_) {
     if (piece.shape[0] == known.shape[0] && piece.shape.starts_with(known.shape))
       return known.reading;
   }
+  last_shape_ = piece.shape;
+  last_reading_ = &look_up(piece);
+  return *last_reading_;
+}
+
+const Reading& Matcher::look_up(Shaped piece) {
   const std::uint64_t hash = std::hash<std::string_view>()(piece.shape);
   std::uint64_t& plain = plain_shapes_[hash % kPlainShapesKept];
   if (plain == hash) return kPlain;
-  auto& [known_hash, known] = shapes_[hash % kShapesKept];
+  std::uint64_t& known_hash = shapes_[hash % kShapesKept];
+  Reading& known = readings_[hash % kShapesKept];
   if (known_hash == hash) return known;
 
   const auto reading = patterns_->read(piece.text);

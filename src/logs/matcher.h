@@ -5,6 +5,7 @@
 #pragma once
 
 #include <array>
+#include <charconv>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -32,8 +33,17 @@ struct Match {
     const auto [start, length] = places.fields[static_cast<std::size_t>(field)];
     return {text.data() + start, length};
   }
-  std::optional<int> number(Field field) const;
-  std::optional<std::uint64_t> hex(Field field) const;
+  std::optional<int> number(Field field) const {
+    const std::string_view digits = (*this)[field];
+    int value = 0;
+    if (digits.empty() || std::from_chars(digits.begin(), digits.end(), value).ec != std::errc())
+      return std::nullopt;
+    return value;
+  }
+  std::optional<std::uint64_t> hex(Field field) const {
+    return (*this)[field].empty() ? std::nullopt : hex_in((*this)[field]);
+  }
+  static std::optional<std::uint64_t> hex_in(std::string_view digits);
 };
 
 // A piece of a line, and the same piece of its shape.
@@ -41,11 +51,15 @@ struct Shaped {
   std::string_view text;
   std::string_view shape;
 
-  // The shape lives in the buffer.
-  static Shaped of(std::string_view text, std::string& buffer);
   Shaped from(std::size_t start) const { return {text.substr(start), shape.substr(start)}; }
   Shaped first(std::size_t size) const { return {text.substr(0, size), shape.substr(0, size)}; }
-  Shaped trimmed() const;
+  Shaped trimmed() const {
+    std::size_t start = 0;
+    std::size_t end = text.size();
+    while (start < end && (text[start] == ' ' || text[start] == '\t')) ++start;
+    while (start < end && (text[end - 1] == ' ' || text[end - 1] == '\t')) --end;
+    return {{text.data() + start, end - start}, {shape.data() + start, end - start}};
+  }
 };
 
 // What the start of a piece is: a prefix, or else the text that follows the prefixes.
@@ -64,6 +78,9 @@ class Matcher {
   Matcher();
   ~Matcher();
 
+  // The shape lives in the buffer.
+  Shaped shape(std::string_view text, std::string& buffer);
+
   // The result lasts until the next call.
   const Reading& read(Shaped piece);
 
@@ -74,11 +91,16 @@ class Matcher {
     Reading reading;
   };
 
+  const Reading& look_up(Shaped piece);
+
   std::unique_ptr<Patterns> patterns_;
+  std::string_view last_shape_;  // a piece is often asked about twice
+  const Reading* last_reading_ = nullptr;
   std::vector<KnownPrefix> prefixes_;
   std::size_t oldest_prefix_ = 0;
   std::vector<std::uint64_t> plain_shapes_;  // the hashes of those that fit nothing
-  std::vector<std::pair<std::uint64_t, Reading>> shapes_;
+  std::vector<std::uint64_t> shapes_;  // and of the others, apart from their readings to be compact
+  std::vector<Reading> readings_;
 };
 
 }  // namespace mpiwhy::logs

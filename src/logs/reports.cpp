@@ -20,6 +20,7 @@ constexpr std::size_t kMostKept = 3 * kFirstKept;
 constexpr std::size_t kStackBytesKept = 5 << 20;
 constexpr std::size_t kStackBytesOfReport = 256 << 10;
 constexpr std::size_t kMostInterleaved = 256;
+constexpr std::size_t kFramesReserved = 7;
 constexpr std::size_t kLongestMessage = 600;
 constexpr std::size_t kMostClues = 4096;
 constexpr std::size_t kMostGreetings = 4096;
@@ -458,8 +459,8 @@ void Reports::add_frame(const LineRow& row, const Match& match, const Writer& wr
   const bool starts_again =
       !is_bare && index && !report->stacks.empty() && report->stacks.back().last_index >= index;
   if (report->stacks.empty() || (starts_again && report->bytes < kStackBytesOfReport)) {
-    report->stacks.emplace_back().frames.reserve(16);
-    report->bytes += 16 * sizeof frame;
+    report->stacks.emplace_back().frames.reserve(kFramesReserved);
+    report->bytes += kFramesReserved * sizeof frame;
   }
   PrintedStack& stack = report->stacks.back();
   if (stack.frames.empty() && !stack.first_index) stack.first_index = index;
@@ -485,7 +486,7 @@ void Reports::add_frame(const LineRow& row, const Match& match, const Writer& wr
 }
 
 void Reports::add_message(std::string_view line, const Writer& writer) {
-  if (names_exception(line)) {
+  if (!open_for(Author::kPython, writer).empty() && names_exception(line)) {
     Report* deepest = nullptr;
     for (const Pointer& each : open_for(Author::kPython, writer)) {
       if (frames_of(*each).size() > (deepest != nullptr ? frames_of(*deepest).size() : 0) ||

@@ -16,9 +16,9 @@ constexpr int kNoRank = -1;
 bool is_start(const Reading& reading) {
   if (reading.prefix != nullptr) return true;
   // Each line of Open MPI's handler has its prefix.
-  return reading.line != nullptr && reading.places.start == 0 && reading.line->author != Author::kOpenMpi &&
-         reading.line->step != Step::kBareFrame && reading.line->step != Step::kPlace &&
-         reading.line->step != Step::kRankOfJob;
+  return reading.line != nullptr && reading.places.start == 0 &&
+         reading.line->author != Author::kOpenMpi && reading.line->step != Step::kBareFrame &&
+         reading.line->step != Step::kPlace && reading.line->step != Step::kRankOfJob;
 }
 
 void take_prefix(const PrefixRow& row, const Match& match, Writer& writer) {
@@ -43,15 +43,15 @@ void take_prefix(const PrefixRow& row, const Match& match, Writer& writer) {
 }  // namespace
 
 bool Scanner::is_start_of_line(std::string_view line) {
-  return is_start(matcher_.read(Shaped::of(line, shape_).trimmed()));
+  return is_start(matcher_.read(matcher_.shape(line, shape_).trimmed()));
 }
 
 void Scanner::read_line(std::string_view line) {
-  const Shaped shaped = Shaped::of(line, shape_);
+  const Shaped shaped = matcher_.shape(line, shape_);
   if (shaped.trimmed().text.empty()) return;
   reports_.next_line();
-  
-    read_pieces(shaped, Writer{.rank = rank_of_file_}, false);
+
+  read_pieces(shaped, Writer{.rank = rank_of_file_}, false);
 }
 
 void Scanner::finish() {
@@ -109,7 +109,7 @@ void Scanner::read_pieces(Shaped rest, Writer writer, bool is_whole) {
         for (std::size_t at = 0; (at = whole.find(label, at)) != std::string::npos;)
           whole.erase(at, label.size());
         std::string shape;
-        return read_pieces(Shaped::of(whole, shape), writer, true);
+        return read_pieces(matcher_.shape(whole, shape), writer, true);
       }
     } else if (const std::size_t next = reading->next_prefix; next != 0) {
       read_text(piece.first(next).trimmed(), writer);
@@ -129,7 +129,7 @@ void Scanner::finish_line(int rank, std::string_view end) {
   if (unfinished_.empty()) unfinished_bytes_ = 0;
   line.text += end;
   std::string shape;
-  read_pieces(Shaped::of(line.text, shape),
+  read_pieces(matcher_.shape(line.text, shape),
               {.rank = rank == kNoRank ? rank_of_file_ : rank,
                .pid = line.pid,
                .host = line.host,
@@ -164,14 +164,15 @@ void Scanner::read_text(Shaped text, const Writer& writer) {
 
 bool Scanner::completes_held(Shaped line, const Writer& writer) {
   --held_tries_;
-  if (writer.has_own_prefix || (writer.rank && writer.rank != held_writer_.rank) || is_start(matcher_.read(line)) || held_.size() + line.text.size() > kLongestLine) {
+  if (writer.has_own_prefix || (writer.rank && writer.rank != held_writer_.rank) ||
+      is_start(matcher_.read(line)) || held_.size() + line.text.size() > kLongestLine) {
     held_tries_ = 0;
     return false;
   }
   std::string shape;
   for (const std::string_view glue : {" ", ""}) {
     const std::string joined = held_ + std::string(glue) + std::string(line.text);
-    const Shaped whole = Shaped::of(joined, shape);
+    const Shaped whole = matcher_.shape(joined, shape);
     const Reading& reading = matcher_.read(whole);
     const bool spans_both = reading.line != nullptr && reading.places.start < held_.size();
     if (!spans_both && (reading.clue == nullptr || matcher_.read(line).clue != nullptr)) continue;

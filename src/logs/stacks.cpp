@@ -221,6 +221,11 @@ ReadStack read_stack(const Report& report, const PrintedStack& stack, const LogF
       stack.first_index.value_or(0) + all.size() >= kFramesOfOpenMpi)
     result.thread.cut_because = "Open MPI prints only 30 frames";
 
+  if (report.author == Author::kPetsc && report.signal != 0)
+    add_once(
+        process.log->notes,
+        "The stack is PETSc's own: it has only PETSc's functions, and its lines are not exact.");
+
   std::vector<Frame> frames;
   frames.reserve(printed.size());
   for (const PrintedFrame& each : printed) {

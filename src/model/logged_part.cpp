@@ -41,6 +41,11 @@ bool has_logs(const Job& job) {
                      [](const Snapshot& each) { return each.log.has_value(); });
 }
 
+bool has_only_logs(const Job& job) {
+  return std::all_of(job.processes.begin(), job.processes.end(),
+                     [](const Snapshot& each) { return each.log.has_value(); });
+}
+
 JobParts split_by_source(Job job) {
   std::set<int> pids;
   std::set<std::optional<int>> ranks;

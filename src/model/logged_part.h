@@ -7,6 +7,7 @@
 namespace mpiwhy {
 
 bool has_logs(const Job& job);
+bool has_only_logs(const Job& job);
 
 struct JobParts {
   Job read;    // cores and live processes

@@ -51,25 +51,6 @@ std::string one_subject(const Snapshot& process) {
                      process.pid != 0 ? fmt::format(" (pid {}{})", process.pid, on_host) : on_host);
 }
 
-std::string who(const Job& job, const Indexes& indexes) {
-  if (indexes.size() == 1) return one_subject(job.processes[indexes[0]]);
-  const std::vector<int> ranks = job.ranks_of(indexes);
-  std::size_t unranked = 0;
-  std::size_t twice = 0;
-  for (const std::size_t index : indexes) {
-    const Snapshot& process = job.processes[index];
-    unranked += process.log->is_listed_twice ? 0 : process.rank ? 0 : 1;
-    twice += process.log->is_listed_twice ? 1 : 0;
-  }
-  const std::string named = ranks.empty() ? "" : ranks_in_words(ranks);
-  if (!ranks.empty() && (unranked == 0 || (twice == ranks.size() && twice >= unranked)))
-    return capitalized(named);
-  if (ranks.empty()) return fmt::format("{} processes", std::max(unranked, twice));
-  if (twice != 0) return fmt::format("{} processes, among them {},", indexes.size() - twice, named);
-  return fmt::format("{} and {} more {}", capitalized(named), unranked,
-                     unranked == 1 ? "process" : "processes");
-}
-
 std::string where(const Snapshot& process) {
   const Frame* own = own_frame(process);
   const std::string under = own != nullptr ? ", under " + place(*own) : "";
@@ -137,16 +118,6 @@ std::string fate(const Snapshot& process, bool is_plural) {
 
 bool is_only_clue(const Snapshot& process) { return process.log->reporters.empty(); }
 
-std::string logged_headline(const Job& job, const Indexes& indexes) {
-  const Snapshot& first = job.processes[indexes.front()];
-  if (!is_only_clue(first))
-    return fmt::format("{} {}", who(job, indexes), fate(first, indexes.size() > 1));
-  if (first.rank)
-    return who(job, indexes) + " reported trouble; the log does not show that it ended";
-  return first.log->clue(LogClue::Kind::kCancelled) != nullptr ? "The job was ended from outside"
-                                                               : "No process is seen to crash";
-}
-
 std::string verdict_line(const Job& job, const Death& death) {
   const std::string start = logged_headline(job, death.processes);
   if (death.cause) {
@@ -210,7 +181,9 @@ void write_death(Page& page, const Job& job, const Death& death, bool is_cause_t
   page.gap();
   page.write(0, Tone::kStrong, logged_headline(job, death.processes) + ".");
   if (death.processes.size() > 1 && (first.rank || first.pid != 0) && !frames_of(first).empty())
-    page.write(0, fmt::format("The details are those of {}.", one_subject(first)));
+    page.write(0, fmt::format("The details are those of {}.",
+                              first.rank ? fmt::format("rank {}", *first.rank)
+                                         : fmt::format("pid {}", first.pid)));
   if (first.log->message) page.write(0, Tone::kStrong, "Its last words: ", *first.log->message);
   if (!death.cause) write_unexplained(page, first);
   if (death.cause && !is_cause_told) write_finding(page, job.findings.at(*death.cause), "");
@@ -419,11 +392,43 @@ constexpr std::array kViews = {write_why,     write_verdict, write_ranks,
 
 }  // namespace
 
+std::string logged_subject(const Job& job, const Indexes& indexes) {
+  if (indexes.size() == 1) return one_subject(job.processes[indexes[0]]);
+  const std::vector<int> ranks = job.ranks_of(indexes);
+  std::size_t unranked = 0;
+  std::size_t twice = 0;
+  for (const std::size_t index : indexes) {
+    const Snapshot& process = job.processes[index];
+    unranked += process.log->is_listed_twice ? 0 : process.rank ? 0 : 1;
+    twice += process.log->is_listed_twice ? 1 : 0;
+  }
+  const std::string named =
+      ranks.empty()
+          ? ""
+          : fmt::format("{} {}", ranks.size() == 1 ? "rank" : "ranks", RankSet::of(ranks).brief());
+  if (!ranks.empty() && (unranked == 0 || (twice == ranks.size() && twice >= unranked)))
+    return capitalized(named);
+  if (ranks.empty()) return fmt::format("{} processes", std::max(unranked, twice));
+  if (twice != 0) return fmt::format("{} processes, among them {},", indexes.size() - twice, named);
+  return fmt::format("{} and {} more {}", capitalized(named), unranked,
+                     unranked == 1 ? "process" : "processes");
+}
+
+std::string logged_headline(const Job& job, const Indexes& indexes) {
+  const Snapshot& first = job.processes[indexes.front()];
+  if (!is_only_clue(first))
+    return fmt::format("{} {}", logged_subject(job, indexes), fate(first, indexes.size() > 1));
+  if (first.rank)
+    return logged_subject(job, indexes) + " reported trouble; the log does not show that it ended";
+  return first.log->clue(LogClue::Kind::kCancelled) != nullptr ? "The job was ended from outside"
+                                                               : "No process is seen to crash";
+}
+
 std::string render_with_logs(View view, const Job& job, const TextStyle& style,
                              std::string (*render_read)(const Job&, const TextStyle&)) {
   Page page(view == View::kVerdict ? TextStyle{style.colour, 0, false} : style);
   const auto write = kViews.at(static_cast<std::size_t>(view));
-  if (find_first(job.processes, [](const Snapshot& each) { return !each.log; }) == nullptr) {
+  if (has_only_logs(job)) {
     write(page, job);
     return page.text();
   }

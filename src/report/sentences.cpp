@@ -6,6 +6,7 @@
 #include "model/activity.h"
 #include "model/allocator_family.h"
 #include "report/grouping.h"
+#include "report/log_views.h"
 
 namespace mpiwhy {
 namespace {
@@ -54,6 +55,7 @@ std::string how_it_left(const Snapshot& process) {
 
 std::string subject(const Job& job, const std::vector<std::size_t>& processes) {
   const Snapshot& first = job.processes.at(processes.at(0));
+  if (first.log) return logged_subject(job, processes);
   const std::string of_size = first.size ? fmt::format(" of {}", *first.size) : "";
   if (processes.size() == 1) {
     const std::string on_host = first.host ? " on " + *first.host : "";
@@ -74,6 +76,7 @@ std::string subject(const Job& job, const std::vector<std::size_t>& processes) {
 
 std::string headline(const Job& job, const Death& death) {
   const Snapshot& first = job.processes.at(death.processes.at(0));
+  if (first.log) return logged_headline(job, death.processes);
   if (!first.crash) return fmt::format("{} {}", subject(job, death.processes), how_it_left(first));
   return fmt::format("{} {} {} {}", subject(job, death.processes),
                      first.from_core || first.exit ? "died of" : "crashed with",

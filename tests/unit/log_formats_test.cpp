@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "diagnose/diagnose.h"
 #include "logs/read_log.h"
+#include "report/html/html.h"
 #include "report/report.h"
 #include "support/pasted.h"
 
@@ -148,6 +149,11 @@ MPI_ABORT was invoked on rank 0 in communicator MPI COMM 3 SPLIT FROM 0
   Proc: [[5123,1],6]
   Errorcode: 2
 )", "rank 6 abort 2; likely rank-died"},
+
+{"ACallAfterFinalize", R"(
+*** The MPI_Comm_size() function was called after MPI_FINALIZE was invoked.
+[n1:00090] Local abort after MPI_FINALIZE started completed successfully
+)", "no rank pid 90 on n1 in MPI_Comm_size"},
 
 {"NoFinalize", R"(
 mpirun has exited due to process rank 3 with PID 0 on
@@ -406,6 +412,7 @@ TEST_P(HandWrittenLog, IsRead) {
     for (const char* unknown : {"pid 0", "rocess 0", "hread 0", "address 0x0"})
       EXPECT_EQ(text.find(unknown), std::string::npos) << text;
   }
+  EXPECT_EQ(render_html(job).find("pid 0"), std::string::npos);
 }
 
 TEST_P(HandWrittenLog, IsReadAlikeWhenPasted) {
