@@ -175,8 +175,8 @@ void LineSplitter::split(std::string_view text) {
       // Only a word that is longer than a line is cut by a program that wraps at spaces.
       const std::size_t word = last_word(line) + first_word(next.text);
       const bool is_in_word =
-          (piece.width == wrapping.width &&
-           (!wrapping.at_spaces || word > wrapping.width - (piece.width - piece.text.size()))) ||
+          (piece.width == wrapping.column &&
+           (!wrapping.at_spaces || word > wrapping.column - (piece.width - piece.text.size()))) ||
           (line.ends_with('-') && !line.ends_with(" -")) ||
           (piece.width > wrapping.width && !wrapping.at_spaces);
       if (!is_in_word && !line.ends_with(' ') && !next.text.starts_with(' ')) joined_ += ' ';
@@ -229,8 +229,8 @@ LineSplitter::Wrapping LineSplitter::find_wrapping() {
       break;
     }
   }
-  const Wrapping hard{column, false};
-  const Wrapping soft{widest_with_space, true};
+  const Wrapping hard{column, false, column};
+  const Wrapping soft{widest_with_space, true, std::max(column, widest_with_space)};
   const bool may_be_hard = column != 0 && is_shown(hard);
   const bool may_be_soft = soft.width >= kNarrowestWrap && soft.width <= kWidestMail;
   if (!may_be_soft) return may_be_hard ? hard : Wrapping();

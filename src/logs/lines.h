@@ -35,6 +35,7 @@ class LineSplitter {
   struct Wrapping {
     std::size_t width = 0;
     bool at_spaces = false;
+    std::size_t column = 0;  // where words are cut
   };
 
   void split(std::string_view text);

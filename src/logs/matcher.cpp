@@ -171,8 +171,13 @@ class Matcher::Patterns {
   std::vector<int> candidates_;
 };
 
-std::optional<std::uint64_t> Match::hex_in(std::string_view digits) {
-  return digits == "(nil)" ? 0 : parse_number(digits, 16);
+std::uint64_t Match::hex_in(std::string_view digits) {
+  const bool is_negative = digits.starts_with('-');
+  if (is_negative || digits.starts_with('+')) digits.remove_prefix(1);
+  if (digits.starts_with("0x")) digits.remove_prefix(2);
+  std::uint64_t value = 0;
+  std::from_chars(digits.begin(), digits.end(), value, 16);
+  return is_negative ? -value : value;
 }
 
 Shaped Matcher::shape(std::string_view text, std::string& buffer) {
@@ -208,37 +213,36 @@ Matcher::Matcher()
 
 Matcher::~Matcher() = default;
 
-const Reading& Matcher::read(Shaped piece) {
-  if (piece.text.empty()) return kPlain;
-  if (piece.shape.data() == last_shape_.data() && piece.shape.size() == last_shape_.size())
+const Reading& Matcher::read(std::string_view text, std::string_view shape) {
+  if (text.empty()) return kPlain;
+  if (shape.data() == last_shape_.data() && shape.size() == last_shape_.size())
     return *last_reading_;
   for (const KnownPrefix& known : prefixes_) {
-    if (piece.shape[0] == known.shape[0] && piece.shape.starts_with(known.shape))
-      return known.reading;
+    if (shape[0] == known.shape[0] && shape.starts_with(known.shape)) return known.reading;
   }
-  last_shape_ = piece.shape;
-  last_reading_ = &look_up(piece);
+  last_shape_ = shape;
+  last_reading_ = &look_up(text, shape);
   return *last_reading_;
 }
 
-const Reading& Matcher::look_up(Shaped piece) {
-  const std::uint64_t hash = std::hash<std::string_view>()(piece.shape);
+const Reading& Matcher::look_up(std::string_view text, std::string_view shape) {
+  const std::uint64_t hash = std::hash<std::string_view>()(shape);
   std::uint64_t& plain = plain_shapes_[hash % kPlainShapesKept];
   if (plain == hash) return kPlain;
   std::uint64_t& known_hash = shapes_[hash % kShapesKept];
   Reading& known = readings_[hash % kShapesKept];
   if (known_hash == hash) return known;
 
-  const auto reading = patterns_->read(piece.text);
+  const auto reading = patterns_->read(text);
   if (!reading) {
     plain = hash;
     return kPlain;
   }
   // A prefix that is the whole piece may have matched only because nothing follows it.
-  if (reading->prefix != nullptr && reading->places.end < piece.text.size()) {
+  if (reading->prefix != nullptr && reading->places.end < text.size()) {
     if (prefixes_.size() < kPrefixesKept) prefixes_.emplace_back();
     KnownPrefix& slot = prefixes_[oldest_prefix_++ % kPrefixesKept];
-    slot = {std::string(piece.shape.substr(0, reading->places.end)), *reading};
+    slot = {std::string(shape.substr(0, reading->places.end)), *reading};
     return slot.reading;
   }
   known_hash = hash;

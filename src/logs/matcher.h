@@ -33,17 +33,20 @@ struct Match {
     const auto [start, length] = places.fields[static_cast<std::size_t>(field)];
     return {text.data() + start, length};
   }
-  std::optional<int> number(Field field) const {
+  // Returning an optional from a real call stalls the processor, and there are dozens to a line.
+  [[gnu::always_inline]] std::optional<int> number(Field field) const {
     const std::string_view digits = (*this)[field];
     int value = 0;
     if (digits.empty() || std::from_chars(digits.begin(), digits.end(), value).ec != std::errc())
       return std::nullopt;
     return value;
   }
-  std::optional<std::uint64_t> hex(Field field) const {
-    return (*this)[field].empty() ? std::nullopt : hex_in((*this)[field]);
+  [[gnu::always_inline]] std::optional<std::uint64_t> hex(Field field) const {
+    if ((*this)[field].empty()) return std::nullopt;
+    return hex_in((*this)[field]);
   }
-  static std::optional<std::uint64_t> hex_in(std::string_view digits);
+  // Of a field that a pattern has checked: "0x1f", "1F", "-0x10" or "(nil)".
+  static std::uint64_t hex_in(std::string_view digits);
 };
 
 // A piece of a line, and the same piece of its shape.
@@ -82,7 +85,7 @@ class Matcher {
   Shaped shape(std::string_view text, std::string& buffer);
 
   // The result lasts until the next call.
-  const Reading& read(Shaped piece);
+  const Reading& read(const Shaped& piece) { return read(piece.text, piece.shape); }
 
  private:
   class Patterns;
@@ -91,7 +94,9 @@ class Matcher {
     Reading reading;
   };
 
-  const Reading& look_up(Shaped piece);
+  // Two views travel in registers, where a Shaped would go through memory.
+  const Reading& read(std::string_view text, std::string_view shape);
+  const Reading& look_up(std::string_view text, std::string_view shape);
 
   std::unique_ptr<Patterns> patterns_;
   std::string_view last_shape_;  // a piece is often asked about twice

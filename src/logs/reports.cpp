@@ -66,7 +66,7 @@ void take_fields(Report& report, const Match& match) {
     if (const auto number = match.number(field)) target = *number;
   };
   const auto take_hex = [&](Field field, auto& target) {
-    if (const auto number = match.hex(field)) target = number;
+    if (!match[field].empty()) target = Match::hex_in(match[field]);
   };
   const auto take_text = [&](Field field, std::string& target) {
     if (!match[field].empty()) target = bounded(match[field]);
@@ -87,7 +87,8 @@ void take_fields(Report& report, const Match& match) {
   take_text(Field::kCall, report.call);
   take_text(Field::kText, report.text);
   take_text(Field::kFile, report.source_file);
-  report.ranks = match[Field::kRanks].substr(0, 4 * kLongestMessage);
+  if (!match[Field::kRanks].empty())
+    report.ranks = match[Field::kRanks].substr(0, 4 * kLongestMessage);
   if (!match[Field::kSignal].empty()) report.signal = signal_in(match[Field::kSignal]);
   if (!match[Field::kCause].empty()) report.signal_code = signal_code_in(match[Field::kCause]);
   if (const auto status = match.number(Field::kWaitStatus)) take_wait_status(report, *status);
@@ -107,14 +108,9 @@ bool has_fields_of(const Report& report, const Match& match) {
 }
 
 PrintedFrame frame_in(const Match& match) {
-  PrintedFrame frame{std::string(match[Field::kModule]), std::string(match[Field::kFunction]),
-                     std::string(match[Field::kFile]), match.hex(Field::kPc)};
-  frame.line = match.number(Field::kLine).value_or(0);
-  if (const std::string_view offset = match[Field::kOffset]; !offset.empty()) {
-    frame.offset = parse_number(offset.substr(offset[0] == '0' ? 0 : 1), 16);
-    if (frame.offset && offset[0] == '-') frame.offset = -*frame.offset;
-  }
-  return frame;
+  return {std::string(match[Field::kModule]), std::string(match[Field::kFunction]),
+          std::string(match[Field::kFile]),   match.hex(Field::kPc),
+          match.hex(Field::kOffset),          match.number(Field::kLine).value_or(0)};
 }
 
 std::span<const PrintedFrame> frames_of(const Report& report) {

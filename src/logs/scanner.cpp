@@ -43,7 +43,9 @@ void take_prefix(const PrefixRow& row, const Match& match, Writer& writer) {
 }  // namespace
 
 bool Scanner::is_start_of_line(std::string_view line) {
-  return is_start(matcher_.read(matcher_.shape(line, shape_).trimmed()));
+  // A time without a date may be the second half of a time stamp.
+  const Shaped shaped = matcher_.shape(line, shape_).trimmed();
+  return !shaped.shape.starts_with("00:00:00") && is_start(matcher_.read(shaped));
 }
 
 void Scanner::read_line(std::string_view line) {
@@ -51,15 +53,22 @@ void Scanner::read_line(std::string_view line) {
   if (shaped.trimmed().text.empty()) return;
   reports_.next_line();
 
-  read_pieces(shaped, Writer{.rank = rank_of_file_}, false);
+  Writer writer{.rank = rank_of_file_};
+  read_pieces(shaped.text, shaped.shape, writer, false);
 }
 
 void Scanner::finish() {
   while (!unfinished_.empty()) finish_line(unfinished_.begin()->first, "");
 }
 
+void Scanner::read_whole(std::string_view line, Writer writer) {
+  read_pieces(line, matcher_.shape(line, whole_shape_).shape, writer, true);
+}
+
 // `is_whole`: the pieces of one rank's line have been put together already.
-void Scanner::read_pieces(Shaped rest, Writer writer, bool is_whole) {
+void Scanner::read_pieces(std::string_view text, std::string_view shape, Writer& writer,
+                          bool is_whole) {
+  Shaped rest{text, shape};
   bool follows_tag = false;
   while (true) {
     const Shaped piece = rest.trimmed();
@@ -95,7 +104,8 @@ void Scanner::read_pieces(Shaped rest, Writer writer, bool is_whole) {
       }
       rest = rest.from(size);
     } else if (const PrefixRow* row = reading->prefix) {
-      if (is_tag) writer = Writer{.rank = rank_of_file_, .label = writer.label};
+      if (is_tag && (writer.is_tagged || writer.has_own_prefix))
+        writer = Writer{.rank = rank_of_file_, .label = writer.label};
       // Open MPI writes its prefix, a frame's index and the frame one by one.
       if (row->kind == Kind::kProcess && writer.has_own_prefix) reports_.expect_frame(writer);
       take_prefix(*row, {piece.text, reading->places}, writer);
@@ -108,16 +118,16 @@ void Scanner::read_pieces(Shaped rest, Writer writer, bool is_whole) {
         std::string whole(rest.text);
         for (std::size_t at = 0; (at = whole.find(label, at)) != std::string::npos;)
           whole.erase(at, label.size());
-        std::string shape;
-        return read_pieces(matcher_.shape(whole, shape), writer, true);
+        return read_whole(whole, writer);
       }
     } else if (const std::size_t next = reading->next_prefix; next != 0) {
-      read_text(piece.first(next).trimmed(), writer);
+      const Shaped before = piece.first(next).trimmed();
+      read_text(before.text, before.shape, writer);
       writer.has_own_prefix = false;
       writer.frame_index.reset();
       rest = piece.from(next);
     } else {
-      if (!piece.text.empty()) return read_text(piece, writer);
+      if (!piece.text.empty()) return read_text(piece.text, piece.shape, writer);
       if (writer.has_own_prefix) reports_.expect_frame(writer);
       return;
     }
@@ -128,16 +138,14 @@ void Scanner::finish_line(int rank, std::string_view end) {
   Unfinished line = std::move(unfinished_.extract(rank).mapped());
   if (unfinished_.empty()) unfinished_bytes_ = 0;
   line.text += end;
-  std::string shape;
-  read_pieces(matcher_.shape(line.text, shape),
-              {.rank = rank == kNoRank ? rank_of_file_ : rank,
-               .pid = line.pid,
-               .host = line.host,
-               .is_tagged = rank != kNoRank},
-              true);
+  read_whole(line.text, {.rank = rank == kNoRank ? rank_of_file_ : rank,
+                         .pid = line.pid,
+                         .host = line.host,
+                         .is_tagged = rank != kNoRank});
 }
 
-void Scanner::read_text(Shaped text, const Writer& writer) {
+void Scanner::read_text(std::string_view words, std::string_view shape, const Writer& writer) {
+  Shaped text{words, shape};
   if (held_tries_ != 0 && completes_held(text, writer)) return;
   for (int rows = 0; rows < kMostRowsInLine && !text.text.empty(); ++rows) {
     const Reading& reading = matcher_.read(text);
@@ -177,7 +185,7 @@ bool Scanner::completes_held(Shaped line, const Writer& writer) {
     const bool spans_both = reading.line != nullptr && reading.places.start < held_.size();
     if (!spans_both && (reading.clue == nullptr || matcher_.read(line).clue != nullptr)) continue;
     held_tries_ = 0;
-    read_text(whole, held_writer_);
+    read_text(whole.text, whole.shape, held_writer_);
     return true;
   }
   // Only a frame is so long, and it has no spaces.

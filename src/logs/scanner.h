@@ -28,8 +28,9 @@ class Scanner : public LineReader {
     int pid = 0;
   };
 
-  void read_pieces(Shaped rest, Writer writer, bool is_whole);
-  void read_text(Shaped text, const Writer& writer);
+  void read_pieces(std::string_view text, std::string_view shape, Writer& writer, bool is_whole);
+  void read_whole(std::string_view line, Writer writer);
+  void read_text(std::string_view words, std::string_view shape, const Writer& writer);
   bool completes_held(Shaped line, const Writer& writer);
   void finish_line(int rank, std::string_view end);
 
@@ -37,6 +38,7 @@ class Scanner : public LineReader {
   Reports& reports_;
   std::optional<int> rank_of_file_;
   std::string shape_;
+  std::string whole_shape_;
   std::map<int, Unfinished> unfinished_;
   std::size_t unfinished_bytes_ = 0;
 
