@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <utility>
 
+#include "base/containers.h"
 #include "logs/sixteen_bytes.h"
 #include "logs/text_source.h"
 
@@ -13,6 +15,7 @@ namespace {
 constexpr std::size_t kNarrowestWrap = 30;
 constexpr std::size_t kWidestMail = 132;
 constexpr std::size_t kWidestTerminal = 320;
+constexpr std::array<std::size_t, 6> kUsualColumns = {72, 76, 78, 80, 100, 120};
 constexpr std::size_t kAlikeStart = 6;
 constexpr std::size_t kLinesSampled = 512;
 
@@ -108,7 +111,11 @@ std::size_t first_word(std::string_view line) { return std::min(line.find(' '), 
 
 std::size_t last_word(std::string_view line) { return line.size() - line.rfind(' ') - 1; }
 
-// Then a ">" that begins the next line is no mark of quotation.
+// Beyond one for each character.
+std::size_t extra_bytes(std::string_view line) {
+  return std::count_if(line.begin(), line.end(), [](unsigned char byte) { return byte / 64 == 2; });
+}
+
 bool has_open_bracket(std::string_view line) {
   const std::size_t last = line.find_last_of("<>");
   return last != std::string_view::npos && line[last] == '<';
@@ -152,13 +159,16 @@ void LineSplitter::finish() {
 
 void LineSplitter::split(std::string_view text) {
   pieces_.clear();
+  bool has_quotes = false;
   while (!text.empty()) {
     const std::size_t end = std::min(text.find('\n'), text.size());
-    const bool closes_bracket = text[0] == '>' && !pieces_.empty() &&
-                                pieces_.back().width == pieces_.back().text.size() &&
-                                has_open_bracket(pieces_.back().text);
-    const std::string_view line =
-        closes_bracket ? text.substr(0, end) : unquoted(text.substr(0, end));
+    // Wrapping can bring a ">" of the text to the front of a line.
+    const bool is_text =
+        text[0] == '>' && !pieces_.empty() && pieces_.back().width == pieces_.back().text.size() &&
+        (has_open_bracket(pieces_.back().text) ||
+         (!has_quotes && text.substr(0, kLongestLine / 16).find("\n>") == std::string_view::npos));
+    has_quotes = has_quotes || (text[0] == '>' && !is_text);
+    const std::string_view line = is_text ? text.substr(0, end) : unquoted(text.substr(0, end));
     if (!line.empty()) pieces_.push_back({line, end});
     text.remove_prefix(std::min(end + 1, text.size()));
   }
@@ -175,7 +185,8 @@ void LineSplitter::split(std::string_view text) {
       // Only a word that is longer than a line is cut by a program that wraps at spaces.
       const std::size_t word = last_word(line) + first_word(next.text);
       const bool is_in_word =
-          (piece.width == wrapping.column &&
+          ((piece.width == wrapping.column ||
+            piece.width - extra_bytes(piece.text) == wrapping.column) &&
            (!wrapping.at_spaces || word > wrapping.column - (piece.width - piece.text.size()))) ||
           (line.ends_with('-') && !line.ends_with(" -")) ||
           (piece.width > wrapping.width && !wrapping.at_spaces);
@@ -228,6 +239,15 @@ LineSplitter::Wrapping LineSplitter::find_wrapping() {
       column = width;
       break;
     }
+  }
+  // One line is enough if it is the longest, ends at a usual column, and goes on in lower case.
+  for (std::size_t i = 0; column == 0 && i + 1 < std::min(pieces_.size(), kLinesSampled); ++i) {
+    const std::size_t width = pieces_[i].width;
+    if (width == widest_with_space && contains(kUsualColumns, width) &&
+        std::islower(static_cast<unsigned char>(pieces_[i + 1].text[0])) != 0 &&
+        goes_on(i, {width, false, width}) &&
+        pieces_[i + 1].text.find(' ') == std::string_view::npos && !is_shown({width, true, width}))
+      return {width, false, width};
   }
   const Wrapping hard{column, false, column};
   const Wrapping soft{widest_with_space, true, std::max(column, widest_with_space)};

@@ -45,7 +45,12 @@ void take_prefix(const PrefixRow& row, const Match& match, Writer& writer) {
 bool Scanner::is_start_of_line(std::string_view line) {
   // A time without a date may be the second half of a time stamp.
   const Shaped shaped = matcher_.shape(line, shape_).trimmed();
-  return !shaped.shape.starts_with("00:00:00") && is_start(matcher_.read(shaped));
+  if (shaped.shape.starts_with("00:00:00")) return false;
+  // A Python exception has no row, since it can have any name.
+  const std::string_view word = shaped.text.substr(0, shaped.text.find(':'));
+  return ((word.ends_with("Error") || word.ends_with("Exception")) &&
+          word.find(' ') == std::string_view::npos) ||
+         is_start(matcher_.read(shaped));
 }
 
 void Scanner::read_line(std::string_view line) {

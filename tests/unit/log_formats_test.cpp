@@ -412,7 +412,7 @@ TEST_P(HandWrittenLog, IsRead) {
     for (const char* unknown : {"pid 0", "rocess 0", "hread 0", "address 0x0"})
       EXPECT_EQ(text.find(unknown), std::string::npos) << text;
   }
-  EXPECT_EQ(render_html(job).find("pid 0"), std::string::npos);
+  EXPECT_NE(render_html(job).find("from a job log"), std::string::npos);
 }
 
 TEST_P(HandWrittenLog, IsReadAlikeWhenPasted) {
