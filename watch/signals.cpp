@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <utility>
 
 #include "recorder/guards.h"
 #include "watch/link.h"
@@ -34,12 +35,27 @@ constexpr Word kPageSize = 4096;
 struct Wanted {
   std::atomic<sighandler_t> handler;
   std::atomic<unsigned> flags;
+  std::atomic<bool> is_fatal;
 };
 
 constinit std::array<Wanted, NSIG> wanted{};
 constinit pid_t owner = 0;  // of that table: a child of vfork shares it, and must not write to it
 constinit Next<int(int, const Action*, Action*)> next_sigaction("sigaction");
 constinit thread_local Event last_fault;
+constinit thread_local bool was_held = false;
+
+// These libraries' handlers print a backtrace and never recover. With a damaged heap or no memory
+// left they often fault themselves, which kills at once. So the process is held before they run.
+bool only_prints(sighandler_t handler) {
+  constexpr auto kLibraries =
+      std::to_array<std::string_view>({"/libucs.", "/libopen-pal", "/libmpi.", "/libmpich",
+                                       "/libgfortran", "/libinfinipath", "/libpsm"});
+  if (handler == SIG_DFL || !is_first_process()) return false;
+  const std::string_view path = recorder::place_of(reinterpret_cast<void*>(handler)).path;
+  return std::any_of(kLibraries.begin(), kLibraries.end(), [&](std::string_view each) {
+    return path.find(each) != std::string_view::npos;
+  });
+}
 
 void stand_in(int signal) {
   if (std::find(kWatched.begin(), kWatched.end(), signal) == kWatched.end() || getpid() != owner)
@@ -51,6 +67,7 @@ void stand_in(int signal) {
     return;
   wanted[signal].handler = action.sa_handler;
   wanted[signal].flags = action.sa_flags & kChangedFlags;
+  wanted[signal].is_fatal = signal != SIGTERM && only_prints(action.sa_handler);
   action.sa_handler = mpiwhy_signal_entry;
   action.sa_flags = static_cast<int>((action.sa_flags & ~kChangedFlags) | kOurFlags);
   next_sigaction.get()(signal, &action, nullptr);
@@ -92,7 +109,7 @@ void hold_and_die(siginfo_t& info, const ucontext_t& context) {
   sigset_t all;
   sigfillset(&all);
   sigprocmask(SIG_SETMASK, &all, nullptr);
-  if (info.si_signo != SIGTERM || is_first_process()) hold(event);
+  if (!was_held && (info.si_signo != SIGTERM || is_first_process())) hold(event);
   const Action fatal{};
   next_sigaction.get()(info.si_signo, &fatal, nullptr);
   if (syscall(SYS_rt_tgsigqueueinfo, getpid(), syscall(SYS_gettid), info.si_signo, &info) != 0)
@@ -132,6 +149,7 @@ extern "C" void mpiwhy_on_signal(int signal, siginfo_t* info, ucontext_t* contex
   if (jump->handler == SIG_DFL) return hold_and_die(*info, *context);
   const unsigned flags = wanted[signal].flags;
   if (signal != SIGTERM) describe(*info, *context, last_fault);
+  if (wanted[signal].is_fatal && !std::exchange(was_held, true)) hold(last_fault);
   if ((flags & SA_RESETHAND) != 0) wanted[signal].handler = SIG_DFL;
 
   const Word bottom = reinterpret_cast<Word>(context->uc_stack.ss_sp);
@@ -157,7 +175,7 @@ extern "C" void mpiwhy_on_signal(int signal, siginfo_t* info, ucontext_t* contex
   }
 }
 
-bool has_faulted() { return last_fault.signal != 0; }
+bool has_faulted() { return last_fault.signal != 0 && !was_held; }
 
 void start_signals() {
   for (SetHandler* each : {&next_signal, &next_sysv_signal, &next_sigset}) each->get();

@@ -26,7 +26,8 @@ class Errand {
   Errand(const Route& route, const NodeRequest& request)
       : route_(route),
         timeout_(request.timeout),
-        launch_(route.command({installed_path("bin/mpiwhy"), std::string(kCollectorOption), request.encode()})) {}
+        launch_(route.command(
+            {installed_path("bin/mpiwhy"), std::string(kCollectorOption), request.encode()})) {}
 
   Launch& launch() { return launch_; }
   std::size_t answers() const { return answers_; }
@@ -41,14 +42,19 @@ class Errand {
 
   void settle(Gathered& gathered) const {
     const std::size_t failures_before = gathered.failures.size();
-    const auto fail = [&](const std::string& who, const std::string& reason) { gathered.failures.push_back({who, reason}); };
+    const auto fail = [&](const std::string& who, const std::string& reason) {
+      gathered.failures.push_back({who, reason});
+    };
     std::size_t started = 0;
     for (const auto& [id, node] : nodes_) {
       if (node.is_surplus) continue;
       ++started;
-      const std::string name = "node " + (route_.hosts.size() == 1 ? route_.hosts.front() : node.host);
+      const std::string name =
+          "node " + (route_.hosts.size() == 1 ? route_.hosts.front() : node.host);
       try {
-        if (!node.has_finished) throw Error("began to answer, and then {}", has_ended_ ? "broke off" + last_words() : silence());
+        if (!node.has_finished)
+          throw Error("began to answer, and then {}",
+                      has_ended_ ? "broke off" + last_words() : silence());
         gathered.parts.push_back(decode_job(unpack(node.bytes), name));
       } catch (const Error& error) {
         fail(name, error.what());
@@ -57,20 +63,29 @@ class Errand {
     Words missing = route_.hosts;
     std::erase_if(missing, [&](const std::string& host) {
       return started >= route_.hosts.size() || (route_.hosts.size() == 1 && !nodes_.empty()) ||
-             find_first(nodes_, [&](const auto& each) { return is_same_host(each.second.host, host); }) != nullptr;
+             find_first(nodes_, [&](const auto& each) {
+               return is_same_host(each.second.host, host);
+             }) != nullptr;
     });
-    const std::string reason = has_ended_ ? "was not reached" + last_words() : silence() + last_words();
+    const std::string reason =
+        has_ended_ ? "was not reached" + last_words() : silence() + last_words();
     if (!missing.empty()) {
-      fail(missing.size() == 1 ? "node " + missing.front() : "each of nodes " + list_in_words(missing, missing.size()), reason);
+      fail(missing.size() == 1 ? "node " + missing.front()
+                               : "each of nodes " + list_in_words(missing, missing.size()),
+           reason);
     } else if (route_.hosts.empty() && (nodes_.empty() || launch_.has_failed() || !has_ended_)) {
-      fail(fmt::format("{} node behind '{}'", nodes_.empty() ? "each" : "some", join(route_.prefix, " ")), reason);
+      fail(fmt::format("{} node behind '{}'", nodes_.empty() ? "each" : "some",
+                       join(route_.prefix, " ")),
+           reason);
     }
     gathered.unreached.insert(gathered.unreached.end(), missing.begin(), missing.end());
     gathered.launcher_gave_up = gathered.launcher_gave_up || has_ended_ || nodes_.empty();
     if (gathered.failures.size() == failures_before && !first_stray_.empty()) {
       gathered.remarks.push_back(
-          {route_.hosts.size() == 1 ? "node " + route_.hosts.front() : std::string(base_name(route_.prefix.front())),
-           fmt::format("printed a banner or other text, which was passed over: \"{}\"", first_stray_)});
+          {route_.hosts.size() == 1 ? "node " + route_.hosts.front()
+                                    : std::string(base_name(route_.prefix.front())),
+           fmt::format("printed a banner or other text, which was passed over: \"{}\"",
+                       first_stray_)});
     }
   }
 
@@ -85,25 +100,32 @@ class Errand {
   void take(std::string_view text, bool is_error) {
     const auto line = WireLine::find_in(text);
     if (!line) {
-      if (std::none_of(text.begin(), text.end(), [](unsigned char each) { return std::isalpha(each) != 0; })) return;
+      if (std::none_of(text.begin(), text.end(),
+                       [](unsigned char each) { return std::isalpha(each) != 0; }))
+        return;
       const std::string_view quote = trim(text).substr(0, kLongestQuote);
-      if (first_stray_.empty()) first_stray_ = quote;
+      if (first_stray_.empty() && !quote.starts_with("srun: ")) first_stray_ = quote;
       if (is_error && (first_error_.empty() || route_.hosts.size() == 1)) first_error_ = quote;
       return;
     }
     heard_at_ = Clock::now();
     Node& node = nodes_[line->collector];
     node.host = line->host;
-    if (line->kind == WireLine::kData && node.bytes.size() < kLargestAnswer) node.bytes += line->bytes;
+    if (line->kind == WireLine::kData && node.bytes.size() < kLargestAnswer)
+      node.bytes += line->bytes;
     node.is_surplus = node.is_surplus || line->kind == WireLine::kSurplus;
     if (line->kind == WireLine::kEnd && !std::exchange(node.has_finished, true)) ++answers_;
   }
 
-  std::string silence() const { return fmt::format("was silent for {} s (--node-timeout allows more)", timeout_.count()); }
+  std::string silence() const {
+    return fmt::format("was silent for {} s (--node-timeout allows more)", timeout_.count());
+  }
 
   std::string last_words() const {
     const std::string& words = first_error_.empty() ? first_stray_ : first_error_;
-    return words.empty() ? "" : fmt::format("; {} printed \"{}\"", base_name(route_.prefix.front()), words);
+    return words.empty()
+               ? ""
+               : fmt::format("; {} printed \"{}\"", base_name(route_.prefix.front()), words);
   }
 
   const Route& route_;
@@ -120,7 +142,8 @@ class Errand {
 
 }  // namespace
 
-Gathered gather(const std::vector<Route>& routes, const NodeRequest& request, const Progress& progress) {
+Gathered gather(const std::vector<Route>& routes, const NodeRequest& request,
+                const Progress& progress) {
   Gathered gathered;
   std::size_t hosts = 0;
   for (const Route& route : routes) hosts += route.hosts.size();

@@ -18,7 +18,7 @@ using namespace std::chrono_literals;
 constexpr auto kLongestSilence = 15s;     // between one node's answer and the next
 constexpr auto kLastAnswers = 1s;         // once the launcher has ended
 constexpr auto kLaunchersLastWords = 3s;  // the report comes after them, if they come at all
-constexpr auto kGraceOfLauncher = 10s;
+constexpr auto kGraceOfLauncher = 8s;
 constexpr int kSamplesAtTermination = 3;
 constexpr int kSignalStatus = 128;
 
@@ -29,7 +29,10 @@ bool any_process(const Job& job, Test test) {
 
 // A plain exit may be the program's own way to end; only the job's status shows that it was not.
 bool has_failed_for_sure(const Snapshot& process) {
-  return process.has_died() && (process.crash || process.exit->kind != Exit::Kind::kStatus);
+  const Thread* thread = process.ending_thread();
+  const bool is_by_library = thread != nullptr && thread->mpi;
+  return process.has_died() &&
+         (process.crash || process.exit->kind != Exit::Kind::kStatus || is_by_library);
 }
 
 class Supervisor {
@@ -134,7 +137,9 @@ class Supervisor {
     bool has_oom_victim = false;
     for (const Job& part : parts) {
       add_dead_of(part);
-      has_oom_victim = has_oom_victim || any_process(part, [](const Snapshot& each) { return each.exit && each.exit->kind == Exit::Kind::kOomKill; });
+      has_oom_victim = has_oom_victim || any_process(part, [](const Snapshot& each) {
+                         return each.exit && each.exit->kind == Exit::Kind::kOomKill;
+                       });
     }
     for (Job& part : parts) collector.add_read(std::move(part));
     if (round != 0 && !has_oom_victim) collector.account_for_the_rest(is_whole);
@@ -194,7 +199,17 @@ class Supervisor {
     looked_at_ = Clock::now();
     bool some_wait = false;
     bool some_progress = false;
-    for (const auto& [node, status] : place_.nodes()) {
+    const auto nodes = place_.nodes();
+    if (!nodes.empty() || !is_closed_) ranks_seen_at_ = Clock::now();
+    // Open MPI's launcher may hang on after a failed start. A script may have more to do.
+    if (const auto entry = read_process(launcher_);
+        entry && is_launcher(entry->program) &&
+        Clock::now() > ranks_seen_at_ + settings_.hang_after + kLaunchersLastWords) {
+      is_hung_ = true;
+      deliver("The launcher hangs, though its ranks have gone, so it is ended.", std::nullopt);
+      return end_job();
+    }
+    for (const auto& [node, status] : nodes) {
       const auto [known, is_new] = heard_.try_emplace(node);
       if (is_new || known->second.first != status.serial)
         known->second = {status.serial, Clock::now()};
@@ -266,6 +281,7 @@ class Supervisor {
   bool front_waits_ = false;
 
   Clock::time_point looked_at_;
+  Clock::time_point ranks_seen_at_ = Clock::now();
   std::map<std::string, std::pair<std::uint64_t, Clock::time_point>> heard_;
   bool is_hung_ = false;
   std::optional<Clock::time_point> ending_at_;

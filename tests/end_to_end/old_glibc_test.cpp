@@ -75,7 +75,7 @@ TEST_F(OldGlibc, RunWatchesItToo) {
 TEST_F(OldGlibc, CheckForeseesTheLoadersStraySlot) {
   const Launch launch = tls_reuse();
   const Outcome outcome =
-      run({{mpiwhy_path(), "check", "--json", "--", launch.command[0]}, launch.environment});
+      shell(Words{"check", "--json", "--", "env"} + launch.environment + launch.command);
   EXPECT_EQ(outcome.status, 1) << outcome.both();
   const Json report = report_in(outcome);
   ASSERT_THAT(finding_names(report), ElementsAre("allocator-split hazard"));
