@@ -4,7 +4,6 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 source scripts/packages.sh
-source bench/compare.sh
 install_packages time
 [[ -n ${MPIWHY_IS_BUILT:-} ]] || scripts/build.sh >/dev/null
 
@@ -56,30 +55,29 @@ copies() {
 }
 one_line() { head -c 20000000 /dev/zero | tr '\0' .; }
 
-# measure COMMAND...: the best of three, as seconds, seconds of CPU and kilobytes.
+# measure COMMAND...: prints seconds, seconds of CPU and kilobytes.
 measure() {
-  for _ in 1 2 3; do
-    /usr/bin/time --quiet --format '%e %U %S %M' --output "$folder/time" "$@" >"$folder/output" || true
-    awk '{ print $1, $2 + $3, $4 }' "$folder/time"
-  done | sort -n | head -1
+  /usr/bin/time --quiet --format '%e %U %S %M' --output "$folder/time" "$@" >"$folder/output" || true
+  awk '{ print $1, $2 + $3, $4 }' "$folder/time"
 }
 
 row() {
-  local log=$folder/job.log
+  local log=$folder/job.log ours
   "${@:2}" >"$folder/piece"
   : >"$log"
   while (($(stat -c %s "$log") < megabytes * 1000000)); do cat "$folder/piece" >>"$log"; done
   cat "$folder/crash" >>"$log"
-  expect_finding double-free "$log"
-  echo "$(stat -c %s "$log") $(measure build/bin/mpiwhy "$log")" \
+  ours=$(measure build/bin/mpiwhy "$log")
+  grep -qF '[double-free]' "$folder/output" || { echo "mpiwhy missed the crash in: $1" >&2 && return 1; }
+  echo "$(stat -c %s "$log") $ours" \
     "$(measure env LC_ALL=C grep -cE 'Signal: |Caught signal|Traceback|srun: error|free\(\): ' "$log")" |
     awk -v name="$1" '{
       printf "| %s | %.0f | %.0f | %.0f MB | %.0f | %.0f MB |\n", name, $1 / 1e6 / $2, $1 / 1e6 / $3,
-        $4 / 1000, $1 / 1e6 / $5, $7 / 1000
+        $4 / 1000, $1 / 1e6 / $6, $7 / 1000
     }'
 }
 
-echo "| Log | MB/s | MB per CPU second | Peak memory | grep's MB/s | grep's memory |"
+echo "| Log | MB/s | MB per CPU second | Peak memory | grep's MB per CPU second | grep's memory |"
 echo "|---|---:|---:|---:|---:|---:|"
 row "A solver's output" numbers
 row "The same, with tags and time stamps" numbers tags

@@ -183,7 +183,10 @@ void LineSplitter::split(std::string_view text) {
         break;
       if (!std::exchange(is_joined, true)) joined_ = line;
       // Only a word that is longer than a line is cut by a program that wraps at spaces.
-      const std::size_t word = last_word(line) + first_word(next.text);
+      std::size_t word = last_word(line) + first_word(next.text);
+      if (next.text.ends_with('-') && first_word(next.text) == next.text.size() &&
+          i + 2 < pieces_.size())
+        word += first_word(pieces_[i + 2].text);
       const bool is_in_word =
           ((piece.width == wrapping.column ||
             piece.width - extra_bytes(piece.text) == wrapping.column) &&
@@ -208,9 +211,11 @@ bool LineSplitter::is_full(const Piece& piece, const Piece& next, Wrapping wrapp
 LineSplitter::Wrapping LineSplitter::find_wrapping() {
   std::array<std::size_t, kWidestTerminal + 2> with_width{};
   std::size_t widest_with_space = 0;
+  std::size_t widest = 0;
   for (const Piece& piece : pieces_) {
     if (is_ruler(piece.text)) continue;
     ++with_width.at(std::min(piece.width, kWidestTerminal + 1));
+    if (piece.width > widest) widest = std::max(widest, piece.width - extra_bytes(piece.text));
     if (piece.width > widest_with_space && widest_with_space <= kWidestMail &&
         first_word(piece.text) + 1 < piece.text.size()) {
       const std::size_t lost = piece.text.size() - clean(piece.text, cleaned_).size();
@@ -250,7 +255,12 @@ LineSplitter::Wrapping LineSplitter::find_wrapping() {
       return {width, false, width};
   }
   const Wrapping hard{column, false, column};
-  const Wrapping soft{widest_with_space, true, std::max(column, widest_with_space)};
+  // A long word that was cut is a little wider than the lines that end at a space.
+  constexpr std::size_t kLongWord = 16;
+  const Wrapping soft{widest_with_space, true,
+                      widest <= widest_with_space + kLongWord && column < widest_with_space
+                          ? widest
+                          : std::max(column, widest_with_space)};
   const bool may_be_hard = column != 0 && is_shown(hard);
   const bool may_be_soft = soft.width >= kNarrowestWrap && soft.width <= kWidestMail;
   if (!may_be_soft) return may_be_hard ? hard : Wrapping();

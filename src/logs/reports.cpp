@@ -245,11 +245,10 @@ Report* Reports::report_lacking(const LineRow& row, const Match& match, const Wr
   if (latest(row.author, writer) == nullptr) return nullptr;
   const Open& open = open_for(row.author, writer);
   const auto tid = match.number(Field::kTid);
-  for (auto each = open.rbegin(); each != open.rend(); ++each) {
-    if (tid ? (*each)->tid == tid || (*each)->tid == 0 : !has_fields_of(**each, match))
-      return each->get();
-  }
-  return nullptr;
+  const auto found = std::find_if(open.rbegin(), open.rend(), [&](const Pointer& each) {
+    return tid ? each->tid == tid || each->tid == 0 : !has_fields_of(*each, match);
+  });
+  return found != open.rend() ? found->get() : nullptr;
 }
 
 void Reports::add(const LineRow& row, const Match& match, const Writer& writer) {

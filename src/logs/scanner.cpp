@@ -21,6 +21,14 @@ bool is_start(const Reading& reading) {
          reading.line->step != Step::kPlace && reading.line->step != Step::kRankOfJob;
 }
 
+// "10:00:01 2026" or "Mar  1 10:00:01 2026", which wrapping has cut from its weekday.
+bool may_end_time_stamp(std::string_view shape) {
+  constexpr std::size_t kMonthAndDay = 7;
+  if (shape.starts_with("00:00:00")) return true;
+  const std::string_view time = shape.substr(std::min(shape.size(), kMonthAndDay));
+  return time == "00:00:00" || time.starts_with("00:00:00 0000");
+}
+
 void take_prefix(const PrefixRow& row, const Match& match, Writer& writer) {
   const auto rank = match.number(Field::kRank);
   if (row.kind == Kind::kFrameIndex) {
@@ -43,9 +51,8 @@ void take_prefix(const PrefixRow& row, const Match& match, Writer& writer) {
 }  // namespace
 
 bool Scanner::is_start_of_line(std::string_view line) {
-  // A time without a date may be the second half of a time stamp.
   const Shaped shaped = matcher_.shape(line, shape_).trimmed();
-  if (shaped.shape.starts_with("00:00:00")) return false;
+  if (may_end_time_stamp(shaped.shape)) return false;
   // A Python exception has no row, since it can have any name.
   const std::string_view word = shaped.text.substr(0, shaped.text.find(':'));
   return ((word.ends_with("Error") || word.ends_with("Exception")) &&

@@ -58,13 +58,13 @@ class Builder {
   Builder(const LoggedProcess& logged, std::span<const LogFile> files, ImageStore& images)
       : logged_(logged), files_(files), images_(images), signal_(logged.signal()) {
     // An exception long before the end was caught.
-    const Report* last_own = nullptr;
+    std::uint64_t last_start = 0;
     for (const Report* each : logged.reports)
-      last_own = is_launcher(each->author) ? last_own : each;
+      last_start = is_launcher(each->author) ? last_start : each->first_line;
     for (const Report* each : logged.reports) {
-      const bool was_caught = each->author == Author::kPython && each != last_own &&
-                              (each != logged.by(Author::kPython) ||
-                               each->last_line + kLinesNear < last_own->first_line);
+      const bool was_caught =
+          each->author == Author::kPython &&
+          (each != logged.by(Author::kPython) || each->last_line + kLinesNear < last_start);
       if (!was_caught) reports_.push_back(each);
     }
   }
