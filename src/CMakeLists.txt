@@ -18,7 +18,7 @@ mpiwhy_layer(report mpiwhy_model nlohmann_json::nlohmann_json)
 mpiwhy_layer(store mpiwhy_model nlohmann_json::nlohmann_json)
 mpiwhy_layer(collect mpiwhy_inspect mpiwhy_logs mpiwhy_store Threads::Threads)
 mpiwhy_layer(run mpiwhy_collect)
-mpiwhy_layer(cluster mpiwhy_collect z)
+mpiwhy_layer(cluster mpiwhy_collect deps::z)
 mpiwhy_layer(cli mpiwhy_cluster mpiwhy_run mpiwhy_diagnose mpiwhy_report CLI11::CLI11)
 target_compile_definitions(mpiwhy_cli PRIVATE MPIWHY_VERSION="${PROJECT_VERSION}")
 

@@ -57,7 +57,7 @@ bool is_out_of_turn(int status, bool is_last, Event& event) {
   event.was_in_mpi = phase == Phase::kRunning ? 1 : 0;
   const bool has_failed =
       status != 0 && (phase == Phase::kBefore || has_faulted() || event.error_number == ENOMEM);
-  return (phase == Phase::kRunning || has_failed) && !has_ended.test_and_set();
+  return ((phase == Phase::kRunning && is_last) || has_failed) && !has_ended.test_and_set();
 }
 
 // A return from main reaches exit inside libc, past our hook.

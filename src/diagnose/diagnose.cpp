@@ -9,6 +9,7 @@
 #include "diagnose/cuda/rules.h"
 #include "diagnose/hang/hang.h"
 #include "diagnose/log/rules.h"
+#include "diagnose/nodes.h"
 #include "diagnose/rules.h"
 #include "diagnose/surroundings/rules.h"
 #include "model/logged_part.h"
@@ -170,6 +171,7 @@ class Diagnosis {
     }
     put_causes_first();
     blame_device_buffers(job_);
+    compare_nodes(job_);
   }
 
  private:

@@ -132,7 +132,6 @@ class Supervisor {
                    [](const Snapshot& each) { return each.exit && each.has_died(); });
       collector.add_read(std::move(dead));
     };
-    if (pending_ && round != 0) add_dead_of(*pending_);
     // Nothing has held the launcher back after an OOM kill, so what is missing then is no news.
     bool has_oom_victim = false;
     for (const Job& part : parts) {
@@ -142,6 +141,7 @@ class Supervisor {
                        });
     }
     for (Job& part : parts) collector.add_read(std::move(part));
+    if (pending_ && round != 0) add_dead_of(*pending_);
     if (round != 0 && !has_oom_victim) collector.account_for_the_rest(is_whole);
     return collector.finish();
   }
