@@ -130,10 +130,12 @@ std::uint64_t distance(const Report& report, const PrintedFrame& frame) {
 
 // "ValueError: text", "pkg.mod.Oops" or "socket.timeout: text", and not a line of source.
 bool names_exception(std::string_view line) {
-  const std::size_t end =
-      std::find_if(line.begin(), line.end(),
-                   [](unsigned char c) { return std::isalnum(c) == 0 && c != '_' && c != '.'; }) -
-      line.begin();
+  const std::size_t end = std::find_if(line.begin(), line.end(),
+                                       [](char c) {
+                                         return (c < 'a' || c > 'z') && (c < 'A' || c > 'Z') &&
+                                                (c < '0' || c > '9') && c != '_' && c != '.';
+                                       }) -
+                          line.begin();
   const bool has_text = line.substr(end).starts_with(':');
   if (end == 0 || (end < line.size() && !has_text) || std::isdigit(line[0]) != 0) return false;
   const std::size_t last = line.rfind('.', end - 1) + 1;
@@ -238,7 +240,8 @@ void Reports::close(const Report* report, const Writer& writer) {
   const auto open = open_.find(key_of(report->author, stream_of(writer), writer.pid));
   if (open == open_.end()) return;
   std::erase_if(open->second, is_it);
-  if (open->second.empty()) open_.erase(open);
+  // A rank may well report again, but a pid will not.
+  if (open->second.empty() && writer.pid != 0) open_.erase(open);
 }
 
 Report* Reports::report_lacking(const LineRow& row, const Match& match, const Writer& writer) {
@@ -341,7 +344,7 @@ void Reports::add(const LineRow& row, const Match& match, const Writer& writer) 
   if (row.author == Author::kKernel) report->stacks = {{.frames = {frame_in(match)}}};
   if (row.step == Step::kBeginText || row.step == Step::kAddText) {
     report->lines_wanted = row.author == Author::kPetsc ? 1 : kLinesOfMessage;
-    listen_until_ = line_ + kLinesToMessage;
+    listen_until_ = text_wanted_until_ = line_ + kLinesToMessage;
   }
 }
 
@@ -481,7 +484,7 @@ void Reports::add_frame(const LineRow& row, const Match& match, const Writer& wr
 }
 
 void Reports::add_message(std::string_view line, const Writer& writer) {
-  if (!open_for(Author::kPython, writer).empty() && names_exception(line)) {
+  if (names_exception(line)) {
     Report* deepest = nullptr;
     for (const Pointer& each : open_for(Author::kPython, writer)) {
       if (frames_of(*each).size() > (deepest != nullptr ? frames_of(*deepest).size() : 0) ||
@@ -494,6 +497,7 @@ void Reports::add_message(std::string_view line, const Writer& writer) {
       return close(deepest, writer);
     }
   }
+  if (line_ >= text_wanted_until_) return;
   Report* report = latest(writer.is_petsc ? Author::kPetsc : Author::kProgram, writer);
   if (report == nullptr || report->lines_wanted == 0) return;
   if (line.starts_with("---")) return close(report, writer);

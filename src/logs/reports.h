@@ -132,7 +132,8 @@ class Reports {
 
   std::size_t files_ = 0;
   std::uint64_t line_ = 0;
-  std::uint64_t listen_until_ = 0;
+  std::uint64_t listen_until_ = 0;  // for an exception, or for the following
+  std::uint64_t text_wanted_until_ = 0;
   std::unordered_map<std::uint64_t, Open> open_;
   std::array<std::deque<Pointer>, kAuthorCount> recent_;
   std::vector<Pointer> kept_;

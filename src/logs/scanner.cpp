@@ -1,5 +1,7 @@
 #include "logs/scanner.h"
 
+#include <utility>
+
 #include "base/text.h"
 
 namespace mpiwhy::logs {
@@ -103,6 +105,11 @@ void Scanner::read_pieces(std::string_view text, std::string_view shape, Writer&
         continue;
       }
       const std::size_t size = is_cut ? ahead.text.data() - rest.text.data() : rest.text.size();
+      if (spare_ && !unfinished_.contains(stream)) {
+        spare_.key() = stream;
+        spare_.mapped().text.clear();
+        unfinished_.insert(std::exchange(spare_, {}));
+      }
       Unfinished& line = unfinished_[stream];
       line.host = writer.host;
       line.pid = writer.pid;
@@ -147,7 +154,8 @@ void Scanner::read_pieces(std::string_view text, std::string_view shape, Writer&
 }
 
 void Scanner::finish_line(int rank, std::string_view end) {
-  Unfinished line = std::move(unfinished_.extract(rank).mapped());
+  spare_ = unfinished_.extract(rank);
+  Unfinished& line = spare_.mapped();
   if (unfinished_.empty()) unfinished_bytes_ = 0;
   line.text += end;
   read_whole(line.text, {.rank = rank == kNoRank ? rank_of_file_ : rank,

@@ -40,6 +40,7 @@ class Scanner : public LineReader {
   std::string shape_;
   std::string whole_shape_;
   std::map<int, Unfinished> unfinished_;
+  std::map<int, Unfinished>::node_type spare_;  // kept for its buffers
   std::size_t unfinished_bytes_ = 0;
 
   // A line that has a keyword but fits no row may have been broken, at no width that shows.
