@@ -14,7 +14,8 @@
     libgtest-dev libgmock-dev mpich libmpich-dev elfutils python3 python3-mpi4py python3-jsonschema
     libjemalloc2 libtcmalloc-minimal4 libmimalloc2.0 libtbbmalloc2
     gfortran clang libomp-14-dev gromacs lammps python3-torch
-    slurmctld slurmd slurm-client munge iproute2 zstd xz-utils bzip2
+    slurmctld slurmd slurm-client munge iproute2 openssh-server openssh-client pdsh procps
+    zstd xz-utils bzip2
   )
   LINT_PACKAGES=(git clang-format clang-tidy flake8 mypy shellcheck)
   BENCH_PACKAGES=(hyperfine time elfutils mpich libmpich-dev)
