@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/boxed.h"
 #include "base/run_state.h"
 #include "model/crash.h"
 #include "model/cuda.h"
@@ -79,14 +80,14 @@ struct Snapshot {
 
   std::vector<Module> modules;
   std::vector<Thread> threads;
-  std::optional<MpiState> mpi;    // set if an MPI library is loaded
-  std::optional<CudaState> cuda;  // set if a CUDA library is loaded, or has been
+  std::optional<MpiState> mpi;  // set if an MPI library is loaded
+  Boxed<CudaState> cuda;        // set if a CUDA library is loaded, or has been
   std::optional<PythonState> python;
-  std::optional<Crash> crash;
+  Boxed<Crash> crash;
   std::optional<SentSignal> sent_signal;
   // The faulting frame's module, or the allocator's caller; without a crash, the program.
   std::optional<Viewpoint> caller;
-  std::optional<SelectedFrame> selected;
+  Boxed<SelectedFrame> selected;
   std::optional<Pointer> asked;  // the address that the user asked about
   std::vector<Unread> unread;
 

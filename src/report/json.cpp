@@ -116,7 +116,7 @@ Json log_json(const std::optional<LogFacts>& log) {
 }
 
 Json crash_json(const Snapshot& process) {
-  const std::optional<Crash>& crash = process.crash;
+  const Boxed<Crash>& crash = process.crash;
   if (!crash) return nullptr;
   return {{"signal", signal_name(crash->signal)},
           {"address", hex(crash->address)},

@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/address.h"
+#include "base/boxed.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "store/fields.h"
@@ -29,7 +30,7 @@ concept Struct = std::is_class_v<T> && requires {
   Stored<T>::kNames;
 };
 template <typename T>
-concept Nullable = kIsA<T, std::optional> || kIsA<T, std::shared_ptr>;
+concept Nullable = kIsA<T, std::optional> || kIsA<T, Boxed> || kIsA<T, std::shared_ptr>;
 template <typename T>
 using Inner = std::remove_cvref_t<decltype(*std::declval<T>())>;
 
@@ -154,7 +155,7 @@ void apply(const Json& json, T& value) {
     if (json.is_null()) return value.reset();
     Inner<T> inner = value ? *value : Inner<T>();
     difference::apply(json, inner);
-    if constexpr (kIsA<T, std::optional>) {
+    if constexpr (!kIsA<T, std::shared_ptr>) {
       value = std::move(inner);
     } else {
       value = std::make_shared<const Inner<T>>(std::move(inner));

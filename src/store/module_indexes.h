@@ -33,6 +33,11 @@ class ModuleIndexes {
   }
 
   template <typename T>
+  void of(Boxed<T>& value) {
+    if (value) of(*value);
+  }
+
+  template <typename T>
   void of(std::vector<T>& items) {
     for (T& item : items) of(item);
   }

@@ -182,7 +182,7 @@ void CudaInspection::find_device_pointers() {
       if (!thread.mpi->device_buffer) thread.mpi->device_buffer = on_device(buffer);
     }
   }
-  const std::optional<Crash>& crash = snapshot_.crash;
+  const Boxed<Crash>& crash = snapshot_.crash;
   if (!crash || crash->signal != SIGSEGV || !crash->address || crash->access == Access::kExecute)
     return;
   const std::optional<MpiCall>& call = snapshot_.crashed_thread()->mpi;
