@@ -11,7 +11,9 @@ namespace {
 constexpr std::size_t kWidth = 60;
 
 // Spaces wipe a line on any terminal.
-void overwrite(std::string_view text) { std::fputs(fmt::format("\r{:<{}}\r", text, kWidth).c_str(), stderr); }
+void overwrite(std::string_view text) {
+  std::fputs(fmt::format("\r{:<{}}\r", text, kWidth).c_str(), stderr);
+}
 
 }  // namespace
 
@@ -24,7 +26,9 @@ void ProgressLine::show(std::string_view what, std::size_t done, std::size_t tot
   if (now < next_) return;
   next_ = now + std::chrono::milliseconds(100);
   is_shown_ = isatty(STDERR_FILENO) != 0;
-  if (is_shown_) overwrite(fmt::format("mpiwhy: has read {}{} {}", done, total != 0 ? fmt::format(" of {}", total) : "", what));
+  if (is_shown_)
+    overwrite(fmt::format("mpiwhy: has read {}{} {}", done,
+                          total != 0 ? fmt::format(" of {}", total) : "", what));
 }
 
 }  // namespace mpiwhy

@@ -18,7 +18,8 @@ class ProgressLine {
 
  private:
   // A quick reading shows nothing.
-  std::chrono::steady_clock::time_point next_ = std::chrono::steady_clock::now() + std::chrono::seconds(1);
+  std::chrono::steady_clock::time_point next_ =
+      std::chrono::steady_clock::now() + std::chrono::seconds(1);
   bool is_shown_ = false;
 };
 

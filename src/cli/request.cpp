@@ -27,10 +27,15 @@ class Parser {
     if (front == Front::kShell) {
       app_.add_option("-p,--pid", request_.pid, "Read the job of this launcher or rank")
           ->type_name("PID");
-      app_.add_option("--job", request_.job, "Read this Slurm job, on all of its nodes")->type_name("ID");
+      app_.add_option("--job", request_.job, "Read this Slurm job, on all of its nodes")
+          ->type_name("ID");
     }
-    app_.add_option("--launcher", launchers_, "Reach nodes so, as in 'ssh n[1-4]'; repeatable")->type_name("PREFIX")->allow_extra_args(false);
-    app_.add_option("--node-timeout", node_timeout_, "Give up on a node that is silent so long (15)")->type_name("SECONDS");
+    app_.add_option("--launcher", launchers_, "Reach nodes so, as in 'ssh n[1-4]'; repeatable")
+        ->type_name("PREFIX")
+        ->allow_extra_args(false);
+    app_.add_option("--node-timeout", node_timeout_,
+                    "Give up on a node that is silent so long (15)")
+        ->type_name("SECONDS");
     app_.add_flag("--only", request_.only, "Read that process alone, not its job");
     app_.add_option("--samples", request_.collect.samples,
                     "Look at a live job this often (default 4)")
@@ -91,10 +96,12 @@ class Parser {
     constexpr int kMostSamples = 1000;
     if (request_.collect.samples < 1 || request_.collect.samples > kMostSamples)
       throw Error("--samples must be from 1 to {}", kMostSamples);
-    for (const std::string& launcher : launchers_) request_.reach.launchers.push_back(split_command(launcher));
+    for (const std::string& launcher : launchers_)
+      request_.reach.launchers.push_back(split_command(launcher));
     if (node_timeout_ && *node_timeout_ < 1) throw Error("--node-timeout must be 1 or more");
     if (node_timeout_) request_.reach.timeout = std::chrono::seconds(*node_timeout_);
-    if (request_.job && (request_.job->empty() || request_.job->find_first_not_of("0123456789_+.") != std::string::npos))
+    if (request_.job && (request_.job->empty() ||
+                         request_.job->find_first_not_of("0123456789_+.") != std::string::npos))
       throw Error("--job {} is not a Slurm job id, such as 4711, 4711.0 or 4711_2", *request_.job);
     check_paths();
     if (request_.answer) return request_;

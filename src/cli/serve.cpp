@@ -163,9 +163,9 @@ class Conversation {
     } else if (debuggee.pid) {
       add_debuggee(collector, debuggee);
       if (reaches_out) {
- collector.add_siblings_of_process(*debuggee.pid);
- add_other_nodes(collector, *debuggee.pid, request.reach);
-}
+        collector.add_siblings_of_process(*debuggee.pid);
+        add_other_nodes(collector, *debuggee.pid, request.reach);
+      }
     } else {
       collector.note_unread(
           {"the debugger", "has no process and no core: run the program, attach, or open a core"});

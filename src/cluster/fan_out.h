@@ -15,6 +15,7 @@ struct Gathered {
   bool launcher_gave_up = false;
 };
 
-Gathered gather(const std::vector<Route>& routes, const NodeRequest& request, const Progress& progress);
+Gathered gather(const std::vector<Route>& routes, const NodeRequest& request,
+                const Progress& progress);
 
 }  // namespace mpiwhy

@@ -24,14 +24,16 @@ constexpr std::size_t kLongestLine = 65536;
 constexpr int kMostReadsAtOnce = 64;
 constexpr auto kGrace = 2s;
 
-// Inside a job, Slurm's variables would shape our own step after the job's. A launcher that the user
-// has named may well need them.
+// Inside a job, Slurm's variables would shape our own step after the job's. A launcher that the
+// user has named may well need them.
 Words environment_for(const Words& command) {
   const bool is_own_step = contains(command, kOwnStep);
   Words variables;
   for (const auto& [name, value] : own_environment()) {
-    const bool is_slurms = (name.starts_with("SLURM_") && !name.starts_with("SLURM_CONF")) || name.starts_with("SRUN_");
-    if (!(is_own_step && is_slurms) && !name.starts_with("SQUEUE_") && name != "LD_PRELOAD" && name != "MPIWHY_RUN")
+    const bool is_slurms = (name.starts_with("SLURM_") && !name.starts_with("SLURM_CONF")) ||
+                           name.starts_with("SRUN_");
+    if (!(is_own_step && is_slurms) && !name.starts_with("SQUEUE_") && name != "LD_PRELOAD" &&
+        name != "MPIWHY_RUN")
       variables.push_back(fmt::format("{}={}", name, value));
   }
   return variables;
@@ -55,8 +57,9 @@ Launch::Launch(const Words& command) {
   posix_spawnattr_init(&attributes);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
   const Words environment = environment_for(command);
-  const int error = posix_spawnp(&pid_, command.front().c_str(), &actions, &attributes,
-                                 null_terminated(command).data(), null_terminated(environment).data());
+  const int error =
+      posix_spawnp(&pid_, command.front().c_str(), &actions, &attributes,
+                   null_terminated(command).data(), null_terminated(environment).data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) throw Error("{} cannot be started: {}", command.front(), error_text(error));
@@ -96,8 +99,10 @@ bool Launch::read(const TakeLine& take) {
       if (count == 0) streams_[i] = Descriptor();
       if (count <= 0) break;
       partial.append(block.data(), count);
-      const std::size_t whole = partial.size() > 2 * kLongestLine ? partial.size() : partial.rfind('\n') + 1;
-      for (const std::string_view line : split(std::string_view(partial).substr(0, whole), "\r\n")) take(line, i == 1);
+      const std::size_t whole =
+          partial.size() > 2 * kLongestLine ? partial.size() : partial.rfind('\n') + 1;
+      for (const std::string_view line : split(std::string_view(partial).substr(0, whole), "\r\n"))
+        take(line, i == 1);
       partial.erase(0, whole);
     }
     if (had_ended && !partial.empty()) take(std::exchange(partial, ""), i == 1);
@@ -109,11 +114,16 @@ std::string output_of(const Words& command, std::chrono::seconds limit) {
   Launch launch(command);
   std::string output;
   std::string errors;
-  const auto take = [&](std::string_view line, bool is_error) { (is_error ? errors : output).append(line).append("\n"); };
-  for (const auto deadline = Clock::now() + limit; launch.read(take); std::this_thread::sleep_for(2ms)) {
-    if (Clock::now() > deadline) throw Error("{} gave no answer in {} s", command.front(), limit.count());
+  const auto take = [&](std::string_view line, bool is_error) {
+    (is_error ? errors : output).append(line).append("\n");
+  };
+  for (const auto deadline = Clock::now() + limit; launch.read(take);
+       std::this_thread::sleep_for(2ms)) {
+    if (Clock::now() > deadline)
+      throw Error("{} gave no answer in {} s", command.front(), limit.count());
   }
-  if (launch.has_failed()) throw Error("{} says: {}", command.front(), errors.substr(0, errors.find('\n')));
+  if (launch.has_failed())
+    throw Error("{} says: {}", command.front(), errors.substr(0, errors.find('\n')));
   return output;
 }
 

@@ -25,21 +25,26 @@ Descriptor claim_node(const NodeRequest& request, const std::string& host) {
   return claim ? std::move(claim) : Descriptor(dup(STDERR_FILENO));
 }
 
-bool bears_marks(const ProcessTable& table, const ProcessEntry& entry, const JobMarks& marks, const std::vector<int>& roots) {
+bool bears_marks(const ProcessTable& table, const ProcessEntry& entry, const JobMarks& marks,
+                 const std::vector<int>& roots) {
   if (!marks.name.empty()) return entry.identity.job == marks.name;
   if (!marks.daemon.empty())
-    return std::any_of(roots.begin(), roots.end(), [&](int root) { return table.descends_from(entry, root); });
+    return std::any_of(roots.begin(), roots.end(),
+                       [&](int root) { return table.descends_from(entry, root); });
   if (marks.slurm_job.empty()) return entry.has_mpi;
-  const Environment environment = parse_environment(procfs::read(entry.pid, "environ").value_or(""));
+  const Environment environment =
+      parse_environment(procfs::read(entry.pid, "environ").value_or(""));
   return variable(environment, "SLURM_JOB_ID") == marks.slurm_job &&
          (marks.slurm_step.empty() || variable(environment, "SLURM_STEP_ID") == marks.slurm_step);
 }
 
 // One process of each job that is meant.
-std::vector<int> find_members(const ProcessTable& table, const JobMarks& marks, const std::vector<int>& roots) {
+std::vector<int> find_members(const ProcessTable& table, const JobMarks& marks,
+                              const std::vector<int>& roots) {
   std::vector<const ProcessEntry*> found;
   for (const auto& [pid, entry] : table.entries()) {
-    if (entry.identity.rank && entry.program != "mpiwhy" && !is_launcher(entry.program) && bears_marks(table, entry, marks, roots))
+    if (entry.identity.rank && entry.program != "mpiwhy" && !is_launcher(entry.program) &&
+        bears_marks(table, entry, marks, roots))
       found.push_back(&entry);
   }
   const auto prefer = [&](auto test) {
@@ -50,7 +55,9 @@ std::vector<int> find_members(const ProcessTable& table, const JobMarks& marks, 
   std::map<std::tuple<std::string, int, int>, int> jobs;
   for (const ProcessEntry* each : found) {
     const ProcessEntry* launcher = each->identity.job.empty() ? table.launcher_of(*each) : nullptr;
-    jobs.try_emplace({each->identity.job, *each->identity.size, launcher != nullptr ? launcher->pid : 0}, each->pid);
+    jobs.try_emplace(
+        {each->identity.job, *each->identity.size, launcher != nullptr ? launcher->pid : 0},
+        each->pid);
   }
   std::vector<int> pids;
   pids.reserve(jobs.size());
@@ -69,7 +76,8 @@ std::string read_node(const NodeRequest& request) {
   if (const char* node = std::getenv("SLURMD_NODENAME")) options.slurm_node = node;
 
   const ProcessTable table = ProcessTable::read();
-  const std::vector<int> roots = request.marks.daemon.empty() ? std::vector<int>() : roots_of(table, request.marks.daemon);
+  const std::vector<int> roots =
+      request.marks.daemon.empty() ? std::vector<int>() : roots_of(table, request.marks.daemon);
   // A launcher's daemons may start further ones, each by its own ssh.
   std::vector<Route> logins;
   for (const int root : roots) {

@@ -1,4 +1,5 @@
-// The mpiwhy that a launcher starts on each node: it reads that node's ranks, prints them, and ends.
+// The mpiwhy that a launcher starts on each node: it reads that node's ranks, prints them, and
+// ends.
 #pragma once
 
 #include "cluster/wire.h"

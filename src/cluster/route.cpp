@@ -20,20 +20,23 @@ constexpr std::string_view kSshOptionsWithValue = "BbcDEeFIiJLlmOoPpQRSWw";
 
 bool is_plain(std::string_view word) {
   return std::all_of(word.begin(), word.end(), [](char each) {
-    return std::isalnum(static_cast<unsigned char>(each)) != 0 || contains(std::string_view("/._+-"), each);
+    return std::isalnum(static_cast<unsigned char>(each)) != 0 ||
+           contains(std::string_view("/._+-"), each);
   });
 }
 
 std::string in_quotes(std::string_view word) {
   std::string text = "'";
-  for (const char letter : word) text += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
+  for (const char letter : word)
+    text += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
   return text + "'";
 }
 
 // The launcher may stand behind a wrapper, such as timeout or sshpass.
 template <typename Test>
 std::optional<std::size_t> find_program_in(const Words& words, Test test) {
-  const std::string* word = find_first(words, [&](const std::string& each) { return test(base_name(each)); });
+  const std::string* word =
+      find_first(words, [&](const std::string& each) { return test(base_name(each)); });
   return word != nullptr ? std::optional<std::size_t>(word - words.data()) : std::nullopt;
 }
 
@@ -45,24 +48,32 @@ void expand(const std::string& pattern, Words& hosts) {
   const std::size_t close = pattern.find(']', open);
   if (hosts.size() >= kMostHosts) throw Error("more than {} hosts are named", kMostHosts);
   if (close == std::string::npos) return hosts.push_back(pattern);
-  for (const std::string_view range : split(std::string_view(pattern).substr(open + 1, close - open - 1), ",")) {
+  for (const std::string_view range :
+       split(std::string_view(pattern).substr(open + 1, close - open - 1), ",")) {
     const std::string_view first = range.substr(0, range.find('-'));
     const auto last = parse_number(range.substr(range.find('-') + 1));
     for (auto number = parse_number(first); number && last && *number <= *last; ++*number)
-      expand(fmt::format("{}{:0{}}{}", pattern.substr(0, open), *number, first.size(), pattern.substr(close + 1)), hosts);
+      expand(fmt::format("{}{:0{}}{}", pattern.substr(0, open), *number, first.size(),
+                         pattern.substr(close + 1)),
+             hosts);
   }
 }
 
 }  // namespace
 
 Words Route::command(const Words& remote) const {
-  const bool has_shell = find_program_in(prefix, [](auto name) { return contains(kShellLaunchers, name); }).has_value();
+  const bool has_shell = find_program_in(prefix, [](auto name) {
+                           return contains(kShellLaunchers, name);
+                         }).has_value();
   const bool has_none = !has_shell && find_program_in(prefix, is_launcher);
   Words words = prefix;
   for (const std::string& word : remote) {
     if (!is_plain(word) && !has_shell && !has_none) {
-      throw Error("the launcher may pass its words through a shell, or not, so the path {} cannot be given to it: "
-                  "install mpiwhy under a plainer one", word);
+      throw Error(
+          "the launcher may pass its words through a shell, or not, so the path {} cannot be given "
+          "to it: "
+          "install mpiwhy under a plainer one",
+          word);
     }
     words.push_back(is_plain(word) || has_none ? word : in_quotes(word));
   }
@@ -92,7 +103,8 @@ Words split_command(std::string_view text) {
 }
 
 std::optional<std::size_t> ssh_destination(const Words& words) {
-  for (std::size_t i = find_program_in(words, is_ssh).value_or(words.size()) + 1; i < words.size(); ++i) {
+  for (std::size_t i = find_program_in(words, is_ssh).value_or(words.size()) + 1; i < words.size();
+       ++i) {
     if (!words[i].starts_with('-')) return i;
     if (words[i].find_first_of(kSshOptionsWithValue) == words[i].size() - 1) ++i;
   }
@@ -124,14 +136,16 @@ Words hosts_named_in(const Words& words, const std::string& folder) {
     if (entry.starts_with("ssh:")) entry.remove_prefix(4);
     entry.remove_prefix(entry.find('@') + 1);
     const std::string host(entry.substr(0, entry.find_first_of(": \t#")));
-    if (!host.empty() && is_plain(host) && !host.starts_with('-') && seen.insert(host).second) hosts.push_back(host);
+    if (!host.empty() && is_plain(host) && !host.starts_with('-') && seen.insert(host).second)
+      hosts.push_back(host);
   };
   for (std::size_t i = 1; i + 1 < words.size(); ++i) {
     if (contains(kLists, words[i])) {
       for (const std::string& entry : expand_hosts(words[i + 1])) add(entry);
     } else if (std::error_code ignored; contains(kFiles, words[i])) {
       const std::filesystem::path path = std::filesystem::path(folder) / words[i + 1];
-      const std::string text = std::filesystem::is_regular_file(path, ignored) ? read_whole_file(path).value_or("") : "";
+      const std::string text =
+          std::filesystem::is_regular_file(path, ignored) ? read_whole_file(path).value_or("") : "";
       for (const std::string_view line : split(text, "\r\n")) add(trim(line));
     }
   }
@@ -141,10 +155,12 @@ Words hosts_named_in(const Words& words, const std::string& folder) {
 bool lacks_hosts(const Words& prefix) {
   if (find_program_in(prefix, is_pdsh)) {
     return find_first(prefix, [](const std::string& each) {
-             return each.starts_with("-w") || each.starts_with("-g") || each.starts_with("-j") || each == "-a";
+             return each.starts_with("-w") || each.starts_with("-g") || each.starts_with("-j") ||
+                    each == "-a";
            }) == nullptr;
   }
-  return !find_program_in(prefix, is_launcher) && find_program_in(prefix, is_ssh) && !ssh_destination(prefix);
+  return !find_program_in(prefix, is_launcher) && find_program_in(prefix, is_ssh) &&
+         !ssh_destination(prefix);
 }
 
 std::vector<Route> routes_through(const Words& prefix, const Words& hosts) {
@@ -170,7 +186,9 @@ std::vector<Route> routes_through(const Words& prefix, const Words& hosts) {
 }
 
 bool is_same_host(std::string_view a, std::string_view b) {
-  const auto is_short_for = [](std::string_view x, std::string_view y) { return x == y.substr(0, y.find('.')); };
+  const auto is_short_for = [](std::string_view x, std::string_view y) {
+    return x == y.substr(0, y.find('.'));
+  };
   return a == b || is_short_for(a, b) || is_short_for(b, a);
 }
 

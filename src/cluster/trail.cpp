@@ -10,7 +10,8 @@ namespace mpiwhy {
 namespace {
 
 // What comes before the launcher's own address, on its daemons' command lines.
-constexpr std::array<std::string_view, 4> kBeforeMark = {"orte_hnp_uri ", "prte_hnp_uri ", "--control-port ", "--upstream-port "};
+constexpr std::array<std::string_view, 4> kBeforeMark = {"orte_hnp_uri ", "prte_hnp_uri ",
+                                                         "--control-port ", "--upstream-port "};
 constexpr int kDeepestAncestry = 64;
 
 Words words_of(int pid) {
@@ -19,7 +20,9 @@ Words words_of(int pid) {
   return {words.begin(), words.end()};
 }
 
-bool is_login(const ProcessEntry& entry) { return entry.program == "ssh" || entry.program == "rsh"; }
+bool is_login(const ProcessEntry& entry) {
+  return entry.program == "ssh" || entry.program == "rsh";
+}
 
 std::string mark_in(const Words& words) {
   const std::string line = join(words, " ");
@@ -34,7 +37,8 @@ std::string mark_in(const Words& words) {
 
 // "1234.0;tcp://10.0.0.1,10.1.0.1:5000" from Open MPI, or "node01:5000" from Hydra.
 std::optional<std::string> host_in(std::string_view mark) {
-  if (const std::size_t at = mark.find("://"); at != std::string_view::npos) mark.remove_prefix(at + 3);
+  if (const std::size_t at = mark.find("://"); at != std::string_view::npos)
+    mark.remove_prefix(at + 3);
   const std::size_t end = mark.find_first_of(",:");
   if (end == std::string_view::npos || end == 0 || mark.starts_with('-')) return std::nullopt;
   return std::string(mark.substr(0, end));
@@ -43,7 +47,8 @@ std::optional<std::string> host_in(std::string_view mark) {
 // The nearest launcher at or above it, and then those directly above that: Hydra has two.
 const ProcessEntry* top_launcher(const ProcessTable& table, const ProcessEntry* entry) {
   const ProcessEntry* top = nullptr;
-  for (int depth = 0; entry != nullptr && depth < kDeepestAncestry; ++depth, entry = table.find(entry->parent)) {
+  for (int depth = 0; entry != nullptr && depth < kDeepestAncestry;
+       ++depth, entry = table.find(entry->parent)) {
     if (is_launcher(entry->program)) {
       top = entry;
     } else if (top != nullptr) {
@@ -59,7 +64,8 @@ Trail follow_trail(const ProcessTable& table, int pid) {
   Trail trail;
   const ProcessEntry* named = table.find(pid);
   if (named == nullptr) return trail;
-  const ProcessEntry* top = named->identity.rank || is_launcher(named->program) ? top_launcher(table, named) : nullptr;
+  const ProcessEntry* top =
+      named->identity.rank || is_launcher(named->program) ? top_launcher(table, named) : nullptr;
   const int root = top != nullptr ? top->pid : pid;
   bool is_head = false;
   for (const auto& [each, entry] : table.entries()) {
@@ -67,7 +73,8 @@ Trail follow_trail(const ProcessTable& table, int pid) {
     const bool is_rank = entry.identity.rank && !is_launcher(entry.program) && !is_login(entry);
     if (!is_rank && !is_launcher(entry.program) && !is_login(entry)) continue;
     const Environment environment = parse_environment(procfs::read(each, "environ").value_or(""));
-    if (trail.marks.slurm_job.empty()) trail.marks.slurm_job = variable(environment, "SLURM_JOB_ID").value_or("");
+    if (trail.marks.slurm_job.empty())
+      trail.marks.slurm_job = variable(environment, "SLURM_JOB_ID").value_or("");
     if (is_rank) {
       if (entry.has_mpi || trail.marks.name.empty()) trail.marks.name = entry.identity.job;
       continue;
@@ -76,12 +83,14 @@ Trail follow_trail(const ProcessTable& table, int pid) {
     const std::string mark = mark_in(words);
     if (!mark.empty() && (trail.marks.daemon.empty() || is_login(entry))) trail.marks.daemon = mark;
     if (entry.program == "srun" && !trail.srun) trail.srun = each;
-    if (const auto host = is_login(entry) && !mark.empty() ? ssh_destination(words) : std::nullopt) {
+    if (const auto host =
+            is_login(entry) && !mark.empty() ? ssh_destination(words) : std::nullopt) {
       words.resize(*host + 1);
       trail.logins.push_back({words, {words.back()}});
     } else if (mark.empty() && !is_login(entry) && entry.program != "srun") {
       is_head = true;
-      if (trail.hosts.empty()) trail.hosts = hosts_named_in(words, fmt::format("/proc/{}/cwd", each));
+      if (trail.hosts.empty())
+        trail.hosts = hosts_named_in(words, fmt::format("/proc/{}/cwd", each));
     }
   }
   if (const auto head = is_head ? std::nullopt : host_in(trail.marks.daemon)) {
@@ -94,7 +103,9 @@ Trail follow_trail(const ProcessTable& table, int pid) {
 std::vector<int> roots_of(const ProcessTable& table, const std::string& daemon_mark) {
   std::vector<int> roots;
   for (const auto& [pid, entry] : table.entries()) {
-    if ((!is_launcher(entry.program) && !is_login(entry)) || mark_in(words_of(pid)) != daemon_mark || !shares_our_network(pid)) continue;
+    if ((!is_launcher(entry.program) && !is_login(entry)) ||
+        mark_in(words_of(pid)) != daemon_mark || !shares_our_network(pid))
+      continue;
     if (const ProcessEntry* top = top_launcher(table, &entry)) add_once(roots, top->pid);
   }
   return roots;

@@ -9,9 +9,9 @@ namespace mpiwhy {
 
 struct Trail {
   JobMarks marks;
-  std::optional<int> srun;     // that has started the ranks, or the launcher's daemons
-  std::vector<Route> logins;   // the launcher's own ssh commands, up to their hosts
-  Words hosts;                 // from the launcher's command line, or else the launcher's own node
+  std::optional<int> srun;    // that has started the ranks, or the launcher's daemons
+  std::vector<Route> logins;  // the launcher's own ssh commands, up to their hosts
+  Words hosts;                // from the launcher's command line, or else the launcher's own node
   bool leads_to_launcher = false;
 };
 

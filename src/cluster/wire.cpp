@@ -31,7 +31,8 @@ std::optional<std::string> from_hex(std::string_view text) {
   std::string bytes;
   for (; text.size() >= 2; text.remove_prefix(2)) {
     unsigned char byte = 0;
-    if (std::from_chars(text.data(), text.data() + 2, byte, 16).ptr != text.data() + 2) return std::nullopt;
+    if (std::from_chars(text.data(), text.data() + 2, byte, 16).ptr != text.data() + 2)
+      return std::nullopt;
     bytes += static_cast<char>(byte);
   }
   return text.empty() ? std::optional(bytes) : std::nullopt;
@@ -41,7 +42,9 @@ std::optional<std::string> from_hex(std::string_view text) {
 
 std::string NodeRequest::encode() const {
   std::string text;
-  const auto add = [&](std::string_view name, const auto& value) { text += fmt::format("{}={}{}", name, value, '\0'); };
+  const auto add = [&](std::string_view name, const auto& value) {
+    text += fmt::format("{}={}{}", name, value, '\0');
+  };
   add("id", id);
   add("slurm_job", marks.slurm_job);
   add("slurm_step", marks.slurm_step);
@@ -74,8 +77,10 @@ NodeRequest NodeRequest::decode(std::string_view word) {
 
 std::string WireLine::encode() const {
   std::string name = host.substr(0, kLongestHost);
-  std::replace_if(name.begin(), name.end(), [](char each) { return each <= ' '; }, '?');
-  std::string line = fmt::format("{}{} {} {}{} ", kMagic, collector, name.empty() ? "?" : name, static_cast<char>(kind), to_hex(bytes));
+  std::replace_if(
+      name.begin(), name.end(), [](char each) { return each <= ' '; }, '?');
+  std::string line = fmt::format("{}{} {} {}{} ", kMagic, collector, name.empty() ? "?" : name,
+                                 static_cast<char>(kind), to_hex(bytes));
   line.resize(kLineSize - 1, '.');
   return line + '\n';
 }
@@ -86,7 +91,8 @@ std::optional<WireLine> WireLine::find_in(std::string_view line) {
   const auto words = split(line.substr(at + kMagic.size()), " ");
   auto bytes = words.size() >= 4 ? from_hex(words[2].substr(1)) : std::nullopt;
   if (!bytes) return std::nullopt;
-  return WireLine{std::string(words[0]), std::string(words[1]), static_cast<Kind>(words[2][0]), std::move(*bytes)};
+  return WireLine{std::string(words[0]), std::string(words[1]), static_cast<Kind>(words[2][0]),
+                  std::move(*bytes)};
 }
 
 // The text's size, then zlib's stream, which has a checksum.
@@ -95,10 +101,12 @@ std::vector<std::string> pack(std::string_view text) {
   uLongf room = compressBound(size);
   std::string packed(as_text(bytes_of(size)));
   packed.resize(sizeof size + room);
-  compress(reinterpret_cast<Bytef*>(packed.data() + sizeof size), &room, reinterpret_cast<const Bytef*>(text.data()), size);
+  compress(reinterpret_cast<Bytef*>(packed.data() + sizeof size), &room,
+           reinterpret_cast<const Bytef*>(text.data()), size);
   packed.resize(sizeof size + room);
   std::vector<std::string> pieces;
-  for (std::size_t at = 0; at < packed.size(); at += kBytesInLine) pieces.push_back(packed.substr(at, kBytesInLine));
+  for (std::size_t at = 0; at < packed.size(); at += kBytesInLine)
+    pieces.push_back(packed.substr(at, kBytesInLine));
   return pieces;
 }
 
@@ -106,9 +114,9 @@ std::string unpack(std::string_view bytes) {
   const auto size = load<std::uint32_t>(bytes);
   std::string text(size && *size <= kLargestText ? *size : 0, '\0');
   uLongf room = text.size();
-  if (text.empty() ||
-      uncompress(reinterpret_cast<Bytef*>(text.data()), &room, reinterpret_cast<const Bytef*>(bytes.data() + sizeof *size),
-                 bytes.size() - sizeof *size) != Z_OK)
+  if (text.empty() || uncompress(reinterpret_cast<Bytef*>(text.data()), &room,
+                                 reinterpret_cast<const Bytef*>(bytes.data() + sizeof *size),
+                                 bytes.size() - sizeof *size) != Z_OK)
     throw Error("sent an answer that was damaged on the way");
   return text;
 }

@@ -199,9 +199,11 @@ void Collector::add_ranks(FoundJob found, int named, std::optional<int> held) {
   std::erase_if(found.ranks, [&](const FoundRank& each) {
     const bool is_elsewhere =
         options_.slurm_node && each.slurm_node && each.slurm_node != options_.slurm_node;
-    return each.pid == held || is_elsewhere || (options_.known && options_.known->contains(each.rank));
+    return each.pid == held || is_elsewhere ||
+           (options_.known && options_.known->contains(each.rank));
   });
-  filtered_out_ += std::erase_if(found.ranks, [&](const FoundRank& each) { return !is_wanted(each.rank); });
+  filtered_out_ +=
+      std::erase_if(found.ranks, [&](const FoundRank& each) { return !is_wanted(each.rank); });
   std::erase_if(found.absent, [&](const AbsentRank& each) { return !is_wanted(each.rank); });
   std::vector<int> pids;
   pids.reserve(found.ranks.size());
@@ -291,7 +293,8 @@ void Collector::account_for_the_rest(bool is_whole) {
   if (jobs.size() != 1) return rest_.reset();
   job_size_ = std::min(jobs.begin()->second, kLargestJob);
   rest_ = is_whole && std::any_of(job_.processes.begin(), job_.processes.end(), is_past_init)
-              ? AbsentRank{0, Fate::kGone, "has ended: every node of the job has answered, and none has it"}
+              ? AbsentRank{0, Fate::kGone,
+                           "has ended: every node of the job has answered, and none has it"}
               : AbsentRank{0, Fate::kUnread, "is on none of the nodes that answered"};
 }
 
@@ -304,7 +307,8 @@ void Collector::list_the_rest() {
   for (const int rank : ranks_read()) mark(rank);
   for (const AbsentRank& each : job_.absent) mark(each.rank);
   for (int rank = 0; rank < job_size_; ++rank) {
-    if (!is_told[rank] && is_wanted(rank)) job_.absent.push_back({rank, rest_->fate, rest_->detail});
+    if (!is_told[rank] && is_wanted(rank))
+      job_.absent.push_back({rank, rest_->fate, rest_->detail});
   }
   settle_roll_call(job_);
 }
@@ -315,7 +319,8 @@ Job Collector::finish() {
   job_ = std::move(whole);
   list_the_rest();
   if (job_.processes.empty() && filtered_out_ != 0)
-    note_unread({"--ranks " + options_.ranks->text(), "names none of the processes that were read"});
+    note_unread(
+        {"--ranks " + options_.ranks->text(), "names none of the processes that were read"});
   for (Unread& each : absent_rank_notes(job_, options_.ranks)) note_unread(std::move(each));
   return std::move(job_);
 }

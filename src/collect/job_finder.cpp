@@ -53,13 +53,17 @@ class JobFinder {
   std::optional<FoundJob> find() {
     const ProcessEntry* member = named_ != nullptr ? find_member() : nullptr;
     if (member == nullptr && has_launcher_) {
-      return FoundJob{{}, {}, "is a launcher, but has no rank on this machine: they have ended, or else name the job's nodes with --launcher or --job"};
+      return FoundJob{{},
+                      {},
+                      "is a launcher, but has no rank on this machine: they have ended, or else "
+                      "name the job's nodes with --launcher or --job"};
     }
     if (member == nullptr || *member->identity.size > kLargestJob) return std::nullopt;
     const Key key = key_of(*member);
     std::map<int, Entries> by_rank;
     for (const auto& [pid, entry] : table_.entries()) {
-      if (!entry.identity.rank || key_of(entry) != key || is_on_another_host(entry, *member)) continue;
+      if (!entry.identity.rank || key_of(entry) != key || is_on_another_host(entry, *member))
+        continue;
       by_rank[*entry.identity.rank].push_back(&entry);
       job_has_mpi_ = job_has_mpi_ || runs_mpi(entry);
       const ProcessEntry* launcher = table_.launcher_of(entry);
@@ -100,8 +104,8 @@ class JobFinder {
 
   static bool is_on_another_host(const ProcessEntry& entry, const ProcessEntry& member) {
     const RankIdentity& identity = entry.identity;
-    return identity.local_size && identity.local_size != identity.size && !shares_our_network(entry.pid) &&
-           shares_our_network(member.pid);
+    return identity.local_size && identity.local_size != identity.size &&
+           !shares_our_network(entry.pid) && shares_our_network(member.pid);
   }
 
   // Any process that has the variables of the job that is meant.
@@ -119,7 +123,8 @@ class JobFinder {
     for (const auto& [pid, entry] : table_.entries()) {
       const bool is_below = table_.descends_from(entry, named_->pid);
       if (is_below && entry.unread_because) unread = &entry;
-      has_launcher_ = has_launcher_ || ((is_below || &entry == named_) && is_launcher(entry.program));
+      has_launcher_ =
+          has_launcher_ || ((is_below || &entry == named_) && is_launcher(entry.program));
       if (!entry.identity.rank || entry.identity.is_same_rank(named_->identity) ||
           is_launcher(entry.program))
         continue;
@@ -204,7 +209,8 @@ class JobFinder {
     const bool some_have_ended =
         *identity.size - std::ssize(missing) < identity.local_size.value_or(0);
     if (identity.local_size != identity.size && !missing.empty()) {
-      job.elsewhere = some_have_ended ? "is on another node, or has ended" : "is not on this machine";
+      job.elsewhere =
+          some_have_ended ? "is on another node, or has ended" : "is not on this machine";
       return;
     }
     for (const int rank : missing) {

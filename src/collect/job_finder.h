@@ -19,13 +19,14 @@ struct FoundRank {
 struct FoundJob {
   std::vector<FoundRank> ranks;
   std::vector<AbsentRank> absent;
-  // Set if the job may have other nodes. It completes "rank N ..." for all that are in neither list.
+  // Set if the job may have other nodes. It completes "rank N ..." for all that are in neither
+  // list.
   std::optional<std::string> elsewhere;
   int size = 0;
 };
 
-// Nothing if the process is no part of a job; no ranks if it is a launcher that has none here. Throws
-// if it leads to several jobs.
+// Nothing if the process is no part of a job; no ranks if it is a launcher that has none here.
+// Throws if it leads to several jobs.
 std::optional<FoundJob> find_job(int pid);
 
 }  // namespace mpiwhy

@@ -21,8 +21,9 @@ std::vector<std::vector<std::size_t>> Job::by_job() const {
   for (std::size_t index = 0; index < processes.size(); ++index) {
     const Snapshot& process = processes[index];
     const std::size_t job =
-        process.rank ? known.try_emplace({process.job, process.size.value_or(0)}, jobs.size()).first->second
-                     : jobs.size();
+        process.rank
+            ? known.try_emplace({process.job, process.size.value_or(0)}, jobs.size()).first->second
+            : jobs.size();
     if (job == jobs.size()) jobs.emplace_back();
     jobs[job].push_back(index);
   }

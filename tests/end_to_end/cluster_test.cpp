@@ -39,30 +39,46 @@ class Cluster : public testing::Test {
 
   // UCX would take the hosts for one, since they have one kernel.
   Words on(const std::string& host) const {
-    return {script_, home_.path(), "on", host, "env", "UCX_TLS=tcp,self", "OMPI_MCA_mpi_yield_when_idle=1",
-            "OMPI_MCA_btl=self,tcp", "OMPI_MCA_pml=ob1"};
+    return {script_,
+            home_.path(),
+            "on",
+            host,
+            "env",
+            "UCX_TLS=tcp,self",
+            "OMPI_MCA_mpi_yield_when_idle=1",
+            "OMPI_MCA_btl=self,tcp",
+            "OMPI_MCA_pml=ob1"};
   }
 
-  Words noting_pid() const { return {"sh", "-c", R"(echo $$ >"$0"; exec "$@")", home_ / "launcher"}; }
-  std::string launcher_pid() const { return std::string(trim(read_whole_file(home_ / "launcher").value())); }
+  Words noting_pid() const {
+    return {"sh", "-c", R"(echo $$ >"$0"; exec "$@")", home_ / "launcher"};
+  }
+  std::string launcher_pid() const {
+    return std::string(trim(read_whole_file(home_ / "launcher").value()));
+  }
 
   Json report_on(const std::string& host, const Words& arguments) const {
     return report_in(run({on(host) + Words{mpiwhy_path(), "--json"} + arguments}));
   }
 
   // The ranks may still be on their way into their last calls.
-  Json expect_cause(const std::string& host, const Words& arguments, const std::string& cause) const {
+  Json expect_cause(const std::string& host, const Words& arguments,
+                    const std::string& cause) const {
     Json report;
     for (int look = 0; look < 4 && (report.is_null() || causes_in(report).empty()); ++look)
       report = report_on(host, arguments);
-    EXPECT_THAT(causes_in(report), ElementsAre(cause)) << join(arguments, " ") << report["findings"] << report["unread"];
+    EXPECT_THAT(causes_in(report), ElementsAre(cause))
+        << join(arguments, " ") << report["findings"] << report["unread"];
     EXPECT_THAT(hosts_in(report), ElementsAre("n1", "n1", "n2", "n2"));
     return report;
   }
 
   void expect_in_debuggers(const MpiJob& job, const std::string& cause) const {
-    const Words in_gdb = on("n1") + gdb() + Words{"-batch", "-p", std::to_string(job.pid(0)), "-ex", "mpiwhy --json"};
-    const Words in_lldb = on("n2") + lldb() + Words{"--batch", "-p", std::to_string(job.pid(2)), "-o", "mpiwhy --json", "-o", "detach"};
+    const Words in_gdb = on("n1") + gdb() +
+                         Words{"-batch", "-p", std::to_string(job.pid(0)), "-ex", "mpiwhy --json"};
+    const Words in_lldb =
+        on("n2") + lldb() +
+        Words{"--batch", "-p", std::to_string(job.pid(2)), "-o", "mpiwhy --json", "-o", "detach"};
     for (const Words& command : {in_gdb, in_lldb}) {
       const Json report = report_in(run({command}));
       EXPECT_THAT(causes_in(report), ElementsAre(cause)) << report["findings"] << report["unread"];
@@ -71,7 +87,8 @@ class Cluster : public testing::Test {
   }
 
   void expect_run_explains_both(const Words& launch, const std::string& mpi) const {
-    const auto crashed = run_watched({}, launch + Words{sample("endings." + mpi), "null"}, on("login"));
+    const auto crashed =
+        run_watched({}, launch + Words{sample("endings." + mpi), "null"}, on("login"));
     ASSERT_TRUE(crashed.report.is_object()) << crashed.outcome.both();
     EXPECT_THAT(causes_in(crashed.report), ElementsAre("null-dereference [3]"));
     EXPECT_THAT(hosts_in(crashed.report), ElementsAre("n1", "n1", "n2", "n2"));
@@ -104,12 +121,14 @@ TEST_F(OnSlurm, ADeadlockAcrossNodesIsFoundFromTheJobFromSrunAndFromDebuggers) {
   const MpiJob job(on("login") + noting_pid() + srun_ + ring("openmpi"), 4);
   const Json report = expect_cause("login", {"--job", "1"}, deadlock_);
   EXPECT_EQ(report["unread"], Json::array());
-  for (int rank = 0; rank < 4; ++rank) EXPECT_EQ(rank_in(report, rank)["threads"][0]["mpi"]["tag"], job.said(rank, "tag"));
+  for (int rank = 0; rank < 4; ++rank)
+    EXPECT_EQ(rank_in(report, rank)["threads"][0]["mpi"]["tag"], job.said(rank, "tag"));
   expect_cause("login", {"--job", "1.0"}, deadlock_);
   expect_cause("login", {"-p", launcher_pid()}, deadlock_);
   expect_in_debuggers(job, deadlock_);
   EXPECT_THAT(hosts_in(report_on("login", {"--job", "1", "--ranks", "3"})), ElementsAre("n2"));
-  EXPECT_THAT(report_on("login", {"--job", "77"})["unread"].dump(), AllOf(HasSubstr("job 77"), HasSubstr("Invalid job id")));
+  EXPECT_THAT(report_on("login", {"--job", "77"})["unread"].dump(),
+              AllOf(HasSubstr("job 77"), HasSubstr("Invalid job id")));
 }
 
 TEST_F(OnSlurm, ACrashOnTheFarNodeIsFoundFromTheJobAndFromDebuggers) {
@@ -122,7 +141,10 @@ TEST_F(OnSlurm, RunGathersFromEveryNode) { expect_run_explains_both(srun_, "open
 
 TEST_F(OnSlurm, ATimeLimitsSignalReachesEveryProcessAtOnce) {
   const Scratch folder;
-  MpiJob job(on("login") + watched(folder, {"--json", "--output", folder / "report"}, srun_ + ring("openmpi")).command, 4);
+  MpiJob job(on("login") +
+                 watched(folder, {"--json", "--output", folder / "report"}, srun_ + ring("openmpi"))
+                     .command,
+             4);
   expect_cause("login", {"--job", "1"}, deadlock_);
   run({on("login") + Words{"scancel", "1"}});
   job.launcher().finish();
@@ -131,7 +153,9 @@ TEST_F(OnSlurm, ATimeLimitsSignalReachesEveryProcessAtOnce) {
 }
 
 TEST_F(OnSlurm, MpirunInsideAnAllocation) {
-  const MpiJob job(on("login") + Words{"salloc", "--nodes=2", "--ntasks=4"} + noting_pid() + Words{"mpirun.mpich"} + ring("mpich"), 4);
+  const MpiJob job(on("login") + Words{"salloc", "--nodes=2", "--ntasks=4"} + noting_pid() +
+                       Words{"mpirun.mpich"} + ring("mpich"),
+                   4);
   expect_cause("login", {"--job", "1"}, deadlock_);
   expect_cause("login", {"-p", launcher_pid()}, deadlock_);
 }
@@ -151,7 +175,8 @@ class OverSsh : public Cluster {
 
   static Words mpirun(const std::string& mpi) {
     if (mpi == "mpich") return {"mpirun.mpich", "-hosts", "n1:2,n2:2", "-n", "4"};
-    return {"mpirun.openmpi", "--allow-run-as-root", "--bind-to", "none", "-H", "n1:2,n2:2", "-n", "4"};
+    return {
+        "mpirun.openmpi", "--allow-run-as-root", "--bind-to", "none", "-H", "n1:2,n2:2", "-n", "4"};
   }
 };
 
@@ -159,7 +184,8 @@ TEST_F(OverSsh, ADeadlockIsFoundThroughEveryLauncherAndTheBannerIsNamed) {
   const MpiJob job(on("login") + mpirun("openmpi") + ring("openmpi"), 4);
   const Json report = expect_cause("login", {"--launcher", "ssh n[1-2]"}, deadlock_);
   ASSERT_EQ(report["unread"].size(), 1);
-  EXPECT_THAT(report["unread"][0].dump(), AllOf(HasSubstr("node n2"), HasSubstr("Authorized users only")));
+  EXPECT_THAT(report["unread"][0].dump(),
+              AllOf(HasSubstr("node n2"), HasSubstr("Authorized users only")));
   expect_cause("login", {"--launcher", "pdsh -R ssh -w n1,n2"}, deadlock_);
   expect_cause("login", {"--launcher", "mpirun.mpich -hosts n1,n2 -n 2"}, deadlock_);
   // Two collectors on each node.
@@ -190,25 +216,38 @@ TEST_F(OverSsh, RunGathersFromEveryNode) {
 TEST_F(OverSsh, RunStillReportsWithoutASharedFolder) {
   const Scratch local;
   run({on("login") + Words{"mount", "-t", "tmpfs", "none", local.path()}});
-  const Outcome outcome = run({on("login") + Words{"env", "-C", local.path(), mpiwhy_path(), "run"} + mpirun("mpich") + Words{sample("endings.mpich"), "null"}});
-  EXPECT_THAT(outcome.errors, AllOf(HasSubstr("Rank 3 of 4"), HasSubstr("[null-dereference]"), HasSubstr("n2 cannot write to")));
+  const Outcome outcome =
+      run({on("login") + Words{"env", "-C", local.path(), mpiwhy_path(), "run"} + mpirun("mpich") +
+           Words{sample("endings.mpich"), "null"}});
+  EXPECT_THAT(outcome.errors, AllOf(HasSubstr("Rank 3 of 4"), HasSubstr("[null-dereference]"),
+                                    HasSubstr("n2 cannot write to")));
 }
 
 TEST_F(OverSsh, AHostThatIsCutOffInTheMiddleIsNamedAndTheOtherIsRead) {
   const MpiJob job(on("login") + noting_pid() + mpirun("openmpi") + ring("openmpi"), 4);
-  Program reading({on("login") + Words{mpiwhy_path(), "--json", "-p", launcher_pid(), "--samples", "16", "--node-timeout", "3"}});
-  wait_until("n2's collector", [&] { return run({on("n2") + Words{"pgrep", "-x", "mpiwhy"}}).status == 0; });
+  Program reading({on("login") + Words{mpiwhy_path(), "--json", "-p", launcher_pid(), "--samples",
+                                       "16", "--node-timeout", "3"}});
+  wait_until("n2's collector", [&] {
+    return run({on("n2") + Words{"pgrep", "-x", "mpiwhy"}}).status == 0;
+  });
   usleep(700000);
   run({on("n2") + Words{"ip", "link", "set", "eth0", "down"}});
   const Json report = report_in(reading.finish());
   EXPECT_THAT(hosts_in(report), ElementsAre("n1", "n1"));
-  EXPECT_THAT(report["unread"].at(0).dump(), AllOf(HasSubstr("node n2"), HasSubstr("began to answer, and then was silent")));
+  EXPECT_THAT(report["unread"].at(0).dump(),
+              AllOf(HasSubstr("node n2"), HasSubstr("began to answer, and then was silent")));
   EXPECT_THAT(report["findings"].dump(), Not(HasSubstr("rank-died")));
-  EXPECT_THAT(report_on("login", {"--launcher", "pdsh -R ssh -w n[1-2]", "--node-timeout", "3"})["unread"].at(0).dump(), HasSubstr("node n2"));
+  EXPECT_THAT(
+      report_on("login", {"--launcher", "pdsh -R ssh -w n[1-2]", "--node-timeout", "3"})["unread"]
+          .at(0)
+          .dump(),
+      HasSubstr("node n2"));
 }
 
 TEST_F(OverSsh, ARankThatHasEndedOnAnotherNodeIsKnownToBeDead) {
-  const MpiJob job(on("login") + noting_pid() + mpirun("openmpi") + Words{"sh", "-c", R"("$@"; exec sleep 200)", "sh"} + ring("openmpi"), 4);
+  const MpiJob job(on("login") + noting_pid() + mpirun("openmpi") +
+                       Words{"sh", "-c", R"("$@"; exec sleep 200)", "sh"} + ring("openmpi"),
+                   4);
   run({on("n2") + Words{"kill", "-KILL", std::to_string(job.pid(3))}});
   EXPECT_THAT(causes_in(report_on("login", {"-p", launcher_pid()})), ElementsAre("rank-died [3]"));
 }
@@ -217,9 +256,14 @@ TEST_F(OverSsh, NodesThatDifferAreToldApart) {
   // One path holds another build on n2, which also preloads one more library.
   const std::string library = home_ / "libsite.so";
   std::filesystem::copy_file(sample("libplugin.so"), library);
-  run({on("n2") + Words{"mount", "--bind", sample("variants/debug_pie_now/libplugin.so"), library}});
-  const Words wrapper = {"sh", "-c", R"sh(test "$(hostname)" = n2 && more=:libm.so.6; LD_PRELOAD=$0$more exec "$@")sh", library};
-  const MpiJob job(on("login") + noting_pid() + mpirun("openmpi") + wrapper + Words{sample("collectives.openmpi"), "skip"}, 4);
+  run({on("n2") +
+       Words{"mount", "--bind", sample("variants/debug_pie_now/libplugin.so"), library}});
+  const Words wrapper = {
+      "sh", "-c", R"sh(test "$(hostname)" = n2 && more=:libm.so.6; LD_PRELOAD=$0$more exec "$@")sh",
+      library};
+  const MpiJob job(on("login") + noting_pid() + mpirun("openmpi") + wrapper +
+                       Words{sample("collectives.openmpi"), "skip"},
+                   4);
   const Json report = report_on("login", {"-p", launcher_pid()});
   Words texts;
   for (const Json& each : report["findings"]) {
@@ -227,23 +271,29 @@ TEST_F(OverSsh, NodesThatDifferAreToldApart) {
     EXPECT_EQ(each["ranks"], Json({2, 3}));
     texts.push_back(text_of(each));
   }
-  EXPECT_THAT(texts, ElementsAre(HasSubstr("different builds of libsite"), HasSubstr("on n2: LD_PRELOAD=" + library + ":libm.so.6")));
+  EXPECT_THAT(texts, ElementsAre(HasSubstr("different builds of libsite"),
+                                 HasSubstr("on n2: LD_PRELOAD=" + library + ":libm.so.6")));
 }
 
 TEST_F(OverSsh, LaggardsOnOneHostAreSaidToBe) {
   const MpiJob job(on("login") + noting_pid() + mpirun("openmpi") + ring("openmpi"), 4);
   run({on("n2") + Words{"kill", "-STOP", std::to_string(job.pid(2)), std::to_string(job.pid(3))}});
-  EXPECT_THAT(report_on("login", {"-p", launcher_pid()})["findings"].dump(), HasSubstr("all 2 ranks that lag are on one host, n2"));
+  EXPECT_THAT(report_on("login", {"-p", launcher_pid()})["findings"].dump(),
+              HasSubstr("all 2 ranks that lag are on one host, n2"));
 }
 
 TEST_F(OverSsh, APathWithAShellsCharactersIsNotInterpreted) {
   const std::string prefix = home_ / "it's $(touch ran); a b";
   std::filesystem::create_directory(prefix);
   for (const char* part : {"bin", "libexec"})
-    std::filesystem::copy(build_path(part), prefix + "/" + part, std::filesystem::copy_options::recursive);
+    std::filesystem::copy(build_path(part), prefix + "/" + part,
+                          std::filesystem::copy_options::recursive);
   const MpiJob job(on("login") + mpirun("openmpi") + ring("openmpi"), 4);
-  for (const char* launcher : {"ssh n[1-2]", "pdsh -R ssh -w n[1-2]", "mpirun.mpich -hosts n1,n2 -n 2"}) {
-    const Json report = report_in(run({on("login") + Words{prefix + "/bin/mpiwhy", "--json", "--samples", "1", "--launcher", launcher}}));
+  for (const char* launcher :
+       {"ssh n[1-2]", "pdsh -R ssh -w n[1-2]", "mpirun.mpich -hosts n1,n2 -n 2"}) {
+    const Json report =
+        report_in(run({on("login") + Words{prefix + "/bin/mpiwhy", "--json", "--samples", "1",
+                                           "--launcher", launcher}}));
     EXPECT_EQ(report["ranks"].size(), 4) << launcher << report["unread"];
   }
 }

@@ -17,16 +17,19 @@ TEST(Routes, HostListsAreExpandedWithTheirZeros) {
 }
 
 TEST(Routes, APrefixIsSplitLikeAShellsButNothingIsExpanded) {
-  EXPECT_THAT(split_command(R"(ssh -o 'A b' "$x;" c\ d)"), ElementsAre("ssh", "-o", "A b", "$x;", "c d"));
+  EXPECT_THAT(split_command(R"(ssh -o 'A b' "$x;" c\ d)"),
+              ElementsAre("ssh", "-o", "A b", "$x;", "c d"));
   EXPECT_THROW(split_command("ssh 'n1"), Error);
 }
 
 TEST(Routes, SshsHostIsToldFromItsOptionsValues) {
-  EXPECT_EQ(ssh_destination({"timeout", "9", "/usr/bin/ssh", "-xp", "22", "-oA=p", "n1", "orted"}), 6);
+  EXPECT_EQ(ssh_destination({"timeout", "9", "/usr/bin/ssh", "-xp", "22", "-oA=p", "n1", "orted"}),
+            6);
   EXPECT_TRUE(lacks_hosts({"ssh", "-i", "key"}));
   EXPECT_FALSE(lacks_hosts({"mpirun", "--mca", "plm_rsh_agent", "ssh"}));
   EXPECT_THAT(routes_through({"ssh", "me@n[1-2]"}, {}).at(1).prefix, ElementsAre("ssh", "me@n2"));
-  EXPECT_THAT(hosts_named_in({"mpirun", "-H", "a:4,b:4,a,-oProxyCommand=x,c;d"}, "."), ElementsAre("a", "b"));
+  EXPECT_THAT(hosts_named_in({"mpirun", "-H", "a:4,b:4,a,-oProxyCommand=x,c;d"}, "."),
+              ElementsAre("a", "b"));
 }
 
 TEST(Routes, AWordIsQuotedOnlyForAShell) {
@@ -41,7 +44,8 @@ TEST(Wire, ATextSurvivesLabelsButNotALostLine) {
   for (unsigned i = 0; i < 2000; ++i) text += std::to_string(i * 2654435761U);
   std::string bytes;
   for (const std::string& piece : pack(text)) {
-    const std::string line = WireLine{random_id(), std::string(200, 'h'), WireLine::kData, piece}.encode();
+    const std::string line =
+        WireLine{random_id(), std::string(200, 'h'), WireLine::kData, piece}.encode();
     ASSERT_EQ(line.size(), 512);
     bytes += WireLine::find_in("[1,0]<stdout>: " + line).value().bytes;
   }
