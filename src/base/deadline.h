@@ -1,8 +1,10 @@
 // Work that may block for ever, as a read of a process on a hung file system does.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <condition_variable>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -12,48 +14,68 @@
 
 namespace mpiwhy {
 
-// Runs items 0 to count - 1 in turn, on another thread. One that takes too long has no result: its
-// thread is abandoned, and `make_worker` is asked for a new worker for the rest. So a worker must
-// own all that it uses, and must not throw.
+struct Crew {
+  std::size_t size = 1;
+  std::function<void(std::size_t done)> progress;  // is called on the caller's thread
+};
+
+// Runs items 0 to count - 1 on other threads. One that takes too long has no result: its thread is
+// abandoned, and `make_worker(place)` is asked for a new worker for that place in the crew. So a
+// worker must own all that it uses, and must not throw.
 template <typename Result, typename MakeWorker>
 std::vector<std::optional<Result>> run_with_deadline(std::size_t count,
                                                      std::chrono::milliseconds each,
-                                                     MakeWorker make_worker) {
+                                                     MakeWorker make_worker,
+                                                     const Crew& crew = {}) {
+  using Clock = std::chrono::steady_clock;
+  struct Task {
+    std::size_t item;
+    Clock::time_point due;
+  };
   struct Shared {
     std::mutex mutex;
     std::condition_variable finished;
     std::vector<std::optional<Result>> results;
-    std::chrono::steady_clock::time_point started;  // the item that is running
+    std::vector<Task> tasks;  // by place; an item past the last means none
+    std::size_t next = 0;
+    std::size_t done = 0;
   };
   const auto shared = std::make_shared<Shared>();
-  std::unique_lock lock(shared->mutex);
-  while (shared->results.size() < count) {
-    shared->started = std::chrono::steady_clock::now();
-    std::thread thread([shared, count, first = shared->results.size(), work = make_worker()] {
-      for (std::size_t item = first; item < count; ++item) {
+  shared->results.resize(count);
+  shared->tasks.resize(std::min(crew.size, count));
+  std::vector<std::thread> threads(shared->tasks.size());
+  const auto assign = [shared, each](std::size_t place) {
+    return (shared->tasks[place] = {shared->next++, Clock::now() + each}).item;
+  };
+  const auto hire = [&](std::size_t place) {
+    threads[place] = std::thread([=, first = assign(place), work = make_worker(place)] {
+      for (std::size_t item = first; item < count;) {
         Result result = work(item);
         const std::lock_guard guard(shared->mutex);
-        if (shared->results.size() != item) return;  // It was given up on.
-        shared->results.emplace_back(std::move(result));
-        shared->started = std::chrono::steady_clock::now();
+        if (shared->tasks[place].item != item) return;  // It was given up on.
+        shared->results[item] = std::move(result);
+        if (++shared->done == count) shared->finished.notify_one();
+        item = assign(place);
       }
-      shared->finished.notify_one();
     });
-    while (shared->results.size() < count &&
-           std::chrono::steady_clock::now() < shared->started + each) {
-      const auto deadline = shared->started + each;
-      shared->finished.wait_until(lock, deadline);
+  };
+
+  std::unique_lock lock(shared->mutex);
+  for (std::size_t place = 0; place < threads.size(); ++place) hire(place);
+  while (!shared->finished.wait_for(lock, std::min(each, std::chrono::milliseconds(100)),
+                                    [&] { return shared->done == count; })) {
+    for (std::size_t place = 0; place < threads.size(); ++place) {
+      if (shared->tasks[place].item >= count || Clock::now() < shared->tasks[place].due) continue;
+      threads[place].detach();
+      ++shared->done;
+      hire(place);
     }
-    if (shared->results.size() == count) {
-      lock.unlock();
-      thread.join();
-      lock.lock();
-    } else {
-      thread.detach();
-      shared->results.emplace_back();
-    }
+    if (crew.progress) crew.progress(shared->done);
   }
-  return std::exchange(shared->results, std::vector<std::optional<Result>>(count));
+  auto results = std::move(shared->results);
+  lock.unlock();
+  for (std::thread& thread : threads) thread.join();
+  return results;
 }
 
 }  // namespace mpiwhy

@@ -6,6 +6,7 @@
 
 #include "base/containers.h"
 #include "base/file.h"
+#include "base/processors.h"
 #include "cluster/fan_out.h"
 #include "cluster/trail.h"
 #include "store/snapshot_file.h"

@@ -73,8 +73,9 @@ bool is_past_init(const Snapshot& process) {
 
 Collector::Collector(CollectOptions options)
     : options_(std::move(options)),
-      images_(std::make_shared<ImageStore>(options_.sysroot, options_.files)),
-      logs_(*images_) {}
+      sampler_(options_.sysroot, options_.files, options_.progress),
+      images_in_logs_(options_.sysroot, options_.files),
+      logs_(images_in_logs_) {}
 
 void Collector::add_path(const std::string& path) {
   std::error_code ignored;
@@ -126,8 +127,15 @@ void Collector::add_read(Job part) {
 void Collector::add_core(const std::string& path) {
   std::error_code error;
   const std::string canonical = fs::canonical(path, error);
-  if (error || seen_paths_.insert(canonical).second)
-    add(path, [&] { return open_core(path, path); });
+  if (error || seen_paths_.insert(canonical).second) waiting_cores_.push_back(path);
+}
+
+void Collector::read_waiting_cores() {
+  const std::vector<std::string> paths = std::exchange(waiting_cores_, {});
+  auto snapshots = sampler_.read_cores(paths, options_.inspect);
+  job_.processes.reserve(job_.processes.size() + paths.size());
+  for (std::size_t index = 0; index < paths.size(); ++index)
+    keep(paths[index], std::move(snapshots[index]));
 }
 
 // Ranks often get a folder each, so that their cores do not overwrite each other.
@@ -138,7 +146,7 @@ void Collector::add_folder(const std::string& path) {
     if (cores.empty()) {
       throw Error(
           "holds no core file: check ulimit -c and /proc/sys/kernel/core_pattern where the job "
-          "ran");
+          "ran. Logs and snapshots are named one by one");
     }
     for (const std::string& core : cores) add_core(core);
   } catch (const Error& error) {
@@ -156,7 +164,7 @@ void Collector::add_process(int pid) {
   const int tracer = procfs::status(pid, pid).value_or(procfs::Status()).tracer;
   if (tracer != 0) return note_unread({source, traced_by(tracer)});
   Known<Snapshot> snapshot =
-      std::move(sample_processes({pid}, options_.samples, options_.inspect, images_).front());
+      std::move(sampler_.sample({pid}, options_.samples, options_.inspect).front());
   if (snapshot && snapshot->rank) {
     const auto found = try_find_job(pid);
     if (found && *found) disown_rank(*snapshot, **found);
@@ -208,7 +216,7 @@ void Collector::add_ranks(FoundJob found, int named, std::optional<int> held) {
   std::vector<int> pids;
   pids.reserve(found.ranks.size());
   for (const FoundRank& each : found.ranks) pids.push_back(each.pid);
-  auto snapshots = sample_processes(pids, options_.samples, options_.inspect, images_);
+  auto snapshots = sampler_.sample(pids, options_.samples, options_.inspect);
 
   // MPI_Init returns only once every rank has called it, so by then each has had its program.
   const bool all_have_started =
@@ -252,9 +260,8 @@ void Collector::settle_absent_ranks(std::vector<AbsentRank> absent, int named,
   job_.absent.insert(job_.absent.end(), absent.begin(), absent.end());
 }
 
-void Collector::add(const std::string& source,
-                    const std::function<std::unique_ptr<Target>()>& open) {
-  keep(source, try_inspect(open, *images_, options_.inspect));
+void Collector::add(const std::string& source, const OpenTarget& open) {
+  keep(source, sampler_.read(open, options_.inspect));
 }
 
 bool Collector::is_wanted(std::optional<int> rank) const {
@@ -326,9 +333,10 @@ Job Collector::finish() {
 }
 
 Job Collector::finish_part() {
+  read_waiting_cores();
   tell_jobs_apart(job_.processes);
   LogReading logged = logs_.finish();
-  for (Snapshot& process : logged.processes) keep(process.source, process);
+  for (Snapshot& process : logged.processes) keep("", std::move(process));
   for (Unread& each : logged.unread) note_unread(std::move(each));
   settle_roll_call(job_);
   const auto key = [](const Snapshot& each) {

@@ -41,7 +41,7 @@ class Collector {
   void add_siblings_of_process(int pid);
   void add_siblings_of_core(const std::string& path);
 
-  void add(const std::string& source, const std::function<std::unique_ptr<Target>()>& open);
+  void add(const std::string& source, const OpenTarget& open);
   void note_unread(Unread unread);
 
   // What another mpiwhy has read. A process that is known already is passed over.
@@ -63,13 +63,16 @@ class Collector {
   void add_folder(const std::string& path);
   void add_ranks(FoundJob found, int named, std::optional<int> held);
   void settle_absent_ranks(std::vector<AbsentRank> absent, int named, bool all_have_started);
+  void read_waiting_cores();
   void list_the_rest();
   void forget_debugger();
   void keep(const std::string& source, Known<Snapshot> snapshot);
   bool is_wanted(std::optional<int> rank) const;
 
   CollectOptions options_;
-  std::shared_ptr<ImageStore> images_;
+  Sampler sampler_;
+  std::vector<std::string> waiting_cores_;  // They are read together, at the end.
+  ImageStore images_in_logs_;
   LogReader logs_;
   Job job_;
   std::set<std::string> seen_paths_;

@@ -9,6 +9,7 @@
 
 #include "base/containers.h"
 #include "base/deadline.h"
+#include "base/processors.h"
 #include "base/text.h"
 #include "target/procfs.h"
 
@@ -110,14 +111,19 @@ ProcessTable ProcessTable::read() {
     auto entry = pid != getpid() ? read_stat(pid) : std::nullopt;
     if (entry) entries.push_back(std::move(*entry));
   }
-  auto whole = run_with_deadline<ProcessEntry>(entries.size(), kDeadline, [&] {
-    return [entries](std::size_t index) { return with_environment(entries[index]); };
-  });
+  auto whole = run_with_deadline<ProcessEntry>(entries.size(), kDeadline,
+                                               [&](std::size_t /*place*/) {
+                                                 return [entries](std::size_t index) {
+                                                   return with_environment(entries[index]);
+                                                 };
+                                               },
+                                               {usable_processors()});
   ProcessTable table;
   for (std::size_t index = 0; index < entries.size(); ++index) {
     if (!whole[index])
       entries[index].unread_because = "did not answer in time: it is blocked in the kernel";
-    table.entries_[entries[index].pid] = whole[index].value_or(entries[index]);
+    const int pid = entries[index].pid;
+    table.entries_[pid] = std::move(whole[index] ? *whole[index] : entries[index]);
   }
   return table;
 }

@@ -1,10 +1,10 @@
 #include "collect/sampler.h"
 
-#include <sched.h>
-
 #include <algorithm>
 
 #include "base/deadline.h"
+#include "base/processors.h"
+#include "target/core_file.h"
 #include "target/live_process.h"
 
 namespace mpiwhy {
@@ -13,29 +13,8 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr auto kRankDeadline = std::chrono::seconds(15);
+constexpr auto kCoreDeadline = std::chrono::hours(1);  // It may have to come from a tape.
 constexpr auto kPause = std::chrono::milliseconds(250);
-
-std::vector<Known<Snapshot>> sample_once(const std::vector<int>& pids,
-                                         const InspectOptions& options,
-                                         std::shared_ptr<ImageStore>& images) {
-  const auto results = run_with_deadline<Known<Snapshot>>(pids.size(), kRankDeadline, [&] {
-    // A worker that was given up on may wake, and still uses the images that it has.
-    if (images.use_count() > 1) images = std::make_shared<ImageStore>(images->empty_copy());
-    return [pids, options, images = images](std::size_t index) {
-      const auto hold = options.holds.find(pids[index]);
-      const ThreadState* held = hold != options.holds.end() ? &hold->second.thread : nullptr;
-      return try_inspect([&] { return sample_process(pids[index], held); }, *images, options);
-    };
-  });
-  if (images.use_count() > 1) images = std::make_shared<ImageStore>(images->empty_copy());
-  const Unknown late{fmt::format(
-      "could not be read in {} seconds: its memory or its files may be on a file system that hangs",
-      kRankDeadline.count())};
-  std::vector<Known<Snapshot>> snapshots;
-  snapshots.reserve(results.size());
-  for (const auto& result : results) snapshots.push_back(result.value_or(late));
-  return snapshots;
-}
 
 // Whether a further sample could still show something.
 bool may_be_stuck(const Snapshot& process) {
@@ -46,16 +25,8 @@ bool may_be_stuck(const Snapshot& process) {
          std::any_of(process.threads.begin(), process.threads.end(), is_blocked);
 }
 
-}  // namespace
-
-void use_all_processors() {
-  cpu_set_t all;
-  std::memset(&all, -1, sizeof all);
-  sched_setaffinity(0, sizeof all, &all);
-}
-
-Known<Snapshot> try_inspect(const std::function<std::unique_ptr<Target>()>& open,
-                            ImageStore& images, const InspectOptions& options) {
+Known<Snapshot> try_inspect(const OpenTarget& open, ImageStore& images,
+                            const InspectOptions& options) {
   try {
     return inspect(*open(), images, options);
   } catch (const Error& error) {
@@ -65,10 +36,72 @@ Known<Snapshot> try_inspect(const std::function<std::unique_ptr<Target>()>& open
   }
 }
 
-std::vector<Known<Snapshot>> sample_processes(const std::vector<int>& pids, int samples,
-                                              const InspectOptions& options,
-                                              std::shared_ptr<ImageStore>& images) {
-  std::vector<Known<Snapshot>> results = sample_once(pids, options, images);
+}  // namespace
+
+Sampler::Sampler(std::string sysroot, std::vector<std::string> files, Progress progress)
+    : sysroot_(std::move(sysroot)), files_(std::move(files)), progress_(std::move(progress)) {}
+
+std::shared_ptr<ImageStore> Sampler::images_for(std::size_t place) {
+  images_.resize(std::max(images_.size(), place + 1));
+  // A worker that was given up on may wake, and still uses the images that it has.
+  if (images_[place].use_count() != 1)
+    images_[place] = std::make_shared<ImageStore>(sysroot_, files_);
+  return images_[place];
+}
+
+Known<Snapshot> Sampler::read(const OpenTarget& open, const InspectOptions& options) {
+  return try_inspect(open, *images_for(0), options);
+}
+
+std::vector<Known<Snapshot>> Sampler::read_all(std::vector<OpenTarget> sources,
+                                               std::string_view what, std::chrono::seconds deadline,
+                                               const InspectOptions& options) {
+  const std::size_t count = sources.size();
+  const auto shared = std::make_shared<const std::vector<OpenTarget>>(std::move(sources));
+  const auto make_worker = [&](std::size_t place) {
+    return [shared, options, images = images_for(place)](std::size_t index) {
+      return try_inspect((*shared)[index], *images, options);
+    };
+  };
+  Crew crew{usable_processors()};
+  if (progress_) crew.progress = [&](std::size_t done) { progress_(what, done, count); };
+  std::vector<Known<Snapshot>> snapshots;
+  snapshots.reserve(count);
+  for (auto& result : run_with_deadline<Known<Snapshot>>(count, deadline, make_worker, crew)) {
+    if (!result) {
+      result =
+          Unknown{fmt::format("could not be read in {} seconds: its memory or its files may be on "
+                              "a file system that hangs",
+                              deadline.count())};
+    }
+    snapshots.push_back(std::move(*result));
+  }
+  return snapshots;
+}
+
+std::vector<Known<Snapshot>> Sampler::read_cores(const std::vector<std::string>& paths,
+                                                 const InspectOptions& options) {
+  std::vector<OpenTarget> sources;
+  sources.reserve(paths.size());
+  for (const std::string& path : paths)
+    sources.emplace_back([path] { return open_core(path, path); });
+  return read_all(std::move(sources), "cores", kCoreDeadline, options);
+}
+
+std::vector<Known<Snapshot>> Sampler::sample_once(const std::vector<int>& pids,
+                                                  const InspectOptions& options) {
+  std::vector<OpenTarget> sources;
+  for (const int pid : pids) {
+    std::optional<ThreadState> held;
+    if (options.holds.contains(pid)) held = options.holds.at(pid).thread;
+    sources.emplace_back([pid, held] { return sample_process(pid, held ? &*held : nullptr); });
+  }
+  return read_all(std::move(sources), "ranks", kRankDeadline, options);
+}
+
+std::vector<Known<Snapshot>> Sampler::sample(const std::vector<int>& pids, int samples,
+                                             const InspectOptions& options) {
+  std::vector<Known<Snapshot>> results = sample_once(pids, options);
   const auto started = Clock::now();
   std::vector<int> watched;
   std::vector<Snapshot*> firsts;
@@ -80,14 +113,15 @@ std::vector<Known<Snapshot>> sample_processes(const std::vector<int>& pids, int 
   InspectOptions light;
   light.fingerprints_only = true;
   light.holds = options.holds;
+  const Snapshot nothing;
   for (int sample = 1; sample < samples && !firsts.empty(); ++sample) {
     const auto is_open = [](const Snapshot* each) { return may_be_stuck(*each); };
     if (sample > 1 && std::none_of(firsts.begin(), firsts.end(), is_open)) break;
     std::this_thread::sleep_until(std::max(started + sample * kPause, Clock::now() + kPause / 4));
     const std::chrono::duration<double> elapsed = Clock::now() - started;
-    const auto later = sample_once(watched, light, images);
+    const auto later = sample_once(watched, light);
     for (std::size_t index = 0; index < firsts.size(); ++index) {
-      firsts[index]->compare_with(later[index] ? *later[index] : Snapshot());
+      firsts[index]->compare_with(later[index] ? *later[index] : nothing);
       firsts[index]->seconds_watched = elapsed.count();
       if (!later[index])
         firsts[index]->unread.push_back(

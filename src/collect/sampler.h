@@ -1,6 +1,7 @@
-// Reads live processes, several times over, to see which of their threads move.
+// Reads many processes at once: cores, or live ones, several times over, to see which threads move.
 #pragma once
 
+#include <chrono>
 #include <functional>
 #include <memory>
 #include <vector>
@@ -14,18 +15,37 @@ inline constexpr int kDefaultSamples = 4;
 
 // How many of the things are read, and how many there are; 0 if that is unknown. It may be empty.
 using Progress = std::function<void(std::string_view things, std::size_t done, std::size_t total)>;
+using OpenTarget = std::function<std::unique_ptr<Target>()>;
 
-// For an mpiwhy that a launcher has started, and bound to one core.
-void use_all_processors();
+// Whatever goes wrong with one source becomes the reason in its own result.
+class Sampler {
+ public:
+  // `files` are programs and libraries that the user or the debugger has named.
+  explicit Sampler(std::string sysroot = {}, std::vector<std::string> files = {},
+                   Progress progress = {});
 
-// Turns whatever goes wrong with one source into a reason.
-Known<Snapshot> try_inspect(const std::function<std::unique_ptr<Target>()>& open,
-                            ImageStore& images, const InspectOptions& options);
+  // On the caller's own thread.
+  Known<Snapshot> read(const OpenTarget& open, const InspectOptions& options);
 
-// One result for each pid: its first sample, with the threads marked that later ones show to have
-// moved. A process that blocks our reading costs only its own result; `images` is then replaced.
-std::vector<Known<Snapshot>> sample_processes(const std::vector<int>& pids, int samples,
-                                              const InspectOptions& options,
-                                              std::shared_ptr<ImageStore>& images);
+  std::vector<Known<Snapshot>> read_cores(const std::vector<std::string>& paths,
+                                          const InspectOptions& options);
+
+  // For each pid its first sample, with the threads marked that later ones show to have moved.
+  std::vector<Known<Snapshot>> sample(const std::vector<int>& pids, int samples,
+                                      const InspectOptions& options);
+
+ private:
+  std::shared_ptr<ImageStore> images_for(std::size_t place);
+  std::vector<Known<Snapshot>> read_all(std::vector<OpenTarget> sources, std::string_view what,
+                                        std::chrono::seconds deadline,
+                                        const InspectOptions& options);
+  std::vector<Known<Snapshot>> sample_once(const std::vector<int>& pids,
+                                           const InspectOptions& options);
+
+  std::string sysroot_;
+  std::vector<std::string> files_;
+  Progress progress_;
+  std::vector<std::shared_ptr<ImageStore>> images_;  // one for each thread
+};
 
 }  // namespace mpiwhy

@@ -60,6 +60,9 @@ DynamicTable::DynamicTable(const ElfFile& file) : file_(file) {
   symbols_ = table(DT_SYMTAB);
   strings_ = slice(table(DT_STRTAB), 0, value(DT_STRSZ));
   gnu_hash_ = table(DT_GNU_HASH);
+  filter_ = slice(gnu_hash_, 16, entry(gnu_hash_, 2) * 8ULL);
+  filter_shift_ = entry(gnu_hash_, 3) % 32;
+  version_indexes_ = table(DT_VERSYM);
   if (values_.contains(DT_SONAME)) soname_ = load_string(strings_, value(DT_SONAME));
   for (const std::uint64_t name : needed) needed_.push_back(load_string(strings_, name));
   read_versions();
@@ -97,7 +100,7 @@ void DynamicTable::read_versions() {
 }
 
 std::uint16_t DynamicTable::version_index(std::uint32_t symbol) const {
-  return load<std::uint16_t>(table(DT_VERSYM), symbol * 2ULL).value_or(VER_NDX_GLOBAL);
+  return load<std::uint16_t>(version_indexes_, symbol * 2ULL).value_or(VER_NDX_GLOBAL);
 }
 
 std::string_view DynamicTable::version_name(std::uint32_t symbol) const {
@@ -105,10 +108,21 @@ std::string_view DynamicTable::version_name(std::uint32_t symbol) const {
   return found == versions_.end() ? std::string_view() : found->second;
 }
 
+bool DynamicTable::mentions(std::string_view text) const {
+  return !strings_.empty() &&
+         memmem(strings_.data(), strings_.size(), text.data(), text.size()) != nullptr;
+}
+
+bool DynamicTable::may_define(std::uint32_t hash) const {
+  const auto word = load<std::uint64_t>(filter_, ((hash / 64) & (filter_.size() / 8 - 1)) * 8);
+  return !word || ((*word >> (hash % 64)) & (*word >> ((hash >> filter_shift_) % 64)) & 1U) != 0;
+}
+
 std::vector<std::uint32_t> DynamicTable::hash_chain(std::string_view name) const {
   std::vector<std::uint32_t> chain;
+  const std::uint32_t hash = gnu_hash(name);
+  if (!may_define(hash)) return chain;
   if (const GnuHash hashed(gnu_hash_); hashed.bucket_count != 0) {
-    const std::uint32_t hash = gnu_hash(name);
     for (auto symbol = entry(hashed.buckets, hash % hashed.bucket_count); symbol != 0; ++symbol) {
       if ((hashed.hash_of(symbol) | 1U) == (hash | 1U)) chain.push_back(symbol);
       if (hashed.ends_chain(symbol)) break;

@@ -34,6 +34,9 @@ class DynamicTable {
   std::optional<std::uint64_t> find(std::string_view name, std::string_view version = {}) const;
   bool defines(std::string_view name) const { return find(name).has_value(); }
 
+  // Whether the text is anywhere in the names of its symbols: a quick test before a slow search.
+  bool mentions(std::string_view text) const;
+
   // The slots whose symbol passes the test. A slot without a symbol has an empty name.
   std::vector<Slot> slots(const std::function<bool(std::string_view)>& wanted) const;
 
@@ -46,6 +49,7 @@ class DynamicTable {
   void read_versions();
   std::uint16_t version_index(std::uint32_t symbol) const;
   std::string_view version_name(std::uint32_t symbol) const;
+  bool may_define(std::uint32_t hash) const;
   std::vector<std::uint32_t> hash_chain(std::string_view name) const;
   std::uint32_t symbol_count() const;
 
@@ -54,6 +58,9 @@ class DynamicTable {
   Bytes symbols_;
   Bytes strings_;
   Bytes gnu_hash_;
+  Bytes filter_;  // its Bloom filter
+  std::uint32_t filter_shift_ = 0;
+  Bytes version_indexes_;
   std::string_view soname_;
   std::vector<std::string_view> needed_;
   std::map<std::uint16_t, std::string_view> versions_;

@@ -31,7 +31,22 @@ class Image {
   // The first constant string that holds the marker, whole.
   std::optional<std::string_view> find_string(std::string_view marker) const;
 
+  // What a higher layer works out from this file alone, and so need do only for the first process.
+  // Each user has a type of its own.
+  template <typename Facts, typename Make>
+  Facts& facts(Make make) {
+    for (const auto& [type, known] : facts_) {
+      if (type == &kTypeMark<Facts>) return *static_cast<Facts*>(known.get());
+    }
+    const auto made = std::make_shared<Facts>(make());
+    facts_.emplace_back(&kTypeMark<Facts>, made);
+    return *made;
+  }
+
  private:
+  template <typename Facts>
+  static constexpr char kTypeMark = 0;
+
   ElfFile* debug_file();
 
   std::unique_ptr<ElfFile> file_;
@@ -41,6 +56,7 @@ class Image {
   std::optional<std::unique_ptr<ElfFile>> debug_file_;  // set once it has been looked for
   std::optional<SymbolIndex> symbols_;
   std::optional<SourceLines> source_lines_;
+  std::vector<std::pair<const void*, std::shared_ptr<void>>> facts_;
 };
 
 }  // namespace mpiwhy

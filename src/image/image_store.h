@@ -25,9 +25,6 @@ class ImageStore {
   ImageStore(std::string sysroot, std::vector<std::string> files)
       : sysroot_(std::move(sysroot)), files_(std::move(files)) {}
 
-  // One that looks in the same places, and has read nothing yet.
-  ImageStore empty_copy() const { return {sysroot_, files_}; }
-
   Known<Image*> find(const ImageRequest& request);
 
   // For an image that was put together from a process's memory. Null if it is malformed.

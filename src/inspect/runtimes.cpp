@@ -29,6 +29,26 @@ constexpr auto kRuntimes = std::to_array<KnownRuntime>({
     {Kind::kCxx, "libc++", "__cxa_throw", "__cxa_begin_catch", "libc++"},
 });
 
+struct RuntimeFacts {
+  const KnownRuntime* known;
+  std::vector<Slot> mpi_calls;
+};
+
+const RuntimeFacts& facts_of(const LoadedModule& module) {
+  return module.image->facts<RuntimeFacts>([&] {
+    const auto fits = [&](const KnownRuntime& each) {
+      return module.exported(each.entry) && module.exported(each.marker) &&
+             module.soname().starts_with(each.soname);
+    };
+    const auto is_call = [](std::string_view name) {
+      return name.starts_with("MPI_") || name.starts_with("PMPI_");
+    };
+    const DynamicTable& dynamic = module.image->dynamic();
+    return RuntimeFacts{find_first(kRuntimes, fits),
+                        dynamic.mentions("MPI_") ? dynamic.slots(is_call) : std::vector<Slot>()};
+  });
+}
+
 std::optional<MpiUse> find_mpi_use(Code& code, const LinkMap& link_map, const LoadedModule& module,
                                    const std::vector<Module>& modules) {
   std::vector<ModuleIndex> linked;
@@ -38,10 +58,7 @@ std::optional<MpiUse> find_mpi_use(Code& code, const LinkMap& link_map, const Lo
   }
   if (linked.size() != 1) return std::nullopt;
   std::optional<MpiUse> use;
-  const auto is_call = [](std::string_view name) {
-    return name.starts_with("MPI_") || name.starts_with("PMPI_");
-  };
-  for (const Slot& slot : module.image->dynamic().slots(is_call)) {
+  for (const Slot& slot : facts_of(module).mpi_calls) {
     const auto resolved = resolve_slot(code, link_map, module, slot);
     if (!resolved || !modules[resolved->definition.module].is_mpi()) continue;
     use = MpiUse{linked.front(), resolved->definition.module};
@@ -55,14 +72,13 @@ std::optional<MpiUse> find_mpi_use(Code& code, const LinkMap& link_map, const Lo
 void inspect_runtimes(Code& code, const LinkMap& link_map, std::vector<Module>& modules) {
   const std::vector<LoadedModule>& loaded = code.process().modules();
   for (const LoadedModule& module : loaded) {
-    const auto* known = find_first(kRuntimes, [&](const KnownRuntime& each) {
-      return module.exported(each.entry) && module.exported(each.marker) &&
-             module.soname().starts_with(each.soname);
-    });
+    const KnownRuntime* known = module.image != nullptr ? facts_of(module).known : nullptr;
     if (known != nullptr) modules[module.index].runtime = {known->kind, std::string(known->family)};
   }
   for (const LoadedModule& module : loaded) {
-    if (module.image == nullptr || modules[module.index].is_mpi()) continue;
+    if (module.image == nullptr || modules[module.index].is_mpi() ||
+        facts_of(module).mpi_calls.empty())
+      continue;
     modules[module.index].mpi_use = find_mpi_use(code, link_map, module, modules);
   }
 }

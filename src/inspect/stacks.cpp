@@ -32,22 +32,14 @@ std::vector<std::size_t> depths_to_keep(const std::vector<Address>& pcs) {
   return kept;
 }
 
-}  // namespace
-
-std::vector<Frame> Symbolizer::frames_at(Address pc, Address site, std::size_t depth) const {
+// The frames at a site, without what depends on the process.
+std::vector<Frame> describe_site(const LoadedModule& module, Address site, bool system_lines) {
   Frame real;
-  real.pc = pc;
-  real.depth = depth;
-  const LoadedModule* module = process_.module_at(site);
-  if (module == nullptr) return {real};
-  real.module = module->path;
-  real.offset = module->file_address(pc);
-  if (const auto symbol = module->symbol_at(site)) real.function = demangle(symbol->name);
+  if (const auto symbol = module.symbol_at(site)) real.function = demangle(symbol->name);
 
-  SourceLines* lines =
-      module->image != nullptr ? module->image->source_lines(system_lines_) : nullptr;
+  SourceLines* lines = module.image->source_lines(system_lines);
   if (lines == nullptr) return {real};
-  const std::vector<SourcePlace>& places = lines->at(module->file_address(site));
+  const std::vector<SourcePlace>& places = lines->at(module.file_address(site));
   if (places.empty()) return {real};
   std::vector<Frame> frames;
   for (const SourcePlace& place : places) {
@@ -60,6 +52,30 @@ std::vector<Frame> Symbolizer::frames_at(Address pc, Address site, std::size_t d
   return frames;
 }
 
+}  // namespace
+
+std::vector<Frame> Symbolizer::frames_at(Address pc, Address site, std::size_t depth) const {
+  using Described = std::map<std::pair<std::uint64_t, bool>, std::vector<Frame>>;
+  const LoadedModule* module = process_.module_at(site);
+  std::vector<Frame> frames;
+  if (module != nullptr && module->image != nullptr) {
+    auto& described = module->image->facts<Described>([] { return Described(); });
+    std::vector<Frame>& known = described[{module->file_address(site), system_lines_}];
+    if (known.empty()) known = describe_site(*module, site, system_lines_);
+    frames = known;
+  } else {
+    frames.emplace_back();
+  }
+  for (Frame& frame : frames) {
+    frame.pc = pc;
+    frame.depth = depth;
+    if (module == nullptr) continue;
+    frame.module = module->path;
+    frame.offset = module->file_address(pc);
+  }
+  return frames;
+}
+
 std::vector<Frame> Symbolizer::frames_of(const UnwoundStack& stack) const {
   std::vector<Address> pcs;
   pcs.reserve(stack.frames.size() + stack.deeper.size());
@@ -68,6 +84,7 @@ std::vector<Frame> Symbolizer::frames_of(const UnwoundStack& stack) const {
 
   std::vector<Frame> frames;
   const std::vector<std::size_t> kept = depths_to_keep(pcs);
+  frames.reserve(kept.size());
   for (std::size_t i = 0; i < kept.size(); ++i) {
     const std::size_t depth = kept[i];
     const Address site = depth < stack.frames.size() ? stack.frames[depth].site() : pcs[depth] - 1;

@@ -113,7 +113,7 @@ CallResult Replica::call(Address function, const std::vector<std::uint64_t>& arg
 }
 
 void Replica::start() {
-  const std::string filter = make_filter();
+  static const std::string filter = make_filter();
   const auto ranges = ranges_to_reserve(process_);
   served_.clear();
   child_.emplace(std::vector{installed_path("libexec/mpiwhy/mpiwhy-replica")},

@@ -8,6 +8,7 @@
 #include <thread>
 
 #include "base/containers.h"
+#include "base/processors.h"
 #include "store/snapshot_file.h"
 #include "target/procfs.h"
 
@@ -54,8 +55,7 @@ NodeWatcher::NodeWatcher(Descriptor listener, RunSettings settings, RenderJob re
       settings_(std::move(settings)),
       render_(std::move(render)),
       place_(settings_.folder),
-      name_(own_name()),
-      images_(std::make_shared<ImageStore>("", std::vector<std::string>())) {}
+      name_(own_name()) {}
 
 void NodeWatcher::step(int other) {
   std::vector<pollfd> waits = {{listener_.get(), POLLIN, 0}, {other, POLLIN, 0}};
@@ -230,7 +230,7 @@ void NodeWatcher::post_status() {
   InspectOptions light;
   light.fingerprints_only = true;
   std::vector<Snapshot> samples;
-  for (Known<Snapshot>& each : sample_processes(pids, 1, light, images_)) {
+  for (Known<Snapshot>& each : sampler_.sample(pids, 1, light)) {
     if (each) samples.push_back(std::move(*each));
   }
   sampled_at_ = Clock::now();

@@ -63,7 +63,7 @@ class NodeWatcher {
 
   HangClock clock_{Clock::now()};
   Clock::time_point sampled_at_ = Clock::now();
-  std::shared_ptr<ImageStore> images_;
+  Sampler sampler_;
 };
 
 // The whole life of a watcher that a rank has started. Its socket is descriptor 0.

@@ -73,14 +73,35 @@ TEST(WaitGraph, ALongRingDoesNotUseUpTheStack) {
 TEST(Deadline, AnItemThatBlocksCostsOnlyItself) {
   std::promise<void> release;
   const std::shared_future<void> released = release.get_future();
-  const auto results = run_with_deadline<std::size_t>(3, std::chrono::seconds(1), [&] {
-    return [released](std::size_t item) {
-      if (item == 1) released.wait();
-      return item;
-    };
-  });
+  const auto results =
+      run_with_deadline<std::size_t>(3, std::chrono::seconds(1), [&](std::size_t /*place*/) {
+        return [released](std::size_t item) {
+          if (item == 1) released.wait();
+          return item;
+        };
+      });
   release.set_value();
   EXPECT_THAT(results, ElementsAre(0, std::nullopt, 2));
+}
+
+TEST(Deadline, ACrewWorksAtOnceAndOutlivesTheLossOfAllItsWorkers) {
+  std::promise<void> release;
+  const std::shared_future<void> released = release.get_future();
+  std::vector<std::size_t> hired;
+  std::size_t reported = 0;
+  const auto make_worker = [&](std::size_t place) {
+    hired.push_back(place);
+    return [released](std::size_t item) {
+      if (item < 2) released.wait();
+      return item;
+    };
+  };
+  const auto results = run_with_deadline<std::size_t>(
+      5, std::chrono::seconds(1), make_worker, {2, [&](std::size_t done) { reported = done; }});
+  release.set_value();
+  EXPECT_THAT(results, ElementsAre(std::nullopt, std::nullopt, 2, 3, 4));
+  EXPECT_THAT(std::vector(hired.begin(), hired.begin() + 3), ElementsAre(0, 1, 0));
+  EXPECT_GE(reported, 1);
 }
 
 }  // namespace

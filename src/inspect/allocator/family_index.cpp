@@ -7,7 +7,6 @@ namespace {
 
 ModuleFamily read_family(const LoadedModule& module) {
   ModuleFamily family;
-  if (module.image == nullptr) return family;
   family.slots = module.image->dynamic().slots(is_family_symbol);
 
   // The loader has a private malloc too, but uses it only until the libraries are relocated.
@@ -31,6 +30,20 @@ ModuleFamily read_family(const LoadedModule& module) {
   return family;
 }
 
+ModuleFamily family_of(const LoadedModule& module) {
+  if (module.image == nullptr) return {};
+  struct FirstReading {
+    ModuleFamily family;
+    std::uint64_t bias;
+  };
+  auto [family, bias] = module.image->facts<FirstReading>([&] {
+    return FirstReading{read_family(module), module.bias};
+  });
+  for (FamilyEntry& entry : family.entries)
+    entry.address = module.place(entry.address.value() - bias);
+  return family;
+}
+
 }  // namespace
 
 const FamilyEntry* ModuleFamily::entry(std::string_view symbol) const {
@@ -44,7 +57,7 @@ const FamilyEntry* ModuleFamily::entry_at(Address address) const {
 
 FamilyIndex::FamilyIndex(const std::vector<LoadedModule>& modules) {
   modules_.reserve(modules.size());
-  for (const LoadedModule& module : modules) modules_.push_back(read_family(module));
+  for (const LoadedModule& module : modules) modules_.push_back(family_of(module));
 }
 
 }  // namespace mpiwhy

@@ -89,7 +89,9 @@ AllocatorIdentity identify_allocator(Process& process, const LoadedModule& modul
                                      const KnownAllocator& known) {
   AllocatorIdentity identity{std::string(known.name), std::nullopt};
   if (!known.version_text.empty()) {
-    identity.version = version_from_text(*module.image, known.version_text);
+    identity = module.image->facts<AllocatorIdentity>([&] {
+      return AllocatorIdentity{identity.name, version_from_text(*module.image, known.version_text)};
+    });
   } else if (!known.version_symbol.empty()) {
     const auto address = module.defined(known.version_symbol);
     if (address) identity.version = version_from_symbol(process, *address);

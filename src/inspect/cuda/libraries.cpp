@@ -23,10 +23,14 @@ std::optional<std::string> version_in_name(std::string_view path) {
 // spares us a search through every library's constants.
 bool has_static_runtime(const LoadedModule& module) {
   if (module.image == nullptr || is_cuda_driver(module.path)) return false;
-  const DynamicTable& dynamic = module.image->dynamic();
-  constexpr std::string_view kImport("\0mkfifo\0", 8);
-  return as_text(dynamic.strings()).find(kImport) != std::string_view::npos &&
-         module.image->find_string("cudaErrorInsufficientDriver");
+  struct StaticRuntime {
+    bool is_there;
+  };
+  const auto search = [&] {
+    return StaticRuntime{module.image->dynamic().mentions(std::string_view("\0mkfifo\0", 8)) &&
+                         module.image->find_string("cudaErrorInsufficientDriver")};
+  };
+  return module.image->facts<StaticRuntime>(search).is_there;
 }
 
 }  // namespace

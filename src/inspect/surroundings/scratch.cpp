@@ -79,7 +79,7 @@ std::optional<ScratchFolder> survey(ScratchFolder::Use use, const std::string& r
 
 std::optional<ScratchFolder> survey_folder(ScratchFolder::Use use, const std::string& root,
                                            const std::string& path) {
-  const auto make_worker = [&] {
+  const auto make_worker = [&](std::size_t /*place*/) {
     return [use, root, path](std::size_t /*item*/) { return survey(use, root, path); };
   };
   return run_with_deadline<std::optional<ScratchFolder>>(1, std::chrono::seconds(1), make_worker)

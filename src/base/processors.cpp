@@ -1,0 +1,24 @@
+#include "base/processors.h"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <cstring>
+
+namespace mpiwhy {
+
+std::size_t usable_processors() {
+  // Each thread parses the libraries for itself, and a login node is shared.
+  constexpr int kMostThreads = 8;
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return kMostThreads;  // over 1,024
+  return std::min(CPU_COUNT(&allowed), kMostThreads);
+}
+
+void use_all_processors() {
+  cpu_set_t all;
+  std::memset(&all, -1, sizeof all);
+  sched_setaffinity(0, sizeof all, &all);
+}
+
+}  // namespace mpiwhy
