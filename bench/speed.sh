@@ -25,7 +25,7 @@ start_sleepers() {
 # The launcher is stopped meanwhile, or it would kill the other ranks at the first death.
 dump_cores() {
   kill -STOP "$launcher"
-  xargs --arg-file "$folder/pids" kill -QUIT
+  xargs --arg-file "$folder/pids" kill -XCPU
   while xargs --arg-file "$folder/pids" -I PID cat /proc/PID/stat | grep -qv ') Z'; do sleep 0.1; done
   kill -CONT "$launcher"
   wait "$launcher" || true

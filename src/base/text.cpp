@@ -59,11 +59,23 @@ std::size_t harmless_length(std::string_view text) {
 
 std::string_view base_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
 
+std::string in_hexadecimal(std::string_view bytes) {
+  constexpr std::string_view kDigits = "0123456789abcdef";
+  std::string text;
+  text.reserve(2 * bytes.size());
+  for (const unsigned char byte : bytes) {
+    text += kDigits[byte / 16];
+    text += kDigits[byte % 16];
+  }
+  return text;
+}
+
 std::vector<std::string_view> split(std::string_view text, std::string_view separators) {
   std::vector<std::string_view> pieces;
   std::size_t start = text.find_first_not_of(separators);
   while (start != std::string_view::npos) {
-    const std::size_t end = text.find_first_of(separators, start);
+    const std::size_t end = separators.size() == 1 ? text.find(separators[0], start)
+                                                   : text.find_first_of(separators, start);
     pieces.push_back(text.substr(start, end - start));
     start = text.find_first_not_of(separators, end);
   }

@@ -14,6 +14,7 @@ std::string_view base_name(std::string_view path);
 // Empty pieces are left out.
 std::vector<std::string_view> split(std::string_view text, std::string_view separators);
 
+std::string in_hexadecimal(std::string_view bytes);
 std::string_view trim(std::string_view text);
 
 // The whole text must be the number. Base 16 accepts a leading 0x.

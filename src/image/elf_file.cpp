@@ -9,24 +9,21 @@
 #include "base/elf_note.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "base/text.h"
 
 namespace mpiwhy {
 namespace {
 
 std::string find_build_id(Bytes file, const std::vector<Elf64_Phdr>& segments) {
-  std::string id;
   for (const Elf64_Phdr& segment : segments) {
     if (segment.p_type != PT_NOTE) continue;
     const Bytes notes = slice(file, segment.p_offset, segment.p_filesz);
     for (const ElfNote& note : parse_notes(notes, segment.p_align == 8 ? 8 : 4)) {
       if (note.owner != "GNU" || note.type != NT_GNU_BUILD_ID) continue;
-      for (const char byte : note.content) {
-        id += fmt::format("{:02x}", static_cast<unsigned char>(byte));
-      }
-      return id;
+      return in_hexadecimal(as_text(note.content));
     }
   }
-  return id;
+  return {};
 }
 
 }  // namespace
@@ -38,6 +35,7 @@ std::optional<ElfHead> ElfHead::parse(Bytes start) {
     return std::nullopt;
   }
   ElfHead head;
+  head.segments.reserve(std::min<std::size_t>(header->e_phnum, start.size() / sizeof(Elf64_Phdr)));
   for (std::uint64_t i = 0; i < header->e_phnum; ++i) {
     const auto segment = load<Elf64_Phdr>(start, header->e_phoff + i * sizeof(Elf64_Phdr));
     if (!segment) return std::nullopt;

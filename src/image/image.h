@@ -42,6 +42,10 @@ class Image {
     facts_.emplace_back(&kTypeMark<Facts>, made);
     return *made;
   }
+  template <typename Facts>
+  Facts& facts() {
+    return facts<Facts>([] { return Facts(); });
+  }
 
  private:
   template <typename Facts>

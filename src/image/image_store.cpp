@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/containers.h"
 #include "base/text.h"
 
 namespace mpiwhy {
@@ -62,6 +63,20 @@ Known<Image*> ImageStore::find(const ImageRequest& request) {
   }
   return Unknown{fmt::format("{}. Give {} with --sysroot or --file", reason,
                              id.empty() ? "the original" : "the one with build id " + id)};
+}
+
+Image* ImageStore::find_again(const std::string& path, Bytes top) const {
+  const auto known = by_path_.find(path);
+  if (known == by_path_.end() || !known->second) return nullptr;
+  const ElfFile& file = (*known->second)->file();
+  const auto lies_beyond = [&](const Elf64_Phdr& each) {
+    return each.p_type == PT_NOTE && each.p_offset + each.p_filesz > top.size();
+  };
+  const auto accepted = by_build_id_.find(file.head().build_id);
+  const bool is_same = accepted != by_build_id_.end() &&
+                       find_first(file.head().segments, lies_beyond) == nullptr &&
+                       as_text(file.bytes()).starts_with(as_text(top));
+  return is_same ? accepted->second : nullptr;
 }
 
 Image* ImageStore::adopt(std::string bytes) {

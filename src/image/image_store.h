@@ -1,10 +1,10 @@
 // Finds the very file that a process loaded, and refuses any other build of it.
 #pragma once
 
-#include <map>
 #include <memory>
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "base/error.h"
@@ -27,6 +27,9 @@ class ImageStore {
 
   Known<Image*> find(const ImageRequest& request);
 
+  // The file that was found under this path before, if these first bytes hold its build id.
+  Image* find_again(const std::string& path, Bytes top) const;
+
   // For an image that was put together from a process's memory. Null if it is malformed.
   Image* adopt(std::string bytes);
 
@@ -37,8 +40,8 @@ class ImageStore {
   std::string sysroot_;
   std::vector<std::string> files_;
   std::vector<std::unique_ptr<Image>> images_;
-  std::map<std::string, Known<Image*>> by_path_;
-  std::map<std::string, Image*> by_build_id_;
+  std::unordered_map<std::string, Known<Image*>> by_path_;
+  std::unordered_map<std::string, Image*> by_build_id_;
 };
 
 }  // namespace mpiwhy

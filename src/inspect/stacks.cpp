@@ -59,7 +59,7 @@ std::vector<Frame> Symbolizer::frames_at(Address pc, Address site, std::size_t d
   const LoadedModule* module = process_.module_at(site);
   std::vector<Frame> frames;
   if (module != nullptr && module->image != nullptr) {
-    auto& described = module->image->facts<Described>([] { return Described(); });
+    auto& described = module->image->facts<Described>();
     std::vector<Frame>& known = described[{module->file_address(site), system_lines_}];
     if (known.empty()) known = describe_site(*module, site, system_lines_);
     frames = known;

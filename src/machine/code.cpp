@@ -71,8 +71,16 @@ const Instruction* Code::call_before(Address return_address) {
     const auto callee = destination(*call);
     if (callee && process_.is_code(*callee)) return call;
   }
-  const auto* call = find_first(listing(return_address - 1), ends_here);
-  return call != nullptr ? *call : nullptr;
+  if (process_.constant_bytes(return_address - 1).empty()) return nullptr;
+  struct CallLength {
+    std::uint8_t bytes = 0;
+  };
+  const auto measure = [&] {
+    const auto* call = find_first(listing(return_address - 1), ends_here);
+    return call != nullptr ? CallLength{(*call)->length} : CallLength();
+  };
+  const std::uint8_t length = once_per_file<CallLength>(return_address - 1, measure).bytes;
+  return length != 0 ? at(return_address - length) : nullptr;
 }
 
 std::optional<Address> Code::destination(const Instruction& instruction) {
@@ -138,14 +146,14 @@ bool Code::goes_through_slot_of_no_return(const Instruction& call) {
   const Instruction* through = operand.is_immediate() ? stub_at(Address(operand.number)) : &call;
   const LoadedModule* module = process_.module_at(call.address);
   if (through == nullptr || !through->operands.front().is_fixed_memory()) return false;
-  const auto [slots, is_new] = slots_of_no_return_.try_emplace(module->index);
-  if (is_new) {
-    slots->second = module->image->dynamic().slots([](std::string_view name) {
+  struct SlotsOfNoReturn : std::vector<Slot> {};
+  const auto& slots = module->image->facts<SlotsOfNoReturn>([&] {
+    return SlotsOfNoReturn{module->image->dynamic().slots([](std::string_view name) {
       return contains(kNeverReturn, name) ||
              (name.starts_with("_ZSt") && name.find("__throw_") != std::string_view::npos);
-    });
-  }
-  return find_first(slots->second, [&](const Slot& each) {
+    })};
+  });
+  return find_first(slots, [&](const Slot& each) {
            return module->place(each.address) == Address(through->operands.front().number);
          }) != nullptr;
 }
@@ -194,6 +202,8 @@ std::vector<Address> Code::jump_path(Address entry, Address goal) {
     Address entered_at;
     std::size_t from;
   };
+  const auto function = function_at(entry);
+  if (function && function->contains(goal) && stub_at(entry) == nullptr) return {entry};
   std::vector<Step> steps = {{entry, 0}};
   for (std::size_t i = 0; i < steps.size() && i < kMostFunctionsOnPath; ++i) {
     const auto& instructions = listing(steps[i].entered_at);

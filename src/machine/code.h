@@ -24,6 +24,16 @@ class Code {
   // All instructions of the function around the address. A PLT entry counts as a function.
   const std::vector<const Instruction*>& listing(Address address);
 
+  // What `find` works out from the code at the address, once for all processes that load its file.
+  // So the answer must hold no address of this process. Each user has a type of its own.
+  template <typename Answer, typename Find>
+  const Answer& once_per_file(Address address, Find find) {
+    const LoadedModule& module = *process_.module_at(address);
+    auto& answers = module.image->facts<std::map<std::uint64_t, Answer>>();
+    const auto known = answers.find(module.file_address(address));
+    return known != answers.end() ? known->second : answers[module.file_address(address)] = find();
+  }
+
   const Instruction* call_before(Address return_address);
 
   // Where a call, jump or branch leads: directly, or through a slot as that is filled in now.
@@ -56,7 +66,6 @@ class Code {
   std::unordered_map<std::uint64_t, std::optional<Instruction>> instructions_;
   std::map<Address, std::vector<const Instruction*>> listings_;
   std::map<Address, bool> returns_;
-  std::map<std::size_t, std::vector<Slot>> slots_of_no_return_;  // by module
 };
 
 }  // namespace mpiwhy

@@ -157,11 +157,20 @@ bool flow_into_tail_call(Code& code, Address called, Address entry, FlowState& s
 }
 
 std::vector<FlowState> flow_on_approaches(Code& code, const Instruction& goal) {
+  struct Approaches : std::vector<std::vector<std::uint64_t>> {};  // as distances from the goal
+  const auto& paths = code.once_per_file<Approaches>(goal.address, [&] {
+    Approaches found;
+    for (const Listing& path : approaches(code, goal)) {
+      std::transform(path.rbegin(), path.rend() - 1, std::back_inserter(found.emplace_back()),
+                     [&](const Instruction* each) { return each->address - goal.address; });
+    }
+    return found;
+  });
   std::vector<FlowState> states;
-  for (const Listing& path : approaches(code, goal)) {
+  for (const auto& path : paths) {
     FlowState& state = states.emplace_back(FlowState::Mode::kOnePath);
-    std::for_each(path.rbegin(), path.rend() - 1,
-                  [&](const Instruction* each) { execute_with_callees(code, *each, state); });
+    for (const std::uint64_t distance : path)
+      execute_with_callees(code, *code.at(goal.address + distance), state);
   }
   return states;
 }

@@ -9,6 +9,7 @@ namespace mpiwhy {
 namespace {
 
 constexpr std::uint64_t kLargestImageInMemory = 1ULL << 31U;
+constexpr std::size_t kHeadSize = 1024;  // It nearly always holds the build id.
 constexpr std::uint64_t kMostDataSearched = 16U << 20U;
 
 std::string read_bytes(Memory& memory, Address start, std::uint64_t size) {
@@ -18,12 +19,13 @@ std::string read_bytes(Memory& memory, Address start, std::uint64_t size) {
 }
 
 void place_at(LoadedModule& module, Address start, const ElfHead& head) {
-  const std::vector<Elf64_Phdr> loads = head.loads();
   module.head = head;
-  module.bias = start - Address(loads.front().p_vaddr).align_down(kPageSize);
+  module.bias = start - Address(head.segment(PT_LOAD)->p_vaddr).align_down(kPageSize);
   module.base = start;
   module.extents.clear();
-  for (const Elf64_Phdr& load : loads) {
+  module.extents.reserve(head.segments.size());
+  for (const Elf64_Phdr& load : head.segments) {
+    if (load.p_type != PT_LOAD) continue;
     module.extents.push_back({module.place(load.p_vaddr).align_down(kPageSize),
                               module.place(load.p_vaddr + load.p_memsz).align_up(kPageSize)});
   }
@@ -85,10 +87,18 @@ std::vector<std::string> other_places(const ProcessState& state, const std::stri
 std::optional<LoadedModule> module_from(const Mapping& first, const ProcessState& state,
                                         Memory& memory, ImageStore& images) {
   const Address start = first.range.start;
-  const ImageRequest request{first.path, other_places(state, first.path),
-                             read_bytes(memory, start, kPageSize), state.dumped_at};
   LoadedModule module;
   module.path = first.path;
+  std::array<char, kHeadSize> top{};
+  if (memory.read_once(start, top) == top.size()) module.image = images.find_again(first.path, top);
+  if (module.image != nullptr) {
+    place_at(module, start, module.image->file().head());
+    if (!is_loaded(module, first, memory)) return std::nullopt;
+    return module;
+  }
+
+  const ImageRequest request{first.path, other_places(state, first.path),
+                             read_bytes(memory, start, kPageSize), state.dumped_at};
   module.verified = request.first_page.size() == kPageSize;
   if (module.verified) {
     const auto head = ElfHead::parse(request.first_page);
@@ -184,11 +194,12 @@ std::vector<LoadedModule> find_modules(const ProcessState& state, Memory& memory
                                        ImageStore& images) {
   const auto vdso = state.auxiliary_vector.find(AT_SYSINFO_EHDR);
   std::vector<LoadedModule> modules;
+  Address highest;
   for (const Mapping& mapping : state.mappings) {
     // A small library's data may come from the first page of its file too.
     const auto holds = [&](const LoadedModule& each) { return each.contains(mapping.range.start); };
-    if (mapping.file_offset != 0 ||
-        (!mapping.path.empty() && find_first(modules, holds) != nullptr))
+    if (mapping.file_offset != 0 || (!mapping.path.empty() && mapping.range.start < highest &&
+                                     find_first(modules, holds) != nullptr))
       continue;
     std::optional<LoadedModule> module;
     if (vdso != state.auxiliary_vector.end() && mapping.range.start == Address(vdso->second)) {
@@ -198,6 +209,7 @@ std::vector<LoadedModule> find_modules(const ProcessState& state, Memory& memory
     }
     if (!module) continue;
     module->index = modules.size();
+    for (const Range extent : module->extents) highest = std::max(highest, extent.end);
     modules.push_back(std::move(*module));
   }
   return modules;

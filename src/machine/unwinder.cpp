@@ -91,10 +91,14 @@ class Unwinder {
     const Instruction* site =
         frame.interrupted ? code_.at(frame.pc()) : code_.call_before(frame.pc());
     if (frame.registers[kRbp] || !function || site == nullptr) return false;
-    const auto state =
-        flow(code_, function->start, FlowState(FlowState::Mode::kAllPaths), site->address);
-    const auto sp = state ? state->get(kRsp) : std::nullopt;
-    const auto bp = state ? state->get(kRbp) : std::nullopt;
+    struct FrameShape {
+      std::optional<FlowValue> sp, bp;
+    };
+    const auto [sp, bp] = code_.once_per_file<FrameShape>(site->address, [&] {
+      const auto state =
+          flow(code_, function->start, FlowState(FlowState::Mode::kAllPaths), site->address);
+      return state ? FrameShape{state->get(kRsp), state->get(kRbp)} : FrameShape();
+    });
     if (!bp || bp->symbol != FlowValue::kStack) return false;
     const auto entry = sp && sp->symbol == bp->symbol
                            ? frame.sp() - sp->offset

@@ -73,6 +73,12 @@ std::size_t Memory::read_some(Address address, Buffer buffer) {
   return done;
 }
 
+std::size_t Memory::read_once(Address address, Buffer buffer) {
+  const Mapping* mapping = mapping_at(address);
+  if (!may_touch(mapping)) return 0;
+  return target_.read(address, buffer.first(std::min(buffer.size(), mapping->range.end - address)));
+}
+
 std::optional<std::string> Memory::string(Address address, std::size_t limit) {
   std::string text;
   while (text.size() < limit) {

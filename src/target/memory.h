@@ -26,6 +26,8 @@ class Memory {
 
   // Returns the number of bytes read.
   std::size_t read_some(Address address, Buffer buffer);
+  // The same, within one mapping and past the cache.
+  std::size_t read_once(Address address, Buffer buffer);
 
   template <typename T>
   std::optional<T> read(Address address) {

@@ -151,6 +151,7 @@ std::string watch_start_line(const Snapshot& process) {
 
 std::optional<CudaRecords> replay_watched_calls(const std::vector<std::string>& lines, int pid,
                                                 std::optional<int> parent) {
+  if (lines.empty()) return std::nullopt;
   Replay replay;
   bool has_own = false;
   for (const std::string& line : lines) {

@@ -320,6 +320,7 @@ class MpiInspection {
   }
 
   void add_unexpected(MpiState& state) {
+    if (queries_.is_known_to_have_nothing_unexpected()) return;
     std::vector<std::uint64_t> handles = {library_.world};
     for (const auto& [handle, known] : communicators_) {
       if (known && !is_internal(handle)) add_once(handles, handle);

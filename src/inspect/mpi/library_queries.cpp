@@ -109,9 +109,8 @@ LibraryQueries::LibraryQueries(Process& process, const MpiLibrary& library,
     gave_up_because_ = thread_pointer_.reason();
     return;
   }
-  replica_.emplace(process, *thread_pointer_);
-  disarm_locks(*replica_);
-  replace_all(process, kWithoutProgress, *replica_);
+  if (library.abi.handles_are_pointers)
+    state_ = read_open_mpi_state(process, library.module, Address(library.world));
 }
 
 void LibraryQueries::disarm_locks(Replica& replica) const {
@@ -125,6 +124,10 @@ CallResult LibraryQueries::call(std::string_view function,
   CallResult result;
   result.reason = gave_up_because_.value_or(fmt::format("it has no PMPI_{}", function));
   if (!address || gave_up_because_) return result;
+  if (!replica_) {
+    disarm_locks(replica_.emplace(process_, *thread_pointer_));
+    replace_all(process_, kWithoutProgress, *replica_);
+  }
   result = replica_->call(*address, arguments, std::move(scratch));
   if (!result.returned() && ++failures_ == kMostFailures) gave_up_because_ = result.reason;
   return result;
@@ -144,14 +147,19 @@ std::optional<std::uint64_t> LibraryQueries::handle_from(std::string_view functi
 }
 
 Known<bool> LibraryQueries::is_running() {
+  if (state_) return true;
   const CallResult initialized = call("Initialized", {scratch()});
   if (!succeeded(initialized)) return Unknown{why_failed(initialized)};
   return load<std::int32_t>(initialized.scratch) != 0 && number_from("Finalized", {}) == 0;
 }
 
 std::optional<bool> LibraryQueries::has_thread_multiple() {
-  const auto level = number_from("Query_thread", {});
+  const auto level = state_ ? state_->thread_level : number_from("Query_thread", {});
   return level ? std::optional(level == kThreadMultiple) : std::nullopt;
+}
+
+std::optional<int> LibraryQueries::world_size() {
+  return state_ ? state_->world_size : number_from("Comm_size", {library_.world});
 }
 
 std::vector<int> LibraryQueries::world_ranks(std::optional<std::uint64_t> group) {

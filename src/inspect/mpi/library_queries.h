@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "inspect/mpi/abi.h"
+#include "inspect/mpi/open_mpi_state.h"
 #include "machine/replica.h"
 #include "model/mpi.h"
 
@@ -28,7 +29,10 @@ class LibraryQueries {
   // Whether it is between MPI_Init and MPI_Finalize. The other queries need that.
   Known<bool> is_running();
   std::optional<bool> has_thread_multiple();
-  std::optional<int> world_size() { return number_from("Comm_size", {library_.world}); }
+  std::optional<int> world_size();
+  bool is_known_to_have_nothing_unexpected() const {
+    return state_ && state_->has_nothing_unexpected;
+  }
 
   // Its name and members. Nothing if the handle is no communicator.
   std::optional<Communicator> communicator(std::uint64_t handle);
@@ -61,6 +65,7 @@ class LibraryQueries {
   Process& process_;
   MpiLibrary library_;
   Known<Address> thread_pointer_;
+  std::optional<OpenMpiState> state_;
   std::optional<Replica> replica_;
   std::optional<std::string> gave_up_because_;
   int failures_ = 0;

@@ -1,27 +1,20 @@
-// Open MPI's ob1 layer keeps its requests on two free lists. Every object there starts with its
-// class, and a class has a name and a size: those validate the layout.
+// Open MPI's ob1 layer keeps its requests on two free lists.
 #include <array>
 
 #include "base/containers.h"
+#include "inspect/mpi/open_mpi_objects.h"
 #include "inspect/mpi/requests.h"
 #include "model/mpi.h"
 
 namespace mpiwhy {
 namespace {
 
-// opal_class_t
-constexpr std::uint64_t kClassParent = 8;
-constexpr std::uint64_t kClassSize = 56;
+using namespace open_mpi;
+
 // opal_list_t and its items
 constexpr std::uint64_t kListSentinel = 16;
-constexpr std::uint64_t kListNext = 16;
 constexpr std::uint64_t kFreeListItemSize = 56;
 constexpr std::uint64_t kLargestFreeList = 512;
-// opal_free_list_t, up to its fl_frag_class
-struct FreeListShape {
-  std::uint64_t per_allocation, waiting, item_size, item_alignment, payload_size, payload_alignment;
-  Address item_class;
-};
 // ompi_request_t
 constexpr std::uint64_t kRequestSize = 160;
 constexpr std::uint64_t kComplete = 88;
@@ -41,29 +34,6 @@ struct Envelope {
 constexpr std::uint64_t kDatatypeSize = 24;
 
 constexpr std::size_t kMostItems = 1U << 20U;
-constexpr std::uint64_t kLongestName = 64;
-constexpr int kDeepestClass = 8;
-
-std::string_view class_name(Process& process, std::optional<Address> of_class) {
-  const auto name = of_class ? process.memory().pointer(*of_class) : std::nullopt;
-  // A core lacks the library's constants.
-  return name ? load_string(slice(process.constant_bytes(*name), 0, kLongestName)) : "";
-}
-
-bool is_a(Process& process, std::optional<Address> object, std::string_view name) {
-  return object && class_name(process, process.memory().pointer(*object)) == name;
-}
-
-std::uint64_t size_of_ancestor(Process& process, std::optional<Address> of_class,
-                               std::string_view name) {
-  Memory& memory = process.memory();
-  for (int depth = 0; of_class && depth < kDeepestClass; ++depth) {
-    if (class_name(process, of_class) == name)
-      return memory.word(*of_class + kClassSize).value_or(0);
-    of_class = memory.pointer(*of_class + kClassParent);
-  }
-  return 0;
-}
 
 bool is_pending(Memory& memory, Address request) {
   return memory.read<std::uint32_t>(request + kState) == kActive &&

@@ -1,0 +1,18 @@
+// What Open MPI's own variables say of it. For most ranks that spares the start of a replica.
+#pragma once
+
+#include "machine/process.h"
+
+namespace mpiwhy {
+
+struct OpenMpiState {
+  int thread_level = 0;
+  int world_size = 0;
+  bool has_nothing_unexpected = false;  // if not, it may have
+};
+
+// Nothing unless the library is between MPI_Init and MPI_Finalize, and its layouts are as expected.
+std::optional<OpenMpiState> read_open_mpi_state(Process& process, const LoadedModule& library,
+                                                Address world);
+
+}  // namespace mpiwhy
