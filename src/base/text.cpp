@@ -6,6 +6,7 @@
 #include <array>
 #include <bit>
 #include <charconv>
+#include <cstring>
 
 namespace mpiwhy {
 namespace {
@@ -57,7 +58,10 @@ std::size_t harmless_length(std::string_view text) {
 
 }  // namespace
 
-std::string_view base_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
+std::string_view base_name(std::string_view path) {
+  const void* slash = path.empty() ? nullptr : memrchr(path.data(), '/', path.size());
+  return slash == nullptr ? path : path.substr(static_cast<const char*>(slash) + 1 - path.data());
+}
 
 std::string in_hexadecimal(std::string_view bytes) {
   constexpr std::string_view kDigits = "0123456789abcdef";

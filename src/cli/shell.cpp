@@ -43,7 +43,8 @@ Job collect(const Request& request) {
   ProgressLine line;
   CollectOptions options = request.collect;
   options.progress = [&](auto things, auto done, auto total) { line.show(things, done, total); };
-  Collector collector(options);
+  // It is never taken down: the kernel unmaps its files faster, at our exit.
+  static Collector& collector = *new Collector(options);
   if (request.pid && request.only) {
     collector.add_process(*request.pid);
   } else if (request.pid) {

@@ -21,12 +21,6 @@ constexpr std::size_t kBytesInLine = 200;
 constexpr std::string_view kMagic = "@mpiwhy1 ";
 constexpr std::uint32_t kLargestText = 1U << 30U;
 
-std::string to_hex(std::string_view bytes) {
-  std::string text;
-  for (const char byte : bytes) text += fmt::format("{:02x}", static_cast<unsigned char>(byte));
-  return text;
-}
-
 std::optional<std::string> from_hex(std::string_view text) {
   std::string bytes;
   for (; text.size() >= 2; text.remove_prefix(2)) {
@@ -57,7 +51,7 @@ std::string NodeRequest::encode() const {
   add("known", known);
   add("timeout", timeout.count());
   if (address) add("address", *address);
-  return to_hex(text);
+  return in_hexadecimal(text);
 }
 
 NodeRequest NodeRequest::decode(std::string_view word) {
@@ -80,7 +74,7 @@ std::string WireLine::encode() const {
   std::replace_if(
       name.begin(), name.end(), [](char each) { return each <= ' '; }, '?');
   std::string line = fmt::format("{}{} {} {}{} ", kMagic, collector, name.empty() ? "?" : name,
-                                 static_cast<char>(kind), to_hex(bytes));
+                                 static_cast<char>(kind), in_hexadecimal(bytes));
   line.resize(kLineSize - 1, '.');
   return line + '\n';
 }

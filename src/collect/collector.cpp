@@ -215,8 +215,9 @@ void Collector::add_ranks(FoundJob found, int named, std::optional<int> held) {
   std::erase_if(found.absent, [&](const AbsentRank& each) { return !is_wanted(each.rank); });
   std::vector<int> pids;
   pids.reserve(found.ranks.size());
-  for (const FoundRank& each : found.ranks) pids.push_back(each.pid);
-  auto snapshots = sampler_.sample(pids, options_.samples, options_.inspect);
+  MapsByPid maps;
+  for (const FoundRank& each : found.ranks) maps[pids.emplace_back(each.pid)] = each.maps;
+  auto snapshots = sampler_.sample(pids, options_.samples, options_.inspect, maps);
 
   // MPI_Init returns only once every rank has called it, so by then each has had its program.
   const bool all_have_started =
@@ -224,7 +225,7 @@ void Collector::add_ranks(FoundJob found, int named, std::optional<int> held) {
                   [](const auto& each) { return each && is_past_init(*each); }) ||
       std::any_of(job_.processes.begin(), job_.processes.end(), is_past_init);
   for (std::size_t index = 0; index < pids.size(); ++index) {
-    const auto& [rank, pid, is_doubtful, node] = found.ranks[index];
+    const auto& [rank, pid, is_doubtful, node, its_maps] = found.ranks[index];
     if (!snapshots[index]) {
       found.absent.push_back(
           {rank, Fate::kUnread, fmt::format("(pid {}) {}", pid, snapshots[index].reason())});

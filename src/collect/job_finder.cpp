@@ -79,9 +79,9 @@ class JobFinder {
       } else if (const ProcessEntry* best = choose(candidates->second)) {
         const bool is_doubtful =
             job_has_mpi_ && !best->has_mpi && !best->shares_memory && best->threads == 1;
-        job.ranks.push_back(
-            {rank, best->pid, is_doubtful,
-             best->identity.launcher == "srun" ? best->identity.host : std::nullopt});
+        job.ranks.push_back({rank, best->pid, is_doubtful,
+                             best->identity.launcher == "srun" ? best->identity.host : std::nullopt,
+                             best->maps});
       } else {
         job.absent.push_back(without_program(rank, candidates->second));
       }

@@ -1,10 +1,12 @@
 // Finds the ranks of a job on this machine, from its launcher or any process that it started.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <vector>
 
 #include "model/finding.h"
+#include "target/procfs.h"
 
 namespace mpiwhy {
 
@@ -14,6 +16,7 @@ struct FoundRank {
   // It shows no sign of MPI, though other ranks do: it has yet to load it, or is all that is left.
   bool is_doubtful = false;
   std::optional<std::string> slurm_node;
+  std::shared_ptr<const procfs::RecentMaps> maps;
 };
 
 struct FoundJob {

@@ -26,6 +26,7 @@ enum StatField : std::size_t {
   kParent = 1,
   kFlags = 6,
   kThreads = 17,
+  kSize = 20,
   kExitStatus = 49
 };
 constexpr std::uint64_t kForkedWithoutExec = 0x40;
@@ -36,12 +37,12 @@ std::optional<ProcessEntry> read_stat(int pid) {
   const std::size_t open = stat.find('(');
   const std::size_t close = stat.rfind(')');
   const auto fields = split(std::string_view(stat).substr(close + 1), " \n");
-  if (close == std::string::npos || fields.size() <= kThreads) return std::nullopt;
+  if (close == std::string::npos || fields.size() <= kSize) return std::nullopt;
   const std::uint64_t flags = parse_number(fields[kFlags]).value_or(0);
   if ((flags & kKernelThread) != 0) return std::nullopt;
-  ProcessEntry entry{pid, parse_int(fields[kParent]).value_or(0),
-                     stat.substr(open + 1, close - open - 1),
-                     parse_int(fields[kThreads]).value_or(0)};
+  ProcessEntry entry{
+      pid, parse_int(fields[kParent]).value_or(0), stat.substr(open + 1, close - open - 1),
+      parse_int(fields[kThreads]).value_or(0), parse_number(fields[kSize]).value_or(0)};
   entry.is_zombie = fields[kState] == "Z" && entry.threads <= 1;
   if (fields.size() > kExitStatus) entry.exit_status = parse_int(fields[kExitStatus]).value_or(0);
   entry.is_forked = (flags & kForkedWithoutExec) != 0;
@@ -50,7 +51,7 @@ std::optional<ProcessEntry> read_stat(int pid) {
 
 // Debuggers map libraries too, but never as code.
 void read_maps(int tid, ProcessEntry& entry) {
-  const std::string maps = procfs::read_task(entry.pid, tid, "maps").value_or("");
+  std::string maps = procfs::read_task(entry.pid, tid, "maps").value_or("");
   for (const std::string_view line : split(maps, "\n")) {
     const std::string_view permissions = line.substr(line.find(' ') + 1, 4);
     if (permissions == "r-xp" && base_name(line).starts_with("libmpi") &&
@@ -58,6 +59,9 @@ void read_maps(int tid, ProcessEntry& entry) {
       entry.has_mpi = true;
     if (permissions == "rw-s") entry.shares_memory = true;
   }
+  if (!maps.empty())
+    entry.maps =
+        std::make_shared<procfs::RecentMaps>(procfs::RecentMaps{entry.size, std::move(maps)});
 }
 
 ProcessEntry with_environment(ProcessEntry entry) {

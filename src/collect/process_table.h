@@ -2,11 +2,13 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "inspect/environment.h"
+#include "target/procfs.h"
 
 namespace mpiwhy {
 
@@ -15,6 +17,7 @@ struct ProcessEntry {
   int parent = 0;
   std::string program;  // the base name of its executable
   int threads = 0;
+  std::uint64_t size = 0;  // of its address space
   bool is_zombie = false;
   int exit_status = 0;     // a zombie's, as wait() would give it
   bool is_forked = false;  // it has not called exec since
@@ -22,6 +25,7 @@ struct ProcessEntry {
   RankIdentity identity;  // which it may merely have inherited
 
   // These are read only if it has a rank.
+  std::shared_ptr<procfs::RecentMaps> maps;
   bool has_mpi = false;
   bool shares_memory = false;
   std::optional<int> srun_port;  // where the srun that started it listens

@@ -89,19 +89,22 @@ std::vector<Known<Snapshot>> Sampler::read_cores(const std::vector<std::string>&
 }
 
 std::vector<Known<Snapshot>> Sampler::sample_once(const std::vector<int>& pids,
-                                                  const InspectOptions& options) {
+                                                  const InspectOptions& options,
+                                                  const MapsByPid& maps) {
   std::vector<OpenTarget> sources;
   for (const int pid : pids) {
     std::optional<ThreadState> held;
     if (options.holds.contains(pid)) held = options.holds.at(pid).thread;
-    sources.emplace_back([pid, held] { return sample_process(pid, held ? &*held : nullptr); });
+    const auto recent = maps.contains(pid) ? maps.at(pid) : nullptr;
+    sources.emplace_back(
+        [pid, held, recent] { return sample_process(pid, held ? &*held : nullptr, recent.get()); });
   }
   return read_all(std::move(sources), "ranks", kRankDeadline, options);
 }
 
 std::vector<Known<Snapshot>> Sampler::sample(const std::vector<int>& pids, int samples,
-                                             const InspectOptions& options) {
-  std::vector<Known<Snapshot>> results = sample_once(pids, options);
+                                             const InspectOptions& options, const MapsByPid& maps) {
+  std::vector<Known<Snapshot>> results = sample_once(pids, options, maps);
   const auto started = Clock::now();
   std::vector<int> watched;
   std::vector<Snapshot*> firsts;

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "inspect/inspect.h"
+#include "target/procfs.h"
 
 namespace mpiwhy {
 
@@ -15,6 +16,7 @@ inline constexpr int kDefaultSamples = 4;
 
 // How many of the things are read, and how many there are; 0 if that is unknown. It may be empty.
 using Progress = std::function<void(std::string_view things, std::size_t done, std::size_t total)>;
+using MapsByPid = std::map<int, std::shared_ptr<const procfs::RecentMaps>>;
 using OpenTarget = std::function<std::unique_ptr<Target>()>;
 
 // Whatever goes wrong with one source becomes the reason in its own result.
@@ -32,7 +34,7 @@ class Sampler {
 
   // For each pid its first sample, with the threads marked that later ones show to have moved.
   std::vector<Known<Snapshot>> sample(const std::vector<int>& pids, int samples,
-                                      const InspectOptions& options);
+                                      const InspectOptions& options, const MapsByPid& maps = {});
 
  private:
   std::shared_ptr<ImageStore> images_for(std::size_t place);
@@ -40,7 +42,8 @@ class Sampler {
                                         std::chrono::seconds deadline,
                                         const InspectOptions& options);
   std::vector<Known<Snapshot>> sample_once(const std::vector<int>& pids,
-                                           const InspectOptions& options);
+                                           const InspectOptions& options,
+                                           const MapsByPid& maps = {});
 
   std::string sysroot_;
   std::vector<std::string> files_;

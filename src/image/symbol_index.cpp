@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdlib>
 #include <memory>
+#include <utility>
 
 // libiberty.h would otherwise declare basename() in a way that clashes with glibc's.
 #define HAVE_DECL_BASENAME 1
@@ -12,6 +13,7 @@
 namespace mpiwhy {
 namespace {
 
+constexpr std::size_t kMostPlainSearches = 40;
 // The demangler's stack grows with the name.
 constexpr std::size_t kLongestDemangledName = 16384;
 
@@ -109,28 +111,46 @@ std::optional<Symbol> SymbolTable::find(std::string_view name) const {
   return found;
 }
 
-SymbolIndex::SymbolIndex(std::vector<SymbolTable> tables) : tables_(std::move(tables)) {
+template <typename Visit>
+void SymbolIndex::for_each_entry(Visit visit) const {
   for (std::uint32_t table = 0; table < tables_.size(); ++table) {
     for_each_definition(tables_[table], [&](const Elf64_Sym& symbol) {
       const auto size = static_cast<std::uint32_t>(std::min<std::uint64_t>(symbol.st_size, ~0U));
-      entries_.push_back({symbol.st_value, size, table, symbol.st_name});
+      visit(Entry{symbol.st_value, size, table, symbol.st_name});
     });
   }
-  std::sort(entries_.begin(), entries_.end(),
-            [](const Entry& a, const Entry& b) { return a.address < b.address; });
 }
 
-std::optional<Symbol> SymbolIndex::at(std::uint64_t address) const {
-  const auto after =
-      std::upper_bound(entries_.begin(), entries_.end(), address,
-                       [](std::uint64_t value, const Entry& each) { return value < each.address; });
-  std::optional<Symbol> best;
-  for (auto each = std::make_reverse_iterator(after);
-       each != entries_.rend() && each->address == std::prev(after)->address; ++each) {
-    if (address != each->address && address - each->address >= each->size) continue;
-    const auto name = unversioned(load_string(tables_[each->table].strings, each->name));
+std::vector<SymbolIndex::Entry> SymbolIndex::nearest_below(std::uint64_t address) {
+  const auto is_lower = [](const Entry& a, const Entry& b) { return a.address < b.address; };
+  if (answers_.size() <= kMostPlainSearches) {
+    std::vector<Entry> nearest;
+    std::uint64_t start = 0;
+    for_each_entry([&](const Entry& each) {
+      if (each.address - start > address - start) return;
+      if (std::exchange(start, each.address) != each.address) nearest.clear();
+      nearest.push_back(each);
+    });
+    return nearest;
+  }
+  if (entries_.empty()) {
+    for_each_entry([&](const Entry& each) { entries_.push_back(each); });
+    std::sort(entries_.begin(), entries_.end(), is_lower);
+  }
+  const auto after = std::upper_bound(entries_.begin(), entries_.end(), Entry{address}, is_lower);
+  if (after == entries_.begin()) return {};
+  return {std::lower_bound(entries_.begin(), after, *std::prev(after), is_lower), after};
+}
+
+std::optional<Symbol> SymbolIndex::at(std::uint64_t address) {
+  const auto [answer, is_new] = answers_.try_emplace(address);
+  std::optional<Symbol>& best = answer->second;
+  if (!is_new) return best;
+  for (const Entry& each : nearest_below(address)) {
+    if (address != each.address && address - each.address >= each.size) continue;
+    const auto name = unversioned(load_string(tables_[each.table].strings, each.name));
     if (!name.empty() && (!best || awkwardness(name) < awkwardness(best->name))) {
-      best = {name, each->address, each->size};
+      best = {name, each.address, each.size};
     }
   }
   return best;

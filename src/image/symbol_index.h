@@ -1,10 +1,11 @@
-// Names for addresses, from symbol tables sorted once.
+// Names for addresses, from symbol tables.
 #pragma once
 
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "image/elf_file.h"
@@ -34,11 +35,11 @@ struct SymbolTable {
 
 class SymbolIndex {
  public:
-  explicit SymbolIndex(std::vector<SymbolTable> tables);
+  explicit SymbolIndex(std::vector<SymbolTable> tables) : tables_(std::move(tables)) {}
 
   // The symbol that covers the address, never merely the nearest: in a stripped library that
   // would be a wrong name. Of several aliases it gives the one that a user would have written.
-  std::optional<Symbol> at(std::uint64_t address) const;
+  std::optional<Symbol> at(std::uint64_t address);
 
  private:
   struct Entry {
@@ -48,8 +49,13 @@ class SymbolIndex {
     std::uint32_t name : 30;
   };
 
+  template <typename Visit>
+  void for_each_entry(Visit visit) const;
+  std::vector<Entry> nearest_below(std::uint64_t address);
+
   std::vector<SymbolTable> tables_;
-  std::vector<Entry> entries_;
+  std::unordered_map<std::uint64_t, std::optional<Symbol>> answers_;
+  std::vector<Entry> entries_;  // sorted, once there have been enough questions to pay for that
 };
 
 // C++ names, and Fortran's module procedures. Also drops suffixes such as ".cold" and ".isra.0".

@@ -123,6 +123,7 @@ class Inspection {
  private:
   void read_modules() {
     std::size_t unverified = 0;
+    snapshot_.modules.reserve(process_.modules().size());
     for (const LoadedModule& loaded : process_.modules()) {
       const Link& link = link_map_.link(loaded.index);
       Module& module = snapshot_.modules.emplace_back();

@@ -89,7 +89,7 @@ void LinkMap::read_namespace(Address first_entry, bool is_base) {
     // The loader is in every namespace, but there is one copy of it.
     const LoadedModule* module = process_.module_at(entry->dynamic);
     if (module != nullptr && (is_base || !module->is_loader())) {
-      entries_[at] = module->index;
+      entries_[at.value()] = module->index;
       links_[module->index].name = process_.memory().string(entry->name).value_or("");
       links_[module->index].in_other_namespace = !is_base;
       if (is_base) load_order_.push_back(module->index);
@@ -114,10 +114,12 @@ void LinkMap::read_scopes() {
   Memory& memory = process_.memory();
   const auto* program =
       find_first(entries_, [&](const auto& each) { return each.second == program_; });
-  const auto offset = program != nullptr ? find_scope_offset(memory, program->first) : std::nullopt;
+  const auto offset =
+      program != nullptr ? find_scope_offset(memory, Address(program->first)) : std::nullopt;
   if (!offset) return;
   for (const auto& [entry, module] : entries_) {
-    links_[module].scopes = read_scope_list(memory.pointer(entry + *offset).value_or(Address()));
+    links_[module].scopes =
+        read_scope_list(memory.pointer(Address(entry + *offset)).value_or(Address()));
   }
   const std::vector<Address> global = links_[*program_].scopes;
   if (global.empty()) return;
@@ -142,9 +144,9 @@ std::vector<Address> LinkMap::read_scope_list(Address list) {
     if (!scope || scope->count > kMostModules) break;
     found.push_back(*address);
     const auto [members, is_new] = scopes_.try_emplace(*address);
+    members->second.reserve(scope->count);
     for (std::uint64_t k = 0; is_new && k < scope->count; ++k) {
-      const auto entry =
-          entries_.find(memory.pointer(scope->entries + k * kWordSize).value_or(Address()));
+      const auto entry = entries_.find(memory.word(scope->entries + k * kWordSize).value_or(0));
       members->second.push_back(entry == entries_.end() ? std::nullopt
                                                         : std::optional(entry->second));
     }
@@ -182,17 +184,27 @@ void LinkMap::mark_preloads(const std::optional<std::string>& preload_variable) 
 
 std::optional<Definition> LinkMap::look_up(ModuleIndex from, std::string_view name,
                                            std::string_view version) const {
-  for (const Address scope : links_.at(from).scopes) {
-    for (const auto& member : scopes_.at(scope)) {
-      const LoadedModule* module = member ? &process_.modules()[*member] : nullptr;
-      // Another namespace's entry for the loader is only a stand-in.
-      if (module == nullptr && links_[from].in_other_namespace) continue;
-      if (module == nullptr || module->image == nullptr) return std::nullopt;
-      if (const auto address = module->exported(name, version))
-        return Definition{*member, *address};
-    }
+  const Link& link = links_.at(from);
+  for (const Address scope : link.scopes) {
+    const auto [known, is_new] = searches_.try_emplace(
+        {scope, link.in_other_namespace, std::string(name), std::string(version)});
+    if (is_new) known->second = search(scope, link.in_other_namespace, name, version);
+    if (known->second.found || known->second.is_blocked) return known->second.found;
   }
   return std::nullopt;
+}
+
+LinkMap::Search LinkMap::search(Address scope, bool is_other_namespace, std::string_view name,
+                                std::string_view version) const {
+  for (const auto& member : scopes_.at(scope)) {
+    const LoadedModule* module = member ? &process_.modules()[*member] : nullptr;
+    // Another namespace's entry for the loader is only a stand-in.
+    if (module == nullptr && is_other_namespace) continue;
+    if (module == nullptr || module->image == nullptr) return {std::nullopt, true};
+    if (const auto address = module->exported(name, version))
+      return {Definition{*member, *address}};
+  }
+  return {};
 }
 
 std::optional<ModuleIndex> LinkMap::find_needed(ModuleIndex from, std::string_view name) const {

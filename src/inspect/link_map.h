@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "machine/process.h"
@@ -44,6 +45,13 @@ class LinkMap {
   std::optional<ModuleIndex> find_needed(ModuleIndex from, std::string_view name) const;
 
  private:
+  struct Search {
+    std::optional<Definition> found;
+    bool is_blocked = false;  // by a module that cannot be read
+  };
+
+  Search search(Address scope, bool is_other_namespace, std::string_view name,
+                std::string_view version) const;
   std::optional<Address> find_rendezvous();
   void read_namespace(Address first_entry, bool is_base);
   void read_scopes();
@@ -54,9 +62,10 @@ class LinkMap {
   bool known_ = false;
   std::optional<ModuleIndex> program_;
   std::vector<Link> links_;
-  std::vector<ModuleIndex> load_order_;     // of the base namespace
-  std::map<Address, ModuleIndex> entries_;  // by the address of their link_map
+  std::vector<ModuleIndex> load_order_;                     // of the base namespace
+  std::unordered_map<std::uint64_t, ModuleIndex> entries_;  // by the address of their link_map
   std::map<Address, std::vector<std::optional<ModuleIndex>>> scopes_;
+  mutable std::map<std::tuple<Address, bool, std::string, std::string>, Search> searches_;
 };
 
 }  // namespace mpiwhy

@@ -115,13 +115,19 @@ Address Code::past_stubs(Address function) {
 }
 
 bool Code::is_lazy_binder(Address address) {
-  const Instruction* push = first_real(address);
-  if (push == nullptr || push->operation != Operation::kPush ||
-      push->operands.front().is_register()) {
-    return false;
-  }
-  const Instruction* jump = at(push->next());
-  return jump != nullptr && jump->operation == Operation::kJump;
+  if (process_.constant_bytes(address).empty()) return false;
+  struct LazyBinder {
+    bool is_one = false;
+  };
+  const auto decode = [&] {
+    const Instruction* push = first_real(address);
+    if (push == nullptr || push->operation != Operation::kPush ||
+        push->operands.front().is_register())
+      return LazyBinder();
+    const Instruction* jump = at(push->next());
+    return LazyBinder{jump != nullptr && jump->operation == Operation::kJump};
+  };
+  return once_per_file<LazyBinder>(address, decode).is_one;
 }
 
 bool Code::may_return(Address function, int depth) {

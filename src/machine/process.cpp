@@ -1,17 +1,24 @@
 #include "machine/process.h"
 
+#include <algorithm>
+
 namespace mpiwhy {
 
 Process::Process(Target& target, ImageStore& images)
     : state_(target.state()), memory_(target), modules_(find_modules(state_, memory_, images)) {
   for (const LoadedModule& module : modules_) {
-    for (const Range extent : module.extents) by_extent_start_[extent.start] = &module;
+    for (const Range extent : module.extents) extents_.emplace_back(extent, &module);
   }
+  const auto is_lower = [](const auto& a, const auto& b) { return a.first.start < b.first.start; };
+  if (!std::is_sorted(extents_.begin(), extents_.end(), is_lower))
+    std::stable_sort(extents_.begin(), extents_.end(), is_lower);
 }
 
 const LoadedModule* Process::module_at(Address address) const {
-  const auto after = by_extent_start_.upper_bound(address);
-  if (after == by_extent_start_.begin()) return nullptr;
+  const auto after = std::partition_point(extents_.begin(), extents_.end(), [&](const auto& each) {
+    return each.first.start <= address;
+  });
+  if (after == extents_.begin()) return nullptr;
   const LoadedModule* module = std::prev(after)->second;
   return module->contains(address) ? module : nullptr;
 }

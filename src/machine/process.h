@@ -36,7 +36,7 @@ class Process {
   const ProcessState& state_;
   Memory memory_;
   std::vector<LoadedModule> modules_;
-  std::map<Address, const LoadedModule*> by_extent_start_;
+  std::vector<std::pair<Range, const LoadedModule*>> extents_;  // sorted
 };
 
 }  // namespace mpiwhy

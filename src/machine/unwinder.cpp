@@ -8,6 +8,7 @@
 namespace mpiwhy {
 namespace {
 
+constexpr std::size_t kUsualDepth = 8;
 constexpr std::size_t kFramesWithRegisters = 128;
 constexpr std::size_t kMostFrames = 4'000'000;
 constexpr int kMostSignalFrames = 1024;
@@ -23,6 +24,7 @@ class Unwinder {
       stack_.cut_because = "its registers could not be read";
       return stack_;
     }
+    stack_.frames.reserve(kUsualDepth);
     std::optional<UnwoundFrame> frame = UnwoundFrame{registers, std::nullopt, true, false};
     while (frame) {
       auto caller = step(*frame);

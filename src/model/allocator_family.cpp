@@ -57,13 +57,17 @@ constexpr auto kFamily = std::to_array<FamilyFunction>({
     {"_ZdaPvSt11align_val_tRKSt9nothrow_t", kRelease, "aligned operator delete[]"},
 });
 
+constexpr std::size_t kLongestPlainName = std::string_view("malloc_usable_size").size();
+
 }  // namespace
 
 std::span<const FamilyFunction> allocator_family() { return kFamily; }
 
 const FamilyFunction* family_function(std::string_view symbol) {
   // Every symbol of every library passes through here, and most are C++ names.
-  if (symbol.starts_with("_ZN") || symbol.starts_with("_ZT")) return nullptr;
+  const auto may_be = [&](std::string_view start) { return symbol.starts_with(start); };
+  if (!may_be("_Zn") && !may_be("_Zd") && !may_be("__libc_") && symbol.size() > kLongestPlainName)
+    return nullptr;
   return find_first(kFamily, [&](const FamilyFunction& each) { return each.symbol == symbol; });
 }
 

@@ -96,11 +96,12 @@ class CoreFile final : public Target {
     }
     std::sort(loads_.begin(), loads_.end(),
               [](const Elf64_Phdr& a, const Elf64_Phdr& b) { return a.p_vaddr < b.p_vaddr; });
-    for (auto& [start, mapping] : mappings_) state_.mappings.push_back(std::move(mapping));
-    mappings_.clear();
+    merge_mappings();
   }
 
   const ProcessState& state() const override { return state_; }
+
+  std::size_t block_size() const override { return kPageSize / 2; }
 
   std::size_t read(Address address, Buffer buffer) override {
     std::size_t done = 0;
@@ -125,6 +126,34 @@ class CoreFile final : public Target {
                    buffer.first(std::min<std::uint64_t>(buffer.size(), load->p_filesz - offset)));
   }
 
+  // A segment gives a mapping's permissions, and the note on files its name.
+  void merge_mappings() {
+    const auto is_lower = [](const Mapping& a, const Mapping& b) {
+      return a.range.start < b.range.start;
+    };
+    std::vector<Mapping> segments = std::move(state_.mappings);
+    for (std::vector<Mapping>* list : {&segments, &files_}) {
+      if (!std::is_sorted(list->begin(), list->end(), is_lower))
+        std::stable_sort(list->begin(), list->end(), is_lower);
+    }
+    std::vector<Mapping>& all = state_.mappings;
+    all.clear();
+    all.reserve(segments.size());
+    for (auto segment = segments.begin(), file = files_.begin();
+         segment != segments.end() || file != files_.end();) {
+      const bool is_file =
+          segment == segments.end() || (file != files_.end() && is_lower(*file, *segment));
+      Mapping& next = is_file ? *file++ : *segment++;
+      if (!all.empty() && !is_lower(all.back(), next)) {
+        next.readable = all.back().readable;
+        next.writable = all.back().writable;
+        all.pop_back();
+      }
+      all.push_back(std::move(next));
+    }
+    files_ = {};
+  }
+
   void check_is_whole(std::uint64_t whole_size) {
     const bool cut = whole_size > file_.size;
     if (!cut && state_.threads.empty()) throw Error("is damaged: it describes no thread");
@@ -143,7 +172,7 @@ class CoreFile final : public Target {
     if (segment.p_memsz == 0) return;
     loads_.push_back(segment);
     const Address start(segment.p_vaddr);
-    Mapping& mapping = mappings_[start];
+    Mapping& mapping = state_.mappings.emplace_back();
     mapping.range = {start, start + segment.p_memsz};
     mapping.readable = (segment.p_flags & PF_R) != 0;
     mapping.writable = (segment.p_flags & PF_W) != 0;
@@ -202,11 +231,12 @@ class CoreFile final : public Target {
     const auto header = load<Header>(note);
     if (!header || header->count > (note.size() - sizeof(Header)) / sizeof(Entry)) return;
     std::uint64_t name_at = sizeof(Header) + header->count * sizeof(Entry);
+    files_.reserve(header->count);
     for (std::uint64_t i = 0; i < header->count; ++i) {
       const Entry entry = *load<Entry>(note, sizeof(Header) + i * sizeof(Entry));
       const std::string_view name = load_string(note, name_at);
       name_at += name.size() + 1;
-      Mapping& mapping = mappings_[Address(entry.start)];
+      Mapping& mapping = files_.emplace_back();
       mapping.range = {Address(entry.start), Address(entry.end)};
       mapping.file_offset = entry.page * header->page_size;
       set_mapped_file(mapping, name);
@@ -218,7 +248,7 @@ class CoreFile final : public Target {
   bool was_traced_ = false;
   std::optional<std::string> program_name_;
   std::vector<Elf64_Phdr> loads_;
-  std::map<Address, Mapping> mappings_;  // only while the file is opened
+  std::vector<Mapping> files_;  // only while the file is opened
 };
 
 }  // namespace

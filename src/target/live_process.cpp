@@ -23,10 +23,12 @@ constexpr std::chrono::milliseconds kLongestReturnToSleep(100);
 
 class LiveProcess final : public Target {
  public:
-  explicit LiveProcess(int any_tid) {
+  explicit LiveProcess(int any_tid, const procfs::RecentMaps* maps = nullptr) {
     const auto named = procfs::status(any_tid, any_tid);
     if (!named) throw Error("does not exist on this machine: it has ended, or runs elsewhere");
-    const auto tid = procfs::find_live_thread(named->pid);
+    const auto tid = any_tid == named->pid && !named->has_ended()
+                         ? any_tid
+                         : procfs::find_live_thread(named->pid);
     if (!tid) throw Error("has ended (it is a zombie), and its memory is gone");
     const std::string memory_path = fmt::format("/proc/{}/task/{}/mem", named->pid, *tid);
     memory_ = Descriptor(open(memory_path.c_str(), O_RDONLY | O_CLOEXEC));
@@ -34,8 +36,9 @@ class LiveProcess final : public Target {
       if (errno == ESRCH) throw Error("has no memory: it is a kernel thread, or has just ended");
       throw Error("{}", procfs::why_denied(*named, errno));
     }
-    state_ = procfs::describe(named->pid, *tid);
-    note_run_state(procfs::status(state_.pid, *tid).value_or(*named));
+    state_ = procfs::describe(named->pid, *tid,
+                              maps != nullptr && maps->size == named->size ? &maps->text : nullptr);
+    note_run_state(tid == any_tid ? *named : procfs::status(state_.pid, *tid).value_or(*named));
 
     std::set<int> seen;
     for (int listing = 0; listing < kMostListings; ++listing) {
@@ -65,6 +68,8 @@ class LiveProcess final : public Target {
   void mark_unrelocated() { state_.is_relocated = false; }
 
   const ProcessState& state() const override { return state_; }
+
+  std::size_t block_size() const override { return kPageSize / 2; }
 
   std::size_t read(Address address, Buffer buffer) override {
     std::size_t known = read_at(memory_.get(), address.value(), buffer);
@@ -151,26 +156,27 @@ class LiveProcess final : public Target {
   void sample(const std::vector<int>& tids) {
     std::vector<int> running;
     for (const int tid : tids) {
+      const auto sleep = procfs::sleep_of(state_.pid, tid);
       const auto status = procfs::status(state_.pid, tid);
       if (!status || status->has_ended()) continue;
       ThreadState& thread = state_.threads.emplace_back();
       thread.tid = tid;
       thread.name = status->name;
       thread.inner_tid = status->inner_tid;
-      const bool slept = status->state != 'T' && read_asleep(thread);
+      const bool slept = status->state != 'T' && read_asleep(thread, sleep, *status);
       if (!slept && status->tracer == 0) running.push_back(tid);
     }
     for (const auto& [tid, error] : stop(running)) note_failure(tid, error);
   }
 
-  bool read_asleep(ThreadState& thread) {
-    const auto sleep = procfs::sleep_of(state_.pid, thread.tid);
-    const auto status = sleep ? procfs::status(state_.pid, thread.tid) : std::nullopt;
-    if (!status) return false;
+  // The status must have been read after the sleep.
+  bool read_asleep(ThreadState& thread, const std::optional<procfs::Sleep>& sleep,
+                   const procfs::Status& status) {
+    if (!sleep) return false;
     thread.registers = sleep->registers;
     thread.system_call = sleep->system_call;
     copy_stack(thread);
-    switches_[thread.tid] = status->switches;
+    switches_[thread.tid] = status.switches;
     return procfs::sleep_of(state_.pid, thread.tid) == sleep || !may_stop(thread.tid);
   }
 
@@ -186,11 +192,12 @@ class LiveProcess final : public Target {
   }
 
   void note_failure(int tid, int error_number) {
+    const auto sleep = procfs::sleep_of(state_.pid, tid);
     const auto status = procfs::status(state_.pid, tid);
     if (procfs::read_task(state_.pid, tid, "auxv").value_or("").empty() || !status) {
       // It ended meanwhile, and has given up its memory.
       std::erase_if(state_.threads, [&](const ThreadState& each) { return each.tid == tid; });
-    } else if (!read_asleep(thread_named(tid))) {
+    } else if (!read_asleep(thread_named(tid), sleep, *status)) {
       add_once(state_.warnings,
                error_number == ETIMEDOUT
                    ? fmt::format("has a thread, {}, that did not stop in time", tid)
@@ -231,8 +238,9 @@ class LiveProcess final : public Target {
 
 }  // namespace
 
-std::unique_ptr<Target> sample_process(int pid, const ThreadState* held) {
-  auto process = std::make_unique<LiveProcess>(pid);
+std::unique_ptr<Target> sample_process(int pid, const ThreadState* held,
+                                       const procfs::RecentMaps* maps) {
+  auto process = std::make_unique<LiveProcess>(pid, maps);
   if (held != nullptr) process->replace_thread(*held);
   return process;
 }

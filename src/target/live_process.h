@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "target/target.h"
+#include "target/procfs.h"
 
 namespace mpiwhy {
 
@@ -12,7 +12,8 @@ namespace mpiwhy {
 // remedy, if the process is gone or may not be read.
 //
 // `held` is the state that one of its threads is known to have had, before it was made to wait.
-std::unique_ptr<Target> sample_process(int pid, const ThreadState* held = nullptr);
+std::unique_ptr<Target> sample_process(int pid, const ThreadState* held = nullptr,
+                                       const procfs::RecentMaps* maps = nullptr);
 
 // One whose loader has only listed the libraries, and waits to print that list.
 std::unique_ptr<Target> sample_unstarted_process(int pid);

@@ -7,7 +7,7 @@
 namespace mpiwhy {
 namespace {
 
-constexpr std::size_t kMostCachedPages = 4096;
+constexpr std::size_t kLargestCache = 16U << 20U;
 constexpr std::uint64_t kScanBlock = 64 * kPageSize;
 
 bool is_device(std::string_view path) {
@@ -49,23 +49,29 @@ bool Memory::may_touch(const Mapping* mapping) const {
   return target_.state().dumped_at || !is_device(mapping->path);
 }
 
-const std::string& Memory::page(Address start) {
-  if (const auto cached = pages_.find(start.value()); cached != pages_.end()) return cached->second;
-  if (pages_.size() >= kMostCachedPages) pages_.clear();
-  std::string bytes;
-  if (may_touch(mapping_at(start))) {
-    bytes.resize(kPageSize);
-    bytes.resize(target_.read(start, bytes));
+void Memory::forget() {
+  blocks_.clear();
+  room_.release();
+  last_block_ = {};
+}
+
+Bytes Memory::rest_of_block(Address address) {
+  const std::size_t size = target_.block_size();
+  if (blocks_.size() * size >= kLargestCache) forget();
+  last_start_ = address.align_down(size);
+  const auto [block, is_new] = blocks_.try_emplace(last_start_.value());
+  if (is_new && may_touch(mapping_at(last_start_))) {
+    const Buffer buffer(static_cast<char*>(room_.allocate(size)), size);
+    block->second = buffer.first(target_.read(last_start_, buffer));
   }
-  return pages_[start.value()] = std::move(bytes);
+  last_block_ = block->second;
+  return slice(last_block_, address - last_start_);
 }
 
 std::size_t Memory::read_some(Address address, Buffer buffer) {
   std::size_t done = 0;
   while (done < buffer.size()) {
-    const Address at = address + done;
-    const Address start = at.align_down(kPageSize);
-    const Bytes part = slice(page(start), at - start, buffer.size() - done);
+    const Bytes part = slice(rest_of_block(address + done), 0, buffer.size() - done);
     if (part.empty()) break;
     std::memcpy(buffer.data() + done, part.data(), part.size());
     done += part.size();
@@ -82,9 +88,7 @@ std::size_t Memory::read_once(Address address, Buffer buffer) {
 std::optional<std::string> Memory::string(Address address, std::size_t limit) {
   std::string text;
   while (text.size() < limit) {
-    const Address at = address + text.size();
-    const Address start = at.align_down(kPageSize);
-    const Bytes part = slice(page(start), at - start, limit - text.size());
+    const Bytes part = slice(rest_of_block(address + text.size()), 0, limit - text.size());
     if (part.empty()) return std::nullopt;
     const std::string_view piece = load_string(part);
     text += piece;

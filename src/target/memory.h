@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory_resource>
 #include <optional>
 #include <string>
 #include <unordered_map>
@@ -22,7 +23,7 @@ class Memory {
   Range main_stack() const;
 
   // For when the target has been sampled again.
-  void forget() { pages_.clear(); }
+  void forget();
 
   // Returns the number of bytes read.
   std::size_t read_some(Address address, Buffer buffer);
@@ -31,6 +32,7 @@ class Memory {
 
   template <typename T>
   std::optional<T> read(Address address) {
+    if (const auto near = load<T>(last_block_, address - last_start_)) return near;
     T value;
     if (read_some(address, buffer_of(value)) != sizeof(T)) return std::nullopt;
     return value;
@@ -47,11 +49,14 @@ class Memory {
   void scan(Range range, const WordVisitor& visit);
 
  private:
-  const std::string& page(Address start);
+  Bytes rest_of_block(Address address);
   bool may_touch(const Mapping* mapping) const;
 
   Target& target_;
-  std::unordered_map<std::uint64_t, std::string> pages_;
+  std::pmr::monotonic_buffer_resource room_{16 * kPageSize};
+  std::unordered_map<std::uint64_t, Bytes> blocks_;
+  Address last_start_;
+  Bytes last_block_;
 };
 
 }  // namespace mpiwhy

@@ -15,20 +15,23 @@ namespace {
 
 // "start-end permissions offset device inode name", where the name may hold spaces.
 std::optional<Mapping> parse_mapping(std::string_view line) {
-  const auto fields = split(line, " ");
-  if (fields.size() < 5 || fields[1].size() < 2) return std::nullopt;
-  const auto bounds = split(fields[0], "-");
-  if (bounds.size() != 2) return std::nullopt;
-  const auto start = parse_number(bounds[0], 16);
-  const auto end = parse_number(bounds[1], 16);
-  const auto offset = parse_number(fields[2], 16);
+  const auto field = [&](char separator) {
+    const std::string_view text = line.substr(0, line.find(separator));
+    line.remove_prefix(std::min(text.size() + 1, line.size()));
+    return text;
+  };
+  const auto start = parse_number(field('-'), 16);
+  const auto end = parse_number(field(' '), 16);
+  const std::string_view permissions = field(' ');
+  const auto offset = parse_number(field(' '), 16);
+  if (permissions.size() < 2 || field(' ').empty() || field(' ').empty()) return std::nullopt;
   if (!start || !end || !offset) return std::nullopt;
   Mapping mapping;
   mapping.range = {Address(*start), Address(*end)};
-  mapping.readable = fields[1][0] == 'r';
-  mapping.writable = fields[1][1] == 'w';
+  mapping.readable = permissions[0] == 'r';
+  mapping.writable = permissions[1] == 'w';
   mapping.file_offset = *offset;
-  if (fields.size() > 5) set_mapped_file(mapping, line.substr(fields[5].data() - line.data()));
+  set_mapped_file(mapping, line.substr(std::min(line.find_first_not_of(' '), line.size())));
   return mapping;
 }
 
@@ -56,6 +59,8 @@ std::optional<Status> status(int pid, int tid) {
     if (key == "PPid") status.parent = number();
     if (key == "TracerPid") status.tracer = number();
     if (key == "Threads") status.threads = number();
+    if (key == "VmSize")
+      status.size = parse_number(value.substr(0, value.find(' '))).value_or(0) * 1024;
     if (key == "NSpid")
       status.inner_tid = parse_int(value.substr(value.rfind('\t') + 1)).value_or(0);
     if (key == "Uid") status.uid = parse_number(value.substr(0, value.find('\t'))).value_or(0);
@@ -134,7 +139,9 @@ std::vector<Mapping> mappings(int pid, int tid) {
 
 std::vector<Mapping> parse_mappings(std::string_view maps) {
   std::vector<Mapping> found;
-  for (const std::string_view line : split(maps, "\n")) {
+  const auto lines = split(maps, "\n");
+  found.reserve(lines.size());
+  for (const std::string_view line : lines) {
     if (auto mapping = parse_mapping(line)) found.push_back(std::move(*mapping));
   }
   return found;
@@ -146,11 +153,11 @@ std::string host_name() {
   return system.nodename;
 }
 
-ProcessState describe(int pid, int tid) {
+ProcessState describe(int pid, int tid, const std::string* maps) {
   ProcessState state;
   state.source = fmt::format("pid {}", pid);
   state.pid = pid;
-  state.mappings = mappings(pid, tid);
+  state.mappings = maps != nullptr ? parse_mappings(*maps) : mappings(pid, tid);
   if (state.mappings.empty()) throw Error("has no memory map that can be read");
   state.auxiliary_vector = parse_auxiliary_vector(read_task(pid, tid, "auxv").value_or(""));
   state.host = host_name();

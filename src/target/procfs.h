@@ -14,6 +14,12 @@ std::optional<std::string> read(int pid, std::string_view file);
 std::optional<std::string> read_task(int pid, int tid, std::string_view file);
 
 // What a thread's status file says.
+// The kernel is slow to list mappings. So a list is used once more, while the size has not changed.
+struct RecentMaps {
+  std::uint64_t size = 0;
+  std::string text;
+};
+
 struct Status {
   std::string name;
   char state = 'X';
@@ -22,6 +28,7 @@ struct Status {
   int tracer = 0;
   int inner_tid = 0;
   int threads = 0;
+  std::uint64_t size = 0;  // of the address space, in bytes
   std::uint64_t uid = 0;
   std::uint64_t switches = 0;  // how often it has left the processor
 
@@ -56,6 +63,6 @@ std::vector<Mapping> mappings(int pid, int tid);
 std::string host_name();
 
 // All of the state but its threads, read through the live thread `tid`. Throws if it is denied.
-ProcessState describe(int pid, int tid);
+ProcessState describe(int pid, int tid, const std::string* maps = nullptr);
 
 }  // namespace mpiwhy::procfs

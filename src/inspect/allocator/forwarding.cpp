@@ -18,6 +18,29 @@ bool will_forward(const Process& process, const LoadedModule& module) {
   return imports({"dlsym", "dlvsym"}) && !imports({"mmap", "mmap64", "sbrk", "brk"});
 }
 
+struct Lead {
+  std::uint64_t file_address;
+  bool is_word;  // that the function reads; otherwise other code that it goes to
+};
+
+std::span<const Lead> leads_from(Code& code, const LoadedModule& module, Address function) {
+  if (code.process().module_at(function) != &module) return {};
+  return code.once_per_file<std::vector<Lead>>(function, [&] {
+    std::vector<Lead> leads;
+    const auto& listing = code.listing(function);
+    for (const Instruction* instruction : listing) {
+      for (const Operand& operand : instruction->operands) {
+        const Address number(operand.number);
+        const bool is_word = operand.is_fixed_memory() && operand.read && operand.size == kWordSize;
+        if (is_word || (operand.is_immediate() && instruction->transfers_control() &&
+                        (number < listing.front()->address || number > listing.back()->address)))
+          leads.push_back({module.file_address(number), is_word});
+      }
+    }
+    return leads;
+  });
+}
+
 }  // namespace
 
 std::optional<ModuleIndex> Forwarding::heap_of(Definition definition,
@@ -54,7 +77,9 @@ std::optional<ModuleIndex> Forwarding::follow(Definition definition,
 std::optional<ModuleIndex> Forwarding::own_heap(const LoadedModule& module) {
   if (index_.of(module.index).known == nullptr) return module.index;
   const auto is_hook = [](std::string_view name) { return name == "__free_hook"; };
-  for (const Slot& slot : module.image->dynamic().slots(is_hook)) {
+  struct HookSlots : std::vector<Slot> {};
+  const auto find = [&] { return HookSlots{module.image->dynamic().slots(is_hook)}; };
+  for (const Slot& slot : module.image->facts<HookSlots>(find)) {
     const auto variable = process_.memory().pointer(module.place(slot.address));
     const auto hook = variable ? process_.memory().pointer(*variable) : std::nullopt;
     const LoadedModule* hooked_by = hook ? process_.module_at(*hook) : nullptr;
@@ -80,26 +105,22 @@ std::optional<Forwarding::Forward> Forwarding::find_forward(Definition definitio
   std::optional<Forward> inside;
   std::vector<Address> helpers = {definition.address};
   for (std::size_t i = 0; i < helpers.size() && i < kMostHelpers; ++i) {
-    const auto& listing = code_.listing(helpers[i]);
-    for (const Instruction* instruction : listing) {
-      for (const Operand& operand : instruction->operands) {
-        std::optional<Forward> forward;
-        const Address number(operand.number);
-        if (operand.is_fixed_memory() && operand.read && operand.size == kWordSize) {
-          forward = forward_through(module, number);
-        } else if (operand.is_immediate() && instruction->transfers_control() &&
-                   (number < listing.front()->address || number > listing.back()->address)) {
-          const FamilyEntry* entry = index_.of(module.index).entry_at(number);
-          if (entry != nullptr) forward = Forward{{module.index, number}, entry->function};
-          add_once(helpers, number);
-        }
-        if (!forward || forward->to.address == definition.address ||
-            forward->function->role != function.role) {
-          continue;
-        }
-        if (forward->to.module != module.index) return forward;
-        if (!inside) inside = forward;
+    for (const auto& [file_address, is_word] : leads_from(code_, module, helpers[i])) {
+      std::optional<Forward> forward;
+      const Address lead = module.place(file_address);
+      if (is_word) {
+        forward = forward_through(module, lead);
+      } else {
+        const FamilyEntry* entry = index_.of(module.index).entry_at(lead);
+        if (entry != nullptr) forward = Forward{{module.index, lead}, entry->function};
+        add_once(helpers, lead);
       }
+      if (!forward || forward->to.address == definition.address ||
+          forward->function->role != function.role) {
+        continue;
+      }
+      if (forward->to.module != module.index) return forward;
+      if (!inside) inside = forward;
     }
     // An operator that calls the module's own malloc is settled; its other helpers only throw.
     if (inside && function.is_operator()) break;

@@ -14,12 +14,28 @@ using Reason = Binding::Reason;
 constexpr std::array<std::string_view, 4> kLoaderFunctions = {"malloc", "calloc", "realloc",
                                                               "free"};
 
+std::vector<const FamilyFunction*> functions_named_by(const LoadedModule& module,
+                                                      const ModuleFamily& family) {
+  const auto list = [&] {
+    std::vector<const FamilyFunction*> named;
+    for (const FamilyFunction& function : allocator_family()) {
+      const auto is_for_it = [&](const Slot& each) { return each.symbol == function.symbol; };
+      if (find_first(family.slots, is_for_it) != nullptr ||
+          family.entry(function.symbol) != nullptr || module.is_loader())
+        named.push_back(&function);
+    }
+    return named;
+  };
+  return module.image != nullptr ? module.image->facts<std::vector<const FamilyFunction*>>(list)
+                                 : list();
+}
+
 }  // namespace
 
 std::vector<Binding> Providers::bindings_of(const LoadedModule& module) {
   std::vector<Binding> bindings;
-  for (const FamilyFunction& function : allocator_family()) {
-    if (auto binding = used_binding(module, function)) bindings.push_back(std::move(*binding));
+  for (const FamilyFunction* function : functions_named_by(module, index_.of(module.index))) {
+    if (auto binding = used_binding(module, *function)) bindings.push_back(std::move(*binding));
   }
   return bindings;
 }

@@ -41,6 +41,7 @@ bool ThreadInspection::lacks_registers(std::size_t index) const {
 void ThreadInspection::read(const Symbolizer& symbolizer, const PythonInspection& python,
                             Snapshot& snapshot) {
   const auto waits = find_waits(code_, stacks_);
+  snapshot.threads.reserve(stacks_.size());
   for (std::size_t index = 0; index < stacks_.size(); ++index) {
     const ThreadState& state = target_.state().threads[index];
     const UnwoundStack& stack = stacks_[index];

@@ -21,7 +21,8 @@ constexpr auto kLibrariesWithoutMpi =
 
 template <typename Names>
 bool is_one_of(const Names& names, std::string_view path) {
-  return find_first(names, [&](auto each) { return base_name(path).starts_with(each); }) != nullptr;
+  const std::string_view name = base_name(path);
+  return find_first(names, [&](auto each) { return name.starts_with(each); }) != nullptr;
 }
 
 // The two outermost frames of a thread are clone and start_thread.
