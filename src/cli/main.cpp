@@ -1,5 +1,4 @@
 // The mpiwhy command.
-#include <malloc.h>
 #include <unistd.h>
 
 #include <array>
@@ -11,6 +10,7 @@
 #include "base/file.h"
 #include "cli/serve.h"
 #include "cli/shell.h"
+#include "collect/own_heap.h"
 
 namespace {
 
@@ -38,20 +38,11 @@ void shed_preload(char** arguments) {
   shed_preload(arguments);
 }
 
-// Each time that a heap grows or shrinks, all our threads stall.
-void tune_allocator() {
-  constexpr int kStep = 4 << 20;
-  mallopt(M_TOP_PAD, kStep);
-  mallopt(M_MMAP_THRESHOLD, kStep);
-  mallopt(M_TRIM_THRESHOLD, 4 * kStep);
-  mallopt(M_MXFAST, 0);  // Fast bins would only be merged again, at each large request.
-}
-
 }  // namespace
 
 int main(int argc, char** argv) {
   shed_preload(argv);
-  tune_allocator();
+  mpiwhy::tune_allocator();
   try {
     const std::vector<std::string> words(argv + 1, argv + argc);
     if (words == std::vector<std::string>{"serve"})

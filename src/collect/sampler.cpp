@@ -4,6 +4,7 @@
 
 #include "base/deadline.h"
 #include "base/processors.h"
+#include "collect/own_heap.h"
 #include "target/core_file.h"
 #include "target/live_process.h"
 
@@ -14,6 +15,7 @@ using Clock = std::chrono::steady_clock;
 
 constexpr auto kRankDeadline = std::chrono::seconds(15);
 constexpr auto kCoreDeadline = std::chrono::hours(1);  // It may have to come from a tape.
+constexpr std::size_t kManySources = 8;
 constexpr auto kPause = std::chrono::milliseconds(250);
 
 // Whether a further sample could still show something.
@@ -60,6 +62,7 @@ std::vector<Known<Snapshot>> Sampler::read_all(std::vector<OpenTarget> sources,
   const auto shared = std::make_shared<const std::vector<OpenTarget>>(std::move(sources));
   const auto make_worker = [&](std::size_t place) {
     return [shared, options, images = images_for(place)](std::size_t index) {
+      if (shared->size() >= kManySources) use_huge_pages();
       return try_inspect((*shared)[index], *images, options);
     };
   };

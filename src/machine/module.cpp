@@ -84,6 +84,15 @@ std::vector<std::string> other_places(const ProcessState& state, const std::stri
   return {fmt::format("/proc/{}/root{}", state.pid, path), fmt::format("/proc/{}/exe", state.pid)};
 }
 
+// Each rank maps every other's shared memory, so looking into those would take quadratic time.
+bool is_data_file(const Mapping& first, const ProcessState& state, const Memory& memory) {
+  const auto headers = state.auxiliary_vector.find(AT_PHDR);
+  const Mapping* next = memory.mapping_at(first.range.end);
+  return first.writable && (next == nullptr || next->path != first.path) &&
+         base_name(first.path).find(".so") == std::string::npos &&
+         headers != state.auxiliary_vector.end() && !first.range.contains(Address(headers->second));
+}
+
 std::optional<LoadedModule> module_from(const Mapping& first, const ProcessState& state,
                                         Memory& memory, ImageStore& images) {
   const Address start = first.range.start;
@@ -204,7 +213,7 @@ std::vector<LoadedModule> find_modules(const ProcessState& state, Memory& memory
     std::optional<LoadedModule> module;
     if (vdso != state.auxiliary_vector.end() && mapping.range.start == Address(vdso->second)) {
       module = kernel_module(mapping, memory, images);
-    } else if (!mapping.path.empty()) {
+    } else if (!mapping.path.empty() && !is_data_file(mapping, state, memory)) {
       module = module_from(mapping, state, memory, images);
     }
     if (!module) continue;

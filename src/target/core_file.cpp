@@ -101,8 +101,6 @@ class CoreFile final : public Target {
 
   const ProcessState& state() const override { return state_; }
 
-  std::size_t block_size() const override { return kPageSize / 2; }
-
   std::size_t read(Address address, Buffer buffer) override {
     std::size_t done = 0;
     while (done < buffer.size()) {

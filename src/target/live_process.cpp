@@ -69,8 +69,6 @@ class LiveProcess final : public Target {
 
   const ProcessState& state() const override { return state_; }
 
-  std::size_t block_size() const override { return kPageSize / 2; }
-
   std::size_t read(Address address, Buffer buffer) override {
     std::size_t known = read_at(memory_.get(), address.value(), buffer);
     const Address end = address + buffer.size();

@@ -7,7 +7,7 @@
 namespace mpiwhy {
 namespace {
 
-constexpr std::size_t kLargestCache = 16U << 20U;
+constexpr std::size_t kMostCachedPages = 4096;
 constexpr std::uint64_t kScanBlock = 64 * kPageSize;
 
 bool is_device(std::string_view path) {
@@ -50,28 +50,27 @@ bool Memory::may_touch(const Mapping* mapping) const {
 }
 
 void Memory::forget() {
-  blocks_.clear();
+  pages_.clear();
   room_.release();
-  last_block_ = {};
+  last_page_ = {};
 }
 
-Bytes Memory::rest_of_block(Address address) {
-  const std::size_t size = target_.block_size();
-  if (blocks_.size() * size >= kLargestCache) forget();
-  last_start_ = address.align_down(size);
-  const auto [block, is_new] = blocks_.try_emplace(last_start_.value());
+Bytes Memory::rest_of_page(Address address) {
+  if (pages_.size() >= kMostCachedPages) forget();
+  last_start_ = address.align_down(kPageSize);
+  const auto [page, is_new] = pages_.try_emplace(last_start_.value());
   if (is_new && may_touch(mapping_at(last_start_))) {
-    const Buffer buffer(static_cast<char*>(room_.allocate(size)), size);
-    block->second = buffer.first(target_.read(last_start_, buffer));
+    const Buffer buffer(static_cast<char*>(room_.allocate(kPageSize)), kPageSize);
+    page->second = buffer.first(target_.read(last_start_, buffer));
   }
-  last_block_ = block->second;
-  return slice(last_block_, address - last_start_);
+  last_page_ = page->second;
+  return slice(last_page_, address - last_start_);
 }
 
 std::size_t Memory::read_some(Address address, Buffer buffer) {
   std::size_t done = 0;
   while (done < buffer.size()) {
-    const Bytes part = slice(rest_of_block(address + done), 0, buffer.size() - done);
+    const Bytes part = slice(rest_of_page(address + done), 0, buffer.size() - done);
     if (part.empty()) break;
     std::memcpy(buffer.data() + done, part.data(), part.size());
     done += part.size();
@@ -88,7 +87,7 @@ std::size_t Memory::read_once(Address address, Buffer buffer) {
 std::optional<std::string> Memory::string(Address address, std::size_t limit) {
   std::string text;
   while (text.size() < limit) {
-    const Bytes part = slice(rest_of_block(address + text.size()), 0, limit - text.size());
+    const Bytes part = slice(rest_of_page(address + text.size()), 0, limit - text.size());
     if (part.empty()) return std::nullopt;
     const std::string_view piece = load_string(part);
     text += piece;

@@ -32,7 +32,7 @@ class Memory {
 
   template <typename T>
   std::optional<T> read(Address address) {
-    if (const auto near = load<T>(last_block_, address - last_start_)) return near;
+    if (const auto near = load<T>(last_page_, address - last_start_)) return near;
     T value;
     if (read_some(address, buffer_of(value)) != sizeof(T)) return std::nullopt;
     return value;
@@ -49,14 +49,14 @@ class Memory {
   void scan(Range range, const WordVisitor& visit);
 
  private:
-  Bytes rest_of_block(Address address);
+  Bytes rest_of_page(Address address);
   bool may_touch(const Mapping* mapping) const;
 
   Target& target_;
   std::pmr::monotonic_buffer_resource room_{16 * kPageSize};
-  std::unordered_map<std::uint64_t, Bytes> blocks_;
+  std::unordered_map<std::uint64_t, Bytes> pages_;
   Address last_start_;
-  Bytes last_block_;
+  Bytes last_page_;
 };
 
 }  // namespace mpiwhy

@@ -91,9 +91,6 @@ class Target {
 
   // Reads the process's own bytes, never a file's in their place. Returns how many there were.
   virtual std::size_t read(Address address, Buffer buffer) = 0;
-  // How much is worth reading at once, where only a word is wanted. It divides a page.
-  virtual std::size_t block_size() const { return kPageSize; }
-
   // These two are for a process that runs on while it is read.
   //
   // Samples again, with all their registers, those of the threads that were read without a stop.
