@@ -138,6 +138,7 @@ const Thread* leading_thread(const Snapshot& process) {
 }
 
 std::string process_name(const Snapshot& process) {
+  if (!process.rank && process.pid == 0) return "a process";
   return process.rank ? fmt::format("rank {}", *process.rank)
                       : fmt::format("process {}", process.pid);
 }

@@ -33,7 +33,7 @@ std::string read_part(const RegularFile& file, std::uint64_t offset, std::uint64
 
 Elf64_Ehdr read_core_header(const RegularFile& file) {
   const std::string start = read_part(file, 0, sizeof(Elf64_Ehdr));
-  if (start.empty()) throw Error("is empty: check ulimit -c and the disk quota where the job ran");
+  if (start.empty()) throw Error("is empty: if it is a core, check ulimit -c and the disk quota where the job ran");
   for (const auto& [magic, tool] : kCompressions) {
     if (start.starts_with(magic)) {
       throw Error("is compressed with {0}: unpack it with '{0} -d' first", tool);
