@@ -25,15 +25,16 @@ mpiwhy_find_library(Zydis Zydis/Decoder.h libzydis-dev)
 mpiwhy_find_library(seccomp seccomp.h libseccomp-dev)
 mpiwhy_find_library(iberty libiberty/demangle.h libiberty-dev)
 
-# For job logs. Static where that can be had, so that a run without a log does not load them: the
+# For logs and compressed files. Static where that can be had, so that we start quickly: the
 # shared libarchive brings libxml2 and ICU with it. libdw loads the last three anyway.
 mpiwhy_find_library(re2 re2/re2.h libre2-dev libre2.a)
 mpiwhy_find_library(archive archive.h libarchive-dev libarchive.a)
 mpiwhy_find_library(zstd zstd.h libzstd-dev libzstd.a)
+mpiwhy_find_library(lz4 lz4.h liblz4-dev liblz4.a)
 mpiwhy_find_library(z zlib.h zlib1g-dev)
 mpiwhy_find_library(lzma lzma.h liblzma-dev)
 mpiwhy_find_library(bz2 bzlib.h libbz2-dev)
-target_link_libraries(deps::archive INTERFACE deps::zstd deps::z deps::lzma deps::bz2)
+target_link_libraries(deps::archive INTERFACE deps::zstd deps::lz4 deps::z deps::lzma deps::bz2)
 target_link_libraries(deps::re2 INTERFACE Threads::Threads)
 # Since 2023, RE2 needs Abseil, and its own package names the parts.
 find_package(re2 CONFIG QUIET)

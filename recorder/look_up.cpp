@@ -9,6 +9,10 @@
 #include "recorder/hook.h"
 #include "recorder/loaded_modules.h"
 
+// Before glibc 2.34 it is in libdl, which need not be loaded. So it is asked for without a version.
+extern "C" [[gnu::weak]] void* any_dlvsym(void* handle, const char* name, const char* version);
+asm(".symver any_dlvsym, dlvsym@");
+
 namespace mpiwhy::recorder {
 namespace {
 
@@ -22,7 +26,9 @@ struct Answer {
 // A sanitizer calls dlsym before its own versions of libc's other functions work.
 Dlsym real_dlsym() {
   static constinit std::atomic<void*> known = nullptr;
-  if (known == nullptr) known = dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5");
+  if (known == nullptr)
+    known =
+        any_dlvsym != nullptr ? any_dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5") : find_next("dlsym");
   if (known == nullptr) fail_to_bind("dlsym");
   return reinterpret_cast<Dlsym>(known.load());
 }

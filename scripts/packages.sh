@@ -8,14 +8,14 @@
     g++ cmake ninja-build pkgconf ccache
     libfmt-dev libcli11-dev nlohmann-json3-dev libdw-dev libelf-dev libzydis-dev libseccomp-dev
     libiberty-dev liblldb-19-dev lldb-19 gdb openmpi-bin libopenmpi-dev
-    libre2-dev libarchive-dev libzstd-dev zlib1g-dev liblzma-dev libbz2-dev
+    libre2-dev libarchive-dev libzstd-dev liblz4-dev zlib1g-dev liblzma-dev libbz2-dev
   )
   TEST_PACKAGES=(
     libgtest-dev libgmock-dev mpich libmpich-dev elfutils python3 python3-mpi4py python3-jsonschema
     libjemalloc2 libtcmalloc-minimal4 libmimalloc2.0 libtbbmalloc2
     gfortran clang libomp-14-dev gromacs lammps python3-torch
     slurmctld slurmd slurm-client munge iproute2 openssh-server openssh-client pdsh procps
-    zstd xz-utils bzip2
+    zstd lz4 xz-utils bzip2 libdebuginfod1 dpkg-dev file man-db
   )
   LINT_PACKAGES=(git clang-format clang-tidy flake8 mypy shellcheck)
   BENCH_PACKAGES=(hyperfine time elfutils mpich libmpich-dev)

@@ -1,7 +1,6 @@
 #include "collect/collector.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -26,23 +25,14 @@ namespace {
 namespace fs = std::filesystem;
 using Fate = AbsentRank::Fate;
 
-std::string read_start(int descriptor) {
-  std::string start(kPageSize, '\0');
-  std::size_t size = 0;
-  for (ssize_t count = 0; (count = read(descriptor, start.data() + size, start.size() - size)) > 0;)
-    size += count;
-  start.resize(size);
-  return start;
-}
-
-// A core is read out of order, so a pipe's content has to be kept somewhere first.
-std::unique_ptr<Target> open_piped_core(int pipe, std::string block, const std::string& source) {
-  const Descriptor copy(memfd_create("core", MFD_CLOEXEC));
-  for (; !block.empty(); block = read_start(pipe)) {
-    if (write(copy.get(), block.data(), block.size()) != std::ssize(block))
-      throw Error("cannot be kept: {}", error_text(errno));
+std::string whole_snapshot(Unpacker& bytes) {
+  constexpr std::size_t kLargestSnapshot = 1U << 30U;
+  std::string text;
+  for (std::string_view block = bytes.next(); !block.empty(); block = bytes.next()) {
+    if ((text += block).size() > kLargestSnapshot)
+      throw Error("is a snapshot of over 1 GiB, which is more than is read");
   }
-  return open_core(fmt::format("/proc/self/fd/{}", copy.get()), source);
+  return text;
 }
 
 Known<std::optional<FoundJob>> try_find_job(int pid) {
@@ -89,16 +79,20 @@ void Collector::add_path(const std::string& path) {
                             : is_stream ? Descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC))
                                         : std::move(open_regular_file(path).descriptor);
     if (!file) throw Error("cannot be opened: {}", error_text(errno));
-    const std::string start = read_start(file.get());
-    if (start.starts_with(kSnapshotMagic))
-      return add_saved(decode_job(start + read_to_end(file.get()).value_or(""), source));
-    if (!start.empty() && !start.starts_with(ELFMAG)) return logs_.read(file.get(), start, source);
+    std::array<char, SELFMAG> start{};
+    const std::size_t size = read_at(file.get(), 0, start);
+    const bool is_plain_core = as_text(start) == ELFMAG;
+    if (!is_stream && (size == 0 || is_plain_core)) return add_core(path);
+    if (is_plain_core)
+      return add(source,
+                 [&] { return open_core(fmt::format("/proc/self/fd/{}", file.get()), source); });
+    Unpacker bytes(file.get());
+    if (bytes.peek().starts_with(kSnapshotMagic))
+      return add_saved(decode_job(whole_snapshot(bytes), source));
+    const bool is_core = bytes.peek().starts_with(ELFMAG) || (size == 0 && bytes.peek().empty());
+    if (!is_core) return logs_.read(bytes, source);
     if (!is_stream) return add_core(path);
-    const std::string link = fmt::format("/proc/self/fd/{}", file.get());
-    add(source, [&] {
-      return fs::is_regular_file(link, ignored) ? open_core(link, source)
-                                                : open_piped_core(file.get(), start, source);
-    });
+    add(source, [&] { return open_core(bytes, source); });
   } catch (const Error& error) {
     note_unread({source, error.what()});
   }

@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "base/error.h"
+#include "image/debuginfod.h"
 
 namespace mpiwhy {
 namespace {
@@ -29,18 +30,23 @@ std::vector<std::string> debug_file_candidates(const ElfFile& file, const std::s
 }
 
 // Only a build id shows that a debug file belongs to this very build.
+std::unique_ptr<ElfFile> open_debug_file(const std::string& path, const ElfFile& file) {
+  if (path == file.path() || access(path.c_str(), R_OK) != 0) return nullptr;
+  try {
+    auto candidate = ElfFile::open(path);
+    return candidate->head().build_id == file.head().build_id ? std::move(candidate) : nullptr;
+  } catch (const Error&) {
+    return nullptr;  // A damaged debug file costs only the names that it would have added.
+  }
+}
+
 std::unique_ptr<ElfFile> find_debug_file(const ElfFile& file, const std::string& sysroot) {
   if (file.head().build_id.empty()) return nullptr;
   for (const std::string& path : debug_file_candidates(file, sysroot)) {
-    if (path == file.path() || access(path.c_str(), R_OK) != 0) continue;
-    try {
-      auto candidate = ElfFile::open(path);
-      if (candidate->head().build_id == file.head().build_id) return candidate;
-    } catch (const Error&) {
-      continue;  // A damaged debug file costs only the names that it would have added.
-    }
+    if (auto found = open_debug_file(path, file)) return found;
   }
-  return nullptr;
+  const auto served = ask_debuginfod(Served::kDebugFile, file.head().build_id);
+  return served ? open_debug_file(*served, file) : nullptr;
 }
 
 bool has_dwarf(const ElfFile& file) {

@@ -1,9 +1,11 @@
 #include "image/image_store.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/containers.h"
 #include "base/text.h"
+#include "image/debuginfod.h"
 
 namespace mpiwhy {
 namespace {
@@ -52,7 +54,9 @@ Known<Image*> ImageStore::find(const ImageRequest& request) {
                [&](const std::string& file) { return !id.empty() || base_name(file) == name; });
 
   std::string reason;
-  for (const std::string& path : paths) {
+  bool may_ask = true;
+  for (std::size_t index = 0; index < paths.size(); ++index) {
+    const std::string path = paths[index];
     Known<Image*> image = open(path);
     const auto problem = image ? objection((*image)->file(), request, id) : image.reason();
     if (!problem) {
@@ -60,6 +64,8 @@ Known<Image*> ImageStore::find(const ImageRequest& request) {
       return image;
     }
     if (path == request.path) reason = *problem;
+    if (index + 1 < paths.size() || !std::exchange(may_ask, false)) continue;
+    if (auto served = ask_debuginfod(Served::kProgram, id)) paths.push_back(std::move(*served));
   }
   return Unknown{fmt::format("{}. Give {} with --sysroot or --file", reason,
                              id.empty() ? "the original" : "the one with build id " + id)};

@@ -129,7 +129,7 @@ void LineSplitter::add(std::string_view block) {
   // A progress bar ends its lines with a carriage return alone.
   for (std::size_t at = old_size; (at = text_.find('\r', at)) != std::string::npos;)
     text_[at] = '\n';
-  if (text_.size() < kBlockSize) return;
+  if (text_.size() < Unpacker::kBlockSize) return;
 
   // Some lines stay, so that the last block of a log has enough to show how it is wrapped. The
   // cut is after a short line, which cannot have been wrapped.

@@ -44,10 +44,10 @@ LogReader::LogReader(ImageStore& images) : images_(images) {}
 
 LogReader::~LogReader() = default;
 
-void LogReader::read(int descriptor, std::string_view start, const std::string& source) {
+void LogReader::read(Unpacker& bytes, const std::string& source) {
   if (!state_) state_ = std::make_unique<State>();
   logs::LogFile file{source, source.substr(0, source.rfind('/') + 1)};
-  if (struct stat status{}; fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode)) {
+  if (struct stat status{}; fstat(bytes.descriptor(), &status) == 0 && S_ISREG(status.st_mode)) {
     if (!state_->seen.emplace(status.st_dev, status.st_ino).second) return;
     file.modified = status.st_mtime;
   }
@@ -55,8 +55,7 @@ void LogReader::read(int descriptor, std::string_view start, const std::string& 
   state_->reports.begin_file();
   logs::Scanner scanner(state_->matcher, state_->reports, rank_in_name(source));
   logs::LineSplitter lines(scanner);
-  const auto problem =
-      logs::read_text(descriptor, start, [&](std::string_view block) { lines.add(block); });
+  const auto problem = logs::read_text(bytes, [&](std::string_view block) { lines.add(block); });
   lines.finish();
   scanner.finish();
   state_->read_files.push_back(state_->files.size() - 1);

@@ -8,6 +8,7 @@
 
 #include "image/image_store.h"
 #include "model/snapshot.h"
+#include "target/unpacker.h"
 
 namespace mpiwhy {
 
@@ -22,8 +23,8 @@ class LogReader {
   explicit LogReader(ImageStore& images);
   ~LogReader();
 
-  // `start` has been read from the descriptor already. Throws if it is no log.
-  void read(int descriptor, std::string_view start, const std::string& source);
+  // Throws if it is no log.
+  void read(Unpacker& bytes, const std::string& source);
 
   LogReading finish();
 

@@ -1,4 +1,4 @@
-// The text of a log, block by block: unpacked, and in UTF-8.
+// The text of a log, block by block, in UTF-8.
 #pragma once
 
 #include <functional>
@@ -6,13 +6,12 @@
 #include <string>
 #include <string_view>
 
+#include "target/unpacker.h"
+
 namespace mpiwhy::logs {
 
-inline constexpr std::size_t kBlockSize = 256 * 1024;
-
-// `start` has been read from the descriptor already. Throws if the content is not text. Returns
-// why the end is missing, if it is.
-std::optional<std::string> read_text(int descriptor, std::string_view start,
+// Throws if the content is not text. Returns why the end is missing, if it is.
+std::optional<std::string> read_text(Unpacker& bytes,
                                      const std::function<void(std::string_view)>& take);
 
 }  // namespace mpiwhy::logs

@@ -4,53 +4,24 @@
 #include <sys/procfs.h>
 
 #include <algorithm>
-#include <array>
 
 #include "base/elf_note.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "target/core_header.h"
+#include "target/unpacked_core.h"
 
 namespace mpiwhy {
 namespace {
 
 constexpr std::uint64_t kLargestNoteSegment = 1U << 30U;
 
-struct Compression {
-  std::string_view magic;
-  std::string_view tool;
-};
-constexpr std::array kCompressions = {
-    Compression{"\x28\xb5\x2f\xfd", "zstd"}, Compression{"\x04\x22\x4d\x18", "lz4"},
-    Compression{"\x1f\x8b", "gzip"}, Compression{"\xfd\x37zXZ", "xz"}};
-
 std::string read_part(const RegularFile& file, std::uint64_t offset, std::uint64_t size) {
   if (offset >= file.size) return {};
   std::string bytes(std::min(size, file.size - offset), '\0');
   bytes.resize(read_at(file.descriptor.get(), offset, bytes));
   return bytes;
-}
-
-Elf64_Ehdr read_core_header(const RegularFile& file) {
-  const std::string start = read_part(file, 0, sizeof(Elf64_Ehdr));
-  if (start.empty()) throw Error("is empty: if it is a core, check ulimit -c and the disk quota where the job ran");
-  for (const auto& [magic, tool] : kCompressions) {
-    if (start.starts_with(magic)) {
-      throw Error("is compressed with {0}: unpack it with '{0} -d' first", tool);
-    }
-  }
-  if (!start.starts_with(ELFMAG)) throw Error("is not a core file");
-  const auto header = load<Elf64_Ehdr>(start);
-  if (!header) throw Error("is cut short: only {} are there", size_in_words(file.size));
-  if (header->e_ident[EI_DATA] == ELFDATA2LSB && header->e_type != ET_CORE) {
-    throw Error("is a program or library, not a core file");
-  }
-  if (header->e_ident[EI_CLASS] != ELFCLASS64) throw Error("is a 32-bit core; only x86-64 is read");
-  if (header->e_machine != EM_X86_64) {
-    throw Error("is a core of another architecture (ELF machine {}); only x86-64 is read",
-                header->e_machine);
-  }
-  return *header;
 }
 
 std::vector<Elf64_Phdr> read_segment_table(const RegularFile& file, const Elf64_Ehdr& header) {
@@ -74,11 +45,12 @@ std::vector<Elf64_Phdr> read_segment_table(const RegularFile& file, const Elf64_
 
 class CoreFile final : public Target {
  public:
-  CoreFile(const std::string& path, const std::string& source) : file_(open_regular_file(path)) {
+  CoreFile(RegularFile file, const std::string& source) : file_(std::move(file)) {
     state_.source = source;
     state_.dumped_at = file_.modified;
     std::uint64_t whole_size = 0;
-    for (const Elf64_Phdr& segment : read_segment_table(file_, read_core_header(file_))) {
+    const Elf64_Ehdr header = parse_core_header(read_part(file_, 0, sizeof(Elf64_Ehdr)));
+    for (const Elf64_Phdr& segment : read_segment_table(file_, header)) {
       if (segment.p_filesz != 0) {
         whole_size = std::max(whole_size, segment.p_offset + segment.p_filesz);
       }
@@ -252,13 +224,21 @@ class CoreFile final : public Target {
 }  // namespace
 
 std::unique_ptr<Target> open_core(const std::string& path, const std::string& source) {
-  return std::make_unique<CoreFile>(path, source);
+  RegularFile file = open_regular_file(path);
+  if (file.size == 0 || read_part(file, 0, SELFMAG) == ELFMAG)
+    return std::make_unique<CoreFile>(std::move(file), source);
+  Unpacker bytes(file.descriptor.get());
+  return open_core(bytes, source);
+}
+
+std::unique_ptr<Target> open_core(Unpacker& bytes, const std::string& source) {
+  return std::make_unique<CoreFile>(unpack_core(bytes), source);
 }
 
 bool looks_like_core(const std::string& path) {
   const std::string_view name = base_name(path);
   const bool named_so = name == "core" || name.starts_with("core.") || name.starts_with("core-") ||
-                        name.ends_with(".core");
+                        name.ends_with(".core") || name.find(".core.") != std::string_view::npos;
   try {
     const std::string start = read_part(open_regular_file(path), 0, sizeof(Elf64_Ehdr));
     const auto header = load<Elf64_Ehdr>(start);

@@ -1,4 +1,5 @@
 // Damaged and missing files, and wrong usage: a clear reason, the rest still read, nothing made up.
+#include <elf.h>
 #include <gmock/gmock.h>
 
 #include <filesystem>
@@ -69,16 +70,63 @@ TEST_F(BadInput, FilesThatAreNoCores) {
   write_file(files_ / "notes.txt", "Segmentation fault\n");
   fs::create_directory(files_ / "folder");
   ASSERT_EQ(
-      run({{"sh", "-c", "mkfifo pipe && gzip -c $0 > packed", core_}, {}, files_.path()}).status,
+      run({{"sh", "-c", "mkfifo pipe && gzip -c $0 > packed", program_}, {}, files_.path()}).status,
       0);
   expect_refusal(files_ / "absent", "No such file");
   expect_refusal(files_ / "empty", "is empty");
   expect_refusal(files_ / "notes.txt", "is not a core");
   expect_refusal(files_ / "folder", "holds no core");
   expect_refusal(files_ / "pipe", "not a regular file");
-  expect_refusal(files_ / "packed", "gzip");
+  expect_refusal(files_ / "packed", "is a program");
   expect_refusal(program_, "is a program");
   expect_refusal(cut_core(0.0005), "cut short");
+}
+
+TEST_F(BadInput, ACoreOfAnotherArchitectureIsRefusedByName) {
+  const auto with = [&](char width, char order, const std::string& type_and_machine) {
+    std::string start = read_whole_file(core_).value().substr(0, 4096);
+    start.replace(EI_CLASS, 2, {width, order}).replace(EI_NIDENT, 4, type_and_machine);
+    write_file(files_ / "foreign", start);
+    return files_ / "foreign";
+  };
+  expect_refusal(with(ELFCLASS64, ELFDATA2LSB, {ET_CORE, 0, char(EM_AARCH64), 0}), "AArch64");
+  expect_refusal(with(ELFCLASS64, ELFDATA2MSB, {0, ET_CORE, 0, EM_PPC64}), "POWER");
+  expect_refusal(with(ELFCLASS32, ELFDATA2LSB, {ET_CORE, 0, EM_386, 0}), "32-bit");
+}
+
+TEST_F(BadInput, ACompressedCoreReadsTheSameUnderSystemdsNameAndThroughAPipe) {
+  const Json plain = shell_report({core_});
+  for (const std::string tool : {"zstd", "lz4", "gzip", "xz", "bzip2"}) {
+    SCOPED_TRACE(tool);
+    const Scratch folder;
+    const std::string packed =
+        folder / ("core.program.1000.0123456789abcdef.4711.1700000000000000." + tool);
+    ASSERT_EQ(run({{"sh", "-c", R"("$0" -1 -c <"$1" >"$2")", tool, core_, packed}}).status, 0);
+    for (const Json& report :
+         {shell_report({packed}), shell_report({folder.path()}),
+          report_in(run({{"sh", "-c", R"(cat "$1" | "$0" --json -)", mpiwhy_path(), packed}}))}) {
+      EXPECT_EQ(report["findings"], plain["findings"]);
+      EXPECT_EQ(report["ranks"].at(0)["threads"], plain["ranks"][0]["threads"]);
+      EXPECT_EQ(report["unread"], Json::array());
+    }
+    fs::resize_file(packed, fs::file_size(packed) * 2 / 3);
+    const Outcome cut = shell({packed, "--all"});
+    EXPECT_THAT(cut.both(), testing::AnyOf(HasSubstr("cut short"), HasSubstr("cannot be unpacked"),
+                                           HasSubstr("holds nothing")));
+  }
+}
+
+TEST_F(BadInput, UnpackingLeavesNothingBehindAndNamesALackOfRoom) {
+  const Scratch temporary;
+  ASSERT_EQ(run({{"gzip", "-1", core_}}).status, 0);
+  const Words command = {mpiwhy_path(), core_ + ".gz"};
+  EXPECT_EQ(run({command, {"TMPDIR=" + temporary.path()}}).status, 1);
+  const Outcome full =
+      run({Words{"sh", "-c", R"(trap '' XFSZ; ulimit -f 8; exec "$@")", "sh"} + command,
+           {"TMPDIR=" + temporary.path()}});
+  EXPECT_EQ(full.status, 2);
+  EXPECT_THAT(full.errors, AllOf(HasSubstr(temporary.path()), HasSubstr("Set TMPDIR")));
+  EXPECT_TRUE(fs::is_empty(temporary.path()));
 }
 
 TEST_F(BadInput, OneBadFileDoesNotCostTheOthers) {
@@ -130,6 +178,36 @@ TEST_F(BadInput, AMissingLibraryIsNamedAndCanBeSupplied) {
     EXPECT_THAT(finding_names(shell_report(options + Words{core_})),
                 ElementsAre("allocator-mismatch cause"));
   }
+}
+
+// The real client, on a folder that is laid out as a server's answers are.
+TEST_F(BadInput, MissingFilesAndDebugFilesAreFoundByBuildId) {
+  const Scratch served;
+  const Outcome prepared = run({{"sh", "-c", R"sh(
+      id=$(readelf -n "$0" | sed -n 's/.*Build ID: //p')
+      mkdir -p buildid/$id root/usr/lib/debug/.build-id/$(echo $id | cut -c-2) &&
+      objcopy --only-keep-debug "$0" buildid/$id/debuginfo && strip "$0" && cp "$0" buildid/$id/executable &&
+      cp buildid/$id/debuginfo root/usr/lib/debug/.build-id/$(echo $id | sed 's|..|&/|').debug)sh",
+                                 library_},
+                                {},
+                                served.path()});
+  ASSERT_EQ(prepared.status, 0) << prepared.errors;
+  const auto has_line = [&](const Json& report) {
+    const Json& frames = report["ranks"].at(0)["threads"][0]["frames"];
+    return std::any_of(frames.begin(), frames.end(), [&](const Json& each) {
+      return each["module"] == library_ && !each["line"].is_null();
+    });
+  };
+  EXPECT_FALSE(has_line(shell_report({core_})));
+  EXPECT_TRUE(has_line(shell_report({core_, "--sysroot", served / "root", "--system-lines"})));
+
+  fs::remove(library_);
+  const Json report = report_in(run(
+      {{mpiwhy_path(), core_, "--json"},
+       {"DEBUGINFOD_URLS=file://" + served.path(), "DEBUGINFOD_CACHE_PATH=" + served / "cache"}}));
+  EXPECT_THAT(finding_names(report), ElementsAre("allocator-mismatch cause"));
+  EXPECT_EQ(report["unread"], Json::array());
+  EXPECT_TRUE(has_line(report));
 }
 
 TEST_F(BadInput, ARebuiltLibraryIsRefusedInEveryFrontEnd) {
@@ -185,6 +263,13 @@ TEST(Usage, MistakesAreNamedAndGiveNoJson) {
     EXPECT_EQ(outcome.output, "");
     EXPECT_THAT(outcome.errors, HasSubstr(named));
   }
+}
+
+TEST(Usage, LongWorkShowsItsProgressOnlyOnATerminalAndWipesIt) {
+  const std::string command = mpiwhy_path() + R"( --launcher 'sh -c "sleep 2" sh')";
+  EXPECT_THAT(run({{"script", "-qec", command, "/dev/null"}}).output,
+              testing::ContainsRegex("\rmpiwhy: has read 0 .*nodes.*\r {60}\r"));
+  EXPECT_THAT(run({{"sh", "-c", command}}).both(), Not(HasSubstr("has read")));
 }
 
 TEST(Usage, HelpListsTheCommands) {

@@ -229,7 +229,7 @@ TEST_F(Logs, AFileForEachRankAndStreamIsOneJob) {
 TEST_F(Logs, CompressedCutOrSaved) {
   const std::string log = log_of(job("openmpi", {}, {"null"}));
   const std::string plain = shell({path_}).output;
-  for (const char* tool : {"gzip", "zstd", "xz", "bzip2"}) {
+  for (const char* tool : {"gzip", "zstd", "lz4", "xz", "bzip2"}) {
     const auto output = [&](const char* script) {
       return run({{"sh", "-c", script, mpiwhy_path(), tool}, {}, folder_.path()}).output;
     };

@@ -20,7 +20,8 @@ Job job_of(const std::string& log) {
   EXPECT_EQ(pwrite(file.get(), log.data(), log.size(), 0), std::ssize(log));
   ImageStore images("", {});
   LogReader reader(images);
-  reader.read(file.get(), "", "job.log");
+  Unpacker bytes(file.get());
+  reader.read(bytes, "job.log");
   LogReading reading = reader.finish();
   Job job{.processes = std::move(reading.processes), .unread = std::move(reading.unread)};
   diagnose(job);

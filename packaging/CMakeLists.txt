@@ -1,0 +1,15 @@
+# The manual page and the completion, which the build tree has too, and the Debian package.
+
+configure_file(mpiwhy.1 ${PROJECT_BINARY_DIR}/share/man/man1/mpiwhy.1 @ONLY)
+configure_file(completion.sh ${PROJECT_BINARY_DIR}/share/bash-completion/completions/mpiwhy COPYONLY)
+install(DIRECTORY ${PROJECT_BINARY_DIR}/share/man ${PROJECT_BINARY_DIR}/share/bash-completion DESTINATION share)
+install(FILES ${PROJECT_SOURCE_DIR}/README.md DESTINATION share/doc/mpiwhy)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs DESTINATION share/doc/mpiwhy)
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_PACKAGE_CONTACT "The mpiwhy maintainers")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "gdb, lldb-19, libdebuginfod1")
+include(CPack)

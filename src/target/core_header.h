@@ -1,0 +1,13 @@
+// The start of a core: whether it is one that can be read, and if not, what it is.
+#pragma once
+
+#include <elf.h>
+
+#include "base/bytes.h"
+
+namespace mpiwhy {
+
+// Throws unless it is that of an x86-64 core.
+Elf64_Ehdr parse_core_header(Bytes start);
+
+}  // namespace mpiwhy
