@@ -51,3 +51,7 @@ add_test(NAME GpuCheck.OnARealGpu COMMAND ${PROJECT_SOURCE_DIR}/scripts/gpu-chec
 set_tests_properties(GpuCheck.OnARealGpu PROPERTIES SKIP_RETURN_CODE 77)
 set_tests_properties(GpuCheck.OnTheDoubles GpuCheck.OnARealGpu PROPERTIES
   TIMEOUT 600 ENVIRONMENT MPIWHY_BUILD=${PROJECT_BINARY_DIR})
+
+add_test(NAME Docs.ExamplesAndLinksHold COMMAND ${MPIWHY_PYTHON} -B
+  ${CMAKE_CURRENT_SOURCE_DIR}/check_docs.py ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
+set_tests_properties(Docs.ExamplesAndLinksHold PROPERTIES TIMEOUT 600)

@@ -3,8 +3,8 @@
  *   mpirun -n 4 messages MODE [SEED]
  *
  * All ranks wait for their neighbour:  ring, split-ring, wildcard, probe, waitall, waitany
- * The odd rank and the next one:       large-sends, large-isends, tags, sendrecv-tags,
- * communicators The odd rank leaves before it sends: early-finalize
+ * The odd rank and the next one:  large-sends, large-isends, tags, sendrecv-tags, communicators
+ * The odd rank leaves before it sends:  early-finalize
  */
 #include "hangs/hang.h"
 

@@ -192,6 +192,18 @@ void write_other_findings(Page& page, const Job& job, Severity severity,
                           const Finding*& with_stack) {
   for (const Finding& finding : job.findings) {
     if (finding.severity != severity || is_of_a_death(job, finding)) continue;
+    const auto has_told_it = [&](const Finding& each) {
+      return each.severity == Severity::kCause && each.fix == finding.fix;
+    };
+    if (severity == Severity::kHazard && !page.style().all && !finding.shown_thread &&
+        !finding.fix.empty() && find_first(job.findings, has_told_it) != nullptr) {
+      page.gap();
+      page.write(0, fmt::format("{} the same fix [{}].",
+                                subject(job, finding.processes) +
+                                    (finding.processes.size() == 1 ? " needs" : " need"),
+                                finding.id));
+      continue;
+    }
     const bool says_who = finding.shown_thread || !finding.absent_ranks.empty() ||
                           severity == Severity::kCause ||
                           finding.processes.size() == job.processes.size();
