@@ -28,6 +28,9 @@ if(MPIWHY_SANITIZE)
   target_compile_options(mpiwhy_settings INTERFACE ${sanitizers} -O1 -g1 -D_GLIBCXX_ASSERTIONS)
   target_link_options(mpiwhy_settings INTERFACE ${sanitizers})
 endif()
+if(MPIWHY_FUZZ)
+  target_compile_options(mpiwhy_settings INTERFACE -fsanitize=fuzzer-no-link)
+endif()
 
 # It lives in other people's processes: it needs libc alone, and exports only its hooks.
 function(mpiwhy_preload_library target)

@@ -11,6 +11,7 @@ files '*.c' '*.cpp' '*.h' | xargs -0 clang-format --dry-run -Werror
 files '*.py' | xargs -0 /usr/bin/python3 -m flake8
 files '*.py' ':!tests' | xargs -0 /usr/bin/python3 -m mypy
 files '*.sh' .ci/run | xargs -0 shellcheck --external-sources
-files '*.cpp' | xargs -0 -n 1 -P "$(nproc)" clang-tidy -p build --quiet 2>&1 |
+# From version 22 it passes over system headers, and so takes a fraction of the time.
+files '*.cpp' | xargs -0 -n 1 -P "$(nproc)" clang-tidy-22 -p build --quiet 2>&1 |
   sed '/^[0-9]* warnings\? generated\.$/d'
 echo "The linters found nothing."

@@ -17,7 +17,7 @@
     slurmctld slurmd slurm-client munge iproute2 openssh-server openssh-client pdsh procps
     zstd lz4 xz-utils bzip2 libdebuginfod1 dpkg-dev file man-db
   )
-  LINT_PACKAGES=(git clang-format clang-tidy flake8 mypy shellcheck)
+  LINT_PACKAGES=(git clang-format clang-tidy-22 flake8 mypy shellcheck)
   BENCH_PACKAGES=(hyperfine time elfutils mpich libmpich-dev)
 }
 

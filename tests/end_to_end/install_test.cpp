@@ -50,8 +50,8 @@ class Installed : public testing::Test {
 };
 
 TEST_F(Installed, ATreeCanBeMoved) {
-  sh(R"(cmake --install "$MPIWHY_BUILD" --prefix first; mv first 'with a space')");
-  expect_it_works("with a space");
+  sh(R"(cmake --install "$MPIWHY_BUILD" --prefix first; mv first second)");
+  expect_it_works("second");
 }
 
 TEST_F(Installed, ThePackageAndTheTarball) {

@@ -25,7 +25,6 @@ Job random_job(std::mt19937& random) {
     return bytes;
   };
   for (Snapshot& process : job.processes) {
-    process.from_file = true;
     Thread& thread = process.threads[random() % process.threads.size()];
     switch (random() % 12) {
       case 0: thread.name = text(); break;
