@@ -48,7 +48,7 @@ def wrong_examples(text):
 
 
 def wrong_links(page, text):
-    for path, anchor in re.findall(r"\]\(([^):#]*)#?([^)]*)\)", text):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
         target = page.parent / path if path else page
         if not target.exists():
             yield f"{path} does not exist"

@@ -1,5 +1,7 @@
 #include "inspect/stacks.h"
 
+#include "image/named_frames.h"
+
 namespace mpiwhy {
 namespace {
 
@@ -32,26 +34,6 @@ std::vector<std::size_t> depths_to_keep(const std::vector<Address>& pcs) {
   return kept;
 }
 
-// The frames at a site, without what depends on the process.
-std::vector<Frame> describe_site(const LoadedModule& module, Address site, bool system_lines) {
-  Frame real;
-  if (const auto symbol = module.symbol_at(site)) real.function = demangle(symbol->name);
-
-  SourceLines* lines = module.image->source_lines(system_lines);
-  if (lines == nullptr) return {real};
-  const std::vector<SourcePlace>& places = lines->at(module.file_address(site));
-  if (places.empty()) return {real};
-  std::vector<Frame> frames;
-  for (const SourcePlace& place : places) {
-    Frame& frame = frames.emplace_back(real);
-    frame.inlined = &place != &places.back();
-    if (frame.inlined || !frame.function) frame.function = place.function;
-    frame.file = place.file;
-    frame.line = place.line;
-  }
-  return frames;
-}
-
 }  // namespace
 
 std::vector<Frame> Symbolizer::frames_at(Address pc, Address site, std::size_t depth) const {
@@ -61,7 +43,8 @@ std::vector<Frame> Symbolizer::frames_at(Address pc, Address site, std::size_t d
   if (module != nullptr && module->image != nullptr) {
     auto& described = module->image->facts<Described>();
     std::vector<Frame>& known = described[{module->file_address(site), system_lines_}];
-    if (known.empty()) known = describe_site(*module, site, system_lines_);
+    if (known.empty())
+      known = named_frames({}, *module->image, module->file_address(site), system_lines_);
     frames = known;
   } else {
     frames.emplace_back();

@@ -5,6 +5,7 @@
 
 #include "base/containers.h"
 #include "base/text.h"
+#include "image/named_frames.h"
 #include "logs/frame_roles.h"
 
 namespace mpiwhy::logs {
@@ -124,22 +125,6 @@ Known<Image*> find_image(const std::string& path, const LogFile& log, ImageStore
   return image;
 }
 
-std::vector<Frame> with_source(Frame real, Image& image, std::uint64_t site) {
-  if (const auto symbol = image.symbol_at(site)) real.function = demangle(symbol->name);
-  SourceLines* lines = image.source_lines(false);
-  if (lines == nullptr || lines->at(site).empty()) return {real};
-  const std::vector<SourcePlace>& places = lines->at(site);
-  std::vector<Frame> frames;
-  for (const SourcePlace& place : places) {
-    Frame& frame = frames.emplace_back(real);
-    frame.inlined = &place != &places.back();
-    if (frame.inlined || !frame.function) frame.function = place.function;
-    frame.file = place.file;
-    frame.line = place.line;
-  }
-  return frames;
-}
-
 // Each frame becomes several where calls were inlined.
 std::vector<Frame> look_up(const Report& report, std::span<const PrintedFrame> printed,
                            const std::vector<Frame>& frames, const LogFile& log, ImageStore& images,
@@ -184,7 +169,7 @@ std::vector<Frame> look_up(const Report& report, std::span<const PrintedFrame> p
       Frame frame = frames[indexes[n]];
       frame.offset = offsets[n];
       expanded[indexes[n]] =
-          with_source(frame, **image, offsets[n] - (check.is_return(indexes[n]) ? 1 : 0));
+          named_frames(frame, **image, offsets[n] - (check.is_return(indexes[n]) ? 1 : 0), false);
     }
   }
   if (!trusted.empty()) {
