@@ -26,7 +26,7 @@ start_sleepers() {
 dump_cores() {
   kill -STOP "$launcher"
   xargs --arg-file "$folder/pids" kill -XCPU
-  while xargs --arg-file "$folder/pids" -I PID cat /proc/PID/stat | grep -qv ') Z'; do sleep 0.1; done
+  while [[ $(ps -o state= -p "$(paste -sd, "$folder/pids")") == *[RSD]* ]]; do sleep 0.1; done
   kill -CONT "$launcher"
   wait "$launcher" || true
   launcher=""

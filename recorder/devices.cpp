@@ -34,7 +34,8 @@ int minor_of(const char* pci) {
   text[std::max<ssize_t>(count, 0)] = '\0';
   constexpr std::string_view kLabel = "Device Minor:";
   const char* label = std::strstr(text.data(), kLabel.data());
-  return label != nullptr ? std::atoi(label + kLabel.size()) : -1;
+  if (label == nullptr) return -1;
+  return static_cast<int>(std::strtol(label + kLabel.size(), nullptr, 10));
 }
 
 }  // namespace

@@ -85,8 +85,11 @@ void change_primary(CudaRecords& records, const Thread& thread, const Event& eve
   if (event.function.effect == Effect::kRetain) {
     ++retains;
     if (context == nullptr) create(records, event, true);
-  } else if (event.function.effect == Effect::kReset || (retains > 0 && --retains == 0)) {
+  } else if (event.function.effect == Effect::kReset) {
     end(records, thread, event, context);
+  } else if (retains > 0) {
+    --retains;
+    if (retains == 0) end(records, thread, event, context);
   }
 }
 

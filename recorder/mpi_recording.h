@@ -41,7 +41,7 @@ inline std::uint64_t handle_in(std::uint64_t array, std::uint64_t place = 0) {
 
 // An entry lies within a few places of where its handle points, so every search is short.
 template <typename Table, typename Test>
-typename Table::value_type* search(Table& table, std::uint64_t handle, Test test) {
+Table::value_type* search(Table& table, std::uint64_t handle, Test test) {
   constexpr std::size_t kReach = 16;
   const std::size_t home = handle * 0x9e3779b97f4a7c15ULL >> 40U;
   for (std::size_t step = 0; step < kReach; ++step) {
@@ -54,7 +54,7 @@ typename Table::value_type* search(Table& table, std::uint64_t handle, Test test
 }
 
 template <typename Table>
-typename Table::value_type* claim(Table& table, std::uint64_t handle) {
+Table::value_type* claim(Table& table, std::uint64_t handle) {
   return search(table, handle, [&](auto& entry, std::uint64_t& key) {
     if (key > records::kGivenUp) return false;
     // An atomic exchange would cost as much as all the rest, and most ranks call from one thread.

@@ -16,7 +16,7 @@ inline int own_tid() { return static_cast<int>(syscall(SYS_gettid)); }
 // The entry of a thread that has ended is taken over, once all are in use. Null if there is none.
 // The caller holds the lock.
 template <typename Table>
-typename Table::value_type* entry_for_this_thread(Table& table, std::uint32_t& count) {
+Table::value_type* entry_for_this_thread(Table& table, std::uint32_t& count) {
   const int tid = own_tid();
   const auto used = std::span(table).first(count);
   auto found =

@@ -1,7 +1,7 @@
 """Counts the arguments that come out right, unknown and wrong, on each build of MPI.
 
-scripts/matrix.sh fetches those that Debian lacks, and runs this. Arguments name the builds to run; the default is all.
-It fails if any value is wrong.
+scripts/matrix.sh fetches those that Debian lacks, and runs this. Arguments name the builds to
+run; the default is all. It fails if any value is wrong.
 """
 
 import collections

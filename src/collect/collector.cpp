@@ -29,7 +29,8 @@ std::string whole_snapshot(Unpacker& bytes) {
   constexpr std::size_t kLargestSnapshot = 1U << 30U;
   std::string text;
   for (std::string_view block = bytes.next(); !block.empty(); block = bytes.next()) {
-    if ((text += block).size() > kLargestSnapshot)
+    text += block;
+    if (text.size() > kLargestSnapshot)
       throw Error("is a snapshot of over 1 GiB, which is more than is read");
   }
   return text;

@@ -19,7 +19,7 @@ struct Verdict {
   Misuse misuse;
   Certainty certainty;
   std::string summary;
-  std::string_view note = {};  // one more line of evidence
+  std::string_view note;  // one more line of evidence
 };
 
 struct AbortMessage {

@@ -20,7 +20,7 @@ struct Launcher {
   std::string_view size;
   std::string_view local_size;
   std::array<std::string_view, 3> job;
-  std::string_view only_with = {};
+  std::string_view only_with;
 };
 
 // mpirun inside a Slurm job leaves Slurm's variables in place, so the innermost launcher is first.

@@ -13,9 +13,9 @@ using Kind = Runtime::Kind;
 struct KnownRuntime {
   Kind kind;
   std::string_view family;
-  std::string_view entry;        // a function that every runtime of the kind defines
-  std::string_view marker;       // a symbol that only this family defines
-  std::string_view soname = {};  // set where libraries commonly hold a private copy, harmlessly
+  std::string_view entry;   // a function that every runtime of the kind defines
+  std::string_view marker;  // a symbol that only this family defines
+  std::string_view soname;  // set where libraries commonly hold a private copy, harmlessly
 };
 
 // The first row that fits counts. A profiler defines MPI functions too, but has no marker.

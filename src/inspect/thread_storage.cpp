@@ -96,7 +96,7 @@ std::optional<TlsHit> beside_control_block(Process& process, Address control, Ad
   const std::uint64_t own = program != nullptr ? tls_size(*program) : 0;
   if (address >= control || control - address > own + kLeastSurplus) return std::nullopt;
   TlsHit hit{{std::nullopt, thread_with(process, control)}, true};
-  if (control - address <= own) hit.block.module = program->index;
+  if (program != nullptr && control - address <= own) hit.block.module = program->index;
   return hit;
 }
 

@@ -92,7 +92,7 @@ struct PrefixRow {
 
   Kind kind;
   std::string_view pattern;
-  std::string_view keyword = {};  // if it can come in the middle of a line
+  std::string_view keyword;  // if it can come in the middle of a line
   bool is_petsc = false;
 };
 std::span<const PrefixRow> prefix_rows();
@@ -128,7 +128,7 @@ std::span<const LineRow> line_rows();
 struct ClueRow {
   LogClue::Kind kind;
   std::string_view keyword;
-  std::string_view pattern = {};  // if the keyword is not enough
+  std::string_view pattern;  // if the keyword is not enough
 };
 std::span<const ClueRow> clue_rows();
 

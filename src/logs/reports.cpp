@@ -63,6 +63,7 @@ int signal_code_in(std::string_view words) {
 
 void take_fields(Report& report, const Match& match) {
   const auto take = [&](Field field, auto& target) {
+    // NOLINTNEXTLINE(bugprone-optional-value-conversion): only some targets are optional.
     if (const auto number = match.number(field)) target = *number;
   };
   const auto take_hex = [&](Field field, auto& target) {
@@ -284,7 +285,8 @@ void Reports::add(const LineRow& row, const Match& match, const Writer& writer) 
       }
       break;
     case Step::kMoreWords:
-      if ((report = latest(row.author, writer)) != nullptr) {
+      report = latest(row.author, writer);
+      if (report != nullptr) {
         // MPICH's error stack begins with the call, by the name that the program used.
         const std::string_view words = match[Field::kText];
         if (report->more_text.empty() && words.starts_with("MPI_"))
@@ -473,7 +475,8 @@ void Reports::add_frame(const LineRow& row, const Match& match, const Writer& wr
                        stack.frames.begin() + (std::ssize(stack.frames) + 1) / 2);
     report->bytes /= 2;
   }
-  if (!report->is_recent && (kept_bytes_ += bytes) > kStackBytesKept) {
+  if (!report->is_recent) kept_bytes_ += bytes;
+  if (!report->is_recent && kept_bytes_ > kStackBytesKept) {
     kept_bytes_ -= std::min(kept_bytes_, bytes + report->bytes);
     report->stack_was_dropped = true;
     report->stacks = std::vector<PrintedStack>();

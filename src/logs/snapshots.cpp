@@ -199,7 +199,8 @@ class Builder {
 
     std::span<const Frame> frames = thread.frames;
     std::size_t depth = thread.mpi ? thread.mpi->caller_depth : 0;
-    if ((allocator_call_ = find_allocator_call(frames)) && allocator_call_->caller_frame)
+    allocator_call_ = find_allocator_call(frames);
+    if (allocator_call_ && allocator_call_->caller_frame)
       depth = std::max(depth, allocator_call_->caller_frame->depth);
     const Frame* own = find_first(frames, [&](const Frame& each) {
       return (each.depth >= depth || each.is_python) &&

@@ -69,6 +69,7 @@ std::string describe(const MpiCall& call) {
   if (call.kind == CallKind::kWaitAll || call.kind == CallKind::kWaitAny)
     return call.name + awaited_phrase(call);
   std::vector<std::string> parts;
+  parts.reserve(call.transfers.size());
   for (const Transfer& each : call.transfers) parts.push_back(envelope_phrase(each));
   if (call.has_root)
     parts.push_back(call.root ? fmt::format("with root {}", *call.root) : "with an unknown root");

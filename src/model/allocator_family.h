@@ -14,7 +14,7 @@ enum class Role : std::uint8_t { kAllocate, kRelease, kResize, kMeasure };
 struct FamilyFunction {
   std::string_view symbol;
   Role role;
-  std::string_view spelling = {};  // for operators, whose symbols are mangled
+  std::string_view spelling;  // for operators, whose symbols are mangled
 
   bool is_operator() const { return !spelling.empty(); }
   bool takes_pointer() const { return role != Role::kAllocate; }

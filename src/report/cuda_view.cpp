@@ -141,6 +141,7 @@ void add_libraries(Grouping& lines, std::size_t index, const CudaState& cuda) {
   }
   lines.add(index, driver);
   std::vector<std::string> runtimes;
+  runtimes.reserve(cuda.runtimes.size());
   for (const CudaRuntime& each : cuda.runtimes) {
     runtimes.push_back(each.is_static ? fmt::format("one linked into {}", base_name(each.module))
                                       : each.module);

@@ -87,7 +87,8 @@ std::string how_to_open(const Snapshot& process) {
   if (process.from_file) return "";
   const std::string start = fmt::format("To open {} in a debugger:", process_name(process));
   if (!process.from_core)
-    return fmt::format("{0} mpiwhy gdb -p {1}, or mpiwhy lldb -p {1}{2}", start, process.pid, process.host ? ", on " + *process.host : "");
+    return fmt::format("{0} mpiwhy gdb -p {1}, or mpiwhy lldb -p {1}{2}", start, process.pid,
+                       process.host ? ", on " + *process.host : "");
   const Module* program =
       find_first(process.modules, [](const Module& each) { return each.is_program; });
   return fmt::format("{0} mpiwhy gdb {1} {2}, or mpiwhy lldb {1} -c {2}", start,

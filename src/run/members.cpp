@@ -84,9 +84,10 @@ std::vector<Snapshot> Members::sweep() {
   }
   std::vector<Snapshot> victims;
   // The later process first: a wrapper ends because its program has.
-  for (auto pid = ended.rbegin(); pid != ended.rend(); ++pid) {
-    if (auto victim = as_oom_victim(*pid, members_.at(*pid))) victims.push_back(std::move(*victim));
-    members_.erase(*pid);
+  std::reverse(ended.begin(), ended.end());
+  for (const int pid : ended) {
+    if (auto victim = as_oom_victim(pid, members_.at(pid))) victims.push_back(std::move(*victim));
+    members_.erase(pid);
   }
   return victims;
 }

@@ -25,11 +25,11 @@ struct Case {
   std::string name;
   std::string mode;
   Evidence evidence;
-  std::string expected = {};  // "ID SEVERITY", or none for a look-alike
+  std::string expected;  // "ID SEVERITY", or none for a look-alike
   Blame blame = Blame::kOdd;
-  std::string certainty = {};
-  std::string mention = {};
-  Words settings = {};
+  std::string certainty;
+  std::string mention;
+  Words settings;
   bool greedy = false;
   int ranks = 2;
 };

@@ -21,8 +21,8 @@ struct Hang {
   std::string mode;
   std::string id;
   Blame blame;
-  std::string mention = {};
-  Words wrapper = {};
+  std::string mention;
+  Words wrapper;
 };
 
 const std::vector<Hang>& hangs() {

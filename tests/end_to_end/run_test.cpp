@@ -250,11 +250,12 @@ TEST(RunUnseen, ACommandThatCrashesInAScriptThatSucceedsIsNoFailure) {
 }
 
 TEST(RunInPython, AFaultUnderFaulthandlerHasItsPythonFrames) {
-  const auto [outcome, report] = run_watched(
-      {}, launcher("openmpi") +
-              Words{"-n", "2", "/usr/bin/python3", "-X", "faulthandler", "-c",
-                    "from mpi4py import MPI\nimport ctypes\ndef peek(): ctypes.string_at(8)\n"
-                    "if MPI.COMM_WORLD.rank == 1: peek()\nMPI.COMM_WORLD.Barrier()"});
+  const char* script =
+      "from mpi4py import MPI\nimport ctypes\ndef peek(): ctypes.string_at(8)\n"
+      "if MPI.COMM_WORLD.rank == 1: peek()\nMPI.COMM_WORLD.Barrier()";
+  const auto [outcome, report] =
+      run_watched({}, launcher("openmpi") +
+                          Words{"-n", "2", "/usr/bin/python3", "-X", "faulthandler", "-c", script});
   ASSERT_THAT(causes_in(report), ElementsAre("null-dereference [1]")) << outcome.both();
   EXPECT_THAT(rank_in(report, 1)["threads"].dump(), HasSubstr("\"peek\""));
   EXPECT_THAT(outcome.errors, HasSubstr("Fatal Python error"));

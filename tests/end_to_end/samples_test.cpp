@@ -19,7 +19,7 @@ struct Scenario {
   std::string command;
   std::string preload;
   Words findings;
-  Words mentions = {};  // what the first finding must name
+  Words mentions;  // what the first finding must name
 };
 
 const std::vector<Scenario>& scenarios() {

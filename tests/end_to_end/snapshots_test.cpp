@@ -1,4 +1,5 @@
 // Saved snapshots: every view without the program, nothing private inside, and damage contained.
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 
 #include <filesystem>
@@ -133,7 +134,8 @@ void expect_within(const Json& old, const Json& now, const std::string& path) {
   ASSERT_TRUE(old.is_object() ? now.is_object() : now.size() == old.size()) << path;
   for (const auto& [key, value] : old.items()) {
     if (key == "summary" || key == "evidence" || key == "fix" || key == "description") continue;
-    expect_within(value, old.is_array() ? now.at(std::stoi(key)) : now.at(key), path + "/" + key);
+    expect_within(value, old.is_array() ? now.at(std::stoi(key)) : now.at(key),
+                  fmt::format("{}/{}", path, key));
   }
 }
 

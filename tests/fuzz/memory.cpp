@@ -30,11 +30,14 @@ class DamagedCore final : public Target {
   std::size_t read(Address address, Buffer buffer) override {
     const Buffer bytes = buffer.first(core_->read(address, buffer));
     // The files' first pages have their own fuzzer, and a long read is a search.
-    const bool is_walked = is_learning_ && buffer.size() == kPageSize && !as_text(bytes).starts_with(ELFMAG);
+    const bool is_walked =
+        is_learning_ && buffer.size() == kPageSize && !as_text(bytes).starts_with(ELFMAG);
     for (std::uint64_t at = 0; is_walked && at + kWordSize <= bytes.size(); at += kWordSize) {
-      if (const auto value = *load<std::uint64_t>(bytes, at); value != 0) seen_[address + at] = value;
+      if (const auto value = *load<std::uint64_t>(bytes, at); value != 0)
+        seen_[address + at] = value;
     }
-    for (auto each = changed_.lower_bound(address); each != changed_.end() && each->first + kWordSize <= address + bytes.size(); ++each)
+    for (auto each = changed_.lower_bound(address);
+         each != changed_.end() && each->first + kWordSize <= address + bytes.size(); ++each)
       std::memcpy(bytes.data() + (each->first - address), &each->second, kWordSize);
     return bytes.size();
   }
@@ -44,8 +47,13 @@ class DamagedCore final : public Target {
     for (std::size_t at = 0; const auto change = load<Change>(changes, at); at += sizeof(Change)) {
       const auto [where, old] = words_[change->word % words_.size()];
       const auto [elsewhere, other] = words_[change->value % words_.size()];
-      const std::array<std::uint64_t, 7> ways = {change->value, 0, UINT64_MAX, old + static_cast<std::int8_t>(change->value),
-                         other, elsewhere.value(), where.value() - change->value % 8 * kWordSize};
+      const std::array<std::uint64_t, 7> ways = {change->value,
+                                                 0,
+                                                 UINT64_MAX,
+                                                 old + static_cast<std::int8_t>(change->value),
+                                                 other,
+                                                 elsewhere.value(),
+                                                 where.value() - change->value % 8 * kWordSize};
       changed_[where] = ways.at(change->how % ways.size());
     }
     return inspect(*this, images_, options_);
@@ -67,7 +75,8 @@ void memory(std::string_view input) {
   static auto cores = [] {
     const char* folder = std::getenv("MPIWHY_FUZZ_CORES");
     std::deque<DamagedCore> opened;
-    for (const std::string& path : cores_in(folder != nullptr ? folder : ".", 2)) opened.emplace_back(path);
+    for (const std::string& path : cores_in(folder != nullptr ? folder : ".", 2))
+      opened.emplace_back(path);
     if (opened.empty()) std::abort();
     return opened;
   }();

@@ -68,7 +68,8 @@ void report(Job job) {
   if (job.processes.empty()) return;
   encode_job(job);
   diagnose(job);
-  for (const auto render : {render_why, render_alloc, render_threads, render_ranks, render_cuda, render_verdict})
+  for (const auto render :
+       {render_why, render_alloc, render_threads, render_ranks, render_cuda, render_verdict})
     render(job, {false, 80, false});
   render_json(job, false);
   render_html(job);

@@ -18,7 +18,7 @@ std::string seed() {
   static const std::string value = [] {
     const char* given = std::getenv("MPIWHY_TEST_SEED");
     std::string drawn = given != nullptr ? given : std::to_string(std::random_device()() % 1000000);
-    std::cout << "MPIWHY_TEST_SEED=" << drawn << std::endl;
+    std::cout << "MPIWHY_TEST_SEED=" << drawn << '\n' << std::flush;
     return drawn;
   }();
   return value;
@@ -78,7 +78,7 @@ MpiJob::~MpiJob() {
   try {
     launcher_->finish();
   } catch (const Error& error) {
-    std::cerr << error.what() << std::endl;
+    std::cerr << error.what() << '\n';
   }
 }
 

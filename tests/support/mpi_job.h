@@ -19,7 +19,7 @@ struct JobPlan {
   std::string sample;
   std::string mode;
   int ranks = 4;
-  Words wrapper = {};  // goes in front of each rank's command
+  Words wrapper;  // goes in front of each rank's command
   std::string variant = "stripped_pie_lazy";
 };
 

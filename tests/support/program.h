@@ -18,10 +18,10 @@ Words operator+(Words first, const Words& second);
 
 struct Launch {
   Words command;
-  Words environment = {};  // NAME=VALUE, on top of ours
-  std::string folder = {};
+  Words environment;  // NAME=VALUE, on top of ours
+  std::string folder;
   bool dump_core = false;
-  std::optional<uid_t> user = {};
+  std::optional<uid_t> user;
 };
 
 struct Outcome {

@@ -143,6 +143,7 @@ Snapshot rank_on(int rank, int size, const std::string& host, const std::vector<
 std::vector<std::string> findings_of(Job& job) {
   diagnose(job);
   std::vector<std::string> names;
+  names.reserve(job.findings.size());
   for (const Finding& each : job.findings)
     names.push_back(each.id + (each.severity == Severity::kCause ? " cause" : " hazard"));
   return names;

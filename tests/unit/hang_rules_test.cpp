@@ -43,6 +43,7 @@ Job job_of(const std::vector<std::optional<MpiCall>>& calls) {
 std::vector<std::string> findings_for(Job job) {
   diagnose(job);
   std::vector<std::string> names;
+  names.reserve(job.findings.size());
   for (const Finding& each : job.findings) {
     names.push_back(
         fmt::format("{} {} {} {}", each.id, each.severity == Severity::kCause ? "cause" : "hazard",

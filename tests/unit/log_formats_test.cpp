@@ -55,6 +55,7 @@ std::string summary_of(const Snapshot& process) {
 
 std::string summary_of(const Job& job) {
   std::vector<std::string> parts;
+  parts.reserve(job.processes.size());
   for (const Snapshot& process : job.processes) parts.push_back(summary_of(process));
   for (const Finding& finding : job.findings) {
     if (finding.severity == Severity::kCause)

@@ -103,6 +103,7 @@ JobGraph::JobGraph(const Job& job, const std::vector<std::size_t>& members, Slee
   }
   // The largest come first, so that the bound falls on the small ones.
   std::vector<Collective*> by_size;
+  by_size.reserve(collectives_.size());
   for (Collective& collective : collectives_) by_size.push_back(&collective);
   std::stable_sort(by_size.begin(), by_size.end(), [](const Collective* a, const Collective* b) {
     return a->inside.size() > b->inside.size();

@@ -22,10 +22,10 @@ struct KnownAllocator {
   std::string_view name;
   std::string_view marker;  // a symbol that only it defines; also the query's function
   OwnershipQuery query = OwnershipQuery::kNone;
-  std::string_view size_function = {};  // set if its blocks are packed from the start of a page
-  std::string_view version_text = {};   // a constant string has the version right after this
-  std::string_view version_symbol = {};
-  std::string_view front_marker = {};  // marks a separate library that exports malloc for it
+  std::string_view size_function;  // set if its blocks are packed from the start of a page
+  std::string_view version_text;   // a constant string has the version right after this
+  std::string_view version_symbol;
+  std::string_view front_marker;  // marks a separate library that exports malloc for it
 };
 
 // `keeps_private_copy` allows a search of the full symbol table, which is slow.

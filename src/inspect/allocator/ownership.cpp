@@ -165,7 +165,7 @@ std::optional<Pointer> Ownership::ask_allocators(Address address,
     if (replica_) {
       AllocatorOracle oracle(*replica_, module, *known);
       const auto answer = oracle.claim(address);
-      if (answer && *answer) return **answer;
+      if (answer && *answer) return *answer;
       if (answer) {
         // TBB also disowns the middle of its own large blocks, and has no way to find their start.
         if (known->query != OwnershipQuery::kReturnsSize) disowned_by.push_back(module.index);

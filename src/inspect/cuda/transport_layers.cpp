@@ -15,7 +15,7 @@ constexpr std::uint64_t kComponentName = 84;
 struct Support {
   std::optional<bool> has;
   std::string reason;
-  std::string remedy = {};
+  std::string remedy;
 };
 
 // A build of the MPICH family that has CUDA, but uses it only on request.

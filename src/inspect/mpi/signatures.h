@@ -28,7 +28,7 @@ inline constexpr char kWindow = 'w';
 struct Signature {
   std::string_view name;  // without MPI_
   CallKind kind = CallKind::kOther;
-  std::string_view parameters = {};
+  std::string_view parameters;
   bool polls = false;
 
   bool has(char letter) const { return parameters.find(letter) != std::string_view::npos; }

@@ -88,7 +88,7 @@ Address PythonObjects::item_of_dict(Address dict, std::string_view key) {
 }
 
 std::optional<std::string> PythonObjects::exception_text(Address exception) {
-  const std::string type = type_name(exception);
+  std::string type = type_name(exception);
   if (type.empty() || type == "NoneType") return std::nullopt;
   const Address arguments = field(exception, layout_.header() + kWordSize);
   const bool has_one =

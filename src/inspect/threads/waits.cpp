@@ -290,6 +290,7 @@ class WaitFinder {
 std::vector<std::optional<Wait>> find_waits(Code& code, const std::vector<UnwoundStack>& stacks) {
   WaitFinder finder(code, stacks);
   std::vector<std::optional<Wait>> waits;
+  waits.reserve(stacks.size());
   for (std::size_t index = 0; index < stacks.size(); ++index) {
     waits.push_back(stacks[index].frames.empty() ? std::nullopt : finder.find(index));
   }
