@@ -72,8 +72,8 @@ printf '\nA core with 1,000 threads:\n\n'
 on_cores ranks "$folder/threads" "$program"
 
 mkdir "$folder/python"
-(cd "$folder/python" && exec /usr/bin/python3 -c \
-  'import ctypes, torch; torch.ones(64, 64) @ torch.ones(64, 64); ctypes.string_at(8)') &>/dev/null || true
+{ env --chdir "$folder/python" /usr/bin/python3 -c \
+  'import ctypes, torch; torch.ones(64, 64) @ torch.ones(64, 64); ctypes.string_at(8)'; } &>/dev/null || true
 find "$folder/python" -name 'core*' >"$folder/cores"
 expect_finding null-dereference "$folder/python"
 printf '\nA core of Python with PyTorch:\n\n'

@@ -30,7 +30,7 @@ void deliver(const Request& request, TextStyle style, const std::string& occasio
   std::string text = occasion.empty() ? "" : fmt::format("mpiwhy: {}\n", occasion);
   if (job) {
     if (request.output) style = {};
-    const Reply reply = reply_to(request, std::move(*job), style);
+    const Reply reply = reply_to(request, *job, style);
     text += reply.errors;
     std::string report = reply.output;
     if (!request.json) {
@@ -92,7 +92,7 @@ Reply check_program(const Request& request, const TextStyle& style) {
   } catch (const Error& error) {
     job.unread.push_back({request.operands.front(), error.what()});
   }
-  Reply reply = reply_to(request, std::move(job), style);
+  Reply reply = reply_to(request, job, style);
   if (reply.status == kNoCause && !would_start) reply.status = kFailed;
   return reply;
 }

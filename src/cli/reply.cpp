@@ -11,7 +11,7 @@
 
 namespace mpiwhy {
 
-Reply reply_to(const Request& request, Job job, TextStyle style) {
+Reply reply_to(const Request& request, Job& job, TextStyle style) {
   Reply reply;
   const auto write = [&](const std::optional<std::string>& path,
                          std::string (*render)(const Job&)) {

@@ -170,7 +170,8 @@ class Conversation {
       collector.note_unread(
           {"the debugger", "has no process and no core: run the program, attach, or open a core"});
     }
-    return reply_to(request, collector.finish(), style);
+    Job job = collector.finish();
+    return reply_to(request, job, style);
   }
 
   Debuggee ask_for_debuggee() {

@@ -67,7 +67,9 @@ Reply run_view(Request request) {
       throw Error("--address {} is not a number; write it like 0x55d0c3a41f00", *request.address);
     request.collect.inspect.address = Address(*address);
   }
-  return reply_to(request, collect(request), style_of_terminal());
+  // Freeing a large job would only delay its report.
+  static Job& job = *new Job(collect(request));
+  return reply_to(request, job, style_of_terminal());
 }
 
 }  // namespace

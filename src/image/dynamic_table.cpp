@@ -30,12 +30,6 @@ struct GnuHash {
   Bytes hashes;
 };
 
-std::uint32_t gnu_hash(std::string_view name) {
-  std::uint32_t hash = 5381;
-  for (const char letter : name) hash = hash * 33 + static_cast<unsigned char>(letter);
-  return hash;
-}
-
 std::uint32_t system_v_hash(std::string_view name) {
   std::uint32_t hash = 0;
   for (const char letter : name) {
@@ -46,6 +40,12 @@ std::uint32_t system_v_hash(std::string_view name) {
 }
 
 }  // namespace
+
+std::uint32_t gnu_hash(std::string_view name) {
+  std::uint32_t hash = 5381;
+  for (const char letter : name) hash = hash * 33 + static_cast<unsigned char>(letter);
+  return hash;
+}
 
 DynamicTable::DynamicTable(const ElfFile& file) : file_(file) {
   const Elf64_Phdr* segment = file.head().segment(PT_DYNAMIC);

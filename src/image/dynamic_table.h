@@ -20,6 +20,8 @@ struct Slot {
   std::string_view version;  // empty if any will do
 };
 
+std::uint32_t gnu_hash(std::string_view name);
+
 class DynamicTable {
  public:
   explicit DynamicTable(const ElfFile& file);
@@ -33,6 +35,8 @@ class DynamicTable {
   // The address of the definition that the loader would accept for this name and version.
   std::optional<std::uint64_t> find(std::string_view name, std::string_view version = {}) const;
   bool defines(std::string_view name) const { return find(name).has_value(); }
+  // A quick test by the name's gnu_hash, for a search through many files.
+  bool may_define(std::uint32_t hash) const;
 
   // Whether the text is anywhere in the names of its symbols: a quick test before a slow search.
   bool mentions(std::string_view text) const;
@@ -49,7 +53,6 @@ class DynamicTable {
   void read_versions();
   std::uint16_t version_index(std::uint32_t symbol) const;
   std::string_view version_name(std::uint32_t symbol) const;
-  bool may_define(std::uint32_t hash) const;
   std::vector<std::uint32_t> hash_chain(std::string_view name) const;
   std::uint32_t symbol_count() const;
 

@@ -137,7 +137,7 @@ class Inspection {
       module.preloaded = link.preload != Link::Preload::kNo;
       module.deep_bound = link.deep_bound;
       module.in_other_namespace = link.in_other_namespace;
-      module.bindings = providers_.bindings_of(loaded);
+      if (!options_.fingerprints_only) module.bindings = providers_.bindings_of(loaded);
       if (!module.readable) snapshot_.unread.push_back({loaded.path, loaded.problem});
       if (module.readable && !loaded.verified) ++unverified;
     }

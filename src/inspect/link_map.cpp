@@ -196,11 +196,13 @@ std::optional<Definition> LinkMap::look_up(ModuleIndex from, std::string_view na
 
 LinkMap::Search LinkMap::search(Address scope, bool is_other_namespace, std::string_view name,
                                 std::string_view version) const {
+  const std::uint32_t hash = gnu_hash(name);
   for (const auto& member : scopes_.at(scope)) {
     const LoadedModule* module = member ? &process_.modules()[*member] : nullptr;
     // Another namespace's entry for the loader is only a stand-in.
     if (module == nullptr && is_other_namespace) continue;
     if (module == nullptr || module->image == nullptr) return {std::nullopt, true};
+    if (!module->image->dynamic().may_define(hash)) continue;
     if (const auto address = module->exported(name, version))
       return {Definition{*member, *address}};
   }

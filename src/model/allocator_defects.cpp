@@ -33,10 +33,10 @@ std::span<const AllocatorDefect> allocator_defects() { return kDefects; }
 
 const AllocatorDefect* defect_of(const AllocatorIdentity& identity) {
   if (!identity.version) return nullptr;
-  const std::vector<int> version = numbers_of(*identity.version);
   return find_first(kDefects, [&](const AllocatorDefect& each) {
-    return identity.name == each.allocator && version >= numbers_of(each.first_version) &&
-           version < numbers_of(each.fixed_in);
+    if (identity.name != each.allocator) return false;
+    const std::vector<int> version = numbers_of(*identity.version);
+    return version >= numbers_of(each.first_version) && version < numbers_of(each.fixed_in);
   });
 }
 
