@@ -58,11 +58,18 @@ NodeWatcher::NodeWatcher(Descriptor listener, RunSettings settings, RenderJob re
       name_(own_name()) {}
 
 void NodeWatcher::step(int other) {
+  wait(other);
+  catch_up();
+}
+
+void NodeWatcher::wait(int other) const {
   std::vector<pollfd> waits = {{listener_.get(), POLLIN, 0}, {other, POLLIN, 0}};
   members_.add_ends_to(waits);
   poll(waits.data(), waits.size(),
        static_cast<int>((held_.empty() ? kIdleWait : kHoldingWait).count()));
+}
 
+void NodeWatcher::catch_up() {
   const std::optional<Notices> posted = place_.notices();
   const Notices notices = posted.value_or(Notices{answered_, 1, answered_, has_reported_alone_});
   if (answered_at_ &&

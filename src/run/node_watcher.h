@@ -25,6 +25,8 @@ class NodeWatcher {
 
   // Waits a short while, or until `other` can be read, and does what is due.
   void step(int other = -1);
+  // The same, without waiting.
+  void catch_up();
 
   // Has the whole job read, as for a SIGTERM. Not if it has been just now, unless `always`.
   void call_round(int samples, bool always);
@@ -33,6 +35,7 @@ class NodeWatcher {
   bool has_ranks() const { return is_posted_; }
 
  private:
+  void wait(int other) const;
   void receive(const Notices& notices);
   void read_aside(const Arrival& arrival);
   void answer(int round, int samples);

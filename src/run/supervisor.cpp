@@ -78,7 +78,7 @@ class Supervisor {
       if (message && message->verb == run_verb::kEnded) {
         status_ = parse_int(message->payload);
         ended_at_ = Clock::now();
-        watcher_.step(front_);  // The launcher itself may be what the OOM killer chose.
+        watcher_.catch_up();  // The launcher itself may be what the OOM killer chose.
       }
     }
     if (is_terminating && !ended_at_ && !place_.nodes().empty()) {
