@@ -17,6 +17,7 @@
 
 #include "base/containers.h"
 #include "base/text.h"
+#include "mapped_core.h"
 #include "target/registers.h"
 
 namespace mpiwhy {
@@ -84,7 +85,9 @@ std::string Debuggee::core_path() {
   using GetCoreFile = lldb::SBFileSpec (*)(lldb::SBProcess*);
   const auto function =
       reinterpret_cast<GetCoreFile>(dlsym(RTLD_DEFAULT, "_ZN4lldb9SBProcess11GetCoreFileEv"));
-  return function != nullptr ? path_of(function(&process_)) : "";
+  if (function != nullptr) return path_of(function(&process_));
+  lldb::SBThread thread = process_.GetThreadAtIndex(0);
+  return find_mapped_core(thread.GetThreadID(), thread.GetFrameAtIndex(0).GetSP());
 }
 
 std::vector<Message> Debuggee::describe() {

@@ -15,8 +15,8 @@ export MPIWHY_FUZZ_CORES=$work/cores
 # dump NAME COMMAND...: what has not crashed after three seconds is made to dump its core.
 dump() (
   mkdir -p "$MPIWHY_FUZZ_CORES/$1" && cd "$MPIWHY_FUZZ_CORES/$1" && ulimit -c unlimited
-  "${@:2}" </dev/null &>/dev/null || true
-)
+  "${@:2}" </dev/null || true
+) &>/dev/null
 limited=(timeout --signal XCPU 3)
 recorded=(env "LD_PRELOAD=$top/build/lib/libmpiwhy-recorder.so")
 
@@ -34,7 +34,8 @@ make_seeds() {
       "mpirun.$mpi" -n 2 "$samples/fails.$mpi" "$mode" &>"$work/log/$mpi-$mode" || true
     done
   done
-  cp "$MPIWHY_FUZZ_CORES"/heap/core* "$work/core"
+  # Its headers and notes. The rest is the memory fuzzer's.
+  head -c 40960 "$MPIWHY_FUZZ_CORES"/heap/core* >"$work/core/start"
   cp "$samples/libplugin.so" "$samples/libstandin.so" "$work/elf"
   cp tests/stored/*.snapshot "$work/snapshot"
   # Each formats test begins a log of its own.
@@ -48,8 +49,11 @@ make_seeds() {
 targets=("${@:2}")
 ((${#targets[@]} > 0)) || targets=(core elf expression log memory protocol snapshot)
 cd "$work"
+# This and the options below buy several times as many runs. Leaks are looked for at the end.
+export ASAN_OPTIONS=malloc_context_size=0:quarantine_size_mb=32
 # shellcheck disable=SC2016
 printf '%s\n' "${targets[@]}" | xargs --max-procs "$(nproc)" -I TARGET sh -c '
-  MPIWHY_FUZZER=$0 ../bin/mpiwhy-fuzz -max_total_time="$1" -timeout=30 -artifact_prefix="$0-" "$0" 2>"$0.out" ||
+  MPIWHY_FUZZER=$0 ../bin/mpiwhy-fuzz -max_total_time="$1" -timeout=30 -entropic=0 -detect_leaks=0 \
+    -artifact_prefix="$0-" "$0" 2>"$0.out" ||
     { echo "$0 has a finding: see $PWD/$0.out"; exit 1; }
   echo "$0: $(tail -n 1 "$0.out")"' TARGET "${1:-600}"

@@ -1,17 +1,20 @@
 #!/usr/bin/env bash
-# Runs the tests that use a debugger in other versions of it, with the same plugin file and script.
-# It takes them from conda-forge into build/matrix, and needs the build folder of test.sh.
+# other-debuggers.sh [LLDB GDB]...: runs the debuggers' tests in those versions, with the same plugin
+# file and script. It takes them from conda-forge, and needs the build folder of test.sh.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 source scripts/packages.sh
 
-(($# > 0)) || set -- lldb=18 lldb=21 gdb=9 gdb=18
+(($# > 0)) || set -- 18 9 21 18
+tests='*/Debuggers.*:*/InDebugger.*:BadInput.*FrontEnd:CudaSources.AllFrontEnds*:*/Jobs.*Debugger*'
+tests+=':*/EveryWait.*FrontEnd*:*/Samples.*/deepbind*stripped_pie_lazy:*/Samples.*/double*stripped_pie_now'
 failed=0
-for package in "$@"; do
-  debugger=${package%=*} folder=build/matrix/${package/=/-}
-  from_conda_forge "$folder" "$package"
-  echo "With $package:"
-  env "MPIWHY_${debugger^^}=$PWD/$folder/bin/$debugger" build/tests/end_to_end_tests --gtest_brief=1 \
-    --gtest_filter="*/$debugger*:*_$debugger*:*${debugger^}*" || failed=1
+while (($# > 0)); do
+  from_conda_forge "build/matrix/lldb-$1" "lldb=$1"
+  from_conda_forge "build/matrix/gdb-$2" "gdb=$2"
+  echo "With LLDB $1 and GDB $2:"
+  MPIWHY_LLDB=$PWD/build/matrix/lldb-$1/bin/lldb MPIWHY_GDB=$PWD/build/matrix/gdb-$2/bin/gdb \
+    build/tests/end_to_end_tests --gtest_brief=1 --gtest_filter="$tests" || failed=1
+  shift 2
 done
 exit "$failed"

@@ -26,7 +26,7 @@ def wait_for(pattern):
 
 
 try:
-    wait_for(r"db\) $")
+    wait_for(r"db\) ($|\x1b)")  # LLDB 21 goes on to draw a status line.
     os.write(terminal, typed.encode() + b"\t")
     wait_for(added)
 finally:

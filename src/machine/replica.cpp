@@ -179,7 +179,10 @@ CallResult Replica::serve_until_done() {
 std::optional<CallResult> Replica::serve_page(Address page) {
   const Mapping* mapping = process_.memory().mapping_at(page);
   const bool is_clock = clock_pages(process_).contains(page);
-  if (!is_clock && (mapping == nullptr || !mapping->readable)) {
+  // GDB 9's gcore does not even list the mappings of code that it leaves out.
+  const bool is_mapped =
+      mapping != nullptr ? mapping->readable : !process_.constant_bytes(page).empty();
+  if (!is_clock && !is_mapped) {
     return CallResult{Outcome::kFaulted, page.value(), {}, fmt::format("it faulted near {}", page)};
   }
   if (!served_.insert(page).second || served_.size() > kMostPages) {
