@@ -21,7 +21,7 @@ environment = dict(
 
 
 def plain(text):
-    text = re.sub(rf"on ({re.escape(socket.gethostname())}|node07)\b", "on HOST", text)
+    text = re.sub(rf"o[nf] ({re.escape(socket.gethostname())}|node07)\b", "on HOST", text)
     text = re.sub(r"(?<![\w.])[.]{0,2}/[\w./+-]*/", "", text)
     text = re.sub(r"0x[0-9a-f]+|\d+(\.\d+)*( [KMGT]iB)?", "N", text)
     return " ".join(text.split())
@@ -29,7 +29,7 @@ def plain(text):
 
 def output_of(command):
     with tempfile.TemporaryDirectory() as folder:
-        for sample in (build / "samples").iterdir():
+        for sample in (*(build / "samples").iterdir(), source / "samples/python"):
             os.symlink(sample, f"{folder}/{sample.name}")
         return subprocess.run(
             ["timeout", "100", "bash", "-c", command], cwd=folder, env=environment, text=True,
@@ -38,9 +38,11 @@ def output_of(command):
 
 def wrong_examples(text):
     for command, shown in re.findall(r"^    \$ ((?:.*\\\n)*.*)\n((?:    .*\n|\n)*)", text, re.M):
+        if "unshare" in command and "CI" not in os.environ and output_of("unshare -rm true"):
+            continue
         output = output_of(command)
         rest = plain(output)
-        for line in map(plain, shown.splitlines()):
+        for line in (plain(each) for each in shown.splitlines() if each.strip() != "..."):
             if line not in rest:
                 yield f"{command}\ndoes not print\n{line}\nbut\n{output}"
                 break

@@ -68,21 +68,34 @@ Range clock_pages(const Process& process) {
   return pages;
 }
 
-std::vector<protocol::AddressRange> ranges_to_reserve(const Process& process) {
+// GDB 9's gcore does not even list the mappings of the code that it leaves out.
+std::vector<Range> ranges_in_use(Process& process) {
+  std::vector<Range> ranges;
+  for (const Mapping& mapping : process.state().mappings) ranges.push_back(mapping.range);
+  for (const LoadedModule& module : process.modules()) {
+    std::copy_if(
+        module.extents.begin(), module.extents.end(), std::back_inserter(ranges), [&](Range each) {
+          return each.start < each.end && process.memory().mapping_at(each.start) == nullptr;
+        });
+  }
+  return ranges;
+}
+
+std::vector<protocol::AddressRange> ranges_to_reserve(Process& process) {
   std::vector<protocol::AddressRange> ranges;
   if (const Range clock = clock_pages(process); clock.size() != 0)
     ranges.push_back({clock.start.value(), clock.size()});
-  for (const Mapping& mapping : process.state().mappings) {
-    const std::uint64_t start = mapping.range.start.value();
-    const std::uint64_t end = mapping.range.end.value();
+  for (const Range range : ranges_in_use(process)) {
+    const std::uint64_t start = range.start.value();
+    const std::uint64_t end = range.end.value();
     if (end > protocol::kUserSpaceEnd) continue;
     if (start < protocol::kOwnEnd && end > protocol::kOwnStart) {
       throw Error("the process has memory where the replica keeps its own");
     }
     if (!ranges.empty() && ranges.back().start + ranges.back().size == start) {
-      ranges.back().size += mapping.range.size();
+      ranges.back().size += range.size();
     } else {
-      ranges.push_back({start, mapping.range.size()});
+      ranges.push_back({start, range.size()});
     }
   }
   return ranges;
@@ -179,7 +192,6 @@ CallResult Replica::serve_until_done() {
 std::optional<CallResult> Replica::serve_page(Address page) {
   const Mapping* mapping = process_.memory().mapping_at(page);
   const bool is_clock = clock_pages(process_).contains(page);
-  // GDB 9's gcore does not even list the mappings of code that it leaves out.
   const bool is_mapped =
       mapping != nullptr ? mapping->readable : !process_.constant_bytes(page).empty();
   if (!is_clock && !is_mapped) {

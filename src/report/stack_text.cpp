@@ -1,5 +1,6 @@
 #include "report/stack_text.h"
 
+#include "base/containers.h"
 #include "base/text.h"
 
 namespace mpiwhy {
@@ -7,11 +8,20 @@ namespace {
 
 constexpr std::size_t kLongestFunction = 160;
 
+std::string with_plain_strings(std::string name) {
+  constexpr std::string_view kSpelledOut =
+      "std::__cxx11::basic_string<char, std::char_traits<char>, std::allocator<char> >";
+  for (auto at = name.find(kSpelledOut); at != std::string::npos; at = name.find(kSpelledOut, at))
+    name.replace(at, kSpelledOut.size(), "std::string");
+  return name;
+}
+
 }  // namespace
 
 std::string frame_line(const Frame& frame, bool whole) {
   if (!frame.function) return describe(frame);
-  std::string text = whole ? *frame.function : shortened(*frame.function, kLongestFunction);
+  std::string text =
+      whole ? *frame.function : shortened(with_plain_strings(*frame.function), kLongestFunction);
   if (frame.file && frame.line) {
     text += fmt::format(" at {}:{}", whole ? *frame.file : base_name(*frame.file), *frame.line);
   }
@@ -25,15 +35,20 @@ std::string thread_title(const Thread& thread) {
 }
 
 void write_frames(Page& page, std::size_t indent, const Thread& thread,
-                  std::span<const Frame> frames, std::size_t most) {
+                  std::span<const Frame> frames, std::size_t most, const Frame* place) {
   const bool all = page.style().all;
   const std::size_t shown =
       all || frames.size() == most + 1 ? frames.size() : std::min(frames.size(), most);
-  // However deep a library goes, the Python code that called it is what the user wrote.
-  if (const Frame* python = own_python_frame(frames);
-      python != nullptr && python >= frames.data() + shown) {
+  // However deep a library goes, the code that called it is what the user wrote.
+  const Frame* own = own_python_frame(frames);
+  if (own == nullptr && place != nullptr) {
+    own = find_first(frames, [&](const Frame& each) {
+      return each.depth == place->depth && each.function == place->function;
+    });
+  }
+  if (own != nullptr && own >= frames.data() + shown) {
     for (const Frame& frame : frames.first(most / 2)) page.write(indent, frame_line(frame, all));
-    const std::size_t at = python - frames.data();
+    const std::size_t at = own - frames.data();
     page.write(indent, fmt::format("... {}", counted(at - most / 2, "frame")));
     return write_frames(page, indent, thread, frames.subspan(at), most / 2);
   }

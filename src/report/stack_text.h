@@ -16,9 +16,10 @@ std::string frame_line(const Frame& frame, bool whole);
 // "thread 4711 (worker)".
 std::string thread_title(const Thread& thread);
 
-// `frames` are the last of the thread's. Unless the page is to show all, they are cut to `most`.
+// `frames` are the last of the thread's. Unless the page is to show all, they are cut to `most`,
+// but not so that `place` is lost.
 void write_frames(Page& page, std::size_t indent, const Thread& thread,
-                  std::span<const Frame> frames, std::size_t most);
+                  std::span<const Frame> frames, std::size_t most, const Frame* place = nullptr);
 
 // Those that tell where the program is: without the inside of MPI, and without libc's start-up.
 std::vector<Frame> program_frames(const Snapshot& process, const Thread& thread);

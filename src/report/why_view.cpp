@@ -41,7 +41,7 @@ void write_stack(Page& page, const Snapshot& process) {
   write_frames(
       page, 2, thread,
       all ? std::vector(frames.begin(), frames.end()) : without_interpreter(process, frames),
-      kMostFramesShown);
+      kMostFramesShown, process.responsible_frame());
 }
 
 void write_thread(Page& page, const Snapshot& process, const Thread* thread) {
@@ -52,7 +52,7 @@ void write_thread(Page& page, const Snapshot& process, const Thread* thread) {
              fmt::format("Stack of {}, {}:", process_name(process), thread_title(*thread)));
   if (thread->mpi && !all) page.write(2, thread->mpi->name);
   write_frames(page, 2, *thread, all ? thread->frames : program_frames(process, *thread),
-               kMostFramesShown);
+               kMostFramesShown, process.place_of(*thread));
 }
 
 void write_shown_thread(Page& page, const Job& job, const Finding& finding) {

@@ -114,6 +114,17 @@ TEST_P(Run, RanksThatGetSigtermThemselvesAreHeldForTheReport) {
               ElementsAre("mpi-deadlock [0,1,2]"));
 }
 
+TEST_P(Run, ThreadsStartAtTheirOwnRoutinesNotAtOurs) {
+  const auto [outcome, report] =
+      run_watched({"--hang-after", "1"}, job("locks", {"opposite-order", "1"}));
+  Words starts;
+  for (const Json& rank : report.at("ranks")) {
+    for (const Json& thread : rank.at("threads")) starts.push_back(thread.at("start").dump());
+  }
+  EXPECT_THAT(starts, testing::Contains(HasSubstr("locks.")));
+  EXPECT_THAT(starts, testing::Each(testing::Not(HasSubstr("libmpiwhy"))));
+}
+
 TEST_P(Run, ADebuggerCanStillAttach) {
   MpiJob hung(watched(folder_, {}, job("messages", {"ring"})).command, 3);
   hung.settle();

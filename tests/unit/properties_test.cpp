@@ -41,6 +41,8 @@ Job random_job(std::mt19937& random) {
 }
 
 std::string report_of(Job job) {
+  // By design, only a report on the processes themselves says how to open one.
+  for (Snapshot& process : job.processes) process.from_file = true;
   diagnose(job);
   return render_json(job, false) + render_ranks(job, {}) + render_why(job, {});
 }

@@ -64,6 +64,28 @@ TEST(Views, TextFromATargetStaysText) {
   }
 }
 
+TEST(Views, TheUsersOwnFrameIsShownHoweverDeepTheLibraryGoes) {
+  Job job = synthetic_job("crashes", 4);
+  job.processes.resize(1);
+  Snapshot& process = job.processes.front();
+  std::vector<Frame>& frames = process.threads.front().frames;
+  Frame own = *process.responsible_frame();
+  own.depth = 0;
+  own.function =
+      "save(std::__cxx11::basic_string<char, std::char_traits<char>, std::allocator<char> >)";
+  Frame header = own;
+  header.function = "std::call_once()";
+  header.file = "/usr/include/c++/12/mutex";
+  header.inlined = true;
+  frames.assign(30, header);
+  frames.push_back(own);
+  process.crash->frame = header;
+  diagnose(job);
+  const std::string text = render_why(job, {});
+  EXPECT_THAT(text, testing::ContainsRegex(R"(\.\.\. [0-9]+ frames
+  save\(std::string\))"));
+}
+
 TEST(Views, OtherScriptsAreLeftAlone) {
   const std::string name = "L\u00f6ser \u6c42\u89e3 \u05e9\U0001f600";
   EXPECT_EQ(printable(name), name);

@@ -52,7 +52,9 @@ void find_origin(Code& code, const Symbolizer& symbolizer, const Snapshot& proce
   const auto routine = stack.deeper.empty()
                            ? called_address(code, *(stack.frames.end() - kFramesBeforeRoutine))
                            : std::nullopt;
-  if (routine) {
+  // Under `mpiwhy run` the call leads to our own library, which jumps on to the real routine.
+  const LoadedModule* called = routine ? code.process().module_at(*routine) : nullptr;
+  if (routine && (called == nullptr || !called->is_ours())) {
     thread.start = symbolizer.frames_at(*routine, *routine, 0).back();
   } else {
     const auto is_routine = [&](const Frame& each) {
