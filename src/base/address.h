@@ -49,6 +49,9 @@ template <>
 struct fmt::formatter<mpiwhy::Address> {
   static constexpr auto parse(format_parse_context& context) { return context.begin(); }
   static auto format(mpiwhy::Address address, format_context& context) {
-    return fmt::format_to(context.out(), "{:#x}", address.value());
+    // Not format_to: Clang and GCC mangle its name in fmt 9 differently, so it may not link.
+    auto out = context.out();
+    for (const char letter : fmt::format("{:#x}", address.value())) *out++ = letter;
+    return out;
   }
 };
