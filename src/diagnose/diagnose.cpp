@@ -102,12 +102,12 @@ std::string death_signature(const Snapshot& process, const std::optional<Finding
 
 std::string allocator_verdict(const Snapshot& process, const std::optional<Finding>& cause) {
   if (!process.crash || (cause && contains(kSpeakOfAllocator, cause->id))) return "";
-  std::vector<std::string> heaps;
+  std::vector<ModuleIndex> heaps;
   std::size_t unreadable = 0;
   for (const Module& module : process.modules) {
     if (!module.readable) ++unreadable;
     for (const Binding& binding : module.bindings) {
-      if (binding.heap) add_once(heaps, allocator_label(process, *binding.heap));
+      if (binding.heap) add_once(heaps, *binding.heap);
     }
   }
   const std::optional<AllocatorCall>& call = process.crash->allocator_call;
@@ -123,9 +123,10 @@ std::string allocator_verdict(const Snapshot& process, const std::optional<Findi
                        unreadable != 0 ? counted(unreadable, "file") + " could not be read"
                                        : "the bindings are unknown");
   }
-  const std::string served =
-      heaps.size() == 1 ? fmt::format("every module gets malloc and free from {}", heaps.front())
-                        : "more than one allocator serves this process";
+  const std::string served = heaps.size() == 1
+                                 ? fmt::format("every module gets malloc and free from {}",
+                                               allocator_label(process, heaps.front()))
+                                 : "more than one allocator serves this process";
   const bool in_heap_code =
       call || (cause && (cause->id == "heap-corruption" || cause->id == "double-free" ||
                          cause->id == "invalid-free"));

@@ -34,11 +34,57 @@ std::optional<ModuleIndex> usual_heap(const Snapshot& process) {
   return most - votes.begin();
 }
 
+Finding mismatch(const Snapshot& process, ModuleIndex owner, Certainty certainty) {
+  const AllocatorCall& call = *process.crash->allocator_call;
+  const FamilyFunction& function = *family_function(call.symbol);
+  Mechanism mechanism = explain(process, {owner, *call.heap, call.caller, function.is_operator(),
+                                          call.pointer && call.pointer->tls});
+  Finding finding{"allocator-mismatch",
+                  certainty,
+                  Severity::kCause,
+                  fmt::format("memory from {} was {} by {}: {}", name_for_summary(process, owner),
+                              function.role == Role::kRelease ? "freed" : "taken for its own",
+                              name_for_summary(process, *call.heap), mechanism.summary),
+                  std::move(mechanism.evidence),
+                  std::move(mechanism.fix)};
+  for (std::string& line : passed_pointer_evidence(process, call))
+    finding.evidence.push_back(std::move(line));
+  finding.evidence.push_back(caller_evidence(process, call));
+  return finding;
+}
+
+bool may_have_given_blocks(const Snapshot& process, ModuleIndex heap) {
+  const auto gives = [&](const Binding& each) {
+    return family_function(each.symbol)->gives_pointer() && each.heap.value_or(heap) == heap &&
+           each.basis != Binding::Basis::kUnbound;
+  };
+  return std::any_of(process.modules.begin(), process.modules.end(), [&](const Module& each) {
+    return !each.readable || find_first(each.bindings, gives) != nullptr;
+  });
+}
+
+// glibc can overwrite the pointer before it gives up. Yet if nobody allocates from glibc, then
+// whatever it was given is foreign. Other allocators also hand out blocks under names of their own.
+std::optional<Finding> mismatch_without_pointer(const Snapshot& process) {
+  const AllocatorCall& call = *process.crash->allocator_call;
+  const auto usual = usual_heap(process);
+  if (!family_function(call.symbol)->takes_pointer() || !usual || usual == call.heap ||
+      !process.modules.at(*call.heap).is_glibc() || may_have_given_blocks(process, *call.heap)) {
+    return std::nullopt;
+  }
+  Finding finding = mismatch(process, *usual, Certainty::kLikely);
+  finding.evidence.push_back(
+      fmt::format("no module gets its memory from {}, so the block is hardly from there",
+                  module_name(process, *call.heap)));
+  return finding;
+}
+
 }  // namespace
 
 std::optional<Finding> allocator_mismatch(const Snapshot& process) {
   const std::optional<AllocatorCall>& call = process.crash->allocator_call;
-  if (!call || !call->pointer || !call->heap) return std::nullopt;
+  if (!call || !call->heap) return std::nullopt;
+  if (!call->pointer) return mismatch_without_pointer(process);
   const Pointer& pointer = *call->pointer;
   if (pointer.place != Pointer::Place::kHeap || !pointer.owner || pointer.owner == call->heap) {
     return std::nullopt;
@@ -47,23 +93,9 @@ std::optional<Finding> allocator_mismatch(const Snapshot& process) {
       !process.modules.at(*call->heap).is_glibc()) {
     return std::nullopt;  // It may well be the running allocator's own.
   }
-
-  const FamilyFunction& function = *family_function(call->symbol);
-  Mechanism mechanism = explain(process, {*pointer.owner, *call->heap, call->caller,
-                                          function.is_operator(), pointer.tls.has_value()});
-  Finding finding{
-      "allocator-mismatch",
-      std::min(pointer.certainty, call->pointer_is_exact ? Certainty::kProved : Certainty::kLikely),
-      Severity::kCause,
-      fmt::format("memory from {} was {} by {}: {}", name_for_summary(process, *pointer.owner),
-                  function.role == Role::kRelease ? "freed" : "taken for its own",
-                  name_for_summary(process, *call->heap), mechanism.summary),
-      std::move(mechanism.evidence),
-      std::move(mechanism.fix)};
-  for (std::string& line : passed_pointer_evidence(process, *call))
-    finding.evidence.push_back(std::move(line));
-  finding.evidence.push_back(caller_evidence(process, *call));
-  return finding;
+  return mismatch(process, *pointer.owner,
+                  std::min(pointer.certainty,
+                           call->pointer_is_exact ? Certainty::kProved : Certainty::kLikely));
 }
 
 std::optional<Finding> allocator_split(const Snapshot& process) {

@@ -173,6 +173,10 @@ void Scanner::read_text(std::string_view words, std::string_view shape, const Wr
       const auto [start, length] = reading.clue_count;
       reports_.add_clue(reading.clue->kind, text.text, text.text.substr(start, length), writer);
     }
+    // Somebody else's output has come between a frame's index and the frame.
+    if (rows == 0 && writer.has_own_prefix && writer.frame_index &&
+        (reading.line != nullptr ? reading.line->step != Step::kBareFrame : !reading.is_incomplete))
+      reports_.expect_frame(writer);
     if (reading.line == nullptr) {
       if (rows != 0) return;
       reports_.add_other(text.text, writer);

@@ -106,6 +106,8 @@ std::string activity(const Snapshot& process, const Thread& thread) {
                            ? ", and there waits for " + describe(*wait)
                            : "");
   }
+  if (!wait && process.crash && process.crash->tid == thread.tid)
+    return fmt::format("crashed with {} in {}", signal_name(process.crash->signal), where);
   if (!wait) return "computes in " + where;
   if (on_lock) return fmt::format("waits for {}, in {}", describe(*wait), where);
   if (contains(kSleeps, wait->system_call)) return "sleeps in " + where;

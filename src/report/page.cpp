@@ -31,6 +31,20 @@ std::string shortened(std::string_view text, std::size_t most) {
 }
 
 void Page::write(std::size_t indent, Tone tone, std::string_view label, std::string_view text) {
+  wrap(indent, indent + kHangingIndent + (indent == 0 ? kHangingIndent : 0), tone, label, text);
+}
+
+void Page::write_list(std::size_t indent, Tone tone, std::string_view label,
+                      const std::vector<std::string>& items) {
+  const std::size_t column = indent + label.size();
+  for (const std::string& item : items) {
+    const bool is_first = &item == &items.front();
+    wrap(is_first ? indent : column, column + kHangingIndent, tone, is_first ? label : "", item);
+  }
+}
+
+void Page::wrap(std::size_t indent, std::size_t later_indent, Tone tone, std::string_view label,
+                std::string_view text) {
   const std::string head = printable(label);
   const std::string whole = head + printable(text);
   const std::string_view colour = style_.colour ? kColours.at(static_cast<std::size_t>(tone)) : "";
@@ -52,7 +66,7 @@ void Page::write(std::size_t indent, Tone tone, std::string_view label, std::str
     }
     text_.append(whole, toned, end - toned).append("\n");
     at = std::min(whole.find_first_not_of(' ', end), whole.size());
-    margin = indent + kHangingIndent + (indent == 0 ? kHangingIndent : 0);
+    margin = later_indent;
   }
 }
 

@@ -28,6 +28,10 @@ class Page {
   void write(std::size_t indent, std::string_view text) { write(indent, Tone::kPlain, "", text); }
   void write(std::size_t indent, Tone tone, std::string_view label, std::string_view text = {});
 
+  // Paragraphs that start in one column, after the label.
+  void write_list(std::size_t indent, Tone tone, std::string_view label,
+                  const std::vector<std::string>& items);
+
   // Columns as wide as their cells need, under a line of headings. They are never wrapped.
   void write_table(std::size_t indent, const std::vector<std::vector<std::string>>& rows);
 
@@ -37,6 +41,9 @@ class Page {
   const std::string& text() const { return text_; }
 
  private:
+  void wrap(std::size_t indent, std::size_t later_indent, Tone tone, std::string_view label,
+            std::string_view text);
+
   TextStyle style_;
   std::string text_;
 };

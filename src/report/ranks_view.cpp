@@ -77,14 +77,14 @@ std::string render_ranks(const Job& job, const TextStyle& style) {
   for (const auto& members : job.by_job()) {
     Grouping activities;
     Grouping pending;
+    int samples = 0;  // A rank that a debugger holds is read once.
     for (const std::size_t index : members) {
+      samples = std::max(samples, job.processes[index].samples);
       add_activities(activities, index, job.processes[index]);
       add_pending(pending, index, job.processes[index], style.all);
     }
-    const Snapshot& last = job.processes[members.back()];
-    activities.write(
-        page, job,
-        fmt::format("{}, in {}:", subject(job, members), counted(last.samples, "sample")));
+    activities.write(page, job,
+                     fmt::format("{}, in {}:", subject(job, members), counted(samples, "sample")));
     page.gap();
     page.write(0, Tone::kStrong, "Stacks, outermost frame first:");
     write_stack_tree(page, job, members);

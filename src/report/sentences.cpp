@@ -119,13 +119,7 @@ void write_finding(Page& page, const Finding& finding, std::string_view who) {
       fmt::format("{} [{}]", finding.summary, finding.id));
   for (const std::string& line : finding.evidence) page.write(2, line);
   if (is_cause) page.gap();
-  for (const std::string& line : finding.fix) {
-    if (&line == &finding.fix.front()) {
-      page.write(is_cause ? 0 : 2, Tone::kGood, "Fix: ", line);
-    } else {
-      page.write(is_cause ? 5 : 7, line);
-    }
-  }
+  page.write_list(is_cause ? 0 : 2, Tone::kGood, "Fix: ", finding.fix);
 }
 
 void write_findings_in_brief(Page& page, const Job& job) {

@@ -92,6 +92,16 @@ signal 11 (Segmentation fault).
 [1,0]<stderr>:/x/app(load+0x2)[0x402002]
 )", "rank 0 pid 10 on n1 SIGBUS | load(); rank 1 pid 11 on n1 SIGFPE | divide()"},
 
+{"OtherOutputBetweenAnIndexAndItsFrame", R"(
+[1,0]<stderr>:[n1:00010] Signal: Bus error (7)
+[1,0]<stderr>:[n1:00010] [ 0] /x/libc.so.6(+0x3c050)[0x7f000003c050]
+[1,0]<stderr>:[n1:00010] [1,0]<stderr>:[ 1] --------------------------------------------------------------------------
+Primary job  terminated normally, but 1 process returned
+--------------------------------------------------------------------------
+[1,0]<stderr>:/x/app(load+0x2)[0x402002]
+[1,0]<stderr>:[n1:00010] [ 2] /x/app(main+0x2)[0x403002]
+)", "rank 0 pid 10 on n1 SIGBUS | load() < main()"},
+
 {"UntaggedRanksAreToldApartByTheirAddresses", R"(
 [n1:00010] Signal: Floating point exception (8)
 [n1:00011] Signal: Floating point exception (8)
@@ -429,6 +439,20 @@ std::string repeated(const std::string& text, std::size_t times) {
   std::string result;
   for (std::size_t i = 0; i < times; ++i) result += text;
   return result;
+}
+
+TEST(CutLog, ARankWithoutItsStackGoesWithThoseThatFaultedAtTheSameAddress) {
+  const auto report = [](int pid, const char* address) {
+    return fmt::format(
+        "[n1:{0}] *** Process received signal ***\n[n1:{0}] Signal: Segmentation fault (11)\n"
+        "[n1:{0}] Failing at address: {1}\n",
+        pid, address);
+  };
+  const std::string whole = report(10, "0x28") +
+                            "[n1:10] [ 0] /lib64/libc.so.6(+0x3c050)[0x7f428aad7050]\n"
+                            "[n1:10] [ 1] ./app(solve+0x13)[0x401300]\n";
+  EXPECT_EQ(job_of(whole + report(11, "0x28")).deaths.size(), 1);
+  EXPECT_EQ(job_of(whole + report(11, "0x7f0000001000")).deaths.size(), 2);
 }
 
 TEST(LongLog, ARangeOfTasksIsBoundedAndKeepsTheOneThatFailed) {

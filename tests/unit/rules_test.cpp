@@ -4,6 +4,7 @@
 #include <csignal>
 
 #include "diagnose/diagnose.h"
+#include "report/page.h"
 #include "report/report.h"
 
 namespace mpiwhy {
@@ -83,6 +84,31 @@ TEST(Rules, ASplitBecomesTheCauseOnlyWhenTheOwnerDiffers) {
       ElementsAre("heap-corruption cause possible", "allocator-split hazard proved");
   EXPECT_THAT(findings_for(freeing(0, kMpi)), no_mismatch);
   EXPECT_THAT(findings_for(freeing(0, std::nullopt)), no_mismatch);
+}
+
+TEST(Rules, ALostPointerIsForeignToAGlibcThatServesNobody) {
+  Snapshot process = freeing(0, std::nullopt);
+  process.crash->allocator_call->provider = kLibc;
+  process.crash->allocator_call->heap = kLibc;
+  EXPECT_THAT(findings_for(process), Not(testing::Contains(HasSubstr("mismatch"))));
+  process.modules[kApp].bindings.pop_back();
+  EXPECT_THAT(findings_for(process), ElementsAre("allocator-mismatch cause likely"));
+  process.modules[kMpi].readable = false;
+  EXPECT_THAT(findings_for(process), Not(testing::Contains(HasSubstr("mismatch"))));
+}
+
+TEST(Views, SayThatAThreadCrashedAndHowOftenTheJobWasSampled) {
+  Snapshot sampled = split_rank(0);
+  sampled.samples = 4;
+  const Job job = diagnosed({sampled, faulting(split_rank(1), 0)});
+  EXPECT_THAT(render_threads(job, {}), HasSubstr("crashed with SIGSEGV in work()"));
+  EXPECT_THAT(render_ranks(job, {}), HasSubstr("in 4 samples"));
+}
+
+TEST(Views, WrapEveryFixAlike) {
+  Page page({false, 16, false});
+  page.write_list(0, Tone::kGood, "Fix: ", {"Take it out now", "Or ask for more"});
+  EXPECT_EQ(page.text(), "Fix: Take it out\n       now\n     Or ask for\n       more\n");
 }
 
 TEST(Rules, AFindingIsOnlyAsCertainAsItsWeakestLink) {

@@ -104,9 +104,15 @@ std::optional<Finding> gave_up(const Snapshot& process) {
   return finding;
 }
 
-// Those that stand for another, or whose stacks were not kept, go with the first that ended alike.
+// At the first death the launcher kills the others, while they are still printing their stacks.
+bool was_cut_off(const Snapshot& process) {
+  return process.crash && process.crash->address && !has_stack(process) &&
+         !process.log->is_listed_twice && !process.log->stack_was_dropped;
+}
+
+// Those that stand for another, or whose stacks are missing, go with the first that ended alike.
 bool is_only_named(const Snapshot& process) {
-  return process.log->is_listed_twice || process.log->stack_was_dropped;
+  return process.log->is_listed_twice || process.log->stack_was_dropped || was_cut_off(process);
 }
 
 std::vector<Group> group_failures(const Job& job) {
@@ -135,7 +141,10 @@ std::vector<Group> group_failures(const Job& job) {
       if (process.sent_signal && (findings.empty() || (has_failure && !is_killed))) continue;
       // Only if there is one such group is it certain which.
       const auto& alike = by_end[end_of(process)];
-      if (only_named && (alike.size() == 1 || (!alike.empty() && process.log->stack_was_dropped))) {
+      if (only_named && (alike.size() == 1 || (!alike.empty() && process.log->stack_was_dropped)) &&
+          (!was_cut_off(process) ||
+           process.crash->address ==
+               job.processes[groups[alike.front()].death.processes.front()].crash->address)) {
         groups[alike.front()].death.processes.push_back(index);
         continue;
       }
