@@ -186,7 +186,7 @@ void clear_weak_references() {
           *slot == nullptr || !is_own(*slot) || find_next(module.name_of(symbol)) != nullptr)
         continue;
       void* page = at<void>(reinterpret_cast<std::uint64_t>(slot) & ~(kPageSize - 1));
-      const bool is_protected = module.is_protected(slot);
+      const bool is_protected = module.is_protected(static_cast<const void*>(slot));
       if (is_protected && mprotect(page, kPageSize, PROT_READ | PROT_WRITE) != 0) continue;
       *slot = nullptr;
       if (is_protected) mprotect(page, kPageSize, PROT_READ);

@@ -13,5 +13,5 @@ files '*.py' ':!tests' | xargs -0 /usr/bin/python3 -m mypy
 files '*.sh' .ci/run | xargs -0 shellcheck --external-sources
 # From version 22 it passes over system headers, and so takes a fraction of the time.
 files '*.cpp' | xargs -0 -n 1 -P "$(nproc)" clang-tidy-22 -p build --quiet 2>&1 |
-  sed '/^[0-9]* warnings\? generated\.$/d'
+  sed -e '/^[0-9]* warnings\? generated\.$/d' -e '/ Processing file /d'
 echo "The linters found nothing."

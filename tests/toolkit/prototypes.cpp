@@ -21,7 +21,7 @@ struct Theirs {
 };
 template <typename T>
 struct Theirs<T*> {
-  using Type = typename Theirs<T>::Type*;
+  using Type = Theirs<T>::Type*;
 };
 #define MPIWHY_SAME(ours, theirs) \
   template <>                     \

@@ -444,14 +444,17 @@ std::string repeated(const std::string& text, std::size_t times) {
 TEST(CutLog, ARankWithoutItsStackGoesWithThoseThatFaultedAtTheSameAddress) {
   const auto report = [](int pid, const char* address) {
     return fmt::format(
-        "[n1:{0}] *** Process received signal ***\n[n1:{0}] Signal: Segmentation fault (11)\n"
-        "[n1:{0}] Failing at address: {1}\n",
+        "[n1:{0:05}] *** Process received signal ***\n[n1:{0:05}] Signal: Segmentation fault (11)\n"
+        "[n1:{0:05}] Failing at address: {1}\n",
         pid, address);
   };
   const std::string whole = report(10, "0x28") +
-                            "[n1:10] [ 0] /lib64/libc.so.6(+0x3c050)[0x7f428aad7050]\n"
-                            "[n1:10] [ 1] ./app(solve+0x13)[0x401300]\n";
-  EXPECT_EQ(job_of(whole + report(11, "0x28")).deaths.size(), 1);
+                            "[n1:00010] [ 0] /lib64/libc.so.6(+0x3c050)[0x7f428aad7050]\n"
+                            "[n1:00010] [ 1] ./app(solve+0x13)[0x401300]\n";
+  const Job alike = job_of(whole + report(11, "0x28"));
+  ASSERT_EQ(alike.deaths.size(), 1);
+  EXPECT_EQ(alike.deaths[0].processes.size(), 2);
+  EXPECT_EQ(alike.findings.at(0).id, "null-dereference");
   EXPECT_EQ(job_of(whole + report(11, "0x7f0000001000")).deaths.size(), 2);
 }
 
