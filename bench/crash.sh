@@ -2,10 +2,8 @@
 # Times mpiwhy on one rank's core, beside the debuggers and eu-stack printing its stack.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-source scripts/packages.sh
-source bench/compare.sh
-install_packages "${BENCH_PACKAGES[@]}"
-scripts/build.sh >/dev/null
+source bench/common.sh
+prepare
 
 core=build/bench/crash/core
 program=build/samples/mpi_job.openmpi

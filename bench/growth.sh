@@ -3,10 +3,8 @@
 # It needs kernel cores in the working folder, and 5 GB there.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-source scripts/packages.sh
-source bench/compare.sh
-install_packages "${BENCH_PACKAGES[@]}"
-[[ -n ${MPIWHY_IS_BUILT:-} ]] || scripts/build.sh >/dev/null
+source bench/common.sh
+prepare
 
 folder=$PWD/build/bench/growth
 input=$folder/input

@@ -3,10 +3,8 @@
 # how long each tool keeps a rank from running.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-source scripts/packages.sh
-source bench/compare.sh
-install_packages "${BENCH_PACKAGES[@]}"
-scripts/build.sh >/dev/null
+source bench/common.sh
+prepare
 
 folder=build/bench/hang
 source bench/job.sh

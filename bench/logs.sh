@@ -3,9 +3,8 @@
 # The first argument gives another size, in MB. Each log is in TMPDIR while it is measured.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-source scripts/packages.sh
-install_packages time
-[[ -n ${MPIWHY_IS_BUILT:-} ]] || scripts/build.sh >/dev/null
+source bench/common.sh
+prepare
 
 megabytes=${1:-1000}
 folder=$(mktemp -d)

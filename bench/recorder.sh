@@ -3,9 +3,8 @@
 # to nothing.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-source scripts/packages.sh
-install_packages "${BENCH_PACKAGES[@]}"
-scripts/build.sh >/dev/null
+source bench/common.sh
+prepare
 
 folder=build/bench/recorder
 doubles=$PWD/build/samples/cuda/doubles

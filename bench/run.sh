@@ -3,9 +3,8 @@
 # on each of two cores, so that whatever a watcher uses is taken from a rank.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-source scripts/packages.sh
-install_packages "${BENCH_PACKAGES[@]}"
-scripts/build.sh >/dev/null
+source bench/common.sh
+prepare
 
 folder=$PWD/build/bench/run
 mkdir -p "$folder"

@@ -3,6 +3,7 @@
 //   mpiwhy-scale                              lists the shapes
 //   mpiwhy-scale SHAPE RANKS                  milliseconds of CPU time, megabytes and lines
 //   mpiwhy-scale SHAPE RANKS why|ranks|html   that view
+//   mpiwhy-scale SHAPE RANKS snapshot         the job, as --save writes it
 #include <sys/resource.h>
 
 #include <algorithm>
@@ -13,6 +14,7 @@
 #include "diagnose/diagnose.h"
 #include "report/html/html.h"
 #include "report/report.h"
+#include "store/snapshot_file.h"
 #include "synthetic_job.h"
 
 namespace mpiwhy {
@@ -45,9 +47,10 @@ std::string output_for(const std::vector<std::string_view>& words) {
   std::string shapes;
   for (const std::string_view shape : synthetic_shapes()) shapes += fmt::format("{}\n", shape);
   if (words.empty()) return shapes;
-  if (words.size() < 2) throw Error("usage: mpiwhy-scale [SHAPE RANKS [why|ranks|html]]");
+  if (words.size() < 2) throw Error("usage: mpiwhy-scale [SHAPE RANKS [why|ranks|html|snapshot]]");
   Job job = synthetic_job(words[0], parse_int(words[1]).value_or(0));
   if (words.size() == 2) return measure(job);
+  if (words[2] == "snapshot") return encode_job(job);
   diagnose(job);
   if (words[2] == "why") return render_why(job, kScreen);
   if (words[2] == "ranks") return render_ranks(job, kScreen);

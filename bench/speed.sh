@@ -3,10 +3,8 @@
 # threads, and a core of Python with PyTorch. It needs kernel cores in the working folder.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-source scripts/packages.sh
-source bench/compare.sh
-install_packages "${BENCH_PACKAGES[@]}" python3-torch
-scripts/build.sh >/dev/null
+source bench/common.sh
+prepare python3-torch
 
 folder=$PWD/build/bench/speed
 rm -rf "$folder"

@@ -107,6 +107,19 @@ class Builder {
   void rows() { in_part(kRanksPerRow); }
   void halves() { in_part(size_ / 2); }
 
+  // As `halves`, with every other rank, and each rank has messages under way there.
+  void strides() {
+    if (rank_ < 2) {
+      Communicator part{"", false, 3};
+      for (int rank = rank_; rank < size_; rank += 2) part.members.push_back(rank);
+      strides_.at(rank_) = std::make_shared<const Communicator>(std::move(part));
+      return compute();
+    }
+    reduce(strides_.at(rank_ % 2));
+    process().mpi->pending.assign(
+        1 + rank_ % 3, {Transfer::Kind::kReceive, rank_ - 2, kHaloTag, strides_.at(rank_ % 2)});
+  }
+
   // Rank 0 wants a message from each of the others, and they all send it another tag.
   void gather() {
     if (rank_ != 0) {
@@ -170,6 +183,11 @@ class Builder {
     }
   }
 
+  void hostless() {
+    gpus();
+    process().host.reset();
+  }
+
  private:
   Snapshot& process() { return job_.processes.back(); }
   Thread& main_thread() { return process().threads.front(); }
@@ -229,6 +247,7 @@ class Builder {
   CommunicatorPointer world_ =
       std::make_shared<const Communicator>(Communicator{"MPI_COMM_WORLD", true});
   CommunicatorPointer part_;
+  std::array<CommunicatorPointer, 2> strides_;
 };
 
 struct Shape {
@@ -247,11 +266,13 @@ constexpr auto kShapes = std::to_array<Shape>({
     {"mismatch", &Builder::mismatch},
     {"rows", &Builder::rows},
     {"halves", &Builder::halves},
+    {"strides", &Builder::strides},
     {"gather", &Builder::gather},
     {"roots", &Builder::roots},
     {"crashes", &Builder::crashes},
     {"locks", &Builder::locks},
     {"gpus", &Builder::gpus},
+    {"hostless", &Builder::hostless},
 });
 
 }  // namespace

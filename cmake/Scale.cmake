@@ -5,5 +5,5 @@ target_include_directories(mpiwhy_synthetic PUBLIC bench)
 target_link_libraries(mpiwhy_synthetic PUBLIC mpiwhy_model)
 
 add_executable(mpiwhy-scale bench/scale.cpp)
-target_link_libraries(mpiwhy-scale PRIVATE mpiwhy_synthetic mpiwhy_diagnose mpiwhy_report)
+target_link_libraries(mpiwhy-scale PRIVATE mpiwhy_synthetic mpiwhy_diagnose mpiwhy_report mpiwhy_store)
 set_target_properties(mpiwhy-scale PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

@@ -14,6 +14,7 @@
 #include "base/file.h"
 #include "collect/core_search.h"
 #include "collect/roll_call.h"
+#include "model/communicator_pool.h"
 #include "store/snapshot_file.h"
 #include "target/core_file.h"
 #include "target/live_process.h"
@@ -331,6 +332,7 @@ Job Collector::finish() {
 Job Collector::finish_part() {
   read_waiting_cores();
   tell_jobs_apart(job_.processes);
+  share_communicators(job_.processes);
   LogReading logged = logs_.finish();
   for (Snapshot& process : logged.processes) keep("", std::move(process));
   for (Unread& each : logged.unread) note_unread(std::move(each));

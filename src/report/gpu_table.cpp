@@ -131,9 +131,11 @@ std::vector<GpuTable> gpu_tables(const Job& job, const std::vector<NodeUse>& nod
     std::vector<std::string> hosts;
     std::vector<std::size_t> processes;
     for (const NodeUse* other : std::span(group).subspan(1)) {
-      hosts.push_back(other->host.value_or("an unknown host"));
+      if (other->host) hosts.push_back(*other->host);
       processes.insert(processes.end(), other->processes.begin(), other->processes.end());
     }
+    if (const std::size_t unnamed = group.size() - 1 - hosts.size(); unnamed != 0)
+      hosts.push_back(counted(unnamed, "unknown host"));
     if (hosts.empty()) continue;
     tables.back().alike =
         fmt::format("Alike, on GPUs of their own: {}, with {}.", list_in_words(hosts, 3),

@@ -1,5 +1,6 @@
 // The JSON form of a job. Keys may be added, but never renamed or removed.
 #include <array>
+#include <map>
 
 #include "base/rank_set.h"
 #include "model/phrases.h"
@@ -37,15 +38,24 @@ Json transfer_json(const Transfer& transfer) {
           {"bytes", maybe(transfer.bytes)}};
 }
 
-Json members_json(const CommunicatorPointer& communicator, std::optional<int> world_size) {
-  if (communicator && communicator->is_world && world_size)
-    return world_size == 1 ? "0" : fmt::format("0-{}", *world_size - 1);
-  return communicator && !communicator->members.empty()
-             ? Json(RankSet::of(communicator->members).text())
-             : Json();
-}
+// Every member of a communicator asks for the same text.
+class MemberLists {
+ public:
+  Json of(const CommunicatorPointer& communicator, std::optional<int> world_size) {
+    if (communicator && communicator->is_world && world_size)
+      return world_size == 1 ? "0" : fmt::format("0-{}", *world_size - 1);
+    if (!communicator || communicator->members.empty()) return nullptr;
+    const auto [known, is_new] = texts_.try_emplace(communicator.get());
+    if (is_new) known->second = RankSet::of(communicator->members).text();
+    return known->second;
+  }
 
-Json call_json(const std::optional<MpiCall>& call, std::optional<int> world_size) {
+ private:
+  std::map<const Communicator*, std::string> texts_;
+};
+
+Json call_json(const std::optional<MpiCall>& call, std::optional<int> world_size,
+               MemberLists& members) {
   if (!call) return nullptr;
   const bool is_wait = call->kind == CallKind::kWaitAll || call->kind == CallKind::kWaitAny;
   const bool has_one_peer =
@@ -55,7 +65,7 @@ Json call_json(const std::optional<MpiCall>& call, std::optional<int> world_size
           {"peer", rank_or_tag(transfer.peer)},
           {"tag", rank_or_tag(transfer.tag)},
           {"communicator", label(call->communicator)},
-          {"members", members_json(call->communicator, world_size)},
+          {"members", members.of(call->communicator, world_size)},
           {"count", maybe(call->count)},
           {"root", maybe(call->root)},
           {"round", maybe(call->round)},
@@ -84,7 +94,7 @@ Json frame_in(const Snapshot& process, const Frame& frame) {
   return json;
 }
 
-Json thread_json(const Snapshot& process, const Thread& thread) {
+Json thread_json(const Snapshot& process, const Thread& thread, MemberLists& members) {
   return {{"tid", id_json(thread.tid)},
           {"name", maybe(thread.name)},
           {"start", thread.start ? frame_json(*thread.start) : Json()},
@@ -94,15 +104,15 @@ Json thread_json(const Snapshot& process, const Thread& thread) {
           {"frames",
            array_of(thread.frames, [&](const Frame& each) { return frame_in(process, each); })},
           {"cut_because", maybe(thread.cut_because)},
-          {"mpi", call_json(thread.mpi, process.size)},
+          {"mpi", call_json(thread.mpi, process.size, members)},
           {"wait", wait_json(thread.wait)}};
 }
 
-Json threads_json(const Snapshot& process) {
+Json threads_json(const Snapshot& process, MemberLists& members) {
   Json threads = Json::array();
   for (const Thread& thread : process.threads) {
     if (!process.log || thread.mpi || !thread.frames.empty())
-      threads.push_back(thread_json(process, thread));
+      threads.push_back(thread_json(process, thread, members));
   }
   return threads;
 }
@@ -141,30 +151,31 @@ class ProcessWriter {
   ProcessWriter(const Snapshot& process, bool follow_selection)
       : process_(process), follow_selection_(follow_selection) {}
 
-  Json write() const {
+  Json write(MemberLists& members) const {
     const auto& sent = process_.sent_signal;
-    return {{"rank", maybe(process_.rank)},
-            {"size", maybe(process_.size)},
-            {"host", maybe(process_.host)},
-            {"pid", id_json(process_.pid)},
-            {"source", process_.source},
-            {"crash", crash_json(process_)},
-            {"sent_signal",
-             sent ? Json{{"signal", signal_name(sent->signal)}, {"sender", maybe(sent->sender)}}
-                  : Json()},
-            {"allocator", allocator()},
-            {"state", process_.log ? Json() : named(kRunStates, process_.run_state)},
-            {"samples", process_.samples},
-            {"threads", threads_json(process_)},
-            {"pending", array_of(process_.mpi.value_or(MpiState()).pending, transfer_json)},
-            {"pending_complete",
-             !process_.log && (!process_.mpi || !(process_.mpi->requests_unknown_because ||
-                                                  process_.mpi->unexpected_unknown_because))},
-            {"python", python_json(process_.python)},
-            {"cuda", cuda()},
-            {"log", log_json(process_.log)},
-            {"exit", exit_json(process_.exit)},
-            {"surroundings", surroundings_json(process_)}};
+    return {
+        {"rank", maybe(process_.rank)},
+        {"size", maybe(process_.size)},
+        {"host", maybe(process_.host)},
+        {"pid", id_json(process_.pid)},
+        {"source", process_.source},
+        {"crash", crash_json(process_)},
+        {"sent_signal",
+         sent ? Json{{"signal", signal_name(sent->signal)}, {"sender", maybe(sent->sender)}}
+              : Json()},
+        {"allocator", allocator()},
+        {"state", process_.log ? Json() : named(kRunStates, process_.run_state)},
+        {"samples", process_.samples},
+        {"threads", threads_json(process_, members)},
+        {"pending", process_.mpi ? array_of(process_.mpi->pending, transfer_json) : Json::array()},
+        {"pending_complete",
+         !process_.log && (!process_.mpi || !(process_.mpi->requests_unknown_because ||
+                                              process_.mpi->unexpected_unknown_because))},
+        {"python", python_json(process_.python)},
+        {"cuda", cuda()},
+        {"log", log_json(process_.log)},
+        {"exit", exit_json(process_.exit)},
+        {"surroundings", surroundings_json(process_)}};
   }
 
  private:
@@ -300,8 +311,9 @@ std::string render_json(const Job& job, bool follow_selection) {
   json["format"] = kFormat;
   json["findings"] =
       array_of(job.findings, [&](const Finding& each) { return finding_json(job, each); });
+  MemberLists members;
   json["ranks"] = array_of(job.processes, [&](const Snapshot& each) {
-    return ProcessWriter(each, follow_selection).write();
+    return ProcessWriter(each, follow_selection).write(members);
   });
   json["unread"] = array_of(job.unread, [](const Unread& each) {
     return Json{{"source", each.source}, {"reason", each.reason}};

@@ -1,6 +1,7 @@
 #include "store/snapshot_file.h"
 
 #include "store/difference.h"
+#include "store/large_communicators.h"
 #include "store/model_fields.h"
 #include "store/relative.h"
 #include "store/soundness.h"
@@ -100,8 +101,10 @@ std::string encode_job(const Job& job) {
                                  job.processes.size(), notes.dump().substr(1));
   std::map<std::size_t, RelativeSnapshot> models;  // the first of each kind, by its number
   std::map<std::string, std::size_t> by_kind;
+  LargeCommunicatorWriter communicators;
   for (std::size_t index = 0; index < job.processes.size(); ++index) {
     RelativeSnapshot process = relative(job.processes[index]);
+    text += communicators.replace_in(process.process);
     const auto [kind, is_new] = by_kind.try_emplace(kind_of(process.process), index);
     const std::size_t like = is_new ? 0 : kind->second;
     const RelativeSnapshot& model = models[like];
@@ -134,16 +137,19 @@ Job decode_job(std::string_view text, const std::string& source) {
     throw Error("is a snapshot whose first line is damaged or cut short");
   }
   std::map<std::size_t, RelativeSnapshot> models;
+  LargeCommunicatorReader communicators;
   for (const std::string_view text_of_line : std::span(lines).subspan(1)) {
     if (job.processes.size() == expected) break;  // A launcher may add lines of its own.
     try {
       const Json line = parse_line(text_of_line);
+      if (communicators.take(line)) continue;
       difference::expect(line.contains("like") || line.contains("model"));
       RelativeSnapshot read = line.contains("like") ? models.at(line["like"]) : RelativeSnapshot();
       difference::apply(line, read.process);
       read.bases = bases_in(line.at("bases").get_ref<const std::string&>(), read.bases);
       if (line.contains("model")) models[line["model"]] = read;
       Snapshot process = absolute(std::move(read));
+      communicators.restore_in(process);
       if (is_sound(process)) job.processes.push_back(std::move(process));
     } catch (const std::exception&) {
       continue;  // It is counted below.
@@ -154,6 +160,8 @@ Job decode_job(std::string_view text, const std::string& source) {
         {source, fmt::format("is damaged or cut short: it has lost {} of its {} processes",
                              expected - job.processes.size(), expected)});
   }
+  if (communicators.has_lost_some())
+    job.unread.push_back({source, "is damaged: it has lost a communicator, which is now unknown"});
   return job;
 }
 

@@ -3,9 +3,12 @@
 
 #include "base/rank_set.h"
 #include "diagnose/diagnose.h"
+#include "model/communicator_pool.h"
+#include "model/node_use.h"
 #include "report/html/html.h"
 #include "report/html/wait_picture.h"
 #include "report/report.h"
+#include "store/snapshot_file.h"
 #include "synthetic_job.h"
 
 namespace mpiwhy {
@@ -42,11 +45,13 @@ TEST(Scale, EachShapeGetsItsFindingOnOneScreen) {
       {"mismatch", "collective-mismatch " + odd},
       {"rows", "straggler 0,16,32,...,3984 (250 in all)"},
       {"halves", "straggler 0,2000"},
+      {"strides", "straggler 0-1"},
       {"gather", "message-mismatch 0-3999"},
       {"roots", "collective-mismatch 0-3999"},
       {"crashes", "null-dereference 0-3999"},
       {"locks", "thread-deadlock 0-3999"},
-      {"gpus", "straggler " + odd}};
+      {"gpus", "straggler " + odd},
+      {"hostless", "straggler " + odd}};
   for (const std::string_view shape : synthetic_shapes()) {
     SCOPED_TRACE(shape);
     const Job job = diagnosed(shape);
@@ -98,6 +103,47 @@ TEST(Scale, ListsThatLookAlikeWhenCutAreStillToldApart) {
   ASSERT_EQ(job.waits.size(), 3);
   EXPECT_EQ(job.waits[1].whom, job.waits[2].whom);
   EXPECT_NE(job.waits[1].awaited, job.waits[2].awaited);
+}
+
+const CommunicatorPointer& communicator_of(const Job& job, int rank) {
+  return job.processes.at(rank).threads.at(0).mpi->communicator;
+}
+
+TEST(Scale, ALargeCommunicatorIsSavedAndOpenedOnce) {
+  Job job = synthetic_job("strides", 400);
+  for (Snapshot& process : job.processes) {  // As when each is read from a core of its own.
+    each_communicator(
+        process, [](CommunicatorPointer& each) { each = std::make_shared<Communicator>(*each); });
+  }
+  const std::string saved = encode_job(job);
+  EXPECT_EQ(saved.find(",394,396,398]"), saved.rfind(",394,396,398]"));
+  const Job opened = decode_job(saved, "saved");
+  EXPECT_EQ(communicator_of(opened, 2)->members, communicator_of(job, 2)->members);
+  EXPECT_EQ(communicator_of(opened, 2), opened.processes.at(398).mpi->pending.at(2).communicator);
+  EXPECT_NE(communicator_of(opened, 2), communicator_of(opened, 3));
+
+  share_communicators(job.processes);
+  EXPECT_EQ(communicator_of(job, 2), communicator_of(job, 398));
+  EXPECT_NE(communicator_of(job, 2), communicator_of(job, 3));
+}
+
+TEST(Scale, ADamagedCommunicatorCostsNoRank) {
+  std::string saved = encode_job(synthetic_job("strides", 40));
+  saved.at(saved.find(",38]")) = '?';
+  const Job opened = decode_job(saved, "saved");
+  ASSERT_EQ(opened.processes.size(), 40);
+  EXPECT_EQ(communicator_of(opened, 2), nullptr);
+  EXPECT_EQ(communicator_of(opened, 3)->members.size(), 20);
+  EXPECT_THAT(opened.unread.at(0).reason, HasSubstr("lost a communicator"));
+}
+
+TEST(Scale, NodesWithoutNamesAreToldApartByTheirGpus) {
+  const Job job = diagnosed("hostless", 64 * 70);
+  const std::vector<NodeUse> nodes = gpu_use_by_node(job, job.by_job().at(0));
+  ASSERT_EQ(nodes.size(), 70);
+  EXPECT_EQ(nodes[1].gpus.size(), 4);
+  EXPECT_EQ(RankSet::of(job.ranks_of(nodes[1].processes)).text(), "64-127");
+  EXPECT_THAT(render_cuda(job, {}), HasSubstr("69 unknown hosts, with ranks 64-4479"));
 }
 
 // "A -> B", or "A => B" in a deadlock. A box that is blamed has a star.

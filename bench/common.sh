@@ -1,6 +1,14 @@
 # shellcheck shell=bash
 # What the benchmarks share. They source this file.
 
+# prepare [PACKAGE...]: installs what is missing, and builds.
+# shellcheck disable=SC2120
+prepare() {
+  source scripts/packages.sh
+  install_packages "${BENCH_PACKAGES[@]}" "$@"
+  scripts/build.sh >/dev/null
+}
+
 # expect_finding ID ARGUMENTS...: a fast answer counts only if it is the right one.
 expect_finding() {
   local report
