@@ -87,11 +87,9 @@ bool is_first_abort(int code, Event& event) {
 [[gnu::noinline]] void ask_if_alone() {
   const auto is_set = [](const char* name) { return std::getenv(name) != nullptr; };
   if (is_finalizing.test_and_set() || !is_first_process()) return;
-  const bool has_launcher =
-      is_set("OMPI_COMM_WORLD_SIZE") || is_set("PMI_SIZE") || is_set("SLURM_STEP_NUM_TASKS");
   const bool is_understood =
       find_next("ompi_mpi_comm_world") != nullptr ? is_set("PMIX_RANK") : is_set("PMI_RANK");
-  if (Event event{Event::kPerhapsAlone}; has_launcher && !is_understood) MPIWHY_HOLD_HERE(event);
+  if (Event event{Event::kPerhapsAlone}; is_rank() && !is_understood) MPIWHY_HOLD_HERE(event);
 }
 
 }  // namespace

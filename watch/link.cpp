@@ -92,13 +92,6 @@ void start_watcher(char* run) {
   close(listener);
 }
 
-bool is_rank() {
-  constexpr std::array kNames = {"OMPI_COMM_WORLD_RANK", "PMI_RANK", "MV2_COMM_WORLD_RANK",
-                                 "SLURM_STEP_NUM_TASKS"};
-  return std::any_of(kNames.begin(), kNames.end(),
-                     [](auto name) { return entry_of(name) != nullptr; });
-}
-
 void greet(char* run) {
   int link = connect_to_watcher(kLongestGreetingSeconds);
   if (link < 0 && is_rank()) {
@@ -134,6 +127,13 @@ void greet(char* run) {
 }  // namespace
 
 bool is_active() { return first_pid != 0; }
+
+bool is_rank() {
+  constexpr std::array kNames = {"OMPI_COMM_WORLD_RANK", "PMI_RANK", "MV2_COMM_WORLD_RANK",
+                                 "SLURM_STEP_NUM_TASKS"};
+  return std::any_of(kNames.begin(), kNames.end(),
+                     [](auto name) { return entry_of(name) != nullptr; });
+}
 
 bool is_first_process() { return getpid() == first_pid; }
 

@@ -14,6 +14,9 @@ namespace mpiwhy::watch {
 // Whether this process was started under `mpiwhy run`, and our constructor has run.
 bool is_active();
 
+// Whether a launcher has given this process a rank.
+bool is_rank();
+
 // False in a child that has forked and not called exec.
 bool is_first_process();
 

@@ -26,7 +26,4 @@ class Child {
   Descriptor socket_;
 };
 
-// The argv or envp form of a list of strings, which must outlive the result.
-std::vector<char*> null_terminated(const std::vector<std::string>& strings);
-
 }  // namespace mpiwhy

@@ -1,11 +1,9 @@
 #include "cli/launching.h"
 
-#include <unistd.h>
-
 #include <cstdio>
-#include <filesystem>
 
 #include "base/text.h"
+#include "cli/outputs.h"
 #include "collect/forecast.h"
 #include "diagnose/diagnose.h"
 #include "report/report.h"
@@ -53,20 +51,10 @@ void deliver(const Request& request, TextStyle style, const std::string& occasio
   std::fputs(("\n" + text).c_str(), stderr);
 }
 
-// To learn of this only when the job has failed would be too late.
-void check_writable(const std::optional<std::string>& path) {
-  if (!path || path->starts_with("/dev/")) return;
-  const std::string folder = std::filesystem::absolute(*path).parent_path();
-  std::error_code ignored;
-  if (std::filesystem::is_directory(*path, ignored)) throw Error("{} is a folder", *path);
-  if (access(folder.c_str(), W_OK) != 0)
-    throw Error("{} cannot be written: {}", *path, error_text(errno));
-}
-
 }  // namespace
 
 Reply run_launch_line(const Request& request, const TextStyle& style) {
-  for (const auto& path : {request.output, request.save, request.html}) check_writable(path);
+  check_outputs_are_writable(request);  // When the job has failed, it is too late.
   const Reporting reporting{request.collect, node_report,
                             [&](const std::string& occasion, std::optional<Job> job) {
                               deliver(request, style, occasion, std::move(job));

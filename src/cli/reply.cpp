@@ -10,6 +10,21 @@
 #include "store/snapshot_file.h"
 
 namespace mpiwhy {
+namespace {
+
+std::string unread_lines(const Job& job, const TextStyle& style) {
+  // A verdict is to stay short.
+  const std::size_t most = job.processes.empty() ? 16 : 1;
+  const std::size_t shown = style.all ? job.unread.size() : std::min(job.unread.size(), most);
+  Page page({false, style.width});
+  for (const Unread& each : std::span(job.unread).first(shown))
+    page.write(0, fmt::format("mpiwhy: {} {}", each.source, each.reason));
+  if (shown < job.unread.size())
+    page.write(0, fmt::format("mpiwhy: and {} more; --all lists them", job.unread.size() - shown));
+  return page.text();
+}
+
+}  // namespace
 
 Reply reply_to(const Request& request, Job& job, TextStyle style) {
   Reply reply;
@@ -36,11 +51,9 @@ Reply reply_to(const Request& request, Job& job, TextStyle style) {
     auto* render = request.command->render != nullptr ? request.command->render : render_why;
     reply.output = (is_forecast && render == render_why ? render_check : render)(job, style);
   }
-  if (job.processes.empty()) {
-    for (const Unread& each : job.unread) {
-      reply.errors += printable(fmt::format("mpiwhy: {} {}", each.source, each.reason)) + "\n";
-    }
-  }
+  // The other views list these themselves.
+  if (job.processes.empty() || (request.command->name == "verdict" && !request.json))
+    reply.errors += unread_lines(job, style);
   return reply;
 }
 

@@ -7,6 +7,8 @@
 #include <filesystem>
 
 #include "base/error.h"
+#include "base/text.h"
+#include "cli/outputs.h"
 
 namespace mpiwhy {
 namespace {
@@ -70,7 +72,9 @@ class Parser {
       text += fmt::format("  {:<24}{}\n", name + value, option->get_description());
     }
     if (front_ == Front::kShell) {
-      text += "\nExit status: 0 no cause found, 1 a cause found, 2 nothing read or wrong usage.\n";
+      text +=
+          "\nExit status: 0 no cause found, 1 a cause found, 2 nothing read or wrong usage.\n"
+          "check gives 1 for any finding. run gives the job's own, or 124 if it ended it.\n";
     }
     return text;
   }
@@ -85,7 +89,7 @@ class Parser {
     try {
       app_.parse(words);
     } catch (const CLI::ParseError& error) {
-      throw Error("{}", error.what());
+      throw Error("{}", in_our_words(error));
     }
     take_operands(app_.remaining());
     request_.operands.insert(request_.operands.end(), literal.begin(), literal.end());
@@ -107,10 +111,28 @@ class Parser {
     if (request_.answer) return request_;
     check_cuda_options();
     check_launch_options();
+    check_outputs_destroy_nothing(request_);
     return request_;
   }
 
  private:
+  // CLI11 names the option, in the words of its own code.
+  std::string in_our_words(const CLI::ParseError& error) const {
+    const auto words = split(error.what(), " :");
+    const auto name = std::find_if(words.begin(), words.end(),
+                                   [](std::string_view each) { return each.starts_with("--"); });
+    const CLI::Option* option =
+        name != words.end() ? app_.get_option_no_throw(std::string(*name)) : nullptr;
+    if (option == nullptr) return error.what();
+    if (option->get_expected_max() == 0) return fmt::format("{} takes no value", *name);
+    if (error.get_name() == "ConversionError") {
+      return fmt::format("{} {} must be a {}number, which '{}' is not", *name,
+                         option->get_type_name(), *name == "--hang-after" ? "plain " : "whole ",
+                         join(option->results(), " "));
+    }
+    return fmt::format("{} takes one {}", *name, option->get_type_name());
+  }
+
   void add_launch_options() {
     app_.add_option("--hang-after", request_.hang_after,
                     "run: end a job whose ranks wait this long")
@@ -134,7 +156,7 @@ class Parser {
     only_for("check", "--with");
     constexpr double kLongestWait = 1e8;
     if (request_.hang_after && !(*request_.hang_after > 0 && *request_.hang_after < kLongestWait))
-      throw Error("--hang-after must be a number of seconds above 0");
+      throw Error("--hang-after must be a number of seconds, above 0 and below 100 million");
     if (command != "run" && command != "check") return;
     for (const char* option : {"--pid", "--job", "--launcher", "--only", "--address"}) {
       if (app_.count(option) != 0) throw Error("{} does not go with 'mpiwhy {}'", option, command);

@@ -1,7 +1,11 @@
 #include "cli/shell.h"
 
+#include <elf.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
 
 #include "base/error.h"
 #include "base/text.h"
@@ -20,7 +24,48 @@ TextStyle style_of_terminal(int stream = STDOUT_FILENO) {
   return {colour_is_allowed(), size.ws_col, false};
 }
 
+bool exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
+
+// A word that names no file may have been meant for something else.
+void check_operand(const std::string& word) {
+  if (exists(word)) return;
+  if (word.starts_with("0x") && parse_literal(word))
+    throw Error("in the shell, give an address as --address {}", word);
+  for (const Command& command : commands()) {
+    if (!command.works_in(Front::kShell)) continue;
+    if (word == command.name) throw Error("'{}' must be the first word, and the only view", word);
+    constexpr std::size_t kShortestStart = 3;
+    if (word.size() >= kShortestStart &&
+        (command.name.starts_with(word) || word == fmt::format("{}s", command.name)))
+      throw Error("there is no view or file '{}': did you mean '{}'?", word, command.name);
+  }
+}
+
+bool is_program(const std::string& path) {
+  try {
+    Elf64_Ehdr head{};
+    read_at(open_regular_file(path).descriptor.get(), 0,
+            {reinterpret_cast<char*>(&head), sizeof head});
+    return std::memcmp(head.e_ident, ELFMAG, SELFMAG) == 0 &&
+           (head.e_type == ET_EXEC || head.e_type == ET_DYN);
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+// As in "gdb ./app core".
+void take_programs_as_files(Request& request) {
+  auto& operands = request.operands;
+  if (operands.size() < 2) return;
+  const auto programs =
+      std::stable_partition(operands.begin(), operands.end(), std::not_fn(is_program));
+  if (programs == operands.begin()) return;
+  request.collect.files.insert(request.collect.files.end(), programs, operands.end());
+  operands.erase(programs, operands.end());
+}
+
 void check_targets(const Request& request) {
+  for (const std::string& operand : request.operands) check_operand(operand);
   if (request.command->render == nullptr)
     throw Error("'{}' must be the first word", request.command->name);
   const bool has_launcher = !request.reach.launchers.empty();
@@ -32,11 +77,6 @@ void check_targets(const Request& request) {
     throw Error("--launcher is for a whole live job");
   if (request.only && !request.pid) throw Error("--only goes with -p PID");
   if (request.pid && *request.pid <= 0) throw Error("{} is not a process id", *request.pid);
-  for (const std::string& operand : request.operands) {
-    if (operand.starts_with("0x") && parse_literal(operand) && access(operand.c_str(), F_OK) != 0) {
-      throw Error("in the shell, give an address as --address {}", operand);
-    }
-  }
 }
 
 Job collect(const Request& request) {
@@ -55,12 +95,21 @@ Job collect(const Request& request) {
   } else if (request.operands.empty()) {
     add_jobs_behind_launchers(collector, request.reach);
   }
-  for (const std::string& path : request.operands) collector.add_path(path);
+  for (const std::string& path : request.operands) {
+    if (parse_number(path) && !exists(path)) {
+      collector.note_unread(
+          {path, fmt::format("is no file: for a process, write -p {0}; for a Slurm job, --job {0}",
+                             path)});
+    } else {
+      collector.add_path(path);
+    }
+  }
   return collector.finish();
 }
 
 Reply run_view(Request request) {
   check_targets(request);
+  take_programs_as_files(request);
   if (request.address) {
     const auto address = parse_literal(*request.address);
     if (!address)

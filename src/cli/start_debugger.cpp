@@ -6,8 +6,8 @@
 #include <cerrno>
 #include <cstdlib>
 
-#include "base/child.h"
 #include "base/file.h"
+#include "base/spawn.h"
 
 namespace mpiwhy {
 namespace {

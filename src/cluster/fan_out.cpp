@@ -52,6 +52,9 @@ class Errand {
       const std::string name =
           "node " + (route_.hosts.size() == 1 ? route_.hosts.front() : node.host);
       try {
+        if (node.bytes.size() > kLargestAnswer)
+          throw Error("sent over {}, which is more than is read: ask for fewer --ranks",
+                      size_in_words(kLargestAnswer));
         if (!node.has_finished)
           throw Error("began to answer, and then {}",
                       has_ended_ ? "broke off" + last_words() : silence());
@@ -60,12 +63,15 @@ class Errand {
         fail(name, error.what());
       }
     }
+    const auto short_name = [](std::string_view host) { return host.substr(0, host.find('.')); };
+    std::map<std::string_view, Words> heard;
+    for (const auto& [id, node] : nodes_) heard[short_name(node.host)].push_back(node.host);
     Words missing = route_.hosts;
     std::erase_if(missing, [&](const std::string& host) {
+      const auto is_this = [&](const std::string& each) { return is_same_host(each, host); };
+      const auto alike = heard.find(short_name(host));
       return started >= route_.hosts.size() || (route_.hosts.size() == 1 && !nodes_.empty()) ||
-             find_first(nodes_, [&](const auto& each) {
-               return is_same_host(each.second.host, host);
-             }) != nullptr;
+             (alike != heard.end() && find_first(alike->second, is_this) != nullptr);
     });
     const std::string reason =
         has_ended_ ? "was not reached" + last_words() : silence() + last_words();
@@ -111,13 +117,15 @@ class Errand {
     heard_at_ = Clock::now();
     Node& node = nodes_[line->collector];
     node.host = line->host;
-    if (line->kind == WireLine::kData && node.bytes.size() < kLargestAnswer)
+    if (line->kind == WireLine::kData && node.bytes.size() <= kLargestAnswer)
       node.bytes += line->bytes;
     node.is_surplus = node.is_surplus || line->kind == WireLine::kSurplus;
     if (line->kind == WireLine::kEnd && !std::exchange(node.has_finished, true)) ++answers_;
   }
 
   std::string silence() const {
+    if (Clock::now() < heard_at_ + timeout_ && Clock::now() >= started_at_ + kLongestReading)
+      return fmt::format("had not finished after {} minutes", kLongestReading.count());
     return fmt::format("was silent for {} s (--node-timeout allows more)", timeout_.count());
   }
 

@@ -1,16 +1,15 @@
 #include "cluster/launch.h"
 
 #include <fcntl.h>
-#include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <thread>
 
-#include "base/child.h"
 #include "base/containers.h"
 #include "base/error.h"
+#include "base/spawn.h"
 #include "base/text.h"
 #include "inspect/environment.h"
 
@@ -28,41 +27,35 @@ constexpr auto kGrace = 2s;
 // user has named may well need them.
 Words environment_for(const Words& command) {
   const bool is_own_step = contains(command, kOwnStep);
-  Words variables;
-  for (const auto& [name, value] : own_environment()) {
+  Environment environment = own_environment();
+  std::erase_if(environment, [&](const auto& each) {
+    const std::string& name = each.first;
     const bool is_slurms = (name.starts_with("SLURM_") && !name.starts_with("SLURM_CONF")) ||
                            name.starts_with("SRUN_");
-    if (!(is_own_step && is_slurms) && !name.starts_with("SQUEUE_") && name != "LD_PRELOAD" &&
-        name != "MPIWHY_RUN")
-      variables.push_back(fmt::format("{}={}", name, value));
-  }
-  return variables;
+    return (is_own_step && is_slurms) || name.starts_with("SQUEUE_") || name == "LD_PRELOAD" ||
+           name == "MPIWHY_RUN";
+  });
+  return entries_of(environment);
 }
 
 }  // namespace
 
 Launch::Launch(const Words& command) {
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
+  const Descriptor nothing(open("/dev/null", O_RDONLY | O_CLOEXEC));
   std::array<Descriptor, 2> theirs;
   for (std::size_t i = 0; i < streams_.size(); ++i) {
     std::array<int, 2> ends = {-1, -1};
     if (pipe2(ends.data(), O_CLOEXEC) == 0) fcntl(ends[0], F_SETFL, O_NONBLOCK);
     streams_[i] = Descriptor(ends[0]);
     theirs[i] = Descriptor(ends[1]);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], static_cast<int>(STDOUT_FILENO + i));
   }
-  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
-  const Words environment = environment_for(command);
-  const int error =
-      posix_spawnp(&pid_, command.front().c_str(), &actions, &attributes,
-                   null_terminated(command).data(), null_terminated(environment).data());
-  posix_spawnattr_destroy(&attributes);
-  posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) throw Error("{} cannot be started: {}", command.front(), error_text(error));
+  const auto pid = spawn(command, environment_for(command),
+                         {{{STDIN_FILENO, nothing.get()},
+                           {STDOUT_FILENO, theirs[0].get()},
+                           {STDERR_FILENO, theirs[1].get()}},
+                          Apart::kOwnSession});
+  if (!pid) throw Error("{} cannot be started: {}", command.front(), pid.reason());
+  pid_ = *pid;
 }
 
 Launch::~Launch() {

@@ -74,7 +74,7 @@ std::string read_node(const NodeRequest& request) {
   if (request.address) options.inspect.address = Address(*request.address);
   if (!request.ranks.empty()) options.ranks = RankSet::parse(request.ranks);
   if (!request.known.empty()) options.known = RankSet::parse(request.known);
-  if (const char* node = std::getenv("SLURMD_NODENAME")) options.slurm_node = node;
+  if (const auto node = own_slurm_node()) options.slurm_node = *node;
 
   const ProcessTable table = ProcessTable::read();
   const std::vector<int> roots =
@@ -96,8 +96,7 @@ std::string read_node(const NodeRequest& request) {
 }  // namespace
 
 void serve_as_collector(const NodeRequest& request) {
-  const char* slurm_node = std::getenv("SLURMD_NODENAME");
-  WireLine line{random_id(), slurm_node != nullptr ? slurm_node : procfs::host_name()};
+  WireLine line{random_id(), own_slurm_node().value_or(procfs::host_name())};
   // Open MPI gives a terminal for standard output, which tears lines; its standard error is a pipe.
   const int stream = isatty(STDOUT_FILENO) != 0 ? STDERR_FILENO : STDOUT_FILENO;
   const auto print = [&](WireLine::Kind kind, std::string bytes = {}) {

@@ -43,17 +43,21 @@ std::optional<std::size_t> find_program_in(const Words& words, Test test) {
 bool is_ssh(std::string_view name) { return name == "ssh" || name == "rsh"; }
 bool is_pdsh(std::string_view name) { return name == "pdsh" || name == "clush"; }
 
+// Brackets that hold no ranges stay as they are.
 void expand(const std::string& pattern, Words& hosts) {
   const std::size_t open = pattern.find('[');
   const std::size_t close = pattern.find(']', open);
-  if (hosts.size() >= kMostHosts) throw Error("more than {} hosts are named", kMostHosts);
-  if (close == std::string::npos) return hosts.push_back(pattern);
+  if (hosts.size() >= kMostHosts)
+    throw Error("names over {} hosts, which is more than is read", kMostHosts);
+  if (close == std::string::npos || close == open + 1) return hosts.push_back(pattern);
   for (const std::string_view range :
        split(std::string_view(pattern).substr(open + 1, close - open - 1), ",")) {
-    const std::string_view first = range.substr(0, range.find('-'));
+    const std::string_view digits = range.substr(0, range.find('-'));
+    const auto first = parse_number(digits);
     const auto last = parse_number(range.substr(range.find('-') + 1));
-    for (auto number = parse_number(first); number && last && *number <= *last; ++*number)
-      expand(fmt::format("{}{:0{}}{}", pattern.substr(0, open), *number, first.size(),
+    if (!first || !last || *first > *last) return hosts.push_back(pattern);
+    for (std::uint64_t step = 0; step <= *last - *first; ++step)
+      expand(fmt::format("{}{:0{}}{}", pattern.substr(0, open), *first + step, digits.size(),
                          pattern.substr(close + 1)),
              hosts);
   }
@@ -115,7 +119,7 @@ Words expand_hosts(std::string_view list) {
   Words hosts;
   std::string pattern;
   bool is_in_brackets = false;
-  for (const char letter : fmt::format("{},", list)) {
+  for (const char letter : list) {
     is_in_brackets = letter == '[' || (is_in_brackets && letter != ']');
     if (letter != ',' || is_in_brackets) {
       pattern += letter;
@@ -123,6 +127,7 @@ Words expand_hosts(std::string_view list) {
       expand(std::exchange(pattern, ""), hosts);
     }
   }
+  if (!pattern.empty()) expand(pattern, hosts);
   return hosts;
 }
 
@@ -170,7 +175,14 @@ std::vector<Route> routes_through(const Words& prefix, const Words& hosts) {
     if (!host) return {{prefix, hosts_named_in(prefix, ".")}};
     // ssh takes one host, but "ssh n[1-4]" is too handy to refuse.
     std::vector<Route> routes;
-    for (const std::string& each : expand_hosts(prefix[*host])) {
+    const Words named = expand_hosts(prefix[*host]);
+    const auto is_bad = [](const std::string& each) {
+      return contains(each, '[') && !contains(each, ':');
+    };
+    if (named.empty() || find_first(named, is_bad) != nullptr)
+      throw Error("cannot be reached: '{}' is no list of hosts, such as node[01-04,07]",
+                  prefix[*host]);
+    for (const std::string& each : named) {
       routes.push_back({prefix, {each.substr(each.find('@') + 1)}});
       routes.back().prefix[*host] = each;
     }

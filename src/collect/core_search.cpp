@@ -11,7 +11,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
-#include "inspect/environment.h"
+#include "inspect/rank_identity.h"
 #include "target/core_file.h"
 
 namespace mpiwhy {

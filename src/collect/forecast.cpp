@@ -1,7 +1,6 @@
 #include "collect/forecast.h"
 
 #include <fcntl.h>
-#include <spawn.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -11,8 +10,8 @@
 #include <filesystem>
 #include <thread>
 
-#include "base/child.h"
 #include "base/containers.h"
+#include "base/spawn.h"
 #include "base/text.h"
 #include "collect/process_table.h"
 #include "target/live_process.h"
@@ -34,7 +33,7 @@ constexpr std::array kLeftOut = {"LD_AUDIT",   "LD_WARN",    "LD_BIND_NOW",     
 // A loader whose output is a pipe that is full already.
 class Listing {
  public:
-  Listing(const Words& command, const Environment& environment)
+  Listing(const Words& command, Environment environment)
       : errors_(memfd_create("errors", MFD_CLOEXEC)) {
     std::array<int, 2> ends = {-1, -1};
     if (pipe2(ends.data(), O_CLOEXEC) != 0) throw Error("cannot be listed: {}", error_text(errno));
@@ -44,19 +43,12 @@ class Listing {
     if (write(ends[1], filling.data(), filling.size()) <= 0)
       throw Error("cannot be listed: {}", error_text(errno));
 
-    Words variables = {"LD_TRACE_LOADED_OBJECTS=1"};
-    for (const auto& [name, value] : environment) {
-      if (!contains(kLeftOut, name)) variables.push_back(fmt::format("{}={}", name, value));
-    }
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, theirs.get(), STDOUT_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, errors_.get(), STDERR_FILENO);
-    const int error =
-        posix_spawn(&pid_, command.front().c_str(), &actions, nullptr,
-                    null_terminated(command).data(), null_terminated(variables).data());
-    posix_spawn_file_actions_destroy(&actions);
-    if (error != 0) throw Error("needs the loader {}: {}", command.front(), error_text(error));
+    for (const char* name : kLeftOut) environment.erase(name);
+    environment["LD_TRACE_LOADED_OBJECTS"] = "1";
+    const auto pid = spawn(command, entries_of(environment),
+                           {{{STDOUT_FILENO, theirs.get()}, {STDERR_FILENO, errors_.get()}}});
+    if (!pid) throw Error("needs the loader {}: {}", command.front(), pid.reason());
+    pid_ = *pid;
   }
   Listing(const Listing&) = delete;
   Listing& operator=(const Listing&) = delete;
@@ -179,7 +171,8 @@ Forecast forecast(const Words& words, const Words& later, InspectOptions options
   std::vector<Unread> notes;
   const std::string program = program_of(words, environment, notes);
   if (is_launcher(base_name(program)))
-    throw Error("is a launcher: name the program that it would start");
+    throw Error("{} a launcher: name the program that it would start",
+                base_name(words.front()) == "env" ? "starts" : "is");
   Forecast result;
   if (const auto loader = loader_of(program)) {
     options.forecast_preload = variable(environment, "LD_PRELOAD").value_or("");
@@ -195,13 +188,14 @@ Forecast forecast(const Words& words, const Words& later, InspectOptions options
       notes.push_back(
           {name, "is not found, so the program would not start: check LD_LIBRARY_PATH"});
     const std::string errors = listing.errors();
-    for (const std::string_view line : split(errors, "\n"))
-      notes.push_back({"the loader", fmt::format("says: {}", line)});
     const auto is_refused = [&](const std::string& each) {
       return errors.find("'" + each + "'") != std::string::npos;
     };
-    result.would_start = missing.empty() && errors.find("not found") == std::string::npos &&
-                         std::none_of(later.begin(), later.end(), is_refused);
+    if (const std::string* refused = find_first(later, is_refused))
+      throw Error("cannot be checked --with {}: it is not found, or is no library", *refused);
+    for (const std::string_view line : split(errors, "\n"))
+      notes.push_back({"the loader", fmt::format("says: {}", line)});
+    result.would_start = missing.empty() && errors.find("not found") == std::string::npos;
   } else {
     result.process.modules.push_back({program});
     result.process.surroundings = options.surroundings->of(getpid(), environment);

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "inspect/environment.h"
+#include "inspect/rank_identity.h"
 #include "target/procfs.h"
 
 namespace mpiwhy {

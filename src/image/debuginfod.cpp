@@ -1,7 +1,9 @@
 #include "image/debuginfod.h"
 
 #include <dlfcn.h>
+#include <fmt/core.h>
 
+#include <atomic>
 #include <chrono>
 #include <cstdlib>
 #include <map>
@@ -17,6 +19,8 @@ using Clock = std::chrono::steady_clock;
 
 // For all downloads together: a live rank has 15 seconds, and the client would wait 90 for each.
 constexpr auto kLongestWait = std::chrono::seconds(8);
+
+std::atomic<bool> has_given_up = false;
 
 bool is_set(const char* variable) {
   const char* value = std::getenv(variable);
@@ -51,7 +55,8 @@ class Client {
     static const Clock::time_point deadline = Clock::now() + kLongestWait;
     if (handle != nullptr && !is_set("DEBUGINFOD_MAXTIME"))
       watch(handle, [](void* /*client*/, long /*done*/, long /*total*/) {
-        return Clock::now() > deadline ? 1 : 0;
+        has_given_up = Clock::now() > deadline;
+        return has_given_up ? 1 : 0;
       });
     return handle;
   }
@@ -71,6 +76,14 @@ std::optional<std::string> ask_debuginfod(Served what, const std::string& build_
   const auto [answer, is_new] = answers.try_emplace({what, build_id});
   if (is_new) answer->second = client.find(what, build_id);
   return answer->second;
+}
+
+std::string debuginfod_remark() {
+  return has_given_up
+             ? fmt::format(
+                   ". debuginfod was given up after {} s; DEBUGINFOD_MAXTIME=0 lets it go on",
+                   kLongestWait.count())
+             : "";
 }
 
 }  // namespace mpiwhy

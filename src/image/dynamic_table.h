@@ -34,7 +34,6 @@ class DynamicTable {
 
   // The address of the definition that the loader would accept for this name and version.
   std::optional<std::uint64_t> find(std::string_view name, std::string_view version = {}) const;
-  bool defines(std::string_view name) const { return find(name).has_value(); }
   // A quick test by the name's gnu_hash, for a search through many files.
   bool may_define(std::uint32_t hash) const;
 

@@ -54,6 +54,7 @@ Known<Image*> ImageStore::find(const ImageRequest& request) {
                [&](const std::string& file) { return !id.empty() || base_name(file) == name; });
 
   std::string reason;
+  std::string rejected;
   bool may_ask = true;
   for (std::size_t index = 0; index < paths.size(); ++index) {
     const std::string path = paths[index];
@@ -63,12 +64,17 @@ Known<Image*> ImageStore::find(const ImageRequest& request) {
       if (!id.empty()) by_build_id_[id] = *image;
       return image;
     }
-    if (path == request.path) reason = *problem;
+    if (path == request.path) {
+      reason = *problem;
+    } else if (base_name(path) == name && (image || contains(files_, path))) {
+      rejected = fmt::format("; {} is not the file that was loaded", path);
+    }
     if (index + 1 < paths.size() || !std::exchange(may_ask, false)) continue;
     if (auto served = ask_debuginfod(Served::kProgram, id)) paths.push_back(std::move(*served));
   }
-  return Unknown{fmt::format("{}. Give {} with --sysroot or --file", reason,
-                             id.empty() ? "the original" : "the one with build id " + id)};
+  return Unknown{fmt::format("{}{}. Give {} with --sysroot or --file{}", reason, rejected,
+                             id.empty() ? "the original" : "the one with build id " + id,
+                             debuginfod_remark())};
 }
 
 Image* ImageStore::find_again(const std::string& path, Bytes top) const {
@@ -86,8 +92,12 @@ Image* ImageStore::find_again(const std::string& path, Bytes top) const {
 }
 
 Image* ImageStore::adopt(std::string bytes) {
+  // Each sample of each rank brings the same vDSO.
+  Image*& known = by_contents_[std::hash<std::string>()(bytes)];
+  if (known != nullptr && as_text(known->file().bytes()) == bytes) return known;
   try {
-    return keep(ElfFile::from_bytes(std::move(bytes)));
+    known = keep(ElfFile::from_bytes(std::move(bytes)));
+    return known;
   } catch (const Error&) {
     return nullptr;
   }

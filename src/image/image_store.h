@@ -42,6 +42,7 @@ class ImageStore {
   std::vector<std::unique_ptr<Image>> images_;
   std::unordered_map<std::string, Known<Image*>> by_path_;
   std::unordered_map<std::string, Image*> by_build_id_;
+  std::unordered_map<std::size_t, Image*> by_contents_;  // by their hash
 };
 
 }  // namespace mpiwhy

@@ -1,4 +1,4 @@
-// A process's environment, and what the launcher wrote there about its rank.
+// A process's environment.
 #pragma once
 
 #include <map>
@@ -24,23 +24,10 @@ std::optional<Environment> current_environment(Memory& memory, Address environ);
 
 std::optional<std::string> variable(const Environment& environment, std::string_view name);
 
-struct RankIdentity {
-  std::optional<int> rank;
-  std::optional<int> size;
-  std::optional<std::string> host;
-  std::optional<int> local_size;  // how many of the ranks were started on this node
-  std::string job;                // empty for Hydra, whose ranks only their ancestry tells apart
-  std::string_view launcher;
+// As NAME=VALUE strings.
+std::vector<std::string> entries_of(const Environment& environment);
 
-  bool is_same_rank(const RankIdentity& other) const {
-    return rank == other.rank && size == other.size && job == other.job;
-  }
-};
-
-RankIdentity identify_rank(const Environment& environment);
-
-// A core has no ancestry, but MPICH keeps the name that Hydra gave the job. Empty if it is not
-// found.
-std::string hydra_job_name(const ProcessState& state, Memory& memory);
+// Slurm's name for the node that we run on. Several nodes may share one machine.
+std::optional<std::string> own_slurm_node();
 
 }  // namespace mpiwhy

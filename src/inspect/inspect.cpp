@@ -7,9 +7,9 @@
 #include "inspect/allocator/allocator_call.h"
 #include "inspect/allocator/ownership.h"
 #include "inspect/allocator/providers.h"
-#include "inspect/environment.h"
 #include "inspect/fault.h"
 #include "inspect/mpi/inspect_mpi.h"
+#include "inspect/rank_identity.h"
 #include "inspect/runtimes.h"
 #include "inspect/threads/inspect_threads.h"
 
@@ -90,7 +90,7 @@ class Inspection {
       snapshot_.crash->frame.depth = ending.fault->depth;
     }
     const auto hold = options_.holds.find(snapshot_.pid);
-    if (hold != options_.holds.end()) snapshot_.exit = hold->second.exit;
+    if (hold != options_.holds.end()) note_exit(hold->second);
     if (!snapshot_.is_forecast) {
       inspect_mpi(code_, link_map_, threads_.mpi_sites(),
                   {options_.use_replica, options_.fingerprints_only}, snapshot_);
@@ -164,13 +164,21 @@ class Inspection {
     }
   }
 
+  void note_exit(const Hold& hold) {
+    snapshot_.exit = hold.exit;
+    // A held thread gives its own number, which differs from ours inside a pid namespace.
+    const auto is_held = [&](const ThreadState& each) { return each.inner_tid == hold.thread.tid; };
+    const ThreadState* thread = find_first(process_.state().threads, is_held);
+    if (snapshot_.exit && thread != nullptr) snapshot_.exit->tid = thread->tid;
+  }
+
   void add_hold(const Hold& hold) {
     snapshot_.surroundings.error_number = hold.error_number;
     if (snapshot_.crash && hold.was_caught) snapshot_.crash->caught = true;
-    Thread* thread = find_first(snapshot_.threads,
-                                [&](const Thread& each) { return each.tid == hold.thread.tid; });
-    if (thread == nullptr || snapshot_.crash || !hold.exit || hold.exit->kind != Exit::Kind::kAbort)
-      return;
+    if (snapshot_.crash || !snapshot_.exit || snapshot_.exit->kind != Exit::Kind::kAbort) return;
+    Thread* thread = find_first(
+        snapshot_.threads, [&](const Thread& each) { return each.tid == snapshot_.exit->tid; });
+    if (thread == nullptr) return;
     // The call has got no further than our own library, or than a binding's jump to it.
     if (!thread->mpi) thread->mpi = MpiCall{"MPI_Abort", CallKind::kOther, false, 1};
   }

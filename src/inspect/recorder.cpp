@@ -20,6 +20,7 @@ std::optional<Known<Address>> find_records(Process& process, std::uint64_t magic
     const auto head = process.memory().read<Head>(page);
     if (!head || head->magic != magic) return std::nullopt;
     if (head->version == version && head->size == size) return page;
+    if (head->version == version) return Unknown{"are damaged: their size is not the format's"};
     return Unknown{fmt::format("have version {} of the format, and this mpiwhy reads only up to {}",
                                head->version, version)};
   };

@@ -13,7 +13,6 @@ struct SignalFrame {
   static constexpr std::uint64_t kStackFault = 12;
   static constexpr std::uint64_t kProtectionFault = 13;
   static constexpr std::uint64_t kPageFault = 14;
-  static constexpr std::uint64_t kFloatingPointFault = 19;
 
   // These three describe the thread's latest fault, which need not be what this signal is for.
   std::uint64_t trap = 0;

@@ -110,7 +110,7 @@ struct Snapshot {
   // The one that the program's calls reach, if several are loaded. May be null.
   const Module* mpi_library() const;
 
-  // The first of those that is the program's: who called abort(), free() or MPI. May be null.
+  // The first crash frame that is the program's: who called abort(), free() or MPI. May be null.
   const Frame* responsible_frame() const;
 
   // The first outside the files of the C, C++ and OpenMP runtimes and of Python. May be null.

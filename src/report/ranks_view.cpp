@@ -21,10 +21,11 @@ void add_activities(Grouping& lines, std::size_t index, const Snapshot& process)
     return lines.add(index, fmt::format("crashed with {} in {}", signal_name(process.crash->signal),
                                         describe(process.crash->frame)));
   if (process.exit && process.exit->kind == Exit::Kind::kOomKill)
-    return lines.add(index, "was killed for want of memory");
+    return lines.add(index, "was killed for lack of memory");
   const std::string_view state = run_state_phrase(process.run_state);
+  const Thread* leading = leading_thread(process);
   for (const Thread& thread : process.threads) {
-    if (!thread.mpi && &thread != leading_thread(process)) continue;
+    if (!thread.mpi && &thread != leading) continue;
     const bool runs = !thread.mpi && !thread.wait && !thread.frames.empty();
     const Frame* place = process.place_of(thread);
     std::string text =

@@ -35,7 +35,7 @@ std::string crash_place(const Snapshot& process) {
 
 std::string how_it_left(const Snapshot& process) {
   const Exit& exit = *process.exit;
-  if (exit.kind == Exit::Kind::kOomKill) return "was killed for want of memory";
+  if (exit.kind == Exit::Kind::kOomKill) return "was killed for lack of memory";
   const Thread* thread = process.ending_thread();
   const Frame* place = thread != nullptr ? process.place_of(*thread) : nullptr;
   const bool is_in_call = thread != nullptr && thread->mpi && exit.kind != Exit::Kind::kAbort;

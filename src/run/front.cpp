@@ -10,7 +10,7 @@
 #include <csignal>
 #include <cstdio>
 
-#include "base/child.h"
+#include "base/spawn.h"
 #include "base/text.h"
 #include "run/launch_line.h"
 #include "target/procfs.h"

@@ -37,8 +37,7 @@ bool is_termination(const Arrival& each) {
 std::string own_name() {
   struct stat network {};
   stat("/proc/self/ns/net", &network);
-  const char* node = std::getenv("SLURMD_NODENAME");
-  return fmt::format("{}@{}", node != nullptr ? node : procfs::host_name(), network.st_ino);
+  return fmt::format("{}@{}", own_slurm_node().value_or(procfs::host_name()), network.st_ino);
 }
 
 void replace_processes(Job& job, std::vector<Snapshot> newer) {
@@ -135,7 +134,7 @@ CollectOptions NodeWatcher::options(int samples) const {
   CollectOptions options;
   options.samples = samples;
   options.inspect.use_replica = settings_.use_replica;
-  if (const char* node = std::getenv("SLURMD_NODENAME")) options.slurm_node = node;
+  if (const auto node = own_slurm_node()) options.slurm_node = *node;
   for (const Arrival& each : held_) options.inspect.holds[each.pid] = each.hold();
   return options;
 }

@@ -4,7 +4,8 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <cstdlib>
+
+#include "inspect/environment.h"
 
 namespace mpiwhy {
 namespace {
@@ -38,8 +39,7 @@ Hold Arrival::hold() const {
 }
 
 Descriptor open_reception(const std::string& run) {
-  const char* node = std::getenv("SLURMD_NODENAME");
-  const watch::SocketName name(run, node != nullptr ? node : "");
+  const watch::SocketName name(run, own_slurm_node().value_or(""));
   Descriptor listener(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
   if (bind(listener.get(), name.get(), name.size) != 0 || listen(listener.get(), SOMAXCONN) != 0)
     throw Error("cannot open a socket: {}", error_text(errno));

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <set>
 
 #include "base/containers.h"
 #include "base/text.h"
@@ -33,6 +34,22 @@ bool has_failed_for_sure(const Snapshot& process) {
   const bool is_by_library = thread != nullptr && thread->mpi;
   return process.has_died() &&
          (process.crash || process.exit->kind != Exit::Kind::kStatus || is_by_library);
+}
+
+// Whatever --ranks says, a rank that has died is reported.
+CollectOptions with_the_dead(CollectOptions options, const std::vector<Job>& parts,
+                             const std::optional<Job>& earlier) {
+  if (!options.ranks) return options;
+  std::string ranks = options.ranks->text();
+  const auto add = [&](const Job& part) {
+    for (const Snapshot& process : part.processes) {
+      if (process.rank && process.has_died()) ranks += fmt::format(",{}", *process.rank);
+    }
+  };
+  std::for_each(parts.begin(), parts.end(), add);
+  if (earlier) add(*earlier);
+  options.ranks = RankSet::parse(ranks);
+  return options;
 }
 
 class Supervisor {
@@ -97,9 +114,10 @@ class Supervisor {
     const std::vector<std::string> answered = place_.who_answered(notices.round);
     if (std::exchange(answers_, answered.size()) != answered.size() || !was_open)
       last_answer_ = Clock::now();
+    const std::set<std::string> heard(answered.begin(), answered.end());
     std::vector<std::string> silent;
     for (const auto& [node, status] : place_.nodes()) {
-      if (!contains(answered, node) && !is_dead(node))
+      if (!heard.contains(node) && !is_dead(node))
         silent.push_back(node.substr(0, node.rfind('@')));
     }
     const bool is_late = Clock::now() > last_answer_ + kLongestSilence ||
@@ -117,14 +135,16 @@ class Supervisor {
 
   Job gather(int round, const std::vector<std::string>& nodes, bool is_whole = false) const {
     std::vector<Job> parts;
-    Collector collector(reporting_.collect);
+    std::vector<Unread> lost;
     for (const std::string& node : nodes) {
       try {
         parts.push_back(decode_job(place_.answer(round, node), "the answer of " + node));
       } catch (const Error& error) {
-        collector.note_unread({"the answer of " + node, error.what()});
+        lost.push_back({"the answer of " + node, error.what()});
       }
     }
+    Collector collector(with_the_dead(reporting_.collect, parts, pending_));
+    for (Unread& each : lost) collector.note_unread(std::move(each));
     // Of two readings of a process, the one that saw it die comes first.
     const auto add_dead_of = [&](const Job& part) {
       Job dead;

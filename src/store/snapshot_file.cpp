@@ -1,5 +1,6 @@
 #include "store/snapshot_file.h"
 
+#include "base/rank_set.h"
 #include "store/difference.h"
 #include "store/large_communicators.h"
 #include "store/model_fields.h"
@@ -7,44 +8,6 @@
 #include "store/soundness.h"
 
 namespace mpiwhy {
-
-std::string difference::escaped(std::string_view text) {
-  std::string result;
-  for (const char letter : text) {
-    if (letter == '%' || static_cast<unsigned char>(letter) > INT8_MAX) {
-      result += fmt::format("%{:02X}", static_cast<unsigned char>(letter));
-    } else {
-      result += letter;
-    }
-  }
-  return result;
-}
-
-std::string difference::unescaped(std::string_view text) {
-  std::string result;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    const auto byte = text[at] == '%' ? parse_number(text.substr(at + 1, 2), 16) : std::nullopt;
-    result += byte ? static_cast<char>(*byte) : text[at];
-    if (byte) at += 2;
-  }
-  return result;
-}
-
-void difference::expect(bool holds) {
-  if (!holds) throw Error("a value is of the wrong kind");
-}
-
-std::uint64_t difference::number_in(std::string_view text) {
-  const auto number = parse_literal(text);
-  expect(number.has_value());
-  return *number;
-}
-
-std::size_t difference::index_in(const std::vector<std::string_view>& names, const Json& name) {
-  const auto found = std::find(names.begin(), names.end(), name.get_ref<const std::string&>());
-  expect(found != names.end());
-  return found - names.begin();
-}
 
 namespace {
 
@@ -136,6 +99,8 @@ Job decode_job(std::string_view text, const std::string& source) {
   } catch (const std::exception&) {
     throw Error("is a snapshot whose first line is damaged or cut short");
   }
+  if (expected > kLargestJob)
+    throw Error("is a snapshot of over {} processes, which is more than is read", kLargestJob);
   std::map<std::size_t, RelativeSnapshot> models;
   LargeCommunicatorReader communicators;
   for (const std::string_view text_of_line : std::span(lines).subspan(1)) {

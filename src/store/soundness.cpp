@@ -28,7 +28,23 @@ bool is_sound_thread(const Thread& thread) {
 bool is_sound_crash(const Snapshot& process) {
   const auto& call = process.crash->allocator_call;
   return (process.crashed_thread() != nullptr || process.log) && is_whole(process.crash->frame) &&
-         (!call || is_family_symbol(call->symbol));
+         (!call || (is_family_symbol(call->symbol) &&
+                    (!call->caller_frame || is_whole(*call->caller_frame))));
+}
+
+bool is_sound_call(const std::optional<CudaCall>& call) {
+  return !call || all(call->frames, is_whole);
+}
+
+bool is_sound_context(const CudaContext& context) {
+  return !context.sources.empty() && is_sound_call(context.creator) && is_sound_call(context.ender);
+}
+
+bool is_sound_cuda(const CudaState& cuda) {
+  return all(cuda.contexts, is_sound_context) && all(cuda.ended, is_sound_context) &&
+         all(cuda.unbound, [](const auto& each) { return is_sound_call(each.failed); }) &&
+         is_sound_call(cuda.init) && is_sound_call(cuda.failed_init) &&
+         is_sound_call(cuda.call_after_fork);
 }
 
 }  // namespace
@@ -47,14 +63,13 @@ bool is_sound(const Snapshot& process) {
     return all(module.bindings, is_known) && (!use || (process.modules[use->linked_with].is_mpi() &&
                                                        process.modules[use->served_by].is_mpi()));
   };
-  const auto has_source = [](const CudaContext& each) { return !each.sources.empty(); };
   const bool has_place = !process.rank || (*process.rank >= 0 && (process.size || process.log));
   return has_place && process.size.value_or(0) >= 0 && all(process.modules, is_sound_module) &&
          all(process.threads, is_sound_thread) && (!process.crash || is_sound_crash(process)) &&
          is_known_view(process.caller) &&
-         (!process.selected || is_known_view(process.selected->viewpoint)) &&
-         (!process.cuda ||
-          (all(process.cuda->contexts, has_source) && all(process.cuda->ended, has_source)));
+         (!process.selected ||
+          (is_known_view(process.selected->viewpoint) && is_whole(process.selected->frame))) &&
+         (!process.cuda || is_sound_cuda(*process.cuda));
 }
 
 }  // namespace mpiwhy

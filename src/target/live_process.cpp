@@ -91,10 +91,9 @@ class LiveProcess final : public Target {
     const bool has_changed = stop(wanted).size() != wanted.size();
     const auto deadline = std::chrono::steady_clock::now() + kLongestReturnToSleep;
     for (const int tid : wanted) {
-      const ThreadState* thread =
-          find_first(state_.threads, [&](const auto& each) { return each.tid == tid; });
-      if (thread->system_call && thread->registers[kRsp] == stack_pointers[tid])
-        wait_for_same_sleep(*thread, deadline);
+      const ThreadState& thread = thread_named(tid);
+      if (thread.system_call && thread.registers[kRsp] == stack_pointers[tid])
+        wait_for_same_sleep(thread, deadline);
     }
     return has_changed;
   }
@@ -204,17 +203,22 @@ class LiveProcess final : public Target {
   }
 
   ThreadState& thread_named(int tid) {
-    return *find_first(state_.threads, [&](const ThreadState& each) { return each.tid == tid; });
+    std::vector<ThreadState>& threads = state_.threads;
+    // The list grows, shrinks and is sorted, so a place may be out of date.
+    if (places_[tid] >= threads.size() || threads[places_[tid]].tid != tid) {
+      for (std::size_t place = 0; place < threads.size(); ++place)
+        places_[threads[place].tid] = place;
+    }
+    return threads[places_[tid]];
   }
 
   void copy_stack(const ThreadState& thread) {
     const Address pointer(thread.registers[kRsp].value_or(0));
-    const auto holds = [&](const Mapping& each) { return each.range.contains(pointer); };
-    const Mapping* mapping = find_first(state_.mappings, holds);
+    const Mapping* mapping = find_mapping(state_.mappings, pointer);
     if (mapping == nullptr || !mapping->readable) {  // The thread is new, or its stack has grown.
       auto mappings = procfs::mappings(state_.pid, thread.tid);
       if (!mappings.empty()) state_.mappings = std::move(mappings);
-      mapping = find_first(state_.mappings, holds);
+      mapping = find_mapping(state_.mappings, pointer);
       if (mapping == nullptr) return;
     }
     if (const auto earlier = copied_from_.find(thread.tid); earlier != copied_from_.end()) {
@@ -232,6 +236,7 @@ class LiveProcess final : public Target {
   std::map<Address, std::string> stacks_;
   std::map<int, Address> copied_from_;
   std::map<int, std::uint64_t> switches_;  // of the threads that were read without a stop
+  std::map<int, std::size_t> places_;      // in the list of threads, by tid
 };
 
 }  // namespace

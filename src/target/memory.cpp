@@ -18,12 +18,7 @@ bool is_device(std::string_view path) {
 }  // namespace
 
 const Mapping* Memory::mapping_at(Address address) const {
-  const std::vector<Mapping>& mappings = target_.state().mappings;
-  const auto after = std::upper_bound(
-      mappings.begin(), mappings.end(), address,
-      [](Address value, const Mapping& mapping) { return value < mapping.range.start; });
-  if (after == mappings.begin() || !std::prev(after)->range.contains(address)) return nullptr;
-  return &*std::prev(after);
+  return find_mapping(target_.state().mappings, address);
 }
 
 // A library that needs an executable stack splits its mapping, near the top. The kernel keeps a gap

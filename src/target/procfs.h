@@ -13,13 +13,13 @@ namespace mpiwhy::procfs {
 std::optional<std::string> read(int pid, std::string_view file);
 std::optional<std::string> read_task(int pid, int tid, std::string_view file);
 
-// What a thread's status file says.
 // The kernel is slow to list mappings. So a list is used once more, while the size has not changed.
 struct RecentMaps {
   std::uint64_t size = 0;
   std::string text;
 };
 
+// What a thread's status file says.
 struct Status {
   std::string name;
   char state = 'X';

@@ -2,6 +2,8 @@
 
 #include <elf.h>
 
+#include <algorithm>
+
 namespace mpiwhy {
 
 ThreadState thread_from(int tid, const user_regs_struct& user) {
@@ -11,6 +13,14 @@ ThreadState thread_from(int tid, const user_regs_struct& user) {
   if (user.fs_base != 0) thread.thread_pointer = Address(user.fs_base);
   if (const auto number = static_cast<int>(user.orig_rax); number >= 0) thread.system_call = number;
   return thread;
+}
+
+const Mapping* find_mapping(const std::vector<Mapping>& mappings, Address address) {
+  const auto after = std::upper_bound(
+      mappings.begin(), mappings.end(), address,
+      [](Address value, const Mapping& mapping) { return value < mapping.range.start; });
+  if (after == mappings.begin() || !std::prev(after)->range.contains(address)) return nullptr;
+  return &*std::prev(after);
 }
 
 void set_mapped_file(Mapping& mapping, std::string_view name) {

@@ -110,6 +110,9 @@ ThreadState thread_from(int tid, const user_regs_struct& user);
 // Sets the path of a mapping from the name that the kernel gives it.
 void set_mapped_file(Mapping& mapping, std::string_view name);
 
+// They must be sorted. Null if none holds the address.
+const Mapping* find_mapping(const std::vector<Mapping>& mappings, Address address);
+
 std::map<std::uint64_t, std::uint64_t> parse_auxiliary_vector(Bytes bytes);
 
 }  // namespace mpiwhy

@@ -14,8 +14,8 @@
 #include <cstdlib>
 #include <thread>
 
-#include "base/child.h"
 #include "base/error.h"
+#include "base/spawn.h"
 
 namespace mpiwhy::test {
 namespace {

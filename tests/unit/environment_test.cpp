@@ -1,7 +1,7 @@
 // Ranks and jobs, from launchers' variables.
-#include "inspect/environment.h"
-
 #include <gtest/gtest.h>
+
+#include "inspect/rank_identity.h"
 
 namespace mpiwhy {
 namespace {

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "diagnose/hang/deadlocks.h"
 #include "diagnose/hang/laggards.h"
+#include "diagnose/hang/rank_waits.h"
 #include "diagnose/hang/same_collective.h"
 #include "model/activity.h"
 

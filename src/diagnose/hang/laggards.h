@@ -11,7 +11,4 @@ namespace mpiwhy {
 // whether a cause names it already.
 std::vector<Finding> find_laggards(const JobGraph& graph, const std::vector<bool>& is_blamed);
 
-// Who waits in which call for whom, the largest group first.
-std::vector<RankWait> describe_waits(const JobGraph& graph);
-
 }  // namespace mpiwhy

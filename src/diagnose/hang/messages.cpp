@@ -1,17 +1,41 @@
 #include "diagnose/hang/messages.h"
 
 #include <algorithm>
+#include <climits>
 
 namespace mpiwhy {
 namespace {
 
-using BySender = std::multimap<int, const Transfer*>;
+using Transfers = Messages::Transfers;
 
-// With kAny, all of them.
-std::pair<BySender::const_iterator, BySender::const_iterator> sent_by(const BySender& messages,
-                                                                      int sender) {
-  return sender == kAny ? std::pair(messages.begin(), messages.end())
-                        : messages.equal_range(sender);
+// A tag that is unknown may be any.
+std::pair<int, int> key_of(int sender, const Transfer& transfer) {
+  return {sender, transfer.tag.value_or(kAny)};
+}
+
+// The first that passes the test, of those filed under this sender whose tag may be this one.
+template <typename Test>
+const Transfers::value_type* find_under(const Transfers& transfers, int sender, int tag,
+                                        Test test) {
+  const auto between = [&](int low, int high) -> const Transfers::value_type* {
+    const auto last = transfers.upper_bound({sender, high});
+    const auto found = std::find_if(transfers.lower_bound({sender, low}), last, test);
+    return found != last ? &*found : nullptr;
+  };
+  if (tag == kAny) return between(INT_MIN, INT_MAX);
+  const auto* exact = between(tag, tag);
+  return exact != nullptr ? exact : between(kAny, kAny);
+}
+
+// With kAny, from every sender.
+template <typename Test>
+const Transfers::value_type* find_sent(const Transfers& messages, int sender, int tag, Test test) {
+  if (sender != kAny) return find_under(messages, sender, tag, test);
+  for (auto next = messages.begin(); next != messages.end();
+       next = messages.upper_bound({next->first.first, INT_MAX})) {
+    if (const auto* found = find_under(messages, next->first.first, tag, test)) return found;
+  }
+  return nullptr;
 }
 
 bool accepts_envelope(const Transfer& receive, const Transfer& message) {
@@ -20,14 +44,13 @@ bool accepts_envelope(const Transfer& receive, const Transfer& message) {
 }
 
 template <typename Test>
-bool has_receive(const BySender& receives, int sender, const Transfer& message, Test test) {
+bool has_receive(const Transfers& receives, int sender, const Transfer& message, Test test) {
   const auto takes = [&](const auto& each) {
     return accepts_envelope(*each.second, message) && test(each.second);
   };
-  const auto named = receives.equal_range(sender);
-  const auto wild = receives.equal_range(kAny);
-  return std::any_of(named.first, named.second, takes) ||
-         std::any_of(wild.first, wild.second, takes);
+  const int tag = message.tag.value_or(kAny);
+  return find_under(receives, sender, tag, takes) != nullptr ||
+         find_under(receives, kAny, tag, takes) != nullptr;
 }
 
 }  // namespace
@@ -36,11 +59,11 @@ void Messages::add(const Snapshot& process) {
   const int rank = *process.rank;
   const auto add_one = [&](const Transfer& transfer) {
     if (transfer.kind == Transfer::Kind::kReceive) {
-      mailboxes_[rank].receives.emplace(transfer.peer.value_or(kAny), &transfer);
+      mailboxes_[rank].receives.emplace(key_of(transfer.peer.value_or(kAny), transfer), &transfer);
     } else if (transfer.peer && transfer.kind == Transfer::Kind::kSend) {
-      mailboxes_[*transfer.peer].incoming.emplace(rank, &transfer);
+      mailboxes_[*transfer.peer].incoming.emplace(key_of(rank, transfer), &transfer);
     } else if (transfer.peer) {
-      mailboxes_[rank].incoming.emplace(*transfer.peer, &transfer);
+      mailboxes_[rank].incoming.emplace(key_of(*transfer.peer, transfer), &transfer);
     }
   };
   if (!process.mpi) return;
@@ -62,10 +85,11 @@ bool Messages::has_match(int rank, const Transfer& transfer,
       return test({mailbox->first, receive});
     });
   }
-  const auto [first, last] = sent_by(mailbox->second.incoming, transfer.peer.value_or(kAny));
-  return std::any_of(first, last, [&](const auto& each) {
-    return accepts_envelope(transfer, *each.second) && test({each.first, each.second});
-  });
+  const auto will_do = [&](const auto& each) {
+    return accepts_envelope(transfer, *each.second) && test({each.first.first, each.second});
+  };
+  return find_sent(mailbox->second.incoming, transfer.peer.value_or(kAny),
+                   transfer.tag.value_or(kAny), will_do) != nullptr;
 }
 
 std::optional<Messages::Other> Messages::near_miss(int rank, const Transfer& receive) const {
@@ -74,12 +98,14 @@ std::optional<Messages::Other> Messages::near_miss(int rank, const Transfer& rec
   if (mailbox == mailboxes_.end() || !receive.peer || has_match(rank, receive, always))
     return std::nullopt;
   // One that another receive will take is no stray.
-  const auto [first, last] = sent_by(mailbox->second.incoming, *receive.peer);
-  const auto stray = std::find_if(first, last, [&](const auto& each) {
-    return !has_receive(mailbox->second.receives, each.first, *each.second, always);
-  });
-  if (stray == last) return std::nullopt;
-  return Other{stray->first, stray->second};
+  const auto is_stray = [&](const auto& each) {
+    return !has_receive(mailbox->second.receives, each.first.first, *each.second, always);
+  };
+  const auto [stray, is_new] = mailbox->second.strays.try_emplace(*receive.peer);
+  const auto* found =
+      is_new ? find_sent(mailbox->second.incoming, *receive.peer, kAny, is_stray) : nullptr;
+  if (found != nullptr) stray->second = Other{found->first.first, found->second};
+  return stray->second;
 }
 
 }  // namespace mpiwhy

@@ -17,6 +17,9 @@ class Messages {
     const Transfer* transfer;
   };
 
+  // By sender and tag, because one rank may hear from all the others, or much from one.
+  using Transfers = std::multimap<std::pair<int, int>, const Transfer*>;
+
   void add(const Snapshot& process);
 
   // Whether something that passes the test may complete a transfer of this rank's, as far as the
@@ -28,10 +31,10 @@ class Messages {
   std::optional<Other> near_miss(int rank, const Transfer& receive) const;
 
  private:
-  // Both are by sender, because one rank may hear from all the others.
   struct Mailbox {
-    std::multimap<int, const Transfer*> incoming;
-    std::multimap<int, const Transfer*> receives;  // under kAny if any sender may do
+    Transfers incoming;
+    Transfers receives;                                  // under kAny if any sender may do
+    mutable std::map<int, std::optional<Other>> strays;  // by sender, once they are asked for
   };
 
   std::unordered_map<int, Mailbox> mailboxes_;  // by the rank that receives

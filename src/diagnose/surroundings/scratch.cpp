@@ -82,7 +82,8 @@ std::optional<Finding> unbacked_page(const Snapshot& process, const FaultingFile
 }  // namespace
 
 std::optional<Finding> death_by_full_scratch(const Snapshot& process) {
-  if (const auto& file = process.surroundings.faulting_file; file && process.crash)
+  if (const auto& file = process.surroundings.faulting_file;
+      file && process.crash && process.crash->address)
     return unbacked_page(process, *file);
   const ScratchFolder* folder = first_full(process);
   const Thread* thread = process.ending_thread();

@@ -50,14 +50,15 @@ std::vector<std::string> helper_environment() {
   return environment;
 }
 
-void ask_nvml(NodeSurvey& survey) {
+// False if it hangs.
+bool ask_nvml(NodeSurvey& survey) {
   const Child helper({installed_path("libexec/mpiwhy/mpiwhy-nvml")}, helper_environment());
   const auto deadline = Clock::now() + kDeadline;
   Channel channel(helper.socket(), [&] { return Clock::now() > deadline; });
   while (const auto message = channel.receive()) {
     const auto& [verb, payload] = *message;
     const auto fields = split(payload, " ");
-    if (verb == "done") return;
+    if (verb == "done") return true;
     if (verb == "problem") add_once(survey.problems, payload);
     if (verb == "gpu") survey.gpus.push_back(parse_gpu(payload, '='));
     if (verb == "client" && fields.size() == 3 && !survey.gpus.empty()) {
@@ -66,7 +67,9 @@ void ask_nvml(NodeSurvey& survey) {
     }
   }
   if (Clock::now() <= deadline) throw Error("crashed");
-  throw Error("did not answer in {} seconds: a GPU or its driver may hang", kDeadline.count());
+  survey.problems.push_back(
+      fmt::format("did not answer in {} seconds: a GPU or its driver may hang", kDeadline.count()));
+  return false;
 }
 
 std::vector<Gpu> gpus_in_proc(int pid) {
@@ -102,13 +105,13 @@ void sort_gpus(NodeSurvey& survey) {
 
 NodeSurvey take_survey(int pid) {
   NodeSurvey survey;
+  bool may_hang = false;
   try {
-    ask_nvml(survey);
+    may_hang = !ask_nvml(survey);
   } catch (const Error& error) {
     survey.problems.emplace_back(error.what());
   }
   // The kernel's files wait for the same lock as NVML does.
-  const bool may_hang = !survey.problems.empty() && survey.problems.back().starts_with("did not");
   if (survey.gpus.empty() && !may_hang) survey.gpus = gpus_in_proc(pid);
   sort_gpus(survey);
   survey.has_foreign_pids = std::any_of(

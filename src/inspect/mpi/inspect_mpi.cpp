@@ -1,6 +1,7 @@
 #include "inspect/mpi/inspect_mpi.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/containers.h"
 #include "inspect/mpi/call_requests.h"
@@ -150,10 +151,11 @@ class MpiInspection {
       }
     }
     if (words.empty() || !is_running_ || !*is_running_) return;
-    const auto changed = queries_.changed_by_progress(words).value_or(std::vector<Address>());
+    words = queries_.changed_by_progress(words).value_or(std::vector<Address>());
+    const std::set<Address> changed(words.begin(), words.end());
     for (const auto& [call, own] : own_requests_) {
       const auto completes = [&](const MpiRequest* each) {
-        return contains(changed, each->completion);
+        return changed.contains(each->completion);
       };
       call->can_advance = std::any_of(own.begin(), own.end(), completes);
     }
@@ -277,12 +279,13 @@ class MpiInspection {
       handle = common(own, &MpiRequest::on_behalf_of);
       call.communicator = communicator(handle);
     }
+    std::set<int> peers;
     for (const MpiRequest* request : own) {
       const bool is_for_call =
           handle && (request->communicator == handle || request->on_behalf_of == handle);
       const auto peer = is_for_call ? transfer_of(*request).peer : std::nullopt;
       if (!peer || *peer < 0) return call.internal_peers.clear();
-      add_once(call.internal_peers, *peer);
+      if (peers.insert(*peer).second) call.internal_peers.push_back(*peer);
     }
     const auto is_receive = [](const MpiRequest* each) {
       return each->kind == MpiRequest::Kind::kReceive;

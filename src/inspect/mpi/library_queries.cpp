@@ -5,12 +5,10 @@
 #include <algorithm>
 #include <array>
 
-#include "machine/x86_instruction.h"
+#include "inspect/mpi/x86_patches.h"
 
 namespace mpiwhy {
 namespace {
-
-using namespace std::string_view_literals;
 
 constexpr int kMostFailures = 3;  // each may have cost a replica's whole deadline
 constexpr int kRanksAtOnce = 256;
@@ -22,68 +20,6 @@ constexpr int kProgressRounds = 4;
 constexpr std::uint64_t kFlag = 0;
 constexpr std::uint64_t kMessage = 8;
 constexpr std::uint64_t kStatus = 16;
-
-struct Replacement {
-  std::string_view function;
-  std::string_view code;
-};
-
-constexpr auto kReturnZero = "\x31\xc0\xc3"sv;  // xor eax, eax; ret
-
-// The copy has one thread, so the locks that the others hold mean nothing there.
-constexpr auto kWithoutLocks = std::to_array<Replacement>({
-    {"pthread_mutex_lock", kReturnZero},
-    {"pthread_mutex_trylock", kReturnZero},
-    {"pthread_mutex_unlock", kReturnZero},
-    {"pthread_spin_lock", kReturnZero},
-    {"pthread_spin_unlock", kReturnZero},
-});
-
-// MPICH keeps an owner and a count after its mutex, and asserts that it is not the owner and that
-// the count is 0.
-constexpr auto kWithoutMpichLocks = std::to_array<Replacement>({
-    {"pthread_self", "\xb8\x40\x00\x00\x00\xc3"sv},  // mov eax, 64; ret
-    // xor eax, eax; cmp [rdi], eax; je done; mov [rdi+48], eax; done: ret
-    {"pthread_mutex_lock", "\x31\xc0\x39\x07\x74\x03\x89\x47\x30\xc3"sv},
-});
-
-// A probe that finds nothing would go on to the network, or to memory that a core lacks.
-constexpr auto kWithoutProgress = std::to_array<Replacement>({
-    {"opal_progress", kReturnZero},
-    {"ucp_worker_progress", kReturnZero},
-});
-
-void replace_all(const Process& process, std::span<const Replacement> replacements,
-                 Replica& replica) {
-  for (const auto& [function, code] : replacements) {
-    for (const LoadedModule& module : process.modules()) {
-      if (const auto address = module.exported(function))
-        replica.replace(*address, std::string(code));
-    }
-  }
-}
-
-// UCX may be built to assert that its progress function is not entered twice, and the copy was
-// taken inside it. That check starts with "mov eax, [counter]; lea edx, [rax+1]".
-void allow_ucx_to_be_entered_again(const Process& process, Replica& replica) {
-  constexpr int kLongestPrologue = 32;
-  for (const LoadedModule& module : process.modules()) {
-    std::optional<Address> at = module.exported("ucp_worker_progress");
-    for (int i = 0; at && i < kLongestPrologue; ++i) {
-      const auto load = decode_instruction(*at, process.constant_bytes(*at));
-      if (!load) break;
-      at = load->next();
-      if (load->operation != Operation::kMove || load->operands[0].base != kRax ||
-          !load->operands[1].is_memory() ||
-          !as_text(process.constant_bytes(*at)).starts_with("\x8d\x50\x01"sv)) {
-        continue;
-      }
-      std::string zero = "\x31\xc0";  // xor eax, eax, and then no-ops
-      zero.resize(load->length, '\x90');
-      replica.replace(load->address, zero);
-    }
-  }
-}
 
 std::uint64_t scratch(std::uint64_t offset = 0) {
   return Replica::scratch_address().value() + offset;
@@ -113,11 +49,6 @@ LibraryQueries::LibraryQueries(Process& process, const MpiLibrary& library,
     state_ = read_open_mpi_state(process, library.module, Address(library.world));
 }
 
-void LibraryQueries::disarm_locks(Replica& replica) const {
-  replace_all(process_, kWithoutLocks, replica);
-  if (!library_.abi.handles_are_pointers) replace_all(process_, kWithoutMpichLocks, replica);
-}
-
 CallResult LibraryQueries::call(std::string_view function,
                                 const std::vector<std::uint64_t>& arguments, std::string scratch) {
   const auto address = library_.module.exported(fmt::format("PMPI_{}", function));
@@ -125,8 +56,8 @@ CallResult LibraryQueries::call(std::string_view function,
   result.reason = gave_up_because_.value_or(fmt::format("it has no PMPI_{}", function));
   if (!address || gave_up_because_) return result;
   if (!replica_) {
-    disarm_locks(replica_.emplace(process_, *thread_pointer_));
-    replace_all(process_, kWithoutProgress, *replica_);
+    disarm_locks(process_, library_.abi, replica_.emplace(process_, *thread_pointer_));
+    disarm_progress(process_, *replica_);
   }
   result = replica_->call(*address, arguments, std::move(scratch));
   if (!result.returned() && ++failures_ == kMostFailures) gave_up_because_ = result.reason;
@@ -267,7 +198,7 @@ std::optional<std::vector<Address>> LibraryQueries::changed_by_progress(
   const auto probe = library_.module.exported("PMPI_Iprobe");
   if (!probe || gave_up_because_) return std::nullopt;
   Replica replica(process_, *thread_pointer_);
-  disarm_locks(replica);
+  disarm_locks(process_, library_.abi, replica);
   allow_ucx_to_be_entered_again(process_, replica);
   for (int round = 0; round < kProgressRounds; ++round) {
     // No message has this tag from rank 0, most likely, so the probe goes on to make progress.

@@ -55,7 +55,6 @@ class LibraryQueries {
   std::optional<std::vector<Address>> changed_by_progress(const std::vector<Address>& words);
 
  private:
-  void disarm_locks(Replica& replica) const;
   CallResult call(std::string_view function, const std::vector<std::uint64_t>& arguments,
                   std::string scratch = {});
   std::optional<int> number_from(std::string_view function, std::vector<std::uint64_t> arguments);

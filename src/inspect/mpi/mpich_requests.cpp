@@ -1,6 +1,7 @@
 // MPICH keeps its objects in pools that it does not export. A pool is found by its shape: every
 // object starts with its own handle. Over UCX, a request's envelope is in UCX's part of it.
 #include <algorithm>
+#include <set>
 
 #include "base/containers.h"
 #include "inspect/mpi/abi.h"
@@ -85,11 +86,10 @@ std::vector<Pool> find_pools(Memory& memory, const LoadedModule& library) {
 
 // The objects that are in use, by handle.
 std::map<std::uint32_t, Address> objects_in(Memory& memory, const Pool& pool) {
-  std::vector<Address> blocks = {pool.direct};
-  for (std::int32_t i = 0; i < pool.block_count; ++i) {
+  std::set<Address> blocks = {pool.direct};
+  for (std::int32_t i = 0; i < pool.block_count && blocks.size() < kMostObjects; ++i) {
     const auto block = memory.pointer(pool.blocks + i * kWordSize);
-    if (!block) break;
-    blocks.push_back(*block);
+    if (!block || !blocks.insert(*block).second) break;
   }
   std::map<std::uint32_t, Address> objects;
   for (const Address block : blocks) {

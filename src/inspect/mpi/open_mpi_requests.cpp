@@ -89,12 +89,14 @@ std::optional<std::string> read_list(Process& process, Address list, MpiRequest:
        chunk = memory.pointer(*chunk + kListNext)) {
     if (!chunk || ++items > kMostItems) return "their list is damaged or cannot be read";
     Address item = (*chunk + kFreeListItemSize).align_up(shape->item_alignment);
-    for (std::uint64_t i = 0;
-         i < shape->per_allocation && memory.pointer(item) == shape->item_class; ++i, ++items) {
+    for (std::uint64_t i = 0; i < shape->per_allocation && items <= kMostItems &&
+                              memory.pointer(item) == shape->item_class;
+         ++i, ++items) {
       if (is_pending(memory, item))
         table.active.push_back(read_request(process, item, kind, base_size));
       item += stride;
     }
+    if (items > kMostItems) return fmt::format("there are more than {}", kMostItems);
   }
   return std::nullopt;
 }

@@ -131,7 +131,7 @@ std::vector<std::size_t> PythonInspection::hosts_of(const std::vector<PythonRun>
 }
 
 void PythonInspection::add_frames(const std::vector<UnwoundStack>& stacks, Snapshot& snapshot) {
-  if (interpreter_ == nullptr) return;
+  if (interpreter_ == nullptr || !snapshot.python) return;
   for (std::size_t index = 0; index < stacks.size(); ++index) {
     Thread& thread = snapshot.threads[index];
     if (thread.tid == snapshot.pid)

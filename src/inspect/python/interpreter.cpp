@@ -34,10 +34,10 @@ class Reader {
   InterpreterRecords read(Address runtime) {
     InterpreterRecords records;
     Address interpreter = objects_.field(runtime, layout_.interpreters);
-    for (std::size_t count = 0; !interpreter.is_null() && count < kMostInterpreters; ++count) {
-      std::set<Address> seen;
+    std::size_t threads = 0;
+    for (std::size_t count = 0; is_new(interpreter) && count < kMostInterpreters; ++count) {
       for (Address thread = objects_.field(interpreter, layout_.threads);
-           !thread.is_null() && seen.size() < kMostThreads && seen.insert(thread).second;
+           is_new(thread) && ++threads <= kMostThreads;
            thread = objects_.field(thread, layout_.next_thread)) {
         if (const auto tid = tid_of(thread)) add_frames(thread, records.stacks[*tid]);
       }
@@ -58,6 +58,9 @@ class Reader {
     int first_line = 0;
   };
 
+  // False at the end of a list, and where a damaged one leads back.
+  bool is_new(Address link) { return !link.is_null() && seen_.insert(link).second; }
+
   std::optional<int> tid_of(Address thread) {
     const auto own = tid_in_control_block(memory_, objects_.field(thread, layout_.pthread));
     return own && tids_.contains(*own) ? std::optional(tids_.at(*own)) : std::nullopt;
@@ -74,8 +77,8 @@ class Reader {
   }
 
   const std::optional<CodeObject>& code_at(Address code) {
-    const auto [known, is_new] = codes_.try_emplace(code);
-    if (!is_new || objects_.type_name(code) != "code") return known->second;
+    const auto [known, is_first] = codes_.try_emplace(code);
+    if (!is_first || objects_.type_name(code) != "code") return known->second;
     const auto name = objects_.text(objects_.field(code, layout_.name));
     const auto file = objects_.text(objects_.field(code, layout_.file));
     const auto table = objects_.bytes(objects_.field(code, layout_.line_table));
@@ -123,7 +126,7 @@ class Reader {
     if (layout_.minor == 11) frame = objects_.field(c_frame, kWordSize);
     if (layout_.minor == 12) frame = objects_.field(c_frame, 0);
     stack.runs.emplace_back();
-    for (std::size_t count = 0; !frame.is_null() && count < kMostFrames; ++count) {
+    for (std::size_t count = 0; is_new(frame) && count < kMostFrames; ++count) {
       std::optional<Address> anchor;
       if (layout_.minor >= 12 &&
           memory_.read<std::uint8_t>(frame + layout_.owner) >= kFirstOwnerOnStack) {
@@ -144,6 +147,7 @@ class Reader {
   PythonObjects objects_;
   const PythonLayout& layout_;
   std::map<int, int> tids_;
+  std::set<Address> seen_;
   std::map<Address, std::optional<CodeObject>> codes_;
 };
 

@@ -14,8 +14,6 @@ class PythonObjects {
   PythonObjects(Process& process, PythonLayout layout)
       : process_(process), memory_(process.memory()), layout_(layout) {}
 
-  const PythonLayout& layout() const { return layout_; }
-
   // Null if it cannot be read.
   Address field(Address object, std::uint64_t offset) {
     return memory_.pointer(object + offset).value_or(Address());

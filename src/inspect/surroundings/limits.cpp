@@ -40,7 +40,8 @@ std::vector<Limit> own_limits(const ProcessState& state) {
     std::uint64_t size = 0;
     for (const Mapping& mapping : state.mappings) size += mapping.range.size();
     Limit count{Kind::kMapCount, state.mappings.size(), kDefaultMapCount, false};
-    if (count.used > kDefaultMapCount + kWordSize) count.most.reset();  // It has been raised.
+    constexpr std::uint64_t kNotCounted = 8;  // The kernel's own pages come on top of the limit.
+    if (count.used > kDefaultMapCount + kNotCounted) count.most.reset();  // It has been raised.
     return {{Kind::kAddressSpace, size, std::nullopt, false}, count};
   }
   static const auto most_mappings = number_in("/proc/sys/vm/max_map_count");

@@ -19,8 +19,10 @@ ThreadInspection::ThreadInspection(Target& target, Code& code)
   }
   if (!target.fetch_registers(lacking)) return;
   code.process().memory().forget();
+  std::sort(lacking.begin(), lacking.end());
   for (std::size_t index = 0; index < threads.size(); ++index) {
-    if (contains(lacking, threads[index].tid)) unwind_thread(index);
+    if (std::binary_search(lacking.begin(), lacking.end(), threads[index].tid))
+      unwind_thread(index);
   }
 }
 

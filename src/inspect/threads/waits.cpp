@@ -5,6 +5,7 @@
 
 #include <array>
 #include <map>
+#include <set>
 
 #include "base/containers.h"
 #include "inspect/entered_call.h"
@@ -243,24 +244,21 @@ class WaitFinder {
   // These record no owner. It is a thread that is further inside such a call than waiting for it.
   void infer_owner(std::size_t waiter, Wait& wait) {
     const LoadedModule* libc = module_of(stacks_[waiter].frames.front());
-    std::vector<int> holders;
-    if (may_hold(waiter, libc, wait)) holders = {threads_[waiter].tid};
-    for (std::size_t other = 0; other < threads_.size() && !contains(holders, threads_[waiter].tid);
-         ++other) {
-      if (other != waiter && may_hold(other, libc, wait)) holders.push_back(threads_[other].tid);
+    const auto [known, is_new] = holders_.try_emplace(*wait.address);
+    std::set<std::size_t>& holders = known->second;
+    for (std::size_t index = 0; is_new && index < threads_.size(); ++index) {
+      if (may_hold(index, libc, wait)) holders.insert(index);
     }
-    if (holders.size() != 1) return;
-    wait.owner = holders.front();
+    if (!holders.contains(waiter) && holders.size() != 1) return;
+    wait.owner = threads_[holders.contains(waiter) ? waiter : *holders.begin()].tid;
     wait.owner_inferred = true;
   }
 
   bool may_hold(std::size_t index, const LoadedModule* libc, const Wait& wait) {
-    const auto [known, is_new] = holds_.try_emplace({index, *wait.address}, false);
-    if (!is_new) return known->second;
     const auto& frames = stacks_[index].frames;
     bool in_own_wait = threads_[index].system_call == SYS_futex &&
                        threads_[index].registers[kRdi] == wait.address->value();
-    for (std::size_t i = 0; i < frames.size() && !known->second; ++i) {
+    for (std::size_t i = 0; i < frames.size(); ++i) {
       if (module_of(frames[i]) != libc || frames[i].is_signal_return) {
         in_own_wait = false;
         continue;
@@ -271,9 +269,9 @@ class WaitFinder {
       if (!entered || kind_entered_by(entered->name) != wait.kind) continue;
       const auto object =
           wait.kind == Kind::kOnce ? recover_first_pointer(code_, entered->call) : Unknown();
-      known->second = !object || Address(object->value) == wait.address;
+      if (!object || Address(object->value) == wait.address) return true;
     }
-    return known->second;
+    return false;
   }
 
   Code& code_;
@@ -281,8 +279,8 @@ class WaitFinder {
   Memory& memory_;
   const std::vector<ThreadState>& threads_;
   const std::vector<UnwoundStack>& stacks_;
-  std::map<int, int> tids_;  // ours, by those that the process itself uses
-  std::map<std::pair<std::size_t, Address>, bool> holds_;
+  std::map<int, int> tids_;                           // ours, by those that the process itself uses
+  std::map<Address, std::set<std::size_t>> holders_;  // by lock
 };
 
 }  // namespace

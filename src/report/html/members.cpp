@@ -40,7 +40,7 @@ std::optional<std::string> end_words(const Snapshot& process) {
   if (process.crash) return "crashed with " + signal_name(process.crash->signal);
   switch (process.exit->kind) {
     case Exit::Kind::kAbort: return "aborted through MPI_Abort";
-    case Exit::Kind::kOomKill: return "killed for want of memory";
+    case Exit::Kind::kOomKill: return "killed for lack of memory";
     case Exit::Kind::kStatus: return "exited";
     case Exit::Kind::kSignal: break;
   }

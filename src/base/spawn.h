@@ -1,0 +1,30 @@
+// Starts a program.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+
+namespace mpiwhy {
+
+enum class Apart : std::uint8_t { kNot, kOwnGroup, kOwnSession };
+
+struct SpawnOptions {
+  std::map<int, int> descriptors;  // by its number, the one of ours that it gets
+  Apart apart = Apart::kNot;
+  bool has_no_others = false;  // A debugger holds descriptors that are not marked close-on-exec.
+};
+
+// It starts with no signal blocked. The reason for a failure is the system's alone.
+Known<pid_t> spawn(const std::vector<std::string>& command,
+                   const std::vector<std::string>& environment, const SpawnOptions& options);
+
+// The argv or envp form of a list of strings, which must outlive the result.
+std::vector<char*> null_terminated(const std::vector<std::string>& strings);
+
+}  // namespace mpiwhy
