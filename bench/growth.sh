@@ -39,6 +39,10 @@ down($2)"
       target=$input/saved
       build/bin/mpiwhy --save "$target" "$input" >/dev/null || true
       ;;
+    strides)
+      target=$input/saved
+      build/tests/mpiwhy-scale strides "$2" snapshot >"$target"
+      ;;
     log)
       target=$input/log
       awk -v size="$2" 'BEGIN { for (i = 0; i < size * 25000; ++i) printf "step %10d: residual %.12f\n", i, rand() }' \
@@ -77,5 +81,6 @@ requests 10000 mpi-deadlock Requests in one `MPI_Waitall`
 megabytes 200 null-dereference Megabytes in a core
 cores 100 double-free Cores
 snapshot 100 double-free Processes in a snapshot
+strides 10000 straggler Synthetic ranks in a snapshot
 log 100 double-free Megabytes in a log
 SHAPES

@@ -4,6 +4,7 @@ configure_file(mpiwhy.1 ${PROJECT_BINARY_DIR}/share/man/man1/mpiwhy.1 @ONLY)
 configure_file(completion.sh ${PROJECT_BINARY_DIR}/share/bash-completion/completions/mpiwhy COPYONLY)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/share/man ${PROJECT_BINARY_DIR}/share/bash-completion DESTINATION share)
 install(FILES ${PROJECT_SOURCE_DIR}/README.md DESTINATION share/doc/mpiwhy)
+install(FILES ${PROJECT_SOURCE_DIR}/samples/README.md DESTINATION share/doc/mpiwhy/samples)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs DESTINATION share/doc/mpiwhy)
 
 set(CPACK_GENERATOR DEB)

@@ -85,6 +85,7 @@ int main(void) {
   static char* const kinds[] = {"mutex",   "timed",     "rwlock",      "condition", "join",
                                 "barrier", "semaphore", "once-runner", "once",      "file"};
   pthread_t freer;
+  alarm(240);
   main_thread = pthread_self();
   block = opaque(malloc(5000));
   pthread_barrier_init(&all_here, NULL, 3);

@@ -57,5 +57,19 @@ TEST(Awkward, AStackOf100000FramesIsFoldedAndStillReachesItsStart) {
   EXPECT_EQ(frames.back()["function"], "_start");
 }
 
+TEST(Awkward, ASmashedStackStopsAndANullCallFindsItsCaller) {
+  const auto thread_of = [](const std::string& mode) {
+    const Scratch folder;
+    return shell_report({crash(folder, {sample("bad_pointer"), mode}).core})["ranks"].at(
+        0)["threads"][0];
+  };
+  const Json smashed = thread_of("smashed");
+  EXPECT_EQ(smashed["frames"].size(), 1);
+  EXPECT_THAT(smashed["cut_because"].dump(), HasSubstr("the stack was overwritten"));
+  const Json null = thread_of("null-call");
+  EXPECT_EQ(null["frames"].at(1)["function"], "main");
+  EXPECT_EQ(null["cut_because"], nullptr);
+}
+
 }  // namespace
 }  // namespace mpiwhy::test

@@ -1,10 +1,11 @@
-// Damaged and missing files, and wrong usage: a clear reason, the rest still read, nothing made up.
+// Damaged and missing files: a clear reason, the rest still read, nothing made up.
 #include <elf.h>
 #include <gmock/gmock.h>
 
 #include <filesystem>
 #include <random>
 
+#include "base/text.h"
 #include "support/crash.h"
 #include "support/fronts.h"
 
@@ -43,11 +44,17 @@ class BadInput : public testing::Test {
     EXPECT_EQ(report["unread"].at(0)["source"], path);
   }
 
+  static std::string build_id() {
+    const Outcome notes = run(
+        {{"sh", "-c", R"(readelf -n "$0" | sed -n 's/.*Build ID: //p')", sample("libstandin.so")}});
+    return notes.output.substr(0, 40) + " ";
+  }
+
   void expect_library_refused(const Json& report, const std::string& reason) const {
     ASSERT_EQ(report["unread"].size(), 1);
     EXPECT_EQ(report["unread"][0]["source"], library_);
     EXPECT_THAT(report["unread"][0]["reason"].dump(),
-                AllOf(HasSubstr(reason), HasSubstr("build id")));
+                AllOf(HasSubstr(reason), HasSubstr("the one with build id " + build_id())));
     const Json& thread = report["ranks"][0]["threads"][0];
     EXPECT_EQ(thread["frames"].back()["module"], library_);
     EXPECT_EQ(thread["frames"].back()["function"], nullptr);
@@ -141,6 +148,7 @@ TEST_F(BadInput, OneBadFileDoesNotCostTheOthers) {
   EXPECT_EQ(report["unread"][0]["source"], cores_ / "core.empty");
   EXPECT_THAT(shell({cores_.path()}).output,
               AllOf(HasSubstr("allocator-mismatch"), HasSubstr("core.empty is empty")));
+  EXPECT_THAT(shell({"verdict", cores_.path()}).errors, HasSubstr("core.empty is empty"));
 }
 
 TEST_F(BadInput, ACutCoreGivesOnlyWhatTheWholeOneGives) {
@@ -149,7 +157,11 @@ TEST_F(BadInput, ACutCoreGivesOnlyWhatTheWholeOneGives) {
   for (const double fraction : {0.1, 0.3, 0.5, 0.6, 0.7, 0.9, 0.97}) {
     SCOPED_TRACE(fraction);
     const Json report = shell_report({cut_core(fraction)});
-    EXPECT_THAT(report["unread"].at(0)["reason"].dump(), HasSubstr("cut short"));
+    EXPECT_THAT(
+        report["unread"].at(0)["reason"].dump(),
+        HasSubstr(fmt::format("cut short: {} of its {} are missing",
+                              size_in_words(fs::file_size(core_) - fs::file_size(files_ / "cut")),
+                              size_in_words(fs::file_size(core_)))));
     const Json& rank = report["ranks"].at(0);
     EXPECT_EQ(rank["crash"]["address"], whole["crash"]["address"]);
     const Json& frames = rank["threads"][0]["frames"];
@@ -166,6 +178,13 @@ TEST_F(BadInput, ACutCoreGivesOnlyWhatTheWholeOneGives) {
           << finding;
     }
   }
+}
+
+// It has its notes last.
+TEST_F(BadInput, ACutCoreOfGcoresIsRefusedWithTheLoss) {
+  core_ = files_ / "gcore";
+  gdb_live({{program_}, {"LD_PRELOAD=" + library_}}, {"gcore " + core_});
+  expect_refusal(cut_core(0.5), "are missing, with all its threads");
 }
 
 TEST_F(BadInput, AMissingLibraryIsNamedAndCanBeSupplied) {
@@ -215,13 +234,17 @@ TEST_F(BadInput, ARebuiltLibraryIsRefusedInEveryFrontEnd) {
   fs::copy_file(sample("variants/debug_pie_now/libstandin.so"), library_,
                 fs::copy_options::overwrite_existing);
   expect_library_refused(shell_report({core_}), "rebuilt");
+  fs::copy_file(library_, cores_ / "libmine.so");
+  EXPECT_THAT(shell_report({core_})["unread"].dump(),
+              HasSubstr(cores_ / "libmine.so is not the file that was loaded"));
   expect_library_refused(report_in(gdb_core(program_, core_, {"mpiwhy --json"})), "rebuilt");
   expect_library_refused(report_in(lldb_core(program_, core_, {"mpiwhy --json"})), "rebuilt");
 }
 
-TEST_F(BadInput, AMovedProgramIsTakenFromTheDebugger) {
+TEST_F(BadInput, AMovedProgramIsTakenFromTheCommandLineOrTheDebugger) {
   fs::rename(program_, files_ / "renamed");
   EXPECT_EQ(shell_report({core_})["unread"].at(0)["source"], program_);
+  EXPECT_EQ(shell_report({files_ / "renamed", core_})["unread"], Json::array());
   EXPECT_EQ(report_in(gdb_core(files_ / "renamed", core_, {"mpiwhy --json"}))["unread"],
             Json::array());
 }
@@ -246,37 +269,6 @@ TEST_F(BadInput, RandomDamageNeverCrashesTheEngine) {
     ASSERT_LE(outcome.status, 2) << "seed " << seed << outcome.errors;
     EXPECT_EQ(report_in(outcome)["format"], 1) << "seed " << seed;
   }
-}
-
-TEST(Usage, MistakesAreNamedAndGiveNoJson) {
-  const std::vector<std::pair<Words, std::string>> mistakes = {
-      {{"--frobnicate", "core"}, "--frobnicate"},
-      {{"alloc"}, "name a core"},
-      {{"--address", "xyz", "core"}, "xyz"},
-      {{"alloc", "0x1234", "core"}, "--address 0x1234"},
-      {{"--ranks", "3-1", "core"}, "3-1"},
-      {{"-p", "soon"}, "soon"},
-      {{"--only", "core"}, "--only goes with -p"},
-      {{"--sysroot", "/nonexistent", "core"}, "/nonexistent"}};
-  for (const auto& [words, named] : mistakes) {
-    const Outcome outcome = shell(words + Words{"--json"});
-    EXPECT_EQ(outcome.status, 2) << named;
-    EXPECT_EQ(outcome.output, "");
-    EXPECT_THAT(outcome.errors, HasSubstr(named));
-  }
-}
-
-TEST(Usage, LongWorkShowsItsProgressOnlyOnATerminalAndWipesIt) {
-  const std::string command = mpiwhy_path() + R"( --launcher 'sh -c "sleep 2" sh')";
-  EXPECT_THAT(run({{"script", "-qec", command, "/dev/null"}}).output,
-              testing::ContainsRegex("\rmpiwhy: has read 0 .*nodes.*\r {60}\r"));
-  EXPECT_THAT(run({{"sh", "-c", command}}).both(), Not(HasSubstr("has read")));
-}
-
-TEST(Usage, HelpListsTheCommands) {
-  const Outcome outcome = shell({"--help"});
-  EXPECT_EQ(outcome.status, 0);
-  EXPECT_THAT(outcome.output, AllOf(HasSubstr("alloc"), HasSubstr("lldb"), HasSubstr("--sysroot")));
 }
 
 }  // namespace

@@ -135,6 +135,21 @@ TEST(Live, AWaitThatAStopWouldInterruptIsLeftAlone) {
   EXPECT_EQ(healthy.program().finish().status, 0);
 }
 
+TEST(Live, SoAreSignalWaitsTimedSocketsAndBlockedWrites) {
+  Healthy healthy("libjemalloc.so.2", {"fragile"});
+  wait_until("all five threads sleep", [&] {
+    const std::string states = fmt::format("cat /proc/{}/task/*/status", healthy.program().pid());
+    return run({{"sh", "-c", states + " | grep -c sleeping"}}).output == "5\n";
+  });
+  const Json report =
+      shell_report(Words{"--address", healthy.truth("block").address} + healthy.target());
+  Words calls;
+  for (const Json& thread : report["ranks"][0]["threads"])
+    calls.push_back(thread["frames"][0]["function"]);
+  EXPECT_THAT(calls, ElementsAre("read", "sigtimedwait", "recv", "read", "write"));
+  EXPECT_EQ(healthy.program().finish().status, 0);
+}
+
 TEST(Live, AStoppedProcessStaysStopped) {
   Healthy healthy;
   kill(healthy.program().pid(), SIGSTOP);
@@ -146,14 +161,18 @@ TEST(Live, AStoppedProcessStaysStopped) {
   EXPECT_EQ(healthy.program().finish().status, 0);
 }
 
-TEST(Live, ADeletedLibraryIsReadFromMemory) {
+TEST(Live, ADeletedOrReplacedLibraryIsReadFromMemory) {
   const Scratch scratch;
-  write_file(scratch / "libgone.so", read_whole_file(sample("libstandin.so")).value());
-  const Healthy healthy(scratch / "libgone.so");
-  unlink((scratch / "libgone.so").c_str());
-  const Json report = shell_report(healthy.target());
-  EXPECT_EQ(report["unread"], Json::array());
-  EXPECT_EQ(report["ranks"][0]["allocator"]["providers"]["valloc"], scratch / "libgone.so");
+  const std::string library = scratch / "libgone.so";
+  write_file(library, read_whole_file(sample("libstandin.so")).value());
+  const Healthy healthy(library);
+  unlink(library.c_str());
+  for (int look = 0; look < 2; ++look) {
+    const Json report = shell_report(healthy.target());
+    EXPECT_EQ(report["unread"], Json::array());
+    EXPECT_EQ(report["ranks"][0]["allocator"]["providers"]["valloc"], library);
+    write_file(library, read_whole_file(sample("libplugin.so")).value());
+  }
 }
 
 TEST(Live, ASplitAloneIsAHazardAndNoCause) {
@@ -191,6 +210,24 @@ TEST(BadPid, OneThatIsAnotherUsers) {
            is_root ? std::optional(kNobody) : std::nullopt});
   EXPECT_EQ(outcome.status, 2);
   EXPECT_THAT(outcome.errors, HasSubstr("belongs to another user"));
+}
+
+// The setting is a test double. The refusal is real: we ask from a user namespace of our own.
+TEST(BadPid, OneThatYamaShields) {
+  const Words apart = {"unshare",
+                       "--map-root-user",
+                       "--mount",
+                       "sh",
+                       "-ec",
+                       R"(mount -t tmpfs none /proc/sys/kernel; mkdir /proc/sys/kernel/yama
+                          echo 1 >/proc/sys/kernel/yama/ptrace_scope; exec "$@")",
+                       "sh"};
+  MPIWHY_NEEDS(run({apart + Words{"true"}}).status == 0, "user namespaces are not allowed");
+  const Healthy healthy;
+  const Outcome outcome = run({apart + Words{mpiwhy_path()} + healthy.target()});
+  EXPECT_EQ(outcome.status, 2);
+  EXPECT_THAT(outcome.errors,
+              testing::AllOf(HasSubstr("ptrace_scope is 1"), HasSubstr("mpiwhy gdb")));
 }
 
 TEST(BadPid, OneThatADebuggerHolds) {

@@ -109,6 +109,7 @@ TEST_P(NoHarm, ARankInUninterruptibleSleepIsReportedAsThat) {
   expect_straggler(report, job, "uninterruptible sleep");
   EXPECT_EQ(rank_in(report, job.odd())["state"], "uninterruptible");
   EXPECT_EQ(rank_in(report, job.odd())["pid"], job.pid(job.odd()));
+  EXPECT_THAT(rank_in(report, job.odd())["threads"][0]["frames"].dump(), HasSubstr("/laggards."));
 }
 
 TEST_P(NoHarm, ATracedRankIsReportedAsThat) {

@@ -72,6 +72,23 @@ TEST_P(Run, AnAbortIsReportedWithItsCodeAndItsCaller) {
   expect_fits_schema({report});
 }
 
+TEST_P(Run, TheRankThatDiedIsReportedWhateverRanksAreAskedFor) {
+  const auto [outcome, report] = run_watched({"--ranks", "0"}, job("endings", {"null"}));
+  EXPECT_THAT(causes_in(report), ElementsAre("null-dereference [2]")) << outcome.both();
+  EXPECT_EQ(report["ranks"].size(), 2);
+}
+
+// There a thread's own number is not the one that we see.
+TEST(RunInAContainer, AnAbortInAPidNamespaceHasItsThread) {
+  const Words apart = {"unshare", "--map-current-user", "--pid", "--fork"};
+  MPIWHY_NEEDS(run({apart + Words{"true"}}).status == 0, "user namespaces are not allowed");
+  const auto [outcome, report] =
+      run_watched({}, launcher("mpich") + Words{"-n", "1", "env", "UCX_TLS=self"} + apart +
+                          Words{sample("endings.mpich"), "abort"});
+  EXPECT_EQ(rank_in(report, 0)["threads"][0]["mpi"]["call"], "MPI_Abort") << outcome.both();
+  EXPECT_THAT(text_of(report["findings"].at(0)), HasSubstr("give_up()"));
+}
+
 TEST_P(Run, AnExitWithoutFinalizeIsReported) {
   const auto [outcome, report] = run_watched({}, job("endings", {"exit"}));
   ASSERT_THAT(causes_in(report), ElementsAre("rank-died [2]")) << outcome.both();

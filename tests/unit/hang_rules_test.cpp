@@ -52,6 +52,20 @@ std::vector<std::string> findings_for(Job job) {
   return names;
 }
 
+TEST(HangRules, TheOneStrayAmongManyMessagesIsFound) {
+  Job job = job_of({transfer(Transfer::Kind::kReceive, 1, 5000), receive(0)});
+  const CommunicatorPointer world = job.processes[0].threads[0].mpi->communicator;
+  for (int tag = 2; tag < 1000; ++tag) {
+    job.processes[1].mpi->pending.push_back({Transfer::Kind::kSend, 0, tag, world});
+    if (tag != 700)
+      job.processes[0].mpi->pending.push_back(
+          {Transfer::Kind::kReceive, tag % 2 == 0 ? 1 : kAny, tag, world});
+  }
+  diagnose(job);
+  ASSERT_EQ(job.findings.at(0).id, "message-mismatch");
+  EXPECT_THAT(job.findings[0].evidence.at(0), testing::HasSubstr("has tag 700"));
+}
+
 TEST(HangRules, ACycleIsProvedOnlyBySeveralSamples) {
   Job job = job_of({receive(1), receive(0), receive(0)});
   EXPECT_THAT(findings_for(job), ElementsAre("mpi-deadlock cause proved 0-1"));

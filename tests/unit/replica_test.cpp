@@ -2,6 +2,7 @@
 #include "machine/replica.h"
 
 #include <gmock/gmock.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <filesystem>
@@ -26,7 +27,7 @@ class ReplicaTest : public testing::Test {
     return replica_.call(libc->exported(name).value(), arguments, std::move(scratch));
   }
 
-  Program program_{{{sample("healthy")}}};
+  Program program_{{{sample("healthy"), "vast"}}};
   const std::uint64_t block_ =
       std::stoull(truth_in(program_.wait_for("ready"), "block").value().address, nullptr, 16);
   const std::uint64_t scratch_ = Replica::scratch_address().value();
@@ -46,8 +47,11 @@ TEST_F(ReplicaTest, SeesTheTargetsMemoryButChangesOnlyItsCopy) {
 TEST_F(ReplicaTest, CannotTouchFilesSocketsOrProcesses) {
   const Scratch folder;
   const std::vector<CallResult> results = {
-      call("creat", {scratch_, 0600}, folder / "made"), call("socket", {1, 1, 0}),
-      call("vfork", {}), call("kill", {static_cast<std::uint64_t>(program_.pid()), SIGKILL}),
+      call("creat", {scratch_, 0600}, folder / "made"),
+      call("open", {scratch_, 0}, sample("healthy")),
+      call("socket", {1, 1, 0}),
+      call("vfork", {}),
+      call("kill", {static_cast<std::uint64_t>(program_.pid()), SIGKILL}),
       call("write", {2, scratch_, 1})};
   for (const CallResult& result : results)
     EXPECT_THAT(result.reason, HasSubstr("the replica forbids"));
@@ -61,7 +65,16 @@ TEST_F(ReplicaTest, TellsAFaultFromAHeldLock) {
   EXPECT_EQ(blocked.outcome, Result::kUnknown);
   EXPECT_THAT(blocked.reason, HasSubstr("lock that is held"));
   EXPECT_THAT(call("pthread_spin_lock", {scratch_}).reason, HasSubstr("did not answer in time"));
+  EXPECT_EQ(run({{"pgrep", "--parent", std::to_string(getpid()), "mpiwhy-replica"}}).status, 1);
   EXPECT_EQ(call("malloc_usable_size", {block_}).value, 264);
+}
+
+TEST_F(ReplicaTest, CannotTakeInAllOfALargeTarget) {
+  const std::uint64_t vast =
+      std::stoull(truth_in(program_.wait_for("ready"), "vast").value().address, nullptr, 16);
+  // On a busy machine, its time is up first.
+  EXPECT_THAT(call("memfrob", {vast, 100'000'000}).reason,
+              testing::AnyOf(HasSubstr("too much memory"), HasSubstr("did not answer in time")));
 }
 
 }  // namespace
