@@ -41,6 +41,7 @@ down($2)"
       ;;
     strides)
       target=$input/saved
+      cmake --build build --target mpiwhy-scale >/dev/null
       build/tests/mpiwhy-scale strides "$2" snapshot >"$target"
       ;;
     log)

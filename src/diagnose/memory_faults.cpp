@@ -5,12 +5,12 @@
 
 #include "base/text.h"
 #include "diagnose/rules.h"
+#include "diagnose/telling_addresses.h"
 #include "model/activity.h"
 
 namespace mpiwhy {
 namespace {
 
-constexpr std::uint64_t kNullPage = 65536;    // Linux maps nothing below this (vm.mmap_min_addr)
 constexpr std::uint64_t kProbeReach = 65536;  // how far code touches below its stack pointer
 constexpr std::uint64_t kRedZoneReach = 256;
 constexpr std::size_t kRecursionDepth = 1000;

@@ -4,6 +4,7 @@
 #include "base/containers.h"
 #include "base/text.h"
 #include "diagnose/rules.h"
+#include "diagnose/telling_addresses.h"
 #include "model/phrases.h"
 
 namespace mpiwhy {
@@ -32,19 +33,6 @@ constexpr auto kKinds = std::to_array<RuntimeKind>({
      "Build all parts against one C++ library, or put only the newer one on LD_LIBRARY_PATH."},
 });
 
-struct HandleRange {
-  std::uint64_t first;
-  std::string_view what;
-};
-
-// MPICH's built-in handles are integers, with their kind in the top byte (see its mpi.h).
-constexpr auto kMpichHandles = std::to_array<HandleRange>({
-    {0x44000000, "MPI_COMM_WORLD"},
-    {0x4c000000, "basic datatypes"},
-    {0x58000000, "reduction operations"},
-    {0x1c000000, "MPI_INFO_NULL"},
-    {0x54000000, "error handlers"},
-});
 constexpr std::uint64_t kHandleReach = 0x10000;
 
 // A dlmopen namespace is meant to have its own copies.

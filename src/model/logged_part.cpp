@@ -46,6 +46,11 @@ bool has_only_logs(const Job& job) {
                      [](const Snapshot& each) { return each.log.has_value(); });
 }
 
+const Frame* own_logged_frame(const Snapshot& process) {
+  const auto index = process.log->own_frame;
+  return index ? &process.threads.front().frames.at(*index) : nullptr;
+}
+
 JobParts split_by_source(Job job) {
   std::set<int> pids;
   std::set<std::optional<int>> ranks;

@@ -9,6 +9,9 @@ namespace mpiwhy {
 bool has_logs(const Job& job);
 bool has_only_logs(const Job& job);
 
+// Of a process that is known from a log: the first frame that is the program's. May be null.
+const Frame* own_logged_frame(const Snapshot& process);
+
 struct JobParts {
   Job read;    // cores and live processes
   Job logged;  // it has the job's `unread`

@@ -9,6 +9,7 @@
 #include "base/rank_set.h"
 #include "base/text.h"
 #include "model/allocator_family.h"
+#include "model/logged_part.h"
 #include "report/sentences.h"
 #include "report/stack_text.h"
 
@@ -23,10 +24,6 @@ constexpr std::size_t kMostFramesShown = 8;
 constexpr std::size_t kLongestName = 120;
 
 std::span<const Frame> frames_of(const Snapshot& process) { return process.threads.front().frames; }
-
-const Frame* own_frame(const Snapshot& process) {
-  return process.log->own_frame ? &frames_of(process)[*process.log->own_frame] : nullptr;
-}
 
 // A log may give a frame's source line and nothing else.
 std::string place(Frame frame) {
@@ -52,7 +49,7 @@ std::string one_subject(const Snapshot& process) {
 }
 
 std::string where(const Snapshot& process) {
-  const Frame* own = own_frame(process);
+  const Frame* own = own_logged_frame(process);
   const std::string under = own != nullptr ? ", under " + place(*own) : "";
   const auto frames = frames_of(process);
   if (process.crash && process.crash->allocator_call) {
@@ -192,7 +189,7 @@ void write_death(Page& page, const Job& job, const Death& death, bool is_cause_t
     page.write(0, death.allocator_verdict);
   }
   write_failing_stack(page, first);
-  const Frame* own = own_frame(first);
+  const Frame* own = own_logged_frame(first);
   if (!first.log->notes.empty() || own != nullptr) page.gap();
   for (const std::string& note : first.log->notes) page.write(0, note);
   if (own != nullptr && own->module && !own->line && first.log->notes.empty() &&

@@ -37,6 +37,13 @@ TEST(Bounds, ASnapshotsSizeAndProcesses) {
       "over 4194304 processes");
 }
 
+// The launcher is a test double, whose answer has no end.
+TEST(Bounds, ANodesAnswer) {
+  expect_refusal(
+      R"sh("$0" --launcher "sh -c 'yes @mpiwhy1 id far D$(printf %04000d 0) . | head -n 140000' sh")sh",
+      "node far sent over 256");
+}
+
 TEST(Bounds, Frames) {
   MPIWHY_NEEDS_KERNEL_CORES();
   const Json thread = thread_of_crash(

@@ -9,14 +9,15 @@
 #include "diagnose/call_evidence.h"
 #include "diagnose/log/rules.h"
 #include "diagnose/rules.h"
+#include "diagnose/telling_addresses.h"
 #include "model/allocator_family.h"
+#include "model/logged_part.h"
 
 namespace mpiwhy {
 namespace {
 
 using enum Certainty;
 
-constexpr std::uint64_t kNullPage = 65536;
 constexpr std::uint64_t kProbeReach = 4096;
 // Linux puts the main thread's stack here, at random, and the libraries below.
 constexpr Range kMainStack{Address(0x7ffb00000000), Address(0x800000000000)};
@@ -25,14 +26,9 @@ constexpr std::size_t kFewestRepeats = 12;
 
 bool is_known(const Frame& frame) { return frame.function || frame.module || !frame.pc.is_null(); }
 
-const Frame* own_frame(const Snapshot& process) {
-  const auto index = process.log->own_frame;
-  return index ? &process.threads.front().frames.at(*index) : nullptr;
-}
-
 // " in solve() (a.c:3)", or nothing if the log has no stack.
 std::string in_place(const Snapshot& process) {
-  const Frame* own = own_frame(process);
+  const Frame* own = own_logged_frame(process);
   const auto& call = process.threads.front().mpi;
   if (call)
     return fmt::format(" in the call of {}{}", call->name,
@@ -183,12 +179,12 @@ std::optional<Finding> smashed_stack(const Snapshot& process) {
 // The shared rule needs the name of Open MPI's library, which UCX and Intel Fortran do not print.
 std::optional<Finding> mpich_handle(const Snapshot& process) {
   if (auto finding = foreign_mpi_handle(process)) return finding;
-  constexpr std::array<std::uint64_t, 5> kHandleStarts = {0x44000000, 0x4c000000, 0x54000000,
-                                                          0x58000000, 0x1c000000};
   const auto& address = process.crash->address;
   const auto& call = process.threads.front().mpi;
-  if (!address || !call || !contains(kHandleStarts, address->value() & ~std::uint64_t{0xfff}))
-    return std::nullopt;
+  const auto holds_it = [&](const HandleRange& each) {
+    return address->value() - each.first < kPageSize;
+  };
+  if (!address || !call || find_first(kMpichHandles, holds_it) == nullptr) return std::nullopt;
   return Finding{
       "mpi-abi-mismatch",
       kLikely,
