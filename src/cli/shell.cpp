@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "cli/launching.h"
 #include "cli/progress_line.h"

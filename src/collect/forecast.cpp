@@ -11,6 +11,7 @@
 #include <thread>
 
 #include "base/containers.h"
+#include "base/file.h"
 #include "base/spawn.h"
 #include "base/text.h"
 #include "collect/process_table.h"

@@ -10,6 +10,7 @@
 #include <csignal>
 #include <cstdio>
 
+#include "base/file.h"
 #include "base/spawn.h"
 #include "base/text.h"
 #include "run/launch_line.h"

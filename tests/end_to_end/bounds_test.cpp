@@ -1,4 +1,5 @@
 // Input that is past a bound of docs/bounds.md is refused or cut, and the bound is named.
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
