@@ -175,7 +175,8 @@ class Unwinder {
       stack_.smashed = mapping == nullptr && !caller.pc().is_null();
       stop(fmt::format("the return address {} is in no loaded file's code{}", caller.pc(),
                        stack_.smashed ? "; the stack was overwritten" : ""));
-    } else if (caller.sp() <= frame.sp()) {
+    } else if (caller.sp() < frame.sp() || (caller.sp() == frame.sp() && !frame.interrupted)) {
+      // A function such as vfork has no frame at all: its return address is in a register.
       stop("the stack pointer runs backwards");
     } else {
       return true;

@@ -21,7 +21,7 @@ TEST(Usage, MistakesAreNamedAndGiveNoJson) {
       {{"-p", "soon"}, "must be a whole number, which 'soon' is not"},
       {{"--only", "core"}, "--only goes with -p"},
       {{"--samples"}, "--samples"},
-      {{"--all=3x", "core"}, "--all takes no value"},
+      {{"--all=maybe", "core"}, "--all takes no value"},
       {{"rank", "core"}, "did you mean 'ranks'"},
       {{"why", "threads", "core"}, "'threads' must be the first word"},
       {{"--html", "-", "core"}, "--html needs a file's name"},
