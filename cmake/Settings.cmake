@@ -12,8 +12,14 @@ string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 find_program(MPIWHY_CCACHE ccache)
 if(MPIWHY_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER
-      ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${MPIWHY_CCACHE})
+      ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}
+      CCACHE_SLOPPINESS=pch_defines,time_macros ${MPIWHY_CCACHE})
 endif()
+
+# Nearly every file reads these, so they are precompiled. A file with other flags just does without.
+set(MPIWHY_COMMON_HEADERS <algorithm> <array> <chrono> <filesystem> <functional> <map> <memory>
+    <optional> <set> <span> <string> <unordered_map> <vector> <fmt/core.h>)
+set(CMAKE_PCH_WARN_INVALID OFF)
 
 add_library(mpiwhy_warnings INTERFACE)
 target_compile_options(mpiwhy_warnings INTERFACE

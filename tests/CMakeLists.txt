@@ -8,6 +8,8 @@ target_link_libraries(mpiwhy_test_support PUBLIC
   mpiwhy_base nlohmann_json::nlohmann_json GTest::gmock GTest::gtest_main)
 # Tests spend their time in other processes, so they are built for speed of compiling.
 target_compile_options(mpiwhy_test_support PUBLIC -O0)
+target_precompile_headers(mpiwhy_test_support PRIVATE
+  ${MPIWHY_COMMON_HEADERS} <gmock/gmock.h> <nlohmann/json.hpp>)
 set_property(SOURCE support/paths.cpp PROPERTY COMPILE_DEFINITIONS
   MPIWHY_SOURCE_DIR="${PROJECT_SOURCE_DIR}" MPIWHY_BINARY_DIR="${PROJECT_BINARY_DIR}")
 
@@ -15,6 +17,7 @@ function(mpiwhy_test_program name)
   file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp)
   add_executable(${name}_tests ${sources})
   target_link_libraries(${name}_tests PRIVATE mpiwhy_test_support ${ARGN})
+  target_precompile_headers(${name}_tests REUSE_FROM mpiwhy_test_support)
   # One folder under the prefix, like bin, so that the replica is found.
   set_target_properties(${name}_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   add_dependencies(${name}_tests mpiwhy samples)
