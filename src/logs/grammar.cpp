@@ -82,11 +82,11 @@ using enum LineRow::Step;
 using A = Author;
 constexpr auto kLines = std::to_array<LineRow>({
     // Open MPI
-    {A::kOpenMpi, kBegin, "Process received signal", "Process received signal"},
+    {A::kOpenMpi, kBegin, "Process received signal", R"(Process received signal(?: ?\*\*\*)?)"},
     {A::kOpenMpi, kAdd, "Signal: ", R"(^Signal: [^()]*\({signal}\))"},
     {A::kOpenMpi, kAdd, "Signal code:", R"(^Signal code: [^()]*\({cause}\))"},
     {A::kOpenMpi, kAdd, "Failing at address", "Failing at address: {address}"},
-    {A::kOpenMpi, kEnd, "End of error message", "End of error message"},
+    {A::kOpenMpi, kEnd, "End of error message", R"(End of error message(?: ?\*\*\*)?)"},
     {A::kMpirun, kBegin, "noticed that process",
      R"((?:\S+\s)?noticed that process rank {rank} with PID {pid} on node (?P<host>\S+?) exited on signal {signal})"},
     {A::kMpirun, kBegin, "Process name:", R"(Process name: \[(?:\[\d+,\d+\]|[^\s,\]]+),{rank}\])"},

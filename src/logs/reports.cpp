@@ -114,21 +114,6 @@ PrintedFrame frame_in(const Match& match) {
           match.hex(Field::kOffset),          match.number(Field::kLine).value_or(0)};
 }
 
-std::span<const PrintedFrame> frames_of(const Report& report) {
-  if (report.stacks.empty()) return {};
-  return report.stacks.back().frames;
-}
-
-// Each process has its libraries at addresses of its own.
-std::uint64_t distance(const Report& report, const PrintedFrame& frame) {
-  std::uint64_t least = std::uint64_t{1} << 32U;
-  for (const PrintedFrame& each : frames_of(report)) {
-    if (each.pc && frame.pc)
-      least = std::min(least, std::max(*each.pc, *frame.pc) - std::min(*each.pc, *frame.pc));
-  }
-  return least;
-}
-
 // "ValueError: text", "pkg.mod.Oops" or "socket.timeout: text", and not a line of source.
 bool names_exception(std::string_view line) {
   const std::size_t end = std::find_if(line.begin(), line.end(),
@@ -162,7 +147,7 @@ std::string without_pid_and_host(std::string_view line) {
 void Reports::begin_file() {
   ++files_;
   open_.clear();
-  awaiting_frame_.clear();
+  settle_all_frames();
   last_framed_.reset();
 }
 
@@ -234,10 +219,10 @@ void Reports::retire(const Pointer& report) {
   }
 }
 
-void Reports::close(const Report* report, const Writer& writer) {
+void Reports::close(Report* report, const Writer& writer) {
   if (report == nullptr) return;
   const auto is_it = [&](const Pointer& each) { return each.get() == report; };
-  std::erase_if(awaiting_frame_, is_it);
+  settle_frame(*report);
   const auto open = open_.find(key_of(report->author, stream_of(writer), writer.pid));
   if (open == open_.end()) return;
   std::erase_if(open->second, is_it);
@@ -359,8 +344,18 @@ void Reports::expect_frame(const Writer& writer) {
   const Pointer& report = open_for(Author::kOpenMpi, writer).back();
   if (report->stacks.empty() && !report->has_heading && !report->stack_was_dropped)
     report->stacks.push_back({.first_index = writer.frame_index});
-  if (awaiting_frame_.size() == kMostInterleaved) awaiting_frame_.clear();
-  add_once(awaiting_frame_, report);
+  settle_frame(*report);
+  if (awaited_.size() == kMostInterleaved) settle_all_frames();
+  awaited_.expect(report);
+}
+
+void Reports::settle_frame(Report& report) {
+  if (auto frame = awaited_.settle(report))
+    append_frame(&report, std::move(*frame), std::nullopt, true);
+}
+
+void Reports::settle_all_frames() {
+  while (!awaited_.empty()) settle_frame(*awaited_.oldest());
 }
 
 Report* Reports::report_for_bare_frame(const PrintedFrame& frame, const Writer& writer) {
@@ -372,19 +367,9 @@ Report* Reports::report_for_bare_frame(const PrintedFrame& frame, const Writer& 
     if (latest(Author::kOpenMpi, writer) == nullptr) begin(Author::kOpenMpi, writer);
     expect_frame(writer);
   }
-  // "[10] " has passed for a rank's label, if it came apart from its prefix.
-  const auto stream = stream_of(writer);
-  auto best = awaiting_frame_.end();
-  for (auto each = awaiting_frame_.begin(); each != awaiting_frame_.end(); ++each) {
-    const auto own = (*each)->rank ? (*each)->rank : (*each)->label;
-    if (own && stream && own != stream) continue;
-    if (best == awaiting_frame_.end() || distance(**each, frame) <= distance(**best, frame))
-      best = each;
-  }
-  if (best != awaiting_frame_.end()) {
-    last_framed_ = std::move(*best);
-    awaiting_frame_.erase(best);
-    return last_framed_.get();
+  if (const auto owner = awaited_.offer(frame, stream_of(writer))) {
+    last_framed_ = *owner;
+    return owner->get();
   }
   // glibc, or a handler of the program's own, prints frames without any prefix.
   Report* report = latest(Author::kRuntime, writer);
@@ -438,11 +423,12 @@ Report* Reports::report_for_frame(Author author, const PrintedFrame& frame,
 void Reports::add_frame(const LineRow& row, const Match& match, const Writer& writer) {
   PrintedFrame frame = frame_in(match);
   const bool is_bare = row.step == Step::kBareFrame;
-  const auto index = is_bare ? writer.frame_index : match.number(Field::kIndex);
-  if (is_bare && frame.module.empty() && !writer.has_own_prefix && awaiting_frame_.empty()) return;
+  auto index = is_bare ? writer.frame_index : match.number(Field::kIndex);
+  if (is_bare && frame.module.empty() && !writer.has_own_prefix && awaited_.empty()) return;
   Report* report = is_bare ? report_for_bare_frame(frame, writer)
                            : report_for_frame(row.author, frame, index, writer);
   if (report == nullptr) return;
+  if (is_bare && !awaited_.empty()) index.reset();  // It may be another process's.
   report->last_line = line_;
   if (row.author == Author::kPython) listen_until_ = line_ + kLinesToMessage;
   if (report != last_framed_.get()) {
@@ -454,8 +440,12 @@ void Reports::add_frame(const LineRow& row, const Match& match, const Writer& wr
   if (const auto signal = match.number(Field::kSignal);
       signal && !is_sent_signal(*signal) && *signal != 0)
     report->signal = *signal;
-  if (report->stack_was_dropped) return;
+  append_frame(report, std::move(frame), index, is_bare);
+}
 
+void Reports::append_frame(Report* report, PrintedFrame frame, std::optional<int> index,
+                           bool is_bare) {
+  if (report->stack_was_dropped) return;
   const bool starts_again =
       !is_bare && index && !report->stacks.empty() && report->stacks.back().last_index >= index;
   if (report->stacks.empty() || (starts_again && report->bytes < kStackBytesOfReport)) {
@@ -469,7 +459,7 @@ void Reports::add_frame(const LineRow& row, const Match& match, const Writer& wr
       sizeof frame + frame.module.size() + frame.function.size() + frame.file.size();
   if (report->bytes >= kStackBytesOfReport) {
     // Where the innermost frame comes last, it is the outer ones that can be spared.
-    stack.is_cut = row.author != Author::kPython && row.author != Author::kAtp;
+    stack.is_cut = report->author != Author::kPython && report->author != Author::kAtp;
     if (stack.is_cut || stack.frames.empty()) return;
     stack.frames.erase(stack.frames.begin(),
                        stack.frames.begin() + (std::ssize(stack.frames) + 1) / 2);
@@ -553,6 +543,7 @@ void Reports::add_rank_of_job(const Match& match, const Writer& writer) {
 }
 
 Reports::Result Reports::finish() {
+  settle_all_frames();
   open_.clear();
   for (const auto& recent : recent_) kept_.insert(kept_.end(), recent.begin(), recent.end());
   std::stable_sort(kept_.begin(), kept_.end(), [](const Pointer& a, const Pointer& b) {

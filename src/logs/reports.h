@@ -12,7 +12,9 @@
 #include <unordered_map>
 #include <vector>
 
+#include "logs/awaited_frames.h"
 #include "logs/matcher.h"
+#include "logs/printed_report.h"
 
 namespace mpiwhy::logs {
 
@@ -26,61 +28,6 @@ struct Writer {
   bool is_tagged = false;
   bool has_own_prefix = false;
   bool is_petsc = false;
-};
-
-struct PrintedFrame {
-  std::string module;
-  std::string function;  // mangled
-  std::string file;
-  std::optional<std::uint64_t> pc;
-  std::optional<std::uint64_t> offset;  // as Field::kOffset
-  int line = 0;
-};
-
-struct PrintedStack {
-  std::vector<PrintedFrame> frames;  // in the order of the log
-  std::optional<int> first_index;
-  std::optional<int> last_index;
-  std::optional<int> number;  // GDB's, of the thread
-  int tid = 0;
-  bool is_current = false;
-  bool is_cut = false;
-};
-
-struct Report {
-  Author author = Author::kProgram;
-  std::size_t file = 0;
-  std::uint64_t first_line = 0;  // counted through all files
-  std::uint64_t last_line = 0;
-
-  std::optional<int> rank;
-  std::optional<int> label;
-  std::string ranks;
-  std::optional<int> size;
-  std::string host;
-  int pid = 0;
-  int tid = 0;
-  std::optional<int> thread_number;
-
-  int signal = 0;
-  std::optional<int> signal_code;
-  std::optional<std::uint64_t> address;
-  std::optional<std::uint64_t> stack_pointer;
-  std::optional<std::uint64_t> page_fault;
-  std::optional<int> exit_code;
-  std::optional<int> abort_code;
-  std::string call;
-  std::string text;
-  std::string more_text;
-  std::string source_file;
-  int source_line = 0;
-  std::vector<PrintedStack> stacks;
-
-  bool has_heading = false;
-  bool stack_was_dropped = false;
-  bool is_recent = true;
-  int lines_wanted = 0;  // of its message
-  std::size_t bytes = 0;
 };
 
 struct Clue {
@@ -121,11 +68,14 @@ class Reports {
   Report* latest(Author author, const Writer& writer);
   Report& begin(Author author, const Writer& writer);
   void retire(const Pointer& report);
-  void close(const Report* report, const Writer& writer);
+  void close(Report* report, const Writer& writer);
   Report* report_lacking(const LineRow& row, const Match& match, const Writer& writer);
   Report* report_for_frame(Author author, const PrintedFrame& frame, std::optional<int> index,
                            const Writer& writer);
   Report* report_for_bare_frame(const PrintedFrame& frame, const Writer& writer);
+  void settle_frame(Report& report);
+  void settle_all_frames();
+  void append_frame(Report* report, PrintedFrame frame, std::optional<int> index, bool is_bare);
   void add_frame(const LineRow& row, const Match& match, const Writer& writer);
   void add_message(std::string_view line, const Writer& writer);
   void add_rank_of_job(const Match& match, const Writer& writer);
@@ -140,7 +90,7 @@ class Reports {
   std::array<std::array<std::size_t, 2>, kAuthorCount> kept_count_{};  // failures, and victims
   std::size_t kept_bytes_ = 0;
   std::size_t dropped_ = 0;
-  std::vector<Pointer> awaiting_frame_;
+  AwaitedFrames awaited_;
   Pointer last_framed_;
   std::set<std::size_t> files_of_tests_;  // where "N: " is the number of a test
 

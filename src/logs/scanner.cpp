@@ -126,7 +126,10 @@ void Scanner::read_pieces(std::string_view text, std::string_view shape, Writer&
       if (is_tag && (writer.is_tagged || writer.has_own_prefix))
         writer = Writer{.rank = rank_of_file_, .label = writer.label};
       // Open MPI writes its prefix, a frame's index and the frame one by one.
-      if (row->kind == Kind::kProcess && writer.has_own_prefix) reports_.expect_frame(writer);
+      if (row->kind == Kind::kProcess) {
+        if (writer.has_own_prefix) reports_.expect_frame(writer);
+        writer.frame_index.reset();
+      }
       take_prefix(*row, {piece.text, reading->places}, writer);
       follows_tag = is_tag && !is_whole;
       const std::string_view label = piece.text.substr(0, reading->places.end);
@@ -164,7 +167,7 @@ void Scanner::finish_line(int rank, std::string_view end) {
                          .is_tagged = rank != kNoRank});
 }
 
-void Scanner::read_text(std::string_view words, std::string_view shape, const Writer& writer) {
+void Scanner::read_text(std::string_view words, std::string_view shape, Writer writer) {
   Shaped text{words, shape};
   if (held_tries_ != 0 && completes_held(text, writer)) return;
   for (int rows = 0; rows < kMostRowsInLine && !text.text.empty(); ++rows) {
@@ -190,6 +193,11 @@ void Scanner::read_text(std::string_view words, std::string_view shape, const Wr
       return;
     }
     reports_.add(*reading.line, {text.text, reading.places}, writer);
+    // A frame that follows was a line of its own, and may be another process's.
+    if (writer.pid != 0) {
+      writer.has_own_prefix = false;
+      writer.frame_index.reset();
+    }
     text = text.from(reading.places.end).trimmed();
   }
 }

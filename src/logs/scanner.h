@@ -30,7 +30,7 @@ class Scanner : public LineReader {
 
   void read_pieces(std::string_view text, std::string_view shape, Writer& writer, bool is_whole);
   void read_whole(std::string_view line, Writer writer);
-  void read_text(std::string_view words, std::string_view shape, const Writer& writer);
+  void read_text(std::string_view words, std::string_view shape, Writer writer);
   bool completes_held(Shaped line, const Writer& writer);
   void finish_line(int rank, std::string_view end);
 

@@ -4,6 +4,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <deque>
+#include <random>
+
 #include "base/file.h"
 #include "base/text.h"
 #include "diagnose/diagnose.h"
@@ -488,6 +491,42 @@ TEST(LongLog, AReportIsReadWhereverTheBlocksEnd) {
                                 repeated("step 1234\n", 1000))),
               sample.expected)
         << lines;
+}
+
+// Each text that Open MPI's handler hands to write(). Every process has addresses of its own.
+std::deque<std::string> writes_of_open_mpi(int pid) {
+  const std::string prefix = fmt::format("[n1:{:05}] ", pid);
+  std::deque<std::string> writes;
+  for (const char* line : {"*** Process received signal ***", "Signal: Segmentation fault (11)"})
+    writes.push_back(prefix + line + "\n");
+  int index = 0;
+  for (const char* frame :
+       {"/lib/libc.so.6(+0x3c050)[0x7f{}ab93c050]\n", "./app(solve+0x10)[0x55{}3aba6300]\n",
+        "./app(main+0x20)[0x55{}3aba6556]\n"}) {
+    writes.insert(writes.end(),
+                  {prefix, fmt::format("[{:2}] ", index++), fmt::format(fmt::runtime(frame), pid)});
+  }
+  writes.push_back(prefix + "*** End of error message ***\n");
+  return writes;
+}
+
+TEST(LogFormats, OpenMpisWritesMayInterleaveInAnyOrder) {
+  for (int seed = 0; seed < 200; ++seed) {
+    std::mt19937 random(seed);
+    std::vector ranks = {writes_of_open_mpi(21), writes_of_open_mpi(43), writes_of_open_mpi(65)};
+    std::string log;
+    while (!ranks.empty()) {
+      auto& writes = ranks[random() % ranks.size()];
+      for (auto burst = 1 + random() % 6; burst > 0 && !writes.empty(); --burst, writes.pop_front())
+        log += writes.front();
+      std::erase(ranks, std::deque<std::string>());
+    }
+    const Job job = job_of(log);
+    EXPECT_EQ(job.processes.size(), 3) << log;
+    for (const Snapshot& process : job.processes)
+      EXPECT_TRUE(summary_of(process).ends_with("| solve() < main()")) << summary_of(job) << "\n"
+                                                                       << log;
+  }
 }
 
 }  // namespace

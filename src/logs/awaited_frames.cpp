@@ -1,0 +1,99 @@
+#include "logs/awaited_frames.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/text.h"
+
+namespace mpiwhy::logs {
+namespace {
+
+constexpr std::uint64_t kFar = std::uint64_t{1} << 32U;
+
+enum class Fit { kNear, kPossible, kOdd, kElsewhere };  // the best first
+
+Fit fit_of(const Report& report, const PrintedFrame& frame) {
+  if (distance(report, frame) < kFar) return Fit::kNear;
+  const auto frames = frames_of(report);
+  const auto in_module = [&](const PrintedFrame& each) { return each.module == frame.module; };
+  if (std::any_of(frames.begin(), frames.end(),
+                  [&](const auto& each) { return in_module(each) && !each.may_be_anothers; }))
+    return Fit::kElsewhere;
+  // A stack begins in libc, with the return from the handler. Only recursion repeats a frame.
+  const bool is_odd = frames.empty()
+                          ? !base_name(frame.module).starts_with("libc.")
+                          : in_module(frames.back()) && frames.back().function == frame.function &&
+                                frames.back().offset == frame.offset;
+  return is_odd ? Fit::kOdd : Fit::kPossible;
+}
+
+// The first of those that fit best, and whether another fits as well.
+template <typename Each, typename Rate>
+auto best_of(std::vector<Each>& all, const Rate& rate) {
+  auto best = all.end();
+  std::optional<Fit> best_fit;
+  bool is_tied = false;
+  for (auto each = all.begin(); each != all.end(); ++each) {
+    const std::optional<Fit> fit = rate(*each);
+    if (!fit || (best_fit && fit > best_fit)) continue;
+    is_tied = fit == best_fit;
+    if (!is_tied) best = each;
+    best_fit = fit;
+  }
+  return std::pair(best, is_tied);
+}
+
+}  // namespace
+
+std::uint64_t distance(const Report& report, const PrintedFrame& frame) {
+  std::uint64_t least = kFar;
+  for (const PrintedFrame& each : frames_of(report)) {
+    if (each.pc && frame.pc && !each.may_be_anothers)
+      least = std::min(least, std::max(*each.pc, *frame.pc) - std::min(*each.pc, *frame.pc));
+  }
+  return least;
+}
+
+void AwaitedFrames::expect(const Pointer& report) { waits_.push_back({report, ++clock_}); }
+
+std::optional<AwaitedFrames::Pointer> AwaitedFrames::offer(const PrintedFrame& frame,
+                                                           std::optional<int> stream) {
+  if (held_.size() >= waits_.size()) return std::nullopt;
+  const auto [best, is_tied] = best_of(waits_, [&](const Wait& each) -> std::optional<Fit> {
+    // "[10] " has passed for a rank's label, if it came apart from its prefix.
+    const auto own = each.report->rank ? each.report->rank : each.report->label;
+    if (own && stream && own != stream) return std::nullopt;
+    return fit_of(*each.report, frame);
+  });
+  if (best == waits_.end()) return std::nullopt;
+  if (is_tied) {
+    held_.push_back({frame, ++clock_});
+    return Pointer();
+  }
+  Pointer report = std::move(best->report);
+  waits_.erase(best);
+  return report;
+}
+
+std::optional<PrintedFrame> AwaitedFrames::settle(const Report& report) {
+  const auto wait = std::find_if(waits_.begin(), waits_.end(),
+                                 [&](const Wait& each) { return each.report.get() == &report; });
+  if (wait == waits_.end()) return std::nullopt;
+  const auto [best, is_tied] = best_of(held_, [&](const Held& each) {
+    return each.since > wait->since ? std::optional(fit_of(report, each.frame)) : std::nullopt;
+  });
+  std::optional<PrintedFrame> frame;
+  if (best != held_.end()) {
+    frame = std::move(best->frame);
+    held_.erase(best);
+    frame->may_be_anothers = frame->may_be_anothers || is_tied;
+    for (Held& other : held_) other.frame.may_be_anothers = other.frame.may_be_anothers || is_tied;
+  }
+  waits_.erase(wait);
+  // In a log that lacks lines, a frame may be left that nobody can claim.
+  std::erase_if(
+      held_, [&](const Held& each) { return waits_.empty() || each.since < waits_.front().since; });
+  return frame;
+}
+
+}  // namespace mpiwhy::logs
