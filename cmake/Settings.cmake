@@ -32,7 +32,9 @@ target_link_libraries(mpiwhy_settings INTERFACE mpiwhy_warnings)
 if(MPIWHY_SANITIZE)
   set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
   target_compile_options(mpiwhy_settings INTERFACE ${sanitizers} -O1 -g1 -D_GLIBCXX_ASSERTIONS)
-  target_link_options(mpiwhy_settings INTERFACE ${sanitizers})
+  # Some tests preload an allocator, and ASan's shared runtime will not start behind one.
+  target_link_options(mpiwhy_settings INTERFACE ${sanitizers}
+    "$<$<CXX_COMPILER_ID:GNU>:-static-libasan;-static-libubsan>")
 endif()
 if(MPIWHY_FUZZ)
   target_compile_options(mpiwhy_settings INTERFACE -fsanitize=fuzzer-no-link)

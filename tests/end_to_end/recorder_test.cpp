@@ -174,7 +174,8 @@ TEST(Recorder, RecordsOfALaterVersionOrFullOfNonsenseCostNothingElse) {
 TEST(Recorder, GetsBetweenTheRealStaticRuntimeAndTheDriver) {
   MPIWHY_NEEDS(std::filesystem::exists(cuda_sample("real/gpu_job")), "no CUDA toolkit was found");
   const Outcome outcome =
-      gdb_live({{cuda_sample("real/gpu_job"), "healthy"}, GpuNode({true}).environment()}, {"bt"},
+      gdb_live({{cuda_sample("real/gpu_job"), "healthy"}, GpuNode({true}).environment()},
+               {"frame apply all info symbol $pc"},
                {"set breakpoint pending on", "break driver.c:cuGetProcAddress_v2"});
   EXPECT_THAT(outcome.output, HasSubstr("libmpiwhy-recorder.so"));
 }
