@@ -39,7 +39,7 @@ std::string on_one_line(std::string_view text) {
 bool has_side_effect(std::string expression) {
   for (const std::string_view harmless : {"<<", ">>", "==", "!=", "<=", ">="}) {
     for (std::size_t at = 0; (at = expression.find(harmless)) != std::string::npos;)
-      expression.replace(at, 2, "  ");
+      expression[at] = expression[at + 1] = ' ';
   }
   return expression.find('=') != std::string::npos || expression.find("++") != std::string::npos ||
          expression.find("--") != std::string::npos;

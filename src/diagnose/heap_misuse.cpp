@@ -167,7 +167,7 @@ std::optional<Verdict> judge(const Snapshot& process) {
   }
   return Verdict{Misuse::kCorruption,
                  takes_pointer && !is_live ? Certainty::kPossible : Certainty::kLikely,
-                 corruption + ", or a block was freed twice"};
+                 fmt::format("{}, or {}", kCorruptionSummary, kDoubleFreeSummary)};
 }
 
 std::vector<std::string> fix_for(Misuse misuse, const Snapshot& process) {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/text.h"
+#include "logs/frame_roles.h"
 
 namespace mpiwhy::logs {
 namespace {
@@ -21,7 +21,7 @@ Fit fit_of(const Report& report, const PrintedFrame& frame) {
     return Fit::kElsewhere;
   // A stack begins in libc, with the return from the handler. Only recursion repeats a frame.
   const bool is_odd = frames.empty()
-                          ? !base_name(frame.module).starts_with("libc.")
+                          ? !is_libc(frame.module)
                           : in_module(frames.back()) && frames.back().function == frame.function &&
                                 frames.back().offset == frame.offset;
   return is_odd ? Fit::kOdd : Fit::kPossible;

@@ -103,9 +103,8 @@ std::size_t count_up_to_libc(const Report& report, std::span<const PrintedFrame>
     const bool is_aligned = frame.pc.value_or(1) % 16 == 0;
     // A handler that has no name may come before it; or there may be no handler at all.
     const bool is_expected = i == named && (named != 0 || report.author == Author::kOpenMpi);
-    const bool is_libc = starts_with_any(base_name(frame.module), kLibc) ||
-                         (frame.module.empty() && frame.pc && is_expected);
-    if (is_unnamed(frame) && is_libc && (is_expected || is_aligned)) return i + 1;
+    const bool in_libc = is_libc(frame.module) || (frame.module.empty() && frame.pc && is_expected);
+    if (is_unnamed(frame) && in_libc && (is_expected || is_aligned)) return i + 1;
   }
   return named;
 }
@@ -135,6 +134,8 @@ std::size_t count_handler_frames(const Report& report, std::span<const PrintedFr
   return count;
 }
 
+bool is_libc(std::string_view path) { return starts_with_any(base_name(path), kLibc); }
+
 bool is_false_name(std::string_view function) { return function.starts_with("__nss_"); }
 
 bool may_be_false_name(std::string_view function) { return function.starts_with("ncclGroupEnd"); }
@@ -151,7 +152,7 @@ bool is_runtime_frame(const Frame& frame) {
     return true;
   if (frame.module) {
     const std::string_view name = base_name(*frame.module);
-    if (starts_with_any(name, kLibc) || starts_with_any(name, kRuntimeModules) ||
+    if (is_libc(name) || starts_with_any(name, kRuntimeModules) ||
         module_named(*frame.module).allocator)
       return true;
   }

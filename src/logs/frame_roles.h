@@ -15,6 +15,9 @@ namespace mpiwhy::logs {
 // How many frames at the start are those of signal handlers and of the kernel's trampoline.
 std::size_t count_handler_frames(const Report& report, std::span<const PrintedFrame> frames);
 
+// The C library, with the part that was a file of its own before glibc 2.34.
+bool is_libc(std::string_view path);
+
 // A name that a stripped library gives to code that merely lies near it.
 bool is_false_name(std::string_view function);
 bool may_be_false_name(std::string_view function);

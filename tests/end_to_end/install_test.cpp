@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "support/crash.h"
 #include "support/mpi_job.h"
+#include "support/old_glibc.h"
 
 namespace mpiwhy::test {
 namespace {
@@ -55,7 +56,7 @@ TEST_F(Installed, ATreeCanBeMoved) {
 }
 
 TEST_F(Installed, ThePackageAndTheTarball) {
-  const std::string old = source_path("build/glibc-2.17/x86_64-conda-linux-gnu/sysroot");
+  const std::string old = old_sysroot();
   MPIWHY_NEEDS(fs::exists(old), "glibc 2.17 is not in build/");
   const Words as_root = geteuid() == 0 ? Words{"unshare"} : Words{"unshare", "--map-root-user"};
   MPIWHY_NEEDS(run({as_root + Words{"--root=/", "true"}}).status == 0, "chroot is not allowed");

@@ -1,4 +1,6 @@
-// A real glibc 2.17, as on CentOS 7. scripts/get-test-inputs.sh fetches it.
+// Crashes and hangs of programs that run on glibc 2.17.
+#include "support/old_glibc.h"
+
 #include <gmock/gmock.h>
 
 #include <filesystem>
@@ -58,8 +60,7 @@ class OldGlibc : public testing::Test {
     EXPECT_EQ(module_named(rank, "/ld-2.17.so")["providers"]["__libc_memalign"], truth.owner);
   }
 
-  const std::string root_ =
-      real_path(source_path("build/glibc-2.17/x86_64-conda-linux-gnu/sysroot"));
+  const std::string root_ = old_sysroot();
   const std::string loader_ = root_ + "/lib64/ld-2.17.so";
   Scratch scratch_;
 };
