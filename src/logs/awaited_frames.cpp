@@ -10,7 +10,13 @@ namespace {
 
 constexpr std::uint64_t kFar = std::uint64_t{1} << 32U;
 
-enum class Fit { kNear, kPossible, kOdd, kElsewhere };  // the best first
+constexpr std::size_t kDeepestCompared = 32;  // Open MPI prints no more
+
+enum class Fit { kNear, kUsual, kPossible, kOdd, kElsewhere };  // the best first
+
+bool is_same_place(const PrintedFrame& a, const PrintedFrame& b) {
+  return a.module == b.module && a.function == b.function && a.offset == b.offset;
+}
 
 Fit fit_of(const Report& report, const PrintedFrame& frame) {
   if (distance(report, frame) < kFar) return Fit::kNear;
@@ -20,10 +26,7 @@ Fit fit_of(const Report& report, const PrintedFrame& frame) {
                   [&](const auto& each) { return in_module(each) && !each.may_be_anothers; }))
     return Fit::kElsewhere;
   // A stack begins in libc, with the return from the handler. Only recursion repeats a frame.
-  const bool is_odd = frames.empty()
-                          ? !is_libc(frame.module)
-                          : in_module(frames.back()) && frames.back().function == frame.function &&
-                                frames.back().offset == frame.offset;
+  const bool is_odd = frames.empty() ? !is_libc(frame.module) : is_same_place(frames.back(), frame);
   return is_odd ? Fit::kOdd : Fit::kPossible;
 }
 
@@ -54,6 +57,11 @@ std::uint64_t distance(const Report& report, const PrintedFrame& frame) {
   return least;
 }
 
+void AwaitedFrames::note_usual(const Report& report, const PrintedFrame& frame) {
+  if (frames_of(report).size() == usual_.size() && usual_.size() < kDeepestCompared)
+    usual_.push_back(frame);
+}
+
 void AwaitedFrames::expect(const Pointer& report) { waits_.push_back({report, ++clock_}); }
 
 std::optional<AwaitedFrames::Pointer> AwaitedFrames::offer(const PrintedFrame& frame,
@@ -72,6 +80,7 @@ std::optional<AwaitedFrames::Pointer> AwaitedFrames::offer(const PrintedFrame& f
   }
   Pointer report = std::move(best->report);
   waits_.erase(best);
+  note_usual(*report, frame);
   return report;
 }
 
@@ -79,13 +88,19 @@ std::optional<PrintedFrame> AwaitedFrames::settle(const Report& report) {
   const auto wait = std::find_if(waits_.begin(), waits_.end(),
                                  [&](const Wait& each) { return each.report.get() == &report; });
   if (wait == waits_.end()) return std::nullopt;
-  const auto [best, is_tied] = best_of(held_, [&](const Held& each) {
-    return each.since > wait->since ? std::optional(fit_of(report, each.frame)) : std::nullopt;
+  const std::size_t depth = frames_of(report).size();
+  const auto [best, is_tied] = best_of(held_, [&](const Held& each) -> std::optional<Fit> {
+    if (each.since < wait->since) return std::nullopt;
+    // Ranks that fail together mostly fail alike.
+    const Fit fit = fit_of(report, each.frame);
+    const bool is_usual = depth < usual_.size() && is_same_place(usual_[depth], each.frame);
+    return fit == Fit::kPossible && is_usual ? Fit::kUsual : fit;
   });
   std::optional<PrintedFrame> frame;
   if (best != held_.end()) {
     frame = std::move(best->frame);
     held_.erase(best);
+    note_usual(report, *frame);
     frame->may_be_anothers = frame->may_be_anothers || is_tied;
     for (Held& other : held_) other.frame.may_be_anothers = other.frame.may_be_anothers || is_tied;
   }

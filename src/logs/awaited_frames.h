@@ -40,6 +40,9 @@ class AwaitedFrames {
     std::uint64_t since = 0;
   };
 
+  void note_usual(const Report& report, const PrintedFrame& frame);
+
+  std::vector<PrintedFrame> usual_;  // the first that was seen at each depth
   std::vector<Wait> waits_;
   std::vector<Held> held_;
   std::uint64_t clock_ = 0;

@@ -194,10 +194,8 @@ void Scanner::read_text(std::string_view words, std::string_view shape, Writer w
     }
     reports_.add(*reading.line, {text.text, reading.places}, writer);
     // A frame that follows was a line of its own, and may be another process's.
-    if (writer.pid != 0) {
-      writer.has_own_prefix = false;
-      writer.frame_index.reset();
-    }
+    if (writer.pid != 0) writer.has_own_prefix = false;
+    writer.frame_index.reset();
     text = text.from(reading.places.end).trimmed();
   }
 }

@@ -494,26 +494,30 @@ TEST(LongLog, AReportIsReadWhereverTheBlocksEnd) {
 }
 
 // Each text that Open MPI's handler hands to write(). Every process has addresses of its own.
-std::deque<std::string> writes_of_open_mpi(int pid) {
+std::deque<std::string> writes_of_open_mpi(int pid, const char* libc) {
   const std::string prefix = fmt::format("[n1:{:05}] ", pid);
   std::deque<std::string> writes;
   for (const char* line : {"*** Process received signal ***", "Signal: Segmentation fault (11)"})
     writes.push_back(prefix + line + "\n");
   int index = 0;
   for (const char* frame :
-       {"/lib/libc.so.6(+0x3c050)[0x7f{}ab93c050]\n", "./app(solve+0x10)[0x55{}3aba6300]\n",
+       {"/lib/{1}(+0x3c050)[0x7f{0}ab93c050]\n", "./app(solve+0x10)[0x55{}3aba6300]\n",
         "./app(main+0x20)[0x55{}3aba6556]\n"}) {
-    writes.insert(writes.end(),
-                  {prefix, fmt::format("[{:2}] ", index++), fmt::format(fmt::runtime(frame), pid)});
+    writes.insert(writes.end(), {prefix, fmt::format("[{:2}] ", index++),
+                                 fmt::format(fmt::runtime(frame), pid, libc)});
   }
   writes.push_back(prefix + "*** End of error message ***\n");
   return writes;
 }
 
 TEST(LogFormats, OpenMpisWritesMayInterleaveInAnyOrder) {
-  for (int seed = 0; seed < 200; ++seed) {
+  constexpr std::array kLibcs = {"libc.so.6", "libc-2.17.so", "libpthread.so.0"};
+  for (unsigned seed = 0; seed < 600; ++seed) {
     std::mt19937 random(seed);
-    std::vector ranks = {writes_of_open_mpi(21), writes_of_open_mpi(43), writes_of_open_mpi(65)};
+    const std::size_t count = 2 + seed % 5;
+    std::vector<std::deque<std::string>> ranks;
+    for (int pid = 21; ranks.size() < count; pid += 11)
+      ranks.push_back(writes_of_open_mpi(pid, kLibcs.at(seed % kLibcs.size())));
     std::string log;
     while (!ranks.empty()) {
       auto& writes = ranks[random() % ranks.size()];
@@ -522,7 +526,7 @@ TEST(LogFormats, OpenMpisWritesMayInterleaveInAnyOrder) {
       std::erase(ranks, std::deque<std::string>());
     }
     const Job job = job_of(log);
-    EXPECT_EQ(job.processes.size(), 3) << log;
+    EXPECT_EQ(job.processes.size(), count) << log;
     for (const Snapshot& process : job.processes)
       EXPECT_TRUE(summary_of(process).ends_with("| solve() < main()")) << summary_of(job) << "\n"
                                                                        << log;
