@@ -47,7 +47,7 @@ class Logs : public testing::Test {
  protected:
   // Both streams go to one file, as a batch system has it.
   std::string log_of(const Words& command) {
-    run({Words{"sh", "-c", R"(exec "$@" >job.log 2>&1)", "sh"} + command,
+    run({Words{"sh", "-c", R"(: >job.log; exec "$@" >>job.log 2>&1)", "sh"} + command,
          {"TMPDIR=" + folder_.path()},
          folder_.path()});
     return read_whole_file(path_).value();
@@ -117,9 +117,12 @@ TEST_F(Logs, AFailedAssertionIsQuotedAndIsNoCause) {
 TEST_F(Logs, TheMpiCallIsNamed) {
   const Json fault = rank_in(report_on(log_of(job("openmpi", {}, {"buffer"}))), 1);
   EXPECT_EQ(fault["threads"][0]["mpi"]["call"], "MPI_Allreduce");
-  const std::string log = log_of(job("mpich", {}, {"bad-rank"}));
+  // Hydra may end an aborted job before it has passed its words on, so the ranks write them
+  // directly.
+  const Words direct = {"sh", "-c", R"(exec "$@" 2>>job.log)", "sh"};
+  const std::string log = log_of(job("mpich", direct, {"bad-rank"}));
   EXPECT_EQ(rank_in(report_on(log), 1)["threads"][0]["mpi"]["call"], "MPI_Send") << log;
-  EXPECT_EQ(rank_in(report_on(log_of(job("mpich", {}, {"abort"}))), 1)["exit"]["code"], 7);
+  EXPECT_EQ(rank_in(report_on(log_of(job("mpich", direct, {"abort"}))), 1)["exit"]["code"], 7);
 }
 
 TEST_F(Logs, RanksThatFailTogetherAreTakenApart) {
