@@ -66,7 +66,8 @@ start_slurm() {
 is_idle() { [[ $(on login timeout 2 sinfo --noheader --format '%D %t' 2>/dev/null) == "2 idle" ]]; }
 listens() { [[ -n $(on "$1" ss --no-header --listening --tcp "sport = $2") ]]; }
 
-# n2 greets its users with a banner.
+# n2 greets its users with a banner. Open MPI names its files by host and pid, which are the same in
+# every such cluster, so each has its own TMPDIR.
 start_ssh() {
   mkdir /run/sshd
   ssh-keygen -q -t ed25519 -N '' -f "$home/id"
@@ -75,7 +76,7 @@ start_ssh() {
   for host in login n1 n2; do
     echo "$host $(<"$home/id.pub")" >>"$home/known"
     printf '%s\n' "HostKey $home/id" "AuthorizedKeysFile $home/id.pub" 'StrictModes no' 'UsePAM no' \
-      'PidFile none' "SetEnv HOME=$home" >"$home/$host.sshd"
+      'PidFile none' "SetEnv HOME=$home TMPDIR=$home" >"$home/$host.sshd"
     on "$host" mount --bind "$home/ssh_config" /etc/ssh/ssh_config
   done
   echo 'Authorized users only.' >"$home/banner"
