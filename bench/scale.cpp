@@ -30,10 +30,10 @@ double peak_megabytes() {
   return static_cast<double>(usage.ru_maxrss) * 1024 / 1e6;
 }
 
-std::string measure(Job& job) {
+std::string measure(Job read) {
   const double snapshots = peak_megabytes();
   const double start = cpu_milliseconds();
-  diagnose(job);
+  const Diagnosis job = diagnose(std::move(read));
   const std::string why = render_why(job, kScreen);
   const std::string ranks = render_ranks(job, kScreen);
   const double time = cpu_milliseconds() - start;
@@ -48,10 +48,10 @@ std::string output_for(const std::vector<std::string_view>& words) {
   for (const std::string_view shape : synthetic_shapes()) shapes += fmt::format("{}\n", shape);
   if (words.empty()) return shapes;
   if (words.size() < 2) throw Error("usage: mpiwhy-scale [SHAPE RANKS [why|ranks|html|snapshot]]");
-  Job job = synthetic_job(words[0], parse_int(words[1]).value_or(0));
-  if (words.size() == 2) return measure(job);
-  if (words[2] == "snapshot") return encode_job(job);
-  diagnose(job);
+  Job read = synthetic_job(words[0], parse_int(words[1]).value_or(0));
+  if (words.size() == 2) return measure(std::move(read));
+  if (words[2] == "snapshot") return encode_job(read);
+  const Diagnosis job = diagnose(std::move(read));
   if (words[2] == "why") return render_why(job, kScreen);
   if (words[2] == "ranks") return render_ranks(job, kScreen);
   if (words[2] == "html") return render_html(job);

@@ -137,7 +137,7 @@ class Builder {
   // Each takes the next rank for the root.
   void roots() {
     collective("MPI_Bcast", world_);
-    MpiCall& call = *main_thread().mpi;
+    Operation& call = *main_thread().mpi;
     call.kind = CallKind::kCollective;
     call.has_root = true;
     call.root = (rank_ + 1) % size_;
@@ -200,19 +200,19 @@ class Builder {
     main_thread().moved = true;
   }
 
-  MpiCall& enter(const char* name, CallKind kind, const Place& caller, int line) {
+  Operation& enter(const char* name, CallKind kind, const Place& caller, int line) {
     main_thread().frames = stack_of({{"MPIDI_progress_test", kMpi},
                                      {"MPIR_Wait", kMpi},
                                      {name, kMpi},
                                      caller,
                                      {"Solver::step()", kProgram, "solver.cpp", line}});
-    MpiCall& call = main_thread().mpi.emplace(MpiCall{name, kind});
+    Operation& call = main_thread().mpi.emplace(Operation{name, kind});
     call.caller_depth = 3;
     return call;
   }
 
-  MpiCall& start_transfers(const char* name, std::vector<Transfer> transfers) {
-    MpiCall& call =
+  Operation& start_transfers(const char* name, std::vector<Transfer> transfers) {
+    Operation& call =
         enter(name, CallKind::kPointToPoint, {"Halo::exchange()", kProgram, "halo.cpp", 52}, 84);
     call.communicator = world_;
     process().mpi->pending = call.transfers = call.outstanding = std::move(transfers);

@@ -2,7 +2,7 @@
 
 add_library(mpiwhy_synthetic STATIC bench/synthetic_job.cpp)
 target_include_directories(mpiwhy_synthetic PUBLIC bench)
-target_link_libraries(mpiwhy_synthetic PUBLIC mpiwhy_model)
+target_link_libraries(mpiwhy_synthetic PUBLIC mpiwhy_snapshot)
 
 add_executable(mpiwhy-scale bench/scale.cpp)
 target_link_libraries(mpiwhy-scale PRIVATE mpiwhy_synthetic mpiwhy_diagnose mpiwhy_report mpiwhy_store)

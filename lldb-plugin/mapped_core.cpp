@@ -13,7 +13,7 @@
 namespace mpiwhy {
 namespace {
 
-constexpr std::uint64_t kMostNoteBytes = 64U << 20U;
+constexpr std::uint64_t kMaxNoteBytes = 64U << 20U;
 
 // Empty for any file but a core. The kernel and gcore list the notes as the first segment.
 std::string notes_of(const std::string& path) {
@@ -24,7 +24,7 @@ std::string notes_of(const std::string& path) {
     read_at(file.descriptor.get(), 0, buffer_of(header));
     if (header.e_type != ET_CORE) return {};
     read_at(file.descriptor.get(), header.e_phoff, buffer_of(first));
-    std::string notes(std::min(first.p_filesz, kMostNoteBytes), '\0');
+    std::string notes(std::min(first.p_filesz, kMaxNoteBytes), '\0');
     notes.resize(read_at(file.descriptor.get(), first.p_offset, notes));
     return notes;
   } catch (const Error&) {

@@ -22,7 +22,7 @@ namespace mpiwhy {
 namespace {
 
 constexpr std::array kArguments = {"rdi", "rsi", "rdx", "rcx", "r8", "r9"};
-constexpr std::uint32_t kMostFrames = 40;
+constexpr std::uint32_t kMaxFrames = 40;
 constexpr std::size_t kOutputs = 2;
 
 std::uint64_t register_of(lldb::SBThread& thread, const char* name) {
@@ -37,7 +37,7 @@ std::uint64_t word_at(lldb::SBProcess& process, std::uint64_t address) {
 // The host of an inlined call gets the address where that call begins, not the real pc.
 std::string stack_of(lldb::SBThread& thread) {
   std::string text = fmt::format(" {}", register_of(thread, "rip"));
-  for (std::uint32_t index = 1, count = 1; count < kMostFrames; ++index) {
+  for (std::uint32_t index = 1, count = 1; count < kMaxFrames; ++index) {
     const lldb::SBFrame frame = thread.GetFrameAtIndex(index);
     if (!frame.IsValid()) break;
     if (thread.GetFrameAtIndex(index - 1).IsInlined() || frame.IsArtificial()) continue;

@@ -1,30 +1,41 @@
 # One library for each folder. A layer may use only the layers that it names.
+# -Os compiles in half the time of -O2, which is kept for the HOT layers: those that loop over bytes.
 function(mpiwhy_layer name)
+  cmake_parse_arguments(layer HOT "" "" ${ARGN})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
   list(FILTER sources EXCLUDE REGEX "main\\.cpp$")
   add_library(mpiwhy_${name} STATIC ${sources})
-  target_link_libraries(mpiwhy_${name} PUBLIC mpiwhy_settings ${ARGN})
-  if(name STREQUAL base)
-    target_precompile_headers(mpiwhy_base PRIVATE ${MPIWHY_COMMON_HEADERS})
-  else()
+  target_link_libraries(mpiwhy_${name} PUBLIC mpiwhy_settings ${layer_UNPARSED_ARGUMENTS})
+  if(NOT layer_HOT)
+    target_compile_options(mpiwhy_${name} PRIVATE $<$<CONFIG:Release>:-Os>)
+  endif()
+  if(name MATCHES "^(base|known)$")
+    target_precompile_headers(mpiwhy_${name} PRIVATE ${MPIWHY_COMMON_HEADERS})
+  elseif(layer_HOT)
     target_precompile_headers(mpiwhy_${name} REUSE_FROM mpiwhy_base)
+  else()
+    target_precompile_headers(mpiwhy_${name} REUSE_FROM mpiwhy_known)
   endif()
 endfunction()
 
-mpiwhy_layer(base fmt::fmt)
-mpiwhy_layer(model mpiwhy_base)
-mpiwhy_layer(target mpiwhy_base deps::archive)
-mpiwhy_layer(image mpiwhy_model mpiwhy_target deps::dw deps::elf deps::iberty ${CMAKE_DL_LIBS})
-mpiwhy_layer(machine mpiwhy_image deps::Zydis deps::seccomp)
-mpiwhy_layer(inspect mpiwhy_machine mpiwhy_model mpiwhy_ledger)
-mpiwhy_layer(logs mpiwhy_image mpiwhy_model deps::re2)
-mpiwhy_layer(diagnose mpiwhy_model)
-mpiwhy_layer(report mpiwhy_model nlohmann_json::nlohmann_json)
-mpiwhy_layer(store mpiwhy_model nlohmann_json::nlohmann_json)
-mpiwhy_layer(collect mpiwhy_inspect mpiwhy_logs mpiwhy_store Threads::Threads)
-mpiwhy_layer(run mpiwhy_collect)
-mpiwhy_layer(cluster mpiwhy_collect deps::z)
-mpiwhy_layer(cli mpiwhy_cluster mpiwhy_run mpiwhy_diagnose mpiwhy_report CLI11::CLI11)
+mpiwhy_layer(base HOT fmt::fmt)
+mpiwhy_layer(known mpiwhy_base)
+mpiwhy_layer(snapshot mpiwhy_known)
+mpiwhy_layer(wording mpiwhy_snapshot)
+mpiwhy_layer(store mpiwhy_snapshot nlohmann_json::nlohmann_json)
+
+mpiwhy_layer(target HOT mpiwhy_base deps::archive)
+mpiwhy_layer(image HOT mpiwhy_snapshot mpiwhy_target deps::dw deps::elf deps::iberty ${CMAKE_DL_LIBS})
+mpiwhy_layer(process HOT mpiwhy_image deps::Zydis deps::seccomp)
+mpiwhy_layer(inspect mpiwhy_process mpiwhy_wording mpiwhy_ledger)
+
+mpiwhy_layer(logs HOT mpiwhy_image deps::re2)
+
+mpiwhy_layer(diagnose mpiwhy_wording)
+mpiwhy_layer(report mpiwhy_diagnose nlohmann_json::nlohmann_json)
+
+mpiwhy_layer(job mpiwhy_inspect mpiwhy_logs mpiwhy_store Threads::Threads deps::z)
+mpiwhy_layer(cli mpiwhy_job mpiwhy_report CLI11::CLI11)
 target_compile_definitions(mpiwhy_cli PRIVATE MPIWHY_VERSION="${PROJECT_VERSION}")
 
 add_executable(mpiwhy cli/main.cpp)
@@ -33,7 +44,7 @@ set_target_properties(mpiwhy PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINAR
 
 # The replica has no libc, and a fixed place where no target is likely to have memory.
 set(replica_address 0x3a5000000000)
-add_executable(mpiwhy-replica machine/x86_replica_main.cpp)
+add_executable(mpiwhy-replica process/x86_replica_main.cpp)
 target_link_libraries(mpiwhy-replica PRIVATE mpiwhy_warnings)
 target_compile_options(mpiwhy-replica PRIVATE
   -O2 -fPIE -fno-exceptions -fno-stack-protector -fno-sanitize=all -U_GLIBCXX_ASSERTIONS)
@@ -41,7 +52,7 @@ target_link_options(mpiwhy-replica PRIVATE
   -static -nostdlib -fno-sanitize=all LINKER:-Ttext-segment=${replica_address} LINKER:--no-relax)
 set_target_properties(mpiwhy-replica PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec/mpiwhy)
-foreach(user mpiwhy-replica mpiwhy_machine)
+foreach(user mpiwhy-replica mpiwhy_process)
   target_compile_definitions(${user} PRIVATE MPIWHY_REPLICA_ADDRESS=${replica_address})
 endforeach()
 

@@ -24,7 +24,7 @@ function(mpiwhy_test_program name)
   gtest_discover_tests(${name}_tests NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 300)
 endfunction()
 
-mpiwhy_test_program(unit mpiwhy_cluster mpiwhy_run mpiwhy_diagnose mpiwhy_report mpiwhy_synthetic)
+mpiwhy_test_program(unit mpiwhy_job mpiwhy_report mpiwhy_synthetic)
 mpiwhy_test_program(end_to_end)
 add_dependencies(end_to_end_tests sample-variants)
 

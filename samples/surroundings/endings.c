@@ -10,7 +10,7 @@
 
 #include "truth.h"
 
-enum { kPiece = 4 << 20, kPage = 4096, kMostPieces = 1 << 20 };
+enum { kPiece = 4 << 20, kPage = 4096, kMaxPieces = 1 << 20 };
 
 static __attribute__((noinline)) void give_up(int code) {
   MPI_Abort(MPI_COMM_WORLD, code);
@@ -24,7 +24,7 @@ static __attribute__((noinline)) void grow(size_t touched) {
 
 /* Pages that differ from their neighbours cannot be merged into one mapping. */
 static __attribute__((noinline)) void map_pages(void) {
-  for (int i = 0; i < kMostPieces; ++i) {
+  for (int i = 0; i < kMaxPieces; ++i) {
     const int access = i % 2 == 0 ? PROT_READ : PROT_READ | PROT_WRITE;
     const volatile char* page = mmap(NULL, kPage, access, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (page == MAP_FAILED || i == 0) (void)*page;

@@ -5,7 +5,7 @@
 
 int main() {
   using Piece = std::array<char, 1U << 20U>;
-  constexpr int kMostPieces = 4096;
+  constexpr int kMaxPieces = 4096;
   std::list<std::unique_ptr<Piece>> pieces;
-  for (int i = 0; i < kMostPieces; ++i) pieces.push_back(std::make_unique_for_overwrite<Piece>());
+  for (int i = 0; i < kMaxPieces; ++i) pieces.push_back(std::make_unique_for_overwrite<Piece>());
 }

@@ -9,10 +9,10 @@ namespace mpiwhy {
 
 std::size_t usable_processors() {
   // Each thread parses the libraries for itself, and a login node is shared.
-  constexpr int kMostThreads = 8;
+  constexpr int kMaxThreads = 8;
   cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return kMostThreads;  // over 1,024
-  return std::min(CPU_COUNT(&allowed), kMostThreads);
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return kMaxThreads;  // over 1,024
+  return std::min(CPU_COUNT(&allowed), kMaxThreads);
 }
 
 void use_all_processors() {

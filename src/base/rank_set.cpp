@@ -11,7 +11,7 @@ namespace {
 
 using Run = std::pair<int, int>;
 
-constexpr std::size_t kMostRunsInFull = 8;
+constexpr std::size_t kMaxRunsInFull = 8;
 constexpr std::size_t kRunsBeforeCut = 3;
 
 std::string text_of(std::span<const Run> runs) {
@@ -62,7 +62,7 @@ bool RankSet::contains(int rank) const {
 std::string RankSet::text() const { return text_of(runs_); }
 
 std::string RankSet::brief() const {
-  if (runs_.size() <= kMostRunsInFull) return text();
+  if (runs_.size() <= kMaxRunsInFull) return text();
   std::int64_t count = 0;
   for (const auto& [first, last] : runs_) count += std::int64_t{last} - first + 1;
   const std::span runs = runs_;

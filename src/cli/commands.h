@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
-#include "model/finding.h"
-#include "report/page.h"
+#include "diagnose/diagnosis.h"
+#include "report/text/page.h"
 
 namespace mpiwhy {
 
@@ -18,7 +18,7 @@ struct Command {
   std::string_view name;
   std::string_view summary;
   Where where = Where::kEverywhere;
-  std::string (*render)(const Job&, const TextStyle&) = nullptr;  // set for a view
+  std::string (*render)(const Diagnosis&, const TextStyle&) = nullptr;  // set for a view
   bool reaches_out = false;  // from a debugger's process to the other ranks of its job
 
   bool works_in(Front front) const {

@@ -4,24 +4,20 @@
 
 #include "base/text.h"
 #include "cli/outputs.h"
-#include "collect/forecast.h"
 #include "diagnose/diagnose.h"
+#include "job/check/check.h"
+#include "job/run/front.h"
 #include "report/report.h"
-#include "run/front.h"
 
 namespace mpiwhy {
 namespace {
 
 std::string node_report(Job job) {
   for (Snapshot& process : job.processes) process.from_file = true;
-  diagnose(job);
-  return job.processes.empty() ? "" : "\nmpiwhy:\n" + render_why(job, {});
+  return job.processes.empty() ? "" : "\nmpiwhy:\n" + render_why(diagnose(std::move(job)), {});
 }
 
-bool has_cause(Job job) {
-  diagnose(job);
-  return job.has_cause();
-}
+bool has_cause(Job job) { return diagnose(std::move(job)).has_cause(); }
 
 // A run may have several reports: of a script's jobs, or of hangs that it was let run through.
 class Reports {
@@ -47,9 +43,9 @@ class Reports {
   }
 
   // Returns what is to be printed.
-  std::string report(Job& job, bool is_failure) {
+  std::string report(Job job, bool is_failure) {
     const Request request = next_request();
-    const Reply reply = reply_to(request, job, style_);
+    const Reply reply = reply_to(request, std::move(job), style_);
     std::string text = reply.output;
     if (!request.json) {
       text +=
@@ -110,7 +106,7 @@ Reply check_program(const Request& request, const TextStyle& style) {
   } catch (const Error& error) {
     job.unread.push_back({request.operands.front(), error.what()});
   }
-  Reply reply = reply_to(request, job, style);
+  Reply reply = reply_to(request, std::move(job), style);
   if (reply.status == kNoCause && !would_start) reply.status = kFailed;
   return reply;
 }

@@ -10,7 +10,7 @@
 #include "base/file.h"
 #include "cli/serve.h"
 #include "cli/shell.h"
-#include "collect/own_heap.h"
+#include "job/local/own_heap.h"
 
 namespace {
 

@@ -26,19 +26,19 @@ std::string unread_lines(const Job& job, const TextStyle& style) {
 
 }  // namespace
 
-Reply reply_to(const Request& request, Job& job, TextStyle style) {
+Reply reply_to(const Request& request, Job read, TextStyle style) {
   Reply reply;
-  const auto write = [&](const std::optional<std::string>& path,
-                         std::string (*render)(const Job&)) {
+  const auto write = [&](const std::optional<std::string>& path, const auto& job, auto render) {
     try {
       if (path && !job.processes.empty()) replace_file(*path, render(job));
     } catch (const Error& error) {
       reply.errors += printable(fmt::format("mpiwhy: {} {}", *path, error.what())) + "\n";
     }
   };
-  write(request.save, encode_job);
-  diagnose(job);
-  write(request.html, render_html);
+  write(request.save, read, encode_job);
+  const Diagnosis job = diagnose(std::move(read));
+
+  write(request.html, job, render_html);
   style.all = request.all;
   const bool has_found = request.command->name == "check" ? !job.findings.empty() : job.has_cause();
   reply.status = job.processes.empty() || !reply.errors.empty() ? kFailed

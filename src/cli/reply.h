@@ -16,7 +16,7 @@ struct Reply {
 };
 
 // Diagnoses the job, and renders the view that was asked for.
-Reply reply_to(const Request& request, Job& job, TextStyle style);
+Reply reply_to(const Request& request, Job read, TextStyle style);
 
 Reply usage_error(std::string_view problem);
 

@@ -97,9 +97,9 @@ class Parser {
     if (help_ || request_.command->name == "help") request_.answer = help();
     request_.collect.inspect.use_replica = !no_replica_;
     if (ranks_) request_.collect.ranks = RankSet::parse(*ranks_);
-    constexpr int kMostSamples = 1000;
-    if (request_.collect.samples < 1 || request_.collect.samples > kMostSamples)
-      throw Error("--samples must be from 1 to {}", kMostSamples);
+    constexpr int kMaxSamples = 1000;
+    if (request_.collect.samples < 1 || request_.collect.samples > kMaxSamples)
+      throw Error("--samples must be from 1 to {}", kMaxSamples);
     for (const std::string& launcher : launchers_)
       request_.reach.launchers.push_back(split_command(launcher));
     if (node_timeout_ && *node_timeout_ < 1) throw Error("--node-timeout must be 1 or more");

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "cli/commands.h"
-#include "cluster/reach.h"
+#include "job/remote/reach.h"
 
 namespace mpiwhy {
 

@@ -171,7 +171,7 @@ class Conversation {
           {"the debugger", "has no process and no core: run the program, attach, or open a core"});
     }
     Job job = collector.finish();
-    return reply_to(request, job, style);
+    return reply_to(request, std::move(job), style);
   }
 
   Debuggee ask_for_debuggee() {

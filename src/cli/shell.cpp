@@ -13,8 +13,8 @@
 #include "cli/launching.h"
 #include "cli/progress_line.h"
 #include "cli/start_debugger.h"
-#include "cluster/node_collector.h"
-#include "watch/protocol.h"
+#include "job/remote/node_collector.h"
+#include "preload/hold/protocol.h"
 
 namespace mpiwhy {
 namespace {
@@ -120,7 +120,7 @@ Reply run_view(Request request) {
   }
   // Freeing a large job would only delay its report.
   static Job& job = *new Job(collect(request));
-  return reply_to(request, job, style_of_terminal());
+  return reply_to(request, std::move(job), style_of_terminal());
 }
 
 }  // namespace

@@ -6,15 +6,15 @@
 
 #include "base/containers.h"
 #include "base/text.h"
-#include "diagnose/allocator_verdict.h"
+#include "diagnose/allocator/allocator_verdict.h"
 #include "diagnose/cuda/rules.h"
 #include "diagnose/hang/hang.h"
+#include "diagnose/log/logged_part.h"
 #include "diagnose/log/rules.h"
-#include "diagnose/nodes.h"
 #include "diagnose/rules.h"
+#include "diagnose/surroundings/nodes.h"
 #include "diagnose/surroundings/rules.h"
-#include "model/logged_part.h"
-#include "model/phrases.h"
+#include "wording/allocators.h"
 
 namespace mpiwhy {
 namespace {
@@ -97,9 +97,9 @@ std::string death_signature(const Snapshot& process, const std::optional<Finding
                      cause ? signature(*cause) : "");
 }
 
-class Diagnosis {
+class Diagnoser {
  public:
-  explicit Diagnosis(Job& job) : job_(job) {}
+  explicit Diagnoser(Diagnosis& job) : job_(job) {}
 
   void run() {
     std::vector<std::pair<std::size_t, Finding>> hazards;
@@ -205,20 +205,21 @@ class Diagnosis {
     job_.deaths.push_back(group.death);
   }
 
-  Job& job_;
+  Diagnosis& job_;
   std::vector<Group> groups_;
   std::map<std::string, std::size_t> groups_by_signature_;
 };
 
 }  // namespace
 
-void diagnose(Job& job) {
-  if (!has_logs(job)) return Diagnosis(job).run();
-  if (has_only_logs(job)) return diagnose_logs(job);
+Diagnosis diagnose(Job read) {
+  Diagnosis job{std::move(read)};
+  if (!has_logs(job)) Diagnoser(job).run();
+  if (!has_logs(job)) return job;
   JobParts parts = split_by_source(std::move(job));
-  if (!parts.read.processes.empty()) Diagnosis(parts.read).run();
+  if (!parts.read.processes.empty()) Diagnoser(parts.read).run();
   diagnose_logs(parts.logged);
-  job = join(std::move(parts));
+  return join(std::move(parts));
 }
 
 }  // namespace mpiwhy

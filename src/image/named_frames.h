@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "image/image.h"
-#include "model/frame.h"
+#include "snapshot/frame.h"
 
 namespace mpiwhy {
 

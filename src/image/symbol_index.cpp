@@ -13,7 +13,7 @@
 namespace mpiwhy {
 namespace {
 
-constexpr std::size_t kMostPlainSearches = 40;
+constexpr std::size_t kMaxPlainSearches = 40;
 // The demangler's stack grows with the name.
 constexpr std::size_t kLongestDemangledName = 16384;
 
@@ -123,7 +123,7 @@ void SymbolIndex::for_each_entry(Visit visit) const {
 
 std::vector<SymbolIndex::Entry> SymbolIndex::nearest_below(std::uint64_t address) {
   const auto is_lower = [](const Entry& a, const Entry& b) { return a.address < b.address; };
-  if (answers_.size() <= kMostPlainSearches) {
+  if (answers_.size() <= kMaxPlainSearches) {
     std::vector<Entry> nearest;
     std::uint64_t start = 0;
     for_each_entry([&](const Entry& each) {

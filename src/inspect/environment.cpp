@@ -9,7 +9,7 @@ namespace mpiwhy {
 namespace {
 
 constexpr std::uint64_t kLargestEnvironment = 16U << 20U;
-constexpr std::uint64_t kMostVariables = 65536;
+constexpr std::uint64_t kMaxVariables = 65536;
 
 }  // namespace
 
@@ -30,7 +30,7 @@ std::optional<Environment> current_environment(Memory& memory, Address environ) 
   const auto list = memory.pointer(environ);
   if (!list) return std::nullopt;
   Environment environment;
-  for (std::uint64_t index = 0; !list->is_null() && index < kMostVariables; ++index) {
+  for (std::uint64_t index = 0; !list->is_null() && index < kMaxVariables; ++index) {
     const auto entry = memory.pointer(*list + index * kWordSize);
     if (entry && entry->is_null()) break;
     const auto text = entry ? memory.string(*entry) : std::nullopt;

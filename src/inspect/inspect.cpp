@@ -10,10 +10,10 @@
 #include "inspect/allocator/pointer_origins.h"
 #include "inspect/allocator/providers.h"
 #include "inspect/allocator/unnamed_call.h"
-#include "inspect/fault.h"
+#include "inspect/crash/fault.h"
+#include "inspect/loader/runtimes.h"
 #include "inspect/mpi/inspect_mpi.h"
 #include "inspect/rank_identity.h"
-#include "inspect/runtimes.h"
 #include "inspect/threads/inspect_threads.h"
 
 namespace mpiwhy {
@@ -198,7 +198,7 @@ class Inspection {
         snapshot_.threads, [&](const Thread& each) { return each.tid == snapshot_.exit->tid; });
     if (thread == nullptr) return;
     // The call has got no further than our own library, or than a binding's jump to it.
-    if (!thread->mpi) thread->mpi = MpiCall{"MPI_Abort", CallKind::kOther, false, 1};
+    if (!thread->mpi) thread->mpi = Operation{"MPI_Abort", CallKind::kOther, false, 1};
   }
 
   void note_unread_messages() {

@@ -5,8 +5,8 @@
 
 #include "image/image_store.h"
 #include "inspect/cuda/inspect_cuda.h"
-#include "inspect/surroundings/inspect_surroundings.h"
-#include "model/snapshot.h"
+#include "inspect/limits/inspect_surroundings.h"
+#include "snapshot/snapshot.h"
 #include "target/target.h"
 
 namespace mpiwhy {

@@ -7,7 +7,7 @@
 namespace mpiwhy {
 namespace {
 
-constexpr std::uint64_t kMostDataSearched = 4U << 20U;
+constexpr std::uint64_t kMaxDataSearched = 4U << 20U;
 
 struct Launcher {
   std::string_view name;
@@ -88,7 +88,7 @@ std::string hydra_job_name(const ProcessState& state, Memory& memory) {
     const Mapping* zeroed = memory.mapping_at(data.range.end);  // its .bss
     const Address end =
         zeroed != nullptr && zeroed->path.empty() ? zeroed->range.end : data.range.end;
-    memory.scan({data.range.start, std::min(end, data.range.start + kMostDataSearched)},
+    memory.scan({data.range.start, std::min(end, data.range.start + kMaxDataSearched)},
                 [&](Address /*where*/, std::uint64_t value) {
                   const std::string text =
                       value != 0 ? memory.string(Address(value), kLongestName).value_or("") : "";

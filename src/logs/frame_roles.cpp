@@ -7,7 +7,7 @@
 
 #include "base/containers.h"
 #include "base/text.h"
-#include "model/allocator_family.h"
+#include "known/allocator_family.h"
 
 namespace mpiwhy::logs {
 namespace {

@@ -7,8 +7,8 @@
 #include <string_view>
 
 #include "logs/reports.h"
-#include "model/frame.h"
-#include "model/module.h"
+#include "snapshot/frame.h"
+#include "snapshot/module.h"
 
 namespace mpiwhy::logs {
 

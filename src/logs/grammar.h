@@ -9,7 +9,7 @@
 #include <span>
 #include <string_view>
 
-#include "model/log.h"
+#include "snapshot/log.h"
 
 namespace mpiwhy::logs {
 

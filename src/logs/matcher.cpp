@@ -16,7 +16,7 @@ namespace {
 constexpr std::size_t kPrefixesKept = 24;
 constexpr std::size_t kShapesKept = 2048;
 constexpr std::size_t kPlainShapesKept = 8192;
-constexpr std::int64_t kMostAutomatonBytes = 32 << 20;
+constexpr std::int64_t kMaxAutomatonBytes = 32 << 20;
 constexpr Reading kPlain;
 
 // A table, since a branch on the digits of an address cannot be predicted.
@@ -29,7 +29,7 @@ constexpr auto kIsDigitOfShape = [] {
 RE2::Options options() {
   RE2::Options options(RE2::Latin1);  // A log need not be valid UTF-8.
   options.set_log_errors(false);
-  options.set_max_mem(kMostAutomatonBytes);
+  options.set_max_mem(kMaxAutomatonBytes);
   return options;
 }
 

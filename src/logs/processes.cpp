@@ -12,7 +12,7 @@
 namespace mpiwhy::logs {
 namespace {
 
-constexpr std::size_t kMostProcesses = 6000;
+constexpr std::size_t kMaxProcesses = 6000;
 constexpr std::uint64_t kLinesBetweenHandlers = 2000;
 constexpr std::uint64_t kLinesBeforeVerdict = 100;
 constexpr int kShellSignalBase = 128;
@@ -124,7 +124,7 @@ class Matching {
         !found && known != by_rank_.end() &&
         (report.pid == 0 || all[known->second].pid == 0 || is_launcher(report.author)))
       found = known->second;
-    if (!found && all.size() >= kMostProcesses) {
+    if (!found && all.size() >= kMaxProcesses) {
       ++result_.left_out;
       return;
     }
@@ -152,7 +152,7 @@ class Matching {
     for (const Report* report : reports) {
       if (LoggedProcess* owner = owner_of(*report)) {
         absorb(*owner, {{report}});
-      } else if (result_.processes.size() < kMostProcesses) {
+      } else if (result_.processes.size() < kMaxProcesses) {
         result_.processes.push_back({{report}});
       } else {
         ++result_.left_out;
@@ -196,7 +196,7 @@ class Matching {
       const auto last = parse_int(run.substr(run.find('-') + 1));
       if (!first || !last || *last >= kLargestJob) continue;
       int rank = *first;
-      for (; rank <= *last && ranks_expanded_ < 4 * kMostProcesses; ++rank, ++ranks_expanded_)
+      for (; rank <= *last && ranks_expanded_ < 4 * kMaxProcesses; ++rank, ++ranks_expanded_)
         add_named(report, rank);
       result_.left_out += std::max(*last + 1 - rank, 0);
     }
@@ -272,7 +272,7 @@ class Matching {
     // Hydra's closing line names the statuses of all processes, ORed together.
     const bool adds_nothing = report.author == Author::kHydraSummary ||
                               (report.signal == 0 && report.author == Author::kHydra);
-    if ((adds_nothing && !all.empty()) || all.size() >= kMostProcesses) return;
+    if ((adds_nothing && !all.empty()) || all.size() >= kMaxProcesses) return;
     all.push_back({{&report}, std::nullopt, 0, report.host});
   }
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "image/image_store.h"
-#include "model/snapshot.h"
+#include "snapshot/snapshot.h"
 #include "target/unpacker.h"
 
 namespace mpiwhy {

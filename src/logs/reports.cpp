@@ -16,14 +16,14 @@ using Step = LineRow::Step;
 // The first reports of each author are kept, and the last.
 constexpr std::size_t kFirstKept = 4096;
 constexpr std::size_t kLastKept = 8;
-constexpr std::size_t kMostKept = 3 * kFirstKept;
+constexpr std::size_t kMaxKept = 3 * kFirstKept;
 constexpr std::size_t kStackBytesKept = 5 << 20;
 constexpr std::size_t kStackBytesOfReport = 256 << 10;
-constexpr std::size_t kMostInterleaved = 256;
+constexpr std::size_t kMaxInterleaved = 256;
 constexpr std::size_t kFramesReserved = 7;
 constexpr std::size_t kLongestMessage = 600;
-constexpr std::size_t kMostClues = 4096;
-constexpr std::size_t kMostGreetings = 4096;
+constexpr std::size_t kMaxClues = 4096;
+constexpr std::size_t kMaxGreetings = 4096;
 constexpr std::uint64_t kLinesApart = 20000;  // so many lines later, a report has ended
 constexpr std::uint64_t kLinesToMessage = 200;
 constexpr int kLinesOfMessage = 4;
@@ -187,14 +187,14 @@ Report& Reports::begin(Author author, const Writer& writer) {
     recent.pop_front();
   }
   recent.push_back(report);
-  if (open_.size() > 2 * kMostKept) open_.clear();
+  if (open_.size() > 2 * kMaxKept) open_.clear();
   Open& open = open_[key_of(author, stream_of(writer), writer.pid)];
   // Only where nothing tells the writers apart can several be at work. If there are ever more,
   // they have come one after the other.
   const bool is_one_writer = writer.rank || writer.pid != 0;
   if (is_one_writer || (!open.empty() && line_ - open.back()->last_line > kLinesToMessage))
     open.clear();
-  if (!open.empty() && (open.size() == kMostInterleaved || (dropped_ != 0 && open.size() > 1)))
+  if (!open.empty() && (open.size() == kMaxInterleaved || (dropped_ != 0 && open.size() > 1)))
     open.erase(open.begin(), open.end() - 1);
   open.push_back(report);
   return *report;
@@ -204,7 +204,7 @@ void Reports::retire(const Pointer& report) {
   report->is_recent = false;
   std::size_t& count = kept_count_.at(static_cast<std::size_t>(report->author))
                            .at(is_sent_signal(report->signal) ? 1 : 0);
-  const bool has_room = count < kFirstKept && kept_.size() < kMostKept;
+  const bool has_room = count < kFirstKept && kept_.size() < kMaxKept;
   if (has_room) {
     ++count;
     kept_.push_back(report);
@@ -345,7 +345,7 @@ void Reports::expect_frame(const Writer& writer) {
   if (report->stacks.empty() && !report->has_heading && !report->stack_was_dropped)
     report->stacks.push_back({.first_index = writer.frame_index});
   settle_frame(*report);
-  if (awaited_.size() == kMostInterleaved) settle_all_frames();
+  if (awaited_.size() == kMaxInterleaved) settle_all_frames();
   awaited_.expect(report);
 }
 
@@ -508,7 +508,7 @@ void Reports::add_clue(LogClue::Kind kind, std::string_view line, std::string_vi
       ((kind == LogClue::Kind::kKernelCopyFailed && !line.ends_with("14")) ||
        (line.find("FIFO") != std::string_view::npos && !line.ends_with("28"))))
     return;
-  const bool has_room = clues_.size() < kMostClues;
+  const bool has_room = clues_.size() < kMaxClues;
   const std::pair key(kind, stream_of(writer).value_or(-1));
   auto known = clues_.find(key);
   if (known == clues_.end()) {
@@ -528,7 +528,7 @@ void Reports::add_rank_of_job(const Match& match, const Writer& writer) {
   const auto size = match.number(Field::kSize);
   has_larger_world_ = has_larger_world_ || size > 1;
   if (has_larger_world_ || size != 1 || match.number(Field::kRank) != 0 ||
-      greetings_ == kMostGreetings)
+      greetings_ == kMaxGreetings)
     return;
   const std::string_view line = bounded(match.text);
   auto& [clue, writers] = lone_ranks_[without_pid_and_host(line)];

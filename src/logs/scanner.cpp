@@ -10,9 +10,9 @@ namespace {
 using Kind = PrefixRow::Kind;
 using Step = LineRow::Step;
 
-constexpr std::size_t kMostUnfinishedBytes = 4 << 20;
-constexpr int kMostLinesJoined = 6;
-constexpr int kMostRowsInLine = 16;
+constexpr std::size_t kMaxUnfinishedBytes = 4 << 20;
+constexpr int kMaxLinesJoined = 6;
+constexpr int kMaxRowsInLine = 16;
 constexpr int kNoRank = -1;
 
 bool is_start(const Reading& reading) {
@@ -119,7 +119,7 @@ void Scanner::read_pieces(std::string_view text, std::string_view shape, Writer&
       } else {
         line.text += rest.text.substr(0, size);
         unfinished_bytes_ += size + sizeof line;
-        if (unfinished_bytes_ > kMostUnfinishedBytes) finish();
+        if (unfinished_bytes_ > kMaxUnfinishedBytes) finish();
       }
       rest = rest.from(size);
     } else if (const PrefixRow* row = reading->prefix) {
@@ -170,7 +170,7 @@ void Scanner::finish_line(int rank, std::string_view end) {
 void Scanner::read_text(std::string_view words, std::string_view shape, Writer writer) {
   Shaped text{words, shape};
   if (held_tries_ != 0 && completes_held(text, writer)) return;
-  for (int rows = 0; rows < kMostRowsInLine && !text.text.empty(); ++rows) {
+  for (int rows = 0; rows < kMaxRowsInLine && !text.text.empty(); ++rows) {
     const Reading& reading = matcher_.read(text);
     if (reading.clue != nullptr && rows == 0) {
       const auto [start, length] = reading.clue_count;
@@ -188,7 +188,7 @@ void Scanner::read_text(std::string_view words, std::string_view shape, Writer w
         held_host_ = writer.host;
         held_writer_ = writer;
         held_writer_.host = held_host_;
-        held_tries_ = kMostLinesJoined;
+        held_tries_ = kMaxLinesJoined;
       }
       return;
     }

@@ -5,8 +5,8 @@
 
 #include "base/containers.h"
 #include "base/text.h"
+#include "known/allocator_family.h"
 #include "logs/frame_roles.h"
-#include "model/allocator_family.h"
 
 namespace mpiwhy::logs {
 namespace {
@@ -186,15 +186,15 @@ class Builder {
       for (const Frame& frame : thread.frames) {
         if (frame.module) module_index(*frame.module);
         if (auto name = mpi_call_of(frame))
-          thread.mpi = MpiCall{.name = std::move(*name), .caller_depth = frame.depth + 1};
+          thread.mpi = Operation{.name = std::move(*name), .caller_depth = frame.depth + 1};
       }
     }
     Thread& thread = process_.threads.front();
     const Report* error = first([](const Report& each) { return !each.call.empty(); });
     if (!thread.mpi && error != nullptr) {
       const std::string_view name = error->call;
-      thread.mpi =
-          MpiCall{.name = fmt::format("MPI{}", name.substr(std::min(name.find('_'), name.size())))};
+      thread.mpi = Operation{
+          .name = fmt::format("MPI{}", name.substr(std::min(name.find('_'), name.size())))};
     }
 
     std::span<const Frame> frames = thread.frames;

@@ -7,7 +7,7 @@
 
 #include "image/image_store.h"
 #include "logs/reports.h"
-#include "model/snapshot.h"
+#include "snapshot/snapshot.h"
 
 namespace mpiwhy::logs {
 

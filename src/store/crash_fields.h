@@ -1,7 +1,7 @@
 // The stored fields of a crash, and of the modules and pointers that it refers to.
 #pragma once
 
-#include "model/crash.h"
+#include "snapshot/crash.h"
 #include "store/fields.h"
 
 namespace mpiwhy {
@@ -43,6 +43,7 @@ MPIWHY_STORED(HeapCheck, was_made, in_use, intact, damage, freed_twice, fault_is
 MPIWHY_STORED(BasePointer, value, is_as_loaded);
 MPIWHY_STORED(Crash, signal, tid, frame, address, access, address_is, address_is_mapped_file,
               misaligned, raised_by_itself, caught, handler, abort_message, stack_pointer, stack,
-              stack_smashed, allocator_call, heaps, base_pointer, unnamed_allocator);
+              stack_smashed, allocator_call, heaps, base_pointer, unnamed_allocator,
+              address_allows_no_access);
 
 }  // namespace mpiwhy

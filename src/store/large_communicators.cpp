@@ -6,7 +6,7 @@
 namespace mpiwhy {
 namespace {
 
-constexpr std::size_t kMostMembersInPlace = 16;
+constexpr std::size_t kMaxMembersInPlace = 16;
 constexpr const char* kNumberKey = "communicator";
 
 }  // namespace
@@ -14,7 +14,7 @@ constexpr const char* kNumberKey = "communicator";
 std::string LargeCommunicatorWriter::replace_in(Snapshot& process) {
   std::string lines;
   each_communicator(process, [&](CommunicatorPointer& each) {
-    if (each->members.size() + each->remote.size() <= kMostMembersInPlace) return;
+    if (each->members.size() + each->remote.size() <= kMaxMembersInPlace) return;
     const auto [known, is_new] = stand_ins_.try_emplace(pool_.first_like(each));
     if (is_new) {
       const int number = static_cast<int>(stand_ins_.size());

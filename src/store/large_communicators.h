@@ -4,7 +4,7 @@
 
 #include <nlohmann/json_fwd.hpp>
 
-#include "model/communicator_pool.h"
+#include "snapshot/communicator_pool.h"
 
 namespace mpiwhy {
 

@@ -6,7 +6,7 @@ namespace mpiwhy {
 namespace {
 
 // Only a request gives a transfer's size, or the peers inside a collective.
-bool had_numbered_receive(const MpiCall& call) {
+bool had_numbered_receive(const Operation& call) {
   const auto is_listed_receive = [](const Transfer& each) {
     return each.kind == Transfer::Kind::kReceive && each.bytes;
   };

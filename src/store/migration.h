@@ -1,7 +1,7 @@
 // Fills in, for a process that an earlier release saved, what later ones record.
 #pragma once
 
-#include "model/snapshot.h"
+#include "snapshot/snapshot.h"
 
 namespace mpiwhy {
 

@@ -2,7 +2,7 @@
 // defaults are part of the format too.
 #pragma once
 
-#include "model/finding.h"
+#include "snapshot/job.h"
 #include "store/crash_fields.h"
 #include "store/fields.h"
 #include "store/log_fields.h"
@@ -14,7 +14,7 @@ MPIWHY_STORED_ENUM(Transfer::Kind, "receive, send, unexpected");
 MPIWHY_STORED(Transfer, kind, peer, tag, communicator, bytes);
 MPIWHY_STORED_ENUM(
     CallKind, "point-to-point, wait-all, wait-any, barrier, collective, init, finalize, other");
-MPIWHY_STORED(MpiCall, name, kind, polls, caller_depth, count, root, has_root, communicator,
+MPIWHY_STORED(Operation, name, kind, polls, caller_depth, count, root, has_root, communicator,
               buffers, device_buffer, transfers, outstanding, needs_only_some, waits_for_more,
               internal_peers, only_receives, is_in_callback, can_advance, shows_no_request, round,
               recent_collectives, awaited_collective, return_depth);

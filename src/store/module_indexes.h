@@ -1,7 +1,7 @@
 // Every place in a snapshot that refers to a module by its index.
 #pragma once
 
-#include "model/snapshot.h"
+#include "snapshot/snapshot.h"
 
 namespace mpiwhy {
 
@@ -25,7 +25,7 @@ class ModuleIndexes {
   void of(Crash& crash) {
     all(crash.allocator_call, crash.heaps.in_use, crash.heaps.intact, crash.unnamed_allocator);
   }
-  void of(MpiCall& call) { of(call.device_buffer); }
+  void of(Operation& call) { of(call.device_buffer); }
   void of(Thread& thread) { of(thread.mpi); }
   void of(CudaState& cuda) { of(cuda.fault); }
   void of(Snapshot& each) {

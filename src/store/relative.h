@@ -2,7 +2,7 @@
 // loaded, and the numbers of their threads. Nothing is lost.
 #pragma once
 
-#include "model/snapshot.h"
+#include "snapshot/snapshot.h"
 
 namespace mpiwhy {
 

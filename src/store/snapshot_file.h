@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "model/finding.h"
+#include "snapshot/job.h"
 
 namespace mpiwhy {
 

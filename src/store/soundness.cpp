@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "model/allocator_family.h"
+#include "known/allocator_family.h"
 #include "store/module_indexes.h"
 
 namespace mpiwhy {

@@ -1,7 +1,7 @@
 // What the rules and the views take for granted of a snapshot. A file may hold anything.
 #pragma once
 
-#include "model/snapshot.h"
+#include "snapshot/snapshot.h"
 
 namespace mpiwhy {
 

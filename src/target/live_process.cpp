@@ -19,7 +19,7 @@ namespace mpiwhy {
 namespace {
 
 constexpr std::uint64_t kLargestStackCopy = 1U << 20U;
-constexpr int kMostListings = 16;
+constexpr int kMaxListings = 16;
 constexpr std::chrono::milliseconds kLongestReturnToSleep(100);
 
 class LiveProcess final : public Target {
@@ -43,7 +43,7 @@ class LiveProcess final : public Target {
     note_run_state(procfs::status(state_.pid, *tid).value_or(*named));
 
     std::set<int> seen;
-    for (int listing = 0; listing < kMostListings; ++listing) {
+    for (int listing = 0; listing < kMaxListings; ++listing) {
       std::vector<int> tids = procfs::list_threads(state_.pid);
       std::erase_if(tids, [&](int each) { return !seen.insert(each).second; });
       if (tids.empty()) break;

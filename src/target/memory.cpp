@@ -7,7 +7,7 @@
 namespace mpiwhy {
 namespace {
 
-constexpr std::size_t kMostCachedPages = 4096;
+constexpr std::size_t kMaxCachedPages = 4096;
 constexpr std::uint64_t kScanBlock = 64 * kPageSize;
 
 bool is_device(std::string_view path) {
@@ -51,7 +51,7 @@ void Memory::forget() {
 }
 
 Bytes Memory::rest_of_page(Address address) {
-  if (pages_.size() >= kMostCachedPages) forget();
+  if (pages_.size() >= kMaxCachedPages) forget();
   last_start_ = address.align_down(kPageSize);
   const auto [page, is_new] = pages_.try_emplace(last_start_.value());
   if (is_new && may_touch(mapping_at(last_start_))) {

@@ -7,7 +7,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "recorder/cuda_records.h"
+#include "preload/recorder/cuda_records.h"
 #include "support/gpu_node.h"
 
 namespace mpiwhy::test {

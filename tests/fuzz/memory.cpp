@@ -3,8 +3,8 @@
 #include <deque>
 #include <map>
 
-#include "collect/core_search.h"
 #include "inspect/inspect.h"
+#include "job/local/core_search.h"
 #include "target/core_file.h"
 #include "targets.h"
 

@@ -14,11 +14,11 @@
 #include "base/channel.h"
 #include "base/file.h"
 #include "cli/serve.h"
-#include "cluster/wire.h"
 #include "diagnose/diagnose.h"
 #include "inspect/inspect.h"
+#include "job/remote/wire.h"
 #include "logs/read_log.h"
-#include "machine/dwarf_expression.h"
+#include "process/dwarf_expression.h"
 #include "report/html/html.h"
 #include "report/report.h"
 #include "store/snapshot_file.h"
@@ -64,10 +64,10 @@ int traced_process() {
 
 }  // namespace
 
-void report(Job job) {
-  if (job.processes.empty()) return;
-  encode_job(job);
-  diagnose(job);
+void report(Job read) {
+  if (read.processes.empty()) return;
+  encode_job(read);
+  const Diagnosis job = diagnose(std::move(read));
   for (const auto render :
        {render_why, render_alloc, render_threads, render_ranks, render_cuda, render_verdict})
     render(job, {false, 80, false});

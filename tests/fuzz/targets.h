@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "model/finding.h"
+#include "snapshot/job.h"
 
 namespace mpiwhy::fuzz {
 

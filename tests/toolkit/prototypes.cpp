@@ -10,7 +10,7 @@
 #include <type_traits>
 
 #include "inspect/cuda/nvml_api.h"
-#include "recorder/functions.h"
+#include "preload/recorder/functions.h"
 
 namespace mpiwhy {
 namespace {

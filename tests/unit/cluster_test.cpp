@@ -2,11 +2,11 @@
 #include <gmock/gmock.h>
 
 #include "base/error.h"
-#include "cluster/route.h"
-#include "cluster/wire.h"
+#include "job/remote/route.h"
+#include "job/remote/wire.h"
+#include "preload/hold/protocol.h"
 #include "support/crash.h"
 #include "target/procfs.h"
-#include "watch/protocol.h"
 
 namespace mpiwhy {
 namespace {

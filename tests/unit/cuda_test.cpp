@@ -140,8 +140,8 @@ Snapshot rank_on(int rank, int size, const std::string& host, const std::vector<
   return process;
 }
 
-std::vector<std::string> findings_of(Job& job) {
-  diagnose(job);
+std::vector<std::string> findings_of(Diagnosis& job) {
+  job = diagnose(job);
   std::vector<std::string> names;
   names.reserve(job.findings.size());
   for (const Finding& each : job.findings)
@@ -150,28 +150,28 @@ std::vector<std::string> findings_of(Job& job) {
 }
 
 TEST(CudaRules, DeviceZeroOfTwoNodesIsNotShared) {
-  Job job{{rank_on(0, 2, "n0", {0}), rank_on(1, 2, "n1", {0})}};
+  Diagnosis job{{{rank_on(0, 2, "n0", {0}), rank_on(1, 2, "n1", {0})}}};
   EXPECT_THAT(findings_of(job), IsEmpty());
 }
 
 TEST(CudaRules, AGpuIsNotIdleWhileARankIsUnreadOrAnotherJobHasIt) {
-  Job partial{{rank_on(0, 4, "n0", {0}), rank_on(1, 4, "n0", {0})}};
+  Diagnosis partial{{rank_on(0, 4, "n0", {0}), rank_on(1, 4, "n0", {0})}};
   EXPECT_THAT(findings_of(partial), IsEmpty());
-  Job busy{{rank_on(0, 2, "n0", {0}), rank_on(1, 2, "n0", {0})}};
+  Diagnosis busy{{rank_on(0, 2, "n0", {0}), rank_on(1, 2, "n0", {0})}};
   for (Gpu& gpu : busy.processes[0].cuda->node_gpus) gpu.processes = 1;
   EXPECT_THAT(findings_of(busy), IsEmpty());
 }
 
 TEST(CudaRules, AContextWithMuchMemoryIsNoStray) {
-  Job job{{rank_on(0, 2, "n0", {0}), rank_on(1, 2, "n0", {0, 1})}};
-  Job used = job;
+  Diagnosis job{{{rank_on(0, 2, "n0", {0}), rank_on(1, 2, "n0", {0, 1})}}};
+  Diagnosis used = job;
   EXPECT_THAT(findings_of(job), ElementsAre("cuda-stray-context hazard"));
   used.processes[1].cuda->contexts[0].memory = 8ULL << 30U;
   EXPECT_THAT(findings_of(used), IsEmpty());
 }
 
 TEST(CudaRules, ACrashInMpiFinalizeIsPutDownToTheEarlyReset) {
-  Job job{{rank_on(0, 1, "n0", {})}};
+  Diagnosis job{{{rank_on(0, 1, "n0", {})}}};
   Snapshot& process = job.processes[0];
   process.cuda->ended = {context_on(gpus_of("n0")[0], CudaSource::kRecorded, 0)};
   process.cuda->ended[0].ender = {"cuDevicePrimaryCtxReset_v2", 3, 100, 100, 0, MpiPhase::kRunning};
@@ -182,10 +182,10 @@ TEST(CudaRules, ACrashInMpiFinalizeIsPutDownToTheEarlyReset) {
 }
 
 TEST(CudaRules, WithoutRecordsAForkIsOnlyLikely) {
-  Job job{{rank_on(0, 1, "n0", {})}};
+  Diagnosis job{{{rank_on(0, 1, "n0", {})}}};
   job.processes[0].cuda->looks_forked = true;
   job.processes[0].threads = {{100, "app", {Frame()}}};
-  Job idle = job;
+  Diagnosis idle = job;
   EXPECT_THAT(findings_of(idle), IsEmpty());
   job.processes[0].threads[0].wait.emplace(Wait{Wait::Kind::kCuda}).call = "cudaMalloc";
   ASSERT_THAT(findings_of(job), ElementsAre("cuda-context-after-fork hazard"));
@@ -194,12 +194,12 @@ TEST(CudaRules, WithoutRecordsAForkIsOnlyLikely) {
 
 TEST(CudaView, AlikeNodesAreFoldedAndTheOddOneComesFirst) {
   constexpr int kRanks = 3000;
-  Job job;
+  Diagnosis job;
   for (int rank = 0; rank < kRanks; ++rank) {
     job.processes.push_back(
         rank_on(rank, kRanks, fmt::format("n{}", rank / 3), {rank / 3 == 7 ? 0 : rank % 3}));
   }
-  diagnose(job);
+  job = diagnose(job);
   const std::string text = render_cuda(job, {});
   EXPECT_LT(text.find("GPUs of n7"), text.find("GPUs of n0"));
   EXPECT_THAT(text, AllOf(HasSubstr("n1, n2 and 996 more"), Not(HasSubstr("GPUs of n1"))));

@@ -1,7 +1,7 @@
 // The dataflow's transfer function, on single instructions.
 #include <gtest/gtest.h>
 
-#include "machine/flow_state.h"
+#include "process/flow_state.h"
 
 namespace mpiwhy {
 namespace {
@@ -67,7 +67,7 @@ TEST(Flow, IncrementsAreAdditions) {
 
 TEST(Flow, ABranchAlwaysHasADestination) {
   EXPECT_EQ(decode_instruction(Address(), "\x0f\x01\xd5"sv /* xend */).value().operation,
-            Operation::kOther);
+            Opcode::kOther);
   EXPECT_EQ(decode_instruction(Address(16), "\x74\x04"sv /* je +4 */).value().operands.at(0).number,
             22);
 }

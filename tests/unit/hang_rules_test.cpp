@@ -10,23 +10,23 @@ namespace {
 using testing::ElementsAre;
 using testing::IsEmpty;
 
-MpiCall collective(const std::string& name, CallKind kind = CallKind::kBarrier) {
-  MpiCall call{name, kind};
+Operation collective(const std::string& name, CallKind kind = CallKind::kBarrier) {
+  Operation call{name, kind};
   call.communicator = std::make_shared<const Communicator>(Communicator{"MPI_COMM_WORLD", true});
   return call;
 }
 
-MpiCall transfer(Transfer::Kind kind, std::optional<int> peer, int tag = 1) {
-  MpiCall call =
+Operation transfer(Transfer::Kind kind, std::optional<int> peer, int tag = 1) {
+  Operation call =
       collective(kind == Transfer::Kind::kSend ? "MPI_Send" : "MPI_Recv", CallKind::kPointToPoint);
   call.transfers = call.outstanding = {{kind, peer, tag, call.communicator}};
   return call;
 }
-MpiCall receive(std::optional<int> peer) { return transfer(Transfer::Kind::kReceive, peer); }
+Operation receive(std::optional<int> peer) { return transfer(Transfer::Kind::kReceive, peer); }
 
 // A rank without a call computes.
-Job job_of(const std::vector<std::optional<MpiCall>>& calls) {
-  Job job;
+Diagnosis job_of(const std::vector<std::optional<Operation>>& calls) {
+  Diagnosis job;
   for (const auto& call : calls) {
     Snapshot& process = job.processes.emplace_back();
     process.rank = job.processes.size() - 1;
@@ -41,8 +41,8 @@ Job job_of(const std::vector<std::optional<MpiCall>>& calls) {
   return job;
 }
 
-std::vector<std::string> findings_for(Job job) {
-  diagnose(job);
+std::vector<std::string> findings_for(Diagnosis job) {
+  job = diagnose(job);
   std::vector<std::string> names;
   names.reserve(job.findings.size());
   for (const Finding& each : job.findings) {
@@ -54,7 +54,7 @@ std::vector<std::string> findings_for(Job job) {
 }
 
 TEST(HangRules, TheOneStrayAmongManyMessagesIsFound) {
-  Job job = job_of({transfer(Transfer::Kind::kReceive, 1, 5000), receive(0)});
+  Diagnosis job = job_of({transfer(Transfer::Kind::kReceive, 1, 5000), receive(0)});
   const CommunicatorPointer world = job.processes[0].threads[0].mpi->communicator;
   for (int tag = 2; tag < 1000; ++tag) {
     job.processes[1].mpi->pending.push_back({Transfer::Kind::kSend, 0, tag, world});
@@ -62,20 +62,20 @@ TEST(HangRules, TheOneStrayAmongManyMessagesIsFound) {
       job.processes[0].mpi->pending.push_back(
           {Transfer::Kind::kReceive, tag % 2 == 0 ? 1 : kAny, tag, world});
   }
-  diagnose(job);
+  job = diagnose(job);
   ASSERT_EQ(job.findings.at(0).id, "message-mismatch");
   EXPECT_THAT(job.findings[0].evidence.at(0), testing::HasSubstr("has tag 700"));
 }
 
 TEST(HangRules, ACycleIsProvedOnlyBySeveralSamples) {
-  Job job = job_of({receive(1), receive(0), receive(0)});
+  Diagnosis job = job_of({receive(1), receive(0), receive(0)});
   EXPECT_THAT(findings_for(job), ElementsAre("mpi-deadlock cause proved 0-1"));
   job.processes[0].samples = 1;
   EXPECT_THAT(findings_for(job), ElementsAre("mpi-deadlock cause likely 0-1"));
 }
 
 TEST(HangRules, EqualSamplesProveNothingWithoutAWitness) {
-  Job job = job_of({receive(1), receive(0)});
+  Diagnosis job = job_of({receive(1), receive(0)});
   ThreadProgress& progress = job.processes[1].threads[0].progress;
   progress.witness = Witness::kNone;
   EXPECT_THAT(findings_for(job), ElementsAre("mpi-deadlock cause likely 0-1"));
@@ -87,7 +87,7 @@ TEST(HangRules, EqualSamplesProveNothingWithoutAWitness) {
 }
 
 TEST(HangRules, NodesThatWereWatchedInTurnProveNoCycle) {
-  Job job = job_of({receive(1), receive(0)});
+  Diagnosis job = job_of({receive(1), receive(0)});
   job.processes[0].observation = Observation{10, 11};
   job.processes[1].observation = Observation{10.5, 11.5};
   EXPECT_THAT(findings_for(job), ElementsAre("mpi-deadlock cause proved 0-1"));
@@ -96,13 +96,14 @@ TEST(HangRules, NodesThatWereWatchedInTurnProveNoCycle) {
 }
 
 TEST(HangRules, AMessageThatTcpHasYetToDeliverMayEndTheWait) {
-  Job job = job_of({receive(1), receive(0)});
+  Diagnosis job = job_of({receive(1), receive(0)});
   job.processes[0].observation.emplace().has_unsent_bytes = true;
   EXPECT_THAT(findings_for(job), ElementsAre("mpi-deadlock hazard possible 0-1"));
 }
 
 TEST(HangRules, ARankThatWritesAFileInACollectiveWaitsForNoRank) {
-  Job job = job_of({collective("MPI_File_sync", CallKind::kCollective), collective("MPI_Barrier")});
+  Diagnosis job =
+      job_of({collective("MPI_File_sync", CallKind::kCollective), collective("MPI_Barrier")});
   Wait& wait = job.processes[0].threads[0].wait.emplace();
   wait.system_call = "fsync";
   wait.file = "/scratch/field.dat";
@@ -110,7 +111,7 @@ TEST(HangRules, ARankThatWritesAFileInACollectiveWaitsForNoRank) {
 }
 
 TEST(HangRules, ARankThatArrivesDuringTheLookIsNoStraggler) {
-  Job job = job_of({collective("MPI_Barrier"), std::nullopt, std::nullopt});
+  Diagnosis job = job_of({collective("MPI_Barrier"), std::nullopt, std::nullopt});
   Thread& late = job.processes[1].threads[0];
   late.moved = late.progress.made_call = true;
   late.progress.last_call = "MPI_Barrier";
@@ -118,11 +119,11 @@ TEST(HangRules, ARankThatArrivesDuringTheLookIsNoStraggler) {
 }
 
 TEST(HangRules, NobodyGetsThroughABroadcastThatItsRootHasNotMade) {
-  MpiCall odd = collective("MPI_Bcast", CallKind::kCollective);
+  Operation odd = collective("MPI_Bcast", CallKind::kCollective);
   odd.root = 0;
   odd.count = 1;
   odd.internal_peers = {0};
-  const MpiCall barrier = collective("MPI_Barrier");
+  const Operation barrier = collective("MPI_Barrier");
   EXPECT_THAT(findings_for(job_of({barrier, barrier, barrier, odd})),
               ElementsAre("collective-mismatch cause proved 3"));
   odd.internal_peers = {1};
@@ -131,7 +132,7 @@ TEST(HangRules, NobodyGetsThroughABroadcastThatItsRootHasNotMade) {
 }
 
 TEST(HangRules, ARankInMpiThatIsSeenOnceOnlyPossiblyHoldsUpOthers) {
-  Job job = job_of({receive(1), MpiCall{"MPI_Send", CallKind::kPointToPoint}});
+  Diagnosis job = job_of({receive(1), Operation{"MPI_Send", CallKind::kPointToPoint}});
   for (Snapshot& each : job.processes) each.samples = 1;
   EXPECT_THAT(findings_for(job), ElementsAre("straggler hazard possible 1"));
 }
@@ -153,21 +154,21 @@ TEST(HangRules, AWildcardMayYetHearFromARankThatComputes) {
 }
 
 TEST(HangRules, ARankMayBeOneCollectiveAhead) {
-  const MpiCall reduce = collective("MPI_Reduce", CallKind::kCollective);
+  const Operation reduce = collective("MPI_Reduce", CallKind::kCollective);
   EXPECT_THAT(findings_for(job_of({reduce, collective("MPI_Barrier"), std::nullopt})),
               ElementsAre("straggler hazard proved 2"));
 }
 
 TEST(HangRules, SomeMayHaveLeftABarrierThatAStoppedRankIsIn) {
-  Job job =
+  Diagnosis job =
       job_of({collective("MPI_Barrier"), collective("MPI_Allreduce"), collective("MPI_Barrier")});
   job.processes[2].run_state = RunState::kStopped;
   EXPECT_THAT(findings_for(job), ElementsAre("straggler cause proved 2"));
 }
 
 TEST(HangRules, ACollectiveThatMovesDataMayHaveBeenLeftBySome) {
-  MpiCall root = collective("MPI_Bcast", CallKind::kCollective);
-  MpiCall leaf = root;
+  Operation root = collective("MPI_Bcast", CallKind::kCollective);
+  Operation leaf = root;
   root.internal_peers = {1};
   leaf.internal_peers = {0};
   EXPECT_THAT(findings_for(job_of({root, leaf, collective("MPI_Barrier")})),
@@ -178,7 +179,7 @@ TEST(HangRules, ACollectiveThatMovesDataMayHaveBeenLeftBySome) {
 }
 
 TEST(HangRules, APollMayGiveUpAndASleeperMaySend) {
-  Job job = job_of({receive(1), receive(0)});
+  Diagnosis job = job_of({receive(1), receive(0)});
   job.processes[1].threads[0].mpi->polls = true;
   EXPECT_THAT(findings_for(job), ElementsAre("mpi-deadlock hazard possible 0-1"));
   job.processes[1].threads[0].mpi->polls = false;
@@ -189,7 +190,7 @@ TEST(HangRules, APollMayGiveUpAndASleeperMaySend) {
 }
 
 TEST(HangRules, ALoneThreadThatWaitsForReadersWaitsForItself) {
-  Job job = job_of({receive(1), std::nullopt});
+  Diagnosis job = job_of({receive(1), std::nullopt});
   job.processes[1].threads[0].wait = Wait{Wait::Kind::kRwlock};
   EXPECT_THAT(findings_for(job), ElementsAre("thread-deadlock cause likely 1"));
 }
@@ -200,7 +201,7 @@ TEST(HangRules, AllInOneCollectiveIsNoCause) {
 }
 
 TEST(HangRules, BetweenEqualsTheRankThatFinalizesIsTheOddOne) {
-  const MpiCall finalize = collective("MPI_Finalize", CallKind::kFinalize);
+  const Operation finalize = collective("MPI_Finalize", CallKind::kFinalize);
   EXPECT_THAT(findings_for(job_of({finalize, collective("MPI_Barrier")})),
               ElementsAre("collective-mismatch cause proved 0"));
   EXPECT_THAT(findings_for(job_of({collective("MPI_Allreduce"), collective("MPI_Barrier")})),
@@ -208,7 +209,7 @@ TEST(HangRules, BetweenEqualsTheRankThatFinalizesIsTheOddOne) {
 }
 
 TEST(HangRules, AnotherThreadMayStillSendUnderThreadMultiple) {
-  Job job = job_of({receive(1), receive(0)});
+  Diagnosis job = job_of({receive(1), receive(0)});
   job.processes[1].threads.push_back({777, std::nullopt, {Frame()}});
   EXPECT_THAT(findings_for(job), ElementsAre("mpi-deadlock cause proved 0-1"));
   job.processes[1].mpi->thread_multiple = true;
@@ -218,7 +219,7 @@ TEST(HangRules, AnotherThreadMayStillSendUnderThreadMultiple) {
 }
 
 TEST(HangRules, AWaitWithoutAnOwnerOrWithATimeoutIsNoDeadlock) {
-  Job job = job_of({receive(1), std::nullopt});
+  Diagnosis job = job_of({receive(1), std::nullopt});
   Wait& wait = job.processes[1].threads[0].wait.emplace(Wait{Wait::Kind::kCondition});
   EXPECT_THAT(findings_for(job), ElementsAre("straggler hazard proved 1"));
   wait = {Wait::Kind::kMutex, Address(8), std::nullopt, job.processes[1].pid};
@@ -228,7 +229,7 @@ TEST(HangRules, AWaitWithoutAnOwnerOrWithATimeoutIsNoDeadlock) {
 }
 
 TEST(HangRules, ARankThatHasEndedIsACauseOnlyIfItIsNeeded) {
-  Job job = job_of({receive(1), std::nullopt, std::nullopt});
+  Diagnosis job = job_of({receive(1), std::nullopt, std::nullopt});
   job.processes.pop_back();
   job.absent = {{2, AbsentRank::Fate::kGone, "has ended"}};
   EXPECT_THAT(findings_for(job), ElementsAre("straggler hazard proved 1"));

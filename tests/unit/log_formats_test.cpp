@@ -18,7 +18,7 @@
 namespace mpiwhy {
 namespace {
 
-Job job_of(const std::string& log) {
+Diagnosis job_of(const std::string& log) {
   const Descriptor file(memfd_create("log", 0));
   EXPECT_EQ(pwrite(file.get(), log.data(), log.size(), 0), std::ssize(log));
   ImageStore images("", {});
@@ -27,8 +27,7 @@ Job job_of(const std::string& log) {
   reader.read(bytes, "job.log");
   LogReading reading = reader.finish();
   Job job{.processes = std::move(reading.processes), .unread = std::move(reading.unread)};
-  diagnose(job);
-  return job;
+  return diagnose(std::move(job));
 }
 
 std::string summary_of(const Snapshot& process) {
@@ -56,7 +55,7 @@ std::string summary_of(const Snapshot& process) {
   return text;
 }
 
-std::string summary_of(const Job& job) {
+std::string summary_of(const Diagnosis& job) {
   std::vector<std::string> parts;
   parts.reserve(job.processes.size());
   for (const Snapshot& process : job.processes) parts.push_back(summary_of(process));
@@ -417,7 +416,7 @@ std::ostream& operator<<(std::ostream& out, const Case& sample) { return out << 
 class HandWrittenLog : public testing::TestWithParam<Case> {};
 
 TEST_P(HandWrittenLog, IsRead) {
-  const Job job = job_of(GetParam().log);
+  const Diagnosis job = job_of(GetParam().log);
   EXPECT_EQ(summary_of(job), GetParam().expected);
   if (job.processes.empty()) return;
   for (const auto render :
@@ -454,7 +453,7 @@ TEST(CutLog, ARankWithoutItsStackGoesWithThoseThatFaultedAtTheSameAddress) {
   const std::string whole = report(10, "0x28") +
                             "[n1:00010] [ 0] /lib64/libc.so.6(+0x3c050)[0x7f428aad7050]\n"
                             "[n1:00010] [ 1] ./app(solve+0x13)[0x401300]\n";
-  const Job alike = job_of(whole + report(11, "0x28"));
+  const Diagnosis alike = job_of(whole + report(11, "0x28"));
   ASSERT_EQ(alike.deaths.size(), 1);
   EXPECT_EQ(alike.deaths[0].processes.size(), 2);
   EXPECT_EQ(alike.findings.at(0).id, "null-dereference");
@@ -462,7 +461,7 @@ TEST(CutLog, ARankWithoutItsStackGoesWithThoseThatFaultedAtTheSameAddress) {
 }
 
 TEST(LongLog, ARangeOfTasksIsBoundedAndKeepsTheOneThatFailed) {
-  const Job job = job_of(
+  const Diagnosis job = job_of(
       "srun: error: n1: tasks 0-3999999: Killed\nsrun: error: n9: task 4000000: Bus error\n");
   EXPECT_LT(job.processes.size(), 10000);
   EXPECT_EQ(job.ranks_of(job.deaths.at(0).processes), std::vector{4000000});
@@ -470,7 +469,7 @@ TEST(LongLog, ARangeOfTasksIsBoundedAndKeepsTheOneThatFailed) {
 }
 
 TEST(LongLog, TheCrashIsFoundAfterAnyNumberOfCaughtExceptions) {
-  const Job job = job_of(
+  const Diagnosis job = job_of(
       repeated(
           "Traceback (most recent call last):\n  File \"a.py\", line 1, in f\nOSError: again\n",
           20000) +
@@ -525,7 +524,7 @@ TEST(LogFormats, OpenMpisWritesMayInterleaveInAnyOrder) {
         log += writes.front();
       std::erase(ranks, std::deque<std::string>());
     }
-    const Job job = job_of(log);
+    const Diagnosis job = job_of(log);
     EXPECT_EQ(job.processes.size(), count) << log;
     for (const Snapshot& process : job.processes)
       EXPECT_TRUE(summary_of(process).ends_with("| solve() < main()")) << summary_of(job) << "\n"

@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <random>
 
-#include "collect/collector.h"
 #include "diagnose/diagnose.h"
+#include "job/local/collector.h"
 #include "report/report.h"
 #include "store/snapshot_file.h"
 #include "synthetic_job.h"
@@ -40,10 +40,10 @@ Job random_job(std::mt19937& random) {
   return job;
 }
 
-std::string report_of(Job job) {
+std::string report_of(Job read) {
   // By design, only a report on the processes themselves says how to open one.
-  for (Snapshot& process : job.processes) process.from_file = true;
-  diagnose(job);
+  for (Snapshot& process : read.processes) process.from_file = true;
+  const Diagnosis job = diagnose(std::move(read));
   return render_json(job, false) + render_ranks(job, {}) + render_why(job, {});
 }
 

@@ -1,5 +1,5 @@
 // The replica runs a real process's code, and lets it reach nothing.
-#include "machine/replica.h"
+#include "process/replica.h"
 
 #include <gmock/gmock.h>
 #include <unistd.h>
@@ -8,7 +8,7 @@
 #include <filesystem>
 
 #include "base/containers.h"
-#include "inspect/thread_storage.h"
+#include "inspect/loader/thread_storage.h"
 #include "support/crash.h"
 #include "target/core_file.h"
 #include "target/live_process.h"

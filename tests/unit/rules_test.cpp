@@ -4,8 +4,8 @@
 #include <csignal>
 
 #include "diagnose/diagnose.h"
-#include "report/page.h"
 #include "report/report.h"
+#include "report/text/page.h"
 
 namespace mpiwhy {
 namespace {
@@ -61,10 +61,9 @@ Snapshot freeing(int rank, std::optional<ModuleIndex> owner,
   return process;
 }
 
-Job diagnosed(std::vector<Snapshot> processes) {
+Diagnosis diagnosed(std::vector<Snapshot> processes) {
   Job job{std::move(processes)};
-  diagnose(job);
-  return job;
+  return diagnose(std::move(job));
 }
 
 std::vector<std::string> findings_for(Snapshot process) {
@@ -134,7 +133,7 @@ TEST(Rules, ASmallAddressIsProvedNullOnlyByItsPointer) {
 TEST(Views, SayThatAThreadCrashedAndHowOftenTheJobWasSampled) {
   Snapshot sampled = split_rank(0);
   sampled.samples = 4;
-  const Job job = diagnosed({sampled, faulting(split_rank(1), 0)});
+  const Diagnosis job = diagnosed({sampled, faulting(split_rank(1), 0)});
   EXPECT_THAT(render_threads(job, {}), HasSubstr("crashed with SIGSEGV in work()"));
   EXPECT_THAT(render_ranks(job, {}), HasSubstr("in 4 samples"));
 }
@@ -195,8 +194,8 @@ TEST(Rules, TwoRuntimesAreTheCauseOnlyWhenOneCallsTheOther) {
 }
 
 TEST(Rules, RanksThatDiedAlikeShareOneFinding) {
-  const Job job = diagnosed({freeing(0, kLibc), faulting(split_rank(1), 0), freeing(2, kLibc),
-                             freeing(3, kLibc), split_rank(4)});
+  const Diagnosis job = diagnosed({freeing(0, kLibc), faulting(split_rank(1), 0), freeing(2, kLibc),
+                                   freeing(3, kLibc), split_rank(4)});
   ASSERT_EQ(job.findings.size(), 3);
   EXPECT_THAT(job.ranks_of(job.findings[0].processes), ElementsAre(0, 2, 3));
   EXPECT_THAT(job.ranks_of(job.findings[1].processes), ElementsAre(1));

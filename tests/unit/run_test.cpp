@@ -1,8 +1,8 @@
 // The supervisor's sense of time, and its verdict on the nodes' statuses.
 #include <gmock/gmock.h>
 
-#include "run/hang_verdict.h"
-#include "run/running_clock.h"
+#include "job/run/hang_verdict.h"
+#include "job/run/running_clock.h"
 
 namespace mpiwhy {
 namespace {

@@ -2,12 +2,12 @@
 #include <gmock/gmock.h>
 
 #include "base/rank_set.h"
+#include "diagnose/cuda/node_use.h"
 #include "diagnose/diagnose.h"
-#include "model/communicator_pool.h"
-#include "model/node_use.h"
 #include "report/html/html.h"
 #include "report/html/wait_picture.h"
 #include "report/report.h"
+#include "snapshot/communicator_pool.h"
 #include "store/snapshot_file.h"
 #include "synthetic_job.h"
 
@@ -22,10 +22,9 @@ constexpr int kRanks = 4000;
 constexpr TextStyle kScreen = {false, 100, false};
 constexpr std::ptrdiff_t kScreenLines = 40;
 
-Job diagnosed(std::string_view shape, int size = kRanks) {
-  Job job = synthetic_job(shape, size);
-  diagnose(job);
-  return job;
+Diagnosis diagnosed(std::string_view shape, int size = kRanks) {
+  Diagnosis job{synthetic_job(shape, size)};
+  return diagnose(std::move(job));
 }
 
 std::ptrdiff_t lines_in(const std::string& text) {
@@ -54,7 +53,7 @@ TEST(Scale, EachShapeGetsItsFindingOnOneScreen) {
       {"hostless", "straggler " + odd}};
   for (const std::string_view shape : synthetic_shapes()) {
     SCOPED_TRACE(shape);
-    const Job job = diagnosed(shape);
+    const Diagnosis job = diagnosed(shape);
     const Finding& first = job.findings.at(0);
     EXPECT_EQ(first.id + " " + RankSet::of(job.ranks_to_blame(first)).brief(), expected.at(shape));
     for (const std::string& text : {render_why(job, kScreen), render_ranks(job, kScreen)}) {
@@ -67,7 +66,7 @@ TEST(Scale, EachShapeGetsItsFindingOnOneScreen) {
 }
 
 TEST(Scale, LinesThatDifferOnlyInNumbersAreFoldedUnlessAllAreAskedFor) {
-  const Job job = diagnosed("ring", 100);
+  const Diagnosis job = diagnosed("ring", 100);
   const std::string text = render_ranks(job, {});
   EXPECT_THAT(text,
               HasSubstr("[0-99] alike but for the numbers; rank 0: is in MPI_Recv from rank 99"));
@@ -79,10 +78,10 @@ TEST(Scale, LinesThatDifferOnlyInNumbersAreFoldedUnlessAllAreAskedFor) {
 }
 
 TEST(Scale, AThousandUnlikeStacksLeaveTheCommonestInSight) {
-  Job job = synthetic_job("alternate", kRanks);
+  Diagnosis job{synthetic_job("alternate", kRanks)};
   for (int rank = 1; rank < kRanks; rank += 4)
     job.processes[rank].threads[0].frames[1].function = fmt::format("task_{}()", rank);
-  diagnose(job);
+  job = diagnose(job);
   const std::string text = render_ranks(job, kScreen);
   EXPECT_LE(lines_in(text), kScreenLines) << text;
   EXPECT_THAT(text, HasSubstr("[1] task_1()"));
@@ -91,33 +90,33 @@ TEST(Scale, AThousandUnlikeStacksLeaveTheCommonestInSight) {
 }
 
 TEST(Scale, ListsThatLookAlikeWhenCutAreStillToldApart) {
-  Job job = synthetic_job("alternate", 40);
+  Diagnosis job{synthetic_job("alternate", 40)};
   for (const int rank : {0, 2}) {
-    MpiCall& call = *job.processes[rank].threads[0].mpi;
+    Operation& call = *job.processes[rank].threads[0].mpi;
     call = {"MPI_Waitall", CallKind::kWaitAll};
     for (int peer = 1; peer < 40; peer += 2) {
       if (peer != 21 + rank) call.outstanding.push_back({Transfer::Kind::kReceive, peer});
     }
   }
-  diagnose(job);
+  job = diagnose(job);
   ASSERT_EQ(job.waits.size(), 3);
   EXPECT_EQ(job.waits[1].whom, job.waits[2].whom);
   EXPECT_NE(job.waits[1].awaited, job.waits[2].awaited);
 }
 
-const CommunicatorPointer& communicator_of(const Job& job, int rank) {
+const CommunicatorPointer& communicator_of(const Diagnosis& job, int rank) {
   return job.processes.at(rank).threads.at(0).mpi->communicator;
 }
 
 TEST(Scale, ALargeCommunicatorIsSavedAndOpenedOnce) {
-  Job job = synthetic_job("strides", 400);
+  Diagnosis job{synthetic_job("strides", 400)};
   for (Snapshot& process : job.processes) {  // As when each is read from a core of its own.
     each_communicator(
         process, [](CommunicatorPointer& each) { each = std::make_shared<Communicator>(*each); });
   }
   const std::string saved = encode_job(job);
   EXPECT_EQ(saved.find(",394,396,398]"), saved.rfind(",394,396,398]"));
-  const Job opened = decode_job(saved, "saved");
+  const Diagnosis opened = decode_job(saved, "saved");
   EXPECT_EQ(communicator_of(opened, 2)->members, communicator_of(job, 2)->members);
   EXPECT_EQ(communicator_of(opened, 2), opened.processes.at(398).mpi->pending.at(2).communicator);
   EXPECT_NE(communicator_of(opened, 2), communicator_of(opened, 3));
@@ -130,7 +129,7 @@ TEST(Scale, ALargeCommunicatorIsSavedAndOpenedOnce) {
 TEST(Scale, ADamagedCommunicatorCostsNoRank) {
   std::string saved = encode_job(synthetic_job("strides", 40));
   saved.at(saved.find(",38]")) = '?';
-  const Job opened = decode_job(saved, "saved");
+  const Diagnosis opened = decode_job(saved, "saved");
   ASSERT_EQ(opened.processes.size(), 40);
   EXPECT_EQ(communicator_of(opened, 2), nullptr);
   EXPECT_EQ(communicator_of(opened, 3)->members.size(), 20);
@@ -138,7 +137,7 @@ TEST(Scale, ADamagedCommunicatorCostsNoRank) {
 }
 
 TEST(Scale, NodesWithoutNamesAreToldApartByTheirGpus) {
-  const Job job = diagnosed("hostless", 64 * 70);
+  const Diagnosis job = diagnosed("hostless", 64 * 70);
   const std::vector<NodeUse> nodes = gpu_use_by_node(job, job.by_job().at(0));
   ASSERT_EQ(nodes.size(), 70);
   EXPECT_EQ(nodes[1].gpus.size(), 4);
@@ -147,7 +146,7 @@ TEST(Scale, NodesWithoutNamesAreToldApartByTheirGpus) {
 }
 
 // "A -> B", or "A => B" in a deadlock. A box that is blamed has a star.
-std::vector<std::string> arrows_of(const Job& job) {
+std::vector<std::string> arrows_of(const Diagnosis& job) {
   const html::WaitPicture picture = html::picture_waits(job, html::members_of(job));
   const auto name = [&](std::size_t box) {
     return picture.boxes.at(box).who + (picture.boxes[box].is_blamed ? "*" : "");
@@ -182,10 +181,10 @@ TEST(WaitPicture, AChainIsNoCycle) {
 }
 
 TEST(WaitPicture, ShowsARankThatIsGone) {
-  Job job = synthetic_job("all-for-one", 4);
+  Diagnosis job{synthetic_job("all-for-one", 4)};
   job.processes.erase(job.processes.begin());
   job.absent = {{0, AbsentRank::Fate::kGone, "has ended"}};
-  diagnose(job);
+  job = diagnose(job);
   EXPECT_THAT(arrows_of(job), ElementsAre("Ranks 1-3 -> Rank 0*"));
   EXPECT_THAT(render_html(job), HasSubstr("Rank 0 has ended."));
 }

@@ -6,8 +6,8 @@
 #include "base/error.h"
 #include "base/rank_set.h"
 #include "image/symbol_index.h"
-#include "model/frame.h"
-#include "report/page.h"
+#include "report/text/page.h"
+#include "snapshot/frame.h"
 
 namespace mpiwhy {
 namespace {

@@ -19,8 +19,8 @@ const std::vector<std::string> kControls = {
 const std::vector<std::string> kMarkup = {"<x>", "</script><x", "<!--", "' x='", "\" x=\"", "&x;"};
 
 // Into every string that a target chooses.
-Job spoiled(std::string_view shape, const std::string& text) {
-  Job job = synthetic_job(shape, 4);
+Diagnosis spoiled(std::string_view shape, const std::string& text) {
+  Diagnosis job{synthetic_job(shape, 4)};
   const auto spoil = [&](std::optional<std::string>& each) {
     if (each) *each += text;
   };
@@ -40,15 +40,14 @@ Job spoiled(std::string_view shape, const std::string& text) {
     for (CudaContext& context : process.cuda->contexts) spoil(context.gpu.uuid);
   }
   job.unread = {{text, text}};
-  diagnose(job);
-  return job;
+  return diagnose(std::move(job));
 }
 
 TEST(Views, TextFromATargetStaysText) {
   const std::string text = "{}" + join(kMarkup, "") + join(kControls, "|") + "\xe2\x82";
   for (const std::string_view shape : {"ring", "locks", "crashes", "gpus"}) {
     SCOPED_TRACE(shape);
-    const Job job = spoiled(shape, text);
+    const Diagnosis job = spoiled(shape, text);
     const std::string page = render_html(job);
     for (const std::string& markup : kMarkup) EXPECT_THAT(page, Not(HasSubstr(markup)));
     EXPECT_THAT(page, HasSubstr("&lt;/script&gt;&lt;x"));
@@ -65,7 +64,7 @@ TEST(Views, TextFromATargetStaysText) {
 }
 
 TEST(Views, TheUsersOwnFrameIsShownHoweverDeepTheLibraryGoes) {
-  Job job = synthetic_job("crashes", 4);
+  Diagnosis job{synthetic_job("crashes", 4)};
   job.processes.resize(1);
   Snapshot& process = job.processes.front();
   std::vector<Frame>& frames = process.threads.front().frames;
@@ -80,7 +79,7 @@ TEST(Views, TheUsersOwnFrameIsShownHoweverDeepTheLibraryGoes) {
   frames.assign(30, header);
   frames.push_back(own);
   process.crash->frame = header;
-  diagnose(job);
+  job = diagnose(job);
   const std::string text = render_why(job, {});
   EXPECT_THAT(text, testing::ContainsRegex(R"(\.\.\. [0-9]+ frames
   save\(std::string\))"));
@@ -99,7 +98,7 @@ TEST(Views, EachByteOfWhatIsNoCharacterIsShown) {
 }
 
 TEST(HtmlPage, SaysWhyNothingWasRead) {
-  Job job;
+  Diagnosis job;
   job.unread = {{"core.7", "is no core"}};
   const std::string page = render_html(job);
   EXPECT_THAT(page, HasSubstr("<h1>Nothing could be read</h1>"));
@@ -108,11 +107,11 @@ TEST(HtmlPage, SaysWhyNothingWasRead) {
 }
 
 TEST(HtmlPage, NeedsNoThreadsModulesOrRanks) {
-  Job job;
+  Diagnosis job;
   job.processes.resize(2);
   for (Snapshot& process : job.processes) process.log.emplace();
   job.processes[0].rank = 5;
-  diagnose(job);
+  job = diagnose(job);
   const std::string page = render_html(job);
   EXPECT_THAT(page, HasSubstr("2 only named in a log"));
   for (const char* section : {"id=waits", "id=stacks", "id=allocators", "id=gpus"})
@@ -127,11 +126,11 @@ TEST(HtmlPage, ACrashComesWithItsCauseAndItsStack) {
 }
 
 TEST(HtmlPage, ARankWithAnotherAllocatorGetsATableOfItsOwn) {
-  Job job = synthetic_job("ring", 4);
+  Diagnosis job{synthetic_job("ring", 4)};
   std::vector<Module>& modules = job.processes[2].modules;
   modules[1].allocator.emplace();
   for (Module& module : modules) module.bindings[1] = {"free", 1, 1, Binding::Reason::kPreload};
-  diagnose(job);
+  job = diagnose(job);
   const std::string page = render_html(job);
   EXPECT_LT(page.find("<h3>Rank 2 of 4"), page.find("<h3>Ranks 0-1,3 of 4</h3>"));
   EXPECT_THAT(page, HasSubstr("<h3>Ranks 0-1,3 of 4</h3>"));

@@ -14,7 +14,7 @@
 #include "driver_api.h"
 #include "node.h"
 
-enum { kMostContexts = 64, kDeepestStack = 32, kHugePage = 2 << 20 };
+enum { kMaxContexts = 64, kDeepestStack = 32, kHugePage = 2 << 20 };
 
 struct CUctx_st {
   int is_live, device, retains;
@@ -25,8 +25,8 @@ struct CUctx_st {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static enum { kFresh, kReady, kForked } state;
-static int visible[kMostGpus], visible_count, log_file = -1;
-static struct CUctx_st contexts[kMostContexts]; /* The first are the primary ones. */
+static int visible[kMaxGpus], visible_count, log_file = -1;
+static struct CUctx_st contexts[kMaxContexts]; /* The first are the primary ones. */
 static _Atomic int unfinished;
 static __thread CUcontext stack[kDeepestStack];
 static __thread int depth;
@@ -72,7 +72,7 @@ static pthread_t start_thread(const char* name) {
 static void tell_nvml(int device) {
   if (getenv("DOUBLE_STATE") == NULL) return;
   size_t bytes = 0;
-  for (CUcontext each = contexts; each < contexts + kMostContexts; ++each) {
+  for (CUcontext each = contexts; each < contexts + kMaxContexts; ++each) {
     if (each->is_live && each->device == device) bytes += kContextBytes + each->bytes;
   }
   char path[4096];
@@ -114,7 +114,7 @@ static void find_visible(void) {
   char list[512];
   snprintf(list, sizeof list, "%s", variable != NULL ? variable : "0,1,2,3,4,5,6,7");
   visible_count = 0;
-  for (char* rest = list; rest != NULL && visible_count < kMostGpus;) {
+  for (char* rest = list; rest != NULL && visible_count < kMaxGpus;) {
     const int gpu = gpu_named(strsep(&rest, ","));
     if (gpu < 0) break;
     visible[visible_count++] = gpu;
@@ -215,10 +215,10 @@ CUresult cuCtxCreate_v4(CUcontext* context, CUctxCreateParams* more, unsigned fl
   BEGIN();
   CHECK_DEVICE(device);
   pthread_mutex_lock(&lock);
-  CUcontext made = contexts + kMostGpus;
-  while (made < contexts + kMostContexts && made->is_live) ++made;
+  CUcontext made = contexts + kMaxGpus;
+  while (made < contexts + kMaxContexts && made->is_live) ++made;
   const int fits =
-      made < contexts + kMostContexts && depth < kDeepestStack && more == NULL && flags == 0;
+      made < contexts + kMaxContexts && depth < kDeepestStack && more == NULL && flags == 0;
   if (fits) bring_up(*context = stack[depth++] = made, device);
   pthread_mutex_unlock(&lock);
   return fits ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
@@ -226,7 +226,7 @@ CUresult cuCtxCreate_v4(CUcontext* context, CUctxCreateParams* more, unsigned fl
 
 CUresult cuCtxDestroy_v2(CUcontext context) {
   BEGIN();
-  if (context < contexts + kMostGpus || !context->is_live) return CUDA_ERROR_INVALID_CONTEXT;
+  if (context < contexts + kMaxGpus || !context->is_live) return CUDA_ERROR_INVALID_CONTEXT;
   pthread_mutex_lock(&lock);
   take_down(context);
   pthread_mutex_unlock(&lock);

@@ -8,11 +8,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { kMostGpus = 8, kContextBytes = 300 << 20 };
+enum { kMaxGpus = 8, kContextBytes = 300 << 20 };
 
 static inline int gpu_count(void) {
   const char* count = getenv("DOUBLE_GPUS");
-  return count != NULL ? atoi(count) % (kMostGpus + 1) : 4;
+  return count != NULL ? atoi(count) % (kMaxGpus + 1) : 4;
 }
 
 /* As on real nodes, the minors are not in the order of the PCI addresses. */

@@ -38,19 +38,19 @@ enum {
 };
 #endif
 
-enum { kMostProcesses = 1024, kPastAllPids = 1 << 22 };
+enum { kMaxProcesses = 1024, kPastAllPids = 1 << 22 };
 
-static struct nvmlDevice_st { int gpu, is_instance; } devices[2][kMostGpus];
+static struct nvmlDevice_st { int gpu, is_instance; } devices[2][kMaxGpus];
 
 static int is(const char* variant) {
   return getenv("DOUBLE_NVML") != NULL && strcmp(getenv("DOUBLE_NVML"), variant) == 0;
 }
 
-static unsigned list(int gpu, nvmlProcessInfo_v2_t found[kMostProcesses]) {
+static unsigned list(int gpu, nvmlProcessInfo_v2_t found[kMaxProcesses]) {
   DIR* folder = getenv("DOUBLE_STATE") != NULL ? opendir(getenv("DOUBLE_STATE")) : NULL;
   unsigned count = 0;
   for (struct dirent* entry;
-       folder != NULL && count < kMostProcesses && (entry = readdir(folder));) {
+       folder != NULL && count < kMaxProcesses && (entry = readdir(folder));) {
     int pid = 0, on = 0;
     if (sscanf(entry->d_name, "%d.%d", &pid, &on) != 2 || on != gpu || kill(pid, 0) != 0) continue;
     char path[8192];
@@ -69,7 +69,7 @@ static unsigned list(int gpu, nvmlProcessInfo_v2_t found[kMostProcesses]) {
 static nvmlReturn_t give(nvmlDevice_t device, int for_mps, unsigned* count,
                          nvmlProcessInfo_v2_t* processes) {
   if (is("mig") && !device->is_instance) return NVML_ERROR_NO_PERMISSION;
-  nvmlProcessInfo_v2_t found[kMostProcesses];
+  nvmlProcessInfo_v2_t found[kMaxProcesses];
   const unsigned room = *count;
   *count = list(device->gpu, found);
   if (for_mps && !is("mps")) *count = 0;
@@ -89,7 +89,7 @@ const char* nvmlErrorString(nvmlReturn_t result) {
 nvmlReturn_t nvmlInit_v2(void) {
   if (is("hangs")) sleep(120);
   if (is("crashes")) raise(SIGKILL);
-  for (int gpu = 0; gpu < kMostGpus; ++gpu) {
+  for (int gpu = 0; gpu < kMaxGpus; ++gpu) {
     devices[0][gpu] = (struct nvmlDevice_st){gpu, 0};
     devices[1][gpu] = (struct nvmlDevice_st){gpu, 1};
   }
@@ -131,7 +131,7 @@ nvmlReturn_t nvmlDeviceGetPciInfo_v3(nvmlDevice_t device, nvmlPciInfo_t* pci) {
 }
 
 nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t* memory) {
-  nvmlProcessInfo_v2_t found[kMostProcesses];
+  nvmlProcessInfo_v2_t found[kMaxProcesses];
   *memory = (nvmlMemory_t){.total = 40ULL << 30};
   for (unsigned count = list(device->gpu, found); count-- > 0;)
     memory->used += found[count].usedGpuMemory;

@@ -7,12 +7,12 @@
 #include "driver_api.h"
 #include "runtime_api.h"
 
-enum { kInsufficientDriver = 35, kMostDevices = 8 };
+enum { kInsufficientDriver = 35, kMaxDevices = 8 };
 
 #define MEMBER(name, symbol, parameters) CUresult(*symbol) parameters;
 static struct { DRIVER_FUNCTIONS(MEMBER) } driver;
 static int start_result;
-static CUcontext primaries[kMostDevices];
+static CUcontext primaries[kMaxDevices];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static void libcudart_static_load(void) {
@@ -34,7 +34,7 @@ static int libcudart_static_start(void) {
 }
 
 __attribute__((noinline)) static int libcudart_static_bind(int device) {
-  if (device < 0 || device >= kMostDevices) return CUDA_ERROR_INVALID_DEVICE;
+  if (device < 0 || device >= kMaxDevices) return CUDA_ERROR_INVALID_DEVICE;
   pthread_mutex_lock(&lock);
   const int result =
       primaries[device] == NULL ? driver.cuDevicePrimaryCtxRetain(&primaries[device], device) : 0;

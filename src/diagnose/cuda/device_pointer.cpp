@@ -5,9 +5,9 @@
 #include "base/containers.h"
 #include "base/text.h"
 #include "diagnose/cuda/rules.h"
-#include "model/activity.h"
-#include "model/cuda_phrases.h"
-#include "model/phrases.h"
+#include "wording/activity.h"
+#include "wording/allocators.h"
+#include "wording/cuda.h"
 
 namespace mpiwhy {
 namespace {
@@ -19,7 +19,7 @@ bool is_in_ucx(const Frame& frame) {
   return base_name(path).starts_with("libucp.") || base_name(path).starts_with("libuct");
 }
 
-const MpiCall* crashed_call(const Snapshot& process) {
+const Operation* crashed_call(const Snapshot& process) {
   const auto& call = process.crashed_thread()->mpi;
   return call && !call->is_in_callback ? &*call : nullptr;
 }
@@ -56,7 +56,7 @@ void blame_layers(const CudaState& cuda, Finding& finding) {
 
 std::optional<Finding> fault_on_device_memory(const Snapshot& process) {
   const Pointer& pointer = *process.cuda->fault;
-  const MpiCall* call = crashed_call(process);
+  const Operation* call = crashed_call(process);
   const auto frames = process.crash_frames();
   const bool under_mpi = call != nullptr || std::any_of(frames.begin(), frames.end(), is_in_ucx);
   // Memory that merely allows no access could be anything; a copy under MPI makes it a GPU's.
@@ -153,7 +153,7 @@ std::optional<Finding> device_buffer_in_call(const Snapshot& process) {
   return thread != nullptr ? std::optional(device_buffer(process, *thread)) : std::nullopt;
 }
 
-void blame_device_buffers(Job& job) {
+void blame_device_buffers(Diagnosis& job) {
   const auto is_unexplained = [&](const Death& each) {
     return !each.cause && has_aborted_in_mpi(job.processes[each.processes.front()]);
   };

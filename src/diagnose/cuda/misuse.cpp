@@ -6,9 +6,9 @@
 #include "base/containers.h"
 #include "base/text.h"
 #include "diagnose/cuda/rules.h"
-#include "model/activity.h"
-#include "model/cuda_phrases.h"
-#include "model/phrases.h"
+#include "wording/activity.h"
+#include "wording/allocators.h"
+#include "wording/cuda.h"
 
 namespace mpiwhy {
 namespace {

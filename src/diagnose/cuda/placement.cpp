@@ -6,10 +6,10 @@
 #include "base/containers.h"
 #include "base/rank_set.h"
 #include "base/text.h"
+#include "diagnose/cuda/node_use.h"
 #include "diagnose/cuda/rules.h"
-#include "model/activity.h"
-#include "model/cuda_phrases.h"
-#include "model/node_use.h"
+#include "wording/activity.h"
+#include "wording/cuda.h"
 
 namespace mpiwhy {
 namespace {
@@ -22,7 +22,7 @@ constexpr std::uint64_t kLargestWarmUp = 1U << 20U;
 
 class Node {
  public:
-  Node(const Job& job, const NodeUse& use, bool has_all_ranks)
+  Node(const Diagnosis& job, const NodeUse& use, bool has_all_ranks)
       : job_(job),
         use_(use),
         has_all_ranks_(has_all_ranks),
@@ -222,7 +222,7 @@ class Node {
     return finding;
   }
 
-  const Job& job_;
+  const Diagnosis& job_;
   const NodeUse& use_;
   bool has_all_ranks_;
   std::vector<std::set<std::size_t>> users_;  // of each GPU
@@ -231,7 +231,7 @@ class Node {
 
 }  // namespace
 
-Findings misplaced_contexts(const Job& job) {
+Findings misplaced_contexts(const Diagnosis& job) {
   Findings findings;
   for (const auto& members : job.by_job()) {
     const bool has_all_ranks =

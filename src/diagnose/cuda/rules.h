@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "model/finding.h"
+#include "diagnose/diagnosis.h"
 
 namespace mpiwhy {
 
@@ -21,9 +21,9 @@ std::vector<Finding> cuda_misuses(const Snapshot& process);
 const CudaContext* misplaced_by_mpi_init(const CudaState& cuda);
 
 // Hazards in how a job's ranks are spread over the GPUs, each with the index of a process.
-std::vector<std::pair<std::size_t, Finding>> misplaced_contexts(const Job& job);
+std::vector<std::pair<std::size_t, Finding>> misplaced_contexts(const Diagnosis& job);
 
 // Where a rank has aborted in MPI, a buffer that it could not fetch from another one is the cause.
-void blame_device_buffers(Job& job);
+void blame_device_buffers(Diagnosis& job);
 
 }  // namespace mpiwhy

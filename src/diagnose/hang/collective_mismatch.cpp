@@ -7,7 +7,7 @@
 #include "base/containers.h"
 #include "base/rank_set.h"
 #include "base/text.h"
-#include "model/activity.h"
+#include "wording/activity.h"
 
 namespace mpiwhy {
 namespace {
@@ -16,7 +16,7 @@ using Node = WaitGraph::Node;
 using Nodes = WaitGraph::Nodes;
 using Weight = std::tuple<std::size_t, std::size_t, bool>;
 
-constexpr std::size_t kMostLinesOfACollective = 3;
+constexpr std::size_t kMaxLinesOfACollective = 3;
 
 std::vector<int> ranks_of(const JobGraph& graph, const Nodes& threads) {
   std::set<int> ranks;
@@ -71,7 +71,9 @@ class Mismatch {
   }
 
  private:
-  const MpiCall& call(const Nodes& group) const { return *graph_.node(group.front()).thread->mpi; }
+  const Operation& call(const Nodes& group) const {
+    return *graph_.node(group.front()).thread->mpi;
+  }
   const std::string& name(const Nodes& group) const { return call(group).name; }
   const Collective& collective(const Nodes& group) const {
     return graph_.collectives()[*graph_.node(group.front()).collective];
@@ -88,7 +90,7 @@ class Mismatch {
   Finding different_arguments(std::size_t first) const {
     Finding finding{"collective-mismatch", Certainty::kProved};
     for (const Nodes& group : odd_groups()) blame(finding, group);
-    const MpiCall& odd = call(groups_[first + 1]);
+    const Operation& odd = call(groups_[first + 1]);
     const std::string_view what =
         may_be_same(call(groups_[first]).communicator, odd.communicator) ? "root" : "communicator";
     finding.summary = has_majority_ && first == 0
@@ -101,7 +103,7 @@ class Mismatch {
   // A rank can be through a call such as MPI_Reduce while others are still in it. But nobody gets
   // through a broadcast before its root has made it.
   bool others_may_have_passed(const Nodes& group) const {
-    const MpiCall& its = call(group);
+    const Operation& its = call(group);
     const bool comes_from_root =
         its.name.starts_with("MPI_Bcast") || its.name.starts_with("MPI_Scatter");
     const auto needs_only_root = [&](Node each) {
@@ -126,12 +128,12 @@ class Mismatch {
   }
 
   Finding different_calls() const {
-    constexpr std::size_t kMostGroupsCompared = 16;
+    constexpr std::size_t kMaxGroupsCompared = 16;
     Finding finding{"collective-mismatch", Certainty::kProved};
     std::vector<const Nodes*> blamed;
     std::vector<std::string> names;
     for (const Nodes& group : odd_groups()) {
-      if (groups_.size() <= kMostGroupsCompared && is_held_up_by_odd_ranks(group)) continue;
+      if (groups_.size() <= kMaxGroupsCompared && is_held_up_by_odd_ranks(group)) continue;
       blamed.push_back(&group);
       blame(finding, group);
       add_once(names, name(group));
@@ -205,7 +207,7 @@ std::vector<std::string> describe_members(const JobGraph& graph, const Nodes& th
   for (const Node index : threads) {
     const std::string text = activity(graph.process_of(index), *graph.node(index).thread);
     auto* same = find_first(groups, [&](const auto& each) { return each.first == text; });
-    if (same == nullptr && groups.size() < kMostLinesOfACollective)
+    if (same == nullptr && groups.size() < kMaxLinesOfACollective)
       same = &groups.emplace_back(text, Nodes());
     (same != nullptr ? same->second : rest).push_back(index);
   }

@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "diagnose/hang/collective_mismatch.h"
 #include "diagnose/hang/stillness.h"
-#include "model/activity.h"
+#include "wording/activity.h"
 
 namespace mpiwhy {
 namespace {
@@ -17,7 +17,7 @@ using Edge = GraphNode::Edge;
 using Node = WaitGraph::Node;
 using Nodes = WaitGraph::Nodes;
 
-constexpr std::size_t kMostLinks = 8;
+constexpr std::size_t kMaxLinks = 8;
 constexpr std::size_t kLinksBeforeCut = 4;
 
 class Knot {
@@ -59,7 +59,7 @@ class Knot {
  private:
   const GraphNode& node(Node index) const { return graph_.node(index); }
   const Thread& thread(Node index) const { return *node(index).thread; }
-  const MpiCall& call(Node index) const { return *thread(index).mpi; }
+  const Operation& call(Node index) const { return *thread(index).mpi; }
 
   template <typename Test>
   bool has_thread(Test test) const {
@@ -163,7 +163,7 @@ class Knot {
           (node(index).edge == Edge::kOwner && thread(index).wait->kind == Wait::Kind::kOpenMp);
       if (only_follows && !in_mpi_.empty() && thread(index).tid != process.pid) {
         ++idle;
-      } else if ((collective && !told.insert(*collective).second) || ++count > kMostLinks + 1) {
+      } else if ((collective && !told.insert(*collective).second) || ++count > kMaxLinks + 1) {
         continue;
       } else if (!collective) {
         const bool is_whole_rank =
@@ -180,7 +180,7 @@ class Knot {
       }
       if (count <= kLinksBeforeCut) lines_before_cut = lines.size();
     }
-    if (count > kMostLinks + 1) {
+    if (count > kMaxLinks + 1) {
       lines.resize(lines_before_cut);
       lines.push_back(fmt::format("and so on, through {} more", count - kLinksBeforeCut));
     }

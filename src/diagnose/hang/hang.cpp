@@ -10,7 +10,7 @@
 #include "diagnose/hang/laggards.h"
 #include "diagnose/hang/rank_waits.h"
 #include "diagnose/hang/same_collective.h"
-#include "model/activity.h"
+#include "wording/activity.h"
 
 namespace mpiwhy {
 namespace {
@@ -58,7 +58,7 @@ std::vector<Finding> find_deadlocks(JobGraph& graph, const std::vector<bool>& is
 }
 
 // Cycles that only a sleeping thread could break. Nothing shows that it will not.
-std::vector<Finding> find_open_cycles(const Job& job, const std::vector<std::size_t>& members,
+std::vector<Finding> find_open_cycles(const Diagnosis& job, const std::vector<std::size_t>& members,
                                       const std::vector<bool>& is_explained) {
   const auto has_sleeper = [&](std::size_t index) {
     const Snapshot& process = job.processes[index];
@@ -79,7 +79,7 @@ std::vector<Finding> find_open_cycles(const Job& job, const std::vector<std::siz
 }
 
 // Those that say the same of other ranks become one, with the first one's evidence.
-std::vector<Finding> merged(const Job& job, std::vector<Finding> findings) {
+std::vector<Finding> merged(const Diagnosis& job, std::vector<Finding> findings) {
   std::vector<Finding> result;
   for (Finding& finding : findings) {
     Finding* same = find_first(result, [&](const Finding& each) {
@@ -112,7 +112,7 @@ std::vector<Finding> merged(const Job& job, std::vector<Finding> findings) {
 
 }  // namespace
 
-Hang diagnose_hang(const Job& job, const std::vector<std::size_t>& explained) {
+Hang diagnose_hang(const Diagnosis& job, const std::vector<std::size_t>& explained) {
   Hang hang;
   std::vector<bool> is_explained(job.processes.size());
   for (const std::size_t index : explained) is_explained[index] = true;

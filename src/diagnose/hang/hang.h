@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "model/finding.h"
+#include "diagnose/diagnosis.h"
 
 namespace mpiwhy {
 
@@ -13,6 +13,6 @@ struct Hang {
 };
 
 // `explained` are the processes whose crash has a cause: it explains the wait for them too.
-Hang diagnose_hang(const Job& job, const std::vector<std::size_t>& explained);
+Hang diagnose_hang(const Diagnosis& job, const std::vector<std::size_t>& explained);
 
 }  // namespace mpiwhy

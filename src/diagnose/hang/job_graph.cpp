@@ -5,7 +5,7 @@
 
 #include "base/containers.h"
 #include "base/rank_set.h"
-#include "model/activity.h"
+#include "wording/activity.h"
 
 namespace mpiwhy {
 namespace {
@@ -39,22 +39,22 @@ bool is_moving(const Thread& thread) {
   return thread.moved && thread.role == Thread::Role::kProgram;
 }
 
-std::string_view plain_name(const MpiCall& call) {
+std::string_view plain_name(const Operation& call) {
   std::string_view name = call.awaited_collective ? *call.awaited_collective : call.name;
   if (name.ends_with("_c")) name.remove_suffix(2);
   return call.kind == CallKind::kInit ? "MPI_Init" : name;
 }
 
-bool is_same_collective(const MpiCall& a, const MpiCall& b) {
+bool is_same_collective(const Operation& a, const Operation& b) {
   return plain_name(a) == plain_name(b) && may_be_same(a.communicator, b.communicator) &&
          (!a.root || !b.root || a.root == b.root);
 }
 
 // How much of it is known.
-int detail_of(const MpiCall& call) { return (call.communicator ? 2 : 0) + (call.root ? 1 : 0); }
+int detail_of(const Operation& call) { return (call.communicator ? 2 : 0) + (call.root ? 1 : 0); }
 
 // Calls of one collective have the same key, if they have one.
-std::optional<std::pair<int, int>> key_of(const MpiCall& call) {
+std::optional<std::pair<int, int>> key_of(const Operation& call) {
   const Communicator* known = call.communicator.get();
   if (known == nullptr || (!known->is_world && known->members.empty()) ||
       (call.has_root && !call.root))
@@ -66,7 +66,7 @@ std::optional<std::pair<int, int>> key_of(const MpiCall& call) {
 
 }  // namespace
 
-JobGraph::JobGraph(const Job& job, const std::vector<std::size_t>& members, Sleepers sleepers)
+JobGraph::JobGraph(const Diagnosis& job, const std::vector<std::size_t>& members, Sleepers sleepers)
     : job_(job), sleepers_(sleepers) {
   std::vector<std::pair<std::optional<Node>, Nodes>>
       processes;  // the rank's node, and the threads'
@@ -172,11 +172,11 @@ std::vector<int> JobGraph::members_of(const CommunicatorPointer& communicator) c
 
 bool JobGraph::is_blocked_in_mpi(Node index) const {
   const Thread& thread = *node(index).thread;
-  const MpiCall& call = *thread.mpi;
+  const Operation& call = *thread.mpi;
   const RunState state = run_state(process_of(index));
   if (thread.moved || call.can_advance || call.is_in_callback || call.kind == CallKind::kOther)
     return false;
-  if (process_of(index).was_lost() || waits_for_file(thread)) return false;
+  if (process_of(index).was_lost() || thread.waits_for_file()) return false;
   // If no rank is seen to do anything, the data can only have been moved by those that seem to
   // wait.
   const auto& observation = process_of(index).observation;
@@ -300,7 +300,7 @@ Node JobGraph::any_member(const CommunicatorPointer& communicator) {
 }
 
 void JobGraph::add_transfer_waits(Node index) {
-  const MpiCall& call = *node(index).thread->mpi;
+  const Operation& call = *node(index).thread->mpi;
   const bool any_will_do = call.kind == CallKind::kWaitAny || call.needs_only_some;
   Nodes targets;
   std::vector<int> awaited;
@@ -363,7 +363,7 @@ void JobGraph::add_nccl_waits() {
 }
 
 // The first that the call may belong to, or else a new one.
-std::size_t JobGraph::collective_of(const MpiCall& call) {
+std::size_t JobGraph::collective_of(const Operation& call) {
   const auto is_same = [&](const Collective& each) { return is_same_collective(*each.call, call); };
   const auto first_of = [&](const std::vector<std::size_t>& indexes) {
     const std::size_t* found =
@@ -383,7 +383,7 @@ std::size_t JobGraph::collective_of(const MpiCall& call) {
 }
 
 void JobGraph::join_collective(Node index) {
-  const MpiCall& call = *node(index).thread->mpi;
+  const Operation& call = *node(index).thread->mpi;
   nodes_[index].collective = collective_of(call);
   Collective& collective = collectives_[*node(index).collective];
   if (detail_of(call) > detail_of(*collective.call)) collective.call = &call;
@@ -403,7 +403,7 @@ void JobGraph::add_vague_collective_wait(Collective& collective) {
 void JobGraph::add_collective_wait(Collective& collective) {
   if (members_listed_ > kMembersListedInAnyJob + kMembersListedPerRank * size_)
     return add_vague_collective_wait(collective);
-  const MpiCall& call = *collective.call;
+  const Operation& call = *collective.call;
   std::vector<int> inside;
   std::vector<int> internal_peers;
   std::vector<int> held;

@@ -6,9 +6,9 @@
 #include <unordered_map>
 #include <vector>
 
+#include "diagnose/diagnosis.h"
 #include "diagnose/hang/messages.h"
 #include "diagnose/hang/wait_graph.h"
-#include "model/finding.h"
 
 namespace mpiwhy {
 
@@ -33,7 +33,7 @@ struct GraphNode {
 
 // Threads that are in the same call, on the same communicator, with the same root.
 struct Collective {
-  const MpiCall* call = nullptr;
+  const Operation* call = nullptr;
   WaitGraph::Nodes inside;
   std::vector<int> absent;  // the members that it waits for
   bool needs_all = true;
@@ -47,10 +47,10 @@ class JobGraph {
   enum class Sleepers : std::uint8_t { kMaySend, kNeverSend };
 
   // `members` are the indexes of one job's processes.
-  JobGraph(const Job& job, const std::vector<std::size_t>& members,
+  JobGraph(const Diagnosis& job, const std::vector<std::size_t>& members,
            Sleepers sleepers = Sleepers::kMaySend);
 
-  const Job& job() const { return job_; }
+  const Diagnosis& job() const { return job_; }
   WaitGraph& graph() { return graph_; }
   const WaitGraph& graph() const { return graph_; }
   const GraphNode& node(Node index) const { return nodes_.at(index); }
@@ -84,12 +84,12 @@ class JobGraph {
   bool is_about_to_complete(const Snapshot& process, const Transfer& transfer) const;
   Node any_member(const CommunicatorPointer& communicator);
   void add_nccl_waits();
-  std::size_t collective_of(const MpiCall& call);
+  std::size_t collective_of(const Operation& call);
   void join_collective(Node index);
   void add_collective_wait(Collective& collective);
   void add_vague_collective_wait(Collective& collective);
 
-  const Job& job_;
+  const Diagnosis& job_;
   Sleepers sleepers_;
   WaitGraph graph_;
   std::vector<GraphNode> nodes_;

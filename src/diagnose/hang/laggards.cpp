@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "diagnose/hang/rank_waits.h"
 #include "diagnose/hang/stillness.h"
-#include "model/activity.h"
+#include "wording/activity.h"
 
 namespace mpiwhy {
 namespace {
@@ -16,7 +16,7 @@ namespace {
 using Node = WaitGraph::Node;
 using Nodes = WaitGraph::Nodes;
 
-constexpr std::size_t kMostThreadsTold = 4;
+constexpr std::size_t kMaxThreadsTold = 4;
 
 std::vector<std::string> advice_on_gpu_wait(const Snapshot& process, bool in_nccl) {
   const auto is_nccl = [](const Module& each) {
@@ -158,7 +158,7 @@ class Laggards {
   static void tell_threads(const Snapshot& process, std::vector<const Thread*> threads,
                            Finding& finding) {
     std::erase(threads, nullptr);
-    threads.resize(std::min(threads.size(), kMostThreadsTold));
+    threads.resize(std::min(threads.size(), kMaxThreadsTold));
     for (const Thread* thread : threads) {
       finding.evidence.push_back(fmt::format("thread {} of {} {}", thread->tid,
                                              process_name(process), activity(process, *thread)));
@@ -175,7 +175,7 @@ class Laggards {
         find_first(actors, [&](Node each) { return graph_.node(each).thread == leader; });
     if (first == nullptr || graph_.graph().is_free(*first)) return threads;
     Node at = *first;
-    while (graph_.node(at).edge == GraphNode::Edge::kOwner && threads.size() < kMostThreadsTold &&
+    while (graph_.node(at).edge == GraphNode::Edge::kOwner && threads.size() < kMaxThreadsTold &&
            !graph_.graph().waits_of(at).front().empty()) {
       at = graph_.graph().waits_of(at).front().front();
       if (graph_.node(at).process != graph_.node(rank).process) break;
@@ -221,7 +221,7 @@ class Laggards {
     } else if (last != nullptr && last->mpi && last->progress.made_call) {
       doing = "work and other MPI calls";
     } else if (last != nullptr && last->mpi &&
-               (last->progress.works_in_call || waits_for_file(*last))) {
+               (last->progress.works_in_call || last->waits_for_file())) {
       doing = last->mpi->name;
       finding.fix = {
           "That call is busy with files, libraries or a large message. If it stays slow, check the "

@@ -6,7 +6,7 @@
 #include <optional>
 #include <unordered_map>
 
-#include "model/snapshot.h"
+#include "snapshot/snapshot.h"
 
 namespace mpiwhy {
 

@@ -24,7 +24,7 @@ RankWait wait_of(const JobGraph& graph, const GraphNode& node, const std::string
     wait.whom = fmt::format("NCCL's peers, perhaps {}", ranks_in_words(wait.awaited));
     return wait;
   }
-  const MpiCall& mpi = *node.thread->mpi;
+  const Operation& mpi = *node.thread->mpi;
   const Collective* collective = node.collective ? &graph.collectives()[*node.collective] : nullptr;
   wait.awaited = collective != nullptr ? collective->absent : node.awaited;
   if (wait.awaited.empty()) {

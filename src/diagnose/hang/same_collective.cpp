@@ -5,23 +5,23 @@
 #include "base/rank_set.h"
 #include "diagnose/hang/collective_mismatch.h"
 #include "diagnose/hang/stillness.h"
-#include "model/activity.h"
+#include "wording/activity.h"
 
 namespace mpiwhy {
 namespace {
 
 using Nodes = WaitGraph::Nodes;
 
-constexpr std::size_t kMostLines = 4;
+constexpr std::size_t kMaxLines = 4;
 // A collective of more elements may take so long that those who finish first get ahead.
 constexpr int kLargestQuickCount = 1 << 20;
 
-const MpiCall& call_of(const JobGraph& graph, const Nodes& group) {
+const Operation& call_of(const JobGraph& graph, const Nodes& group) {
   return *graph.node(group.front()).thread->mpi;
 }
 
 // The first round in which the two made different calls.
-std::optional<std::uint64_t> parting_round(const MpiCall& a, const MpiCall& b) {
+std::optional<std::uint64_t> parting_round(const Operation& a, const Operation& b) {
   for (const auto& [round, name] : a.recent_collectives) {
     const auto other = b.recent_collectives.find(round);
     if (other != b.recent_collectives.end() && other->second != name) return round;
@@ -40,7 +40,7 @@ std::optional<Finding> rounds_apart(const JobGraph& graph, const Collective& col
   std::map<std::uint64_t, Nodes> by_round;
   bool all_are_watched = true;
   for (const WaitGraph::Node each : collective.inside) {
-    const MpiCall& call = *graph.node(each).thread->mpi;
+    const Operation& call = *graph.node(each).thread->mpi;
     // Two communicators may have the same members.
     if (!call.round || !call.communicator ||
         !(call.communicator->is_world || call.communicator->context))
@@ -54,8 +54,8 @@ std::optional<Finding> rounds_apart(const JobGraph& graph, const Collective& col
   for (auto& [round, group] : by_round) groups.push_back(std::move(group));
   std::stable_sort(groups.begin(), groups.end(),
                    [](const Nodes& a, const Nodes& b) { return a.size() > b.size(); });
-  const MpiCall& usual = call_of(graph, groups[0]);
-  const MpiCall& odd = call_of(graph, groups[1]);
+  const Operation& usual = call_of(graph, groups[0]);
+  const Operation& odd = call_of(graph, groups[1]);
   const auto parted = parting_round(usual, odd);
   // Without that, they may just be waiting for a rank that is late, or be on their way.
   const bool is_stuck = all_are_watched && collective.absent.empty();
@@ -72,7 +72,7 @@ std::optional<Finding> rounds_apart(const JobGraph& graph, const Collective& col
     if (finding.processes.empty()) finding.shown_thread = graph.node(group.front()).thread->tid;
     for (const WaitGraph::Node each : group) finding.processes.push_back(*graph.node(each).process);
   }
-  for (const Nodes& group : std::span(groups).first(std::min(groups.size(), kMostLines))) {
+  for (const Nodes& group : std::span(groups).first(std::min(groups.size(), kMaxLines))) {
     for (std::string& line : describe_members(graph, group))
       finding.evidence.push_back(std::move(line));
   }
@@ -94,7 +94,7 @@ std::optional<Finding> rounds_apart(const JobGraph& graph, const Collective& col
 std::optional<Finding> nobody_sends(const JobGraph& graph, const Collective& collective) {
   const std::vector<int> inside = ranks_in(graph, collective.inside);
   const auto waits_within = [&](WaitGraph::Node each) {
-    const MpiCall& call = *graph.node(each).thread->mpi;
+    const Operation& call = *graph.node(each).thread->mpi;
     const Snapshot& process = graph.process_of(each);
     const auto is_inside = [&](int rank) {
       return std::binary_search(inside.begin(), inside.end(), rank);
@@ -116,7 +116,7 @@ std::optional<Finding> nobody_sends(const JobGraph& graph, const Collective& col
   for (const WaitGraph::Node each : collective.inside) {
     const Thread& thread = *graph.node(each).thread;
     finding.processes.push_back(*graph.node(each).process);
-    if (finding.evidence.size() == kMostLines) continue;
+    if (finding.evidence.size() == kMaxLines) continue;
     finding.evidence.push_back(fmt::format(
         "rank {} {}; the library receives from {} there", *graph.node(each).rank,
         activity(graph.process_of(each), thread), ranks_in_words(thread.mpi->internal_peers)));

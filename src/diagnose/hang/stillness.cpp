@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "model/activity.h"
+#include "wording/activity.h"
 
 namespace mpiwhy {
 namespace {
@@ -22,14 +22,14 @@ enum class Doubt : std::uint8_t {
 };
 
 // A small message may be queued behind more than this.
-constexpr std::uint64_t kMostBytesBesideAWait = 1U << 16U;
+constexpr std::uint64_t kMaxBytesBesideAWait = 1U << 16U;
 
 bool waits_in_mpi(const JobGraph& graph, Node index) {
   return graph.node(index).edge == GraphNode::Edge::kMpi || graph.node(index).collective;
 }
 
 // For a process that is not running, a replica shows whether a request's message has come.
-bool arrival_is_checked(const Snapshot& process, const MpiCall& call) {
+bool arrival_is_checked(const Snapshot& process, const Operation& call) {
   return process.mpi && !process.mpi->requests_unknown_because && !call.name.ends_with("robe");
 }
 
@@ -45,7 +45,7 @@ Doubt doubt_about(const JobGraph& graph, Node index) {
     return arrival_is_checked(process, *thread.mpi) ? Doubt::kStopped : Doubt::kStarved;
   if (process.run_state != RunState::kFree) return Doubt::kStopped;
   if (thread.progress.was_starved) return Doubt::kStarved;
-  if (process.observation && process.observation->tcp_bytes > kMostBytesBesideAWait)
+  if (process.observation && process.observation->tcp_bytes > kMaxBytesBesideAWait)
     return Doubt::kInFlight;
   return thread.progress.witness == Witness::kNone ? Doubt::kNoWitness : Doubt::kNone;
 }

@@ -6,12 +6,12 @@
 
 #include "base/containers.h"
 #include "base/text.h"
-#include "diagnose/call_evidence.h"
+#include "diagnose/allocator/call_evidence.h"
+#include "diagnose/crash/telling_addresses.h"
+#include "diagnose/log/logged_part.h"
 #include "diagnose/log/rules.h"
 #include "diagnose/rules.h"
-#include "diagnose/telling_addresses.h"
-#include "model/allocator_family.h"
-#include "model/logged_part.h"
+#include "known/allocator_family.h"
 
 namespace mpiwhy {
 namespace {

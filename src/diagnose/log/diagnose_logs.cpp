@@ -6,7 +6,7 @@
 
 #include "base/containers.h"
 #include "base/text.h"
-#include "diagnose/call_evidence.h"
+#include "diagnose/allocator/call_evidence.h"
 #include "diagnose/log/rules.h"
 
 namespace mpiwhy {
@@ -115,7 +115,7 @@ bool is_only_named(const Snapshot& process) {
   return process.log->is_listed_twice || process.log->stack_was_dropped || was_cut_off(process);
 }
 
-std::vector<Group> group_failures(const Job& job) {
+std::vector<Group> group_failures(const Diagnosis& job) {
   const auto is_oom_kill = [](const Snapshot& each) {
     return each.exit && each.exit->kind == Exit::Kind::kOomKill;
   };
@@ -160,7 +160,7 @@ std::vector<Group> group_failures(const Job& job) {
 
 }  // namespace
 
-void diagnose_logs(Job& job) {
+void diagnose_logs(Diagnosis& job) {
   // The rules and views rely on these, and a saved snapshot may have been edited.
   for (Snapshot& process : job.processes) {
     if (process.threads.empty()) process.threads.emplace_back();

@@ -5,12 +5,12 @@
 #include <string>
 #include <vector>
 
-#include "model/finding.h"
+#include "diagnose/diagnosis.h"
 
 namespace mpiwhy {
 
 // For a job all of whose processes come from logs.
-void diagnose_logs(Job& job);
+void diagnose_logs(Diagnosis& job);
 
 // From what the log says beside the failure: limits, scratch space, the launcher, the loader.
 // The most specific comes first. One that is far from the failure is only a hazard.

@@ -4,7 +4,7 @@
 #include "base/containers.h"
 #include "base/text.h"
 #include "diagnose/log/rules.h"
-#include "model/allocator_defects.h"
+#include "known/allocator_defects.h"
 
 namespace mpiwhy {
 namespace {

@@ -4,10 +4,10 @@
 #include <csignal>
 
 #include "base/containers.h"
-#include "diagnose/call_evidence.h"
+#include "diagnose/allocator/call_evidence.h"
 #include "diagnose/surroundings/rules.h"
-#include "model/allocator_defects.h"
-#include "model/phrases.h"
+#include "known/allocator_defects.h"
+#include "wording/allocators.h"
 
 namespace mpiwhy {
 namespace {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "model/finding.h"
+#include "diagnose/diagnosis.h"
 
 namespace mpiwhy {
 

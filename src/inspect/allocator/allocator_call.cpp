@@ -4,15 +4,15 @@
 
 #include "base/containers.h"
 #include "base/text.h"
-#include "inspect/slots.h"
-#include "machine/value_trace.h"
+#include "inspect/loader/slots.h"
+#include "process/value_trace.h"
 
 namespace mpiwhy {
 namespace {
 
 constexpr std::size_t kDeepestCall = 24;
-constexpr std::size_t kMostWrapperFrames = 3;
-constexpr std::size_t kMostExportsSearched = 500;
+constexpr std::size_t kMaxWrapperFrames = 3;
+constexpr std::size_t kMaxExportsSearched = 500;
 
 // How one frame came to be inside a function of the family.
 struct Entrance {
@@ -48,7 +48,7 @@ class CallFinder {
     // outermost of such a run.
     std::size_t depth = inner_depth;
     Entrance outer = inner;
-    for (std::size_t next = depth + 1; next < frames_.size() && next <= depth + kMostWrapperFrames;
+    for (std::size_t next = depth + 1; next < frames_.size() && next <= depth + kMaxWrapperFrames;
          ++next) {
       const auto entrance = entrance_at(next);
       if (!entrance || (next > depth + 1 && !is_one_allocator(next, depth + 1))) continue;
@@ -179,7 +179,7 @@ class CallFinder {
         SymbolTable{module.image->dynamic().symbols(), module.image->dynamic().strings()}
             .functions();
     std::vector<Address> found;
-    if (exports.size() > kMostExportsSearched) return found;
+    if (exports.size() > kMaxExportsSearched) return found;
     for (const Symbol& each : exports) {
       const Address function = module.place(each.address);
       if (!code_.jump_path(function, entry).empty()) found.push_back(function);

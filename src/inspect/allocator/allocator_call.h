@@ -5,8 +5,8 @@
 #include <span>
 
 #include "inspect/allocator/family_index.h"
-#include "inspect/link_map.h"
-#include "machine/argument_flow.h"
+#include "inspect/loader/link_map.h"
+#include "process/argument_flow.h"
 
 namespace mpiwhy {
 

@@ -7,7 +7,7 @@
 namespace mpiwhy {
 namespace {
 
-constexpr std::size_t kMostFunctions = 2000;
+constexpr std::size_t kMaxFunctions = 2000;
 constexpr char kLoadAddress = '\x8d';  // lea; its last four bytes count from its end
 constexpr std::size_t kLoadAddressLength = 6;
 constexpr std::array<std::string_view, 5> kReleasingWords = {"free", "delete", "realloc", "dallocx",
@@ -56,7 +56,7 @@ std::vector<Address> AllocatorCode::functions_that_use(std::string_view text) {
 }
 
 void AllocatorCode::add_with_callees(std::vector<Address> pending) {
-  while (!pending.empty() && functions_.size() < kMostFunctions) {
+  while (!pending.empty() && functions_.size() < kMaxFunctions) {
     const Address function = pending.back();
     pending.pop_back();
     if (!functions_.insert(function).second) continue;

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "inspect/allocator/known_allocators.h"
-#include "machine/code.h"
+#include "process/code.h"
 
 namespace mpiwhy {
 

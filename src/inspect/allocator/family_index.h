@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "inspect/allocator/known_allocators.h"
-#include "machine/module.h"
-#include "model/allocator_family.h"
+#include "known/allocator_family.h"
+#include "process/module.h"
 
 namespace mpiwhy {
 

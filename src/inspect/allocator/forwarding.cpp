@@ -1,12 +1,12 @@
 #include "inspect/allocator/forwarding.h"
 
 #include "base/containers.h"
-#include "inspect/slots.h"
+#include "inspect/loader/slots.h"
 
 namespace mpiwhy {
 namespace {
 
-constexpr std::size_t kMostHelpers = 24;
+constexpr std::size_t kMaxHelpers = 24;
 
 // Before a wrapper has run, or where a core has lost its data, nothing leads to the functions that
 // it calls. It shows itself by having no way to get memory from the kernel.
@@ -112,7 +112,7 @@ Forwarding::Forwards Forwarding::find_forward(Definition definition,
   std::optional<Forward> inside;
   bool has_lost_slot = false;
   std::vector<Address> helpers = {definition.address};
-  for (std::size_t i = 0; i < helpers.size() && i < kMostHelpers; ++i) {
+  for (std::size_t i = 0; i < helpers.size() && i < kMaxHelpers; ++i) {
     for (const auto& [file_address, is_word] : leads_from(code_, module, helpers[i])) {
       std::optional<Forward> forward;
       const Address lead = module.place(file_address);

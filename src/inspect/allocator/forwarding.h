@@ -6,9 +6,9 @@
 #include <optional>
 
 #include "inspect/allocator/family_index.h"
-#include "inspect/link_map.h"
-#include "inspect/slots.h"
-#include "machine/code.h"
+#include "inspect/loader/link_map.h"
+#include "inspect/loader/slots.h"
+#include "process/code.h"
 
 namespace mpiwhy {
 

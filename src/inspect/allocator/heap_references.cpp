@@ -6,7 +6,7 @@ namespace mpiwhy {
 namespace {
 
 constexpr std::uint64_t kSmallestReserve = 1U << 20U;
-constexpr std::size_t kMostRecords = 64;
+constexpr std::size_t kMaxRecords = 64;
 constexpr std::uint64_t kRecordSize = 2 * kPageSize;
 
 // A small number that was stored over the lower half of an old pointer.
@@ -42,7 +42,7 @@ std::vector<Range> mapped_records(Process& process, const LoadedModule& module) 
       if (mapping != nullptr && mapping->writable && mapping->path.empty() &&
           process.module_at(value) == nullptr)
         records.push_back({value, std::min(value + kRecordSize, mapping->range.end)});
-      return records.size() < kMostRecords;
+      return records.size() < kMaxRecords;
     });
   }
   return records;

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "inspect/allocator/ptmalloc_arenas.h"
-#include "machine/process.h"
+#include "process/process.h"
 
 namespace mpiwhy {
 

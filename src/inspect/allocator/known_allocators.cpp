@@ -4,7 +4,7 @@
 
 #include "base/containers.h"
 #include "base/text.h"
-#include "machine/x86_instruction.h"
+#include "process/x86_instruction.h"
 
 namespace mpiwhy {
 namespace {
@@ -73,12 +73,12 @@ std::optional<std::string> version_from_text(const Image& image, std::string_vie
 // Either a string, or a function that only returns a number such as 209, for 2.0.9.
 std::optional<std::string> version_from_symbol(Process& process, Address address) {
   if (auto version = leading_version(load_string(process.constant_bytes(address)))) return version;
-  constexpr int kMostInstructions = 4;
-  for (int i = 0; i < kMostInstructions; ++i) {
+  constexpr int kMaxInstructions = 4;
+  for (int i = 0; i < kMaxInstructions; ++i) {
     const auto instruction = decode_instruction(address, process.constant_bytes(address));
     if (!instruction) break;
     const auto& operands = instruction->operands;
-    if (instruction->operation == Operation::kMove && operands[0].base == kRax &&
+    if (instruction->operation == Opcode::kMove && operands[0].base == kRax &&
         operands[1].is_immediate() && operands[1].number < 1000) {
       const std::uint64_t number = operands[1].number;
       return fmt::format("{}.{}.{}", number / 100, number / 10 % 10, number % 10);

@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <string_view>
 
-#include "machine/process.h"
-#include "model/module.h"
+#include "process/process.h"
+#include "snapshot/module.h"
 
 namespace mpiwhy {
 

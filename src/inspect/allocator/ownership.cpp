@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "inspect/allocator/heap_references.h"
 #include "inspect/allocator/ownership_query.h"
-#include "inspect/thread_storage.h"
+#include "inspect/loader/thread_storage.h"
 
 namespace mpiwhy {
 namespace {

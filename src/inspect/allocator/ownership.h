@@ -6,8 +6,8 @@
 
 #include "inspect/allocator/family_index.h"
 #include "inspect/allocator/ptmalloc_heaps.h"
-#include "machine/replica.h"
-#include "model/snapshot.h"
+#include "process/replica.h"
+#include "snapshot/snapshot.h"
 
 namespace mpiwhy {
 

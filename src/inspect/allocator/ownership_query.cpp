@@ -8,7 +8,7 @@
 namespace mpiwhy {
 namespace {
 
-constexpr std::uint64_t kMostPagesProbed = 4096;
+constexpr std::uint64_t kMaxPagesProbed = 4096;
 constexpr std::uint64_t kLargeBlock = 16384;  // from here jemalloc shifts blocks by cache lines
 constexpr std::uint64_t kCacheLine = 64;
 constexpr std::uint64_t kLargestTable = 4U << 20U;
@@ -100,7 +100,7 @@ Known<std::optional<Pointer>> AllocatorOracle::claim(Address address) {
 std::optional<Pointer> AllocatorOracle::claim_middle(Address address, Address lowest) {
   if (known_.size_function.empty()) return std::nullopt;
   Address page = address.align_down(kPageSize);
-  for (std::uint64_t i = 0; i < kMostPagesProbed && page > lowest; ++i) {
+  for (std::uint64_t i = 0; i < kMaxPagesProbed && page > lowest; ++i) {
     page = page - kPageSize;
     const Known<bool> answer = owns(page);
     if (!answer) break;

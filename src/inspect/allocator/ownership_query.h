@@ -5,8 +5,8 @@
 
 #include "base/error.h"
 #include "inspect/allocator/known_allocators.h"
-#include "machine/replica.h"
-#include "model/pointer.h"
+#include "process/replica.h"
+#include "snapshot/pointer.h"
 
 namespace mpiwhy {
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "inspect/allocator/allocator_call.h"
-#include "machine/value_trace.h"
+#include "process/value_trace.h"
 
 namespace mpiwhy {
 

@@ -3,8 +3,8 @@
 #include <array>
 
 #include "base/containers.h"
-#include "machine/flow.h"
-#include "model/phrases.h"
+#include "process/flow.h"
+#include "wording/allocators.h"
 
 namespace mpiwhy {
 namespace {

@@ -8,7 +8,7 @@
 #include "inspect/allocator/allocator_code.h"
 #include "inspect/allocator/forwarding.h"
 #include "inspect/allocator/ownership.h"
-#include "machine/value_trace.h"
+#include "process/value_trace.h"
 
 namespace mpiwhy {
 

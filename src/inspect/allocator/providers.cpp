@@ -3,7 +3,7 @@
 #include <array>
 
 #include "base/containers.h"
-#include "inspect/slots.h"
+#include "inspect/loader/slots.h"
 
 namespace mpiwhy {
 namespace {

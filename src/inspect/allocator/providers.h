@@ -5,9 +5,9 @@
 
 #include "inspect/allocator/family_index.h"
 #include "inspect/allocator/forwarding.h"
-#include "inspect/link_map.h"
-#include "machine/code.h"
-#include "model/snapshot.h"
+#include "inspect/loader/link_map.h"
+#include "process/code.h"
+#include "snapshot/snapshot.h"
 
 namespace mpiwhy {
 

@@ -11,7 +11,7 @@ constexpr std::uint64_t kBinSize = 16;
 constexpr std::uint64_t kBinSpan = 126 * kBinSize;  // from the first bin to the last
 constexpr std::uint64_t kNextAfterLastBin = kBinSize + 16;
 constexpr std::uint64_t kLongestPreamble = 256;  // the lock, flags and fast bins
-constexpr std::size_t kMostArenas = 8192;
+constexpr std::size_t kMaxArenas = 8192;
 constexpr std::uint64_t kSmallestHeapAlignment = 1U << 20U;
 
 // A bin is a list head that poses as a chunk, so an empty one holds its own address less a header,
@@ -65,7 +65,7 @@ std::vector<Arena> read_ring(Memory& memory, const Arena& main, Range home) {
     const auto bins =
         find_last_bins(memory, {start, start + kLongestPreamble + kBinSpan + 4 * kBinSize});
     auto arena = bins.empty() ? std::nullopt : read_arena(memory, bins.front());
-    if (!arena || ring.size() == kMostArenas) return {};
+    if (!arena || ring.size() == kMaxArenas) return {};
     arena->extent.start = start;
     ring.push_back(*arena);
   }

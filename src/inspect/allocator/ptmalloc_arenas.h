@@ -5,8 +5,8 @@
 #include <optional>
 #include <vector>
 
-#include "machine/process.h"
-#include "model/module.h"
+#include "process/process.h"
+#include "snapshot/module.h"
 
 namespace mpiwhy {
 

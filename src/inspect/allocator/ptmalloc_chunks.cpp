@@ -5,7 +5,7 @@
 namespace mpiwhy {
 namespace {
 
-constexpr std::size_t kMostChunks = 8'000'000;
+constexpr std::size_t kMaxChunks = 8'000'000;
 constexpr int kChunksCheckedPastGoal = 2;
 
 struct Header {
@@ -43,7 +43,7 @@ Walk walk_chunks(Memory& memory, const WalkRequest& request) {
   std::optional<Chunk> before;
   int past_goal = 0;
   Address at = request.range.start;
-  for (std::size_t count = 0; count < kMostChunks; ++count) {
+  for (std::size_t count = 0; count < kMaxChunks; ++count) {
     walk.reached = at;
     const auto header = at < request.range.end ? memory.read<Header>(at) : std::nullopt;
     if (!header) break;

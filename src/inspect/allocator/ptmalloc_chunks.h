@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "model/pointer.h"
+#include "snapshot/pointer.h"
 #include "target/memory.h"
 
 namespace mpiwhy {

@@ -5,7 +5,7 @@
 #include <unordered_set>
 
 #include "base/containers.h"
-#include "inspect/thread_storage.h"
+#include "inspect/loader/thread_storage.h"
 
 namespace mpiwhy {
 namespace {
@@ -14,7 +14,7 @@ constexpr std::uint64_t kTcacheBins = 64;
 constexpr std::uint64_t kLargestFastChunk = 176;
 constexpr std::uint64_t kFastBins = 11;
 constexpr std::size_t kLongestList = 1U << 20U;
-constexpr std::uint64_t kMostTlsSearched = 1U << 20U;
+constexpr std::uint64_t kMaxTlsSearched = 1U << 20U;
 
 // tcache_perthread_struct is a count for each bin, then each bin's first block. The counts grew
 // from one byte to two in glibc 2.30.
@@ -48,7 +48,7 @@ std::set<Address> find_tcache_heads(Process& process, const ThreadState& thread)
   if (!thread.thread_pointer) return heads;
   Memory& memory = process.memory();
   Range tls = static_tls_of(process, *thread.thread_pointer);
-  tls.start = tls.end - std::min(tls.size(), kMostTlsSearched);
+  tls.start = tls.end - std::min(tls.size(), kMaxTlsSearched);
   memory.scan(tls, [&](Address /*where*/, std::uint64_t value) {
     const Address tcache(value);
     if (tcache.is_null() || !tcache.is_aligned(kChunkHeader)) return true;

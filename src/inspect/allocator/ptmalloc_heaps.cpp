@@ -11,9 +11,9 @@ namespace {
 // A thread's heap is aligned to its greatest size: glibc's, MVAPICH2's, and plain ptmalloc2's.
 constexpr std::array<std::uint64_t, 3> kHeapAlignments = {64U << 20U, 4U << 20U, 1U << 20U};
 constexpr std::uint64_t kLongestPadding = 128;
-constexpr std::uint64_t kMostPagesSearched = 1U << 18U;
+constexpr std::uint64_t kMaxPagesSearched = 1U << 18U;
 constexpr std::size_t kMaxHeapsPerArena = 64;
-constexpr int kMostLinks = 1 << 20;
+constexpr int kMaxLinks = 1 << 20;
 
 struct HeapInfo {
   Address arena, previous;
@@ -189,7 +189,7 @@ const Ptmalloc* PtmallocHeaps::owner_of(const Walk& walk) {
   }
   if (walk.end != Walk::End::kFence || !walk.first_free) return nullptr;
   std::optional<Address> link = walk.first_free->start;
-  for (int i = 0; link && i < kMostLinks; ++i) {
+  for (int i = 0; link && i < kMaxLinks; ++i) {
     const auto* owner = find_first(allocators_, [&](const Ptmalloc& each) {
       return each.arenas.front().extent.contains(*link);
     });
@@ -204,7 +204,7 @@ const Ptmalloc* PtmallocHeaps::owner_of(const Walk& walk) {
 std::optional<Address> PtmallocHeaps::next_run(Address from, Address limit) {
   const Mapping* mapping = memory_.mapping_at(limit);
   std::uint64_t pages = 0;
-  for (Address at = from; mapping != nullptr && at <= limit && pages < kMostPagesSearched;
+  for (Address at = from; mapping != nullptr && at <= limit && pages < kMaxPagesSearched;
        at += kPageSize, ++pages) {
     if (memory_.word(at) != 0U || !has_chunk_header(memory_, at + kChunkHeader)) continue;
     if (at == from) return at;
@@ -233,7 +233,7 @@ std::optional<Pointer> PtmallocHeaps::in_own_mapping(Address address) {
   };
   std::optional<Chunk> chunk = chunk_at(address - kChunkHeader);
   Address page = address.align_down(kPageSize);
-  for (std::uint64_t i = 0; !chunk && i < kMostPagesSearched && page >= mapping->range.start; ++i) {
+  for (std::uint64_t i = 0; !chunk && i < kMaxPagesSearched && page >= mapping->range.start; ++i) {
     chunk = chunk_at(page);
     page = page - kPageSize;
   }

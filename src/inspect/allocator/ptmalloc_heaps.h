@@ -6,7 +6,7 @@
 
 #include "inspect/allocator/ptmalloc_arenas.h"
 #include "inspect/allocator/ptmalloc_chunks.h"
-#include "model/crash.h"
+#include "snapshot/crash.h"
 
 namespace mpiwhy {
 

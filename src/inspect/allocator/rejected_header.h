@@ -5,7 +5,7 @@
 #include <optional>
 #include <string_view>
 
-#include "machine/argument_flow.h"
+#include "process/argument_flow.h"
 
 namespace mpiwhy {
 

@@ -2,7 +2,7 @@
 
 #include "base/containers.h"
 #include "inspect/allocator/allocator_code.h"
-#include "machine/value_trace.h"
+#include "process/value_trace.h"
 
 namespace mpiwhy {
 namespace {

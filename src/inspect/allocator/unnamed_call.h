@@ -6,7 +6,7 @@
 
 #include "inspect/allocator/allocator_call.h"
 #include "inspect/allocator/ownership.h"
-#include "model/snapshot.h"
+#include "snapshot/snapshot.h"
 
 namespace mpiwhy {
 

@@ -3,7 +3,7 @@
 #include "base/containers.h"
 #include "base/text.h"
 #include "inspect/cuda/inference.h"
-#include "model/cuda_phrases.h"
+#include "wording/cuda.h"
 
 namespace mpiwhy {
 namespace {

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "inspect/cuda/watched_calls.h"
-#include "machine/process.h"
+#include "process/process.h"
 
 namespace mpiwhy {
 

@@ -4,8 +4,8 @@
 #include <optional>
 #include <span>
 
-#include "machine/unwinder.h"
-#include "model/snapshot.h"
+#include "process/unwinder.h"
+#include "snapshot/snapshot.h"
 
 namespace mpiwhy {
 

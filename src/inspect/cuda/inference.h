@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "model/snapshot.h"
+#include "snapshot/snapshot.h"
 #include "target/target.h"
 
 namespace mpiwhy {

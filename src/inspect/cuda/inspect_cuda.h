@@ -7,8 +7,8 @@
 #include "inspect/cuda/node_survey.h"
 #include "inspect/cuda/watched_calls.h"
 #include "inspect/environment.h"
-#include "inspect/link_map.h"
-#include "inspect/stacks.h"
+#include "inspect/loader/link_map.h"
+#include "inspect/threads/stacks.h"
 
 namespace mpiwhy {
 

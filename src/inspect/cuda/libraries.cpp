@@ -5,7 +5,7 @@
 #include "base/containers.h"
 #include "base/text.h"
 #include "inspect/cuda/gpu_calls.h"
-#include "recorder/functions.h"
+#include "preload/recorder/functions.h"
 
 namespace mpiwhy {
 namespace {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "inspect/environment.h"
-#include "machine/code.h"
-#include "model/cuda.h"
+#include "process/code.h"
+#include "snapshot/cuda.h"
 
 namespace mpiwhy {
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "model/cuda.h"
+#include "snapshot/cuda.h"
 
 namespace mpiwhy {
 

@@ -23,8 +23,8 @@ namespace mpiwhy::nvml {
 namespace {
 
 constexpr int kFunctionNotFound = 13;
-constexpr unsigned kMostProcesses = 1U << 16U;
-constexpr unsigned kMostDevices = 1024;
+constexpr unsigned kMaxProcesses = 1U << 16U;
+constexpr unsigned kMaxDevices = 1024;
 
 template <typename Signature>
 struct Function {
@@ -46,7 +46,7 @@ class Survey {
     if (!check(nvmlInit_v2(), "could not start") ||
         !check(nvmlDeviceGetCount_v2(&count), "could not count the GPUs"))
       return;
-    for (unsigned index = 0; index < std::min(count, kMostDevices); ++index) {
+    for (unsigned index = 0; index < std::min(count, kMaxDevices); ++index) {
       Device device = nullptr;
       if (!check(nvmlDeviceGetHandleByIndex_v2(index, &device), "could not open a GPU")) continue;
       const std::vector<Device> parts = instances_of(device);
@@ -72,7 +72,7 @@ class Survey {
     unsigned most = 0;
     if (nvmlDeviceGetMigMode(device, &mode, &pending) != kSuccess || mode == 0) return instances;
     nvmlDeviceGetMaxMigDeviceCount(device, &most);
-    for (unsigned index = 0; index < std::min(most, kMostDevices); ++index) {
+    for (unsigned index = 0; index < std::min(most, kMaxDevices); ++index) {
       Device instance = nullptr;
       if (nvmlDeviceGetMigDeviceHandleByIndex(device, index, &instance) == kSuccess)
         instances.push_back(instance);
@@ -83,7 +83,7 @@ class Survey {
   template <typename List>
   static int list(List function, Device device, std::vector<ProcessInfo>& processes) {
     int result = kInsufficientSize;
-    for (unsigned room = 64; result == kInsufficientSize && room <= kMostProcesses; room *= 4) {
+    for (unsigned room = 64; result == kInsufficientSize && room <= kMaxProcesses; room *= 4) {
       unsigned count = room;
       processes.resize(room);
       result = function(device, &count, processes.data());

@@ -7,8 +7,8 @@ namespace mpiwhy {
 namespace {
 
 constexpr int kNotInitialized = 3;
-constexpr int kMostDevices = 64;
-constexpr std::size_t kMostThreads = 64;
+constexpr int kMaxDevices = 64;
+constexpr std::size_t kMaxThreads = 64;
 
 class Query {
  public:
@@ -27,7 +27,7 @@ class Query {
     }
     if (count.result != 0) throw Error("cuDeviceGetCount returned {}", count.result);
     state_.is_initialized = true;
-    read_devices(first, std::clamp(static_cast<int>(count.scratch[0]), 0, kMostDevices));
+    read_devices(first, std::clamp(static_cast<int>(count.scratch[0]), 0, kMaxDevices));
 
     std::vector<std::pair<int, CudaContext*>> bindings;
     bindings.reserve(threads.size());
@@ -47,7 +47,7 @@ class Query {
         const auto* state = find_first(target_.state().threads,
                                        [&](const auto& each) { return each.tid == thread.tid; });
         if (thread.role == Thread::Role::kProgram && state->registers[kRsp] &&
-            (thread.gpu_wait() != nullptr) == inside && threads.size() < kMostThreads)
+            (thread.gpu_wait() != nullptr) == inside && threads.size() < kMaxThreads)
           threads.push_back(state);
       }
     }

@@ -1,8 +1,8 @@
 // Asks the driver, through a debugger, for each thread's context and each primary one.
 #pragma once
 
-#include "machine/process.h"
-#include "model/snapshot.h"
+#include "process/process.h"
+#include "snapshot/snapshot.h"
 
 namespace mpiwhy {
 

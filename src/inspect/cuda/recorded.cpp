@@ -7,9 +7,9 @@
 #include "base/text.h"
 #include "inspect/cuda/gpu_calls.h"
 #include "inspect/cuda/node_survey.h"
+#include "inspect/loader/thread_storage.h"
 #include "inspect/recorder.h"
-#include "inspect/thread_storage.h"
-#include "recorder/ledger.h"
+#include "preload/recorder/ledger.h"
 
 namespace mpiwhy {
 namespace {

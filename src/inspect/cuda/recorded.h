@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "inspect/cuda/watched_calls.h"
-#include "inspect/stacks.h"
+#include "inspect/threads/stacks.h"
 
 namespace mpiwhy {
 

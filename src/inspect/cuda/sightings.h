@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "model/cuda.h"
+#include "snapshot/cuda.h"
 
 namespace mpiwhy {
 

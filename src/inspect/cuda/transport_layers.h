@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "inspect/environment.h"
-#include "machine/code.h"
-#include "model/snapshot.h"
+#include "process/code.h"
+#include "snapshot/snapshot.h"
 
 namespace mpiwhy {
 

@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "inspect/environment.h"
-#include "model/cuda.h"
+#include "snapshot/cuda.h"
 
 namespace mpiwhy {
 

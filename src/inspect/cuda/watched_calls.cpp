@@ -4,7 +4,7 @@
 
 #include "base/containers.h"
 #include "base/text.h"
-#include "recorder/ledger.h"
+#include "preload/recorder/ledger.h"
 
 namespace mpiwhy {
 namespace {
@@ -156,10 +156,10 @@ std::optional<CudaRecords> replay_watched_calls(const std::vector<std::string>& 
   bool has_own = false;
   for (const std::string& line : lines) {
     const Fields fields = split(line, " ");
-    const auto whose = fields.size() > 2 ? parse_int(fields[1]) : std::nullopt;
+    const int whose = fields.size() > 2 ? parse_int(fields[1]).value_or(-1) : -1;
     has_own = has_own || whose == pid;
     // A debugger may have followed a fork.
-    if (whose && (whose == pid || (whose == parent && !has_own))) replay.take(fields);
+    if (whose == pid || (whose == parent && !has_own)) replay.take(fields);
   }
   if (!has_own) return std::nullopt;
   return replay.finish();

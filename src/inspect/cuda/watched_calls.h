@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "model/snapshot.h"
-#include "recorder/cuda_records.h"
+#include "preload/recorder/cuda_records.h"
+#include "snapshot/snapshot.h"
 
 namespace mpiwhy {
 

@@ -5,14 +5,13 @@
 
 #include "base/containers.h"
 #include "inspect/threads/fingerprint.h"
-#include "model/activity.h"
 
 namespace mpiwhy {
 namespace {
 
-constexpr std::uint64_t kMostGlobalBytes = 1U << 19U;  // at each end of a module's data
-constexpr std::uint64_t kMostBytesSearched = 1U << 15U;
-constexpr std::size_t kMostBlocks = 128;
+constexpr std::uint64_t kMaxGlobalBytes = 1U << 19U;  // at each end of a module's data
+constexpr std::uint64_t kMaxBytesSearched = 1U << 15U;
+constexpr std::size_t kMaxBlocks = 128;
 constexpr std::uint64_t kStartOfBlock = 256;
 
 // The C library and the loader also work for MPI while it waits.
@@ -30,16 +29,16 @@ std::vector<Range> globals_of_callers(const Process& process, const CallSite& si
          module->head ? module->head->loads() : std::vector<Elf64_Phdr>()) {
       if ((load.p_flags & PF_W) == 0) continue;
       const Range all{module->place(load.p_vaddr), module->place(load.p_vaddr + load.p_memsz)};
-      const Address middle = all.start + std::min(all.size(), kMostGlobalBytes);
+      const Address middle = all.start + std::min(all.size(), kMaxGlobalBytes);
       ranges.push_back({all.start, middle});
-      ranges.push_back({all.end - std::min(all.end - middle, kMostGlobalBytes), all.end});
+      ranges.push_back({all.end - std::min(all.end - middle, kMaxGlobalBytes), all.end});
     }
   }
   return ranges;
 }
 
 // A loop's state on the heap is reached from a register, a local variable or a global.
-std::uint64_t hash_heap(Memory& memory, const CallSite& site, const MpiCall& call,
+std::uint64_t hash_heap(Memory& memory, const CallSite& site, const Operation& call,
                         std::vector<Range> roots) {
   const auto callers = site.call.frames.subspan(site.caller);
   if (callers.empty()) return 0;
@@ -49,13 +48,13 @@ std::uint64_t hash_heap(Memory& memory, const CallSite& site, const MpiCall& cal
     const Mapping* mapping = memory.mapping_at(Address(value));
     if (mapping != nullptr && mapping != stack && mapping->writable && mapping->path.empty())
       blocks.emplace(value);
-    return blocks.size() < kMostBlocks;
+    return blocks.size() < kMaxBlocks;
   };
   for (const Address buffer : call.buffers) add({}, buffer.value());
   for (const auto& value : callers.front().registers) add({}, value.value_or(0));
   roots.insert(roots.begin(), {callers.front().sp(), callers.back().sp()});
   for (const Range root : roots)
-    memory.scan({root.start, root.start + std::min(root.size(), kMostBytesSearched)}, add);
+    memory.scan({root.start, root.start + std::min(root.size(), kMaxBytesSearched)}, add);
   Fingerprint print;
   for (const Address block : blocks) print.add_memory(memory, {block, block + kStartOfBlock});
   return print.value();
@@ -69,8 +68,8 @@ std::uint64_t hash_work(Process& process, const CallSite& site, const Thread& th
     const LoadedModule* module = process.module_at(each.site());
     return module != nullptr && module->is_loader();
   });
-  const bool is_on_file = waits_for_file(thread);
-  if (!is_on_file && !(sleeps(thread) && (is_in_loader || thread.mpi->kind == CallKind::kInit)))
+  const bool is_on_file = thread.waits_for_file();
+  if (!is_on_file && !(thread.sleeps() && (is_in_loader || thread.mpi->kind == CallKind::kInit)))
     return 0;
   Fingerprint print;
   print.add_places(frames);
@@ -102,7 +101,7 @@ CallFingerprints take_call_fingerprints(Process& process, const CallSite& site, 
   return hashes;
 }
 
-bool awaits_numbered_receive(const MpiCall& call, const Requests& own) {
+bool awaits_numbered_receive(const Operation& call, const Requests& own) {
   const auto is_numbered = [](const MpiRequest* each) {
     return each->kind == MpiRequest::Kind::kReceive && each->communicator;
   };

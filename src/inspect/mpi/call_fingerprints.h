@@ -2,7 +2,7 @@
 #pragma once
 
 #include "inspect/mpi/call_requests.h"
-#include "model/thread.h"
+#include "snapshot/thread.h"
 
 namespace mpiwhy {
 
@@ -11,6 +11,6 @@ CallFingerprints take_call_fingerprints(Process& process, const CallSite& site, 
                                         const Thread& thread, bool with_variables);
 
 // Whether the call cannot return before a receive completes that has a number of its own.
-bool awaits_numbered_receive(const MpiCall& call, const Requests& own);
+bool awaits_numbered_receive(const Operation& call, const Requests& own);
 
 }  // namespace mpiwhy

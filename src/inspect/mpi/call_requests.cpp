@@ -8,8 +8,8 @@
 namespace mpiwhy {
 namespace {
 
-constexpr std::uint64_t kMostStackSearched = 1U << 18U;
-constexpr int kMostAwaited = 1 << 20;
+constexpr std::uint64_t kMaxStackSearched = 1U << 18U;
+constexpr int kMaxAwaited = 1 << 20;
 
 template <typename T>
 bool differ(const std::optional<T>& a, const std::optional<T>& b) {
@@ -48,7 +48,7 @@ Requests own_requests(Memory& memory, const CallSite& site, const RequestTable& 
   std::set<Address> on_stack;
   const Address start = inner.front().sp();
   const Address end =
-      std::min(inner.back().frame_address.value_or(start), start + kMostStackSearched);
+      std::min(inner.back().frame_address.value_or(start), start + kMaxStackSearched);
   memory.scan({start, end}, [&](Address /*where*/, std::uint64_t value) {
     on_stack.emplace(value);
     return true;
@@ -70,7 +70,7 @@ std::optional<AwaitedRequests> awaited_requests(Memory& memory, const CallSite& 
   const auto array = arguments.word(parameter::kRequests);
   const auto count =
       site.signature.has(parameter::kRequestCount) ? arguments.number(parameter::kRequestCount) : 1;
-  if (!array || !count || *count < 0 || *count > kMostAwaited) return std::nullopt;
+  if (!array || !count || *count < 0 || *count > kMaxAwaited) return std::nullopt;
   std::map<std::uint64_t, const MpiRequest*> by_handle;
   for (const MpiRequest& each : table.active) by_handle[each.handle] = &each;
   AwaitedRequests awaited;

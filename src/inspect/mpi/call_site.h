@@ -4,9 +4,9 @@
 #include <map>
 #include <optional>
 
-#include "inspect/entered_call.h"
 #include "inspect/mpi/abi.h"
 #include "inspect/mpi/signatures.h"
+#include "inspect/threads/entered_call.h"
 
 namespace mpiwhy {
 

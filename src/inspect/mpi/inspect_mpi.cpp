@@ -4,13 +4,13 @@
 #include <set>
 
 #include "base/containers.h"
+#include "inspect/loader/thread_storage.h"
 #include "inspect/mpi/call_fingerprints.h"
 #include "inspect/mpi/call_requests.h"
 #include "inspect/mpi/library_queries.h"
 #include "inspect/mpi/recorded_mpi.h"
 #include "inspect/mpi/ucx_receive.h"
 #include "inspect/recorder.h"
-#include "inspect/thread_storage.h"
 #include "inspect/threads/fingerprint.h"
 
 namespace mpiwhy {
@@ -18,7 +18,7 @@ namespace {
 
 namespace letter = parameter;
 
-constexpr std::size_t kMostCommunicatorsProbed = 16;
+constexpr std::size_t kMaxCommunicatorsProbed = 16;
 
 std::optional<MpiLibrary> find_library(const Process& process, const LinkMap& link_map,
                                        const Snapshot& snapshot) {
@@ -79,8 +79,8 @@ class MpiInspection {
 
   void read_call(const CallSite& site, Thread& thread) {
     const Signature& signature = site.signature;
-    MpiCall& call = thread.mpi.emplace(
-        MpiCall{std::string(site.name), signature.kind, signature.polls, site.caller});
+    Operation& call = thread.mpi.emplace(
+        Operation{std::string(site.name), signature.kind, signature.polls, site.caller});
     const records::MpiThread* kept =
         recorded_ ? recorded_->call_of(thread.tid, site.name) : nullptr;
     const Arguments arguments(code_, site, library_.abi,
@@ -207,7 +207,7 @@ class MpiInspection {
 
   // What the arguments have lost, the call's own request still has.
   void add_transfer(const CallSite& site, const Arguments& arguments, MpiRequest::Kind kind,
-                    MpiCall& call, Requests& own) {
+                    Operation& call, Requests& own) {
     const bool sends = kind == MpiRequest::Kind::kSend;
     MpiRequest known;
     known.kind = kind;
@@ -248,7 +248,8 @@ class MpiInspection {
     call.needs_only_some = is_exchange && !has_request;
   }
 
-  void add_awaited(const CallSite& site, const Arguments& arguments, MpiCall& call, Requests& own) {
+  void add_awaited(const CallSite& site, const Arguments& arguments, Operation& call,
+                   Requests& own) {
     const auto awaited =
         table_ ? awaited_requests(memory_, site, arguments, library_.abi, *table_) : std::nullopt;
     call.waits_for_more = !awaited || awaited->has_others;
@@ -266,7 +267,7 @@ class MpiInspection {
     if (call.transfers.size() == 1) call.communicator = call.transfers.front().communicator;
   }
 
-  void add_internal(const Arguments& arguments, MpiCall& call, Requests& own) {
+  void add_internal(const Arguments& arguments, Operation& call, Requests& own) {
     if (!table_ || !table_->lists_blocking_calls) return;
     for (const MpiRequest& request : table_->active) {
       if (request.internal) own.push_back(&request);
@@ -297,7 +298,7 @@ class MpiInspection {
 
   // A wait for a non-blocking collective, and for nothing else, is in that collective.
   void add_round(const records::MpiThread& kept, const Arguments& arguments, const Requests& own,
-                 MpiCall& call) {
+                 Operation& call) {
     std::optional<std::uint64_t> handle = arguments.word(letter::kCommunicator);
     std::uint64_t round = kept.round;
     const auto array = arguments.word(letter::kRequests);
@@ -331,11 +332,11 @@ class MpiInspection {
       if (known && !is_internal(handle)) add_once(handles, handle);
     }
     const std::size_t in_use = handles.size();
-    for (const std::uint64_t handle : queries_.numbered_communicators(kMostCommunicatorsProbed))
+    for (const std::uint64_t handle : queries_.numbered_communicators(kMaxCommunicatorsProbed))
       add_once(handles, handle);
     for (const std::uint64_t handle : table_ ? table_->communicators : std::vector<std::uint64_t>())
       add_once(handles, handle);
-    for (std::size_t i = 0; i < std::min(handles.size(), kMostCommunicatorsProbed); ++i) {
+    for (std::size_t i = 0; i < std::min(handles.size(), kMaxCommunicatorsProbed); ++i) {
       const auto messages = queries_.unexpected(handles[i]);
       if (!messages) {
         // One of the others may be half made.
@@ -381,7 +382,7 @@ class MpiInspection {
   LibraryQueries queries_;
   Known<bool> is_running_;
   std::map<std::uint64_t, CommunicatorPointer> communicators_;
-  std::vector<std::pair<MpiCall*, Requests>> own_requests_;
+  std::vector<std::pair<Operation*, Requests>> own_requests_;
 };
 
 }  // namespace

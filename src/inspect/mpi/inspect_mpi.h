@@ -4,9 +4,9 @@
 #include <optional>
 #include <vector>
 
-#include "inspect/link_map.h"
+#include "inspect/loader/link_map.h"
 #include "inspect/mpi/call_site.h"
-#include "model/snapshot.h"
+#include "snapshot/snapshot.h"
 
 namespace mpiwhy {
 

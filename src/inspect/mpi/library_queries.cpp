@@ -10,10 +10,10 @@
 namespace mpiwhy {
 namespace {
 
-constexpr int kMostFailures = 3;  // each may have cost a replica's whole deadline
+constexpr int kMaxFailures = 3;  // each may have cost a replica's whole deadline
 constexpr int kRanksAtOnce = 256;
-constexpr int kMostMembers = 1 << 24;
-constexpr std::size_t kMostUnexpected = 1000;
+constexpr int kMaxMembers = 1 << 24;
+constexpr std::size_t kMaxUnexpected = 1000;
 constexpr int kProgressRounds = 4;
 
 // Where in the scratch bytes a probe leaves its results.
@@ -60,7 +60,7 @@ CallResult LibraryQueries::call(std::string_view function,
     disarm_progress(process_, *replica_);
   }
   result = replica_->call(*address, arguments, std::move(scratch));
-  if (!result.returned() && ++failures_ == kMostFailures) gave_up_because_ = result.reason;
+  if (!result.returned() && ++failures_ == kMaxFailures) gave_up_because_ = result.reason;
   return result;
 }
 
@@ -97,7 +97,7 @@ std::vector<int> LibraryQueries::world_ranks(std::optional<std::uint64_t> group)
   const auto world = group ? handle_from("Comm_group", library_.world) : std::nullopt;
   const int size = world ? number_from("Group_size", {*group}).value_or(0) : 0;
   std::vector<int> members;
-  for (int first = 0; first < size && size <= kMostMembers; first += kRanksAtOnce) {
+  for (int first = 0; first < size && size <= kMaxMembers; first += kRanksAtOnce) {
     const int count = std::min(kRanksAtOnce, size - first);
     std::string ranks;
     for (int rank = first; rank < first + count; ++rank) ranks += as_text(bytes_of(rank));
@@ -176,7 +176,7 @@ std::optional<std::uint64_t> LibraryQueries::size_of_type(std::uint64_t datatype
 Known<std::vector<Transfer>> LibraryQueries::unexpected(std::uint64_t communicator) {
   const MpiAbi& abi = library_.abi;
   std::vector<Transfer> messages;
-  while (messages.size() < kMostUnexpected) {
+  while (messages.size() < kMaxUnexpected) {
     const CallResult result = call(
         "Improbe", {static_cast<std::uint64_t>(abi.any_source), static_cast<std::uint64_t>(kAnyTag),
                     communicator, scratch(kFlag), scratch(kMessage), scratch(kStatus)});

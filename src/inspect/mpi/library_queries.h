@@ -9,8 +9,8 @@
 #include "base/error.h"
 #include "inspect/mpi/abi.h"
 #include "inspect/mpi/open_mpi_state.h"
-#include "machine/replica.h"
-#include "model/mpi.h"
+#include "process/replica.h"
+#include "snapshot/mpi.h"
 
 namespace mpiwhy {
 

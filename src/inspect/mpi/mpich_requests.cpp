@@ -6,7 +6,7 @@
 #include "base/containers.h"
 #include "inspect/mpi/abi.h"
 #include "inspect/mpi/requests.h"
-#include "model/mpi.h"
+#include "snapshot/mpi.h"
 
 namespace mpiwhy {
 namespace {
@@ -15,7 +15,7 @@ namespace {
 constexpr std::uint32_t kCommunicatorKind = 0x1;
 constexpr std::uint32_t kRequestKind = 0xb;
 constexpr std::uint32_t kDirect = 2;
-constexpr std::uint32_t kMostObjects = 1U << 20U;
+constexpr std::uint32_t kMaxObjects = 1U << 20U;
 
 // MPIR_Object_alloc_t, from its list of further blocks on.
 struct Pool {
@@ -87,14 +87,14 @@ std::vector<Pool> find_pools(Memory& memory, const LoadedModule& library) {
 // The objects that are in use, by handle.
 std::map<std::uint32_t, Address> objects_in(Memory& memory, const Pool& pool) {
   std::set<Address> blocks = {pool.direct};
-  for (std::int32_t i = 0; i < pool.block_count && blocks.size() < kMostObjects; ++i) {
+  for (std::int32_t i = 0; i < pool.block_count && blocks.size() < kMaxObjects; ++i) {
     const auto block = memory.pointer(pool.blocks + i * kWordSize);
     if (!block || !blocks.insert(*block).second) break;
   }
   std::map<std::uint32_t, Address> objects;
   for (const Address block : blocks) {
     const std::uint32_t first = memory.read<std::uint32_t>(block).value_or(0);
-    const std::uint32_t count = block == pool.direct ? pool.direct_count : kMostObjects;
+    const std::uint32_t count = block == pool.direct ? pool.direct_count : kMaxObjects;
     for (std::uint32_t i = 0; i < count && first != 0; ++i) {
       const Address object = block + std::uint64_t{i} * pool.object_size;
       const auto head = memory.read<ObjectHead>(object);

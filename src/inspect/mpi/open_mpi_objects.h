@@ -2,7 +2,7 @@
 // a layout.
 #pragma once
 
-#include "machine/process.h"
+#include "process/process.h"
 
 namespace mpiwhy::open_mpi {
 

@@ -4,7 +4,7 @@
 #include "base/containers.h"
 #include "inspect/mpi/open_mpi_objects.h"
 #include "inspect/mpi/requests.h"
-#include "model/mpi.h"
+#include "snapshot/mpi.h"
 
 namespace mpiwhy {
 namespace {
@@ -33,7 +33,7 @@ struct Envelope {
 };
 constexpr std::uint64_t kDatatypeSize = 24;
 
-constexpr std::size_t kMostItems = 1U << 20U;
+constexpr std::size_t kMaxItems = 1U << 20U;
 
 bool is_pending(Memory& memory, Address request) {
   return memory.read<std::uint32_t>(request + kState) == kActive &&
@@ -87,16 +87,16 @@ std::optional<std::string> read_list(Process& process, Address list, MpiRequest:
   std::size_t items = 0;
   for (auto chunk = memory.pointer(sentinel + kListNext); chunk != sentinel;
        chunk = memory.pointer(*chunk + kListNext)) {
-    if (!chunk || ++items > kMostItems) return "their list is damaged or cannot be read";
+    if (!chunk || ++items > kMaxItems) return "their list is damaged or cannot be read";
     Address item = (*chunk + kFreeListItemSize).align_up(shape->item_alignment);
-    for (std::uint64_t i = 0; i < shape->per_allocation && items <= kMostItems &&
+    for (std::uint64_t i = 0; i < shape->per_allocation && items <= kMaxItems &&
                               memory.pointer(item) == shape->item_class;
          ++i, ++items) {
       if (is_pending(memory, item))
         table.active.push_back(read_request(process, item, kind, base_size));
       item += stride;
     }
-    if (items > kMostItems) return fmt::format("there are more than {}", kMostItems);
+    if (items > kMaxItems) return fmt::format("there are more than {}", kMaxItems);
   }
   return std::nullopt;
 }

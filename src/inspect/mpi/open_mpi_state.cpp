@@ -14,7 +14,7 @@ constexpr std::uint64_t kLargestTransport = 4096;
 // opal_lifo_t, with which a free list starts
 constexpr std::uint64_t kFirstFree = 24;
 constexpr std::uint64_t kEndOfFree = 32;
-constexpr std::uint64_t kMostFragments = 4096;
+constexpr std::uint64_t kMaxFragments = 4096;
 
 std::optional<int> size_of(Process& process, Address communicator) {
   if (!is_a(process, communicator, "ompi_communicator_t")) return std::nullopt;
@@ -30,8 +30,7 @@ bool are_all_free(Memory& memory, Address list, const FreeListShape& shape) {
   std::uint64_t count = 0;
   for (auto item = memory.pointer(list + kFirstFree); item != list + kEndOfFree;
        item = memory.pointer(*item + kListNext)) {
-    if (!item || memory.pointer(*item) != shape.item_class || ++count > kMostFragments)
-      return false;
+    if (!item || memory.pointer(*item) != shape.item_class || ++count > kMaxFragments) return false;
   }
   return count != 0 && count == shape.allocated;
 }

@@ -1,7 +1,7 @@
 // What Open MPI's own variables say of it. For most ranks that spares the start of a replica.
 #pragma once
 
-#include "machine/process.h"
+#include "process/process.h"
 
 namespace mpiwhy {
 

@@ -1,7 +1,7 @@
 #include "inspect/mpi/recorded_mpi.h"
 
+#include "inspect/loader/thread_storage.h"
 #include "inspect/recorder.h"
-#include "inspect/thread_storage.h"
 
 namespace mpiwhy {
 namespace {
@@ -9,7 +9,7 @@ namespace {
 using Kept = records::MpiRecords;
 using Kind = records::MpiRequest::Kind;
 
-constexpr std::size_t kMostRequestsAsked = 256;
+constexpr std::size_t kMaxRequestsAsked = 256;
 
 template <typename Entry>
 bool read_entries(Memory& memory, Address start, std::size_t count, std::vector<Entry>& entries) {
@@ -114,8 +114,8 @@ Known<RequestTable> RecordedMpi::requests(const MpiLibrary& library,
       continue;
     const auto is_complete = library.abi.handles_are_pointers
                                  ? is_open_mpi_request_complete(*process_, Address(handle))
-                             : ++asked <= kMostRequestsAsked ? queries.is_complete(handle)
-                                                             : std::nullopt;
+                             : ++asked <= kMaxRequestsAsked ? queries.is_complete(handle)
+                                                            : std::nullopt;
     if (is_complete == true) continue;
     MpiRequest& request = table.active.emplace_back(MpiRequest{Address(handle), handle});
     request.may_be_complete = !is_complete;

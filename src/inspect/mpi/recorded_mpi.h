@@ -8,7 +8,7 @@
 
 #include "inspect/mpi/library_queries.h"
 #include "inspect/mpi/requests.h"
-#include "recorder/mpi_records.h"
+#include "preload/recorder/mpi_records.h"
 
 namespace mpiwhy {
 

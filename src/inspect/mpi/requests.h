@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "machine/process.h"
+#include "process/process.h"
 
 namespace mpiwhy {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "model/mpi.h"
+#include "snapshot/mpi.h"
 
 namespace mpiwhy {
 

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "base/containers.h"
-#include "model/mpi.h"
+#include "snapshot/mpi.h"
 
 namespace mpiwhy {
 namespace {

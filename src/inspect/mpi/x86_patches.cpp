@@ -3,7 +3,7 @@
 #include <array>
 #include <span>
 
-#include "machine/x86_instruction.h"
+#include "process/x86_instruction.h"
 
 namespace mpiwhy {
 namespace {
@@ -71,7 +71,7 @@ void allow_ucx_to_be_entered_again(const Process& process, Replica& replica) {
       const auto load = decode_instruction(*at, process.constant_bytes(*at));
       if (!load) break;
       at = load->next();
-      if (load->operation != Operation::kMove || load->operands[0].base != kRax ||
+      if (load->operation != Opcode::kMove || load->operands[0].base != kRax ||
           !load->operands[1].is_memory() ||
           !as_text(process.constant_bytes(*at)).starts_with("\x8d\x50\x01"sv)) {
         continue;

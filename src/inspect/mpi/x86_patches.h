@@ -2,7 +2,7 @@
 #pragma once
 
 #include "inspect/mpi/abi.h"
-#include "machine/replica.h"
+#include "process/replica.h"
 
 namespace mpiwhy {
 

@@ -8,14 +8,14 @@
 namespace mpiwhy {
 namespace {
 
-constexpr std::size_t kMostInstructions = 4096;
+constexpr std::size_t kMaxInstructions = 4096;
 constexpr int kLongestJumpOff = 4;
 
 // Py_RunMain keeps the status over that call, and replaces it only by constants and by results of
 // calls, on ways that we have not taken. So only copies are followed, to see what it returns.
 void follow_copy(Memory& memory, const Instruction& instruction, Registers& registers) {
   const std::vector<Operand>& operands = instruction.operands;
-  if (instruction.operation == Operation::kMove && operands[0].is_register() && operands[0].base) {
+  if (instruction.operation == Opcode::kMove && operands[0].is_register() && operands[0].base) {
     const Operand& from = operands[1];
     std::optional<std::uint64_t> value;
     if (from.is_register() && from.base) value = registers.at(*from.base);
@@ -31,7 +31,7 @@ void follow_copy(Memory& memory, const Instruction& instruction, Registers& regi
       return each.is_register() && each.written && each.base == number;
     };
     if (!is_callee_saved(number) && number != kRsp &&
-        (instruction.operation == Operation::kCall ||
+        (instruction.operation == Opcode::kCall ||
          std::any_of(operands.begin(), operands.end(), is_it)))
       registers.at(number).reset();
   }
@@ -41,16 +41,15 @@ std::optional<int> returned_by(Code& code, const UnwoundFrame& frame) {
   std::set<Address> seen;
   std::set<int> results;
   std::vector<std::pair<Address, Registers>> open = {{frame.pc(), frame.registers}};
-  while (!open.empty() && seen.size() < kMostInstructions) {
+  while (!open.empty() && seen.size() < kMaxInstructions) {
     auto [address, registers] = open.back();
     open.pop_back();
     const Instruction* instruction = code.at(address);
     if (instruction == nullptr || !seen.insert(address).second) continue;
-    if (instruction->operation == Operation::kReturn && registers[kRax])
+    if (instruction->operation == Opcode::kReturn && registers[kRax])
       results.insert(static_cast<int>(*registers[kRax]));
     follow_copy(code.process().memory(), *instruction, registers);
-    const bool jumps =
-        instruction->transfers_control() && instruction->operation != Operation::kCall;
+    const bool jumps = instruction->transfers_control() && instruction->operation != Opcode::kCall;
     if (const auto to = jumps ? code.destination(*instruction) : std::nullopt)
       open.emplace_back(*to, registers);
     if (code.falls_through(*instruction)) open.emplace_back(instruction->next(), registers);
@@ -70,7 +69,7 @@ std::optional<int> pending_exit_status(Code& code, const LoadedModule& interpret
   for (int count = 0; step != nullptr && count < kLongestJumpOff && !step->transfers_control();
        ++count)
     step = code.at(step->next());
-  if (step != nullptr && step->operation == Operation::kJump)
+  if (step != nullptr && step->operation == Opcode::kJump)
     entries.insert(code.destination(*step).value_or(*finalize));
   // Py_RunMain is known by that call: it may be made from its cold part, which has no name.
   for (const UnwoundFrame& frame : frames) {

@@ -5,7 +5,7 @@
 #include <optional>
 #include <span>
 
-#include "machine/unwinder.h"
+#include "process/unwinder.h"
 
 namespace mpiwhy {
 

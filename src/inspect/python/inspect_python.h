@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "inspect/python/interpreter.h"
-#include "machine/unwinder.h"
-#include "model/snapshot.h"
+#include "process/unwinder.h"
+#include "snapshot/snapshot.h"
 
 namespace mpiwhy {
 

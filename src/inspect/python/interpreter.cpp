@@ -3,15 +3,15 @@
 #include <set>
 #include <utility>
 
+#include "inspect/loader/thread_storage.h"
 #include "inspect/python/line_table.h"
-#include "inspect/thread_storage.h"
 
 namespace mpiwhy {
 namespace {
 
-constexpr std::size_t kMostInterpreters = 256;
-constexpr std::size_t kMostThreads = 1U << 16U;
-constexpr std::size_t kMostFrames = 1U << 16U;
+constexpr std::size_t kMaxInterpreters = 256;
+constexpr std::size_t kMaxThreads = 1U << 16U;
+constexpr std::size_t kMaxFrames = 1U << 16U;
 constexpr std::uint8_t kFirstOwnerOnStack = 3;  // from 3.12, each run ends in such a frame
 constexpr std::uint64_t kReferenceTags = 8;
 
@@ -35,9 +35,9 @@ class Reader {
     InterpreterRecords records;
     Address interpreter = objects_.field(runtime, layout_.interpreters);
     std::size_t threads = 0;
-    for (std::size_t count = 0; is_new(interpreter) && count < kMostInterpreters; ++count) {
+    for (std::size_t count = 0; is_new(interpreter) && count < kMaxInterpreters; ++count) {
       for (Address thread = objects_.field(interpreter, layout_.threads);
-           is_new(thread) && ++threads <= kMostThreads;
+           is_new(thread) && ++threads <= kMaxThreads;
            thread = objects_.field(thread, layout_.next_thread)) {
         if (const auto tid = tid_of(thread)) add_frames(thread, records.stacks[*tid]);
       }
@@ -126,7 +126,7 @@ class Reader {
     if (layout_.minor == 11) frame = objects_.field(c_frame, kWordSize);
     if (layout_.minor == 12) frame = objects_.field(c_frame, 0);
     stack.runs.emplace_back();
-    for (std::size_t count = 0; is_new(frame) && count < kMostFrames; ++count) {
+    for (std::size_t count = 0; is_new(frame) && count < kMaxFrames; ++count) {
       std::optional<Address> anchor;
       if (layout_.minor >= 12 &&
           memory_.read<std::uint8_t>(frame + layout_.owner) >= kFirstOwnerOnStack) {

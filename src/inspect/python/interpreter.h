@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "inspect/python/objects.h"
-#include "model/frame.h"
+#include "snapshot/frame.h"
 
 namespace mpiwhy {
 

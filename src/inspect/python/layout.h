@@ -5,7 +5,7 @@
 #include <string>
 
 #include "base/error.h"
-#include "machine/process.h"
+#include "process/process.h"
 
 namespace mpiwhy {
 

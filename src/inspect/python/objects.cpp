@@ -9,7 +9,7 @@ constexpr std::uint64_t kLongestText = 4096;
 constexpr std::uint64_t kLongestBytes = 16U << 20U;
 constexpr std::uint64_t kLongestName = 128;
 constexpr std::uint64_t kLongestMessage = 200;
-constexpr std::uint64_t kMostEntries = 4096;
+constexpr std::uint64_t kMaxEntries = 4096;
 
 void append_utf8(std::uint32_t code, std::string& text) {
   constexpr std::array<unsigned, 4> kLeads = {0x00, 0xc0, 0xe0, 0xf0};
@@ -80,7 +80,7 @@ Address PythonObjects::item_of_dict(Address dict, std::string_view key) {
                                                                       : 4)
                                  : keys + 32 + (1ULL << index_bits);
   const std::uint64_t count = memory_.word(keys + (is_old ? 32 : 24)).value_or(0);
-  for (std::uint64_t index = 0; index < std::min(count, kMostEntries); ++index) {
+  for (std::uint64_t index = 0; index < std::min(count, kMaxEntries); ++index) {
     const Address pair = entries + (has_hashes ? 3 * index + 1 : 2 * index) * kWordSize;
     if (text(field(pair, 0)) == key) return field(pair, kWordSize);
   }

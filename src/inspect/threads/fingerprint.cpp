@@ -5,8 +5,8 @@
 namespace mpiwhy {
 namespace {
 
-constexpr std::uint64_t kMostBytes = 1U << 20U;
-constexpr std::uint64_t kMostSavedWords = 7;  // the return address and six registers
+constexpr std::uint64_t kMaxBytes = 1U << 20U;
+constexpr std::uint64_t kMaxSavedWords = 7;  // the return address and six registers
 
 }  // namespace
 
@@ -19,7 +19,7 @@ void Fingerprint::add_registers(const UnwoundFrame& frame) {
 }
 
 void Fingerprint::add_memory(Memory& memory, Range range) {
-  std::string content(std::min(range.size(), kMostBytes), '\0');
+  std::string content(std::min(range.size(), kMaxBytes), '\0');
   content.resize(memory.read_some(range.start, content));
   bytes_ += content;
 }
@@ -27,7 +27,7 @@ void Fingerprint::add_memory(Memory& memory, Range range) {
 void Fingerprint::add_stack(Memory& memory, std::span<const UnwoundFrame> frames) {
   // Frame by frame, because a signal handler may be on another stack.
   for (const UnwoundFrame& frame : frames) {
-    if (frame.frame_address && !frame.is_signal_return && bytes_.size() < kMostBytes) {
+    if (frame.frame_address && !frame.is_signal_return && bytes_.size() < kMaxBytes) {
       add_memory(memory, {frame.sp(), *frame.frame_address});
     }
   }
@@ -35,7 +35,7 @@ void Fingerprint::add_stack(Memory& memory, std::span<const UnwoundFrame> frames
 
 std::vector<Address> words_saved_for(Memory& memory, const UnwoundFrame& frame) {
   std::vector<Address> words;
-  for (std::uint64_t i = 1; i <= kMostSavedWords; ++i) {
+  for (std::uint64_t i = 1; i <= kMaxSavedWords; ++i) {
     const Address word = frame.sp() - i * kWordSize;
     const auto value = memory.word(word);
     if (!value || !contains(frame.registers, value)) break;

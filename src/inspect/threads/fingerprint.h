@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "machine/unwinder.h"
+#include "process/unwinder.h"
 
 namespace mpiwhy {
 

@@ -6,8 +6,8 @@
 
 #include "inspect/mpi/call_site.h"
 #include "inspect/python/inspect_python.h"
-#include "inspect/stacks.h"
-#include "model/snapshot.h"
+#include "inspect/threads/stacks.h"
+#include "snapshot/snapshot.h"
 
 namespace mpiwhy {
 

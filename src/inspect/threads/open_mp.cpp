@@ -4,7 +4,7 @@
 #include <array>
 
 #include "base/containers.h"
-#include "inspect/entered_call.h"
+#include "inspect/threads/entered_call.h"
 
 namespace mpiwhy {
 namespace {

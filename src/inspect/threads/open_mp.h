@@ -3,8 +3,8 @@
 
 #include <vector>
 
-#include "machine/unwinder.h"
-#include "model/snapshot.h"
+#include "process/unwinder.h"
+#include "snapshot/snapshot.h"
 
 namespace mpiwhy {
 

@@ -4,7 +4,7 @@
 
 #include "base/containers.h"
 #include "base/text.h"
-#include "machine/argument_flow.h"
+#include "process/argument_flow.h"
 
 namespace mpiwhy {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <string_view>
 
-#include "inspect/stacks.h"
-#include "model/snapshot.h"
+#include "inspect/threads/stacks.h"
+#include "snapshot/snapshot.h"
 
 namespace mpiwhy {
 

@@ -8,7 +8,7 @@
 #include <memory>
 
 #include "base/containers.h"
-#include "machine/argument_flow.h"
+#include "process/argument_flow.h"
 #include "target/procfs.h"
 
 namespace mpiwhy {

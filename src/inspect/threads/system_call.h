@@ -3,8 +3,8 @@
 
 #include <optional>
 
-#include "machine/unwinder.h"
-#include "model/wait.h"
+#include "process/unwinder.h"
+#include "snapshot/wait.h"
 
 namespace mpiwhy {
 

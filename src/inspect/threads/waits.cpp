@@ -8,10 +8,10 @@
 #include <set>
 
 #include "base/containers.h"
-#include "inspect/entered_call.h"
-#include "inspect/thread_storage.h"
+#include "inspect/loader/thread_storage.h"
+#include "inspect/threads/entered_call.h"
 #include "inspect/threads/system_call.h"
-#include "model/allocator_family.h"
+#include "known/allocator_family.h"
 
 namespace mpiwhy {
 namespace {

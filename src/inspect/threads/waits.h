@@ -4,8 +4,8 @@
 #include <optional>
 #include <vector>
 
-#include "machine/unwinder.h"
-#include "model/wait.h"
+#include "process/unwinder.h"
+#include "snapshot/wait.h"
 
 namespace mpiwhy {
 

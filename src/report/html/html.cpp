@@ -43,7 +43,7 @@ std::string source_of(const Snapshot& process) {
 }
 
 // What was read: "solver", "4 ranks", "2 nodes", "live, 4 samples".
-std::vector<std::string> facts_of(const Job& job) {
+std::vector<std::string> facts_of(const Diagnosis& job) {
   if (job.processes.empty()) return {};
   std::vector<std::string> facts;
   const Snapshot& first = job.processes.front();
@@ -68,7 +68,7 @@ std::vector<std::string> facts_of(const Job& job) {
   return facts;
 }
 
-Markup head_of(const Job& job) {
+Markup head_of(const Diagnosis& job) {
   Markup head;
   head.add("<meta charset=utf-8>\n");
   head.add(
@@ -81,7 +81,7 @@ Markup head_of(const Job& job) {
   return head;
 }
 
-Markup banner_of(const Job& job, std::span<const Section> sections) {
+Markup banner_of(const Diagnosis& job, std::span<const Section> sections) {
   Markup banner;
   banner.add("<header><b class=brand>mpiwhy</b> <ul class=facts>");
   for (const std::string& fact : facts_of(job)) banner.add("<li>{}</li>", fact);
@@ -96,7 +96,7 @@ Markup banner_of(const Job& job, std::span<const Section> sections) {
 
 }  // namespace
 
-std::string render_html(const Job& job) {
+std::string render_html(const Diagnosis& job) {
   const std::vector<html::Member> members = html::members_of(job);
   const std::array<Section, 6> sections = {{
       {"verdict", "Verdict", "", html::verdict_section(job)},

@@ -3,10 +3,10 @@
 
 #include <string>
 
-#include "model/finding.h"
+#include "diagnose/diagnosis.h"
 
 namespace mpiwhy {
 
-std::string render_html(const Job& job);
+std::string render_html(const Diagnosis& job);
 
 }  // namespace mpiwhy

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <array>
 
-#include "model/activity.h"
-#include "model/unread_runtime.h"
+#include "snapshot/unread_runtime.h"
+#include "wording/activity.h"
 
 namespace mpiwhy::html {
 namespace {
@@ -95,13 +95,13 @@ Doing doing_of(const Thread& thread) {
   return {State::kRunning, "computing"};
 }
 
-bool explains_failure(const Job& job, const Finding& finding) {
+bool explains_failure(const Diagnosis& job, const Finding& finding) {
   return finding.severity == Severity::kCause ||
          ((finding.shown_thread || !finding.absent_ranks.empty()) && job.deaths.empty() &&
           !job.has_cause());
 }
 
-std::vector<Member> members_of(const Job& job) {
+std::vector<Member> members_of(const Diagnosis& job) {
   std::vector<Member> members;
   members.reserve(job.processes.size() + job.absent.size());
   for (const Snapshot& process : job.processes)

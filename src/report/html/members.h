@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "model/finding.h"
+#include "diagnose/diagnosis.h"
 
 namespace mpiwhy::html {
 
@@ -44,9 +44,9 @@ struct Member {
 };
 
 // The processes come first, under the indexes that they have in the job.
-std::vector<Member> members_of(const Job& job);
+std::vector<Member> members_of(const Diagnosis& job);
 
 // A cause does. So does a hazard that holds the others up, where no cause is known.
-bool explains_failure(const Job& job, const Finding& finding);
+bool explains_failure(const Diagnosis& job, const Finding& finding);
 
 }  // namespace mpiwhy::html

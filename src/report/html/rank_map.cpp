@@ -6,20 +6,20 @@
 
 #include "base/rank_set.h"
 #include "base/text.h"
-#include "model/activity.h"
-#include "report/grouping.h"
 #include "report/html/sections.h"
-#include "report/sentences.h"
+#include "report/views/grouping.h"
+#include "report/views/sentences.h"
+#include "wording/activity.h"
 
 namespace mpiwhy::html {
 namespace {
 
-constexpr std::size_t kMostNumberedCells = 128;
-constexpr std::size_t kMostCellsInTile = 256;
+constexpr std::size_t kMaxNumberedCells = 128;
+constexpr std::size_t kMaxCellsInTile = 256;
 // These keep the page small enough to mail. The legend counts every rank.
-constexpr std::size_t kMostCells = 16384;
-constexpr std::size_t kMostTiles = 640;
-constexpr std::size_t kMostKindsInLegend = 24;
+constexpr std::size_t kMaxCells = 16384;
+constexpr std::size_t kMaxTiles = 640;
+constexpr std::size_t kMaxKindsInLegend = 24;
 
 // Members that do the same, and are alike in whether they are to blame.
 struct Kind {
@@ -50,8 +50,8 @@ std::string numbers_in(std::string_view text) {
 
 class RankMap {
  public:
-  RankMap(const Job& job, const std::vector<Member>& members)
-      : job_(job), members_(members), is_dense_(members.size() > kMostNumberedCells) {
+  RankMap(const Diagnosis& job, const std::vector<Member>& members)
+      : job_(job), members_(members), is_dense_(members.size() > kMaxNumberedCells) {
     std::map<std::pair<bool, std::string_view>, std::size_t> by_words;
     for (const Member& member : members) {
       const auto [known, is_new] =
@@ -76,7 +76,7 @@ class RankMap {
     std::size_t cells = 0;
     std::size_t shown = 0;
     for (const Tile& tile : tiles()) {
-      if (++shown > kMostTiles || cells >= kMostCells) break;
+      if (++shown > kMaxTiles || cells >= kMaxCells) break;
       add_tile(tile);
       cells += tile.members.size();
     }
@@ -100,7 +100,7 @@ class RankMap {
       const std::string_view host =
           process != nullptr && process->host ? std::string_view(*process->host) : "node unknown";
       auto [known, is_new] = by_host.try_emplace(host);
-      if (is_new || tiles[known->second].members.size() == kMostCellsInTile) {
+      if (is_new || tiles[known->second].members.size() == kMaxCellsInTile) {
         known->second = tiles.size();
         tiles.push_back({host, {}, kind_of_[index]});
       }
@@ -136,8 +136,8 @@ class RankMap {
                      [](const Kind* a, const Kind* b) { return a->oddity() < b->oddity(); });
     markup_.add("<ul class=legend>");
     for (const Kind* kind : kinds) {
-      if (kind != commonest_ && kinds.size() > kMostKindsInLegend &&
-          kind->oddity() >= kinds[kMostKindsInLegend - 1]->oddity())
+      if (kind != commonest_ && kinds.size() > kMaxKindsInLegend &&
+          kind->oddity() >= kinds[kMaxKindsInLegend - 1]->oddity())
         continue;
       markup_.add("<li><i class='{}'>{}</i> <b>{} {}</b> <span>{}</span>", class_for(*kind),
                   letter_for(*kind), kind->count, kind->first->doing.words,
@@ -145,7 +145,7 @@ class RankMap {
       if (kind->first->is_blamed) markup_.add(" <b class=tag>to blame</b>");
       markup_.add("</li>");
     }
-    if (kinds.size() > kMostKindsInLegend) markup_.add("<li>and other states</li>");
+    if (kinds.size() > kMaxKindsInLegend) markup_.add("<li>and other states</li>");
     markup_.add("</ul>\n");
   }
 
@@ -190,7 +190,7 @@ class RankMap {
     markup_.add("</div></div>\n");
   }
 
-  const Job& job_;
+  const Diagnosis& job_;
   const std::vector<Member>& members_;
   bool is_dense_;
   std::vector<Kind> kinds_;
@@ -203,7 +203,7 @@ class RankMap {
 
 }  // namespace
 
-Markup map_section(const Job& job, const std::vector<Member>& members) {
+Markup map_section(const Diagnosis& job, const std::vector<Member>& members) {
   if (members.empty() || (members.size() == 1 && !members.front().rank)) return {};
   return RankMap(job, members).markup();
 }

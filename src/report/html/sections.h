@@ -10,13 +10,13 @@
 namespace mpiwhy::html {
 
 // The answer in one sentence.
-std::string verdict_title(const Job& job);
+std::string verdict_title(const Diagnosis& job);
 
-Markup verdict_section(const Job& job);
-Markup waits_section(const Job& job, const std::vector<Member>& members);
-Markup stacks_section(const Job& job, const std::vector<Member>& members);
-Markup map_section(const Job& job, const std::vector<Member>& members);
-Markup allocators_section(const Job& job);
-Markup gpus_section(const Job& job);
+Markup verdict_section(const Diagnosis& job);
+Markup waits_section(const Diagnosis& job, const std::vector<Member>& members);
+Markup stacks_section(const Diagnosis& job, const std::vector<Member>& members);
+Markup map_section(const Diagnosis& job, const std::vector<Member>& members);
+Markup allocators_section(const Diagnosis& job);
+Markup gpus_section(const Diagnosis& job);
 
 }  // namespace mpiwhy::html

@@ -3,21 +3,21 @@
 
 #include "base/text.h"
 #include "report/html/sections.h"
-#include "report/sentences.h"
-#include "report/stack_tree.h"
+#include "report/views/sentences.h"
+#include "report/views/stack_tree.h"
 
 namespace mpiwhy::html {
 namespace {
 
 // These keep the page small enough to mail, and within the depth that browsers allow.
-constexpr std::size_t kMostLines = 3000;
-constexpr std::size_t kMostBranches = 100;
+constexpr std::size_t kMaxLines = 3000;
+constexpr std::size_t kMaxBranches = 100;
 constexpr std::size_t kDeepest = 100;
-constexpr std::size_t kMostLinesInTheOpen = 80;
+constexpr std::size_t kMaxLinesInTheOpen = 80;
 
 class TreeMarkup {
  public:
-  TreeMarkup(Markup& markup, const Job& job, const std::vector<Member>& members)
+  TreeMarkup(Markup& markup, const Diagnosis& job, const std::vector<Member>& members)
       : markup_(markup), job_(job), members_(members) {}
 
   void add_trees(bool all) {
@@ -47,7 +47,7 @@ class TreeMarkup {
     std::size_t left_out = 0;
     for (std::size_t i = 0; i < parent.children.size(); ++i) {
       const bool is_last = i + 1 == parent.children.size();
-      if (depth < kDeepest && (is_last || (i < kMostBranches && lines_ < kMostLines))) {
+      if (depth < kDeepest && (is_last || (i < kMaxBranches && lines_ < kMaxLines))) {
         add_run(tree_.runs[parent.children[i]], depth);
       } else {
         ++left_out;
@@ -65,7 +65,7 @@ class TreeMarkup {
                                        [&](std::size_t each) { return members_[each].is_blamed; });
     const bool folds = run.lines.size() > 1 || !run.children.empty();
     if (folds) {
-      markup_.add("<details class=run{}><summary>", lines_ < kMostLinesInTheOpen ? " open" : "");
+      markup_.add("<details class=run{}><summary>", lines_ < kMaxLinesInTheOpen ? " open" : "");
     } else {
       markup_.add("<div class='run leaf'>");
     }
@@ -85,7 +85,7 @@ class TreeMarkup {
   }
 
   Markup& markup_;
-  const Job& job_;
+  const Diagnosis& job_;
   const std::vector<Member>& members_;
   StackTree tree_;
   std::size_t total_ = 0;
@@ -99,7 +99,7 @@ bool has_stack(const Snapshot& process) {
 
 }  // namespace
 
-Markup stacks_section(const Job& job, const std::vector<Member>& members) {
+Markup stacks_section(const Diagnosis& job, const std::vector<Member>& members) {
   Markup markup;
   if (std::none_of(job.processes.begin(), job.processes.end(), has_stack)) return markup;
   markup.add(

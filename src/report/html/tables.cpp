@@ -4,17 +4,17 @@
 #include <tuple>
 
 #include "base/text.h"
-#include "report/allocator_table.h"
-#include "report/gpu_table.h"
 #include "report/html/sections.h"
-#include "report/sentences.h"
+#include "report/views/allocator_table.h"
+#include "report/views/gpu_table.h"
+#include "report/views/sentences.h"
 
 namespace mpiwhy::html {
 namespace {
 
-constexpr std::size_t kMostTables = 16;
-constexpr std::size_t kMostRows = 256;
-constexpr std::size_t kMostModulesNamed = 8;
+constexpr std::size_t kMaxTables = 16;
+constexpr std::size_t kMaxRows = 256;
+constexpr std::size_t kMaxModulesNamed = 8;
 
 struct AllocatorRow {
   std::string modules;
@@ -30,7 +30,7 @@ std::vector<AllocatorRow> allocator_rows(const Snapshot& process) {
   std::vector<AllocatorRow> rows;
   for (const ModuleGroup& group : fold_modules(process)) {
     for (const Provision& each : provisions_of(process, group, false)) {
-      rows.push_back({module_list(process, each.users, kMostModulesNamed),
+      rows.push_back({module_list(process, each.users, kMaxModulesNamed),
                       join(each.functions, ", "), each.provider, each.is_odd});
     }
   }
@@ -45,7 +45,7 @@ void open_table(Markup& markup, const std::vector<std::string>& headings) {
 
 void add_table(Markup& markup, const std::vector<std::vector<std::string>>& rows) {
   open_table(markup, rows.front());
-  const std::size_t shown = std::min(rows.size() - 1, kMostRows);
+  const std::size_t shown = std::min(rows.size() - 1, kMaxRows);
   for (const std::vector<std::string>& row : std::span(rows).subspan(1, shown)) {
     markup.add("<tr><th scope=row>{}</th>", row.front());
     for (const std::string& cell : std::span(row).subspan(1))
@@ -59,7 +59,7 @@ void add_table(Markup& markup, const std::vector<std::vector<std::string>>& rows
 
 }  // namespace
 
-Markup allocators_section(const Job& job) {
+Markup allocators_section(const Diagnosis& job) {
   std::map<std::vector<AllocatorRow>, std::vector<std::size_t>> by_rows;
   for (std::size_t index = 0; index < job.processes.size(); ++index) {
     if (auto rows = allocator_rows(job.processes[index]); !rows.empty())
@@ -72,11 +72,11 @@ Markup allocators_section(const Job& job) {
            std::pair(b.second.size(), b.second.front());
   });
   Markup markup;
-  if (tables.size() > kMostTables) {
+  if (tables.size() > kMaxTables) {
     markup.add("<p class=note>Left out: {}. <code>mpiwhy alloc</code> has them.</p>",
-               counted(tables.size() - kMostTables, "more table"));
+               counted(tables.size() - kMaxTables, "more table"));
     // The commonest stays, to compare the others with.
-    tables.erase(tables.begin() + kMostTables - 1, tables.end() - 1);
+    tables.erase(tables.begin() + kMaxTables - 1, tables.end() - 1);
   }
   for (const auto& [rows, processes] : tables) {
     markup.add("<div class='card providers'><h3>{}</h3>", subject(job, processes));
@@ -92,12 +92,12 @@ Markup allocators_section(const Job& job) {
   return markup;
 }
 
-Markup gpus_section(const Job& job) {
+Markup gpus_section(const Diagnosis& job) {
   Markup markup;
   std::size_t count = 0;
   for (const auto& members : job.by_job()) {
     for (const GpuTable& table : gpu_tables(job, gpu_use_by_node(job, members), false)) {
-      if (++count > kMostTables) continue;
+      if (++count > kMaxTables) continue;
       markup.add("<div class='card devices'><h3>{}</h3>", table.title);
       add_table(markup, table.gpus);
       markup.add("<div class=contexts>");
@@ -107,9 +107,9 @@ Markup gpus_section(const Job& job) {
       markup.add("</div>\n");
     }
   }
-  if (count > kMostTables)
+  if (count > kMaxTables)
     markup.add("<p class=note>Left out: nodes of {}.</p>",
-               counted(count - kMostTables, "more kind"));
+               counted(count - kMaxTables, "more kind"));
   if (count != 0) {
     markup.add(
         "<p class=note>A cell shows a rank's context on that GPU, with its memory where that is "

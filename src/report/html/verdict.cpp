@@ -3,24 +3,24 @@
 #include "base/containers.h"
 #include "base/rank_set.h"
 #include "base/text.h"
-#include "model/activity.h"
-#include "model/allocator_family.h"
-#include "report/grouping.h"
+#include "known/allocator_family.h"
 #include "report/html/sections.h"
 #include "report/report.h"
-#include "report/sentences.h"
-#include "report/stack_text.h"
+#include "report/views/grouping.h"
+#include "report/views/sentences.h"
+#include "report/views/stack_text.h"
+#include "wording/activity.h"
 
 namespace mpiwhy::html {
 namespace {
 
-constexpr std::size_t kMostCards = 40;
-constexpr std::size_t kMostWaits = 6;
-constexpr std::size_t kMostFrames = 24;
-constexpr std::size_t kMostUnread = 200;
+constexpr std::size_t kMaxCards = 40;
+constexpr std::size_t kMaxWaits = 6;
+constexpr std::size_t kMaxFrames = 24;
+constexpr std::size_t kMaxUnread = 200;
 
 // Null if that is a death, or nothing.
-const Finding* leading_finding(const Job& job) {
+const Finding* leading_finding(const Diagnosis& job) {
   if (job.findings.empty()) return nullptr;
   const Finding& first = job.findings.front();
   // Where a crash's handler is deadlocked, the failure that the user sees is the hang.
@@ -53,7 +53,7 @@ void add_stack(Markup& markup, const Snapshot& process, const Thread* thread, bo
   write_frames(page, 0, *thread,
                has_crashed ? without_interpreter(process, process.crash_frames())
                            : program_frames(process, *thread),
-               kMostFrames);
+               kMaxFrames);
   // A log names no thread, and may name no process.
   markup.add("<details class=stack{}><summary>Stack{}</summary>", is_open ? " open" : "",
              process.log ? ", as the log gives it"
@@ -69,7 +69,7 @@ void add_list(Markup& markup, std::string_view kind, const std::vector<std::stri
   markup.add("</ul></div>");
 }
 
-void open_card(Markup& markup, const Job& job, const Finding& finding) {
+void open_card(Markup& markup, const Diagnosis& job, const Finding& finding) {
   const bool is_cause = finding.severity == Severity::kCause;
   const std::vector<int> ranks = job.ranks_to_blame(finding);
   markup.add(
@@ -83,7 +83,7 @@ void open_card(Markup& markup, const Job& job, const Finding& finding) {
   markup.add("</div>");
 }
 
-void add_finding(Markup& markup, const Job& job, const Finding& finding) {
+void add_finding(Markup& markup, const Diagnosis& job, const Finding& finding) {
   open_card(markup, job, finding);
   if (finding.shown_thread && !finding.processes.empty()) {
     const Snapshot& process = job.processes.at(finding.processes.front());
@@ -93,7 +93,7 @@ void add_finding(Markup& markup, const Job& job, const Finding& finding) {
   markup.add("</article>\n");
 }
 
-void add_death(Markup& markup, const Job& job, const Death& death) {
+void add_death(Markup& markup, const Diagnosis& job, const Death& death) {
   const Snapshot& first = job.processes.at(death.processes.front());
   const bool is_first = &death == &job.deaths.front();
   if (!is_first || leading_finding(job) != nullptr)
@@ -110,7 +110,7 @@ void add_death(Markup& markup, const Job& job, const Death& death) {
   markup.add("</article>\n");
 }
 
-void add_cards(Markup& markup, const Job& job) {
+void add_cards(Markup& markup, const Diagnosis& job) {
   std::vector<bool> is_told(job.findings.size());
   for (const Death& death : job.deaths) {
     if (death.cause) is_told.at(*death.cause) = true;
@@ -121,25 +121,24 @@ void add_cards(Markup& markup, const Job& job) {
   }
   std::size_t deaths = 0;
   for (const Death& death : job.deaths) {
-    if (++deaths <= kMostCards) add_death(markup, job, death);
+    if (++deaths <= kMaxCards) add_death(markup, job, death);
   }
-  if (deaths > kMostCards)
-    markup.add("<p class=note>Left out: {}.</p>", counted(deaths - kMostCards, "more death"));
+  if (deaths > kMaxCards)
+    markup.add("<p class=note>Left out: {}.</p>", counted(deaths - kMaxCards, "more death"));
   std::size_t findings = 0;
   for (std::size_t i = 0; i < job.findings.size(); ++i) {
-    if (!is_told[i] && ++findings <= kMostCards) add_finding(markup, job, job.findings[i]);
+    if (!is_told[i] && ++findings <= kMaxCards) add_finding(markup, job, job.findings[i]);
   }
-  if (findings > kMostCards)
-    markup.add("<p class=note>Left out: {}.</p>", counted(findings - kMostCards, "more finding"));
+  if (findings > kMaxCards)
+    markup.add("<p class=note>Left out: {}.</p>", counted(findings - kMaxCards, "more finding"));
 }
 
-void add_unread(Markup& markup, const Job& job) {
+void add_unread(Markup& markup, const Diagnosis& job) {
   if (job.unread.empty()) return;
-  constexpr std::size_t kMostInTheOpen = 5;
+  constexpr std::size_t kMaxInTheOpen = 5;
   markup.add("<details class='card unread'{}><summary>Not read: {}</summary><ul>",
-             job.unread.size() <= kMostInTheOpen ? " open" : "",
-             counted(job.unread.size(), "item"));
-  const std::size_t shown = std::min(job.unread.size(), kMostUnread);
+             job.unread.size() <= kMaxInTheOpen ? " open" : "", counted(job.unread.size(), "item"));
+  const std::size_t shown = std::min(job.unread.size(), kMaxUnread);
   for (const Unread& each : std::span(job.unread).first(shown))
     markup.add("<li><b>{}</b> {}</li>", each.source, each.reason);
   if (shown < job.unread.size()) markup.add("<li>and {} more</li>", job.unread.size() - shown);
@@ -148,18 +147,18 @@ void add_unread(Markup& markup, const Job& job) {
 
 }  // namespace
 
-std::string verdict_title(const Job& job) {
+std::string verdict_title(const Diagnosis& job) {
   if (job.processes.empty()) return "Nothing could be read";
   if (const Finding* finding = leading_finding(job)) return title_of(*finding);
   if (!job.deaths.empty()) return headline(job, job.deaths.front());
   return job.processes.front().is_forecast ? "No clash is seen" : "No cause found";
 }
 
-Markup verdict_section(const Job& job) {
+Markup verdict_section(const Diagnosis& job) {
   Markup markup;
   markup.add("<h1>{}</h1>\n", verdict_title(job));
   if (!job.waits.empty()) {
-    const std::vector<RankWait> waits = folded_waits(job, kMostWaits);
+    const std::vector<RankWait> waits = folded_waits(job, kMaxWaits);
     markup.add("<p class=lead>");
     for (const RankWait& wait : waits) markup.add("<span>{}</span> ", wait.sentence);
     markup.add("</p>\n");

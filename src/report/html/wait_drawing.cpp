@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "report/html/sections.h"
 #include "report/html/wait_picture.h"
-#include "report/page.h"
+#include "report/text/page.h"
 
 namespace mpiwhy::html {
 namespace {
@@ -41,11 +41,11 @@ struct Block {
 };
 
 Block block_of(const std::vector<std::size_t>& boxes) {
-  constexpr std::size_t kMostInTwoRows = 6;
+  constexpr std::size_t kMaxInTwoRows = 6;
   const std::size_t count = boxes.size();
   const std::size_t out = count <= 2 ? count : (count + 1) / 2;  // the others lead back
   const auto length = static_cast<double>(out);
-  const bool is_upright = count > kMostInTwoRows;
+  const bool is_upright = count > kMaxInTwoRows;
   Block block{{}, is_upright ? 2 : length, is_upright ? length : count > 2 ? 2.0 : 1.0};
   for (std::size_t i = 0; i < count; ++i) {
     const double along = i < out ? static_cast<double>(i)
@@ -232,7 +232,7 @@ class Drawing {
 
 }  // namespace
 
-Markup waits_section(const Job& job, const std::vector<Member>& members) {
+Markup waits_section(const Diagnosis& job, const std::vector<Member>& members) {
   const WaitPicture picture = picture_waits(job, members);
   Markup markup;
   if (picture.boxes.empty()) return markup;

@@ -9,12 +9,12 @@
 #include "base/components.h"
 #include "base/rank_set.h"
 #include "base/text.h"
-#include "model/activity.h"
+#include "wording/activity.h"
 
 namespace mpiwhy::html {
 namespace {
 
-constexpr std::size_t kMostBoxes = 24;
+constexpr std::size_t kMaxBoxes = 24;
 constexpr std::size_t kDeepest = 3;       // The rest of a longer chain shares its boxes.
 constexpr std::size_t kLongestCycle = 6;  // So does the middle of a longer cycle.
 constexpr std::size_t kLongestTitle = 22;
@@ -55,7 +55,7 @@ std::string place_words(const Snapshot& process, const Thread* thread) {
 // The members come first, under their own indexes. Each stands for its leading thread too.
 class Graph {
  public:
-  Graph(const Job& job, const std::vector<Member>& members) : job_(job) {
+  Graph(const Diagnosis& job, const std::vector<Member>& members) : job_(job) {
     for (const Member& member : members) {
       const Snapshot* process = member.process;
       nodes_.push_back({member.rank ? Node::Kind::kRank : Node::Kind::kProcess, member.rank,
@@ -139,7 +139,7 @@ class Graph {
     }
   }
 
-  const Job& job_;
+  const Diagnosis& job_;
   std::vector<Node> nodes_;
 };
 
@@ -177,7 +177,7 @@ class Folder {
     };
     std::stable_sort(kept.begin(), kept.end(),
                      [&](std::size_t a, std::size_t b) { return weight(a) > weight(b); });
-    kept.resize(std::min(kept.size(), kMostBoxes));
+    kept.resize(std::min(kept.size(), kMaxBoxes));
     std::sort(kept.begin(), kept.end());
     WaitPicture picture{{}, {}, groups_.size() - kept.size()};
     for (const std::size_t each : kept) {
@@ -341,7 +341,7 @@ class Folder {
 
 }  // namespace
 
-WaitPicture picture_waits(const Job& job, const std::vector<Member>& members) {
+WaitPicture picture_waits(const Diagnosis& job, const std::vector<Member>& members) {
   return Folder(Graph(job, members).take()).picture();
 }
 

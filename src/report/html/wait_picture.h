@@ -32,6 +32,6 @@ struct WaitPicture {
   std::size_t boxes_left_out = 0;
 };
 
-WaitPicture picture_waits(const Job& job, const std::vector<Member>& members);
+WaitPicture picture_waits(const Diagnosis& job, const std::vector<Member>& members);
 
 }  // namespace mpiwhy::html

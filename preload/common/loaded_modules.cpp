@@ -1,0 +1,216 @@
+#include "preload/common/loaded_modules.h"
+
+#include <link.h>
+#include <sys/mman.h>
+
+#include <span>
+
+namespace mpiwhy::recorder {
+namespace {
+
+constexpr std::uint64_t kPageSize = 4096;
+constexpr Elf64_Half kHiddenVersion = 0x8000;
+
+template <typename T>
+T* at(std::uint64_t address) {
+  return reinterpret_cast<T*>(address);  // NOLINT(performance-no-int-to-ptr)
+}
+
+class Module {
+ public:
+  explicit Module(const dl_phdr_info& info) : info_(info) {}
+
+  const dl_phdr_info& info() const { return info_; }
+
+  bool holds(const void* pointer, std::uint32_t type = PT_LOAD) const {
+    const std::uint64_t address = reinterpret_cast<std::uint64_t>(pointer) - info_.dlpi_addr;
+    for (const Elf64_Phdr& segment : segments()) {
+      if (segment.p_type == type && address - segment.p_vaddr < segment.p_memsz) return true;
+    }
+    return false;
+  }
+
+  void* find(std::string_view name) const {
+    if (const auto* table = pointer<const std::uint32_t>(DT_GNU_HASH)) return find_gnu(table, name);
+    const auto* old_table = pointer<const std::uint32_t>(DT_HASH);
+    for (std::uint32_t index = 1; old_table != nullptr && index < old_table[1]; ++index) {
+      if (void* found = definition(index, name)) return found;
+    }
+    return nullptr;
+  }
+
+  std::span<const Elf64_Rela> relocations() const {
+    return {pointer<const Elf64_Rela>(DT_RELA), value(DT_RELASZ) / sizeof(Elf64_Rela)};
+  }
+  const Elf64_Sym& symbol(std::size_t index) const {
+    return pointer<const Elf64_Sym>(DT_SYMTAB)[index];
+  }
+  std::string_view name_of(const Elf64_Sym& symbol) const {
+    return pointer<const char>(DT_STRTAB) + symbol.st_name;
+  }
+
+  // Only the program has one.
+  const r_debug* rendezvous() const { return at<const r_debug>(value(DT_DEBUG)); }
+
+  // The loader protects only the whole pages of that segment.
+  bool is_protected(const void* pointer) const {
+    const std::uint64_t last = reinterpret_cast<std::uint64_t>(pointer) | (kPageSize - 1);
+    return holds(at<void>(last), PT_GNU_RELRO);
+  }
+
+ private:
+  std::span<const Elf64_Phdr> segments() const { return {info_.dlpi_phdr, info_.dlpi_phnum}; }
+
+  std::uint64_t value(std::int64_t tag) const {
+    for (const Elf64_Phdr& segment : segments()) {
+      if (segment.p_type != PT_DYNAMIC) continue;
+      for (const auto* entry = at<const Elf64_Dyn>(info_.dlpi_addr + segment.p_vaddr);
+           entry->d_tag != DT_NULL; ++entry) {
+        if (entry->d_tag == tag) return entry->d_un.d_val;
+      }
+    }
+    return 0;
+  }
+
+  // The loader adds the bias in place, but not where the section is read-only.
+  template <typename T>
+  T* pointer(std::int64_t tag) const {
+    const std::uint64_t address = value(tag);
+    if (address == 0) return nullptr;
+    return at<T>(holds(at<void>(address)) ? address : address + info_.dlpi_addr);
+  }
+
+  void* definition(std::uint32_t index, std::string_view name) const {
+    const Elf64_Sym& found = symbol(index);
+    const auto* versions = pointer<const Elf64_Half>(DT_VERSYM);
+    if (found.st_shndx == SHN_UNDEF || name_of(found) != name ||
+        (versions != nullptr && (versions[index] & kHiddenVersion) != 0))
+      return nullptr;
+    void* address = at<void>(info_.dlpi_addr + found.st_value);
+    if (ELF64_ST_TYPE(found.st_info) != STT_GNU_IFUNC) return address;
+    return reinterpret_cast<void* (*)()>(address)();
+  }
+
+  // Four words, a Bloom filter, the buckets, and the chains of hashes, each ended by an odd one.
+  void* find_gnu(const std::uint32_t* table, std::string_view name) const {
+    std::uint32_t hash = 5381;
+    for (const char letter : name) hash = hash * 33 + static_cast<unsigned char>(letter);
+    if (table[0] == 0) return nullptr;
+    const std::uint32_t* buckets = table + 4 + 2 * static_cast<std::size_t>(table[2]);
+    const std::uint32_t* chains = buckets + table[0];
+    for (std::uint32_t index = buckets[hash % table[0]]; index != 0; ++index) {
+      const std::uint32_t listed = chains[index - table[1]];
+      if (void* found = (listed | 1U) == (hash | 1U) ? definition(index, name) : nullptr)
+        return found;
+      if ((listed & 1U) != 0) break;
+    }
+    return nullptr;
+  }
+
+  const dl_phdr_info& info_;
+};
+
+// In the order of loading, until visit() is true.
+template <typename Visit>
+void each_module(Visit visit) {
+  dl_iterate_phdr([](dl_phdr_info* info, std::size_t /*size*/,
+                     void* data) { return (*static_cast<Visit*>(data))(Module(*info)) ? 1 : 0; },
+                  &visit);
+}
+
+constinit std::size_t modules_at_start = SIZE_MAX;
+constinit const link_map* first_entry = nullptr;
+
+const void* own_address() { return reinterpret_cast<const void*>(&own_address); }
+
+}  // namespace
+
+Place place_of(const void* address) {
+  Place place;
+  each_module([&](const Module& module) {
+    place.found = module.holds(address);
+    if (!place.found) {
+      ++place.position;
+      return false;
+    }
+    place.bias = module.info().dlpi_addr;
+    place.path = module.info().dlpi_name;
+    return true;
+  });
+  place.was_opened_later = place.position >= modules_at_start;
+  return place;
+}
+
+bool is_own(const void* address) {
+  bool own = false;
+  each_module([&](const Module& module) {
+    if (!module.holds(own_address())) return false;
+    own = module.holds(address);
+    return true;
+  });
+  return own;
+}
+
+void note_modules_at_start() {
+  modules_at_start = place_of(nullptr).position;
+  each_module([](const Module& program) {
+    if (program.rendezvous() != nullptr) first_entry = program.rendezvous()->r_map;
+    return true;
+  });
+}
+
+StartList list_at_start() { return {first_entry, modules_at_start}; }
+
+void* find_next(std::string_view name) {
+  void* found = nullptr;
+  bool is_later = false;
+  std::size_t position = 0;
+  each_module([&](const Module& module) {
+    void* here = is_later ? module.find(name) : nullptr;
+    is_later = is_later || module.holds(own_address());
+    const bool is_best =
+        position++ < modules_at_start || !name.starts_with("cu") ||
+        std::string_view(module.info().dlpi_name).find("libcuda.so") != std::string_view::npos;
+    if (found == nullptr || (here != nullptr && is_best)) found = here;
+    return here != nullptr && is_best;
+  });
+  return found;
+}
+
+void* find_beside(const void* address, std::string_view name) {
+  void* found = nullptr;
+  each_module([&](const Module& module) {
+    if (!module.holds(address)) return false;
+    found = module.find(name);
+    return true;
+  });
+  return found;
+}
+
+void* find_in_image(const Elf64_Ehdr& header, std::string_view name) {
+  const auto start = reinterpret_cast<std::uint64_t>(&header);
+  const dl_phdr_info info{start, "", at<const Elf64_Phdr>(start + header.e_phoff), header.e_phnum};
+  return Module(info).find(name);
+}
+
+void clear_weak_references() {
+  each_module([](const Module& module) {
+    for (const Elf64_Rela& relocation : module.relocations()) {
+      const auto type = ELF64_R_TYPE(relocation.r_info);
+      if (type != R_X86_64_GLOB_DAT) continue;
+      const Elf64_Sym& symbol = module.symbol(ELF64_R_SYM(relocation.r_info));
+      auto** slot = at<void*>(module.info().dlpi_addr + relocation.r_offset);
+      if (symbol.st_shndx != SHN_UNDEF || ELF64_ST_BIND(symbol.st_info) != STB_WEAK ||
+          *slot == nullptr || !is_own(*slot) || find_next(module.name_of(symbol)) != nullptr)
+        continue;
+      void* page = at<void>(reinterpret_cast<std::uint64_t>(slot) & ~(kPageSize - 1));
+      const bool is_protected = module.is_protected(static_cast<const void*>(slot));
+      if (is_protected && mprotect(page, kPageSize, PROT_READ | PROT_WRITE) != 0) continue;
+      *slot = nullptr;
+      if (is_protected) mprotect(page, kPageSize, PROT_READ);
+    }
+    return false;
+  });
+}
+
+}  // namespace mpiwhy::recorder

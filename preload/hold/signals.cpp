@@ -1,0 +1,254 @@
+// Holds a process just before a signal kills it.
+//
+// Our entry stands in the kernel for both the default action and the program's handlers, and the
+// program is shown only its own. It runs on an alternate stack, since a stack overflow leaves no
+// other. A handler of the program's is jumped to, on the stack that it would have had. For
+// that alone, the entry also stands in for any other signal's handler that asks for SA_ONSTACK.
+#include "preload/hold/signals.h"
+
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <utility>
+
+#include "preload/common/guards.h"
+#include "preload/hold/alternate_stack.h"
+#include "preload/hold/libraries.h"
+#include "preload/hold/link.h"
+
+extern "C" void mpiwhy_signal_entry(int);
+
+namespace mpiwhy::watch {
+namespace {
+
+using Action = struct sigaction;
+using Word = std::uintptr_t;
+
+constexpr std::array kWatched = {SIGSEGV, SIGBUS,  SIGABRT, SIGFPE, SIGILL,
+                                 SIGSYS,  SIGXCPU, SIGXFSZ, SIGTERM};
+constexpr unsigned kOurFlags = SA_ONSTACK | SA_SIGINFO;
+constexpr unsigned kChangedFlags = kOurFlags | SA_RESETHAND;
+constexpr Word kRedZone = 128;
+constexpr Word kFrameAlignment = 64;
+constexpr Word kPageSize = 4096;
+
+struct Wanted {
+  std::atomic<sighandler_t> handler;
+  std::atomic<unsigned> flags;
+  std::atomic<bool> is_fatal;
+};
+
+constinit std::array<Wanted, NSIG> wanted{};
+constinit pid_t owner = 0;  // of that table: a child of vfork shares it, and must not write to it
+constinit Next<int(int, const Action*, Action*)> next_sigaction("sigaction");
+constinit thread_local Event last_fault;
+constinit thread_local bool was_held = false;
+
+// These libraries' handlers print a backtrace and never recover. With a damaged heap or no memory
+// left they often fault themselves, which kills at once. So the process is held before they run.
+bool only_prints(sighandler_t handler) {
+  static constexpr auto kLibraries = std::to_array<std::string_view>(
+      {"libucs.", "libopen-pal", "libmpi.", "libmpich", "libgfortran", "libinfinipath", "libpsm"});
+  return handler != SIG_DFL && is_first_process() &&
+         is_in_library(reinterpret_cast<void*>(handler), kLibraries);
+}
+
+bool is_watched(int signal) {
+  return std::find(kWatched.begin(), kWatched.end(), signal) != kWatched.end();
+}
+
+void stand_in(int signal) {
+  const recorder::KeepErrno keep;
+  Action action{};
+  if (getpid() != owner || next_sigaction.get()(signal, nullptr, &action) != 0 ||
+      action.sa_handler == SIG_IGN || action.sa_handler == mpiwhy_signal_entry)
+    return;
+  if (!is_watched(signal) && (action.sa_handler == SIG_DFL || (action.sa_flags & SA_ONSTACK) == 0))
+    return;
+  wanted[signal].handler = action.sa_handler;
+  wanted[signal].flags = action.sa_flags & kChangedFlags;
+  if (is_watched(signal)) {
+    wanted[signal].is_fatal = signal != SIGTERM && only_prints(action.sa_handler);
+    action.sa_flags = static_cast<int>((action.sa_flags & ~kChangedFlags) | kOurFlags);
+  }
+  action.sa_handler = mpiwhy_signal_entry;
+  next_sigaction.get()(signal, &action, nullptr);
+}
+
+using SetHandler = Next<sighandler_t(int, sighandler_t)>;
+constinit SetHandler next_signal("signal");
+constinit SetHandler next_sysv_signal("__sysv_signal");
+constinit SetHandler next_sigset("sigset");
+
+sighandler_t set_handler(SetHandler& next, int signal, sighandler_t handler) {
+  sighandler_t old = next.get()(signal, handler);
+  if (old == mpiwhy_signal_entry) old = wanted[signal].handler;
+  if (is_watched(signal)) stand_in(signal);
+  return old;
+}
+
+void describe(const siginfo_t& info, const ucontext_t& context, Event& event) {
+  event.kind = Event::kSignal;
+  event.signal = info.si_signo;
+  event.code = info.si_code;
+  event.detail = reinterpret_cast<Word>(info.si_addr);
+  event.error_number = errno;
+  std::copy_n(context.uc_mcontext.gregs, NGREG, event.registers.begin());
+}
+
+// The signal is queued again as it came, so it kills at the same instruction, with the same core.
+void hold_and_die(siginfo_t& info, const ucontext_t& context) {
+  Event event;
+  describe(info, context, event);
+  if (last_fault.signal == event.signal && event.code <= 0) {  // A handler has raised it again.
+    event.error_number = last_fault.error_number;
+    if (last_fault.registers[REG_RIP] == event.registers[REG_RIP] &&
+        last_fault.registers[REG_RSP] == event.registers[REG_RSP]) {
+      event = last_fault;
+      event.was_caught = 1;
+    }
+  }
+  sigset_t all;
+  sigfillset(&all);
+  sigprocmask(SIG_SETMASK, &all, nullptr);
+  if (!was_held && (info.si_signo != SIGTERM || is_first_process())) hold(event);
+  const Action fatal{};
+  next_sigaction.get()(info.si_signo, &fatal, nullptr);
+  if (syscall(SYS_rt_tgsigqueueinfo, getpid(), syscall(SYS_gettid), info.si_signo, &info) != 0)
+    raise(info.si_signo);
+}
+
+// The kernel says EFAULT where a write of our own would fault.
+bool can_write(Word start, Word end) {
+  const auto probe = [](Word at) { return syscall(SYS_rt_sigpending, at, sizeof(Word)) == 0; };
+  for (Word at = end - sizeof(Word); at > start; at -= std::min(at - start, kPageSize)) {
+    if (!probe(at)) return false;
+  }
+  return probe(start);
+}
+
+template <typename T>
+T* moved(T* pointer, Word distance) {
+  return reinterpret_cast<T*>(reinterpret_cast<char*>(pointer) +
+                              static_cast<std::ptrdiff_t>(distance));
+}
+
+}  // namespace
+
+// The entry loads these into the handler's registers.
+struct Jump {
+  sighandler_t handler;
+  char* frame;
+  Word signal;
+  siginfo_t* info;
+  ucontext_t* context;
+};
+
+extern "C" void mpiwhy_on_signal(int signal, siginfo_t* info, ucontext_t* context, char* frame,
+                                 Jump* jump) {
+  const recorder::KeepErrno keep;
+  *jump = {wanted[signal].handler, frame, static_cast<Word>(signal), info, context};
+  if (jump->handler == SIG_DFL) return hold_and_die(*info, *context);
+  const unsigned flags = wanted[signal].flags;
+  if (is_watched(signal) && signal != SIGTERM) describe(*info, *context, last_fault);
+  if (wanted[signal].is_fatal && !std::exchange(was_held, true)) hold(last_fault);
+  if (is_watched(signal) && (flags & SA_RESETHAND) != 0) wanted[signal].handler = SIG_DFL;
+
+  const Word bottom = reinterpret_cast<Word>(context->uc_stack.ss_sp);
+  const Word top = bottom + context->uc_stack.ss_size;
+  const Word start = reinterpret_cast<Word>(frame);
+  const auto interrupted = static_cast<Word>(context->uc_mcontext.gregs[REG_RSP]);
+  const bool has_switched =
+      start > bottom && start < top && !(interrupted > bottom && interrupted <= top);
+  // Go asks the kernel itself for the alternate stack, and so takes ours for its own. Its handlers
+  // would not fit on a goroutine's stack.
+  const bool stays = (flags & SA_ONSTACK) != 0 &&
+                     !(is_our_stack(context->uc_stack) && is_on_thread_stack(interrupted));
+  if (!has_switched || stays) return;
+
+  const Word distance = (interrupted - kRedZone - top) & ~(kFrameAlignment - 1);
+  if (can_write(start + distance, top + distance)) {
+    std::memcpy(moved(frame, distance), frame, top - start);
+    *jump = {jump->handler, moved(frame, distance), jump->signal, moved(info, distance),
+             moved(context, distance)};
+    auto& saved = jump->context->uc_mcontext.fpregs;
+    if (saved != nullptr) saved = moved(saved, distance);
+  } else if (signal == SIGSEGV) {
+    // The kernel could not have run that handler either.
+    errno = last_fault.error_number;
+    jump->handler = nullptr;
+    hold_and_die(*info, *context);
+  }
+}
+
+bool has_faulted() { return last_fault.signal != 0 && !was_held; }
+
+void start_signals() {
+  for (SetHandler* each : {&next_signal, &next_sysv_signal, &next_sigset}) each->get();
+  owner = getpid();
+  pthread_atfork(nullptr, nullptr, [] { owner = getpid(); });
+  for (int signal = 1; signal < NSIG; ++signal) stand_in(signal);
+}
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name,bugprone-reserved-identifier)
+MPIWHY_EXPORT int sigaction(int signal, const Action* action, Action* old) noexcept {
+  const bool is_needed =
+      action != nullptr && (is_watched(signal) || (action->sa_flags & SA_ONSTACK) != 0);
+  const int result = next_sigaction.get()(signal, action, old);
+  if (result != 0) return result;
+  if (old != nullptr && old->sa_handler == mpiwhy_signal_entry) {
+    old->sa_handler = wanted[signal].handler;
+    old->sa_flags = static_cast<int>((old->sa_flags & ~kChangedFlags) | wanted[signal].flags);
+  }
+  if (is_needed) stand_in(signal);
+  return 0;
+}
+
+MPIWHY_EXPORT sighandler_t signal(int signal, sighandler_t handler) noexcept {
+  return set_handler(next_signal, signal, handler);
+}
+
+// What signal() means in a program that is compiled as strict ISO C.
+MPIWHY_EXPORT sighandler_t __sysv_signal(int signal, sighandler_t handler) noexcept {
+  return set_handler(next_sysv_signal, signal, handler);
+}
+
+MPIWHY_EXPORT sighandler_t sigset(int signal, sighandler_t handler) noexcept {
+  return set_handler(next_sigset, signal, handler);
+}
+// NOLINTEND(readability-inconsistent-declaration-parameter-name,bugprone-reserved-identifier)
+
+}  // namespace mpiwhy::watch
+
+// A jump leaves no frame of ours under the handler, whose own backtrace so stays as it was.
+asm(R"(
+  .text
+  .globl mpiwhy_signal_entry
+  .hidden mpiwhy_signal_entry
+  .type mpiwhy_signal_entry, @function
+mpiwhy_signal_entry:
+  .cfi_startproc
+  endbr64
+  mov %rsp, %rcx
+  sub $40, %rsp
+  .cfi_adjust_cfa_offset 40
+  mov %rsp, %r8
+  call mpiwhy_on_signal
+  mov (%rsp), %r11
+  mov 16(%rsp), %rdi
+  mov 24(%rsp), %rsi
+  mov 32(%rsp), %rdx
+  mov 8(%rsp), %rsp
+  .cfi_adjust_cfa_offset -40
+  xor %eax, %eax
+  test %r11, %r11
+  jz 1f
+  jmp *%r11
+1:
+  ret
+  .cfi_endproc
+  .size mpiwhy_signal_entry, . - mpiwhy_signal_entry
+)");

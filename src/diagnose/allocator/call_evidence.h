@@ -1,0 +1,33 @@
+// The lines of evidence that every rule about an allocator call shares.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "snapshot/snapshot.h"
+
+namespace mpiwhy {
+
+// "free", or "operator delete[]".
+std::string called_name(const AllocatorCall& call);
+
+// A block of an allocator that the call never came to.
+bool is_foreign(const AllocatorCall& call, const PointerOrigin& origin);
+
+// ptmalloc gives a large block a mapping of its own, and puts it just after a header there.
+bool lies_as_a_large_block(const Snapshot& process, const AllocatorCall& call);
+
+// The pointer lies like that, but in another allocator's heap, where no block starts.
+bool is_stale_large_block(const Snapshot& process, const AllocatorCall& call);
+
+// "0x55d0c3a41f00, the pointer being freed, is a live block ...", and what backs that up.
+std::vector<std::string> passed_pointer_evidence(const Snapshot& process,
+                                                 const AllocatorCall& call);
+
+// "free was called by ...".
+std::string caller_evidence(const Snapshot& process, const AllocatorCall& call);
+
+// "aligned_alloc is /lib64/libc.so.6 (glibc 2.17), first in link order".
+std::string binding_evidence(const Snapshot& process, const Binding& binding);
+
+}  // namespace mpiwhy

@@ -1,0 +1,294 @@
+// double-free, invalid-free and heap-corruption: the program's own mistakes with one allocator.
+#include <algorithm>
+#include <array>
+
+#include "base/containers.h"
+#include "diagnose/allocator/call_evidence.h"
+#include "diagnose/rules.h"
+#include "wording/allocators.h"
+
+namespace mpiwhy {
+namespace {
+
+using Place = Pointer::Place;
+using State = Pointer::State;
+
+enum class Misuse { kDoubleFree, kInvalidFree, kCorruption };
+
+struct Verdict {
+  Misuse misuse;
+  Certainty certainty;
+  std::string summary;
+  std::string_view note;     // one more line of evidence
+  bool was_earlier = false;  // the mistake is not the call that crashed
+};
+
+struct AbortMessage {
+  std::string_view text;
+  Misuse misuse;
+  Certainty certainty;
+};
+
+// What glibc's words alone suggest; the first that fits counts. "double free or corruption" is
+// also what it says of a foreign pointer, so it proves little.
+constexpr auto kAbortMessages = std::to_array<AbortMessage>({
+    {"double free detected", Misuse::kDoubleFree, Certainty::kLikely},
+    {"double free or corruption (fasttop)", Misuse::kDoubleFree, Certainty::kLikely},
+    {"double free or corruption (out)", Misuse::kCorruption, Certainty::kPossible},
+    {"double free or corruption", Misuse::kDoubleFree, Certainty::kPossible},
+    {"(): invalid pointer", Misuse::kInvalidFree, Certainty::kPossible},
+    {"free(): invalid size", Misuse::kCorruption, Certainty::kPossible},
+    {"malloc(): ", Misuse::kCorruption, Certainty::kLikely},
+    {"free(): ", Misuse::kCorruption, Certainty::kLikely},
+    {"realloc(): ", Misuse::kCorruption, Certainty::kLikely},
+    {"malloc_consolidate(): ", Misuse::kCorruption, Certainty::kLikely},
+    {"tcache_thread_shutdown(): ", Misuse::kCorruption, Certainty::kLikely},
+    {"corrupted size vs. prev_size", Misuse::kCorruption, Certainty::kLikely},
+    {"corrupted double-linked list", Misuse::kCorruption, Certainty::kLikely},
+    {"malloc assertion failure", Misuse::kCorruption, Certainty::kLikely},
+    {"sysmalloc: Assertion", Misuse::kCorruption, Certainty::kLikely},
+});
+
+constexpr std::uint64_t kSmallestBlock = 32;
+
+constexpr std::string_view kDoubleFreeSummary = "a block was freed twice";
+constexpr std::string_view kCorruptionSummary = "something overwrote the allocator's own records";
+
+constexpr std::string_view kFreeListSummary =
+    "a block was freed twice, or written to after it was freed";
+
+bool says(const Crash& crash, std::string_view words) {
+  return crash.abort_message && crash.abort_message->find(words) != std::string::npos;
+}
+
+std::optional<Verdict> judge_message(const Crash& crash) {
+  const auto* known =
+      find_first(kAbortMessages, [&](const AbortMessage& each) { return says(crash, each.text); });
+  // An assertion of the program's own may quote any of those.
+  if (known == nullptr || (says(crash, "Assertion `") && !says(crash, "malloc.c")))
+    return std::nullopt;
+  const std::string_view summary = known->misuse == Misuse::kDoubleFree ? kDoubleFreeSummary
+                                   : known->misuse == Misuse::kInvalidFree
+                                       ? "a pointer was freed that is not one of glibc's blocks"
+                                       : kCorruptionSummary;
+  return Verdict{known->misuse, known->certainty, std::string(summary)};
+}
+
+std::optional<Verdict> judge_pointer(const Snapshot& process, const AllocatorCall& call) {
+  const Crash& crash = *process.crash;
+  const Pointer& pointer = *call.pointer;
+  const Certainty certainty =
+      std::min(pointer.certainty, call.pointer_is_exact ? Certainty::kProved : Certainty::kLikely);
+  const auto invalid = [&](std::string_view what) {
+    return Verdict{Misuse::kInvalidFree, certainty,
+                   fmt::format("{} was given {}", called_name(call), what)};
+  };
+  switch (pointer.place) {
+    case Place::kStack: return invalid("an address on the stack");
+    case Place::kStaticData: return invalid("static data, which is no heap block");
+    case Place::kStaticTls: return invalid("a thread-local variable, which is no heap block");
+    case Place::kMappedFile: return invalid("an address in a mapped file");
+    case Place::kDevice:
+    case Place::kManaged:
+      return invalid("CUDA's memory, which only cudaFree or cuMemFree can free");
+    case Place::kAnonymous:
+      if (lies_as_a_large_block(process, call)) {
+        return Verdict{Misuse::kCorruption, Certainty::kLikely,
+                       "the header of a large block was overwritten, or the block was freed before",
+                       "a large block starts 16 bytes into a page, as this does, but no valid "
+                       "header is before it"};
+      }
+      return invalid("mapped memory that no known allocator handed out");
+    case Place::kUnknown: return std::nullopt;
+    case Place::kUnmapped:
+      if (pointer.address.is_null()) return std::nullopt;
+      if (lies_as_a_large_block(process, call) || pointer.state == State::kFreed) {
+        return Verdict{
+            Misuse::kDoubleFree, Certainty::kLikely,
+            "a block was freed twice; the first time gave its memory back to the system"};
+      }
+      if (!pointer.address.is_aligned(kWordSize) || pointer.address.value() <= UINT32_MAX)
+        return invalid("a pointer that points nowhere");
+      return Verdict{
+          Misuse::kInvalidFree, Certainty::kLikely,
+          invalid("a pointer that points nowhere").summary,
+          "it may also be a block that was freed before, and whose memory went back to the system"};
+    case Place::kHeap: break;
+  }
+  if (is_stale_large_block(process, call)) {
+    return Verdict{
+        Misuse::kDoubleFree, Certainty::kLikely,
+        "a block was freed twice; the first time gave its memory back to the system, "
+        "and another allocator has that address now",
+        "a large block of the freeing allocator starts 16 bytes into a page, as this does"};
+  }
+  if (pointer.owner && pointer.owner == call.declined_by) {
+    return Verdict{Misuse::kInvalidFree, std::min(certainty, Certainty::kLikely),
+                   invalid("a pointer that is not the start of a live block").summary,
+                   "either the pointer was moved, or its block was freed before"};
+  }
+  // A free that fails on the unsorted list has already marked its own block as free.
+  if (pointer.state == State::kFreed && !says(crash, "unsorted")) {
+    return Verdict{Misuse::kDoubleFree, certainty, std::string(kDoubleFreeSummary)};
+  }
+  if (pointer.state != State::kInterior) return std::nullopt;
+  Verdict verdict = invalid("a pointer into the middle of a block");
+  if (pointer.address.is_aligned(2 * kWordSize)) {
+    verdict.note =
+        "either the pointer was moved, or its block was freed before and the memory is in use "
+        "again";
+  }
+  return verdict;
+}
+
+// For a lost pointer, where no way that the code can take gives the start of a block.
+std::optional<Verdict> judge_origins(const AllocatorCall& call) {
+  using Kind = PointerOrigin::Kind;
+  const auto all_are = [&](std::initializer_list<Kind> kinds) {
+    return std::all_of(call.origins.begin(), call.origins.end(),
+                       [&](const PointerOrigin& each) { return contains(kinds, each.kind); });
+  };
+  const auto is_freed = [&](const PointerOrigin& each) {
+    return each.kind == Kind::kFreed && each.heap == call.heap;
+  };
+  if (find_first(call.origins, is_freed) != nullptr && all_are({Kind::kFreed, Kind::kUnknown})) {
+    return Verdict{Misuse::kDoubleFree,
+                   all_are({Kind::kFreed}) ? Certainty::kLikely : Certainty::kPossible,
+                   std::string(kDoubleFreeSummary)};
+  }
+  if (call.origins.empty() || !all_are({Kind::kNoHeap, Kind::kInterior})) return std::nullopt;
+  return Verdict{
+      Misuse::kInvalidFree, Certainty::kLikely,
+      fmt::format("{} was given {}", called_name(call),
+                  all_are({Kind::kNoHeap}) ? "an address that is in no heap"
+                                           : "a pointer that is not the start of a block")};
+}
+
+std::optional<Verdict> judge(const Snapshot& process) {
+  const Crash& crash = *process.crash;
+  const std::optional<AllocatorCall>& call = crash.allocator_call;
+  if (!call) return judge_message(crash);
+  if (auto verdict = call->pointer ? judge_pointer(process, *call) : judge_origins(*call))
+    return verdict;
+  if (crash.heaps.fault_is_in_hole) return std::nullopt;
+  if (crash.heaps.freed_twice) {
+    return Verdict{Misuse::kDoubleFree,
+                   Certainty::kLikely,
+                   "a block was freed twice, earlier than this call",
+                   {},
+                   true};
+  }
+  auto verdict = judge_message(crash);
+  const std::string corruption(kCorruptionSummary);
+  // Damage elsewhere in the heap may have lain there harmlessly.
+  const bool takes_pointer = call->pointer || !call->pointer_unknown_because.empty();
+  const bool is_at_block =
+      call->damage && call->pointer &&
+      (call->damage->block == call->pointer->address ||
+       (call->damage->block_before && call->damage->block_before->start == call->pointer->address));
+  if (call->damage && !says(crash, "double free detected")) {
+    // A second free can leave a size that could be right, and only disagrees with its neighbour.
+    const std::uint64_t field = call->damage->size_field;
+    const bool is_overwritten =
+        field < kSmallestBlock || field > UINT32_MAX || (field & kWordSize) != 0;
+    const bool is_proved =
+        is_at_block ? call->pointer_is_exact && call->pointer->certainty == Certainty::kProved
+                    : !takes_pointer && is_overwritten;
+    return Verdict{Misuse::kCorruption, is_proved ? Certainty::kProved : Certainty::kLikely,
+                   corruption};
+  }
+  const bool is_live = call->pointer && call->pointer->state == State::kLive;
+  if (verdict && is_live && verdict->certainty == Certainty::kPossible) {
+    return Verdict{Misuse::kCorruption, Certainty::kLikely, corruption};
+  }
+  if (verdict && verdict->misuse == Misuse::kCorruption && !call->pointer &&
+      contains(crash.heaps.intact, call->heap)) {
+    if (says(crash, "prev_size while consolidating") || says(crash, "prev_size in fastbins") ||
+        says(crash, "malloc_consolidate(): invalid chunk size")) {
+      return Verdict{Misuse::kDoubleFree, Certainty::kLikely, std::string(kDoubleFreeSummary),
+                     "every header in the heap is right, so glibc read an old one, of a block that "
+                     "has been merged",
+                     !takes_pointer};
+    }
+    // It is a free list that is wrong then, and a second free does that too.
+    if (!takes_pointer)
+      return Verdict{Misuse::kCorruption, Certainty::kPossible, std::string(kFreeListSummary)};
+    verdict->certainty = Certainty::kPossible;
+  }
+  if (verdict) return verdict;
+  // An abort under operator new is std::bad_alloc, and posix_memalign writes through its argument.
+  if (!takes_pointer && (crash.raised_by_itself || call->symbol == "posix_memalign"))
+    return std::nullopt;
+  if (takes_pointer && !call->pointer) {
+    return Verdict{Misuse::kCorruption, Certainty::kPossible,
+                   "the allocator failed on a pointer that is unknown: an overrun, a second free "
+                   "and a foreign pointer all look like this"};
+  }
+  return Verdict{Misuse::kCorruption, is_live ? Certainty::kLikely : Certainty::kPossible,
+                 fmt::format("{}, or {}", kCorruptionSummary, kDoubleFreeSummary)};
+}
+
+std::vector<std::string> fix_for(const Verdict& verdict, const Snapshot& process) {
+  const Frame* frame = process.responsible_frame();
+  const std::string where =
+      frame != nullptr && !verdict.was_earlier ? " in " + short_name(*frame) : "";
+  const std::string tools = "rerun that rank under valgrind, or rebuild with -fsanitize=address";
+  switch (verdict.misuse) {
+    case Misuse::kDoubleFree:
+      return {fmt::format("Free the block once: remove the second free{}, or set the pointer to "
+                          "null after the first.",
+                          where),
+              fmt::format("To see where it was first freed, {}.", tools)};
+    case Misuse::kInvalidFree:
+      return {
+          fmt::format(
+              "Free only the very pointer that malloc or new returned: check where the pointer{} "
+              "comes from, and that nothing moves or overwrites it.",
+              where),
+          fmt::format("To see where it came from, {}.", tools)};
+    case Misuse::kCorruption: break;
+  }
+  return {fmt::format("Look for a write past the end of a block, before its start, or into a block "
+                      "that was freed{}. "
+                      "It happened before this call.",
+                      verdict.certainty == Certainty::kPossible ? "; or for a second free" : ""),
+          fmt::format("To catch the write itself, {}.", tools)};
+}
+
+}  // namespace
+
+std::optional<Finding> heap_misuse(const Snapshot& process) {
+  const auto verdict = judge(process);
+  if (!verdict) return std::nullopt;
+  const Crash& crash = *process.crash;
+  constexpr std::array kIds = {"double-free", "invalid-free", "heap-corruption"};
+  Finding finding{kIds.at(static_cast<std::size_t>(verdict->misuse)),
+                  verdict->certainty,
+                  Severity::kCause,
+                  verdict->summary,
+                  {},
+                  fix_for(*verdict, process)};
+  if (const auto& call = crash.allocator_call) {
+    finding.evidence = passed_pointer_evidence(process, *call);
+    if (!verdict->note.empty()) finding.evidence.emplace_back(verdict->note);
+    if (call->damage && verdict->misuse == Misuse::kCorruption) {
+      for (std::string& line : damage_evidence(*call->damage))
+        finding.evidence.push_back(std::move(line));
+    }
+    if (verdict->was_earlier && crash.heaps.freed_twice)
+      finding.evidence.push_back(
+          fmt::format("the block at {} is listed as free twice", *crash.heaps.freed_twice));
+    if (!crash.abort_message && call->heap) {
+      finding.evidence.push_back(
+          fmt::format("the crash is inside {}", allocator_label(process, *call->heap)));
+    }
+    finding.evidence.push_back(caller_evidence(process, *call));
+  }
+  if (crash.abort_message) {
+    finding.evidence.push_back(
+        fmt::format("glibc's own check failed: \"{}\"", *crash.abort_message));
+  }
+  return finding;
+}
+
+}  // namespace mpiwhy

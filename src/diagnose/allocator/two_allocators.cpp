@@ -1,0 +1,151 @@
+// allocator-mismatch and allocator-split.
+#include <algorithm>
+
+#include "base/containers.h"
+#include "base/text.h"
+#include "diagnose/allocator/call_evidence.h"
+#include "diagnose/allocator/mechanism.h"
+#include "diagnose/rules.h"
+#include "known/allocator_family.h"
+#include "wording/allocators.h"
+
+namespace mpiwhy {
+namespace {
+
+// A copy of a library that dlmopen loaded would make two summaries differ by its address.
+std::string name_for_summary(const Snapshot& process, ModuleIndex index) {
+  const Module& module = process.modules.at(index);
+  if (!module.in_other_namespace) return module_name(process, index);
+  return fmt::format("the dlmopen copy of {}", base_name(module.path));
+}
+
+// The heap behind most uses of free.
+std::optional<ModuleIndex> usual_heap(const Snapshot& process) {
+  std::vector<std::size_t> votes(process.modules.size());
+  for (const Module& module : process.modules) {
+    for (const Binding& binding : module.bindings) {
+      if (binding.symbol != "free" || !binding.heap) continue;
+      if (module.is_program || module.is_loader) return binding.heap;
+      ++votes.at(*binding.heap);
+    }
+  }
+  const auto most = std::max_element(votes.begin(), votes.end());
+  if (most == votes.end() || *most == 0) return std::nullopt;
+  return most - votes.begin();
+}
+
+Finding mismatch(const Snapshot& process, ModuleIndex owner, Certainty certainty) {
+  const AllocatorCall& call = *process.crash->allocator_call;
+  const FamilyFunction& function = *family_function(call.symbol);
+  Mechanism mechanism = explain(process, {owner, *call.heap, call.caller, function.is_operator(),
+                                          call.pointer && call.pointer->tls, call.declined_by});
+  Finding finding{"allocator-mismatch",
+                  certainty,
+                  Severity::kCause,
+                  fmt::format("memory from {} was {} by {}: {}", name_for_summary(process, owner),
+                              function.role == Role::kRelease  ? "freed"
+                              : function.role == Role::kResize ? "reallocated"
+                                                               : "measured",
+                              name_for_summary(process, *call.heap), mechanism.summary),
+                  std::move(mechanism.evidence),
+                  std::move(mechanism.fix)};
+  for (std::string& line : passed_pointer_evidence(process, call))
+    finding.evidence.push_back(std::move(line));
+  finding.evidence.push_back(caller_evidence(process, call));
+  if (&function == &unnamed_release()) {
+    finding.certainty = std::min(certainty, Certainty::kLikely);
+    finding.evidence.push_back(
+        fmt::format("the crash is in {}, in code with no name of the malloc family; that this "
+                    "frees is inferred from what it did with the block",
+                    allocator_label(process, *call.heap)));
+  }
+  return finding;
+}
+
+// glibc can overwrite the pointer before it gives up. The code still shows where it came from.
+std::optional<Finding> mismatch_without_pointer(const Snapshot& process) {
+  const AllocatorCall& call = *process.crash->allocator_call;
+  const PointerOrigin* foreign =
+      find_first(call.origins, [&](const PointerOrigin& each) { return is_foreign(call, each); });
+  if (foreign == nullptr) {
+    // A function that could not be followed still shows which heap its module uses.
+    const auto heap = call.origins.empty() ? std::nullopt : call.origins.front().heap;
+    const auto differs = [&](const PointerOrigin& each) {
+      return each.kind != PointerOrigin::Kind::kUnknown || each.heap != heap;
+    };
+    if (!heap || heap == call.heap || heap == call.declined_by || call.damage ||
+        find_first(call.origins, differs) != nullptr)
+      return std::nullopt;
+    return mismatch(process, *heap, Certainty::kPossible);
+  }
+  Certainty certainty = Certainty::kLikely;
+  for (const PointerOrigin& origin : call.origins) {
+    const bool is_own = origin.kind == PointerOrigin::Kind::kBlock && !is_foreign(call, origin);
+    // An allocator whose headers are all right would have taken a block of its own.
+    if (is_own && contains(process.crash->heaps.intact, origin.heap)) continue;
+    if (is_own || origin.kind == PointerOrigin::Kind::kUnknown) {
+      certainty = Certainty::kPossible;
+    } else if (origin.kind != foreign->kind || origin.heap != foreign->heap) {
+      return std::nullopt;
+    }
+  }
+  return mismatch(process, *foreign->heap, certainty);
+}
+
+}  // namespace
+
+std::optional<Finding> allocator_mismatch(const Snapshot& process) {
+  const std::optional<AllocatorCall>& call = process.crash->allocator_call;
+  if (!call || !call->heap) return std::nullopt;
+  if (!call->pointer) return mismatch_without_pointer(process);
+  const Pointer& pointer = *call->pointer;
+  if (pointer.place != Pointer::Place::kHeap || !pointer.owner || pointer.owner == call->heap ||
+      pointer.owner == call->declined_by || is_stale_large_block(process, *call)) {
+    return std::nullopt;
+  }
+  if (pointer.certainty == Certainty::kPossible && !contains(pointer.disowned_by, *call->heap) &&
+      !process.modules.at(*call->heap).is_glibc()) {
+    return std::nullopt;  // It may well be the running allocator's own.
+  }
+  return mismatch(process, *pointer.owner,
+                  std::min(pointer.certainty,
+                           call->pointer_is_exact ? Certainty::kProved : Certainty::kLikely));
+}
+
+std::optional<Finding> allocator_split(const Snapshot& process) {
+  const auto usual = usual_heap(process);
+  if (!usual) return std::nullopt;
+  struct Stray {
+    const Binding* binding;
+    bool gives;
+  };
+  std::vector<Stray> strays;
+  for (ModuleIndex user = 0; user < process.modules.size(); ++user) {
+    for (const Binding& binding : process.modules[user].bindings) {
+      // An allocator's calls to itself serve nobody else.
+      const bool is_internal = binding.heap == user && binding.reason != Binding::Reason::kLinkedIn;
+      if (!binding.heap || binding.heap == usual || is_internal) continue;
+      strays.push_back({&binding, family_function(binding.symbol)->gives_pointer()});
+    }
+  }
+  if (strays.empty()) return std::nullopt;
+  const Stray stray =
+      *std::min_element(strays.begin(), strays.end(), [](const Stray& a, const Stray& b) {
+        return std::pair(a.binding->basis, !a.gives) < std::pair(b.binding->basis, !b.gives);
+      });
+  const ModuleIndex other = *stray.binding->heap;
+  Mechanism mechanism =
+      explain(process, stray.gives ? TwoHeaps{other, *usual} : TwoHeaps{*usual, other});
+  mechanism.evidence.emplace_back(
+      "this does harm once a block from one of them is freed by the other");
+  return Finding{
+      "allocator-split",
+      stray.binding->basis == Binding::Basis::kRead ? Certainty::kProved : Certainty::kLikely,
+      Severity::kHazard,
+      fmt::format("both {} and {} serve this process: {}", name_for_summary(process, *usual),
+                  name_for_summary(process, other), mechanism.summary),
+      std::move(mechanism.evidence),
+      std::move(mechanism.fix)};
+}
+
+}  // namespace mpiwhy

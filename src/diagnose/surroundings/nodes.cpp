@@ -1,0 +1,176 @@
+#include "diagnose/surroundings/nodes.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "base/text.h"
+
+namespace mpiwhy {
+namespace {
+
+constexpr std::size_t kMaxLibrariesTold = 3;
+constexpr std::size_t kBuildIdShown = 12;
+
+// For each node, all that its ranks have of one thing. A job's programs may differ within a node.
+using ByNode = std::map<std::string_view, std::set<std::string>>;
+using Members = std::map<std::string_view, std::vector<std::size_t>>;
+
+// Blames the nodes that differ from most.
+std::optional<Finding> difference_in(const ByNode& values, const Members& members,
+                                     std::string summary, std::string fix) {
+  std::map<std::set<std::string>, std::vector<std::string>> groups;
+  for (const auto& [node, own] : values) groups[own].emplace_back(node);
+  const auto shares_with_all = [&](const std::string& value) {
+    return std::all_of(groups.begin(), groups.end(),
+                       [&](const auto& each) { return each.first.contains(value); });
+  };
+  if (groups.size() < 2 ||
+      std::any_of(groups.begin()->first.begin(), groups.begin()->first.end(), shares_with_all))
+    return std::nullopt;
+  const auto weight = [&](const auto& group) {
+    std::size_t ranks = 0;
+    for (const std::string& node : group.second) ranks += members.at(node).size();
+    return std::pair(ranks, SIZE_MAX - members.at(group.second.front()).front());
+  };
+  const auto usual = std::max_element(groups.begin(), groups.end(),
+                                      [&](auto& a, auto& b) { return weight(a) < weight(b); });
+  Finding finding{"nodes-differ",  Certainty::kProved, Severity::kHazard, std::move(summary), {},
+                  {std::move(fix)}};
+  for (const auto& [own, nodes] : groups) {
+    if (finding.evidence.size() <= kMaxLibrariesTold || &own == &usual->first)
+      finding.evidence.push_back(
+          fmt::format("on {}: {}", list_in_words(nodes), list_in_words({own.begin(), own.end()})));
+    if (&own == &usual->first) continue;
+    for (const std::string& node : nodes)
+      finding.processes.insert(finding.processes.end(), members.at(node).begin(),
+                               members.at(node).end());
+  }
+  std::sort(finding.processes.begin(), finding.processes.end());
+  return finding;
+}
+
+// "libmpi" of libmpi.so.40.30.4, so that two versions of it are compared.
+std::string_view library_name(std::string_view path) {
+  const std::string_view name = base_name(path);
+  return name.substr(0, name.find(".so"));
+}
+
+void compare_builds(Diagnosis& job, const Members& members) {
+  // Most libraries are the same everywhere, so only the others get a closer look.
+  std::map<std::string_view, const std::string*> first_builds;
+  std::map<std::string_view, ByNode> unlike;
+  const auto each_module = [&](auto visit) {
+    for (const auto& [node, indexes] : members) {
+      // Those of a node are nearly always alike, but for the ranks of another program.
+      std::set<std::pair<std::size_t, std::string_view>> seen;
+      for (const std::size_t index : indexes) {
+        const auto& modules = job.processes[index].modules;
+        if (modules.empty() || !seen.emplace(modules.size(), modules.front().path).second) continue;
+        for (const Module& module : modules) {
+          if (module.build_id && !module.path.starts_with('[')) visit(node, module);
+        }
+      }
+    }
+  };
+  each_module([&](std::string_view /*node*/, const Module& module) {
+    const std::string_view name = library_name(module.path);
+    if (*first_builds.try_emplace(name, &*module.build_id).first->second != *module.build_id)
+      unlike[name];
+  });
+  if (unlike.empty()) return;
+  std::map<std::string, std::string> labels;  // by build id
+  each_module([&](std::string_view node, const Module& module) {
+    const auto values = unlike.find(library_name(module.path));
+    if (values == unlike.end()) return;
+    values->second[node].insert(
+        labels
+            .try_emplace(*module.build_id, fmt::format("{} (build id {})", module.path,
+                                                       module.build_id->substr(0, kBuildIdShown)))
+            .first->second);
+  });
+
+  std::vector<Finding> findings;
+  std::vector<std::string> names;
+  for (const auto& [name, values] : unlike) {
+    auto finding =
+        difference_in(values, members, fmt::format("the nodes run different builds of {}", name),
+                      "Install the same build on every node, or load it from the shared file "
+                      "system. To test it, leave those nodes out.");
+    if (!finding) continue;
+    findings.push_back(std::move(*finding));
+    names.emplace_back(name);
+  }
+  // A node with another system image differs in dozens.
+  if (findings.size() > 1) {
+    findings.front().summary =
+        "the nodes run different builds of " + list_in_words(names, kMaxLibrariesTold + 1);
+    for (Finding& other : std::span(findings).subspan(1)) {
+      if (&other - findings.data() < std::ptrdiff_t{kMaxLibrariesTold})
+        findings.front().evidence.insert(findings.front().evidence.end(), other.evidence.begin(),
+                                         other.evidence.end());
+      std::vector<std::size_t> both;
+      std::set_union(findings.front().processes.begin(), findings.front().processes.end(),
+                     other.processes.begin(), other.processes.end(), std::back_inserter(both));
+      findings.front().processes = std::move(both);
+    }
+  }
+  if (!findings.empty()) job.findings.push_back(std::move(findings.front()));
+}
+
+void compare_preloads(Diagnosis& job, const Members& members) {
+  ByNode values;
+  for (const auto& [node, indexes] : members) {
+    for (const std::size_t index : indexes) {
+      const Snapshot& process = job.processes[index];
+      if (!process.modules.empty())
+        values[node].insert(process.preload ? "LD_PRELOAD=" + *process.preload : "no LD_PRELOAD");
+    }
+  }
+  if (auto finding = difference_in(values, members, "LD_PRELOAD differs between the nodes",
+                                   "Set it on the launch line, as with mpirun -x, or nowhere. A "
+                                   "login script or a module file may set it on some nodes only."))
+    job.findings.push_back(std::move(*finding));
+}
+
+// Laggards may be held up in different ways, and so be in several findings. The first one tells it.
+void point_at_shared_node(Diagnosis& job) {
+  Finding* first = nullptr;
+  std::size_t laggards = 0;
+  std::set<std::optional<std::string>> hosts;
+  for (Finding& finding : job.findings) {
+    if (finding.id != "straggler") continue;
+    if (first == nullptr) first = &finding;
+    if (!finding.absent_ranks.empty()) return;
+    laggards += finding.processes.size();
+    for (const std::size_t index : finding.processes) hosts.insert(job.processes[index].host);
+  }
+  if (laggards < 2 || hosts.size() != 1 || !*hosts.begin()) return;
+  const std::string& host = **hosts.begin();
+  first->evidence.push_back(
+      fmt::format("all {} ranks that lag are on one host, {}", laggards, host));
+  first->fix.push_back(fmt::format(
+      "Check the load, memory and file systems of {0}, and try without it (Slurm's --exclude={0}).",
+      host));
+}
+
+}  // namespace
+
+void compare_nodes(Diagnosis& job) {
+  std::vector<Members> jobs;
+  for (const std::vector<std::size_t>& indexes : job.by_job()) {
+    Members members;
+    for (const std::size_t index : indexes) {
+      const Snapshot& process = job.processes[index];
+      if (process.host && !process.log) members[*process.host].push_back(index);
+    }
+    if (members.size() > 1) jobs.push_back(std::move(members));
+  }
+  if (!jobs.empty()) point_at_shared_node(job);
+  for (const Members& members : jobs) {
+    compare_builds(job, members);
+    compare_preloads(job, members);
+  }
+}
+
+}  // namespace mpiwhy

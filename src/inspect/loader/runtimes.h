@@ -1,0 +1,15 @@
+// Recognizes MPI, OpenMP and C++ runtimes, and which MPI serves each module.
+#pragma once
+
+#include <vector>
+
+#include "inspect/loader/link_map.h"
+#include "process/code.h"
+#include "snapshot/module.h"
+
+namespace mpiwhy {
+
+// Fills in Module::runtime and Module::mpi_use.
+void inspect_runtimes(Code& code, const LinkMap& link_map, std::vector<Module>& modules);
+
+}  // namespace mpiwhy

@@ -1,0 +1,383 @@
+#include "job/local/collector.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+#include <filesystem>
+#include <tuple>
+
+#include "base/containers.h"
+#include "base/error.h"
+#include "base/file.h"
+#include "job/local/core_search.h"
+#include "job/local/process_table.h"
+#include "job/local/roll_call.h"
+#include "snapshot/communicator_pool.h"
+#include "store/snapshot_file.h"
+#include "target/core_file.h"
+#include "target/live_process.h"
+#include "target/procfs.h"
+#include "target/turn_taking.h"
+
+namespace mpiwhy {
+namespace {
+
+namespace fs = std::filesystem;
+using Fate = AbsentRank::Fate;
+
+std::string whole_snapshot(Unpacker& bytes) {
+  constexpr std::size_t kLargestSnapshot = 1U << 30U;
+  std::string text;
+  for (std::string_view block = bytes.next(); !block.empty(); block = bytes.next()) {
+    text += block;
+    if (text.size() > kLargestSnapshot)
+      throw Error("is a snapshot of over 1 GiB, which is more than is read");
+  }
+  return text;
+}
+
+Known<std::optional<FoundJob>> try_find_job(int pid) {
+  try {
+    return find_job(pid);
+  } catch (const Error& error) {
+    return Unknown{error.what()};
+  }
+}
+
+// A wrapper or a child has a rank's variables, but is not that rank.
+void disown_rank(Snapshot& process, const FoundJob& job) {
+  if (find_first(job.ranks, [&](const FoundRank& each) { return each.pid == process.pid; }) ==
+      nullptr) {
+    process.rank = process.size = std::nullopt;
+  }
+}
+
+bool is_past_init(const Snapshot& process) {
+  const auto in_later_call = [](const Thread& each) {
+    return each.mpi && each.mpi->kind != CallKind::kInit && each.mpi->kind != CallKind::kOther;
+  };
+  return (process.mpi && process.mpi->thread_multiple) ||
+         std::any_of(process.threads.begin(), process.threads.end(), in_later_call);
+}
+
+}  // namespace
+
+Collector::Collector(CollectOptions options)
+    : options_(std::move(options)),
+      sampler_(options_.sysroot, options_.files, options_.progress),
+      images_in_logs_(options_.sysroot, options_.files),
+      logs_(images_in_logs_) {}
+
+void Collector::add_path(const std::string& path) {
+  std::error_code ignored;
+  if (path != "-" && fs::is_directory(path, ignored)) return add_folder(path);
+  const std::string source = path == "-" ? "standard input" : path;
+  try {
+    if (path == "-" && isatty(STDIN_FILENO) != 0) throw Error("is a terminal, not a file");
+    // A shell's <(command) is a pipe that has a writer; any other might never get one.
+    const bool is_stream = path == "-" || path == "/dev/stdin" || path.starts_with("/dev/fd/");
+    const Descriptor file = path == "-" ? Descriptor(dup(STDIN_FILENO))
+                            : is_stream ? Descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC))
+                                        : std::move(open_regular_file(path).descriptor);
+    if (!file) throw Error("cannot be opened: {}", error_text(errno));
+    std::array<char, SELFMAG> start{};
+    const std::size_t size = read_at(file.get(), 0, start);
+    const bool is_plain_core = as_text(start) == ELFMAG;
+    if (!is_stream && (size == 0 || is_plain_core)) return add_core(path);
+    if (is_plain_core)
+      return add(source,
+                 [&] { return open_core(fmt::format("/proc/self/fd/{}", file.get()), source); });
+    Unpacker bytes(file.get());
+    if (bytes.peek().starts_with(kSnapshotMagic))
+      return add_saved(decode_job(whole_snapshot(bytes), source));
+    const bool is_core = bytes.peek().starts_with(ELFMAG) || (size == 0 && bytes.peek().empty());
+    if (!is_core) return logs_.read(bytes, source);
+    if (!is_stream) return add_core(path);
+    add(source, [&] { return open_core(bytes, source); });
+  } catch (const Error& error) {
+    note_unread({source, error.what()});
+  }
+}
+
+void Collector::add_saved(Job saved) {
+  if (options_.inspect.address)
+    note_unread({"--address", "needs the process or its core: a snapshot holds no memory"});
+  for (Snapshot& process : saved.processes) process.from_file = true;
+  add_read(std::move(saved));
+}
+
+void Collector::add_read(Job part) {
+  for (Snapshot& process : part.processes) {
+    if (seen_processes_
+            .emplace(process.host.value_or(""), process.source, process.pid, process.rank)
+            .second ||
+        process.log)
+      keep("", std::move(process));
+  }
+  for (Unread& each : part.unread) note_unread(std::move(each));
+  std::copy_if(part.absent.begin(), part.absent.end(), std::back_inserter(job_.absent),
+               [&](const AbsentRank& each) { return is_wanted(each.rank); });
+}
+
+void Collector::add_core(const std::string& path) {
+  std::error_code error;
+  const std::string canonical = fs::canonical(path, error);
+  if (error || seen_paths_.insert(canonical).second) waiting_cores_.push_back(path);
+}
+
+void Collector::read_waiting_cores() {
+  const std::vector<std::string> paths = std::exchange(waiting_cores_, {});
+  auto snapshots = sampler_.read_cores(paths, options_.inspect);
+  job_.processes.reserve(job_.processes.size() + paths.size());
+  for (std::size_t index = 0; index < paths.size(); ++index)
+    keep(paths[index], std::move(snapshots[index]));
+}
+
+// Ranks often get a folder each, so that their cores do not overwrite each other.
+void Collector::add_folder(const std::string& path) {
+  constexpr int kDeepestFolder = 2;
+  try {
+    const std::vector<std::string> cores = cores_in(path, kDeepestFolder);
+    if (cores.empty()) {
+      throw Error(
+          "holds no core file: check ulimit -c and /proc/sys/kernel/core_pattern where the job "
+          "ran. Logs and snapshots are named one by one");
+    }
+    for (const std::string& core : cores) add_core(core);
+  } catch (const Error& error) {
+    note_unread({path, error.what()});
+  }
+}
+
+void Collector::add_siblings_of_core(const std::string& path) {
+  forget_debugger();
+  for (const std::string& core : sibling_cores(path)) add_core(core);
+}
+
+void Collector::add_process(int pid) {
+  const std::string source = fmt::format("pid {}", pid);
+  const int tracer = procfs::status(pid, pid).value_or(procfs::Status()).tracer;
+  if (tracer != 0 && !is_mpiwhy(tracer)) return note_unread({source, traced_by(tracer)});
+  Known<Snapshot> snapshot =
+      std::move(sampler_.sample({pid}, options_.samples, options_.inspect).front());
+  if (snapshot && snapshot->rank) {
+    const auto found = try_find_job(pid);
+    if (found && *found) disown_rank(*snapshot, **found);
+  }
+  keep(source, std::move(snapshot));
+}
+
+void Collector::add_job(int pid) {
+  const auto found = try_find_job(pid);
+  if (!found) return note_unread({fmt::format("pid {}", pid), found.reason()});
+  if (!*found) return add_process(pid);
+  if ((*found)->size == 0) {
+    launcher_alone_ = {fmt::format("pid {}", pid), *(*found)->elsewhere};
+    return;
+  }
+  named_ = (*found)->named;
+  add_ranks(**found, pid, std::nullopt);
+}
+
+void Collector::add_named(int pid) {
+  const auto entry = read_process(procfs::status(pid, pid).value_or(procfs::Status()).pid);
+  const auto is_it = [&](const Snapshot& each) { return each.pid == entry->pid; };
+  if (!entry || !named_ || find_first(job_.processes, is_it) != nullptr) return;
+  if (named_ == FoundJob::Named::kOther) return add_process(entry->pid);
+  if (named_ == FoundJob::Named::kRank && is_wanted(entry->identity.rank)) return;  // It is unread.
+  job_.named_process = fmt::format(
+      "Pid {0} ({1}) {2}; to read it: mpiwhy --only -p {0}", entry->pid, entry->program,
+      named_ == FoundJob::Named::kRank ? "is left out by --ranks" : "only starts ranks");
+}
+
+void Collector::add_siblings_of_process(int pid) {
+  const auto found = try_find_job(pid);
+  if (!found || !*found || (*found)->size == 0) return;
+  for (Snapshot& held : job_.processes) disown_rank(held, **found);
+  forget_debugger();
+  add_ranks(**found, pid, pid);
+}
+
+// These mean something only in the debugger's own process.
+void Collector::forget_debugger() {
+  options_.inspect.cuda.query = false;
+  options_.inspect.cuda.watched_calls.clear();
+  options_.inspect.address.reset();
+  options_.inspect.selection.reset();
+}
+
+void Collector::add_ranks(FoundJob found, int named, std::optional<int> held) {
+  if (found.elsewhere) {
+    rest_ = AbsentRank{0, Fate::kUnread, *found.elsewhere};
+    job_size_ = found.size;
+  }
+  std::erase_if(found.ranks, [&](const FoundRank& each) {
+    const bool is_elsewhere =
+        options_.slurm_node && each.slurm_node && each.slurm_node != options_.slurm_node;
+    return each.pid == held || is_elsewhere ||
+           (options_.known && options_.known->contains(each.rank));
+  });
+  filtered_out_ +=
+      std::erase_if(found.ranks, [&](const FoundRank& each) { return !is_wanted(each.rank); });
+  std::erase_if(found.absent, [&](const AbsentRank& each) { return !is_wanted(each.rank); });
+  std::vector<int> pids;
+  pids.reserve(found.ranks.size());
+  MapsByPid maps;
+  for (const FoundRank& each : found.ranks) maps[pids.emplace_back(each.pid)] = each.maps;
+  auto snapshots = sampler_.sample(pids, options_.samples, options_.inspect, maps,
+                                   found.elsewhere ? &watch_ : nullptr);
+
+  // MPI_Init returns only once every rank has called it, so by then each has had its program.
+  const bool all_have_started =
+      std::any_of(snapshots.begin(), snapshots.end(),
+                  [](const auto& each) { return each && is_past_init(*each); }) ||
+      std::any_of(job_.processes.begin(), job_.processes.end(), is_past_init);
+  for (std::size_t index = 0; index < pids.size(); ++index) {
+    const auto& [rank, pid, is_doubtful, node, its_maps] = found.ranks[index];
+    if (!snapshots[index]) {
+      found.absent.push_back(
+          {rank, Fate::kUnread, fmt::format("(pid {}) {}", pid, snapshots[index].reason())});
+    } else if (is_doubtful && all_have_started && !snapshots[index]->mpi) {
+      found.absent.push_back(
+          {rank, Fate::kOnlyWrapper, fmt::format("has no MPI program running, only pid {}", pid)});
+    } else {
+      const std::string source = snapshots[index]->source;
+      for (Unread& each : (*snapshots[index]).unread) {
+        if (each.source == source) each.source = fmt::format("rank {} ({})", rank, source);
+      }
+      if (found.elsewhere && snapshots[index]->samples > 1 && !snapshots[index]->was_lost())
+        watched_.push_back(job_.processes.size());
+      keep(source, std::move(snapshots[index]));
+    }
+  }
+  settle_absent_ranks(std::move(found.absent), named, all_have_started);
+}
+
+void Collector::settle_absent_ranks(std::vector<AbsentRank> absent, int named,
+                                    bool all_have_started) {
+  // A job that is only starting may have got its last ranks by now.
+  const auto is_gone = [](const AbsentRank& each) { return each.fate == Fate::kGone; };
+  const bool look_again = !all_have_started && std::any_of(absent.begin(), absent.end(), is_gone);
+  const auto again = look_again ? try_find_job(named) : Unknown();
+  for (AbsentRank& each : absent) {
+    if (each.fate == Fate::kOnlyWrapper && all_have_started) each.fate = Fate::kGone;
+    if (!is_gone(each) || !again || !*again) continue;
+    const auto is_this = [&](const AbsentRank& other) { return other.rank == each.rank; };
+    const AbsentRank* now = find_first((*again)->absent, is_this);
+    each = now != nullptr
+               ? *now
+               : AbsentRank{each.rank, Fate::kUnread, "started while the others were read"};
+  }
+  job_.absent.insert(job_.absent.end(), absent.begin(), absent.end());
+}
+
+void Collector::add(const std::string& source, const OpenTarget& open) {
+  keep(source, sampler_.read(open, options_.inspect));
+}
+
+bool Collector::is_wanted(std::optional<int> rank) const {
+  return !options_.ranks || (rank && options_.ranks->contains(*rank));
+}
+
+void Collector::keep(const std::string& source, Known<Snapshot> snapshot) {
+  if (!snapshot) return note_unread({source, snapshot.reason()});
+  if (!is_wanted(snapshot->rank)) {
+    ++filtered_out_;
+    return;
+  }
+  for (const Unread& unread : snapshot->unread) note_unread(unread);
+  job_.processes.push_back(std::move(*snapshot));
+}
+
+void Collector::note_unread(Unread unread) {
+  if (seen_unread_.emplace(unread.source, unread.reason).second)
+    job_.unread.push_back(std::move(unread));
+}
+
+std::vector<int> Collector::ranks_read() const {
+  std::vector<int> ranks;
+  for (const Snapshot& process : job_.processes) {
+    if (process.rank) ranks.push_back(*process.rank);
+  }
+  return ranks;
+}
+
+// Waits on two nodes close a cycle only if they were there at the same time. So those of this node
+// are watched for as long as the other nodes take.
+void Collector::finish_watching() {
+  std::vector<Snapshot*> watched;
+  for (const std::size_t index : std::exchange(watched_, {})) {
+    if (index < job_.processes.size()) watched.push_back(&job_.processes[index]);
+  }
+  if (!watched.empty()) sampler_.sample_again(watched, options_.inspect, watch_);
+  for (const Snapshot* process : watched) {
+    if (process->was_lost()) note_unread(process->unread.back());
+  }
+  watch_ = {};
+}
+
+void Collector::account_for_the_rest(bool is_whole) {
+  finish_watching();
+  launcher_alone_.reset();
+  std::set<std::pair<std::string, int>> jobs;
+  for (const Snapshot& process : job_.processes) {
+    if (process.rank) jobs.emplace(process.job, process.size.value_or(0));
+  }
+  if (jobs.size() != 1) return rest_.reset();
+  job_size_ = std::min(jobs.begin()->second, kLargestJob);
+  rest_ = is_whole && std::any_of(job_.processes.begin(), job_.processes.end(), is_past_init)
+              ? AbsentRank{0, Fate::kGone,
+                           "has ended: every node of the job has answered, and none has it"}
+              : AbsentRank{0, Fate::kUnread, "is on none of the nodes that answered"};
+}
+
+void Collector::list_the_rest() {
+  if (!rest_) return;
+  std::vector<bool> is_told(job_size_);
+  const auto mark = [&](int rank) {
+    if (rank >= 0 && rank < job_size_) is_told[rank] = true;
+  };
+  for (const int rank : ranks_read()) mark(rank);
+  for (const AbsentRank& each : job_.absent) mark(each.rank);
+  for (int rank = 0; rank < job_size_; ++rank) {
+    if (!is_told[rank] && is_wanted(rank))
+      job_.absent.push_back({rank, rest_->fate, rest_->detail});
+  }
+  settle_roll_call(job_);
+}
+
+Job Collector::finish() {
+  if (launcher_alone_) note_unread(*launcher_alone_);
+  Job whole = finish_part();
+  job_ = std::move(whole);
+  list_the_rest();
+  if (job_.processes.empty() && filtered_out_ != 0)
+    note_unread(
+        {"--ranks " + options_.ranks->text(), "names none of the processes that were read"});
+  std::vector<Unread> waits = unread_wait_notes(job_);
+  std::erase_if(waits, [&](const Unread& each) { return contains(job_.unread, each); });
+  job_.unread.insert(job_.unread.begin(), waits.begin(), waits.end());
+  for (Unread& each : absent_rank_notes(job_, options_.ranks)) note_unread(std::move(each));
+  return std::move(job_);
+}
+
+Job Collector::finish_part() {
+  read_waiting_cores();
+  tell_jobs_apart(job_.processes);
+  share_communicators(job_.processes);
+  LogReading logged = logs_.finish();
+  for (Snapshot& process : logged.processes) keep("", std::move(process));
+  for (Unread& each : logged.unread) note_unread(std::move(each));
+  settle_roll_call(job_);
+  const auto key = [](const Snapshot& each) {
+    return std::tuple(each.rank.value_or(INT_MAX), each.pid);
+  };
+  std::stable_sort(job_.processes.begin(), job_.processes.end(),
+                   [&](const Snapshot& a, const Snapshot& b) { return key(a) < key(b); });
+  return std::move(job_);
+}
+
+}  // namespace mpiwhy

@@ -1,0 +1,93 @@
+// Gathers the processes that the user named into one job. A bad source never costs the others.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "base/rank_set.h"
+#include "job/local/job_finder.h"
+#include "job/local/sampler.h"
+#include "logs/read_log.h"
+#include "snapshot/job.h"
+
+namespace mpiwhy {
+
+struct CollectOptions {
+  std::string sysroot;
+  std::vector<std::string> files;  // programs and libraries that are not where a core says
+  std::optional<RankSet> ranks;
+  std::optional<RankSet> known;  // are read elsewhere, and are not to be touched
+  Progress progress;
+  // Slurm can run several nodes on one machine. A node's own reader then leaves the others alone.
+  std::optional<std::string> slurm_node;
+  int samples = kDefaultSamples;
+  InspectOptions inspect;
+};
+
+class Collector {
+ public:
+  explicit Collector(CollectOptions options);
+
+  // A core, a folder of cores, a log or a saved snapshot; - is standard input.
+  void add_path(const std::string& path);
+  // The whole job that this launcher or rank belongs to, or that process alone.
+  void add_job(int pid);
+  void add_process(int pid);
+  // After add_job: the process itself if it is no rank, as a rank's child is; or else a word on it.
+  void add_named(int pid);
+  // The other ranks of a process or core that has been added: a debugger's.
+  void add_siblings_of_process(int pid);
+  void add_siblings_of_core(const std::string& path);
+
+  void add(const std::string& source, const OpenTarget& open);
+  void note_unread(Unread unread);
+
+  // What another mpiwhy has read. A process that is known already is passed over.
+  void add_read(Job part);
+
+  const CollectOptions& options() const { return options_; }
+  std::vector<int> ranks_read() const;
+  bool may_lack_other_nodes() const { return rest_.has_value() || launcher_alone_.has_value(); }
+  // Other nodes have been asked. If they were all, and all answered, a missing rank has ended.
+  void account_for_the_rest(bool is_whole);
+
+  Job finish();
+  // For one node's part of a job: nothing is said of the ranks that it lacks.
+  Job finish_part();
+
+ private:
+  void add_saved(Job saved);
+  void add_core(const std::string& path);
+  void add_folder(const std::string& path);
+  void add_ranks(FoundJob found, int named, std::optional<int> held);
+  void settle_absent_ranks(std::vector<AbsentRank> absent, int named, bool all_have_started);
+  void read_waiting_cores();
+  void finish_watching();
+  void list_the_rest();
+  void forget_debugger();
+  void keep(const std::string& source, Known<Snapshot> snapshot);
+  bool is_wanted(std::optional<int> rank) const;
+
+  CollectOptions options_;
+  Sampler sampler_;
+  ProgressWatch watch_;
+  std::vector<std::size_t> watched_;  // the indexes of its processes, while other nodes are read
+  std::optional<FoundJob::Named> named_;
+  std::vector<std::string> waiting_cores_;  // They are read together, at the end.
+  ImageStore images_in_logs_;
+  LogReader logs_;
+  Job job_;
+  std::set<std::string> seen_paths_;
+  std::set<std::pair<std::string, std::string>> seen_unread_;
+  std::set<std::tuple<std::string, std::string, int, std::optional<int>>> seen_processes_;
+  std::optional<AbsentRank> rest_;  // stands for each rank that nobody has told of
+  int job_size_ = 0;
+  std::optional<Unread> launcher_alone_;
+  std::size_t filtered_out_ = 0;
+};
+
+}  // namespace mpiwhy

@@ -1,0 +1,38 @@
+// Finds the ranks of a job on this machine, from its launcher or any process that it started.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "snapshot/job.h"
+#include "target/procfs.h"
+
+namespace mpiwhy {
+
+struct FoundRank {
+  int rank = 0;
+  int pid = 0;
+  // It shows no sign of MPI, though other ranks do: it has yet to load it, or is all that is left.
+  bool is_doubtful = false;
+  std::optional<std::string> slurm_node;
+  std::shared_ptr<const procfs::RecentMaps> maps;
+};
+
+struct FoundJob {
+  std::vector<FoundRank> ranks;
+  std::vector<AbsentRank> absent;
+  // Set if the job may have other nodes. It completes "rank N ..." for all that are in neither
+  // list.
+  std::optional<std::string> elsewhere;
+  int size = 0;
+  // What the process is that the job was found from.
+  enum class Named : std::uint8_t { kRank, kStarter, kOther };
+  Named named = Named::kStarter;
+};
+
+// Nothing if the process is no part of a job; no ranks if it is a launcher that has none here.
+// Throws if it leads to several jobs.
+std::optional<FoundJob> find_job(int pid);
+
+}  // namespace mpiwhy

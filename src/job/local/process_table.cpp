@@ -1,0 +1,187 @@
+#include "job/local/process_table.h"
+
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <filesystem>
+#include <set>
+
+#include "base/containers.h"
+#include "base/deadline.h"
+#include "base/processors.h"
+#include "base/text.h"
+#include "target/procfs.h"
+
+namespace mpiwhy {
+namespace {
+
+// Reading a process's environment waits for as long as that process holds its memory map's lock.
+constexpr auto kDeadline = std::chrono::seconds(2);
+constexpr int kDeepestAncestry = 1024;
+
+// The fields of /proc/PID/stat that follow the name, and two of the kernel's flags.
+enum StatField : std::size_t {
+  kState = 0,
+  kParent = 1,
+  kFlags = 6,
+  kThreads = 17,
+  kSize = 20,
+  kExitStatus = 49
+};
+constexpr std::uint64_t kForkedWithoutExec = 0x40;
+constexpr std::uint64_t kKernelThread = 0x200000;
+
+std::optional<ProcessEntry> read_stat(int pid) {
+  const std::string stat = procfs::read(pid, "stat").value_or("");
+  const std::size_t open = stat.find('(');
+  const std::size_t close = stat.rfind(')');
+  const auto fields = split(std::string_view(stat).substr(close + 1), " \n");
+  if (close == std::string::npos || fields.size() <= kSize) return std::nullopt;
+  const std::uint64_t flags = parse_number(fields[kFlags]).value_or(0);
+  if ((flags & kKernelThread) != 0) return std::nullopt;
+  ProcessEntry entry{
+      pid, parse_int(fields[kParent]).value_or(0), stat.substr(open + 1, close - open - 1),
+      parse_int(fields[kThreads]).value_or(0), parse_number(fields[kSize]).value_or(0)};
+  entry.is_zombie = fields[kState] == "Z" && entry.threads <= 1;
+  if (fields.size() > kExitStatus) entry.exit_status = parse_int(fields[kExitStatus]).value_or(0);
+  entry.is_forked = (flags & kForkedWithoutExec) != 0;
+  return entry;
+}
+
+std::string_view permissions_in(std::string_view line) {
+  return line.substr(line.find(' ') + 1, 4);
+}
+
+void read_maps(int tid, ProcessEntry& entry) {
+  std::string maps = procfs::read_task(entry.pid, tid, "maps").value_or("");
+  entry.has_mpi = maps_mpi(maps);
+  entry.shares_memory = maps.find(" rw-s ") != std::string::npos;
+  if (!maps.empty())
+    entry.maps =
+        std::make_shared<procfs::RecentMaps>(procfs::RecentMaps{entry.size, std::move(maps)});
+}
+
+ProcessEntry with_environment(ProcessEntry entry) {
+  if (entry.is_zombie) return entry;
+  int tid = entry.pid;
+  auto strings = procfs::read(entry.pid, "environ");
+  const int error = errno;
+  if (strings.value_or("").empty() && entry.threads > 1) {
+    tid = procfs::find_live_thread(entry.pid).value_or(tid);
+    strings = procfs::read_task(entry.pid, tid, "environ");
+  }
+  if (!strings) {
+    const auto status = procfs::status(entry.pid, tid);
+    entry.unread_because = status ? procfs::why_denied(*status, error) : "has just ended";
+    return entry;
+  }
+  const Environment environment = parse_environment(*strings);
+  entry.identity = identify_rank(environment);
+  if (!entry.identity.rank) return entry;
+  entry.srun_port = parse_int(variable(environment, "SLURM_SRUN_COMM_PORT").value_or(""));
+  std::error_code error_code;  // A script's name is its own, and hides that of its shell.
+  const auto program = std::filesystem::read_symlink(fmt::format("/proc/{}/exe", tid), error_code);
+  if (!error_code) entry.program = program.filename();
+  read_maps(tid, entry);
+  return entry;
+}
+
+}  // namespace
+
+std::optional<ProcessEntry> read_process(int pid) {
+  auto entry = read_stat(pid);
+  return entry ? std::optional(with_environment(std::move(*entry))) : std::nullopt;
+}
+
+// Debuggers map libraries too, but never as code.
+bool maps_mpi(std::string_view maps) {
+  const auto lines = split(maps, "\n");
+  return std::any_of(lines.begin(), lines.end(), [](std::string_view line) {
+    return permissions_in(line) == "r-xp" && base_name(line).starts_with("libmpi") &&
+           !base_name(line).starts_with("libmpiwhy");
+  });
+}
+
+bool is_launcher(std::string_view program) {
+  constexpr auto kLaunchers =
+      std::to_array<std::string_view>({"mpirun", "mpiexec", "orterun", "orted", "prterun", "prte",
+                                       "prted", "hydra_pmi_proxy", "srun"});
+  return contains(kLaunchers, program.substr(0, program.find_first_of(".-")));
+}
+
+bool shares_our_network(int pid) {
+  std::error_code error;
+  const auto theirs = std::filesystem::read_symlink(fmt::format("/proc/{}/ns/net", pid), error);
+  return error || theirs == std::filesystem::read_symlink("/proc/self/ns/net", error);
+}
+
+ProcessTable ProcessTable::read() {
+  std::vector<ProcessEntry> entries;
+  for (const int pid : procfs::numbered_entries("/proc")) {
+    auto entry = pid != getpid() ? read_stat(pid) : std::nullopt;
+    if (entry) entries.push_back(std::move(*entry));
+  }
+  auto whole = run_with_deadline<ProcessEntry>(entries.size(), kDeadline,
+                                               [&](std::size_t /*place*/) {
+                                                 return [entries](std::size_t index) {
+                                                   return with_environment(entries[index]);
+                                                 };
+                                               },
+                                               {usable_processors()});
+  ProcessTable table;
+  for (std::size_t index = 0; index < entries.size(); ++index) {
+    if (!whole[index])
+      entries[index].unread_because = "did not answer in time: it is blocked in the kernel";
+    const int pid = entries[index].pid;
+    table.entries_[pid] = std::move(whole[index] ? *whole[index] : entries[index]);
+  }
+  return table;
+}
+
+const ProcessEntry* ProcessTable::find(int pid) const {
+  const auto found = entries_.find(pid);
+  return found == entries_.end() ? nullptr : &found->second;
+}
+
+bool ProcessTable::descends_from(const ProcessEntry& entry, int ancestor) const {
+  const ProcessEntry* at = &entry;
+  for (int depth = 0; at != nullptr && depth < kDeepestAncestry; ++depth, at = find(at->parent)) {
+    if (at->parent == ancestor) return true;
+  }
+  return false;
+}
+
+const ProcessEntry* ProcessTable::launcher_of(const ProcessEntry& entry) const {
+  const ProcessEntry* at = find(entry.parent);
+  for (int depth = 0;
+       at != nullptr && depth < kDeepestAncestry && at->identity.is_same_rank(entry.identity);
+       ++depth) {
+    at = find(at->parent);
+  }
+  return at;
+}
+
+// A line of /proc/net/tcp is "N: ADDRESS:PORT REMOTE STATE" and five more fields, then the inode.
+std::vector<int> listening_ports(int pid) {
+  constexpr std::string_view kListening = "0A";
+  std::set<std::string> files;
+  for (const int descriptor : procfs::numbered_entries(fmt::format("/proc/{}/fd", pid))) {
+    files.insert(procfs::open_file(pid, descriptor).value_or(""));
+  }
+  std::vector<int> ports;
+  for (const char* name : {"net/tcp", "net/tcp6"}) {
+    const std::string table = procfs::read(pid, name).value_or("");
+    for (const std::string_view line : split(table, "\n")) {
+      const auto fields = split(line, " ");
+      if (fields.size() < 10 || fields[3] != kListening ||
+          !files.contains(fmt::format("socket:[{}]", fields[9])))
+        continue;
+      ports.push_back(static_cast<int>(
+          parse_number(fields[1].substr(fields[1].find(':') + 1), 16).value_or(0)));
+    }
+  }
+  return ports;
+}
+
+}  // namespace mpiwhy

@@ -1,0 +1,177 @@
+#include "job/local/sampler.h"
+
+#include <algorithm>
+
+#include "base/deadline.h"
+#include "base/processors.h"
+#include "job/local/own_heap.h"
+#include "target/core_file.h"
+#include "target/live_process.h"
+
+namespace mpiwhy {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr auto kRankDeadline = std::chrono::seconds(15);
+constexpr auto kCoreDeadline = std::chrono::hours(1);  // It may have to come from a tape.
+constexpr std::size_t kManySources = 8;
+constexpr auto kPause = std::chrono::milliseconds(250);
+
+// Whether a further sample could still show something.
+bool may_be_stuck(const Snapshot& process) {
+  const auto is_blocked = [](const Thread& each) {
+    return !each.moved && (each.mpi || (each.wait && each.wait->kind != Wait::Kind::kSystemCall));
+  };
+  return process.run_state != RunState::kFree ||
+         std::any_of(process.threads.begin(), process.threads.end(), is_blocked);
+}
+
+// One that is exiting gives up its memory before it becomes a zombie.
+bool has_ended(int pid) {
+  const auto tid = procfs::find_live_thread(pid);
+  return !tid || procfs::status(pid, *tid).value_or(procfs::Status()).size == 0;
+}
+
+void note_loss(Snapshot& process, const std::string& reason) {
+  Observation& observation =
+      process.observation ? *process.observation : process.observation.emplace();
+  observation.has_ended = has_ended(process.pid);
+  observation.lost_because = observation.has_ended ? "ended while it was being read"
+                                                   : "was read at first, but then " + reason;
+  process.unread.push_back({process.source, *observation.lost_because});
+}
+
+Known<Snapshot> try_inspect(const OpenTarget& open, ImageStore& images,
+                            const InspectOptions& options) {
+  try {
+    return inspect(*open(), images, options);
+  } catch (const Error& error) {
+    return Unknown{error.what()};
+  } catch (const std::exception& error) {
+    return Unknown{fmt::format("could not be read, and may be damaged ({})", error.what())};
+  }
+}
+
+}  // namespace
+
+Sampler::Sampler(std::string sysroot, std::vector<std::string> files, Progress progress)
+    : sysroot_(std::move(sysroot)), files_(std::move(files)), progress_(std::move(progress)) {}
+
+std::shared_ptr<ImageStore> Sampler::images_for(std::size_t place) {
+  images_.resize(std::max(images_.size(), place + 1));
+  // A worker that was given up on may wake, and still uses the images that it has.
+  if (images_[place].use_count() != 1)
+    images_[place] = std::make_shared<ImageStore>(sysroot_, files_);
+  return images_[place];
+}
+
+Known<Snapshot> Sampler::read(const OpenTarget& open, const InspectOptions& options) {
+  return try_inspect(open, *images_for(0), options);
+}
+
+std::vector<Known<Snapshot>> Sampler::read_all(std::vector<OpenTarget> sources,
+                                               std::string_view what, std::chrono::seconds deadline,
+                                               const InspectOptions& options) {
+  const std::size_t count = sources.size();
+  const auto shared = std::make_shared<const std::vector<OpenTarget>>(std::move(sources));
+  const auto make_worker = [&](std::size_t place) {
+    return [shared, options, images = images_for(place)](std::size_t index) {
+      if (shared->size() >= kManySources) use_huge_pages();
+      return try_inspect((*shared)[index], *images, options);
+    };
+  };
+  Crew crew{usable_processors()};
+  if (progress_) crew.progress = [&](std::size_t done) { progress_(what, done, count); };
+  std::vector<Known<Snapshot>> snapshots;
+  snapshots.reserve(count);
+  for (auto& result : run_with_deadline<Known<Snapshot>>(count, deadline, make_worker, crew)) {
+    if (!result) {
+      result =
+          Unknown{fmt::format("could not be read in {} seconds: its memory or its files may be on "
+                              "a file system that hangs",
+                              deadline.count())};
+    }
+    snapshots.push_back(std::move(*result));
+  }
+  return snapshots;
+}
+
+std::vector<Known<Snapshot>> Sampler::read_cores(const std::vector<std::string>& paths,
+                                                 const InspectOptions& options) {
+  std::vector<OpenTarget> sources;
+  sources.reserve(paths.size());
+  for (const std::string& path : paths)
+    sources.emplace_back([path] { return open_core(path, path); });
+  return read_all(std::move(sources), "cores", kCoreDeadline, options);
+}
+
+std::vector<Known<Snapshot>> Sampler::sample_once(const std::vector<int>& pids,
+                                                  const InspectOptions& options,
+                                                  const MapsByPid& maps) {
+  std::vector<OpenTarget> sources;
+  for (const int pid : pids) {
+    std::optional<ThreadState> held;
+    if (options.holds.contains(pid)) held = options.holds.at(pid).thread;
+    const auto recent = maps.contains(pid) ? maps.at(pid) : nullptr;
+    sources.emplace_back(
+        [pid, held, recent] { return sample_process(pid, held ? &*held : nullptr, recent.get()); });
+  }
+  return read_all(std::move(sources), "ranks", kRankDeadline, options);
+}
+
+std::vector<Known<Snapshot>> Sampler::sample(const std::vector<int>& pids, int samples,
+                                             const InspectOptions& options, const MapsByPid& maps,
+                                             ProgressWatch* progress) {
+  std::vector<Known<Snapshot>> results = sample_once(pids, options, maps);
+  std::vector<Snapshot*> firsts;
+  for (Known<Snapshot>& result : results) {
+    if (result) firsts.push_back(&*result);
+  }
+  ProgressWatch own;
+  if (samples > 1) watch(firsts, samples, options, progress != nullptr ? *progress : own);
+  if (options.fingerprints_only) return results;
+  for (Snapshot* first : firsts) {
+    for (Thread& thread : first->threads) thread.call_fingerprints.reset();
+  }
+  return results;
+}
+
+void Sampler::watch(std::vector<Snapshot*> firsts, int samples, const InspectOptions& options,
+                    ProgressWatch& progress) {
+  progress.compare(firsts);
+  const auto started = Clock::now();
+  for (int sample = 1; sample < samples && !firsts.empty(); ++sample) {
+    const auto is_open = [](const Snapshot* each) { return may_be_stuck(*each); };
+    if (sample > 1 && std::none_of(firsts.begin(), firsts.end(), is_open)) break;
+    std::this_thread::sleep_until(std::max(started + sample * kPause, Clock::now() + kPause / 4));
+    sample_again(firsts, options, progress);
+    std::erase_if(firsts, [](const Snapshot* each) { return each->was_lost(); });
+  }
+}
+
+void Sampler::sample_again(const std::vector<Snapshot*>& firsts, const InspectOptions& options,
+                           ProgressWatch& progress) {
+  InspectOptions light;
+  light.fingerprints_only = true;
+  light.holds = options.holds;
+  std::vector<int> pids;
+  pids.reserve(firsts.size());
+  for (const Snapshot* first : firsts) pids.push_back(first->pid);
+  std::vector<Known<Snapshot>> later = sample_once(pids, light);
+  std::vector<Snapshot*> read;
+  for (Known<Snapshot>& each : later) {
+    if (each) read.push_back(&*each);
+  }
+  progress.compare(read);
+  for (std::size_t index = 0; index < firsts.size(); ++index) {
+    // What was read of a process on its way out shows no progress.
+    if (later[index] && later[index]->observation && !has_ended(firsts[index]->pid)) {
+      firsts[index]->add_sample(*later[index]);
+    } else {
+      note_loss(*firsts[index], later[index].reason());
+    }
+  }
+}
+
+}  // namespace mpiwhy

@@ -1,0 +1,21 @@
+// Starts a collector on each node and takes in their answers. No node can hold up the others.
+#pragma once
+
+#include "job/local/collector.h"
+#include "job/remote/route.h"
+#include "job/remote/wire.h"
+
+namespace mpiwhy {
+
+struct Gathered {
+  std::vector<Job> parts;
+  std::vector<Unread> failures;
+  std::vector<Unread> remarks;  // on nodes that did answer
+  Words unreached;              // hosts whose collector never started
+  bool launcher_gave_up = false;
+};
+
+Gathered gather(const std::vector<Route>& routes, const NodeRequest& request,
+                const Progress& progress);
+
+}  // namespace mpiwhy

@@ -1,0 +1,143 @@
+#include "job/remote/node_collector.h"
+
+#include <poll.h>
+#include <unistd.h>
+
+#include <future>
+
+#include "base/containers.h"
+#include "base/file.h"
+#include "base/processors.h"
+#include "job/remote/fan_out.h"
+#include "job/remote/trail.h"
+#include "preload/hold/protocol.h"
+#include "store/snapshot_file.h"
+#include "target/procfs.h"
+
+namespace mpiwhy {
+namespace {
+
+constexpr std::chrono::milliseconds kHeartbeat(500);
+
+// Any user can take an abstract name. Its holder may not be listening yet.
+bool is_held_by_us(const watch::SocketName& name) {
+  constexpr int kTries = 100;
+  for (int i = 0; i < kTries; ++i, poll(nullptr, 0, 2)) {
+    const Descriptor link(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+    if (connect(link.get(), name.get(), name.size) != 0) continue;
+    ucred peer{};
+    socklen_t size = sizeof peer;
+    return getsockopt(link.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
+           peer.uid == geteuid();
+  }
+  return false;
+}
+
+// A launcher may start several of us on a node. The one that gets this name reads it, and keeps the
+// descriptor until it ends. The others get nothing.
+std::optional<Descriptor> claim_node(const NodeRequest& request, const std::string& host) {
+  const watch::SocketName name(request.id, host);
+  Descriptor claim(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  if (bind(claim.get(), name.get(), name.size) == 0) {
+    listen(claim.get(), SOMAXCONN);
+  } else if (errno == EADDRINUSE && is_held_by_us(name)) {
+    return std::nullopt;
+  }
+  return claim;
+}
+
+bool has_owner(int pid, const JobMarks& marks) {
+  return !marks.uid || procfs::status(pid, pid).value_or(procfs::Status()).uid == marks.uid;
+}
+
+bool bears_marks(const ProcessTable& table, const ProcessEntry& entry, const JobMarks& marks,
+                 const std::vector<int>& roots) {
+  if (!marks.name.empty()) return entry.identity.job == marks.name;
+  if (!marks.daemon.empty())
+    return std::any_of(roots.begin(), roots.end(),
+                       [&](int root) { return table.descends_from(entry, root); });
+  if (marks.slurm_job.empty()) return entry.has_mpi;
+  const Environment environment =
+      parse_environment(procfs::read(entry.pid, "environ").value_or(""));
+  return variable(environment, "SLURM_JOB_ID") == marks.slurm_job &&
+         (marks.slurm_step.empty() || variable(environment, "SLURM_STEP_ID") == marks.slurm_step);
+}
+
+// One process of each job that is meant.
+std::vector<int> find_members(const ProcessTable& table, const JobMarks& marks,
+                              const std::vector<int>& roots) {
+  std::vector<const ProcessEntry*> found;
+  for (const auto& [pid, entry] : table.entries()) {
+    if (entry.identity.rank && entry.program != "mpiwhy" && !is_launcher(entry.program) &&
+        bears_marks(table, entry, marks, roots) && has_owner(pid, marks))
+      found.push_back(&entry);
+  }
+  const auto prefer = [&](auto test) {
+    if (std::any_of(found.begin(), found.end(), test)) std::erase_if(found, std::not_fn(test));
+  };
+  prefer([](const ProcessEntry* each) { return each->has_mpi; });
+  prefer([](const ProcessEntry* each) { return shares_our_network(each->pid); });
+  std::map<std::tuple<std::string, int, int>, int> jobs;
+  for (const ProcessEntry* each : found) {
+    const ProcessEntry* launcher = each->identity.job.empty() ? table.launcher_of(*each) : nullptr;
+    jobs.try_emplace(
+        {each->identity.job, *each->identity.size, launcher != nullptr ? launcher->pid : 0},
+        each->pid);
+  }
+  std::vector<int> pids;
+  pids.reserve(jobs.size());
+  for (const auto& [key, pid] : jobs) pids.push_back(pid);
+  return pids;
+}
+
+std::string read_node(const NodeRequest& request) {
+  CollectOptions options;
+  options.samples = request.samples;
+  options.inspect.use_replica = request.use_replica;
+  options.inspect.system_lines = request.system_lines;
+  if (request.address) options.inspect.address = Address(*request.address);
+  if (!request.ranks.empty()) options.ranks = RankSet::parse(request.ranks);
+  if (!request.known.empty()) options.known = RankSet::parse(request.known);
+  if (const auto node = own_slurm_node()) options.slurm_node = *node;
+
+  const ProcessTable table = ProcessTable::read();
+  std::vector<int> roots =
+      request.marks.daemon.empty() ? std::vector<int>() : roots_of(table, request.marks.daemon);
+  std::erase_if(roots, [&](int root) { return !has_owner(root, request.marks); });
+  // A launcher's daemons may start further ones, each by its own ssh.
+  std::vector<Route> logins;
+  for (const int root : roots) {
+    for (Route& login : follow_trail(table, root).logins) logins.push_back(std::move(login));
+  }
+  auto further = std::async(std::launch::async, [&] { return gather(logins, request, {}); });
+  Collector collector(options);
+  for (const int pid : find_members(table, request.marks, roots)) collector.add_job(pid);
+  Gathered gathered = further.get();
+  for (Job& part : gathered.parts) collector.add_read(std::move(part));
+  for (Unread& each : gathered.failures) collector.note_unread(std::move(each));
+  return encode_job(collector.finish_part());
+}
+
+}  // namespace
+
+void serve_as_collector(const NodeRequest& request) {
+  WireLine line{random_id(), own_slurm_node().value_or(procfs::host_name())};
+  // Open MPI gives a terminal for standard output, which tears lines; its standard error is a pipe.
+  const int stream = isatty(STDOUT_FILENO) != 0 ? STDERR_FILENO : STDOUT_FILENO;
+  const auto print = [&](WireLine::Kind kind, std::string bytes = {}) {
+    line.kind = kind;
+    line.bytes = std::move(bytes);
+    const std::string text = line.encode();
+    if (write(stream, text.data(), text.size()) < 0) _exit(EXIT_FAILURE);  // Nobody listens.
+  };
+  const auto claim = claim_node(request, line.host);
+  if (!claim) return print(WireLine::kSurplus);
+  use_all_processors();
+  print(WireLine::kAlive);
+  auto reading = std::async(std::launch::async, read_node, request);
+  while (reading.wait_for(kHeartbeat) != std::future_status::ready) print(WireLine::kAlive);
+  for (std::string& piece : pack(reading.get())) print(WireLine::kData, std::move(piece));
+  print(WireLine::kEnd);
+}
+
+}  // namespace mpiwhy

@@ -1,0 +1,20 @@
+// The process that the user starts. It stands in for the launcher, and reads no rank: whatever
+// befalls the supervisor, the job's signals and its status still pass.
+#pragma once
+
+#include "job/run/supervisor.h"
+
+namespace mpiwhy {
+
+struct RunRequest {
+  std::vector<std::string> words;
+  Seconds hang_after{0};
+  bool record = false;
+  bool keep_going = false;
+};
+
+// Returns the job's status, or 124 if we ended it. If a signal killed the launcher, it kills us
+// too.
+int run_job(const RunRequest& request, const Reporting& reporting);
+
+}  // namespace mpiwhy

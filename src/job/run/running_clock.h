@@ -1,0 +1,28 @@
+// The time for which this process has run. A scheduler or a Ctrl-Z may suspend a whole job for
+// hours, and nobody has been silent or stuck for that long.
+#pragma once
+
+#include <algorithm>
+
+#include "job/run/settings.h"
+
+namespace mpiwhy {
+
+class RunningClock {
+ public:
+  // To be called several times a second. Of a longer gap, only the start counts.
+  void tick(bool is_suspended = false, Clock::time_point real = Clock::now()) {
+    constexpr Seconds kLongestGap{1};
+    if (!is_suspended) elapsed_ += std::min<Seconds>(real - ticked_at_, kLongestGap);
+    ticked_at_ = real;
+  }
+
+  // As of the last tick.
+  Seconds now() const { return elapsed_; }
+
+ private:
+  Clock::time_point ticked_at_ = Clock::now();
+  Seconds elapsed_{0};
+};
+
+}  // namespace mpiwhy

@@ -1,0 +1,43 @@
+#include "known/allocator_defects.h"
+
+#include <array>
+
+#include "base/containers.h"
+#include "base/text.h"
+
+namespace mpiwhy {
+namespace {
+
+constexpr auto kDefects = std::to_array<AllocatorDefect>({
+    {"MVAPICH2", "2.3", "2.3.5", "realloc",
+     "can fail on a thread whose 4 MiB heap is full, although memory is free",
+     "MVAPICH2's CHANGELOG, under 2.3.5",
+     "Until then, preload another allocator ahead of it, such as libjemalloc.so.2; MVAPICH2 then "
+     "runs without its registration cache.",
+     true},
+    {"jemalloc", "3.5.0", "3.6.0", "malloc",
+     "crashes, rather than return null, when memory runs out", "jemalloc's ChangeLog, under 3.6.0",
+     "", false},
+});
+
+std::vector<int> numbers_of(std::string_view version) {
+  std::vector<int> numbers;
+  for (const std::string_view part : split(version, "."))
+    numbers.push_back(parse_int(part).value_or(0));
+  return numbers;
+}
+
+}  // namespace
+
+std::span<const AllocatorDefect> allocator_defects() { return kDefects; }
+
+const AllocatorDefect* defect_of(const AllocatorIdentity& identity) {
+  if (!identity.version) return nullptr;
+  return find_first(kDefects, [&](const AllocatorDefect& each) {
+    if (identity.name != each.allocator) return false;
+    const std::vector<int> version = numbers_of(*identity.version);
+    return version >= numbers_of(each.first_version) && version < numbers_of(each.fixed_in);
+  });
+}
+
+}  // namespace mpiwhy

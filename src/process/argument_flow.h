@@ -1,0 +1,52 @@
+// Recovers the arguments of a call that is still on the stack, from optimized, stripped code.
+//
+// An argument's own register has long been reused. But the callee has moved the value somewhere,
+// and the caller took it from somewhere, and those places may still hold it.
+#pragma once
+
+#include <span>
+
+#include "base/error.h"
+#include "process/unwinder.h"
+
+namespace mpiwhy {
+
+struct RecoveredArgument {
+  std::uint64_t value = 0;
+  bool exact = true;  // false if it was read again from memory that may have changed since
+};
+
+struct CallOnStack {
+  std::span<const UnwoundFrame> frames;  // innermost first
+  std::size_t callee = 0;                // the frame that the call made
+  Address entry;                         // the function that was given the arguments
+  // What the next frame called: `entry`, or a function that reaches it by tail calls. If that is
+  // not known exactly, all that it may have been; if not at all, empty.
+  std::vector<Address> called;
+};
+
+// Where the call that this frame waits in went, also if it went through a register or a vtable.
+std::optional<Address> called_address(Code& code, const UnwoundFrame& frame);
+
+// The number of the system call that this frame is in, where the code before it sets a constant.
+std::optional<int> system_call_number(Code& code, const Instruction& call);
+
+struct Parameter {
+  std::uint32_t index = 0;  // counted from 0; those past the sixth are on the stack
+  bool is_int = false;      // 32 bits wide
+};
+
+// One answer for each parameter. Every place that holds a value must agree, or it is unknown.
+std::vector<Known<RecoveredArgument>> recover_arguments(Code& code, const CallOnStack& call,
+                                                        const std::vector<Parameter>& parameters);
+
+// The first argument, as the callee saves it in its own frame on some of its paths. Whether it took
+// one of them is unknown, so two slots must agree, and even then an earlier call may have left
+// them.
+std::optional<std::uint64_t> spilled_first_argument(Code& code, const CallOnStack& call);
+
+inline Known<RecoveredArgument> recover_first_pointer(Code& code, const CallOnStack& call) {
+  return recover_arguments(code, call, {Parameter()}).front();
+}
+
+}  // namespace mpiwhy

@@ -1,0 +1,82 @@
+// A process's machine code: its functions, and where its calls and jumps lead.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "process/process.h"
+#include "process/x86_instruction.h"
+
+namespace mpiwhy {
+
+// The instructions that it hands out live as long as it does.
+class Code {
+ public:
+  explicit Code(Process& process) : process_(process) {}
+
+  Process& process() { return process_; }
+
+  const Instruction* at(Address address);
+  std::optional<Range> function_at(Address address) const;
+
+  // All instructions of the function around the address. A PLT entry counts as a function.
+  const std::vector<const Instruction*>& listing(Address address);
+
+  // What `find` works out from the code at the address, once for all processes that load its file.
+  // So the answer must hold no address of this process. Each user has a type of its own.
+  template <typename Answer, typename Find>
+  const Answer& once_per_file(Address address, Find find) {
+    const LoadedModule& module = *process_.module_at(address);
+    auto& answers = module.image->facts<std::map<std::uint64_t, Answer>>();
+    const auto known = answers.find(module.file_address(address));
+    return known != answers.end() ? known->second : answers[module.file_address(address)] = find();
+  }
+
+  const Instruction* call_before(Address return_address);
+
+  // Where a call, jump or branch leads: directly, or through a slot as that is filled in now.
+  std::optional<Address> destination(const Instruction& instruction);
+
+  // If the code at the address is only a jump through a slot, as a PLT entry is: that jump.
+  const Instruction* stub_at(Address address);
+
+  // The function that a PLT entry leads to; any other address is returned as it is.
+  Address past_stubs(Address function);
+
+  // The name that a call or jump asks for: its slot's, or else the symbol at its destination. Only
+  // the slot's tells memcpy from the nameless variant that was chosen for this processor.
+  std::string_view callee_name(const Instruction& instruction);
+
+  // Empty unless a symbol starts at the address.
+  std::string_view function_name(Address entry) const;
+
+  // Whether it goes through a slot that the loader has yet to bind, and so has never run.
+  bool is_unbound(const Instruction& instruction);
+
+  // Whether this is the part of a PLT entry that asks the loader to bind a slot.
+  bool is_lazy_binder(Address address);
+
+  // What the function returns, if it does nothing but return a constant.
+  std::optional<int> constant_result(Address function);
+
+  bool falls_through(const Instruction& instruction);
+
+  // The functions from `entry` to the one around `goal`, by jumps alone: tail calls, PLT entries
+  // and cold parts. Each is named by where it is entered. Empty if there is no such way.
+  std::vector<Address> jump_path(Address entry, Address goal);
+
+ private:
+  const Instruction* first_real(Address address);
+  std::optional<Address> slot_of(const Instruction& instruction);
+  bool goes_through_slot_of_no_return(const Instruction& call);
+  bool may_return(Address function, int depth);
+
+  Process& process_;
+  std::unordered_map<std::uint64_t, std::optional<Instruction>> instructions_;
+  std::map<Address, std::vector<const Instruction*>> listings_;
+  std::map<Address, bool> returns_;
+};
+
+}  // namespace mpiwhy

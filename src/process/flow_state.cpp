@@ -1,0 +1,251 @@
+#include "process/flow_state.h"
+
+#include <algorithm>
+
+#include "base/containers.h"
+
+namespace mpiwhy {
+namespace {
+
+using MaybeValue = std::optional<FlowValue>;
+
+constexpr std::uint64_t kHalfWord = 4;
+
+MaybeValue plus(MaybeValue value, std::uint64_t bytes) {
+  return value ? MaybeValue(*value + bytes) : std::nullopt;
+}
+
+MaybeValue at_size(MaybeValue value, std::uint64_t size) {
+  if (!value || (size != kWordSize && size != kHalfWord)) return std::nullopt;
+  value->narrow = value->narrow || size == kHalfWord;
+  return value;
+}
+
+// What a register holds where two paths join.
+MaybeValue meet(std::uint32_t name, MaybeValue a, MaybeValue b) {
+  if (!a || !b) return std::nullopt;
+  if (a->symbol == b->symbol && a->offset == b->offset) {
+    return FlowValue{a->symbol, a->offset, a->narrow || b->narrow,
+                     a->or_untouched || b->or_untouched};
+  }
+  const FlowValue untouched{FlowValue::kOnEntry + name};
+  if (a == untouched) std::swap(a, b);
+  if (b != untouched || !a->is_argument()) return std::nullopt;
+  a->or_untouched = true;
+  return a;
+}
+
+bool on_stack(FlowValue address) { return address.symbol == FlowValue::kStack; }
+
+bool is_below_start(FlowValue address) {
+  return on_stack(address) && static_cast<std::int64_t>(address.offset) < 0;
+}
+
+bool overlaps(const FlowCell& cell, FlowValue start, std::uint64_t size) {
+  return cell.address.offset - start.offset < size ||
+         start.offset - cell.address.offset < cell.size;
+}
+
+// From the stack pointer just before the call.
+std::uint64_t stack_slot(std::size_t argument) {
+  return (argument - kArgumentRegisters.size()) * kWordSize;
+}
+
+}  // namespace
+
+FlowState::FlowState(Mode mode) : mode_(mode) {
+  for (std::uint32_t i = 0; i < registers_.size(); ++i) {
+    registers_[i] = is_callee_saved(i) ? FlowValue{FlowValue::kOnEntry + i, 0} : fresh();
+  }
+  registers_[kRsp] = FlowValue{FlowValue::kStack, 0};
+  // A path that begins in mid-function cannot know what has escaped before it.
+  if (mode == Mode::kOnePath) {
+    escaped_from_ = INT64_MIN;
+    arguments_escaped_ = true;
+  }
+}
+
+MaybeValue FlowState::fresh() {
+  if (mode_ == Mode::kAllPaths) return std::nullopt;
+  return FlowValue{next_symbol_++, 0};
+}
+
+MaybeValue FlowState::get(Register name) const {
+  const MaybeValue& value = registers_.at(name);
+  return value && value->or_untouched ? std::nullopt : value;
+}
+
+MaybeValue FlowState::get_if_touched(Register name) const {
+  const MaybeValue& value = registers_.at(name);
+  return value && value->or_untouched ? value : std::nullopt;
+}
+
+void FlowState::set_argument(std::size_t index, FlowValue value) {
+  if (index < kArgumentRegisters.size()) return set(kArgumentRegisters.at(index), value);
+  store(plus(get(kRsp), kWordSize + stack_slot(index)), kWordSize, value);
+}
+
+MaybeValue FlowState::argument_on_entry(std::size_t index) {
+  return argument_for_call(index < kArgumentRegisters.size() ? index : index + 1);
+}
+
+MaybeValue FlowState::argument_for_call(std::size_t index) {
+  if (index < kArgumentRegisters.size()) return get(kArgumentRegisters.at(index));
+  return load(plus(get(kRsp), stack_slot(index)));
+}
+
+void FlowState::set(Register name, MaybeValue value) {
+  registers_.at(name) = value ? value : fresh();
+}
+
+MaybeValue FlowState::address_of(const Operand& operand) const {
+  if (operand.thread_local_base || operand.index) return std::nullopt;
+  return plus(operand.base ? get(*operand.base) : FlowValue(), operand.number);
+}
+
+MaybeValue FlowState::load(MaybeValue address, std::uint64_t size) {
+  if (!address || address->narrow) return fresh();
+  const auto* cell =
+      find_first(cells_, [&](const FlowCell& each) { return each.address == address; });
+  if (cell != nullptr) return cell->value;
+  const MaybeValue value = at_size(fresh(), size);
+  if (value) cells_.push_back({*address, *value, size});
+  return value;
+}
+
+MaybeValue FlowState::read(const Operand& operand) {
+  if (operand.is_immediate()) return FlowValue{FlowValue::kConstant, operand.number};
+  if (operand.is_register()) return at_size(get(*operand.base), operand.size);
+  if (!operand.is_memory()) return std::nullopt;
+  return at_size(load(address_of(operand), operand.size), operand.size);
+}
+
+bool FlowState::has_escaped(FlowValue address) const {
+  if (!on_stack(address)) return true;
+  return is_below_start(address) ? static_cast<std::int64_t>(address.offset) >= escaped_from_
+                                 : arguments_escaped_;
+}
+
+void FlowState::store(MaybeValue address, std::uint64_t size, MaybeValue value) {
+  if (address && address->narrow) address.reset();
+  std::erase_if(cells_, [&](const FlowCell& cell) {
+    if (address && address->symbol == cell.address.symbol) return overlaps(cell, *address, size);
+    // No pointer from before the start can lead to stack that was not in use then.
+    return has_escaped(cell.address) && !(address && is_below_start(*address));
+  });
+  value = at_size(value, size);
+  if (address && value && (on_stack(*address) || mode_ == Mode::kOnePath)) {
+    cells_.push_back({*address, *value, size});
+  }
+}
+
+void FlowState::forget_shared_memory() { store(std::nullopt, 0, std::nullopt); }
+
+void FlowState::note_escape(MaybeValue value) {
+  if (!value || !on_stack(*value)) return;
+  escaped_from_ = std::min(escaped_from_, static_cast<std::int64_t>(value->offset));
+  arguments_escaped_ = arguments_escaped_ || !is_below_start(*value);
+}
+
+void FlowState::write(const Operand& operand, MaybeValue value) {
+  if (operand.is_register()) {
+    const bool is_constant = value && value->symbol == FlowValue::kConstant;
+    // Writing the low half clears the high one.
+    set(*operand.base, is_constant && operand.size == kHalfWord
+                           ? FlowValue{FlowValue::kConstant, value->offset & UINT32_MAX}
+                           : at_size(value, operand.size));
+  } else if (operand.is_memory()) {
+    // An indexed or repeated store reaches an unknown part of a local array.
+    const bool direct = !operand.index && contains(std::array{kRsp, kRbp}, operand.base);
+    if (!direct && operand.base) {
+      note_escape(plus(get(*operand.base), operand.number));
+      forget_shared_memory();
+    }
+    store(address_of(operand), operand.size, value);
+  }
+}
+
+void FlowState::move_stack(std::uint64_t bytes) { set(kRsp, plus(get(kRsp), bytes)); }
+
+void FlowState::step_out_of_call(const FlowState& before) {
+  for (std::size_t i = 0; i < registers_.size(); ++i) {
+    if (is_callee_saved(i) || i == kRsp) registers_[i] = before.registers_[i];
+  }
+}
+
+void FlowState::clobber(const Instruction& instruction) {
+  for (const Operand& operand : instruction.operands) {
+    if (operand.is_register() && operand.read && !operand.written) note_escape(get(*operand.base));
+    if (operand.is_memory() && operand.written) write(operand, std::nullopt);
+  }
+  for (const Operand& operand : instruction.operands) {
+    if (operand.is_register() && operand.written) write(operand, std::nullopt);
+  }
+}
+
+void FlowState::execute(const Instruction& instruction) {
+  const std::vector<Operand>& operands = instruction.operands;
+  switch (instruction.operation) {
+    case Opcode::kMove:
+    case Opcode::kLoadAddress: {
+      const bool is_move = instruction.operation == Opcode::kMove;
+      const MaybeValue value = is_move ? read(operands[1]) : address_of(operands[1]);
+      const bool builds_frame =
+          operands[0].is_register() &&
+          (operands[0].base == kRsp || (operands[0].base == kRbp && operands[1].base == kRsp));
+      if (!builds_frame) note_escape(value);
+      if (!is_move && operands[1].index && operands[1].base) {
+        note_escape(plus(get(*operands[1].base), operands[1].number));
+      }
+      return write(operands[0], value);
+    }
+    case Opcode::kAdd:
+    case Opcode::kSubtract: {
+      if (!operands[1].is_immediate()) return clobber(instruction);
+      const std::uint64_t number = operands[1].number;
+      const bool adds = instruction.operation == Opcode::kAdd;
+      return write(operands[0], plus(read(operands[0]), adds ? number : -number));
+    }
+    case Opcode::kPush: {
+      const MaybeValue value = read(operands[0]);
+      note_escape(value);
+      move_stack(-kWordSize);
+      return store(get(kRsp), kWordSize, value);
+    }
+    case Opcode::kPop: {
+      const MaybeValue value = load(get(kRsp));
+      move_stack(kWordSize);
+      return write(operands[0], value);
+    }
+    case Opcode::kLeave:
+      set(kRsp, get(kRbp));
+      set(kRbp, load(get(kRsp)));
+      return move_stack(kWordSize);
+    case Opcode::kCall:
+      for (std::size_t i = 0; i < registers_.size(); ++i) {
+        if (!is_callee_saved(i) && i != kRsp) registers_[i] = fresh();
+      }
+      return forget_shared_memory();
+    case Opcode::kSystemCall:
+      for (const Register name : {kRax, kRcx, kR11}) set(name, std::nullopt);
+      return forget_shared_memory();
+    case Opcode::kNothing: return;
+    default: return clobber(instruction);
+  }
+}
+
+bool FlowState::merge(const FlowState& other) {
+  bool lost =
+      other.escaped_from_ < escaped_from_ || (other.arguments_escaped_ && !arguments_escaped_);
+  arguments_escaped_ = arguments_escaped_ || other.arguments_escaped_;
+  escaped_from_ = std::min(escaped_from_, other.escaped_from_);
+  for (std::uint32_t i = 0; i < registers_.size(); ++i) {
+    const MaybeValue both = meet(i, registers_[i], other.registers_[i]);
+    lost = lost || both != registers_[i];
+    registers_[i] = both;
+  }
+  const auto differs = [&](const FlowCell& cell) { return !contains(other.cells_, cell); };
+  return std::erase_if(cells_, differs) != 0 || lost;
+}
+
+}  // namespace mpiwhy

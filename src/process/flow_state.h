@@ -1,0 +1,103 @@
+// What is known of registers and memory at one instruction, in terms of values that are unknown
+// but named, such as "the first argument, minus 16".
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "process/x86_instruction.h"
+
+namespace mpiwhy {
+
+inline constexpr std::array kArgumentRegisters = {kRdi, kRsi, kRdx, kRcx, kR8, kR9};
+inline constexpr std::uint32_t kMaxArguments = 12;
+
+struct FlowValue {
+  static constexpr std::uint32_t kConstant = 0;  // the offset is the whole value
+  static constexpr std::uint32_t kStack = 1;     // the stack pointer where the flow began
+  static constexpr std::uint32_t kArgument = 2;  // one for each argument that is being followed
+  // One for each callee-saved register: what it held at the start.
+  static constexpr std::uint32_t kOnEntry = kArgument + kMaxArguments;
+  static constexpr std::uint32_t kFirstFresh = kOnEntry + kRegisterCount;
+
+  std::uint32_t symbol = kConstant;
+  std::uint64_t offset = 0;
+  bool narrow = false;        // only the low 32 bits are this value's
+  bool or_untouched = false;  // on other paths, this register still holds what it did at the start
+
+  static FlowValue argument(std::uint32_t index) { return {kArgument + index}; }
+  bool is_argument() const { return symbol >= kArgument && symbol < kOnEntry; }
+  FlowValue operator+(std::uint64_t bytes) const { return {symbol, offset + bytes, narrow}; }
+  bool operator==(const FlowValue&) const = default;
+};
+
+// Four or eight bytes of memory with a known value.
+struct FlowCell {
+  FlowValue address;
+  FlowValue value;
+  std::uint64_t size = kWordSize;
+
+  bool operator==(const FlowCell&) const = default;
+};
+
+// It follows words and their low halves, and forgets whatever it cannot be sure of.
+class FlowState {
+ public:
+  enum class Mode {
+    kAllPaths,  // states are merged, so only values from the start can be named
+    kOnePath,   // straight-line code, where every new value can get a name of its own
+  };
+
+  explicit FlowState(Mode mode);
+
+  std::optional<FlowValue> get(Register name) const;
+  void set(Register name, std::optional<FlowValue> value);
+  const std::vector<FlowCell>& cells() const { return cells_; }
+
+  // The argument that a callee-saved register holds, unless it has not been touched yet.
+  std::optional<FlowValue> get_if_touched(Register name) const;
+
+  // An argument's register or stack slot: at a function's entry, or just before a call.
+  void set_argument(std::size_t index, FlowValue value);
+  std::optional<FlowValue> argument_on_entry(std::size_t index);
+  std::optional<FlowValue> argument_for_call(std::size_t index);
+
+  // On one path, memory gets its name when it is first read.
+  std::optional<FlowValue> read(const Operand& operand);
+
+  void execute(const Instruction& instruction);
+
+  // For a call whose callee is executed too: the callee gives back the registers that it must.
+  void step_into_call() { move_stack(-kWordSize); }
+  void step_out_of_call(const FlowState& before);
+
+  // Forgets the memory that a called function could reach.
+  void forget_shared_memory();
+
+  // Keeps only what both know. Returns whether that lost anything.
+  bool merge(const FlowState& other);
+
+ private:
+  std::optional<FlowValue> fresh();
+  std::optional<FlowValue> address_of(const Operand& operand) const;
+  std::optional<FlowValue> load(std::optional<FlowValue> address, std::uint64_t size = kWordSize);
+  bool has_escaped(FlowValue address) const;
+
+  void store(std::optional<FlowValue> address, std::uint64_t size, std::optional<FlowValue> value);
+  void write(const Operand& operand, std::optional<FlowValue> value);
+  void note_escape(std::optional<FlowValue> value);
+  void move_stack(std::uint64_t bytes);
+  void clobber(const Instruction& instruction);
+
+  Mode mode_;
+  std::array<std::optional<FlowValue>, kRip> registers_;
+  std::vector<FlowCell> cells_;
+  // Other code may hold the addresses of locals from this offset up, or of the stack's arguments.
+  std::int64_t escaped_from_ = INT64_MAX;
+  bool arguments_escaped_ = false;
+  std::uint32_t next_symbol_ = FlowValue::kFirstFresh;
+};
+
+}  // namespace mpiwhy

@@ -1,0 +1,57 @@
+#include "process/process.h"
+
+#include <algorithm>
+
+namespace mpiwhy {
+
+Process::Process(Target& target, ImageStore& images)
+    : state_(target.state()), memory_(target), modules_(find_modules(state_, memory_, images)) {
+  for (const LoadedModule& module : modules_) {
+    for (const Range extent : module.extents) extents_.emplace_back(extent, &module);
+  }
+  const auto is_lower = [](const auto& a, const auto& b) { return a.first.start < b.first.start; };
+  if (!std::is_sorted(extents_.begin(), extents_.end(), is_lower))
+    std::stable_sort(extents_.begin(), extents_.end(), is_lower);
+}
+
+const LoadedModule* Process::module_at(Address address) const {
+  const auto after = std::partition_point(extents_.begin(), extents_.end(), [&](const auto& each) {
+    return each.first.start <= address;
+  });
+  if (after == extents_.begin()) return nullptr;
+  const LoadedModule* module = std::prev(after)->second;
+  return module->contains(address) ? module : nullptr;
+}
+
+std::optional<Address> Process::auxiliary(std::uint64_t type) const {
+  const auto found = state_.auxiliary_vector.find(type);
+  if (found == state_.auxiliary_vector.end()) return std::nullopt;
+  return Address(found->second);
+}
+
+bool Process::is_code(Address address) const {
+  const LoadedModule* module = module_at(address);
+  if (module == nullptr || !module->head) return module != nullptr;
+  const Elf64_Phdr* load = module->load_at(address);
+  return load != nullptr && (load->p_flags & PF_X) != 0;
+}
+
+Bytes Process::constant_bytes(Address address) const {
+  const LoadedModule* module = module_at(address);
+  if (module == nullptr || module->image == nullptr) return {};
+  const Elf64_Phdr* load = module->load_at(address);
+  if (load == nullptr || (load->p_flags & PF_W) != 0) return {};
+  return module->image->file().at(module->file_address(address));
+}
+
+std::optional<Range> Process::stack_of(const ThreadState& thread) const {
+  const Range main = memory_.main_stack();
+  const Address pointer(thread.registers[kRsp].value_or(0));
+  if (main.size() != 0 && (thread.tid == state_.pid || main.contains(pointer))) return main;
+  // glibc puts a thread's control block, which fs_base points at, at the top of its stack.
+  const Mapping* mapping = memory_.mapping_at(thread.thread_pointer.value_or(pointer));
+  if (mapping == nullptr) return std::nullopt;
+  return Range{mapping->range.start, thread.thread_pointer.value_or(mapping->range.end)};
+}
+
+}  // namespace mpiwhy

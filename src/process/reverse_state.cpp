@@ -1,0 +1,244 @@
+#include "process/reverse_state.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace mpiwhy {
+namespace {
+
+constexpr std::uint64_t kHalfWord = 4;
+
+}  // namespace
+
+ReverseState::ReverseState(Memory& memory, Address stack_pointer)
+    : memory_(&memory), stack_pointer_(stack_pointer), bindings_(1), thread_pointer_(fresh()) {
+  for (Term& each : registers_) each = fresh();
+  registers_[kRsp] = Term::constant(stack_pointer.value());
+  accesses_.push_back({MemoryAccess::Kind::kBelowStack, registers_[kRsp]});
+}
+
+Term ReverseState::fresh() {
+  return bindings_.emplace_back(Term{static_cast<std::uint32_t>(bindings_.size())});
+}
+
+Term ReverseState::find(Term term) const {
+  while (bindings_[term.symbol].symbol != term.symbol) term = bindings_[term.symbol] + term.offset;
+  return term;
+}
+
+bool ReverseState::unify(Term a, Term b) {
+  a = find(a);
+  b = find(b);
+  if (a.symbol == b.symbol) return a.offset == b.offset;
+  if (a.symbol < b.symbol) std::swap(a, b);
+  bindings_[a.symbol] = b + -a.offset;
+  return true;
+}
+
+bool ReverseState::require_saved(const Terms& saved) {
+  for (std::size_t i = 0; i < registers_.size(); ++i) {
+    if ((is_callee_saved(i) || i == kRsp) && !unify(registers_[i], saved[i])) return false;
+  }
+  return true;
+}
+
+Term ReverseState::take(Register name) { return std::exchange(registers_.at(name), fresh()); }
+
+Term ReverseState::address_of(const Operand& operand) {
+  Term address = (operand.base ? get(*operand.base) : Term()) + operand.number;
+  const auto add = [&](Term index, std::uint64_t scale) {
+    address = sums_.emplace_back(Sum{fresh(), address, index, scale}).result;
+  };
+  if (operand.index) add(get(*operand.index), operand.scale);
+  if (operand.thread_local_base) add(thread_pointer_, 1);
+  return address;
+}
+
+Term ReverseState::read(const Operand& operand) {
+  if (operand.is_immediate()) return Term::constant(operand.number);
+  if (operand.is_register()) return get(*operand.base);
+  const Term value = fresh();
+  if (operand.is_memory() && (operand.size == kWordSize || operand.size == kHalfWord))
+    accesses_.push_back({MemoryAccess::Kind::kLoad, address_of(operand), value, operand.size});
+  return value;
+}
+
+void ReverseState::note_store(Term address, Term value) {
+  accesses_.push_back({MemoryAccess::Kind::kStore, address, value});
+}
+
+void ReverseState::note_unknown_stores() { accesses_.push_back({MemoryAccess::Kind::kAnywhere}); }
+
+// What the instruction wrote there.
+Term ReverseState::undo_write(const Operand& target) {
+  if (target.is_register()) return take(*target.base);
+  const Term value = fresh();
+  if (target.is_memory())
+    accesses_.push_back({MemoryAccess::Kind::kStore, address_of(target), value, target.size});
+  return value;
+}
+
+bool ReverseState::equate(const Operand& target, Term written, Term source, bool is_narrow) {
+  if (target.size != kWordSize && target.size != kHalfWord) return true;
+  if (target.is_memory() || (target.size == kWordSize && !is_narrow)) return unify(written, source);
+  source = find(source);
+  if (source.is_constant() && target.size == kHalfWord)
+    return unify(written, Term::constant(source.offset & UINT32_MAX));
+  sums_.push_back({written, source, Term(), 0, true});
+  return true;
+}
+
+bool ReverseState::undo_move(const Operand& target, const Operand& source) {
+  const Term written = undo_write(target);
+  return equate(target, written, read(source), !source.is_immediate() && source.size != kWordSize);
+}
+
+bool ReverseState::undo_arithmetic(const Instruction& instruction) {
+  const Operand& target = instruction.operands[0];
+  const Operand& source = instruction.operands[1];
+  const bool shifts = instruction.operation == Opcode::kShiftLeft;
+  if (!target.is_register() || target.size != kWordSize || (shifts && !source.is_immediate())) {
+    undo_any(instruction);
+    return true;
+  }
+  const Term written = take(*target.base);
+  const Term before = get(*target.base);
+  const std::uint64_t sign = instruction.operation == Opcode::kSubtract ? -1ULL : 1;
+  if (shifts) {
+    sums_.push_back({written, Term(), before, 1ULL << (source.number % 64)});
+  } else if (source.is_immediate()) {
+    return unify(written, before + sign * source.number);
+  } else {
+    sums_.push_back({written, before, read(source), sign});
+  }
+  return true;
+}
+
+Term& ReverseState::lane(std::size_t vector, std::size_t half) {
+  const auto [known, is_new] = lanes_.try_emplace(2 * vector + half);
+  if (is_new) known->second = fresh();
+  return known->second;
+}
+
+void ReverseState::forget_vector(std::size_t vector) {
+  lanes_.erase(2 * vector);
+  lanes_.erase(2 * vector + 1);
+}
+
+void ReverseState::forget_constant_lanes() {
+  std::erase_if(lanes_, [&](const auto& each) { return find(each.second).is_constant(); });
+}
+
+bool ReverseState::undo_lanes(const Instruction& instruction) {
+  const auto word_of = [](Operand operand, std::size_t half) {
+    operand.size = kWordSize;
+    operand.number += half * kWordSize;
+    return operand;
+  };
+  const Operand& target = instruction.operands.front();
+  std::array<Term, 2> written;
+  for (std::size_t half = 0; half < written.size(); ++half) {
+    if (instruction.lanes.at(half))
+      written.at(half) =
+          target.vector ? lane(*target.vector, half) : undo_write(word_of(target, half));
+  }
+  if (target.vector) forget_vector(*target.vector);
+  for (std::size_t half = 0; half < written.size(); ++half) {
+    const auto from = instruction.lanes.at(half);
+    if (!from) continue;
+    const Operand& source = instruction.operands.at(from->operand);
+    const Term value =
+        source.vector ? lane(*source.vector, from->half) : read(word_of(source, from->half));
+    if (!unify(written.at(half), value)) return false;
+  }
+  return true;
+}
+
+void ReverseState::undo_any(const Instruction& instruction) {
+  const auto is_written = [&](std::optional<Register> name) {
+    return std::any_of(instruction.operands.begin(), instruction.operands.end(),
+                       [&](const Operand& each) {
+                         return each.is_register() && each.written && each.base == name;
+                       });
+  };
+  for (const Operand& operand : instruction.operands) {
+    if (operand.is_register() && operand.written) forget(*operand.base);
+    if (operand.vector && operand.written) forget_vector(*operand.vector);
+  }
+  for (const Operand& operand : instruction.operands) {
+    if (!operand.is_memory() || !operand.written) continue;
+    // A string instruction moves its pointer, and may be repeated any number of times.
+    if (is_written(operand.base)) note_unknown_stores();
+    undo_write(operand);
+  }
+}
+
+bool ReverseState::undo(const Instruction& instruction, bool moved) {
+  const std::vector<Operand>& operands = instruction.operands;
+  switch (instruction.operation) {
+    case Opcode::kMove: return undo_move(operands[0], operands[1]);
+    case Opcode::kConditionalMove: return undo_move(operands[0], operands[moved ? 1 : 0]);
+    case Opcode::kMoveLanes: return undo_lanes(instruction);
+    case Opcode::kExchange: {
+      // The register goes first, since the other operand's address may be made from it.
+      const bool is_register_first = operands[0].is_register();
+      const Operand& first = operands[is_register_first ? 0 : 1];
+      const Operand& second = operands[is_register_first ? 1 : 0];
+      if (second.is_register() && second.base == first.base && first.size != kHalfWord) return true;
+      const Term in_first = undo_write(first);
+      const Term in_second = undo_write(second);
+      return equate(first, in_first, read(second)) && equate(second, in_second, read(first));
+    }
+    case Opcode::kLoadAddress: {
+      const Term written = undo_write(operands[0]);
+      return equate(operands[0], written, address_of(operands[1]));
+    }
+    case Opcode::kAdd:
+    case Opcode::kSubtract:
+    case Opcode::kShiftLeft: return undo_arithmetic(instruction);
+    case Opcode::kPush: {
+      const Term written = fresh();
+      note_store(get(kRsp), written);
+      registers_[kRsp] = get(kRsp) + kWordSize;
+      return unify(written, read(operands[0]));
+    }
+    case Opcode::kPop: {
+      const Term written = undo_write(operands[0]);
+      registers_[kRsp] = get(kRsp) + -kWordSize;
+      accesses_.push_back({MemoryAccess::Kind::kLoad, get(kRsp), written});
+      return true;
+    }
+    case Opcode::kLeave: {
+      const Term record = take(kRsp) + -kWordSize;
+      accesses_.push_back({MemoryAccess::Kind::kLoad, record, get(kRbp)});
+      registers_[kRbp] = record;
+      return true;
+    }
+    case Opcode::kSystemCall:
+      for (const Register name : {kRax, kRcx, kR11}) forget(name);
+      note_unknown_stores();
+      return true;
+    case Opcode::kCall: undo_whole_call(); return true;
+    case Opcode::kNothing: return true;
+    default: undo_any(instruction); return true;
+  }
+}
+
+void ReverseState::undo_return() { registers_[kRsp] = get(kRsp) + -kWordSize; }
+
+void ReverseState::undo_call_entry() {
+  registers_[kRsp] = get(kRsp) + kWordSize;
+  // Even before the callee runs, the loader may have used the stack to bind its slot.
+  accesses_.push_back({MemoryAccess::Kind::kBelowStack, get(kRsp)});
+}
+
+void ReverseState::undo_whole_call() {
+  for (std::size_t i = 0; i < registers_.size(); ++i) {
+    if (!is_callee_saved(i) && i != kRsp) registers_[i] = fresh();
+  }
+  lanes_.clear();
+  accesses_.push_back({MemoryAccess::Kind::kBelowStack, get(kRsp)});
+  note_unknown_stores();
+}
+
+}  // namespace mpiwhy

@@ -1,0 +1,199 @@
+#include "process/unwinder.h"
+
+#include "base/error.h"
+#include "base/text.h"
+#include "process/dwarf_expression.h"
+#include "process/flow.h"
+
+namespace mpiwhy {
+namespace {
+
+constexpr std::size_t kUsualDepth = 8;
+constexpr std::size_t kFramesWithRegisters = 128;
+constexpr std::size_t kMaxFrames = 4'000'000;
+constexpr int kMaxSignalFrames = 1024;
+constexpr std::uint64_t kLargestDynamicFrame = 16384;
+constexpr std::uint64_t kDirectCallLength = 5;
+
+class Unwinder {
+ public:
+  explicit Unwinder(Code& code) : code_(code), process_(code.process()) {}
+
+  UnwoundStack run(const Registers& registers) {
+    if (!registers[kRip] || !registers[kRsp]) {
+      stack_.cut_because = "its registers could not be read";
+      return stack_;
+    }
+    stack_.frames.reserve(kUsualDepth);
+    std::optional<UnwoundFrame> frame = UnwoundFrame{registers, std::nullopt, true, false};
+    while (frame) {
+      auto caller = step(*frame);
+      if (stack_.frames.size() < kFramesWithRegisters) {
+        stack_.frames.push_back(*frame);
+      } else {
+        stack_.deeper.push_back(frame->site() + 1);
+      }
+      frame = caller && is_believable(*frame, *caller) ? caller : std::nullopt;
+    }
+    return std::move(stack_);
+  }
+
+ private:
+  std::nullopt_t stop(std::string reason) {
+    stack_.cut_because = std::move(reason);
+    return std::nullopt;
+  }
+
+  std::optional<UnwoundFrame> step(UnwoundFrame& frame) {
+    const LoadedModule* module = process_.module_at(frame.site());
+    if (frame.interrupted && !process_.is_code(frame.pc())) return step_out_of_bad_call(frame);
+    if (module == nullptr) return stop(fmt::format("{} is in no loaded file", frame.pc()));
+    if (module->image == nullptr) {
+      return stop(fmt::format("the file {} is not at hand", base_name(module->path)));
+    }
+    const UnwindRule* rule =
+        module->image->call_frames().rule_at(module->file_address(frame.site()));
+    if (rule != nullptr) return step_by_rule(frame, *rule);
+    if (auto caller = step_by_frame_pointer(frame)) return caller;
+    return stop(fmt::format("{} has no unwind table for this code", base_name(module->path)));
+  }
+
+  std::optional<UnwoundFrame> step_by_rule(UnwoundFrame& frame, const UnwindRule& rule) {
+    Memory& memory = process_.memory();
+    frame.is_signal_return = rule.is_signal_frame;
+    if (rule.registers[kRip].empty()) return std::nullopt;  // That marks the outermost frame.
+    const auto find_base = [&] {
+      return evaluate(rule.frame_address, ExpressionKind::kValue, frame.registers, 0, memory);
+    };
+    auto base = find_base();
+    if (!base && work_out_frame_pointer(frame)) base = find_base();
+    if (!base) return stop("a register that leads to the caller is unknown");
+    frame.frame_address = Address(*base);
+    UnwoundFrame caller;
+    caller.interrupted = rule.is_signal_frame;
+    caller.registers[kRsp] = base;
+    for (std::size_t i = 0; i < kRegisterCount; ++i) {
+      if (!rule.registers[i].empty()) {
+        caller.registers[i] =
+            evaluate(rule.registers[i], ExpressionKind::kLocation, frame.registers, *base, memory);
+      } else if (is_callee_saved(i)) {
+        caller.registers[i] = frame.registers[i];
+      }
+    }
+    if (!caller.registers[kRip] || !caller.registers[kRsp]) {
+      return stop(fmt::format("the stack's memory at {} cannot be read", Address(*base)));
+    }
+    return caller;
+  }
+
+  // A thread that was not stopped shows no rbp, but most functions keep it at a fixed distance
+  // from their stack pointer.
+  bool work_out_frame_pointer(UnwoundFrame& frame) {
+    const auto function = code_.function_at(frame.site());
+    const Instruction* site =
+        frame.interrupted ? code_.at(frame.pc()) : code_.call_before(frame.pc());
+    if (frame.registers[kRbp] || !function || site == nullptr) return false;
+    struct FrameShape {
+      std::optional<FlowValue> sp, bp;
+    };
+    const auto [sp, bp] = code_.once_per_file<FrameShape>(site->address, [&] {
+      const auto state =
+          flow(code_, function->start, FlowState(FlowState::Mode::kAllPaths), site->address);
+      return state ? FrameShape{state->get(kRsp), state->get(kRbp)} : FrameShape();
+    });
+    if (!bp || bp->symbol != FlowValue::kStack) return false;
+    const auto entry = sp && sp->symbol == bp->symbol
+                           ? frame.sp() - sp->offset
+                           : find_return_address(frame.sp(), function->start);
+    if (entry) frame.registers[kRbp] = (*entry + bp->offset).value();
+    return entry.has_value();
+  }
+
+  // After alloca the distance is unknown. The frame then ends at a call to this very function.
+  std::optional<Address> find_return_address(Address from, Address function) {
+    std::optional<Address> found;
+    process_.memory().scan({from, from + kLargestDynamicFrame}, [&](Address where,
+                                                                    std::uint64_t value) {
+      const Instruction* call =
+          process_.is_code(Address(value)) ? code_.at(Address(value) - kDirectCallLength) : nullptr;
+      const auto callee = call != nullptr && call->operation == Opcode::kCall
+                              ? code_.destination(*call)
+                              : std::nullopt;
+      if (callee && code_.past_stubs(*callee) == function) found = where;
+      return !found;
+    });
+    return found;
+  }
+
+  // A call to an address without code has pushed its return address, and done nothing else.
+  std::optional<UnwoundFrame> step_out_of_bad_call(UnwoundFrame& frame) {
+    const auto return_address = process_.memory().pointer(frame.sp());
+    if (!return_address || code_.call_before(*return_address) == nullptr) {
+      return stop(
+          fmt::format("{} is in no loaded file's code, and no call leads there", frame.pc()));
+    }
+    frame.frame_address = frame.sp() + kWordSize;
+    UnwoundFrame caller{frame.registers, std::nullopt, false, false};
+    caller.registers[kRip] = return_address->value();
+    caller.registers[kRsp] = frame.frame_address->value();
+    return caller;
+  }
+
+  // Only for a function that is seen to begin by pushing rbp, and is past that point.
+  std::optional<UnwoundFrame> step_by_frame_pointer(UnwoundFrame& frame) {
+    const auto& listing = code_.listing(frame.site());
+    const std::size_t first =
+        !listing.empty() && listing.front()->operation == Opcode::kNothing ? 1 : 0;
+    if (!frame.registers[kRbp] || listing.size() < first + 2) return std::nullopt;
+    const Instruction& push = *listing[first];
+    const Instruction& move = *listing[first + 1];
+    if (push.operation != Opcode::kPush || push.operands[0].base != kRbp ||
+        move.operation != Opcode::kMove || move.operands[0].base != kRbp ||
+        move.operands[1].base != kRsp || frame.site() < move.next()) {
+      return std::nullopt;
+    }
+    const Address record(*frame.registers[kRbp]);
+    const auto return_address = process_.memory().pointer(record + kWordSize);
+    if (!return_address || !process_.is_code(*return_address)) return std::nullopt;
+    frame.frame_address = record + 2 * kWordSize;
+    UnwoundFrame caller;
+    caller.registers[kRbp] = process_.memory().word(record);
+    caller.registers[kRip] = return_address->value();
+    caller.registers[kRsp] = frame.frame_address->value();
+    return caller;
+  }
+
+  bool is_believable(const UnwoundFrame& frame, const UnwoundFrame& caller) {
+    if (stack_.deeper.size() >= kMaxFrames) {
+      stop(fmt::format("it has more than {} frames", kMaxFrames));
+    } else if (frame.is_signal_return) {  // It may lead to another stack, and to any pc.
+      if (++signal_frames_ <= kMaxSignalFrames) return true;
+      stop("signal handlers nest without end");
+    } else if (!process_.is_code(caller.site())) {
+      const Mapping* mapping = process_.memory().mapping_at(caller.pc());
+      // Generated code is mapped, and some coroutines end their stacks with zero.
+      stack_.smashed = mapping == nullptr && !caller.pc().is_null();
+      stop(fmt::format("the return address {} is in no loaded file's code{}", caller.pc(),
+                       stack_.smashed ? "; the stack was overwritten" : ""));
+    } else if (caller.sp() < frame.sp() || (caller.sp() == frame.sp() && !frame.interrupted)) {
+      // A function such as vfork has no frame at all: its return address is in a register.
+      stop("the stack pointer runs backwards");
+    } else {
+      return true;
+    }
+    return false;
+  }
+
+  Code& code_;
+  Process& process_;
+  UnwoundStack stack_;
+  int signal_frames_ = 0;
+};
+
+}  // namespace
+
+UnwoundStack unwind(Code& code, const Registers& registers) {
+  return Unwinder(code).run(registers);
+}
+
+}  // namespace mpiwhy

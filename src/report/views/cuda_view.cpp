@@ -1,0 +1,241 @@
+// The `cuda` view: which rank holds a context on which GPU, who made it, and what is wrong.
+#include <algorithm>
+#include <map>
+
+#include "base/containers.h"
+#include "base/text.h"
+#include "report/report.h"
+#include "report/views/gpu_table.h"
+#include "report/views/grouping.h"
+#include "report/views/log_views.h"
+#include "report/views/sentences.h"
+#include "report/views/stack_text.h"
+#include "wording/activity.h"
+#include "wording/cuda.h"
+
+namespace mpiwhy {
+namespace {
+
+constexpr std::size_t kMaxGpusNamed = 8;
+
+std::string current_phrase(const Snapshot& process, const CudaContext& context, bool with_tids) {
+  if (!context.current_on) return "";
+  std::vector<std::string> threads;
+  for (const int tid : *context.current_on)
+    add_once(threads, thread_phrase(process, tid, with_tids));
+  return "; current on " + (threads.empty() ? "no thread" : list_in_words(threads));
+}
+
+std::string story_of(const Snapshot& process, const CudaContext& context, bool with_tids) {
+  const std::string_view kind = !context.primary   ? "a"
+                                : *context.primary ? "the primary"
+                                                   : "a separate";
+  return fmt::format(
+      "{} context ({}){}{}", kind, sources_phrase(context),
+      context.creator ? ", made " + origin_phrase(process, *context.creator, with_tids) : "",
+      current_phrase(process, context, with_tids));
+}
+
+// Ranks whose contexts came about alike share a line, each on the GPU that the table shows.
+class ContextLines {
+ public:
+  ContextLines(const Diagnosis& job, bool all) : job_(job), all_(all) {}
+
+  void add(const NodeUse& node, std::size_t index, const CudaContext& context) {
+    const std::string key =
+        fmt::format("{}|{}", all_ ? index : 0, story_of(job_.processes[index], context, false));
+    std::size_t twin = 0;  // A rank may have several that are alike.
+    while (by_story_.contains({key, twin}) &&
+           groups_[by_story_[{key, twin}]].back().process == index)
+      ++twin;
+    const auto [known, is_new] = by_story_.try_emplace({key, twin}, groups_.size());
+    if (is_new) groups_.emplace_back();
+    groups_[known->second].push_back({&node, index, &context});
+  }
+
+  void add_to(Grouping& lines) const {
+    for (const std::vector<Held>& group : groups_) {
+      const Held& first = group.front();
+      const std::string line =
+          fmt::format("on {}: {}", places_of(group),
+                      story_of(job_.processes[first.process], *first.context, group.size() == 1));
+      for (const Held& each : group) lines.add(each.process, line);
+    }
+  }
+
+ private:
+  struct Held {
+    const NodeUse* node;
+    std::size_t process;
+    const CudaContext* context;
+  };
+
+  static std::string places_of(const std::vector<Held>& group) {
+    std::vector<std::string> labels;
+    const std::optional<int>& device = group.front().context->device;
+    bool share_device = device.has_value();
+    bool are_in_table = true;
+    for (const auto& [node, process, context] : group) {
+      are_in_table = are_in_table && node->index_of(context->gpu);
+      add_once(labels,
+               context->gpu.is_named() ? label_of(*node, context->gpu) : gpu_phrase(*context));
+      share_device = share_device && context->device == device && context->gpu.is_named();
+    }
+    return fmt::format("{}{}{}",
+                       !are_in_table        ? ""
+                       : labels.size() == 1 ? "GPU "
+                                            : "GPUs ",
+                       list_in_words(labels, kMaxGpusNamed),
+                       share_device ? fmt::format(", as device {}", *device) : "");
+  }
+
+  const Diagnosis& job_;
+  bool all_;
+  std::vector<std::vector<Held>> groups_;
+  std::map<std::pair<std::string, std::size_t>, std::size_t> by_story_;
+};
+
+std::string without_contexts_line(const CudaState& cuda) {
+  if (cuda.stub_because) return "none: the driver is the stub";
+  if (!cuda.driver) return "none: the driver is not loaded";
+  if (cuda.failed_init && !cuda.is_initialized)
+    return fmt::format("none: cuInit failed with error {}", cuda.failed_init->result);
+  if (cuda.all_shown_by) return fmt::format("none ({})", name_of(*cuda.all_shown_by));
+  return cuda.is_initialized ? "unknown: CUDA is initialized, but nothing shows a context"
+                             : "unknown: nothing shows a context, or that CUDA is initialized";
+}
+
+void add_lack_of_contexts(Grouping& lines, std::size_t index, const Snapshot& process) {
+  if (!process.cuda) return lines.add(index, "none: no CUDA library is loaded");
+  const CudaState& cuda = *process.cuda;
+  if (!cuda.contexts.empty()) return;
+  const auto ender = cuda.ended.empty() ? std::nullopt : cuda.ended.back().ender;
+  lines.add(index, without_contexts_line(cuda) +
+                       (ender ? fmt::format("; the last was ended with {}, {}", ender->function,
+                                            origin_phrase(process, *ender, false))
+                              : ""));
+}
+
+std::string visible_line(const NodeUse& node, const VisibleDevices& visible) {
+  if (!visible.is_known) return "CUDA_VISIBLE_DEVICES is unknown: the environment cannot be read";
+  std::string text = variable_phrase(visible.value);
+  if (visible.changed_after_init)
+    text += fmt::format(", but was {} when the driver read it",
+                        visible.value_at_init.value_or("not set"));
+  if (!visible.gpus)
+    return fmt::format("{}; which GPUs that gives is unknown: {}", text, visible.unknown_because);
+  std::vector<std::string> names;
+  for (const Gpu& gpu : *visible.gpus) names.push_back(label_of(node, gpu));
+  return fmt::format(
+      "{}: it sees {}", text,
+      names.empty() ? "no GPU" : (names.size() == 1 ? "GPU " : "GPUs ") + join(names, ", "));
+}
+
+void add_libraries(Grouping& lines, std::size_t index, const CudaState& cuda) {
+  std::string driver = "driver: " + cuda.driver.value_or("not loaded");
+  if (cuda.stub_because) {
+    driver += ", the toolkit's stub";
+  } else if (cuda.driver) {
+    driver += fmt::format(", version {}{}", cuda.driver_version.value_or("unknown"),
+                          cuda.driver_api ? fmt::format(" (CUDA {})", *cuda.driver_api) : "");
+  }
+  lines.add(index, driver);
+  std::vector<std::string> runtimes;
+  runtimes.reserve(cuda.runtimes.size());
+  for (const CudaRuntime& each : cuda.runtimes) {
+    runtimes.push_back(each.is_static ? fmt::format("one linked into {}", base_name(each.module))
+                                      : each.module);
+  }
+  lines.add(index, "runtime: " + (runtimes.empty() ? "none is seen" : list_in_words(runtimes)));
+  for (const TransportLayer& layer : cuda.layers) lines.add(index, describe(layer));
+}
+
+void write_creators_stacks(Page& page, const Snapshot& process) {
+  for (const CudaContext& context : process.cuda->contexts) {
+    if (!context.creator) continue;
+    page.gap();
+    page.write(0, Tone::kStrong,
+               fmt::format("Where {} made its context on {}:", process_name(process),
+                           gpu_phrase(context)));
+    for (const Frame& frame : context.creator->frames) page.write(2, frame_line(frame, true));
+  }
+}
+
+void write_job(Page& page, const Diagnosis& job, const std::vector<std::size_t>& members) {
+  const std::vector<NodeUse> nodes = gpu_use_by_node(job, members);
+  page.gap();
+  if (nodes.empty()) {
+    return page.write(
+        0, fmt::format("{} no CUDA: neither a driver nor a runtime is loaded.",
+                       subject(job, members) + (members.size() == 1 ? " uses" : " use")));
+  }
+  page.write(0, Tone::kStrong, subject(job, members));
+  write_gpu_tables(page, job, nodes);
+  ContextLines held(job, page.style().all);
+  Grouping contexts(Grouping::Order::kAsAdded);
+  Grouping visible(Grouping::Order::kAsAdded);
+  Grouping libraries(Grouping::Order::kAsAdded);
+  for (const NodeUse& node : nodes) {
+    for (const std::size_t index : node.processes) {
+      const Snapshot& process = job.processes[index];
+      add_lack_of_contexts(contexts, index, process);
+      if (!process.cuda) continue;
+      for (const CudaContext& context : process.cuda->contexts) held.add(node, index, context);
+      visible.add(index, visible_line(node, process.cuda->visible));
+      add_libraries(libraries, index, *process.cuda);
+    }
+  }
+  held.add_to(contexts);
+  contexts.write(page, job, "Contexts:");
+  visible.write(page, job, "Visible devices:");
+  libraries.write(page, job, "Libraries:");
+  for (const std::size_t index : members) {
+    if (page.style().all && job.processes[index].cuda)
+      write_creators_stacks(page, job.processes[index]);
+  }
+}
+
+bool lacks_creators(const Snapshot& process) {
+  return process.cuda && process.cuda->driver && !process.cuda->stub_because &&
+         process.cuda->all_shown_by != CudaSource::kRecorded;
+}
+
+}  // namespace
+
+std::string render_cuda(const Diagnosis& job, const TextStyle& style) {
+  if (has_logs(job)) return render_with_logs(View::kCuda, job, style, render_cuda);
+  Page page(style);
+  for (const auto& members : job.by_job()) write_job(page, job, members);
+  // A file that cannot be read is still known by its name, so only a whole process is missed.
+  const auto has_cuda = [](const Snapshot& each) { return each.cuda.has_value(); };
+  if (find_first(job.processes, has_cuda) == nullptr) {
+    std::size_t of_parts = 0;
+    for (const Snapshot& process : job.processes)
+      of_parts = std::max(of_parts, process.unread.size());
+    if (job.unread.size() > of_parts) write_unread(page, job);
+    return page.text();
+  }
+
+  bool has_other_cause = false;
+  for (const Finding& finding : job.findings) {
+    if (finding.id.starts_with("cuda-")) {
+      write_finding(page, finding,
+                    job.processes.size() > 1 ? "; " + subject(job, finding.processes) : "");
+    } else {
+      has_other_cause = has_other_cause || finding.severity == Severity::kCause;
+    }
+  }
+  write_unread(page, job);
+  page.gap();
+  if (find_first(job.processes, lacks_creators) != nullptr) {
+    page.write(0,
+               "To see who makes each context and who has it current, preload "
+               "libmpiwhy-recorder.so, or give mpiwhy cuda --watch in a debugger before the run.");
+  }
+  if (has_other_cause) page.write(0, "A cause was found outside CUDA's contexts: mpiwhy why");
+  std::string text = page.text();
+  if (text.ends_with("\n\n")) text.pop_back();
+  return text;
+}
+
+}  // namespace mpiwhy

@@ -1,0 +1,52 @@
+// Lines of text, each shown once with the ranks that it is true of.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "diagnose/diagnosis.h"
+#include "report/text/page.h"
+
+namespace mpiwhy {
+
+// A text with each of its numbers made 0. Ranks that differ only in their peers, tags or tids
+// have the same.
+std::string pattern_of(std::string_view text);
+
+// The ranks of these processes, in brief unless the page is to show all. Empty if they are none.
+std::string rank_list(const Diagnosis& job, const std::vector<std::size_t>& processes,
+                      bool all = false);
+
+// Who waits for whom. Where they are more than `most`, those in one call share a sentence.
+std::vector<RankWait> folded_waits(const Diagnosis& job, std::size_t most);
+
+class Grouping {
+ public:
+  enum class Order { kOddFirst, kAsAdded };
+
+  explicit Grouping(Order order = Order::kOddFirst) : order_(order) {}
+
+  void add(std::size_t process, const std::string& text);
+
+  // Nothing, not even the title, if there are no lines. Where there are too many, those that differ
+  // only in their numbers become one.
+  void write(Page& page, const Diagnosis& job, std::string_view title);
+
+ private:
+  struct Group {
+    std::string_view text;  // the first of its lines
+    std::vector<std::size_t> processes;
+    bool is_mixed = false;
+  };
+
+  // By their text, or by its pattern. It gives up once there are more than `most`.
+  std::vector<Group> groups(bool by_pattern, std::size_t most) const;
+
+  Order order_;
+  // In a large job nearly every line may be new, and a table of them all would be slow.
+  std::vector<std::string> texts_;
+  std::vector<std::pair<std::size_t, std::size_t>> lines_;  // a process, and the index of a text
+};
+
+}  // namespace mpiwhy

@@ -1,0 +1,110 @@
+// The `ranks` view: what each rank is doing, the merged stacks, and the messages under way.
+#include <algorithm>
+#include <map>
+
+#include "base/text.h"
+#include "report/report.h"
+#include "report/views/grouping.h"
+#include "report/views/log_views.h"
+#include "report/views/sentences.h"
+#include "report/views/stack_tree.h"
+#include "snapshot/unread_runtime.h"
+#include "wording/activity.h"
+
+namespace mpiwhy {
+namespace {
+
+constexpr std::size_t kMaxWaitsShown = 16;
+constexpr std::size_t kMaxTransfersOfRank = 6;
+
+void add_activities(Grouping& lines, std::size_t index, const Snapshot& process) {
+  if (process.crash)
+    return lines.add(index, fmt::format("crashed with {} in {}", signal_name(process.crash->signal),
+                                        describe(process.crash->frame)));
+  if (process.exit && process.exit->kind == Exit::Kind::kOomKill)
+    return lines.add(index, "was killed for lack of memory");
+  if (process.was_lost()) lines.add(index, *process.observation->lost_because);
+  const auto runtime = find_unread_runtime(process);
+  if (runtime) lines.add(index, describe(*runtime, false));
+  const bool is_unread = runtime.has_value();
+  const std::string_view state = run_state_phrase(process.run_state);
+  const Thread* leading = leading_thread(process);
+  for (const Thread& thread : process.threads) {
+    if (!thread.mpi && &thread != leading) continue;
+    const bool runs = !thread.mpi && !thread.wait && !thread.frames.empty();
+    const Frame* place = process.place_of(thread);
+    std::string text =
+        thread.moved && thread.mpi ? (thread.mpi->polls ? "polls with "
+                                      : is_unread       ? "was seen in "
+                                                        : "makes progress, and was seen in ") +
+                                         thread.mpi->name
+        : runs && place != nullptr
+            ? "computes in " +
+                  (place->function
+                       ? short_name(*place)
+                       : std::string(base_name(place->module.value_or("generated code"))))
+            : activity(process, thread);
+    lines.add(index, state.empty() ? text : fmt::format("{}; it {}", state, text));
+  }
+}
+
+void add_pending(Grouping& lines, std::size_t index, const Snapshot& process, bool all) {
+  if (!process.mpi) return;
+  std::vector<std::pair<std::string, std::size_t>> counts;
+  std::map<std::string, std::size_t> by_text;
+  for (const Transfer& transfer : process.mpi->pending) {
+    const auto [known, is_new] = by_text.try_emplace(describe(transfer), counts.size());
+    if (is_new) counts.emplace_back(known->first, 0);
+    ++counts[known->second].second;
+  }
+  const std::size_t shown = all ? counts.size() : std::min(counts.size(), kMaxTransfersOfRank);
+  for (const auto& [text, count] : std::span(counts).first(shown))
+    lines.add(index, count == 1 ? text : fmt::format("{}, {} times", text, count));
+  if (shown < counts.size())
+    lines.add(index, fmt::format("and {} more; --all shows them", counts.size() - shown));
+}
+
+// One of the ranks that a finding blames, or any other that no debugger has.
+void write_how_to_open(Page& page, const Diagnosis& job) {
+  std::vector<std::size_t> candidates;
+  for (const Finding& finding : job.findings)
+    candidates.insert(candidates.end(), finding.processes.begin(), finding.processes.end());
+  for (std::size_t index = 0; index < job.processes.size(); ++index) candidates.push_back(index);
+  for (const std::size_t index : candidates) {
+    const Snapshot& process = job.processes[index];
+    if (process.selected || is_under_debugger(process.run_state) || !process.rank) continue;
+    page.gap();
+    return page.write(0, how_to_open(process));
+  }
+}
+
+}  // namespace
+
+std::string render_ranks(const Diagnosis& job, const TextStyle& style) {
+  if (has_logs(job)) return render_with_logs(View::kRanks, job, style, render_ranks);
+  Page page(style);
+  for (const auto& members : job.by_job()) {
+    Grouping activities;
+    Grouping pending;
+    int samples = 0;  // A rank that a debugger holds is read once.
+    for (const std::size_t index : members) {
+      samples = std::max(samples, job.processes[index].samples);
+      add_activities(activities, index, job.processes[index]);
+      add_pending(pending, index, job.processes[index], style.all);
+    }
+    activities.write(page, job,
+                     fmt::format("{}, in {}:", subject(job, members), counted(samples, "sample")));
+    page.gap();
+    page.write(0, Tone::kStrong, "Stacks, outermost frame first:");
+    write_stack_tree(page, job, members);
+    pending.write(page, job, "Pending messages:");
+  }
+  page.gap();
+  write_waits(page, job, kMaxWaitsShown);
+  write_findings_in_brief(page, job);
+  write_unread(page, job);
+  write_how_to_open(page, job);
+  return page.text();
+}
+
+}  // namespace mpiwhy

@@ -1,0 +1,66 @@
+#include "snapshot/frame.h"
+
+#include "base/containers.h"
+#include "base/text.h"
+
+namespace mpiwhy {
+namespace {
+
+std::string_view without_parameters(std::string_view function) {
+  int open = 0;
+  for (std::size_t i = function.rfind(')'); i < function.size(); --i) {
+    if (function[i] == ')') ++open;
+    if (function[i] == '(' && --open == 0) {
+      // In "(anonymous namespace)::name", the last brackets hold no parameters.
+      const bool is_scope = function.find("::", function.rfind(')')) != std::string_view::npos;
+      return is_scope ? function : function.substr(0, i);
+    }
+  }
+  return function;
+}
+
+// A template's arguments can fill a screen.
+std::string without_long_arguments(std::string_view function) {
+  constexpr std::size_t kLongestWholeName = 100;
+  if (function.size() <= kLongestWholeName) return std::string(function);
+  std::string text;
+  int open = 0;
+  for (const char letter : function) {
+    if (letter == '>' && open > 0) --open;
+    if (open == 0) text += letter;
+    if (letter == '<' && open++ == 0) text += "...";
+  }
+  return open == 0 ? text : std::string(function);
+}
+
+}  // namespace
+
+std::string short_name(const Frame& frame) {
+  if (frame.is_python && frame.function->starts_with('<')) return *frame.function;
+  if (frame.function)
+    return fmt::format("{}()", without_long_arguments(without_parameters(*frame.function)));
+  if (frame.module && frame.offset) {
+    return fmt::format("{}+{:#x}", base_name(*frame.module), *frame.offset);
+  }
+  return fmt::format("address {}", frame.pc);
+}
+
+const Frame* own_python_frame(std::span<const Frame> frames) {
+  const Frame* own = find_first(frames, [](const Frame& each) {
+    return each.is_python && each.file->find("/lib/python3") == std::string::npos &&
+           each.file->find("/lib64/python3") == std::string::npos &&
+           !each.file->starts_with("<frozen");
+  });
+  return own != nullptr ? own
+                        : find_first(frames, [](const Frame& each) { return each.is_python; });
+}
+
+std::string describe(const Frame& frame) {
+  std::string text = short_name(frame);
+  if (frame.function && frame.module) text += fmt::format(" in {}", base_name(*frame.module));
+  if (frame.file && frame.line)
+    text += fmt::format(" ({}:{})", base_name(*frame.file), *frame.line);
+  return text;
+}
+
+}  // namespace mpiwhy

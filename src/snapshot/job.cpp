@@ -1,0 +1,33 @@
+#include "snapshot/job.h"
+
+#include <algorithm>
+#include <map>
+
+namespace mpiwhy {
+
+std::vector<int> Job::ranks_of(const std::vector<std::size_t>& indexes) const {
+  std::vector<int> ranks;
+  for (const std::size_t index : indexes) {
+    if (const auto rank = processes.at(index).rank) ranks.push_back(*rank);
+  }
+  std::sort(ranks.begin(), ranks.end());
+  ranks.erase(std::unique(ranks.begin(), ranks.end()), ranks.end());
+  return ranks;
+}
+
+std::vector<std::vector<std::size_t>> Job::by_job() const {
+  std::vector<std::vector<std::size_t>> jobs;
+  std::map<std::pair<std::string, int>, std::size_t> known;
+  for (std::size_t index = 0; index < processes.size(); ++index) {
+    const Snapshot& process = processes[index];
+    const std::size_t job =
+        process.rank
+            ? known.try_emplace({process.job, process.size.value_or(0)}, jobs.size()).first->second
+            : jobs.size();
+    if (job == jobs.size()) jobs.emplace_back();
+    jobs[job].push_back(index);
+  }
+  return jobs;
+}
+
+}  // namespace mpiwhy

@@ -1,0 +1,104 @@
+// What a rank is doing in MPI: its calls, its communicators and its unfinished messages.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "snapshot/pointer.h"
+
+namespace mpiwhy {
+
+// Peers and roots are ranks of MPI_COMM_WORLD, or one of these.
+inline constexpr int kAny = -1;     // MPI_ANY_SOURCE, and as a tag MPI_ANY_TAG
+inline constexpr int kNobody = -2;  // MPI_PROC_NULL
+
+struct Communicator {
+  std::string name;  // the library's or the program's; empty if it has none
+  bool is_world = false;
+  std::optional<std::uint32_t> context;  // the same number in all its members
+  // World ranks, in its own order. Empty if they are unknown, and for the world itself.
+  std::vector<int> members;
+  std::vector<int> remote;  // the other side of an intercommunicator
+
+  // Those that a send or a receive can name.
+  const std::vector<int>& peers() const { return remote.empty() ? members : remote; }
+  // "MPI_COMM_WORLD", or "communicator 3".
+  std::string label() const;
+};
+using CommunicatorPointer = std::shared_ptr<const Communicator>;  // null if it is unknown
+
+// False only if what is known tells them apart.
+bool may_be_same(const CommunicatorPointer& a, const CommunicatorPointer& b);
+
+struct Transfer {
+  enum class Kind : std::uint8_t { kReceive, kSend, kUnexpected };
+
+  Kind kind = Kind::kReceive;
+  std::optional<int> peer;
+  std::optional<int> tag;
+  CommunicatorPointer communicator;
+  std::optional<std::uint64_t> bytes;
+};
+
+// What has to happen before a call returns.
+enum class CallKind : std::uint8_t {
+  kPointToPoint,  // its transfers complete; for a probe, a message arrives
+  kWaitAll,
+  kWaitAny,
+  kBarrier,     // every member enters it; so also MPI_Allreduce or MPI_Comm_split
+  kCollective,  // some members enter it, and others may have left it long ago; as MPI_Bcast
+  kInit,
+  kFinalize,
+  kOther,  // nothing that we know of
+};
+
+struct Operation {
+  std::string name;
+  CallKind kind = CallKind::kOther;
+  bool polls = false;            // it returns at once, as MPI_Test does
+  std::size_t caller_depth = 0;  // the frames before this one are the library's
+  std::optional<int> count;
+  std::optional<int> root;
+  bool has_root = false;
+  CommunicatorPointer communicator;
+  std::vector<Address> buffers;          // those that are known
+  std::optional<Pointer> device_buffer;  // one of them that may be a GPU's memory
+
+  // The call's own, a receive first; for a wait, those of its requests that are not complete.
+  std::vector<Transfer> transfers;
+  std::vector<Transfer> outstanding;  // those of them that it still needs
+  bool needs_only_some = false;       // which of those are complete by now is unknown
+  bool waits_for_more = false;        // or may do: not all its requests are known
+  // In a collective, the ranks that the library's own messages wait for. Empty if unknown.
+  std::vector<int> internal_peers;
+  bool only_receives = false;     // none of those messages is one that it sends
+  bool is_in_callback = false;    // the library is running the program's own code
+  bool can_advance = false;       // what it waits for has arrived, and it has yet to look
+  bool shows_no_request = false;  // though the library's requests can be read
+
+  // These come from the recorder. Collectives are counted from 1 on each communicator.
+  std::optional<std::uint64_t> round;
+  std::map<std::uint64_t, std::string> recent_collectives;  // by round
+  std::optional<std::string> awaited_collective;  // by a wait, whose kind is then that one's
+
+  std::size_t return_depth = 0;  // of the frame that it returns to, which may be a binding's
+
+  // It has so many elements that moving them may take longer than a look does; or it may have.
+  bool may_be_large() const;
+  bool is_collective() const { return kind >= CallKind::kBarrier && kind <= CallKind::kFinalize; }
+};
+
+struct MpiState {
+  std::optional<bool> thread_multiple;  // whether it runs with MPI_THREAD_MULTIPLE
+  std::optional<int> world_size;        // as the library has it, whatever the launcher says
+  bool is_recorded = false;
+  std::vector<Transfer> pending;
+  std::optional<std::string> requests_unknown_because;
+  std::optional<std::string> unexpected_unknown_because;
+};
+
+}  // namespace mpiwhy

@@ -1,0 +1,132 @@
+#include "snapshot/snapshot.h"
+
+#include <algorithm>
+#include <csignal>
+#include <map>
+
+#include "base/containers.h"
+
+namespace mpiwhy {
+namespace {
+
+// The C++ library's headers are compiled into the program, but are not its code.
+bool is_standard_library(const Frame& frame) {
+  if (frame.file)
+    return frame.file->find("/include/c++/") != std::string::npos ||
+           frame.file->ends_with("gthr-default.h");
+  return frame.function &&
+         (frame.function->starts_with("std::") || frame.function->starts_with("__gthread"));
+}
+
+const Frame* first_program_frame(const Snapshot& process, std::span<const Frame> frames) {
+  const Frame* frame = find_first(frames, [&](const Frame& each) {
+    return !is_standard_library(each) && each.module != "[vdso]" &&
+           process.first_own_frame({&each, 1}) != nullptr;
+  });
+  if (frame != nullptr && frame->is_python) return own_python_frame(frames);
+  return frame != nullptr ? frame : process.first_own_frame(frames);
+}
+
+}  // namespace
+
+const Thread* Snapshot::crashed_thread() const {
+  if (!crash) return nullptr;
+  return find_first(threads, [&](const Thread& each) { return each.tid == crash->tid; });
+}
+
+const Thread* Snapshot::ending_thread() const {
+  if (crash || !exit) return crashed_thread();
+  return find_first(threads, [&](const Thread& each) { return each.tid == exit->tid; });
+}
+
+bool Snapshot::has_died() const {
+  if (crash || !exit) return crash.has_value();
+  return exit->kind != Exit::Kind::kSignal || (sent_signal && sent_signal->signal != SIGTERM);
+}
+
+std::span<const Frame> Snapshot::crash_frames() const {
+  const Thread* thread = crashed_thread();
+  if (thread == nullptr) return {};
+  std::span<const Frame> frames = thread->frames;
+  while (!frames.empty() && frames.front().depth < crash->frame.depth) frames = frames.subspan(1);
+  return frames;
+}
+
+const Module* Snapshot::module_of(const Frame& frame) const {
+  return find_first(modules, [&](const Module& each) { return each.path == frame.module; });
+}
+
+const Module* Snapshot::mpi_library() const {
+  const Module* user =
+      find_first(modules, [](const Module& each) { return each.mpi_use.has_value(); });
+  if (user != nullptr) return &modules[user->mpi_use->served_by];
+  return find_first(modules, [](const Module& each) { return each.is_mpi(); });
+}
+
+const Frame* Snapshot::first_own_frame(std::span<const Frame> frames) const {
+  return find_first(frames, [&](const Frame& frame) {
+    if (frame.is_python) return true;
+    const Module* module = module_of(frame);
+    return module != nullptr && !module->is_python &&
+           (module->is_program || !(module->is_system_runtime() || module->is_open_mp()));
+  });
+}
+
+const Frame* Snapshot::responsible_frame() const {
+  std::span<const Frame> frames = crash_frames();
+  if (frames.empty()) return nullptr;
+  const auto& call = crash->allocator_call;
+  const auto& mpi = crashed_thread()->mpi;
+  std::size_t depth = call && call->caller_frame ? call->caller_frame->depth : 0;
+  if (mpi && !mpi->is_in_callback) depth = std::max(depth, mpi->caller_depth);
+  while (frames.size() > 1 && frames.front().depth < depth) frames = frames.subspan(1);
+  return first_program_frame(*this, frames);
+}
+
+const Frame* Snapshot::place_of(const Thread& thread) const {
+  if (thread.mpi || (thread.wait && thread.wait->is_in_runtime())) {
+    const std::size_t depth = thread.mpi ? thread.mpi->caller_depth : thread.wait->caller_depth;
+    const Frame* caller =
+        find_first(thread.frames, [&](const Frame& each) { return each.depth >= depth; });
+    if (caller == nullptr) return thread.mpi ? nullptr : &thread.frames.back();
+    const Frame* own = first_program_frame(*this, {caller, &thread.frames.back() + 1});
+    return own != nullptr && own->is_python ? own : caller;
+  }
+  const Frame* own = first_program_frame(*this, thread.frames);
+  return own != nullptr || thread.frames.empty() ? own : &thread.frames.front();
+}
+
+void Snapshot::add_sample(const Snapshot& later) {
+  const bool is_second = ++samples == 2;
+  if (later.run_state != run_state) run_state = RunState::kFree;
+  const Observation& more = *later.observation;
+  Observation& so_far = is_second ? *(observation = more) : *observation;
+  if (!is_second) so_far.tcp_bytes += more.tcp_bytes;
+  so_far.until = more.until;
+  so_far.shared_memory_changed |= more.shared_memory_changed;
+  so_far.has_unsent_bytes &= more.has_unsent_bytes;
+  if (more.no_witness_because) so_far.no_witness_because = more.no_witness_because;
+  seconds_watched = so_far.until - so_far.from;
+
+  std::map<int, const Thread*> then;
+  for (const Thread& thread : later.threads) then[thread.tid] = &thread;
+  for (Thread& thread : threads) {
+    const Thread* same = then[thread.tid];
+    ThreadProgress& progress = thread.progress;
+    thread.moved |= same == nullptr || same->moved;
+    progress.last_call.reset();
+    if (same == nullptr) {
+      progress.made_call |= thread.is_in_blocking_call();
+      continue;
+    }
+    const ThreadProgress& since = same->progress;
+    progress.witness = is_second ? since.witness : std::min(progress.witness, since.witness);
+    progress.was_starved = since.was_starved && (is_second || progress.was_starved);
+    progress.made_call |= since.made_call;
+    progress.works_in_call |= since.works_in_call;
+    progress.may_have_moved |= since.may_have_moved;
+    if (thread.moved && same->mpi) progress.last_call = same->mpi->name;
+  }
+}
+
+}  // namespace mpiwhy

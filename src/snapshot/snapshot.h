@@ -1,0 +1,130 @@
+// Everything that was read from one process. Nothing after this touches a target.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/boxed.h"
+#include "base/run_state.h"
+#include "snapshot/crash.h"
+#include "snapshot/cuda.h"
+#include "snapshot/frame.h"
+#include "snapshot/log.h"
+#include "snapshot/module.h"
+#include "snapshot/pointer.h"
+#include "snapshot/python.h"
+#include "snapshot/surroundings.h"
+#include "snapshot/thread.h"
+
+namespace mpiwhy {
+
+// A file, rank or fact that could not be read.
+struct Unread {
+  std::string source;
+  std::string reason;
+
+  bool operator==(const Unread&) const = default;
+};
+
+// The whole allocator family as one module sees it.
+struct Viewpoint {
+  ModuleIndex module = 0;
+  std::vector<Binding> bindings;
+};
+
+struct SelectedFrame {
+  int tid = 0;
+  int number = 0;  // as the debugger counts
+  Frame frame;
+  std::optional<Viewpoint> viewpoint;
+  bool is_default = false;  // the user has not moved from where the process stopped
+};
+
+// A signal that another process or a resource limit sent. It shows no fault of this process.
+struct SentSignal {
+  int signal = 0;
+  std::optional<int> sender;
+};
+
+// How a process ended, or was about to.
+struct Exit {
+  enum class Kind : std::uint8_t {
+    kSignal,   // see the crash, or the signal that was sent
+    kAbort,    // it called MPI_Abort
+    kStatus,   // it called exit
+    kOomKill,  // the kernel killed it for memory
+  };
+
+  Kind kind = Kind::kSignal;
+  std::optional<int> code;  // given to MPI_Abort or exit
+  std::optional<int> tid;
+  bool was_in_mpi = false;  // between MPI_Init and MPI_Finalize
+  Certainty certainty = Certainty::kProved;
+};
+
+struct Snapshot {
+  std::string source;
+  int pid = 0;  // 0 if it is unknown
+  std::optional<int> rank;
+  std::optional<int> size;
+  std::optional<std::string> host;
+  std::string job;  // the same for the ranks of one job; empty if its launcher leaves no mark
+  std::optional<int> parent;
+  bool from_core = false;
+  RunState run_state = RunState::kFree;  // unless it is free: in every sample
+  int samples = 1;
+  double seconds_watched = 0;
+  std::optional<std::string> preload;  // LD_PRELOAD, as the process started with it
+
+  std::vector<Module> modules;
+  std::vector<Thread> threads;
+  std::optional<MpiState> mpi;  // set if an MPI library is loaded
+  Boxed<CudaState> cuda;        // set if a CUDA library is loaded, or has been
+  std::optional<PythonState> python;
+  Boxed<Crash> crash;
+  std::optional<SentSignal> sent_signal;
+  // The faulting frame's module, or the allocator's caller; without a crash, the program.
+  std::optional<Viewpoint> caller;
+  Boxed<SelectedFrame> selected;
+  std::optional<Pointer> asked;  // the address that the user asked about
+  std::vector<Unread> unread;
+
+  std::optional<std::string> launcher;  // whose variables gave the rank
+  std::optional<Exit> exit;
+  Surroundings surroundings;
+  std::optional<LogFacts> log;     // set if all of this comes from a job log
+  bool is_forecast = false;        // of a program that was only loaded, and never ran
+  bool from_file = false;          // a saved snapshot: the process is not at hand
+  Boxed<Observation> observation;  // set if it was watched from one sample to the next
+
+  // The crashed thread's frames from the fault outwards, without those of a signal handler.
+  std::span<const Frame> crash_frames() const;
+  const Thread* crashed_thread() const;
+  // The one that crashed, or that ended the process. May be null.
+  const Thread* ending_thread() const;
+  // It crashed, gave up or was killed. A SIGTERM is none of those: it ends the whole job.
+  bool has_died() const;
+  const Module* module_of(const Frame& frame) const;
+
+  // The one that the program's calls reach, if several are loaded. May be null.
+  const Module* mpi_library() const;
+
+  // The first crash frame that is the program's: who called abort(), free() or MPI. May be null.
+  const Frame* responsible_frame() const;
+
+  // The first outside the files of the C, C++ and OpenMP runtimes and of Python. May be null.
+  const Frame* first_own_frame(std::span<const Frame> frames) const;
+
+  // Where the program is in this thread: the caller of MPI, CUDA or libc. May be null.
+  const Frame* place_of(const Thread& thread) const;
+
+  // It could be read at first, and then no longer: mostly, it has ended.
+  bool was_lost() const { return observation && observation->lost_because; }
+
+  // Takes in what a later sample says of the time since the sample before.
+  void add_sample(const Snapshot& later);
+};
+
+}  // namespace mpiwhy

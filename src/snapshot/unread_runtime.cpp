@@ -1,0 +1,107 @@
+#include "snapshot/unread_runtime.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/containers.h"
+#include "base/text.h"
+
+namespace mpiwhy {
+namespace {
+
+struct Marks {
+  std::string_view name;
+  std::string_view function;  // how its functions' names begin
+  std::string_view library;   // how its file's name begins
+  std::string_view package;   // a folder that holds its Python files or its extension
+  // Its own thread makes MPI calls without end, also while the program hangs.
+  bool always_calls_mpi = false;
+};
+
+// One that is built on another comes before it.
+constexpr auto kRuntimes = std::to_array<Marks>({
+    {"Horovod", "horovod::", "libhorovod", "/horovod/", true},
+    {"NCCL", "c10d::ProcessGroupNCCL::", "libnccl", ""},
+    {"NCCL", "", "librccl", ""},
+    {"Gloo", "gloo::", "libgloo", ""},
+    {"torch.distributed", "c10d::", "", "/torch/distributed/distributed_c10d"},
+    {"OpenSHMEM", "pshmem_", "liboshmem", ""},
+    {"OpenSHMEM", "", "libnvshmem", ""},
+    {"oneCCL", "ccl::", "libccl.", ""},
+});
+
+bool is_in(const Marks& marks, const Frame& frame) {
+  const auto begins = [](std::string_view text, std::string_view start) {
+    return !start.empty() && text.starts_with(start);
+  };
+  const std::optional<std::string>& path = frame.is_python ? frame.file : frame.module;
+  if (frame.function && begins(*frame.function, marks.function)) return true;
+  if (!path) return false;
+  // A user's own folder may have the package's name.
+  const std::size_t installed = path->find("-packages/");
+  return begins(base_name(*path), marks.library) ||
+         (!marks.package.empty() && installed != std::string::npos &&
+          path->find(marks.package, installed) != std::string::npos);
+}
+
+// The outermost frame of a thread that is the runtime's own, and not of one that has called it.
+bool belongs_to(const Marks& marks, const Snapshot& process, const Thread& thread) {
+  if (thread.tid == process.pid) return false;
+  const std::vector<Frame> inwards(thread.frames.rbegin(), thread.frames.rend());
+  const Frame* first = find_first(inwards, [&](const Frame& each) {
+    return process.first_own_frame({&each, 1}) != nullptr &&
+           !each.function.value_or("").starts_with("std::") &&
+           each.function != "execute_native_thread_routine";
+  });
+  return first == nullptr || is_in(marks, *first) ||
+         (!first->is_python && base_name(first->module.value_or("")).starts_with("libtorch"));
+}
+
+std::optional<UnreadRuntime> find_unknown_mpi(const Snapshot& process) {
+  for (const Thread& thread : process.threads) {
+    if (thread.role != Thread::Role::kProgram || thread.mpi || process.mpi) continue;
+    const auto call = std::find_if(thread.frames.rbegin(), thread.frames.rend(), [](auto& each) {
+      return !each.is_python && each.function &&
+             (each.function->starts_with("MPI_") || each.function->starts_with("PMPI_"));
+    });
+    if (call == thread.frames.rend()) continue;
+    return UnreadRuntime{
+        fmt::format("{} of an unknown MPI", call->function->substr(call->function->find('M'))),
+        true};
+  }
+  // A stripped program may hold an MPI of its own.
+  if (!process.mpi && process.size > 1) return UnreadRuntime{"an unknown MPI, or none", false};
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<UnreadRuntime> find_unread_runtime(const Snapshot& process) {
+  if (process.log || process.is_forecast) return std::nullopt;
+  for (const Marks& marks : kRuntimes) {
+    bool is_running = false;
+    for (const Thread& thread : process.threads) {
+      // An MPI may do its collectives through one of these.
+      if (thread.role != Thread::Role::kProgram || (thread.mpi && !marks.always_calls_mpi) ||
+          find_first(thread.frames, [&](const Frame& each) { return is_in(marks, each); }) ==
+              nullptr)
+        continue;
+      if (!belongs_to(marks, process, thread)) return UnreadRuntime{std::string(marks.name), true};
+      is_running = true;
+    }
+    if (is_running && marks.always_calls_mpi) return UnreadRuntime{std::string(marks.name), false};
+  }
+  return find_unknown_mpi(process);
+}
+
+std::string describe(const UnreadRuntime& runtime, bool is_plural) {
+  if (runtime.is_inside) {
+    return fmt::format("{} in {}, which mpiwhy cannot read: whom {} for is unknown",
+                       is_plural ? "are" : "is", runtime.name,
+                       is_plural ? "they wait" : "it waits");
+  }
+  return fmt::format("{} {}, so a wait for other ranks would not be recognized",
+                     is_plural ? "use" : "uses", runtime.name);
+}
+
+}  // namespace mpiwhy

@@ -1,0 +1,59 @@
+#include "snapshot/wait.h"
+
+#include <array>
+
+namespace mpiwhy {
+namespace {
+
+struct Words {
+  std::string_view name;
+  std::string_view noun;
+};
+
+// In the order of the enumeration.
+constexpr auto kWords = std::to_array<Words>({
+    {"mutex", "mutex"},
+    {"rwlock", "rwlock"},
+    {"condition", "condition variable"},
+    {"join", "the end of"},
+    {"barrier", "barrier"},
+    {"once", "once-only initialization"},
+    {"semaphore", "semaphore"},
+    {"arena", "malloc arena"},
+    {"loader", "the loader's lock"},
+    {"file", "FILE lock"},
+    {"futex", "futex"},
+    {"system-call", ""},
+    {"cuda", "its GPU"},
+    {"nccl", "its GPU and its peers in NCCL"},
+    {"gil", "the GIL"},
+    {"openmp", "its OpenMP team"},
+});
+
+}  // namespace
+
+std::string_view name_of(Wait::Kind kind) { return kWords.at(static_cast<std::size_t>(kind)).name; }
+
+std::string describe(const Wait& wait) {
+  if (wait.kind == Wait::Kind::kSystemCall) {
+    return (wait.system_call ? *wait.system_call + "()" : "a system call") +
+           (wait.file ? " on " + *wait.file : "");
+  }
+  std::string text(kWords.at(static_cast<std::size_t>(wait.kind)).noun);
+  if (wait.is_for_gpu()) return wait.call ? fmt::format("{} ({})", text, *wait.call) : text;
+  if (wait.kind == Wait::Kind::kJoin) {
+    text += wait.owner ? fmt::format(" thread {}", *wait.owner) : " a thread";
+  } else if (wait.kind == Wait::Kind::kOpenMp) {
+    if (wait.owner) text = fmt::format("thread {} to reach an OpenMP barrier", *wait.owner);
+  } else {
+    if (wait.symbol) text += " " + *wait.symbol;
+    if (wait.address && wait.kind != Wait::Kind::kGil) text += fmt::format(" at {}", *wait.address);
+    if (wait.owner) text += fmt::format(", held by thread {}", *wait.owner);
+  }
+  if (wait.owner_exited) text += ", which has exited";
+  if (!wait.detail.empty()) text += fmt::format(" ({})", wait.detail);
+  if (wait.in_signal_handler) text += ", inside a signal handler";
+  return wait.timed && !wait.is_in_runtime() ? text + ", with a timeout" : text;
+}
+
+}  // namespace mpiwhy

@@ -1,4 +1,0 @@
-add_library(mpiwhy-watch SHARED
-  alternate_stack.cpp children.cpp endings.cpp libraries.cpp link.cpp signals.cpp
-  ${PROJECT_SOURCE_DIR}/recorder/loaded_modules.cpp)
-mpiwhy_preload_library(mpiwhy-watch)
