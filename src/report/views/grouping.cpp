@@ -47,7 +47,7 @@ std::string pattern_of(std::string_view text) {
   return pattern;
 }
 
-std::string rank_list(const Diagnosis& job, const std::vector<std::size_t>& processes, bool all) {
+std::string rank_list(const Job& job, const std::vector<std::size_t>& processes, bool all) {
   const RankSet ranks = RankSet::of(job.ranks_of(processes));
   return all ? ranks.text() : ranks.brief();
 }

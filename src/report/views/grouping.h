@@ -15,8 +15,7 @@ namespace mpiwhy {
 std::string pattern_of(std::string_view text);
 
 // The ranks of these processes, in brief unless the page is to show all. Empty if they are none.
-std::string rank_list(const Diagnosis& job, const std::vector<std::size_t>& processes,
-                      bool all = false);
+std::string rank_list(const Job& job, const std::vector<std::size_t>& processes, bool all = false);
 
 // Who waits for whom. Where they are more than `most`, those in one call share a sentence.
 std::vector<RankWait> folded_waits(const Diagnosis& job, std::size_t most);
