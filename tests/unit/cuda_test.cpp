@@ -155,9 +155,9 @@ TEST(CudaRules, DeviceZeroOfTwoNodesIsNotShared) {
 }
 
 TEST(CudaRules, AGpuIsNotIdleWhileARankIsUnreadOrAnotherJobHasIt) {
-  Diagnosis partial{{rank_on(0, 4, "n0", {0}), rank_on(1, 4, "n0", {0})}};
+  Diagnosis partial{{{rank_on(0, 4, "n0", {0}), rank_on(1, 4, "n0", {0})}}};
   EXPECT_THAT(findings_of(partial), IsEmpty());
-  Diagnosis busy{{rank_on(0, 2, "n0", {0}), rank_on(1, 2, "n0", {0})}};
+  Diagnosis busy{{{rank_on(0, 2, "n0", {0}), rank_on(1, 2, "n0", {0})}}};
   for (Gpu& gpu : busy.processes[0].cuda->node_gpus) gpu.processes = 1;
   EXPECT_THAT(findings_of(busy), IsEmpty());
 }
