@@ -116,7 +116,7 @@ TEST(Scale, ALargeCommunicatorIsSavedAndOpenedOnce) {
   }
   const std::string saved = encode_job(job);
   EXPECT_EQ(saved.find(",394,396,398]"), saved.rfind(",394,396,398]"));
-  const Job opened = decode_job(saved, "saved");
+  const Diagnosis opened{decode_job(saved, "saved")};
   EXPECT_EQ(communicator_of(opened, 2)->members, communicator_of(job, 2)->members);
   EXPECT_EQ(communicator_of(opened, 2), opened.processes.at(398).mpi->pending.at(2).communicator);
   EXPECT_NE(communicator_of(opened, 2), communicator_of(opened, 3));
@@ -129,7 +129,7 @@ TEST(Scale, ALargeCommunicatorIsSavedAndOpenedOnce) {
 TEST(Scale, ADamagedCommunicatorCostsNoRank) {
   std::string saved = encode_job(synthetic_job("strides", 40));
   saved.at(saved.find(",38]")) = '?';
-  const Job opened = decode_job(saved, "saved");
+  const Diagnosis opened{decode_job(saved, "saved")};
   ASSERT_EQ(opened.processes.size(), 40);
   EXPECT_EQ(communicator_of(opened, 2), nullptr);
   EXPECT_EQ(communicator_of(opened, 3)->members.size(), 20);
