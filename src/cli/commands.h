@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "diagnose/diagnosis.h"
-#include "report/text/page.h"
+#include "report/text/style.h"
 
 namespace mpiwhy {
 

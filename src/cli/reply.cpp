@@ -1,12 +1,16 @@
 #include "cli/reply.h"
 
+#include <fmt/chrono.h>
+
 #include <cstdlib>
+#include <ctime>
 
 #include "base/file.h"
 #include "base/text.h"
 #include "diagnose/diagnose.h"
 #include "report/html/html.h"
 #include "report/report.h"
+#include "report/text/text.h"
 #include "store/snapshot_file.h"
 
 namespace mpiwhy {
@@ -16,12 +20,13 @@ std::string unread_lines(const Job& job, const TextStyle& style) {
   // A verdict is to stay short.
   const std::size_t most = job.processes.empty() ? 16 : 1;
   const std::size_t shown = style.all ? job.unread.size() : std::min(job.unread.size(), most);
-  Page page({false, style.width});
+  Document document;
   for (const Unread& each : std::span(job.unread).first(shown))
-    page.write(0, fmt::format("mpiwhy: {} {}", each.source, each.reason));
+    document.write(0, fmt::format("mpiwhy: {} {}", each.source, each.reason));
   if (shown < job.unread.size())
-    page.write(0, fmt::format("mpiwhy: and {} more; --all lists them", job.unread.size() - shown));
-  return page.text();
+    document.write(0,
+                   fmt::format("mpiwhy: and {} more; --all lists them", job.unread.size() - shown));
+  return print_text(document, {false, style.width});
 }
 
 }  // namespace
@@ -38,7 +43,10 @@ Reply reply_to(const Request& request, Job read, TextStyle style) {
   write(request.save, read, encode_job);
   const Diagnosis job = diagnose(std::move(read));
 
-  write(request.html, job, render_html);
+  write(request.html, job, [](const Diagnosis& each) {
+    return render_html(
+        each, {fmt::format("{:%F %R} UTC", fmt::gmtime(std::time(nullptr))), MPIWHY_VERSION});
+  });
   style.all = request.all;
   const bool has_found = request.command->name == "check" ? !job.findings.empty() : job.has_cause();
   reply.status = job.processes.empty() || !reply.errors.empty() ? kFailed
@@ -47,9 +55,9 @@ Reply reply_to(const Request& request, Job read, TextStyle style) {
   if (request.json) {
     reply.output = render_json(job, request.command->name == "alloc");
   } else if (!job.processes.empty()) {
-    const bool is_forecast = job.processes.front().is_forecast;
+    const bool is_check = job.processes.front().is_check;
     auto* render = request.command->render != nullptr ? request.command->render : render_why;
-    reply.output = (is_forecast && render == render_why ? render_check : render)(job, style);
+    reply.output = (is_check && render == render_why ? render_check : render)(job, style);
   }
   // The other views list these themselves.
   if (job.processes.empty() || (request.command->name == "verdict" && !request.json))

@@ -1,225 +1,124 @@
 #include "diagnose/diagnose.h"
 
 #include <algorithm>
-#include <array>
-#include <map>
 
 #include "base/containers.h"
-#include "base/text.h"
 #include "diagnose/allocator/allocator_verdict.h"
-#include "diagnose/cuda/rules.h"
+#include "diagnose/append.h"
+#include "diagnose/deaths.h"
 #include "diagnose/hang/hang.h"
-#include "diagnose/log/logged_part.h"
-#include "diagnose/log/rules.h"
-#include "diagnose/rules.h"
-#include "diagnose/surroundings/nodes.h"
-#include "diagnose/surroundings/rules.h"
-#include "wording/allocators.h"
+#include "diagnose/hang/survivors.h"
+#include "diagnose/merge_logs.h"
+#include "diagnose/rule_table.h"
 
 namespace mpiwhy {
 namespace {
 
-constexpr std::array kCauses = {
-    stack_overflow,           allocator_mismatch, heap_misuse,
-    death_by_full_scratch,    failed_allocation,  device_pointer_on_host,
-    cuda_misuse_behind_crash, foreign_mpi_handle, runtime_clash,
-    null_dereference,         bad_address};
-constexpr std::array kCausesOfExit = {failed_allocation, death_by_full_scratch, launcher_mismatch,
-                                      ended_the_job};
+bool is_cause(const Finding& finding) { return finding.severity == Severity::kCause; }
 
-std::optional<Finding> find_cause(const Snapshot& process) {
-  using Rules = std::span<const decltype(kCauses)::value_type>;
-  for (const auto rule : process.crash ? Rules(kCauses) : Rules(kCausesOfExit)) {
-    auto finding = rule(process);
+void apply_job_rules(const Job& job, FindingList& findings) {
+  for (const Rule& rule : rule_table()) {
+    auto* const* check = std::get_if<JobRule*>(&rule.check);
+    for (Finding& finding : check != nullptr ? (*check)(job) : std::vector<Finding>()) {
+      rule.stamp(finding);
+      findings.merge(std::move(finding));
+    }
+  }
+}
+
+// Looks in the other ranks for the cause of each death that has none.
+void apply_death_rules(const Job& job, std::vector<DeathGroup>& groups,
+                       std::vector<Finding>& others) {
+  for (DeathGroup& group : groups) {
+    auto finding = group.cause
+                       ? std::nullopt
+                       : first_finding<DeathRule>(job, job.processes[group.processes.front()]);
     if (!finding) continue;
-    finding->severity = Severity::kCause;
-    if ((rule == null_dereference || rule == bad_address) && may_hide_allocator_call(process)) {
-      finding->certainty = Certainty::kPossible;
-      finding->evidence.push_back(
-          fmt::format("this may be only a symptom, inside malloc or free; the stack ends early: {}",
-                      *process.crashed_thread()->cut_because));
+    if (finding->processes.empty()) finding->processes = group.processes;
+    std::erase_if(others, [&](const Finding& each) {
+      return each.id == finding->id && each.processes == finding->processes;
+    });
+    if (is_cause(*finding)) {
+      group.cause = std::move(finding);
+    } else {
+      others.push_back(std::move(*finding));
     }
-    return finding;
   }
-  return std::nullopt;
 }
 
-// A hazard that has turned out to be the cause is not told twice.
-std::vector<Finding> find_hazards(const Snapshot& process, const std::optional<Finding>& cause) {
-  std::vector<Finding> hazards = duplicate_runtimes(process);
-  if (auto hazard = wrong_mpi_linked(process)) hazards.insert(hazards.begin(), std::move(*hazard));
-  if (auto hazard = allocator_split(process)) hazards.insert(hazards.begin(), std::move(*hazard));
-  if (auto hazard = device_buffer_in_call(process)) hazards.push_back(std::move(*hazard));
-  for (Finding& hazard : cuda_misuses(process)) hazards.push_back(std::move(hazard));
-  for (Finding& hazard : memory_hazards(process)) hazards.push_back(std::move(hazard));
-  if (auto hazard = lack_of_scratch(process)) hazards.push_back(std::move(*hazard));
-  if (auto hazard = launcher_mismatch(process)) hazards.push_back(std::move(*hazard));
-  std::erase_if(hazards, [&](const Finding& hazard) {
-    if (!cause) return false;
-    if (hazard.id == "allocator-split") return cause->id == "allocator-mismatch";
-    if (hazard.id == "duplicate-runtime") return cause->summary == hazard.summary;
-    return cause->id == hazard.id;
-  });
-  return hazards;
-}
-
-std::string signature(const Finding& finding) {
-  return fmt::format("{}|{}|{}", finding.id, name_of(finding.certainty), finding.summary);
-}
-
-// The function that a headline says the process died in.
-std::string inner_function(const Snapshot& process) {
-  const Crash& crash = *process.crash;
-  if (crash.allocator_call) return crash.allocator_call->symbol;
-  if (const auto& call = process.crashed_thread()->mpi; call && !call->is_in_callback)
-    return call->name;
-  return crash.raised_by_itself ? "" : crash.frame.function.value_or("");
-}
-
-// Where in an allocator or in a recursion a rank dies is chance; where it called from is not.
-std::string death_signature(const Snapshot& process, const std::optional<Finding>& cause) {
-  if (!process.crash) {
-    const Thread* thread = process.ending_thread();
-    const Frame* place = thread != nullptr ? process.place_of(*thread) : nullptr;
-    return fmt::format("{} {}|{}|{}", static_cast<int>(process.exit->kind),
-                       process.exit->code.value_or(0), place != nullptr ? describe(*place) : "",
-                       cause ? signature(*cause) : "");
+// Ranks that never got started together, or whose job a rank is ending, only seem to hang.
+Hang find_hang(const Job& job, const std::vector<DeathGroup>& groups, bool failed_to_start) {
+  if (failed_to_start) return {};
+  std::vector<std::size_t> explained;
+  for (const DeathGroup& group : groups) {
+    if (group.cause && job.processes[group.processes.front()].was_read())
+      append(explained, group.processes);
   }
-  const Crash& crash = *process.crash;
-  const Frame* place = process.responsible_frame();
-  if (crash.allocator_call && crash.allocator_call->caller_frame) {
-    place = &*crash.allocator_call->caller_frame;
-  }
-  if (cause && cause->id == "stack-overflow") return signature(*cause);
-  if (place == nullptr) place = &crash.frame;
-  return fmt::format("{}|{}|{}+{}|{}", crash.signal, inner_function(process),
-                     place->module.value_or(""), place->offset.value_or(0),
-                     cause ? signature(*cause) : "");
-}
-
-class Diagnoser {
- public:
-  explicit Diagnoser(Diagnosis& job) : job_(job) {}
-
-  void run() {
-    std::vector<std::pair<std::size_t, Finding>> hazards;
-    for (std::size_t index = 0; index < job_.processes.size(); ++index) {
-      const Snapshot& process = job_.processes[index];
-      const auto cause = process.has_died() ? find_cause(process) : std::nullopt;
-      if (process.has_died()) add_death(index, cause);
-      for (Finding& hazard : find_hazards(process, cause))
-        hazards.emplace_back(index, std::move(hazard));
-    }
-    for (auto& each : misplaced_contexts(job_)) hazards.push_back(std::move(each));
-    add_causes(std::any_of(hazards.begin(), hazards.end(), [](const auto& each) {
-      return each.second.severity == Severity::kCause;
-    }));
-    std::map<std::string, std::size_t> by_signature;
-    for (auto& [index, hazard] : hazards) {
-      const auto [known, is_new] =
-          by_signature.try_emplace(signature(hazard), job_.findings.size());
-      if (is_new) job_.findings.push_back(std::move(hazard));
-      std::vector<std::size_t>& processes = job_.findings[known->second].processes;
-      if (processes.empty() || processes.back() != index) processes.push_back(index);
-    }
-    put_causes_first();
-    blame_device_buffers(job_);
-    compare_nodes(job_);
-  }
-
- private:
-  struct Group {
-    Death death;
-    std::optional<Finding> cause;
+  Hang hang = diagnose_hang(job, explained);
+  const auto is_ending_job = [](const Snapshot& each) {
+    return each.was_read() && each.exit && each.has_died();
   };
-
-  void add_death(std::size_t index, const std::optional<Finding>& cause) {
-    const Snapshot& process = job_.processes[index];
-    // One rank's all-clear must not cover another whose heap is damaged.
-    const bool is_damaged =
-        process.crash && !process.crash->allocator_call && process.crash->heaps.is_damaged();
-    const auto [known, is_new] = groups_by_signature_.try_emplace(
-        death_signature(process, cause) + (is_damaged ? "|damaged" : ""), groups_.size());
-    if (is_new) groups_.push_back({{{}, std::nullopt, allocator_verdict(process, cause)}, cause});
-    groups_[known->second].death.processes.push_back(index);
+  if (find_first(job.processes, is_ending_job) != nullptr) {
+    hang.findings.clear();
+    hang.waits.deadlocks.clear();
   }
+  return hang;
+}
 
-  // Ranks that never got started together, or whose job a rank is ending, only seem to hang.
-  void add_causes(bool failed_to_start) {
-    const auto weight = [](const Group& group) {
-      return group.cause ? 1 + static_cast<int>(group.cause->certainty) : 0;
-    };
-    std::stable_sort(groups_.begin(), groups_.end(),
-                     [&](const Group& a, const Group& b) { return weight(a) > weight(b); });
-    std::vector<std::size_t> explained;
-    for (const Group& group : groups_) {
-      if (group.cause)
-        explained.insert(explained.end(), group.death.processes.begin(),
-                         group.death.processes.end());
-    }
-    Hang hang = diagnose_hang(job_, explained);
-    const auto is_ending_job = [](const Snapshot& each) { return each.exit && each.has_died(); };
-    if (failed_to_start) hang = {};
-    if (find_first(job_.processes, is_ending_job) != nullptr) hang.findings.clear();
-    job_.waits = std::move(hang.waits);
-    std::stable_sort(hang.findings.begin(), hang.findings.end(),
-                     [](const Finding& a, const Finding& b) { return a.certainty > b.certainty; });
-    const auto add_hang = [&](Severity severity) {
-      std::copy_if(hang.findings.begin(), hang.findings.end(), std::back_inserter(job_.findings),
-                   [&](const Finding& each) { return each.severity == severity; });
-    };
-    // Where a crash's handler is deadlocked, the failure that the user sees is the hang.
-    const auto hangs = [&](const Group& group) {
-      return find_first(hang.findings, [&](const Finding& each) {
-               return each.severity == Severity::kCause && each.id == "thread-deadlock" &&
-                      contains(each.processes, group.death.processes.front());
-             }) != nullptr;
-    };
-    for (Group& group : groups_) {
-      if (!hangs(group)) add_death_to_job(group, Severity::kCause);
-    }
-    add_hang(Severity::kCause);
-    for (Group& group : groups_) {
-      if (hangs(group)) add_death_to_job(group, Severity::kHazard);
-    }
-    add_hang(Severity::kHazard);
-  }
+// Where a crash's handler is deadlocked, the failure that the user sees is the hang.
+bool ends_in_deadlock(const DeathGroup& group, const Hang& hang) {
+  return find_first(hang.findings, [&](const Finding& each) {
+           return is_cause(each) && each.subject == Subject::kThreadDeadlock &&
+                  contains(each.processes, group.processes.front());
+         }) != nullptr;
+}
 
-  // Those of deaths stay where they are, since they are referred to.
-  void put_causes_first() {
-    std::size_t fixed = 0;
-    for (const Death& death : job_.deaths)
-      fixed = std::max(fixed, death.cause ? *death.cause + 1 : 0);
-    std::stable_partition(job_.findings.begin() + static_cast<std::ptrdiff_t>(fixed),
-                          job_.findings.end(),
-                          [](const Finding& each) { return each.severity == Severity::kCause; });
-  }
-
-  void add_death_to_job(Group& group, Severity severity) {
-    if (group.cause) {
-      group.cause->processes = group.death.processes;
-      group.cause->severity = severity;
-      group.death.cause = job_.findings.size();
-      job_.findings.push_back(*group.cause);
-    }
-    job_.deaths.push_back(group.death);
-  }
-
-  Diagnosis& job_;
-  std::vector<Group> groups_;
-  std::map<std::string, std::size_t> groups_by_signature_;
-};
+Death make_death(const Job& job, DeathGroup group, Severity severity, FindingList& findings) {
+  const Snapshot& first = job.processes[group.processes.front()];
+  Death death{std::move(group.processes), {}, allocator_verdict(first, group.cause)};
+  if (!group.cause) return death;
+  Finding& cause = *group.cause;
+  cause.severity = severity;
+  // Faults in two places are two findings; a cause that lies around the job is one.
+  const bool has_own_place = cause.processes.empty() &&
+                             (first.was_read() || (first.crash && !first.crash_frames().empty()));
+  if (cause.processes.empty()) cause.processes = death.processes;
+  death.cause = has_own_place ? findings.add(std::move(cause)) : findings.merge(std::move(cause));
+  return death;
+}
 
 }  // namespace
 
-Diagnosis diagnose(Job read) {
-  Diagnosis job{std::move(read)};
-  if (!has_logs(job)) Diagnoser(job).run();
-  if (!has_logs(job)) return job;
-  JobParts parts = split_by_source(std::move(job));
-  if (!parts.read.processes.empty()) Diagnoser(parts.read).run();
-  diagnose_logs(parts.logged);
-  return join(std::move(parts));
+Diagnosis diagnose(Job job) {
+  merge_logs(job);
+  FindingList merged;
+  std::vector<DeathGroup> groups = find_deaths(job, merged);
+  apply_job_rules(job, merged);
+  std::vector<Finding> others = merged.take();
+  apply_death_rules(job, groups, others);
+  Hang hang = find_hang(job, groups, std::any_of(others.begin(), others.end(), is_cause));
+
+  // Causes come before hazards. Among each, deaths come before hangs, and hangs before the rest.
+  Diagnosis diagnosis;
+  FindingList findings;
+  const auto in_deadlock =
+      std::stable_partition(groups.begin(), groups.end(),
+                            [&](const DeathGroup& each) { return !ends_in_deadlock(each, hang); });
+  append(hang.findings, std::move(others));
+  for (const Severity severity : {Severity::kCause, Severity::kHazard}) {
+    const bool are_causes = severity == Severity::kCause;
+    for (DeathGroup& group :
+         are_causes ? std::span(groups.begin(), in_deadlock) : std::span(in_deadlock, groups.end()))
+      diagnosis.deaths.push_back(make_death(job, std::move(group), severity, findings));
+    for (Finding& finding : hang.findings) {
+      if (finding.severity == severity) findings.add(std::move(finding));
+    }
+  }
+  static_cast<Job&>(diagnosis) = std::move(job);
+  diagnosis.findings = findings.take();
+  diagnosis.waits = std::move(hang.waits);
+  judge_survivors(diagnosis);
+  return diagnosis;
 }
 
 }  // namespace mpiwhy

@@ -5,7 +5,7 @@
 
 namespace mpiwhy {
 
-// Fills in the findings, the deaths and the waits. One failure gets one cause: the most specific.
+// One failure gets one cause: the most specific.
 Diagnosis diagnose(Job job);
 
 }  // namespace mpiwhy

@@ -16,4 +16,18 @@ bool Diagnosis::has_cause() const {
                      [](const Finding& each) { return each.severity == Severity::kCause; });
 }
 
+bool Diagnosis::explains_failure(const Finding& finding) const {
+  const bool holds_up = finding.shown_thread || !finding.absent_ranks.empty();
+  return finding.severity == Severity::kCause || (holds_up && deaths.empty() && !has_cause());
+}
+
+const Finding* Diagnosis::lead() const {
+  if (findings.empty()) return nullptr;
+  const Finding& first = findings.front();
+  // Where a crash's handler is deadlocked, the failure that the user sees is the hang.
+  if (!deaths.empty()) return first.subject == Subject::kThreadDeadlock ? &first : nullptr;
+  const bool is_check = !processes.empty() && processes.front().is_check;
+  return is_check || explains_failure(first) ? &first : nullptr;
+}
+
 }  // namespace mpiwhy

@@ -1,26 +1,64 @@
-// The rules. Each looks at one process, and its summary holds nothing that differs between ranks
-// that failed alike, such as an address: equal summaries are what gets them reported once.
+// The rules. Each is a function from facts to a finding, and reads no process. Its row in
+// rule_table.cpp gives its id, its precedence and the facts that it needs.
 #pragma once
 
 #include <optional>
 #include <vector>
 
-#include "diagnose/diagnosis.h"
+#include "diagnose/finding.h"
+#include "snapshot/job.h"
 
 namespace mpiwhy {
 
-// Causes, in the order in which they are tried. All need a process that has crashed.
-std::optional<Finding> stack_overflow(const Snapshot& process);
-std::optional<Finding> allocator_mismatch(const Snapshot& process);
-std::optional<Finding> heap_misuse(const Snapshot& process);  // double and invalid free, corruption
-std::optional<Finding> foreign_mpi_handle(const Snapshot& process);
-std::optional<Finding> runtime_clash(const Snapshot& process);
-std::optional<Finding> null_dereference(const Snapshot& process);
-std::optional<Finding> bad_address(const Snapshot& process);
+class JobGraph;
+class Stragglers;
+struct Collective;
+using Knot = std::vector<std::size_t>;  // nodes of a JobGraph that wait only for each other
 
-// Hazards.
-std::optional<Finding> allocator_split(const Snapshot& process);
-std::optional<Finding> wrong_mpi_linked(const Snapshot& process);
-std::vector<Finding> duplicate_runtimes(const Snapshot& process);
+// What a rule looks at.
+using ProcessRule = std::optional<Finding>(const Snapshot& process);
+using ProcessListRule = std::vector<Finding>(const Snapshot& process);
+// For a death that nothing in the dead process explains. It may blame other processes.
+using DeathRule = std::optional<Finding>(const Job& job, const Snapshot& dead);
+// It names the processes to blame.
+using JobRule = std::vector<Finding>(const Job& job);
+// These name the processes too, and their summaries hold "{}" where the list of ranks goes.
+using KnotRule = std::optional<Finding>(const JobGraph& graph, const Knot& knot);
+using CollectiveRule = std::optional<Finding>(const JobGraph& graph, const Collective& collective);
+using AwaitedRankRule = std::optional<Finding>(const Stragglers& stragglers, std::size_t node);
+
+// allocator/
+ProcessRule allocator_mismatch, allocator_split, double_free, invalid_free, heap_corruption;
+
+// crash/
+ProcessRule stack_overflow, null_dereference, bad_address, overrun_caught_by_libc;
+
+// libraries/
+ProcessRule foreign_mpi_handle, wrong_mpi_linked, runtime_clash;
+ProcessListRule duplicate_runtimes;
+
+// surroundings/
+ProcessRule oom_kill, limit_reached, defect_behind_failed_allocation, failed_allocation,
+    known_allocator_defect, unchecked_allocation, small_realloc_failed;
+ProcessListRule limits_near;
+ProcessRule death_by_full_scratch, lack_of_scratch, fault_in_shared_memory;
+ProcessRule launcher_mismatch, ended_the_job;
+JobRule nodes_differ;
+std::optional<Finding> logged_clue(const Snapshot& process, LogClue::Kind kind);
+template <LogClue::Kind Kind>
+std::optional<Finding> logged(const Snapshot& process) {
+  return logged_clue(process, Kind);
+}
+
+// cuda/
+ProcessRule device_pointer_on_host, device_buffer_in_call, stub_driver, use_after_fork,
+    no_current_context, context_ended_too_early, context_made_too_early;
+DeathRule device_buffer_of_sender;
+JobRule stray_contexts, shared_devices;
+
+// hang/
+KnotRule thread_deadlock, different_collectives, message_mismatch, mpi_deadlock;
+CollectiveRule rounds_apart, nobody_sends;
+AwaitedRankRule awaited_rank_died, straggler;
 
 }  // namespace mpiwhy

@@ -55,7 +55,7 @@ Snapshot identify(Process& process, const std::optional<Environment>& environmen
   if (!snapshot.host || (identity.launcher == "srun" && identity.host))
     snapshot.host = identity.host;
   if (identity.rank) snapshot.launcher = identity.launcher;
-  snapshot.is_forecast = options.forecast_preload.has_value();
+  snapshot.is_check = options.forecast_preload.has_value();
   snapshot.preload = users_preload(
       options.forecast_preload.value_or(variable(*environment, "LD_PRELOAD").value_or("")));
   return snapshot;
@@ -84,7 +84,7 @@ class Inspection {
     read_modules();
     read_allocators();
     inspect_runtimes(code_, link_map_, snapshot_.modules);
-    if (!snapshot_.is_forecast) python_.describe(snapshot_);
+    if (!snapshot_.is_check) python_.describe(snapshot_);
     threads_.read(symbolizer_, python_, snapshot_);
     const Ending ending = find_ending(code_, threads_.stacks());
     snapshot_.sent_signal = ending.sent;
@@ -94,7 +94,7 @@ class Inspection {
     }
     const auto hold = options_.holds.find(snapshot_.pid);
     if (hold != options_.holds.end()) note_exit(hold->second);
-    if (!snapshot_.is_forecast) {
+    if (!snapshot_.is_check) {
       inspect_mpi(code_, link_map_, threads_.mpi_sites(),
                   {options_.use_replica, options_.fingerprints_only}, snapshot_);
     }

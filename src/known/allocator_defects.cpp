@@ -4,6 +4,7 @@
 
 #include "base/containers.h"
 #include "base/text.h"
+#include "known/names.h"
 
 namespace mpiwhy {
 namespace {
@@ -20,6 +21,16 @@ constexpr auto kDefects = std::to_array<AllocatorDefect>({
      "", false},
 });
 
+struct ClashAdvice {
+  std::string_view allocator;
+  std::string_view path_word;
+  std::string_view advice;
+};
+constexpr auto kClashAdvice = std::to_array<ClashAdvice>({
+    {"MVAPICH2", "mvapich2",
+     "With MVAPICH2-GDR and TensorFlow, also set MV2_SUPPORT_TENSOR_FLOW=1."},
+});
+
 std::vector<int> numbers_of(std::string_view version) {
   std::vector<int> numbers;
   for (const std::string_view part : split(version, "."))
@@ -30,6 +41,13 @@ std::vector<int> numbers_of(std::string_view version) {
 }  // namespace
 
 std::span<const AllocatorDefect> allocator_defects() { return kDefects; }
+
+std::string_view advice_on_clash(std::string_view name, std::string_view path) {
+  const ClashAdvice* row = find_first(kClashAdvice, [&](const ClashAdvice& each) {
+    return name.empty() ? has_words(path, each.path_word) : name == each.allocator;
+  });
+  return row != nullptr ? row->advice : "";
+}
 
 const AllocatorDefect* defect_of(const AllocatorIdentity& identity) {
   if (!identity.version) return nullptr;

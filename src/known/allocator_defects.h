@@ -30,4 +30,8 @@ std::span<const AllocatorDefect> allocator_defects();
 // Null if that version has none, or is unknown.
 const AllocatorDefect* defect_of(const AllocatorIdentity& identity);
 
+// What its makers advise when an allocator clashes with another. The allocator is known by its
+// name, or else by a word in the path of its library. Empty if there is no such advice.
+std::string_view advice_on_clash(std::string_view name, std::string_view path);
+
 }  // namespace mpiwhy

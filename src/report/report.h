@@ -4,7 +4,7 @@
 #include <string>
 
 #include "diagnose/diagnosis.h"
-#include "report/text/page.h"
+#include "report/text/style.h"
 
 namespace mpiwhy {
 

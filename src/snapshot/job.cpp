@@ -17,13 +17,15 @@ std::vector<int> Job::ranks_of(const std::vector<std::size_t>& indexes) const {
 
 std::vector<std::vector<std::size_t>> Job::by_job() const {
   std::vector<std::vector<std::size_t>> jobs;
-  std::map<std::pair<std::string, int>, std::size_t> known;
+  std::map<std::pair<std::string_view, int>, std::size_t> known;
   for (std::size_t index = 0; index < processes.size(); ++index) {
     const Snapshot& process = processes[index];
-    const std::size_t job =
-        process.rank
-            ? known.try_emplace({process.job, process.size.value_or(0)}, jobs.size()).first->second
-            : jobs.size();
+    const auto key = process.was_read()
+                         ? std::pair(std::string_view(process.job), process.size.value_or(0))
+                         : std::pair(std::string_view(), -1);
+    const std::size_t job = process.rank || !process.was_read()
+                                ? known.try_emplace(key, jobs.size()).first->second
+                                : jobs.size();
     if (job == jobs.size()) jobs.emplace_back();
     jobs[job].push_back(index);
   }

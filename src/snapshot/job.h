@@ -31,7 +31,8 @@ struct Job {
 
   // Sorted, and without the processes that are no ranks.
   std::vector<int> ranks_of(const std::vector<std::size_t>& indexes) const;
-  // The indexes of the ranks of each job, and of each process that is no rank.
+  // The indexes of the ranks of each job, and of each process that is no rank. The processes that
+  // only a log shows form one group.
   std::vector<std::vector<std::size_t>> by_job() const;
 };
 

@@ -1,4 +1,4 @@
-// What only a job log tells of a process. It gives hints, where a core gives proof.
+// What only a job log says about a process: its messages, and who reported them.
 #pragma once
 
 #include <cstdint>
@@ -46,6 +46,8 @@ struct LogFacts {
   // The launcher names this rank. It is one of the processes that left a report without a rank.
   bool is_listed_twice = false;
   bool stack_was_dropped = false;  // the log has more stacks than are kept
+  // The process was also read, live or from a core. The log then only adds its messages.
+  bool adds_to_reading = false;
 
   const LogClue* clue(LogClue::Kind kind) const;
 };

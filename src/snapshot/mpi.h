@@ -56,6 +56,7 @@ enum class CallKind : std::uint8_t {
   kOther,  // nothing that we know of
 };
 
+// An operation on a group of ranks: a call of MPI, or its counterpart in another runtime.
 struct Operation {
   std::string name;
   CallKind kind = CallKind::kOther;
@@ -86,8 +87,9 @@ struct Operation {
   std::optional<std::string> awaited_collective;  // by a wait, whose kind is then that one's
 
   std::size_t return_depth = 0;  // of the frame that it returns to, which may be a binding's
+  std::string runtime = "MPI";
 
-  // It has so many elements that moving them may take longer than a look does; or it may have.
+  // Whether moving its data may take longer than the samples span.
   bool may_be_large() const;
   bool is_collective() const { return kind >= CallKind::kBarrier && kind <= CallKind::kFinalize; }
 };

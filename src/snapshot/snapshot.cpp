@@ -29,12 +29,47 @@ const Frame* first_program_frame(const Snapshot& process, std::span<const Frame>
 
 }  // namespace
 
+const Frame* Snapshot::faulting_frame() const {
+  const Frame& frame = crash->frame;
+  const bool is_known = frame.function || frame.module || frame.file || !frame.pc.is_null();
+  return was_read() || (is_known && !frame.is_python) ? &frame : nullptr;
+}
+
+const std::string* Snapshot::last_words() const {
+  if (crash && crash->abort_message) return &*crash->abort_message;
+  return log && log->message ? &*log->message : nullptr;
+}
+
+const Operation* Snapshot::awaited_operation(const Thread& thread) const {
+  if (thread.mpi) return &*thread.mpi;
+  return thread.gpu_wait() != nullptr && !operations.empty() ? &operations.front() : nullptr;
+}
+
+const Operation* Snapshot::crashed_call() const {
+  const auto& call = crashed_thread()->mpi;
+  return call && !call->is_in_callback ? &*call : nullptr;
+}
+
+const Thread* Snapshot::leading_thread() const {
+  const Thread* thread =
+      find_first(threads, [](const Thread& each) { return each.mpi.has_value(); });
+  if (thread == nullptr)
+    thread = find_first(threads, [](const Thread& each) { return each.gpu_wait() != nullptr; });
+  if (thread == nullptr)
+    thread = find_first(threads, [&](const Thread& each) { return each.tid == pid; });
+  if (thread == nullptr)
+    thread =
+        find_first(threads, [](const Thread& each) { return each.role == Thread::Role::kProgram; });
+  return thread != nullptr || threads.empty() ? thread : &threads.front();
+}
+
 const Thread* Snapshot::crashed_thread() const {
   if (!crash) return nullptr;
   return find_first(threads, [&](const Thread& each) { return each.tid == crash->tid; });
 }
 
 const Thread* Snapshot::ending_thread() const {
+  if (!was_read()) return &threads.front();
   if (crash || !exit) return crashed_thread();
   return find_first(threads, [&](const Thread& each) { return each.tid == exit->tid; });
 }
@@ -73,17 +108,20 @@ const Frame* Snapshot::first_own_frame(std::span<const Frame> frames) const {
 }
 
 const Frame* Snapshot::responsible_frame() const {
+  if (!was_read()) return place_of(threads.front());
   std::span<const Frame> frames = crash_frames();
   if (frames.empty()) return nullptr;
   const auto& call = crash->allocator_call;
-  const auto& mpi = crashed_thread()->mpi;
+
   std::size_t depth = call && call->caller_frame ? call->caller_frame->depth : 0;
-  if (mpi && !mpi->is_in_callback) depth = std::max(depth, mpi->caller_depth);
+  if (const Operation* mpi = crashed_call()) depth = std::max(depth, mpi->caller_depth);
   while (frames.size() > 1 && frames.front().depth < depth) frames = frames.subspan(1);
   return first_program_frame(*this, frames);
 }
 
 const Frame* Snapshot::place_of(const Thread& thread) const {
+  if (!was_read() && &thread == threads.data())
+    return log->own_frame ? &thread.frames.at(*log->own_frame) : nullptr;
   if (thread.mpi || (thread.wait && thread.wait->is_in_runtime())) {
     const std::size_t depth = thread.mpi ? thread.mpi->caller_depth : thread.wait->caller_depth;
     const Frame* caller =

@@ -1,4 +1,5 @@
-// Everything that was read from one process. Nothing after this touches a target.
+// The facts about one process, from the process itself, its core or a job log. The rules and the
+// views see nothing else.
 #pragma once
 
 #include <optional>
@@ -94,10 +95,26 @@ struct Snapshot {
   std::optional<std::string> launcher;  // whose variables gave the rank
   std::optional<Exit> exit;
   Surroundings surroundings;
-  std::optional<LogFacts> log;     // set if all of this comes from a job log
-  bool is_forecast = false;        // of a program that was only loaded, and never ran
+  std::optional<LogFacts> log;     // set if a job log mentions the process
+  bool is_check = false;           // of a program that was only loaded, and never ran
   bool from_file = false;          // a saved snapshot: the process is not at hand
-  Boxed<Observation> observation;  // set if it was watched from one sample to the next
+  Boxed<Observation> observation;  // set if it was sampled more than once
+  // Unfinished operations of runtimes other than MPI, the oldest first. No thread need be inside.
+  std::vector<Operation> operations;
+
+  // Whether its memory was read, live or from a core. If not, all facts come from a log, and an
+  // empty field means "not seen" rather than "not there".
+  bool was_read() const { return !log || log->adds_to_reading; }
+  // Null if a log does not show where it crashed.
+  const Frame* faulting_frame() const;
+  // The message of abort(), or else the last error that a log shows. May be null.
+  const std::string* last_words() const;
+  // The thread's MPI call, or the operation that its wait for the GPU depends on. May be null.
+  const Operation* awaited_operation(const Thread& thread) const;
+  // The MPI call that the crash is in, unless MPI had called the program back. May be null.
+  const Operation* crashed_call() const;
+  // The thread that stands for the process: one in MPI or CUDA, or else the main one. May be null.
+  const Thread* leading_thread() const;
 
   // The crashed thread's frames from the fault outwards, without those of a signal handler.
   std::span<const Frame> crash_frames() const;

@@ -77,7 +77,7 @@ std::optional<UnreadRuntime> find_unknown_mpi(const Snapshot& process) {
 }  // namespace
 
 std::optional<UnreadRuntime> find_unread_runtime(const Snapshot& process) {
-  if (process.log || process.is_forecast) return std::nullopt;
+  if (!process.was_read() || process.is_check) return std::nullopt;
   for (const Marks& marks : kRuntimes) {
     bool is_running = false;
     for (const Thread& thread : process.threads) {

@@ -13,6 +13,6 @@ MPIWHY_STORED_ENUM(
     "cuda-in-use, cuda-stub, kernel-copy-failed, cancelled, time-limit");
 MPIWHY_STORED(LogClue, kind, line, number, is_near);
 MPIWHY_STORED(LogFacts, reporters, message, clues, notes, own_frame, access_was_denied,
-              is_listed_twice, stack_was_dropped);
+              is_listed_twice, stack_was_dropped, adds_to_reading);
 
 }  // namespace mpiwhy

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "known/names.h"
+
 namespace mpiwhy {
 namespace {
 
@@ -18,8 +20,8 @@ bool had_numbered_receive(const Operation& call) {
          std::all_of(transfers.begin(), transfers.end(), is_listed_receive);
 }
 
-}  // namespace
-
+// The first release kept no witnesses. But its samples compared two of them: the recorder's count
+// of calls, and the sequence numbers of a call's receives.
 void infer_witnesses(Snapshot& process) {
   if (process.samples == 1 || process.observation || !process.mpi) return;
   for (Thread& thread : process.threads) {
@@ -29,6 +31,24 @@ void infer_witnesses(Snapshot& process) {
     if (had_numbered_receive(*thread.mpi)) thread.progress.witness = Witness::kSequenceNumber;
     if (process.mpi->is_recorded) thread.progress.witness = Witness::kRecorder;
   }
+}
+
+// The first release kept these facts only as words.
+void infer_typed_facts(Snapshot& process) {
+  if (process.crash &&
+      process.crash->address_is.value_or("").starts_with("in memory that allows no access"))
+    process.crash->address_allows_no_access = true;
+  const LogClue* cancelled = process.log ? process.log->clue(LogClue::Kind::kCancelled) : nullptr;
+  if (cancelled != nullptr && process.log->clue(LogClue::Kind::kTimeLimit) == nullptr &&
+      (has_words(cancelled->line, "TIME LIMIT") || has_words(cancelled->line, "walltime")))
+    process.log->clues.push_back({LogClue::Kind::kTimeLimit, cancelled->line});
+}
+
+}  // namespace
+
+void migrate(Snapshot& process) {
+  infer_witnesses(process);
+  infer_typed_facts(process);
 }
 
 }  // namespace mpiwhy

@@ -17,7 +17,7 @@ MPIWHY_STORED_ENUM(
 MPIWHY_STORED(Operation, name, kind, polls, caller_depth, count, root, has_root, communicator,
               buffers, device_buffer, transfers, outstanding, needs_only_some, waits_for_more,
               internal_peers, only_receives, is_in_callback, can_advance, shows_no_request, round,
-              recent_collectives, awaited_collective, return_depth);
+              recent_collectives, awaited_collective, return_depth, runtime);
 MPIWHY_STORED(MpiState, thread_multiple, world_size, is_recorded, pending, requests_unknown_because,
               unexpected_unknown_because);
 
@@ -70,7 +70,7 @@ MPIWHY_STORED(Exit, kind, code, tid, was_in_mpi, certainty);
 MPIWHY_STORED(Snapshot, source, pid, rank, size, host, job, parent, from_core, run_state, samples,
               seconds_watched, preload, modules, threads, mpi, cuda, python, crash, sent_signal,
               caller, selected, asked, unread, launcher, exit, surroundings, log, is_forecast,
-              from_file, observation);
+              from_file, observation, operations);
 MPIWHY_STORED_ENUM(AbsentRank::Fate, "gone, only-wrapper, unread");
 MPIWHY_STORED(AbsentRank, rank, fate, detail);
 

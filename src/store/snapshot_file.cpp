@@ -116,7 +116,7 @@ Job decode_job(std::string_view text, const std::string& source) {
       if (line.contains("model")) models[line["model"]] = read;
       Snapshot process = absolute(std::move(read));
       communicators.restore_in(process);
-      infer_witnesses(process);
+      migrate(process);
       if (is_sound(process)) job.processes.push_back(std::move(process));
     } catch (const std::exception&) {
       continue;  // It is counted below.

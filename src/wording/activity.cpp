@@ -98,6 +98,8 @@ std::string activity(const Snapshot& process, const Thread& thread) {
     return "is an idle OpenMP worker";
   if (wait && wait->kind == Wait::Kind::kOpenMp && wait->caller_depth > thread.frames.back().depth)
     return "waits for " + describe(*wait);
+  if (!thread.mpi && process.awaited_operation(thread) != nullptr)
+    return fmt::format("waits for {}, in {}", describe(*process.awaited_operation(thread)), where);
   const bool on_lock = wait && wait->kind != Wait::Kind::kSystemCall;
   if (thread.mpi) {
     return fmt::format("is in {}, called by {}{}", describe(*thread.mpi), where,
@@ -107,7 +109,7 @@ std::string activity(const Snapshot& process, const Thread& thread) {
   }
   if (!wait && process.crash && process.crash->tid == thread.tid)
     return fmt::format("crashed with {} in {}", signal_name(process.crash->signal), where);
-  if (!wait) return "computes in " + where;
+  if (!wait) return (process.was_read() ? "computes in " : "is in ") + where;
   if (on_lock) return fmt::format("waits for {}, in {}", describe(*wait), where);
   if (thread.sleeps()) return "sleeps in " + where;
   return fmt::format("is in {}, under {}", describe(*wait), where);
@@ -122,21 +124,6 @@ std::string_view run_state_phrase(RunState state) {
     case RunState::kFree: break;
   }
   return "";
-}
-
-const Thread* leading_thread(const Snapshot& process) {
-  const Thread* thread =
-      find_first(process.threads, [](const Thread& each) { return each.mpi.has_value(); });
-  if (thread == nullptr)
-    thread =
-        find_first(process.threads, [](const Thread& each) { return each.gpu_wait() != nullptr; });
-  if (thread == nullptr)
-    thread =
-        find_first(process.threads, [&](const Thread& each) { return each.tid == process.pid; });
-  if (thread == nullptr)
-    thread = find_first(process.threads,
-                        [](const Thread& each) { return each.role == Thread::Role::kProgram; });
-  return thread != nullptr || process.threads.empty() ? thread : &process.threads.front();
 }
 
 std::string process_name(const Snapshot& process) {

@@ -25,9 +25,6 @@ std::string activity(const Snapshot& process, const Thread& thread);
 // Completes "rank N ...". Empty if nothing keeps it from running.
 std::string_view run_state_phrase(RunState state);
 
-// The thread that stands for the process: one in a call of MPI or CUDA, or else the main one.
-const Thread* leading_thread(const Snapshot& process);
-
 // "rank 2", or "process 4711".
 std::string process_name(const Snapshot& process);
 

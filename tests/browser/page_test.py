@@ -128,6 +128,8 @@ class RealJobs(InBrowser):
             self.texts(".arrow.deadlock"),
             [f"Rank {rank}: waiting for Rank {(rank - 1) % 4}" for rank in range(4)])
         self.assertIn("MPI_Recv", self.texts(".tree .frame"))
+        self.assertRegex(" | ".join(self.texts(".facts li")),
+                         r"\| job \S.* \| written \d{4}-\d\d-\d\d .* \| mpiwhy \d+\.\d+")
         self.assertIn("libc.so.6", self.find("#allocators tbody").text)
         self.find("#map [data-rank='2']").click()
         self.assertRegex(self.find("#rank-story").text, r"^Rank 2 of 4 .* MPI_Recv from rank 1,")
@@ -230,6 +232,41 @@ class SyntheticJobs(InBrowser):
             self.open(page, width=360)
             self.assertLessEqual(
                 self.browser.execute_script("return document.documentElement.scrollWidth"), 360)
+
+    def test_a_narrow_window_shows_the_blamed_box_and_each_key_column(self):
+        self.open(self.page("chain", 1000), width=360)
+        box = self.find(".box.blamed").rect
+        self.assertTrue(0 <= box["x"] <= 360 - box["width"], box)
+        self.open(self.page("gpus", 8), width=360)
+        self.browser.execute_script(
+            "for (const each of document.querySelectorAll('.scrolls')) each.scrollLeft = 9999")
+        for selector in [".contexts tbody th", ".providers td", ".providers td:last-child"]:
+            cell = self.find(selector).rect
+            self.assertTrue(0 <= cell["x"] <= 360 - cell["width"], (selector, cell))
+
+    def test_a_name_from_the_verdict_is_found_in_both_trees(self):
+        self.open(self.page("straggler", 8))
+        self.find("#stack-search").send_keys("main()")
+        self.assertEqual(self.texts("mark"), ["main"])
+        self.assertRegex(self.find("#matches").text, r"^1 frame matches, and \d in the full tree")
+        self.find("#stack-search").clear()
+        self.find("#stack-search").send_keys("epoll_wait()")
+        self.assertEqual(self.texts("#every-frame mark"), ["epoll_wait"])
+
+    def test_an_undrawn_rank_is_told_from_none(self):
+        self.open(self.page("ring", 20000))
+        self.find("#rank-search").send_keys("19999")
+        self.assertIn("is in the job, but is not drawn", self.find("#rank-story").text)
+        self.find("#rank-search").send_keys("9")
+        self.assertEqual(self.find("#rank-story").text, "The job has no rank 199999.")
+
+    def test_the_verdict_is_copied(self):
+        self.open(self.page("straggler", 8))
+        self.find("#copy").click()
+        self.find("#stack-search").send_keys(Keys.CONTROL, "v")
+        self.assertEqual(self.texts("#copy"), ["Copied"])
+        self.assertIn("held up by work in rank 3 [straggler]",
+                      self.find("#stack-search").get_attribute("value"))
 
     def test_without_scripts_only_the_controls_are_missing(self):
         self.open(self.page("gpus", 8), scripts=False)

@@ -275,7 +275,7 @@ TEST_F(Logs, ACoreIsBelievedBeforeALog) {
   const Json both = shell_report({core, path_});
   EXPECT_THAT(finding_names(both), ElementsAre("double-free cause", "null-dereference cause"));
   EXPECT_EQ(both["findings"][1], report["findings"][0]);
-  EXPECT_THAT(shell({core, path_}).output, HasSubstr("From the logs alone"));
+  EXPECT_THAT(shell({core, path_}).output, HasSubstr("A log gives hints"));
 }
 
 TEST_F(Logs, DamageNeverCrashesTheReader) {

@@ -53,6 +53,23 @@ std::vector<std::string> findings_for(Diagnosis job) {
   return names;
 }
 
+// Test doubles of what a reader of NCCL would give: no thread is inside the operation.
+TEST(HangRules, RanksInDifferentOperationsOfAnotherRuntimeAreAMismatch) {
+  const auto waiting_for = [](const std::vector<std::string>& names) {
+    Diagnosis job = job_of({names.size(), std::nullopt});
+    for (Snapshot& process : job.processes) {
+      process.operations = {collective(names[*process.rank].c_str())};
+      process.operations[0].runtime = "NCCL";
+      process.threads[0].wait = Wait{Wait::Kind::kCuda};
+    }
+    return job;
+  };
+  EXPECT_THAT(findings_for(waiting_for({"allreduce", "allreduce", "allgather"})),
+              ElementsAre("collective-mismatch cause proved 2"));
+  EXPECT_THAT(findings_for(waiting_for({"allreduce", "allreduce", "allreduce"})),
+              testing::IsEmpty());
+}
+
 TEST(HangRules, TheOneStrayAmongManyMessagesIsFound) {
   Diagnosis job = job_of({transfer(Transfer::Kind::kReceive, 1, 5000), receive(0)});
   const CommunicatorPointer world = job.processes[0].threads[0].mpi->communicator;

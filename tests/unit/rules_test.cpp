@@ -5,7 +5,7 @@
 
 #include "diagnose/diagnose.h"
 #include "report/report.h"
-#include "report/text/page.h"
+#include "report/text/text.h"
 
 namespace mpiwhy {
 namespace {
@@ -139,9 +139,11 @@ TEST(Views, SayThatAThreadCrashedAndHowOftenTheJobWasSampled) {
 }
 
 TEST(Views, WrapEveryFixAlike) {
-  Page page({false, 16, false});
-  page.write_list(0, Tone::kGood, "Fix: ", {"Take it out now", "Or ask for more"});
-  EXPECT_EQ(page.text(), "Fix: Take it out\n       now\n     Or ask for\n       more\n");
+  const Finding finding{.fix = {"Take it out now", "Or ask for more"}};
+  Document document;
+  document.add(Document::FindingCard{&finding});
+  EXPECT_THAT(print_text(document, {false, 16}),
+              testing::EndsWith("\nFix: Take it out\n       now\n     Or ask for\n       more\n"));
 }
 
 TEST(Rules, AFindingIsOnlyAsCertainAsItsWeakestLink) {

@@ -5,8 +5,8 @@
 #include "diagnose/cuda/node_use.h"
 #include "diagnose/diagnose.h"
 #include "report/html/html.h"
-#include "report/html/wait_picture.h"
 #include "report/report.h"
+#include "report/views/wait_picture.h"
 #include "snapshot/communicator_pool.h"
 #include "store/snapshot_file.h"
 #include "synthetic_job.h"
@@ -55,7 +55,8 @@ TEST(Scale, EachShapeGetsItsFindingOnOneScreen) {
     SCOPED_TRACE(shape);
     const Diagnosis job = diagnosed(shape);
     const Finding& first = job.findings.at(0);
-    EXPECT_EQ(first.id + " " + RankSet::of(job.ranks_to_blame(first)).brief(), expected.at(shape));
+    EXPECT_EQ(std::string(first.id) + " " + RankSet::of(job.ranks_to_blame(first)).brief(),
+              expected.at(shape));
     for (const std::string& text : {render_why(job, kScreen), render_ranks(job, kScreen)}) {
       EXPECT_LE(lines_in(text), kScreenLines) << text;
       // A list of ranks is one word, which no wrapping would count as lines.
@@ -99,9 +100,10 @@ TEST(Scale, ListsThatLookAlikeWhenCutAreStillToldApart) {
     }
   }
   job = diagnose(job);
-  ASSERT_EQ(job.waits.size(), 3);
-  EXPECT_EQ(job.waits[1].whom, job.waits[2].whom);
-  EXPECT_NE(job.waits[1].awaited, job.waits[2].awaited);
+  const std::vector<RankWait>& waits = job.waits.ranks;
+  ASSERT_EQ(waits.size(), 3);
+  EXPECT_EQ(ranks_in_words(waits[1].awaited), ranks_in_words(waits[2].awaited));
+  EXPECT_NE(waits[1].awaited, waits[2].awaited);
 }
 
 const CommunicatorPointer& communicator_of(const Diagnosis& job, int rank) {
@@ -147,7 +149,7 @@ TEST(Scale, NodesWithoutNamesAreToldApartByTheirGpus) {
 
 // "A -> B", or "A => B" in a deadlock. A box that is blamed has a star.
 std::vector<std::string> arrows_of(const Diagnosis& job) {
-  const html::WaitPicture picture = html::picture_waits(job, html::members_of(job));
+  const WaitPicture picture = picture_waits(job, rank_entries(job));
   const auto name = [&](std::size_t box) {
     return picture.boxes.at(box).who + (picture.boxes[box].is_blamed ? "*" : "");
   };

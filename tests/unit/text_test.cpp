@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/rank_set.h"
 #include "image/symbol_index.h"
-#include "report/text/page.h"
+#include "report/text/text.h"
 #include "snapshot/frame.h"
 
 namespace mpiwhy {
@@ -39,16 +39,17 @@ TEST(Text, LongListsAreCut) {
   EXPECT_EQ(list_in_words({"a", "b", "c", "d", "e", "f"}), "a, b, c and 3 more");
 }
 
-TEST(Page, WrapsWithoutBreakingPaths) {
-  Page page({false, 20, false});
-  page.write(2, "free is /opt/a/very/long/path/libmpi.so, put first");
-  EXPECT_EQ(page.text(), "  free is\n    /opt/a/very/long/path/libmpi.so,\n    put first\n");
+TEST(Text, WrapsWithoutBreakingPaths) {
+  Document document;
+  document.write(2, "free is /opt/a/very/long/path/libmpi.so, put first");
+  EXPECT_EQ(print_text(document, {false, 20}),
+            "  free is\n    /opt/a/very/long/path/libmpi.so,\n    put first\n");
 }
 
-TEST(Page, TextFromATargetCannotDriveTheTerminal) {
-  Page page({true, 0, false});
-  page.write(0, Tone::kStrong, "name: ", "\x1b[2J\xc2\x9b\n");
-  EXPECT_EQ(page.text(), "\x1b[1mname: \x1b[0m\\x1b[2J\\xc2\\x9b\\x0a\n");
+TEST(Text, TextFromATargetCannotDriveTheTerminal) {
+  Document document;
+  document.write(0, Tone::kStrong, "name: ", "\x1b[2J\xc2\x9b\n");
+  EXPECT_EQ(print_text(document, {true}), "\x1b[1mname: \x1b[0m\\x1b[2J\\xc2\\x9b\\x0a\n");
 }
 
 TEST(Demangle, CopesWithVeryLongNamesAndClones) {

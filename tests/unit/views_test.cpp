@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "diagnose/diagnose.h"
+#include "report/document.h"
 #include "report/html/html.h"
 #include "report/report.h"
 #include "synthetic_job.h"

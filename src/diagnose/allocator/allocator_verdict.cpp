@@ -11,8 +11,10 @@
 namespace mpiwhy {
 namespace {
 
-constexpr std::array kSpeakOfAllocator = {"allocator-mismatch", "allocator-defect", "memory-limit"};
-constexpr std::array kHeapMisuses = {"heap-corruption", "double-free", "invalid-free"};
+constexpr const char* kUnlikely = "An allocator mismatch is unlikely";
+constexpr const char* kPossible = "No allocator mismatch is proved, but one is possible";
+constexpr const char* kUnknown = "Whether an allocator is at fault is unknown";
+constexpr const char* kDamaged = "The heap is damaged, which may have led to this";
 
 // The heaps that the modules' bindings lead to.
 std::vector<ModuleIndex> serving_heaps(const Snapshot& process) {
@@ -36,23 +38,23 @@ std::optional<ModuleIndex> provider_with_unknown_heap(const Snapshot& process) {
 }
 
 // What the pointer itself, or all its origins, show.
-std::optional<std::string> verdict_on_pointer(const Snapshot& process, const AllocatorCall& call) {
+std::optional<AllocatorVerdict> verdict_on_pointer(const Snapshot& process,
+                                                   const AllocatorCall& call) {
   using Place = Pointer::Place;
   if (const auto& pointer = call.pointer) {
     const bool is_sure = pointer->certainty == Certainty::kProved && call.pointer_is_exact;
-    const std::string_view start =
-        is_sure ? "No allocator mismatch" : "An allocator mismatch is unlikely";
+    const char* start = is_sure ? "No allocator mismatch" : kUnlikely;
     if (pointer->place == Place::kHeap && pointer->owner &&
         (pointer->owner == call.heap || pointer->owner == call.declined_by)) {
-      return fmt::format("{}: the pointer is from {}, which {}.", start,
-                         allocator_label(process, *pointer->owner),
-                         pointer->owner == call.heap ? "also frees it" : "was given it first");
+      return AllocatorVerdict{
+          start,
+          fmt::format("the pointer is from {}, which {}", allocator_label(process, *pointer->owner),
+                      pointer->owner == call.heap ? "also frees it" : "was given it first")};
     }
     if (contains(std::array{Place::kStack, Place::kStaticData, Place::kStaticTls}, pointer->place))
-      return fmt::format("{}: the pointer is in no heap.", start);
+      return AllocatorVerdict{start, "the pointer is in no heap"};
     if (is_stale_large_block(process, call))
-      return "An allocator mismatch is unlikely: the other allocator has no block that starts "
-             "there.";
+      return AllocatorVerdict{kUnlikely, "the other allocator has no block that starts there"};
     return std::nullopt;
   }
   const auto may_be_foreign = [&](const PointerOrigin& each) {
@@ -60,52 +62,48 @@ std::optional<std::string> verdict_on_pointer(const Snapshot& process, const All
   };
   if (call.origins.empty() || find_first(call.origins, may_be_foreign) != nullptr)
     return std::nullopt;
-  return "An allocator mismatch is unlikely: the code shows no way for another allocator's block "
-         "to get here.";
+  return AllocatorVerdict{kUnlikely,
+                          "the code shows no way for another allocator's block to get here"};
 }
 
-std::string verdict_inside_allocator(const Snapshot& process, const std::vector<ModuleIndex>& heaps,
-                                     const std::string& served) {
+AllocatorVerdict verdict_inside_allocator(const Snapshot& process,
+                                          const std::vector<ModuleIndex>& heaps,
+                                          const std::string& served) {
   const Crash& crash = *process.crash;
-  if (heaps.size() > 1)
-    return fmt::format("No allocator mismatch is proved, but one is possible: {}.", served);
+  if (heaps.size() > 1) return {kPossible, served};
   // An allocator that no slot leads to still hands out blocks under names of its own.
   std::vector<std::string> others;
   for (const ModuleIndex each : crash.heaps.in_use) {
     if (each != heaps.front()) others.push_back(allocator_label(process, each));
   }
   if (!others.empty()) {
-    return fmt::format(
-        "No allocator mismatch is proved, but one is possible: {}, yet {} {} in use too.", served,
-        list_in_words(others), others.size() == 1 ? "is" : "are");
+    return {kPossible, fmt::format("{}, yet {} {} in use too", served, list_in_words(others),
+                                   others.size() == 1 ? "is" : "are")};
   }
   const auto& call = crash.allocator_call;
   // A stripped library may hide an allocator, which only the pointer would give away.
   if (!call || !call->pointer_unknown_because.empty() ||
       (call->pointer && (call->pointer->place == Pointer::Place::kUnknown ||
                          call->pointer->certainty == Certainty::kPossible))) {
-    return fmt::format(
-        "Whether allocators were mixed is unknown: the pointer's owner was not found; {}.", served);
+    return {"Whether allocators were mixed is unknown",
+            "the pointer's owner was not found; " + served};
   }
-  return fmt::format("No allocator mismatch is seen: {}.", served);
+  return {"No allocator mismatch is seen", served};
 }
 
-std::string verdict_outside_allocator(const Snapshot& process,
-                                      const std::vector<ModuleIndex>& heaps,
-                                      const std::string& served, bool has_stray_pointer) {
+AllocatorVerdict verdict_outside_allocator(const Snapshot& process,
+                                           const std::vector<ModuleIndex>& heaps,
+                                           const std::string& served, bool has_stray_pointer) {
   const Crash& crash = *process.crash;
   const HeapCheck& check = crash.heaps;
   const std::string_view place =
       crash.allocator_call ? "it merely ran out of stack" : "the crash is outside malloc and free";
   // A call that has run out of stack may have left a header half written.
   if (check.damage && !crash.allocator_call) {
-    return fmt::format("The heap is damaged, which may have led to this: {}.",
-                       join(damage_evidence(*check.damage), "; "));
+    return {kDamaged, join(damage_evidence(*check.damage), "; ")};
   }
   if (check.freed_twice) {
-    return fmt::format(
-        "The heap is damaged, which may have led to this: the block at {} is listed as free twice.",
-        *check.freed_twice);
+    return {kDamaged, fmt::format("the block at {} is listed as free twice", *check.freed_twice)};
   }
   std::vector<std::string> unchecked;
   for (const ModuleIndex each : check.in_use) {
@@ -113,19 +111,33 @@ std::string verdict_outside_allocator(const Snapshot& process,
   }
   // A snapshot of an earlier release holds no check at all.
   if (!check.was_made) unchecked = {allocator_label(process, heaps.front())};
+  const std::string and_served = (heaps.size() == 1 ? "and " : "although ") + served;
   if (!unchecked.empty()) {
-    return fmt::format(
-        "Whether the heap is damaged is unknown: the blocks of {} were not checked; {}, {} {}.",
-        list_in_words(unchecked), place, heaps.size() == 1 ? "and" : "although", served);
+    return {"Whether the heap is damaged is unknown",
+            fmt::format("the blocks of {} were not checked; {}, {}", list_in_words(unchecked),
+                        place, and_served)};
   }
   if (has_stray_pointer) {
-    return fmt::format(
-        "No damage to the heap is seen: {}, {} {}. An overrun or a use after free need not leave "
-        "any.",
-        place, heaps.size() == 1 ? "and" : "although", served);
+    return {"No damage to the heap is seen",
+            fmt::format("{}, {}. An overrun or a use after free need not leave any", place,
+                        and_served)};
   }
-  return fmt::format("No allocator is at fault: {}, no block header is damaged, {} {}.", place,
-                     heaps.size() == 1 ? "and" : "although", served);
+  return {"No allocator is at fault",
+          fmt::format("{}, no block header is damaged, {}", place, and_served)};
+}
+
+// Only the stack is known.
+AllocatorVerdict verdict_without_memory(const Snapshot& process, bool is_inside) {
+  if (is_inside)
+    return {"A mix of allocators is not ruled out", "a log does not show who allocated the block"};
+  if (process.last_words() != nullptr) return {};
+  const auto frames = process.crash_frames();
+  const auto is_named = [](const Frame& each) {
+    return !each.is_python && (each.function || each.module);
+  };
+  if (process.faulting_frame() == nullptr || find_first(frames, is_named) == nullptr)
+    return {kUnknown, "the log does not show the faulting code"};
+  return {"Nothing points at an allocator", "no frame is in malloc or free"};
 }
 
 }  // namespace
@@ -137,22 +149,24 @@ bool may_hide_allocator_call(const Snapshot& process) {
            !(module->is_system_runtime() || module->allocator || !module->readable);
   };
   const auto frames = process.crash_frames();
-  return !process.crash->allocator_call && process.crashed_thread()->cut_because &&
+  return process.was_read() && !process.crash->allocator_call &&
+         process.crashed_thread()->cut_because &&
          std::none_of(frames.begin(), frames.end(), is_program_code);
 }
 
-std::string allocator_verdict(const Snapshot& process, const std::optional<Finding>& cause) {
-  if (!process.crash || (cause && contains(kSpeakOfAllocator, cause->id))) return "";
+AllocatorVerdict allocator_verdict(const Snapshot& process, const std::optional<Finding>& cause) {
+  const auto is_about = [&](Subject subject) { return cause && cause->subject == subject; };
+  if (!process.crash || is_about(Subject::kTwoAllocators) || is_about(Subject::kFailedAllocation))
+    return {};
   const std::optional<AllocatorCall>& call = process.crash->allocator_call;
   if (const auto heap = process.crash->unnamed_allocator) {
-    return fmt::format(
-        "An allocator may be at fault: the crash is in the allocator's code in {}, which was not "
-        "seen to be given another's block.",
-        allocator_label(process, *heap));
+    return {"An allocator may be at fault",
+            fmt::format("the crash is in the allocator's code in {}, which was not seen to be "
+                        "given another's block",
+                        allocator_label(process, *heap))};
   }
-  const bool is_inside =
-      cause ? contains(kHeapMisuses, cause->id) || (call && cause->id != "stack-overflow")
-            : call.has_value();
+  const bool is_inside = is_about(Subject::kHeapMisuse) || (call && !is_about(Subject::kStack));
+  if (!process.was_read()) return verdict_without_memory(process, is_inside);
   if (const auto verdict = is_inside && call ? verdict_on_pointer(process, *call) : std::nullopt)
     return *verdict;
 
@@ -160,15 +174,13 @@ std::string allocator_verdict(const Snapshot& process, const std::optional<Findi
   const auto unreadable = std::count_if(process.modules.begin(), process.modules.end(),
                                         [](const Module& each) { return !each.readable; });
   if (unreadable != 0 || heaps.empty()) {
-    return fmt::format("Nothing that could be read points at a mix of allocators, but {}.",
-                       unreadable != 0 ? counted(unreadable, "file") + " could not be read"
-                                       : "the bindings are unknown");
+    return {"Nothing that could be read points at a mix of allocators, but " +
+            (unreadable != 0 ? counted(unreadable, "file") + " could not be read"
+                             : "the bindings are unknown")};
   }
   if (const auto provider = provider_with_unknown_heap(process)) {
-    return fmt::format(
-        "Whether an allocator is at fault is unknown: the heap behind the malloc or free of {} was "
-        "not found.",
-        module_name(process, *provider));
+    return {kUnknown, fmt::format("the heap behind the malloc or free of {} was not found",
+                                  module_name(process, *provider))};
   }
   const std::string served = heaps.size() == 1
                                  ? fmt::format("every module gets malloc and free from {}",
@@ -176,12 +188,11 @@ std::string allocator_verdict(const Snapshot& process, const std::optional<Findi
                                  : "more than one allocator serves this process";
   if (is_inside) return verdict_inside_allocator(process, heaps, served);
   if (may_hide_allocator_call(process)) {
-    return fmt::format("Whether an allocator is at fault is unknown: the stack ends early; {}.",
-                       served);
+    return {kUnknown, "the stack ends early; " + served};
   }
   const bool has_stray_pointer =
-      cause && (cause->id == "bad-address" ||
-                (cause->id == "null-dereference" && cause->certainty != Certainty::kProved));
+      is_about(Subject::kStrayPointer) ||
+      (is_about(Subject::kNullPointer) && cause->certainty != Certainty::kProved);
   return verdict_outside_allocator(process, heaps, served, has_stray_pointer);
 }
 

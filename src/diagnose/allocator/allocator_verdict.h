@@ -10,7 +10,7 @@
 namespace mpiwhy {
 
 // Empty if the cause already speaks of the allocator.
-std::string allocator_verdict(const Snapshot& process, const std::optional<Finding>& cause);
+AllocatorVerdict allocator_verdict(const Snapshot& process, const std::optional<Finding>& cause);
 
 // The stack ends before it has left the libraries that an allocator call would pass through.
 bool may_hide_allocator_call(const Snapshot& process);

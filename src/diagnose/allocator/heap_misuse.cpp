@@ -5,11 +5,14 @@
 #include "base/containers.h"
 #include "diagnose/allocator/call_evidence.h"
 #include "diagnose/rules.h"
+#include "known/abort_messages.h"
 #include "wording/allocators.h"
 
 namespace mpiwhy {
 namespace {
 
+using Check = AbortMessage::Check;
+using Complaint = AbortMessage::Complaint;
 using Place = Pointer::Place;
 using State = Pointer::State;
 
@@ -23,32 +26,6 @@ struct Verdict {
   bool was_earlier = false;  // the mistake is not the call that crashed
 };
 
-struct AbortMessage {
-  std::string_view text;
-  Misuse misuse;
-  Certainty certainty;
-};
-
-// What glibc's words alone suggest; the first that fits counts. "double free or corruption" is
-// also what it says of a foreign pointer, so it proves little.
-constexpr auto kAbortMessages = std::to_array<AbortMessage>({
-    {"double free detected", Misuse::kDoubleFree, Certainty::kLikely},
-    {"double free or corruption (fasttop)", Misuse::kDoubleFree, Certainty::kLikely},
-    {"double free or corruption (out)", Misuse::kCorruption, Certainty::kPossible},
-    {"double free or corruption", Misuse::kDoubleFree, Certainty::kPossible},
-    {"(): invalid pointer", Misuse::kInvalidFree, Certainty::kPossible},
-    {"free(): invalid size", Misuse::kCorruption, Certainty::kPossible},
-    {"malloc(): ", Misuse::kCorruption, Certainty::kLikely},
-    {"free(): ", Misuse::kCorruption, Certainty::kLikely},
-    {"realloc(): ", Misuse::kCorruption, Certainty::kLikely},
-    {"malloc_consolidate(): ", Misuse::kCorruption, Certainty::kLikely},
-    {"tcache_thread_shutdown(): ", Misuse::kCorruption, Certainty::kLikely},
-    {"corrupted size vs. prev_size", Misuse::kCorruption, Certainty::kLikely},
-    {"corrupted double-linked list", Misuse::kCorruption, Certainty::kLikely},
-    {"malloc assertion failure", Misuse::kCorruption, Certainty::kLikely},
-    {"sysmalloc: Assertion", Misuse::kCorruption, Certainty::kLikely},
-});
-
 constexpr std::uint64_t kSmallestBlock = 32;
 
 constexpr std::string_view kDoubleFreeSummary = "a block was freed twice";
@@ -57,21 +34,32 @@ constexpr std::string_view kCorruptionSummary = "something overwrote the allocat
 constexpr std::string_view kFreeListSummary =
     "a block was freed twice, or written to after it was freed";
 
-bool says(const Crash& crash, std::string_view words) {
-  return crash.abort_message && crash.abort_message->find(words) != std::string::npos;
+const AbortMessage* known_message(const Crash& crash) {
+  return crash.abort_message ? find_abort_message(*crash.abort_message) : nullptr;
 }
 
+bool has_failed(Check check, const Crash& crash) {
+  const AbortMessage* known = known_message(crash);
+  return known != nullptr && known->check == check;
+}
+
+// What the allocator's words alone suggest.
 std::optional<Verdict> judge_message(const Crash& crash) {
-  const auto* known =
-      find_first(kAbortMessages, [&](const AbortMessage& each) { return says(crash, each.text); });
-  // An assertion of the program's own may quote any of those.
-  if (known == nullptr || (says(crash, "Assertion `") && !says(crash, "malloc.c")))
-    return std::nullopt;
-  const std::string_view summary = known->misuse == Misuse::kDoubleFree ? kDoubleFreeSummary
-                                   : known->misuse == Misuse::kInvalidFree
-                                       ? "a pointer was freed that is not one of glibc's blocks"
-                                       : kCorruptionSummary;
-  return Verdict{known->misuse, known->certainty, std::string(summary)};
+  const AbortMessage* known = known_message(crash);
+  if (known == nullptr) return std::nullopt;
+  const Certainty certainty = known->is_ambiguous ? Certainty::kPossible : Certainty::kLikely;
+  switch (known->complaint) {
+    case Complaint::kDoubleFree:
+      return Verdict{Misuse::kDoubleFree, certainty, std::string(kDoubleFreeSummary)};
+    case Complaint::kCorruption:
+      return Verdict{Misuse::kCorruption, certainty, std::string(kCorruptionSummary)};
+    case Complaint::kInvalidPointer:
+      return Verdict{
+          Misuse::kInvalidFree, certainty,
+          fmt::format("a pointer was freed that is not one of {}'s blocks", known->speaker),
+          "a block from another allocator gives the same message"};
+    default: return std::nullopt;
+  }
 }
 
 std::optional<Verdict> judge_pointer(const Snapshot& process, const AllocatorCall& call) {
@@ -128,7 +116,7 @@ std::optional<Verdict> judge_pointer(const Snapshot& process, const AllocatorCal
                    "either the pointer was moved, or its block was freed before"};
   }
   // A free that fails on the unsorted list has already marked its own block as free.
-  if (pointer.state == State::kFreed && !says(crash, "unsorted")) {
+  if (pointer.state == State::kFreed && !has_failed(Check::kUnsortedList, crash)) {
     return Verdict{Misuse::kDoubleFree, certainty, std::string(kDoubleFreeSummary)};
   }
   if (pointer.state != State::kInterior) return std::nullopt;
@@ -168,6 +156,10 @@ std::optional<Verdict> judge(const Snapshot& process) {
   const Crash& crash = *process.crash;
   const std::optional<AllocatorCall>& call = crash.allocator_call;
   if (!call) return judge_message(crash);
+  // Such an abort is not the allocator's.
+  if (const AbortMessage* known = known_message(crash);
+      known != nullptr && known->complaint == Complaint::kUncaughtException)
+    return std::nullopt;
   if (auto verdict = call->pointer ? judge_pointer(process, *call) : judge_origins(*call))
     return verdict;
   if (crash.heaps.fault_is_in_hole) return std::nullopt;
@@ -186,7 +178,7 @@ std::optional<Verdict> judge(const Snapshot& process) {
       call->damage && call->pointer &&
       (call->damage->block == call->pointer->address ||
        (call->damage->block_before && call->damage->block_before->start == call->pointer->address));
-  if (call->damage && !says(crash, "double free detected")) {
+  if (call->damage && !has_failed(Check::kTcache, crash)) {
     // A second free can leave a size that could be right, and only disagrees with its neighbour.
     const std::uint64_t field = call->damage->size_field;
     const bool is_overwritten =
@@ -203,8 +195,7 @@ std::optional<Verdict> judge(const Snapshot& process) {
   }
   if (verdict && verdict->misuse == Misuse::kCorruption && !call->pointer &&
       contains(crash.heaps.intact, call->heap)) {
-    if (says(crash, "prev_size while consolidating") || says(crash, "prev_size in fastbins") ||
-        says(crash, "malloc_consolidate(): invalid chunk size")) {
+    if (has_failed(Check::kMergedNeighbour, crash)) {
       return Verdict{Misuse::kDoubleFree, Certainty::kLikely, std::string(kDoubleFreeSummary),
                      "every header in the heap is right, so glibc read an old one, of a block that "
                      "has been merged",
@@ -255,19 +246,12 @@ std::vector<std::string> fix_for(const Verdict& verdict, const Snapshot& process
           fmt::format("To catch the write itself, {}.", tools)};
 }
 
-}  // namespace
-
-std::optional<Finding> heap_misuse(const Snapshot& process) {
+std::optional<Finding> finding_if(Misuse misuse, const Snapshot& process) {
   const auto verdict = judge(process);
-  if (!verdict) return std::nullopt;
+  if (!verdict || verdict->misuse != misuse) return std::nullopt;
   const Crash& crash = *process.crash;
-  constexpr std::array kIds = {"double-free", "invalid-free", "heap-corruption"};
-  Finding finding{kIds.at(static_cast<std::size_t>(verdict->misuse)),
-                  verdict->certainty,
-                  Severity::kCause,
-                  verdict->summary,
-                  {},
-                  fix_for(*verdict, process)};
+  Finding finding{
+      verdict->certainty, Severity::kCause, verdict->summary, {}, fix_for(*verdict, process)};
   if (const auto& call = crash.allocator_call) {
     finding.evidence = passed_pointer_evidence(process, *call);
     if (!verdict->note.empty()) finding.evidence.emplace_back(verdict->note);
@@ -285,10 +269,27 @@ std::optional<Finding> heap_misuse(const Snapshot& process) {
     finding.evidence.push_back(caller_evidence(process, *call));
   }
   if (crash.abort_message) {
-    finding.evidence.push_back(
-        fmt::format("glibc's own check failed: \"{}\"", *crash.abort_message));
+    const AbortMessage* known = known_message(crash);
+    finding.evidence.push_back(fmt::format(
+        "{} check failed: \"{}\"", known != nullptr ? fmt::format("{}'s own", known->speaker) : "a",
+        *crash.abort_message));
   }
+  if (!crash.allocator_call && !verdict->note.empty()) finding.evidence.emplace_back(verdict->note);
   return finding;
+}
+
+}  // namespace
+
+std::optional<Finding> double_free(const Snapshot& process) {
+  return finding_if(Misuse::kDoubleFree, process);
+}
+
+std::optional<Finding> invalid_free(const Snapshot& process) {
+  return finding_if(Misuse::kInvalidFree, process);
+}
+
+std::optional<Finding> heap_corruption(const Snapshot& process) {
+  return finding_if(Misuse::kCorruption, process);
 }
 
 }  // namespace mpiwhy

@@ -122,9 +122,9 @@ class Explainer {
   std::vector<std::string> complete_or_remove(const std::string& missing) const {
     std::vector<std::string> fix = {remove(intruder())};
     const auto& identity = module(intruder()).allocator;
-    if (identity && identity->name == "MVAPICH2") {
-      fix.emplace_back("With MVAPICH2-GDR and TensorFlow, also set MV2_SUPPORT_TENSOR_FLOW=1.");
-    }
+    const std::string_view advice =
+        identity && identity->name ? advice_on_clash(*identity->name, "") : "";
+    if (!advice.empty()) fix.emplace_back(advice);
     fix.push_back(fmt::format("Or ask the makers of {} for a build that also defines {}.",
                               module_name(process_, intruder()), missing));
     return fix;

@@ -1,12 +1,15 @@
 // allocator-mismatch and allocator-split.
 #include <algorithm>
+#include <csignal>
 
 #include "base/containers.h"
 #include "base/text.h"
 #include "diagnose/allocator/call_evidence.h"
 #include "diagnose/allocator/mechanism.h"
 #include "diagnose/rules.h"
+#include "known/abort_messages.h"
 #include "known/allocator_family.h"
+#include "known/names.h"
 #include "wording/allocators.h"
 
 namespace mpiwhy {
@@ -39,16 +42,13 @@ Finding mismatch(const Snapshot& process, ModuleIndex owner, Certainty certainty
   const FamilyFunction& function = *family_function(call.symbol);
   Mechanism mechanism = explain(process, {owner, *call.heap, call.caller, function.is_operator(),
                                           call.pointer && call.pointer->tls, call.declined_by});
-  Finding finding{"allocator-mismatch",
-                  certainty,
-                  Severity::kCause,
+  Finding finding{certainty, Severity::kCause,
                   fmt::format("memory from {} was {} by {}: {}", name_for_summary(process, owner),
                               function.role == Role::kRelease  ? "freed"
                               : function.role == Role::kResize ? "reallocated"
                                                                : "measured",
                               name_for_summary(process, *call.heap), mechanism.summary),
-                  std::move(mechanism.evidence),
-                  std::move(mechanism.fix)};
+                  std::move(mechanism.evidence), std::move(mechanism.fix)};
   for (std::string& line : passed_pointer_evidence(process, call))
     finding.evidence.push_back(std::move(line));
   finding.evidence.push_back(caller_evidence(process, call));
@@ -92,9 +92,58 @@ std::optional<Finding> mismatch_without_pointer(const Snapshot& process) {
   return mismatch(process, *foreign->heap, certainty);
 }
 
+// Only the stack and the message are known. An allocator other than libc's fails on a pointer: that
+// is how a foreign block shows, but so does a damaged heap.
+std::optional<Finding> mismatch_without_memory(const Snapshot& process) {
+  using Complaint = AbortMessage::Complaint;
+  const Crash& crash = *process.crash;
+  const auto& call = crash.allocator_call;
+  const AbortMessage* message = find_abort_message(crash.abort_message.value_or(""));
+  const bool was_refused = message != nullptr && message->complaint == Complaint::kForeignPointer;
+  const Module* provider = call ? &process.modules.at(call->provider) : nullptr;
+  const bool is_replacement = provider != nullptr && !provider->path.empty() &&
+                              !provider->is_system_runtime() &&
+                              family_function(call->symbol)->takes_pointer();
+  const bool fails_on_pointer =
+      crash.signal != SIGABRT ||
+      (message != nullptr && message->complaint == Complaint::kInvalidPointer &&
+       message->speaker == "glibc");
+  if (!was_refused && !(is_replacement && fails_on_pointer)) return std::nullopt;
+
+  Finding finding{Certainty::kPossible, Severity::kCause,
+                  "memory from one allocator may have been freed by another"};
+  if (was_refused)
+    finding.evidence.push_back(
+        fmt::format("{} refused the block: \"{}\"", message->speaker, *crash.abort_message));
+  if (is_replacement) {
+    finding.evidence.push_back(
+        fmt::format("{} is {}, in place of glibc's", called_name(*call), provider->path));
+    finding.evidence.push_back(caller_evidence(process, *call));
+  }
+  // The program never sees a TLS block, so it cannot have moved the pointer or freed it before.
+  if (is_replacement && call->caller_frame &&
+      is_function_of(Component::kThreadStorageRelease, call->caller_frame->function.value_or(""))) {
+    finding.certainty = Certainty::kLikely;
+    finding.summary = "memory from one allocator was freed by another";
+    finding.evidence.emplace_back(
+        "there glibc frees a finished thread's TLS block. Before 2.25 its loader allocates that "
+        "with __libc_memalign, which not every allocator defines");
+  } else {
+    finding.evidence.emplace_back("an overrun or a second free can look the same");
+  }
+  finding.fix = {fmt::format("If {} is in LD_PRELOAD, unset that for this program.",
+                             is_replacement ? base_name(provider->path) : message->speaker),
+                 "To see who provides each allocator function: mpiwhy check -- PROGRAM"};
+  if (const auto advice = is_replacement ? advice_on_clash("", provider->path) : "";
+      !advice.empty())
+    finding.fix.emplace(finding.fix.begin() + 1, advice);
+  return finding;
+}
+
 }  // namespace
 
 std::optional<Finding> allocator_mismatch(const Snapshot& process) {
+  if (!process.was_read()) return mismatch_without_memory(process);
   const std::optional<AllocatorCall>& call = process.crash->allocator_call;
   if (!call || !call->heap) return std::nullopt;
   if (!call->pointer) return mismatch_without_pointer(process);
@@ -139,13 +188,11 @@ std::optional<Finding> allocator_split(const Snapshot& process) {
   mechanism.evidence.emplace_back(
       "this does harm once a block from one of them is freed by the other");
   return Finding{
-      "allocator-split",
       stray.binding->basis == Binding::Basis::kRead ? Certainty::kProved : Certainty::kLikely,
       Severity::kHazard,
       fmt::format("both {} and {} serve this process: {}", name_for_summary(process, *usual),
                   name_for_summary(process, other), mechanism.summary),
-      std::move(mechanism.evidence),
-      std::move(mechanism.fix)};
+      std::move(mechanism.evidence), std::move(mechanism.fix)};
 }
 
 }  // namespace mpiwhy

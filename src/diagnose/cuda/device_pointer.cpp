@@ -4,25 +4,15 @@
 
 #include "base/containers.h"
 #include "base/text.h"
-#include "diagnose/cuda/rules.h"
+#include "diagnose/crash/fault_evidence.h"
+#include "diagnose/rules.h"
+#include "known/addresses.h"
 #include "wording/activity.h"
 #include "wording/allocators.h"
 #include "wording/cuda.h"
 
 namespace mpiwhy {
 namespace {
-
-constexpr std::string_view kId = "cuda-device-pointer-on-host";
-
-bool is_in_ucx(const Frame& frame) {
-  const std::string path = frame.module.value_or("");
-  return base_name(path).starts_with("libucp.") || base_name(path).starts_with("libuct");
-}
-
-const Operation* crashed_call(const Snapshot& process) {
-  const auto& call = process.crashed_thread()->mpi;
-  return call && !call->is_in_callback ? &*call : nullptr;
-}
 
 void add_pointer(const Snapshot& process, Pointer pointer, const std::string& lead,
                  Finding& finding) {
@@ -56,14 +46,13 @@ void blame_layers(const CudaState& cuda, Finding& finding) {
 
 std::optional<Finding> fault_on_device_memory(const Snapshot& process) {
   const Pointer& pointer = *process.cuda->fault;
-  const Operation* call = crashed_call(process);
-  const auto frames = process.crash_frames();
-  const bool under_mpi = call != nullptr || std::any_of(frames.begin(), frames.end(), is_in_ucx);
+  const Operation* call = process.crashed_call();
+  const bool under_mpi = call != nullptr || has_crash_frame_in(Component::kUcx, process);
   // Memory that merely allows no access could be anything; a copy under MPI makes it a GPU's.
   const bool is_recorded = pointer.certainty == Certainty::kProved;
   if (!is_recorded && !under_mpi) return std::nullopt;
 
-  Finding finding{std::string(kId), is_recorded ? Certainty::kProved : Certainty::kLikely};
+  Finding finding{is_recorded ? Certainty::kProved : Certainty::kLikely};
   add_pointer(process, pointer,
               fmt::format("{} {}", describe(process.crash->frame),
                           process.crash->access == Access::kWrite ? "wrote to" : "read"),
@@ -92,8 +81,7 @@ bool no_layer_takes_them(const CudaState& cuda) {
 
 Finding device_buffer(const Snapshot& process, const Thread& thread) {
   const Pointer& pointer = *thread.mpi->device_buffer;
-  Finding finding{std::string(kId), std::max(pointer.certainty, Certainty::kLikely),
-                  Severity::kHazard};
+  Finding finding{std::max(pointer.certainty, Certainty::kLikely), Severity::kHazard};
   const Frame* caller = process.place_of(thread);
   add_pointer(
       process, pointer,
@@ -105,22 +93,18 @@ Finding device_buffer(const Snapshot& process, const Thread& thread) {
 }
 
 bool has_aborted_in_mpi(const Snapshot& process) {
-  return process.crash && process.crash->signal == SIGABRT && crashed_call(process) != nullptr &&
+  return process.crash && process.crash->signal == SIGABRT && process.crashed_call() != nullptr &&
          !process.crash->allocator_call;
 }
 
 // Only the receiver of a large message dies, so the sender's core is seldom there.
 std::optional<Finding> failed_fetch(const Snapshot& process) {
-  const auto is_kernel_copy = [](const Frame& each) {
-    return base_name(each.module.value_or("")).starts_with("libuct_cma");
-  };
-  const auto frames = process.crash_frames();
   if (!process.cuda || !process.cuda->is_initialized || !no_layer_takes_them(*process.cuda) ||
-      std::none_of(frames.begin(), frames.end(), is_kernel_copy))
+      !has_crash_frame_in(Component::kKernelCopyTransport, process))
     return std::nullopt;
-  Finding finding{std::string(kId), Certainty::kPossible, Severity::kHazard};
+  Finding finding{Certainty::kPossible, Severity::kHazard};
   finding.evidence = {fmt::format("UCX aborted while the kernel copied a message for {}",
-                                  describe(*crashed_call(process))),
+                                  describe(*process.crashed_call())),
                       "if its error output says \"Bad address\", the other rank's buffer was not "
                       "the host's memory"};
   blame_layers(*process.cuda, finding);
@@ -129,13 +113,42 @@ std::optional<Finding> failed_fetch(const Snapshot& process) {
   return finding;
 }
 
+// The driver reserves the addresses of a GPU's memory, and allows the processor no access to them.
+std::optional<Finding> denied_access_under_mpi(const Snapshot& process) {
+  const Crash& crash = *process.crash;
+  if (!crash.address || !kMappings.contains(*crash.address) || !process.log->access_was_denied)
+    return std::nullopt;
+  const bool is_in_mpi =
+      process.crashed_call() != nullptr || has_crash_frame_in(Component::kMpi, process);
+  const bool has_cuda = process.log->clue(LogClue::Kind::kCudaInUse) != nullptr ||
+                        has_crash_frame_in(Component::kCuda, process);
+  const LogClue* copy = process.log->clue(LogClue::Kind::kKernelCopyFailed);
+  if (copy == nullptr && !(is_in_mpi && has_cuda)) return std::nullopt;
+  Finding finding{has_cuda && is_in_mpi ? Certainty::kLikely : Certainty::kPossible,
+                  Severity::kCause,
+                  "",
+                  {access_evidence(process) +
+                   ", which is mapped but allows no such access, as device memory does"}};
+  if (copy != nullptr)
+    finding.evidence.push_back(quoted_from_log(copy->line) +
+                               ": the kernel could not copy a buffer either");
+  if (!has_cuda) finding.evidence.emplace_back("the log does not show that CUDA is in use");
+  blame_layers({}, finding);
+  finding.fix.front() =
+      "Use a CUDA-aware MPI and switch that on: MPICH_GPU_SUPPORT_ENABLED=1, MV2_USE_CUDA=1, or "
+      "UCX with cuda_copy.";
+  finding.fix.emplace_back("To be sure: mpiwhy run --record -- LAUNCH...");
+  return finding;
+}
+
 }  // namespace
 
 std::optional<Finding> device_pointer_on_host(const Snapshot& process) {
+  if (!process.was_read()) return denied_access_under_mpi(process);
   if (!process.cuda) return std::nullopt;
   if (process.cuda->fault) return fault_on_device_memory(process);
   const auto lacks = [](const TransportLayer& each) { return each.takes_device_pointers == false; };
-  if (!has_aborted_in_mpi(process) || !crashed_call(process)->device_buffer ||
+  if (!has_aborted_in_mpi(process) || !process.crashed_call()->device_buffer ||
       find_first(process.cuda->layers, lacks) == nullptr)
     return std::nullopt;
   // The kernel copies a large message, and says "Bad address" where the processor would fault.
@@ -153,44 +166,25 @@ std::optional<Finding> device_buffer_in_call(const Snapshot& process) {
   return thread != nullptr ? std::optional(device_buffer(process, *thread)) : std::nullopt;
 }
 
-void blame_device_buffers(Diagnosis& job) {
-  const auto is_unexplained = [&](const Death& each) {
-    return !each.cause && has_aborted_in_mpi(job.processes[each.processes.front()]);
-  };
-  Death* death = find_first(job.deaths, is_unexplained);
-  Finding* found = find_first(job.findings, [](const Finding& each) {
-    return each.id == kId && each.severity == Severity::kHazard;
-  });
-  if (death == nullptr) return;
-  if (found == nullptr) {
-    auto hazard = failed_fetch(job.processes[death->processes.front()]);
-    if (!hazard) return;
-    hazard->processes = death->processes;
-    return job.findings.push_back(std::move(*hazard));
+// A receiver aborts inside MPI if it cannot fetch the sender's buffer.
+std::optional<Finding> device_buffer_of_sender(const Job& job, const Snapshot& dead) {
+  if (!dead.was_read() || !has_aborted_in_mpi(dead)) return std::nullopt;
+  std::optional<Finding> cause;
+  for (std::size_t index = 0; index < job.processes.size(); ++index) {
+    auto buffer = device_buffer_in_call(job.processes[index]);
+    if (!buffer || (cause && cause->summary != buffer->summary)) continue;
+    if (!cause) cause = std::move(buffer);
+    cause->processes.push_back(index);
   }
-  Finding cause = *found;
-  cause.severity = Severity::kCause;
-  cause.certainty = Certainty::kLikely;
-  cause.evidence.front() = fmt::format(
-      "in {}, {}", process_name(job.processes[cause.processes.front()]), cause.evidence.front());
-  cause.evidence.push_back(
-      fmt::format("{} aborted inside MPI, as a receiver does that cannot fetch the sender's buffer",
-                  process_name(job.processes[death->processes.front()])));
-  job.findings.erase(job.findings.begin() + (found - job.findings.data()));
-  // That the others wait for the dead rank is only a consequence.
-  const auto is_consequence = [&](const Finding& each) {
-    return each.id == "rank-died" && each.processes == death->processes;
-  };
-  if (Finding* consequence = find_first(job.findings, is_consequence)) {
-    *consequence = std::move(cause);
-    death->cause = consequence - job.findings.data();
-    return;
-  }
-  job.findings.insert(job.findings.begin(), std::move(cause));
-  for (Death& each : job.deaths) {
-    if (each.cause) ++*each.cause;
-  }
-  death->cause = 0;
+  if (!cause) return failed_fetch(dead);
+  cause->severity = Severity::kCause;
+  cause->certainty = Certainty::kLikely;
+  cause->evidence.front().insert(
+      0, fmt::format("in {}, ", process_name(job.processes[cause->processes.front()])));
+  cause->evidence.push_back(
+      process_name(dead) +
+      " aborted inside MPI, as a receiver does that cannot fetch the sender's buffer");
+  return cause;
 }
 
 }  // namespace mpiwhy

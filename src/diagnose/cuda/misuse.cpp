@@ -2,10 +2,12 @@
 // one process does wrong by itself. Each is a hazard, unless the process crashed just as it would.
 #include <algorithm>
 #include <array>
+#include <cctype>
 
 #include "base/containers.h"
 #include "base/text.h"
-#include "diagnose/cuda/rules.h"
+#include "diagnose/cuda/node_use.h"
+#include "diagnose/rules.h"
 #include "wording/activity.h"
 #include "wording/allocators.h"
 #include "wording/cuda.h"
@@ -13,13 +15,13 @@
 namespace mpiwhy {
 namespace {
 
-struct Misuse {
-  Finding finding;
-  bool explains_crash = false;
-};
+Finding hazard(Certainty certainty, std::string summary) {
+  return {certainty, Severity::kHazard, std::move(summary)};
+}
 
-Finding hazard(std::string id, Certainty certainty, std::string summary) {
-  return {std::move(id), certainty, Severity::kHazard, std::move(summary)};
+Finding cause_if(bool explains_crash, Finding finding) {
+  if (explains_crash) finding.severity = Severity::kCause;
+  return finding;
 }
 
 // A program that checks CUDA's results gives up; one that does not may crash inside the driver.
@@ -38,68 +40,24 @@ bool mpi_may_use_cuda(const CudaState& cuda) {
          }) != nullptr;
 }
 
+// Whether it has an identifier of CUDA's: cuInit, cudaSuccess, CUDA_SUCCESS, CUresult.
+bool names_cuda(std::string_view code) {
+  const auto words = split(code, " `'()!=<>&|,*.-");
+  return std::any_of(words.begin(), words.end(), [](std::string_view word) {
+    const bool is_driver_call = word.size() > 2 && word.starts_with("cu") &&
+                                std::isupper(static_cast<unsigned char>(word[2])) != 0;
+    return is_driver_call || word.starts_with("cuda") || word.starts_with("CUDA") ||
+           word == "CUresult";
+  });
+}
+
 // The records would show a call, and a failed assertion says what it is about.
 bool may_have_met_stub(const Snapshot& process) {
   if (process.cuda->stub_was_called || process.cuda->all_shown_by == CudaSource::kRecorded)
     return process.cuda->stub_was_called;
   const std::optional<std::string>& message = process.crash->abort_message;
-  const std::string text =
-      message ? message->substr(std::min(message->find("Assertion"), message->size())) : "";
-  return !message || text.find("cu") != std::string::npos || text.find("CU") != std::string::npos;
-}
-
-std::optional<Misuse> stub_driver(const Snapshot& process) {
-  const CudaState& cuda = *process.cuda;
-  if (!cuda.stub_because) return std::nullopt;
-  Finding finding = hazard("cuda-stub-driver", Certainty::kProved,
-                           "the CUDA driver that was loaded is the toolkit's stub, which is only "
-                           "for linking: every CUDA call fails");
-  finding.evidence = {fmt::format("libcuda is {}", cuda.driver.value_or("no longer loaded")),
-                      *cuda.stub_because};
-  if (cuda.failed_init) {
-    finding.evidence.push_back(fmt::format("cuInit returned {} when it was called {}",
-                                           cuda.failed_init->result,
-                                           origin_phrase(process, *cuda.failed_init)));
-  }
-  finding.fix = {
-      "Take the stubs folder, and any libcuda.so.1 that links into it, out of LD_LIBRARY_PATH and "
-      "the program's RPATH. ldconfig -p | grep libcuda shows the real driver on a node with a "
-      "GPU."};
-  if (!cuda.stub_is_seen) finding.certainty = Certainty::kLikely;
-  return Misuse{finding, gave_up(process) && may_have_met_stub(process)};
-}
-
-std::optional<Misuse> use_after_fork(const Snapshot& process) {
-  const CudaState& cuda = *process.cuda;
-  Finding finding = hazard("cuda-context-after-fork", Certainty::kProved,
-                           "a forked child uses CUDA, which its parent had initialized");
-  finding.fix = {
-      "Fork before the first CUDA call, or start the child with exec or posix_spawn. In Python, "
-      "use "
-      "multiprocessing's \"spawn\" start method."};
-  if (const auto& call = cuda.call_after_fork) {
-    finding.evidence = {
-        fmt::format("the child, pid {}, called {}{}", call->pid, call->function,
-                    call->caller() != nullptr ? " in " + describe(*call->caller()) : "")};
-    if (cuda.init) {
-      finding.evidence.push_back(
-          fmt::format("before the fork, cuInit was called {}", origin_phrase(process, *cuda.init)));
-    }
-    finding.evidence.emplace_back(
-        "no context survives a fork, and the child cannot make a new one");
-    return Misuse{finding, call->pid == process.pid && gave_up(process)};
-  }
-  // A process that is in its own first cuInit has those mappings too.
-  const Thread* thread = find_first(process.threads, [](const Thread& each) {
-    return each.gpu_wait() != nullptr && each.wait->call != "cuInit";
-  });
-  if (!cuda.looks_forked || thread == nullptr || cuda.init) return std::nullopt;
-  finding.certainty = thread->wait->call ? Certainty::kLikely : Certainty::kPossible;
-  finding.evidence = {
-      fmt::format("{} {}", thread_phrase(process, thread->tid), activity(process, *thread)),
-      "the process maps /dev/nvidiactl, but has neither /dev/nvidia-uvm nor the driver's threads, "
-      "as after a fork"};
-  return Misuse{finding, has_crashed_in(process, thread->tid)};
+  return !message || names_cuda(std::string_view(*message).substr(
+                         std::min(message->find("Assertion"), message->size())));
 }
 
 void add_binding_advice(const Snapshot& process, Finding& finding) {
@@ -117,7 +75,7 @@ void add_binding_advice(const Snapshot& process, Finding& finding) {
 }
 
 // A thread that passes only host buffers may still be the one that moves another thread's message.
-std::optional<Misuse> unbound_in_mpi(const Snapshot& process, const UnboundThread& unbound) {
+std::optional<Finding> unbound_in_mpi(const Snapshot& process, const UnboundThread& unbound) {
   const Thread* thread =
       find_first(process.threads, [&](const Thread& each) { return each.tid == unbound.tid; });
   if (thread == nullptr || !thread->mpi || thread->mpi->kind == CallKind::kInit ||
@@ -126,9 +84,8 @@ std::optional<Misuse> unbound_in_mpi(const Snapshot& process, const UnboundThrea
   const std::optional<Pointer>& buffer = thread->mpi->device_buffer;
   const bool is_harmless = !thread->mpi->buffers.empty() && !mpi_may_use_cuda(*process.cuda);
   if (!buffer && (thread->tid == process.pid || is_harmless)) return std::nullopt;
-  Finding finding =
-      hazard("cuda-no-current-context", buffer ? Certainty::kLikely : Certainty::kPossible,
-             "a thread calls MPI without a current CUDA context");
+  Finding finding = hazard(buffer ? Certainty::kLikely : Certainty::kPossible,
+                           "a thread calls MPI without a current CUDA context");
   finding.evidence = {
       fmt::format("{} {}", thread_phrase(process, thread->tid), activity(process, *thread)),
       unbound.source == CudaSource::kQueried ? "cuCtxGetCurrent gives null there"
@@ -137,14 +94,69 @@ std::optional<Misuse> unbound_in_mpi(const Snapshot& process, const UnboundThrea
           ? fmt::format("its buffer, {}, is {}", buffer->address, pointer_phrase(process, *buffer))
           : "that does harm only when the call moves device memory, its own or another thread's"};
   add_binding_advice(process, finding);
-  return Misuse{finding, buffer && has_crashed_in(process, thread->tid) && gave_up(process)};
+  return cause_if(buffer && has_crashed_in(process, thread->tid) && gave_up(process), finding);
 }
 
-std::optional<Misuse> no_current_context(const Snapshot& process) {
+}  // namespace
+
+std::optional<Finding> stub_driver(const Snapshot& process) {
+  const CudaState& cuda = *process.cuda;
+  if (!cuda.stub_because) return std::nullopt;
+  Finding finding = hazard(Certainty::kProved,
+                           "the CUDA driver that was loaded is the toolkit's stub, which is only "
+                           "for linking: every CUDA call fails");
+  finding.evidence = {fmt::format("libcuda is {}", cuda.driver.value_or("no longer loaded")),
+                      *cuda.stub_because};
+  if (cuda.failed_init) {
+    finding.evidence.push_back(fmt::format("cuInit returned {} when it was called {}",
+                                           cuda.failed_init->result,
+                                           origin_phrase(process, *cuda.failed_init)));
+  }
+  finding.fix = {
+      "Take the stubs folder, and any libcuda.so.1 that links into it, out of LD_LIBRARY_PATH and "
+      "the program's RPATH. ldconfig -p | grep libcuda shows the real driver on a node with a "
+      "GPU."};
+  if (!cuda.stub_is_seen) finding.certainty = Certainty::kLikely;
+  return cause_if(gave_up(process) && may_have_met_stub(process), finding);
+}
+
+std::optional<Finding> use_after_fork(const Snapshot& process) {
+  const CudaState& cuda = *process.cuda;
+  Finding finding =
+      hazard(Certainty::kProved, "a forked child uses CUDA, which its parent had initialized");
+  finding.fix = {
+      "Fork before the first CUDA call, or start the child with exec or posix_spawn. In Python, "
+      "use "
+      "multiprocessing's \"spawn\" start method."};
+  if (const auto& call = cuda.call_after_fork) {
+    finding.evidence = {
+        fmt::format("the child, pid {}, called {}{}", call->pid, call->function,
+                    call->caller() != nullptr ? " in " + describe(*call->caller()) : "")};
+    if (cuda.init) {
+      finding.evidence.push_back(
+          fmt::format("before the fork, cuInit was called {}", origin_phrase(process, *cuda.init)));
+    }
+    finding.evidence.emplace_back(
+        "no context survives a fork, and the child cannot make a new one");
+    return cause_if(call->pid == process.pid && gave_up(process), finding);
+  }
+  // A process that is in its own first cuInit has those mappings too.
+  const Thread* thread = find_first(process.threads, [](const Thread& each) {
+    return each.gpu_wait() != nullptr && each.wait->call != "cuInit";
+  });
+  if (!cuda.looks_forked || thread == nullptr || cuda.init) return std::nullopt;
+  finding.certainty = thread->wait->call ? Certainty::kLikely : Certainty::kPossible;
+  finding.evidence = {
+      fmt::format("{} {}", thread_phrase(process, thread->tid), activity(process, *thread)),
+      "the process maps /dev/nvidiactl, but has neither /dev/nvidia-uvm nor the driver's threads, "
+      "as after a fork"};
+  return cause_if(has_crashed_in(process, thread->tid), finding);
+}
+
+std::optional<Finding> no_current_context(const Snapshot& process) {
   const std::vector<UnboundThread>& threads = process.cuda->unbound;
   if (const auto* failed = find_first(threads, [](const auto& each) { return each.failed; })) {
-    Finding finding = hazard("cuda-no-current-context", Certainty::kProved,
-                             "a thread used CUDA without a current context");
+    Finding finding = hazard(Certainty::kProved, "a thread used CUDA without a current context");
     finding.evidence = {
         fmt::format("{} returned 201, CUDA_ERROR_INVALID_CONTEXT, when it was called {}",
                     failed->failed->function, origin_phrase(process, *failed->failed)),
@@ -152,19 +164,20 @@ std::optional<Misuse> no_current_context(const Snapshot& process) {
     // A library may try a call just to see whether there is a context.
     if (process.cuda->contexts.empty()) finding.certainty = Certainty::kPossible;
     add_binding_advice(process, finding);
-    return Misuse{finding, has_crashed_in(process, failed->tid) && gave_up(process)};
+    return cause_if(has_crashed_in(process, failed->tid) && gave_up(process), finding);
   }
-  std::optional<Misuse> best;
+  std::optional<Finding> best;
   for (const UnboundThread& thread : threads) {
     auto found = unbound_in_mpi(process, thread);
-    if (found && (!best || found->finding.certainty > best->finding.certainty)) best = found;
+    if (found && (!best || found->certainty > best->certainty)) best = found;
   }
   return best;
 }
 
-std::optional<Misuse> made_too_early(const Snapshot& process) {
+std::optional<Finding> context_made_too_early(const Snapshot& process) {
   const CudaState& cuda = *process.cuda;
-  Finding finding = hazard("cuda-context-order", Certainty::kProved, "");
+  Finding finding = hazard(Certainty::kProved, "");
+  finding.variant = 1;
   finding.fix = {
       "Choose the device before MPI_Init: call cudaSetDevice with the local rank that the launcher "
       "gives, as in OMPI_COMM_WORLD_LOCAL_RANK or SLURM_LOCALID, or set CUDA_VISIBLE_DEVICES for "
@@ -180,7 +193,7 @@ std::optional<Misuse> made_too_early(const Snapshot& process) {
                           : "",
                       origin_phrase(process, *each.creator)));
     }
-    return Misuse{finding};
+    return finding;
   }
   if (!cuda.visible.changed_after_init || !cuda.init || cuda.init->phase != MpiPhase::kInInit)
     return std::nullopt;
@@ -190,10 +203,10 @@ std::optional<Misuse> made_too_early(const Snapshot& process) {
                                   origin_phrase(process, *cuda.init)),
                       fmt::format("{} now, but was {} then", variable_phrase(cuda.visible.value),
                                   cuda.visible.value_at_init.value_or("not set"))};
-  return Misuse{finding};
+  return finding;
 }
 
-std::optional<Misuse> ended_too_early(const Snapshot& process) {
+std::optional<Finding> context_ended_too_early(const Snapshot& process) {
   const CudaState& cuda = *process.cuda;
   // A library that retains and releases a context only to look at it does no harm.
   const auto matters = [](const CudaContext& each) {
@@ -214,9 +227,8 @@ std::optional<Misuse> ended_too_early(const Snapshot& process) {
   const bool crashed = finalizer != nullptr && has_crashed_in(process, finalizer->tid);
   // Until MPI_Finalize is called, the program may yet make another context.
   const bool is_final = finalizer != nullptr || cuda.phase > MpiPhase::kRunning;
-  Finding finding =
-      hazard("cuda-context-order", is_final ? Certainty::kProved : Certainty::kPossible,
-             "a rank's CUDA context was destroyed before MPI_Finalize");
+  Finding finding = hazard(is_final ? Certainty::kProved : Certainty::kPossible,
+                           "a rank's CUDA context was destroyed before MPI_Finalize");
   finding.evidence = {fmt::format("the context on {} was ended with {}, {}", gpu_phrase(*last),
                                   last->ender->function, origin_phrase(process, *last->ender)),
                       crashed ? "the crash is inside MPI_Finalize"
@@ -227,53 +239,7 @@ std::optional<Misuse> ended_too_early(const Snapshot& process) {
                             "in MPI_Finalize"};
   finding.fix = {
       "Call cudaDeviceReset, or destroy the context, after MPI_Finalize, or not at all."};
-  return Misuse{finding, crashed};
-}
-
-std::vector<Misuse> find_misuses(const Snapshot& process) {
-  constexpr std::array kRules = {stub_driver, use_after_fork, no_current_context, ended_too_early,
-                                 made_too_early};
-  std::vector<Misuse> found;
-  for (const auto rule : kRules) {
-    if (auto misuse = process.cuda ? rule(process) : std::nullopt)
-      found.push_back(std::move(*misuse));
-  }
-  return found;
-}
-
-}  // namespace
-
-const CudaContext* misplaced_by_mpi_init(const CudaState& cuda) {
-  const auto is_made = [](const CudaContext& context, MpiPhase phase) {
-    return context.creator && context.creator->phase == phase;
-  };
-  return find_first(cuda.contexts, [&](const CudaContext& early) {
-    const auto is_chosen_later = [&](const CudaContext& each) {
-      return is_made(each, MpiPhase::kRunning) && each.device != early.device;
-    };
-    const auto was_chosen_before = [&](const CudaContext& each) {
-      return is_made(each, MpiPhase::kBefore);
-    };
-    return is_made(early, MpiPhase::kInInit) &&
-           find_first(cuda.contexts, is_chosen_later) != nullptr &&
-           find_first(cuda.contexts, was_chosen_before) == nullptr;
-  });
-}
-
-std::optional<Finding> cuda_misuse_behind_crash(const Snapshot& process) {
-  for (Misuse& misuse : find_misuses(process)) {
-    if (!misuse.explains_crash) continue;
-    // The misuse may be proved, but not that the crash came of it.
-    misuse.finding.certainty = std::min(misuse.finding.certainty, Certainty::kLikely);
-    return misuse.finding;
-  }
-  return std::nullopt;
-}
-
-std::vector<Finding> cuda_misuses(const Snapshot& process) {
-  std::vector<Finding> findings;
-  for (Misuse& misuse : find_misuses(process)) findings.push_back(std::move(misuse.finding));
-  return findings;
+  return cause_if(crashed, finding);
 }
 
 }  // namespace mpiwhy

@@ -79,4 +79,21 @@ std::vector<NodeUse> gpu_use_by_node(const Job& job, const std::vector<std::size
   return nodes;
 }
 
+const CudaContext* misplaced_by_mpi_init(const CudaState& cuda) {
+  const auto is_made = [](const CudaContext& context, MpiPhase phase) {
+    return context.creator && context.creator->phase == phase;
+  };
+  return find_first(cuda.contexts, [&](const CudaContext& early) {
+    const auto is_chosen_later = [&](const CudaContext& each) {
+      return is_made(each, MpiPhase::kRunning) && each.device != early.device;
+    };
+    const auto was_chosen_before = [&](const CudaContext& each) {
+      return is_made(each, MpiPhase::kBefore);
+    };
+    return is_made(early, MpiPhase::kInInit) &&
+           find_first(cuda.contexts, is_chosen_later) != nullptr &&
+           find_first(cuda.contexts, was_chosen_before) == nullptr;
+  });
+}
+
 }  // namespace mpiwhy

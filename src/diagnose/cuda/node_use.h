@@ -21,4 +21,7 @@ struct NodeUse {
 // `members` are the indexes of one job's processes. Nodes without CUDA are left out.
 std::vector<NodeUse> gpu_use_by_node(const Job& job, const std::vector<std::size_t>& members);
 
+// The context that MPI_Init made on another GPU than the program then chose. May be null.
+const CudaContext* misplaced_by_mpi_init(const CudaState& cuda);
+
 }  // namespace mpiwhy

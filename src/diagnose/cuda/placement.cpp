@@ -7,14 +7,14 @@
 #include "base/rank_set.h"
 #include "base/text.h"
 #include "diagnose/cuda/node_use.h"
-#include "diagnose/cuda/rules.h"
+#include "diagnose/rules.h"
 #include "wording/activity.h"
 #include "wording/cuda.h"
 
 namespace mpiwhy {
 namespace {
 
-using Findings = std::vector<std::pair<std::size_t, Finding>>;
+using Findings = std::vector<Finding>;
 
 // A bare context takes a few hundred MiB. One that holds this much is being used.
 constexpr std::uint64_t kLargestBareContext = 2ULL << 30U;
@@ -22,7 +22,7 @@ constexpr std::uint64_t kLargestWarmUp = 1U << 20U;
 
 class Node {
  public:
-  Node(const Diagnosis& job, const NodeUse& use, bool has_all_ranks)
+  Node(const Job& job, const NodeUse& use, bool has_all_ranks)
       : job_(job),
         use_(use),
         has_all_ranks_(has_all_ranks),
@@ -43,26 +43,32 @@ class Node {
     }
   }
 
-  void judge(Findings& findings) const {
+  void add_strays(Findings& findings) const {
+    for (const std::size_t index : use_.processes) {
+      for (const CudaContext& context : contexts_of(index)) {
+        if (&context == misplaced_by_mpi_init(*process(index).cuda)) continue;
+        if (const CudaContext* home = home_beside(index, context))
+          findings.emplace_back(stray(index, context, *home)).processes = {index};
+      }
+    }
+  }
+
+  void add_shared(Findings& findings) const {
     std::vector<std::vector<std::size_t>> workers(use_.gpus.size());
     for (const std::size_t index : use_.processes) {
       std::set<std::size_t> own;
       for (const CudaContext& context : contexts_of(index)) {
         if (&context == misplaced_by_mpi_init(*process(index).cuda)) continue;
-        if (const CudaContext* home = home_beside(index, context)) {
-          findings.emplace_back(index, stray(index, context, *home));
-        } else if (const auto gpu = use_.index_of(context.gpu);
-                   gpu && !is_left_over(index, context)) {
+        const auto gpu = use_.index_of(context.gpu);
+        if (gpu && home_beside(index, context) == nullptr && !is_left_over(index, context))
           own.insert(*gpu);
-        }
       }
       if (own.size() == 1) workers[*own.begin()].push_back(index);
     }
     const std::vector<std::size_t> idle = idle_gpus();
     for (std::size_t gpu = 0; gpu < workers.size() && !idle.empty(); ++gpu) {
       if (workers[gpu].size() < 2) continue;
-      const Finding finding = shared(gpu, workers[gpu], idle);
-      for (const std::size_t index : workers[gpu]) findings.emplace_back(index, finding);
+      findings.emplace_back(shared(gpu, workers[gpu], idle)).processes = workers[gpu];
     }
   }
 
@@ -131,7 +137,6 @@ class Node {
     const auto library = context.creator ? context.creator->library() : std::nullopt;
     // Whether a context is meant can never be read.
     Finding finding{
-        "cuda-stray-context",
         context.source() == CudaSource::kInferred ? Certainty::kPossible : Certainty::kLikely,
         Severity::kHazard, "a rank holds a context on a GPU that it does not work on"};
     if (library) finding.summary += fmt::format(", made by {}", base_name(*library));
@@ -194,8 +199,7 @@ class Node {
     const bool sees_others = first.visible.gpus && first.visible.gpus->size() > 1;
     // A job may have been given just one of the node's GPUs.
     const bool is_sure = context.source() != CudaSource::kInferred && (is_reported || sees_others);
-    Finding finding{"cuda-shared-device",
-                    !is_sure                     ? Certainty::kPossible
+    Finding finding{!is_sure                     ? Certainty::kPossible
                     : is_reported && sees_others ? Certainty::kProved
                                                  : Certainty::kLikely,
                     Severity::kHazard, "ranks share a GPU while others of their node are idle"};
@@ -222,24 +226,28 @@ class Node {
     return finding;
   }
 
-  const Diagnosis& job_;
+  const Job& job_;
   const NodeUse& use_;
   bool has_all_ranks_;
   std::vector<std::set<std::size_t>> users_;  // of each GPU
   std::vector<Waste> waste_;                  // likewise
 };
 
-}  // namespace
-
-Findings misplaced_contexts(const Diagnosis& job) {
+Findings on_each_node(const Job& job, void (Node::*add)(Findings&) const) {
   Findings findings;
   for (const auto& members : job.by_job()) {
     const bool has_all_ranks =
         std::ssize(job.ranks_of(members)) == job.processes[members.front()].size;
     for (const NodeUse& use : gpu_use_by_node(job, members))
-      Node(job, use, has_all_ranks).judge(findings);
+      (Node(job, use, has_all_ranks).*add)(findings);
   }
   return findings;
 }
+
+}  // namespace
+
+Findings stray_contexts(const Job& job) { return on_each_node(job, &Node::add_strays); }
+
+Findings shared_devices(const Job& job) { return on_each_node(job, &Node::add_shared); }
 
 }  // namespace mpiwhy

@@ -71,9 +71,7 @@ class Mismatch {
   }
 
  private:
-  const Operation& call(const Nodes& group) const {
-    return *graph_.node(group.front()).thread->mpi;
-  }
+  const Operation& call(const Nodes& group) const { return *graph_.node(group.front()).operation; }
   const std::string& name(const Nodes& group) const { return call(group).name; }
   const Collective& collective(const Nodes& group) const {
     return graph_.collectives()[*graph_.node(group.front()).collective];
@@ -88,7 +86,7 @@ class Mismatch {
   }
 
   Finding different_arguments(std::size_t first) const {
-    Finding finding{"collective-mismatch", Certainty::kProved};
+    Finding finding{Certainty::kProved};
     for (const Nodes& group : odd_groups()) blame(finding, group);
     const Operation& odd = call(groups_[first + 1]);
     const std::string_view what =
@@ -107,7 +105,7 @@ class Mismatch {
     const bool comes_from_root =
         its.name.starts_with("MPI_Bcast") || its.name.starts_with("MPI_Scatter");
     const auto needs_only_root = [&](Node each) {
-      const std::vector<int>& peers = graph_.node(each).thread->mpi->internal_peers;
+      const std::vector<int>& peers = graph_.node(each).operation->internal_peers;
       return its.root && peers == std::vector{*its.root};
     };
     return its.kind == CallKind::kCollective &&
@@ -129,7 +127,7 @@ class Mismatch {
 
   Finding different_calls() const {
     constexpr std::size_t kMaxGroupsCompared = 16;
-    Finding finding{"collective-mismatch", Certainty::kProved};
+    Finding finding{Certainty::kProved};
     std::vector<const Nodes*> blamed;
     std::vector<std::string> names;
     for (const Nodes& group : odd_groups()) {

@@ -1,6 +1,7 @@
 // collective-mismatch, for a knot of ranks that are in different collectives.
 #pragma once
 
+#include "diagnose/finding.h"
 #include "diagnose/hang/job_graph.h"
 
 namespace mpiwhy {

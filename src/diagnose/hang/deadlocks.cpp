@@ -1,5 +1,5 @@
-#include "diagnose/hang/deadlocks.h"
-
+// thread-deadlock, collective-mismatch, message-mismatch and mpi-deadlock: what a knot of waits
+// means.
 #include <algorithm>
 #include <array>
 #include <set>
@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "diagnose/hang/collective_mismatch.h"
 #include "diagnose/hang/stillness.h"
+#include "diagnose/rules.h"
 #include "wording/activity.h"
 
 namespace mpiwhy {
@@ -20,32 +21,20 @@ using Nodes = WaitGraph::Nodes;
 constexpr std::size_t kMaxLinks = 8;
 constexpr std::size_t kLinksBeforeCut = 4;
 
-class Knot {
+class KnotExplainer {
  public:
-  Knot(const JobGraph& graph, const Nodes& knot) : graph_(graph) {
+  KnotExplainer(const JobGraph& graph, const Nodes& knot) : graph_(graph) {
     for (const Node index : knot) {
       if (graph.node(index).thread == nullptr) continue;
       threads_.push_back(index);
-      if (graph.node(index).edge == Edge::kMpi) in_mpi_.push_back(index);
+      if (graph.node(index).edge == Edge::kOperation) in_operation_.push_back(index);
     }
   }
 
-  Finding explain() {
-    const auto is_collective = [&](Node each) { return call(each).is_collective(); };
-    Finding finding;
-    const auto is_in_another = [&](Node each) {
-      return node(each).collective != node(in_mpi_.front()).collective;
-    };
-    if (in_mpi_.empty()) {
-      finding = thread_deadlock();
-    } else if (std::all_of(in_mpi_.begin(), in_mpi_.end(), is_collective) && !has_lock() &&
-               std::any_of(in_mpi_.begin(), in_mpi_.end(), is_in_another)) {
-      finding = collective_mismatch();
-    } else if (auto mismatch = message_mismatch()) {
-      finding = std::move(*mismatch);
-    } else {
-      finding = mpi_deadlock();
-    }
+  // Adds what holds for every kind of knot.
+  std::optional<Finding> completed(std::optional<Finding> found) const {
+    if (!found) return std::nullopt;
+    Finding& finding = *found;
     if (has_wait(Wait::Kind::kGil)) {
       finding.fix.insert(finding.fix.begin(),
                          "Let the extension release the GIL around that blocking call: "
@@ -53,145 +42,12 @@ class Knot {
     }
     judge(finding);
     explain_python_exit(finding);
-    return finding;
+    return found;
   }
 
- private:
-  const GraphNode& node(Node index) const { return graph_.node(index); }
-  const Thread& thread(Node index) const { return *node(index).thread; }
-  const Operation& call(Node index) const { return *thread(index).mpi; }
-
-  template <typename Test>
-  bool has_thread(Test test) const {
-    return std::any_of(threads_.begin(), threads_.end(), test);
-  }
-
-  bool has_ownerless_wait() const {
-    return has_thread([&](Node each) { return node(each).edge == Edge::kOwnerless; });
-  }
-
-  bool has_lock() const {
-    return has_thread([&](Node each) {
-      return node(each).edge == Edge::kOwner && !thread(each).wait->is_for_a_thread();
-    });
-  }
-
-  bool has_wait(Wait::Kind kind) const {
-    return has_thread([&](Node each) {
-      return node(each).edge == Edge::kOwner && thread(each).wait->kind == kind;
-    });
-  }
-
-  void blame(Finding& finding, const Nodes& threads) const {
-    if (finding.processes.empty()) finding.shown_thread = thread(threads.front()).tid;
-    for (const Node index : threads) finding.processes.push_back(*node(index).process);
-  }
-
-  // However many they are, these are the ones that left.
-  void explain_python_exit(Finding& finding) const {
-    Nodes failed = in_mpi_;
-    std::erase_if(failed, [&](Node each) {
-      const auto& python = graph_.process_of(each).python;
-      return call(each).kind != CallKind::kFinalize || !python || !python->has_failed();
-    });
-    if (failed.empty()) return;
-    finding.processes.clear();
-    blame(finding, failed);
-    const Snapshot& first = graph_.process_of(failed.front());
-    finding.summary =
-        "an uncaught Python exception ended {}, and MPI_Finalize now waits there for the others";
-    finding.evidence.insert(
-        finding.evidence.begin(),
-        first.python->exception
-            ? fmt::format("{} raised {}", process_name(first), *first.python->exception)
-            : fmt::format("Python is exiting with status 1 in {}, as it does after a traceback",
-                          process_name(first)));
-    // From 3.13, sys.exit(1) looks the same.
-    if (!first.python->exception)
-      finding.certainty = std::min(finding.certainty, Certainty::kLikely);
-    finding.fix = {
-        "Mend that exception: its traceback is in that rank's error output.",
-        "Start the program as python -m mpi4py SCRIPT, which calls MPI_Abort on an exception."};
-  }
-
-  // Which ranks are still in it is all that is known, so the rest may just have finished first.
-  bool may_be_slow(Node index) const {
-    return node(index).edge == Edge::kMpi && call(index).kind == CallKind::kCollective &&
-           call(index).may_be_large() && call(index).internal_peers.empty();
-  }
-
-  void judge(Finding& finding) const {
-    bool is_inferred = has_ownerless_wait();
-    bool is_guessed = false;
-    bool polls = false;
-    bool seen_once = false;
-    for (const Node index : threads_) {
-      is_inferred = is_inferred || may_be_slow(index) ||
-                    (node(index).edge != Edge::kMpi && thread(index).wait->owner_inferred);
-      polls = polls || (node(index).edge == Edge::kMpi && call(index).polls);
-      is_guessed = is_guessed || node(index).is_guessed;
-      seen_once = seen_once || graph_.process_of(index).samples == 1;
-    }
-    if (is_inferred) finding.certainty = std::min(finding.certainty, Certainty::kLikely);
-    if (is_guessed || (in_mpi_.empty() && seen_once && has_ownerless_wait())) {
-      finding.certainty = Certainty::kPossible;
-      finding.evidence.emplace_back(
-          polls ? "one of them only polls, and its loop may have another way out"
-                : "what one of them waits for could not be read, and is a guess");
-      const auto& mpi = graph_.process_of(threads_.front()).mpi;
-      if (!polls && mpi && !mpi->is_recorded)
-        finding.fix.emplace_back(
-            "To be sure, run again with libmpiwhy-recorder.so preloaded: the recorder would show "
-            "it.");
-    }
-    limit_to(stillness_of(graph_, threads_), finding);
-  }
-
-  // One line for each thread; the threads of a collective share theirs.
-  std::vector<std::string> links() const {
-    std::vector<std::string> lines;
-    std::set<std::size_t> told;
-    std::size_t count = 0;
-    std::size_t lines_before_cut = 0;
-    std::size_t idle = 0;
-    for (const Node index : threads_) {
-      const Snapshot& process = graph_.process_of(index);
-      const auto collective =
-          node(index).edge == Edge::kMpi ? node(index).collective : std::nullopt;
-      const bool only_follows =
-          node(index).edge == Edge::kOwnerless ||
-          (node(index).edge == Edge::kOwner && thread(index).wait->kind == Wait::Kind::kOpenMp);
-      if (only_follows && !in_mpi_.empty() && thread(index).tid != process.pid) {
-        ++idle;
-      } else if ((collective && !told.insert(*collective).second) || ++count > kMaxLinks + 1) {
-        continue;
-      } else if (!collective) {
-        const bool is_whole_rank =
-            thread(index).tid == process.pid && node(index).edge == Edge::kMpi;
-        const std::string of = process.rank ? " of " + process_name(process) : "";
-        lines.push_back(fmt::format("{} {}",
-                                    is_whole_rank
-                                        ? process_name(process)
-                                        : fmt::format("thread {}{}", thread(index).tid, of),
-                                    activity(process, thread(index))));
-      } else {
-        for (std::string& line : describe_members(graph_, graph_.collectives()[*collective].inside))
-          lines.push_back(std::move(line));
-      }
-      if (count <= kLinksBeforeCut) lines_before_cut = lines.size();
-    }
-    if (count > kMaxLinks + 1) {
-      lines.resize(lines_before_cut);
-      lines.push_back(fmt::format("and so on, through {} more", count - kLinksBeforeCut));
-    }
-    if (idle != 0)
-      lines.push_back(
-          fmt::format("their other threads ({}) wait for one of these to wake them", idle));
-    return lines;
-  }
-
-  Finding thread_deadlock() const {
-    Finding finding{"thread-deadlock", Certainty::kProved};
+  std::optional<Finding> thread_deadlock() const {
+    if (!in_operation_.empty()) return std::nullopt;
+    Finding finding{Certainty::kProved};
     blame(finding, threads_);
     finding.evidence = links();
     const Wait& wait = *thread(threads_.front()).wait;
@@ -235,17 +91,24 @@ class Knot {
     return finding;
   }
 
-  Finding collective_mismatch() const {
-    Finding finding = explain_different_collectives(graph_, in_mpi_);
+  std::optional<Finding> different_collectives() const {
+    const auto is_collective = [&](Node each) { return call(each).is_collective(); };
+    const auto is_in_another = [&](Node each) {
+      return node(each).collective != node(in_operation_.front()).collective;
+    };
+    if (has_lock() || !std::all_of(in_operation_.begin(), in_operation_.end(), is_collective) ||
+        std::none_of(in_operation_.begin(), in_operation_.end(), is_in_another))
+      return std::nullopt;
+    Finding finding = explain_different_collectives(graph_, in_operation_);
     const std::vector<std::string> lines = links();
     finding.evidence.insert(finding.evidence.begin(), lines.begin(), lines.end());
     return finding;
   }
 
   std::optional<Finding> message_mismatch() const {
-    Finding finding{"message-mismatch", Certainty::kProved};
+    Finding finding{Certainty::kProved};
     bool tag_differs = false;
-    for (const Node index : in_mpi_) {
+    for (const Node index : in_operation_) {
       for (const Transfer& receive : call(index).outstanding) {
         if (receive.kind != Transfer::Kind::kReceive) continue;
         const auto stray = graph_.messages().near_miss(*node(index).rank, receive);
@@ -278,13 +141,13 @@ class Knot {
   }
 
   Finding mpi_deadlock() const {
-    Finding finding{"mpi-deadlock", Certainty::kProved};
+    Finding finding{Certainty::kProved};
     finding.evidence = links();
     Nodes finalizing;
     Nodes others;
     std::vector<std::string> names;
     bool all_send = true;
-    for (const Node index : in_mpi_) {
+    for (const Node index : in_operation_) {
       (call(index).kind == CallKind::kFinalize ? finalizing : others).push_back(index);
       add_once(names, call(index).name);
       const auto is_send = [](const Transfer& each) { return each.kind == Transfer::Kind::kSend; };
@@ -305,7 +168,7 @@ class Knot {
           "an error path. On an error, call MPI_Abort."};
       return finding;
     }
-    blame(finding, in_mpi_);
+    blame(finding, in_operation_);
     std::sort(names.begin(), names.end());
     finding.summary = fmt::format("a closed cycle of waits in {} holds {{}}", list_in_words(names));
     finding.fix = {all_send ? "A large send returns only once it is received. Post the receives "
@@ -317,29 +180,165 @@ class Knot {
     return finding;
   }
 
+ private:
+  const GraphNode& node(Node index) const { return graph_.node(index); }
+  const Thread& thread(Node index) const { return *node(index).thread; }
+  const Operation& call(Node index) const { return *node(index).operation; }
+
+  template <typename Test>
+  bool has_thread(Test test) const {
+    return std::any_of(threads_.begin(), threads_.end(), test);
+  }
+
+  bool has_ownerless_wait() const {
+    return has_thread([&](Node each) { return node(each).edge == Edge::kOwnerless; });
+  }
+
+  bool has_lock() const {
+    return has_thread([&](Node each) {
+      return node(each).edge == Edge::kOwner && !thread(each).wait->is_for_a_thread();
+    });
+  }
+
+  bool has_wait(Wait::Kind kind) const {
+    return has_thread([&](Node each) {
+      return node(each).edge == Edge::kOwner && thread(each).wait->kind == kind;
+    });
+  }
+
+  void blame(Finding& finding, const Nodes& threads) const {
+    if (finding.processes.empty()) finding.shown_thread = thread(threads.front()).tid;
+    for (const Node index : threads) finding.processes.push_back(*node(index).process);
+  }
+
+  // However many they are, these are the ones that left.
+  void explain_python_exit(Finding& finding) const {
+    Nodes failed = in_operation_;
+    std::erase_if(failed, [&](Node each) {
+      const auto& python = graph_.process_of(each).python;
+      return call(each).kind != CallKind::kFinalize || !python || !python->has_failed();
+    });
+    if (failed.empty()) return;
+    finding.processes.clear();
+    blame(finding, failed);
+    const Snapshot& first = graph_.process_of(failed.front());
+    finding.summary =
+        "an uncaught Python exception ended {}, and MPI_Finalize now waits there for the others";
+    finding.evidence.insert(
+        finding.evidence.begin(),
+        first.python->exception
+            ? fmt::format("{} raised {}", process_name(first), *first.python->exception)
+            : fmt::format("Python is exiting with status 1 in {}, as it does after a traceback",
+                          process_name(first)));
+    // From 3.13, sys.exit(1) looks the same.
+    if (!first.python->exception)
+      finding.certainty = std::min(finding.certainty, Certainty::kLikely);
+    finding.fix = {
+        "Mend that exception: its traceback is in that rank's error output.",
+        "Start the program as python -m mpi4py SCRIPT, which calls MPI_Abort on an exception."};
+  }
+
+  // Which ranks are still in it is all that is known, so the rest may just have finished first.
+  bool may_be_slow(Node index) const {
+    return node(index).edge == Edge::kOperation && call(index).kind == CallKind::kCollective &&
+           call(index).may_be_large() && call(index).internal_peers.empty();
+  }
+
+  void judge(Finding& finding) const {
+    bool is_inferred = has_ownerless_wait();
+    bool is_guessed = false;
+    bool polls = false;
+    bool seen_once = false;
+    for (const Node index : threads_) {
+      is_inferred = is_inferred || may_be_slow(index) ||
+                    (node(index).edge != Edge::kOperation && thread(index).wait->owner_inferred);
+      polls = polls || (node(index).edge == Edge::kOperation && call(index).polls);
+      is_guessed = is_guessed || node(index).is_guessed;
+      seen_once = seen_once || graph_.process_of(index).samples == 1;
+    }
+    if (is_inferred) finding.certainty = std::min(finding.certainty, Certainty::kLikely);
+    if (is_guessed || (in_operation_.empty() && seen_once && has_ownerless_wait())) {
+      finding.certainty = Certainty::kPossible;
+      finding.evidence.emplace_back(
+          polls ? "one of them only polls, and its loop may have another way out"
+                : "what one of them waits for could not be read, and is a guess");
+      const auto& mpi = graph_.process_of(threads_.front()).mpi;
+      if (!polls && mpi && !mpi->is_recorded)
+        finding.fix.emplace_back(
+            "To be sure, run again with libmpiwhy-recorder.so preloaded: the recorder would show "
+            "it.");
+    }
+    limit_to(stillness_of(graph_, threads_), finding);
+  }
+
+  // One line for each thread; the threads of a collective share theirs.
+  std::vector<std::string> links() const {
+    std::vector<std::string> lines;
+    std::set<std::size_t> told;
+    std::size_t count = 0;
+    std::size_t lines_before_cut = 0;
+    std::size_t idle = 0;
+    for (const Node index : threads_) {
+      const Snapshot& process = graph_.process_of(index);
+      const auto collective =
+          node(index).edge == Edge::kOperation ? node(index).collective : std::nullopt;
+      const bool only_follows =
+          node(index).edge == Edge::kOwnerless ||
+          (node(index).edge == Edge::kOwner && thread(index).wait->kind == Wait::Kind::kOpenMp);
+      if (only_follows && !in_operation_.empty() && thread(index).tid != process.pid) {
+        ++idle;
+      } else if ((collective && !told.insert(*collective).second) || ++count > kMaxLinks + 1) {
+        continue;
+      } else if (!collective) {
+        const bool is_whole_rank =
+            thread(index).tid == process.pid && node(index).edge == Edge::kOperation;
+        const std::string of = process.rank ? " of " + process_name(process) : "";
+        lines.push_back(fmt::format("{} {}",
+                                    is_whole_rank
+                                        ? process_name(process)
+                                        : fmt::format("thread {}{}", thread(index).tid, of),
+                                    activity(process, thread(index))));
+      } else {
+        for (std::string& line : describe_members(graph_, graph_.collectives()[*collective].inside))
+          lines.push_back(std::move(line));
+      }
+      if (count <= kLinksBeforeCut) lines_before_cut = lines.size();
+    }
+    if (count > kMaxLinks + 1) {
+      lines.resize(lines_before_cut);
+      lines.push_back(fmt::format("and so on, through {} more", count - kLinksBeforeCut));
+    }
+    if (idle != 0)
+      lines.push_back(
+          fmt::format("their other threads ({}) wait for one of these to wake them", idle));
+    return lines;
+  }
+
   const JobGraph& graph_;
   Nodes threads_;
-  Nodes in_mpi_;
+  Nodes in_operation_;
 };
 
 }  // namespace
 
-Finding explain_knot(const JobGraph& graph, const Nodes& knot) {
-  return Knot(graph, knot).explain();
+std::optional<Finding> thread_deadlock(const JobGraph& graph, const Knot& knot) {
+  const KnotExplainer explainer(graph, knot);
+  return explainer.completed(explainer.thread_deadlock());
 }
 
-bool is_only_ownerless(const JobGraph& graph, const Nodes& knot) {
-  const auto is_ownerless = [&](Node each) { return graph.node(each).edge == Edge::kOwnerless; };
-  const auto is_firm = [&](Node each) {
-    const GraphNode& node = graph.node(each);
-    // Some thread of the process holds these, though it is not recorded.
-    constexpr std::array kHeld = {Wait::Kind::kRwlock, Wait::Kind::kArena, Wait::Kind::kOnce};
-    if (node.edge == Edge::kOwnerless) return contains(kHeld, node.thread->wait->kind);
-    return node.edge == Edge::kMpi ||
-           (node.edge == Edge::kOwner && !node.thread->wait->is_for_a_thread());
-  };
-  return std::any_of(knot.begin(), knot.end(), is_ownerless) &&
-         std::none_of(knot.begin(), knot.end(), is_firm);
+std::optional<Finding> different_collectives(const JobGraph& graph, const Knot& knot) {
+  const KnotExplainer explainer(graph, knot);
+  return explainer.completed(explainer.different_collectives());
+}
+
+std::optional<Finding> message_mismatch(const JobGraph& graph, const Knot& knot) {
+  const KnotExplainer explainer(graph, knot);
+  return explainer.completed(explainer.message_mismatch());
+}
+
+std::optional<Finding> mpi_deadlock(const JobGraph& graph, const Knot& knot) {
+  const KnotExplainer explainer(graph, knot);
+  return explainer.completed(explainer.mpi_deadlock());
 }
 
 }  // namespace mpiwhy

@@ -6,16 +6,34 @@
 #include "base/containers.h"
 #include "base/rank_set.h"
 #include "base/text.h"
-#include "diagnose/hang/deadlocks.h"
-#include "diagnose/hang/laggards.h"
+#include "diagnose/append.h"
+#include "diagnose/finding_list.h"
 #include "diagnose/hang/rank_waits.h"
-#include "diagnose/hang/same_collective.h"
+#include "diagnose/hang/stragglers.h"
+#include "diagnose/rule_table.h"
 #include "wording/activity.h"
 
 namespace mpiwhy {
 namespace {
 
+using Edge = GraphNode::Edge;
+using Node = WaitGraph::Node;
 using Nodes = WaitGraph::Nodes;
+
+// Whether a knot has only joins, and waits to be woken. Nothing shows that those never end.
+bool is_only_ownerless(const JobGraph& graph, const Nodes& knot) {
+  const auto is_ownerless = [&](Node each) { return graph.node(each).edge == Edge::kOwnerless; };
+  const auto is_firm = [&](Node each) {
+    const GraphNode& node = graph.node(each);
+    // Some thread of the process holds these, though it is not recorded.
+    constexpr std::array kHeld = {Wait::Kind::kRwlock, Wait::Kind::kArena, Wait::Kind::kOnce};
+    if (node.edge == Edge::kOwnerless) return contains(kHeld, node.thread->wait->kind);
+    return node.edge == Edge::kOperation ||
+           (node.edge == Edge::kOwner && !node.thread->wait->is_for_a_thread());
+  };
+  return std::any_of(knot.begin(), knot.end(), is_ownerless) &&
+         std::none_of(knot.begin(), knot.end(), is_firm);
+}
 
 // Threads that only wait to be woken are taken to be idle, so that their rank is a straggler.
 std::vector<Nodes> firm_knots(JobGraph& graph) {
@@ -33,7 +51,8 @@ std::vector<Nodes> firm_knots(JobGraph& graph) {
   }
 }
 
-std::vector<Finding> find_deadlocks(JobGraph& graph, const std::vector<bool>& is_explained) {
+std::vector<Finding> find_deadlocks(JobGraph& graph, const std::vector<bool>& is_explained,
+                                    WaitFor& waits) {
   const std::vector<Nodes> knots = firm_knots(graph);
   const auto is_dead_rank = [&](const Nodes& knot) {
     return knot.size() == 1 && graph.node(knot.front()).thread == nullptr;
@@ -42,10 +61,10 @@ std::vector<Finding> find_deadlocks(JobGraph& graph, const std::vector<bool>& is
   std::vector<Finding> findings;
   for (const Nodes& knot : knots) {
     if (is_dead_rank(knot)) continue;
-    Finding finding = explain_knot(graph, knot);
+    Finding finding = first_finding<KnotRule>(graph, knot).value();
     const Snapshot& first = graph.job().processes[finding.processes.front()];
     // A death ends a job in mid-stride, and one look at a running job shows any order of calls.
-    const bool is_glimpse = first.samples == 1 && finding.id != "thread-deadlock";
+    const bool is_glimpse = first.samples == 1 && finding.subject != Subject::kThreadDeadlock;
     if (is_glimpse && (has_death || (finding.severity == Severity::kHazard && !first.from_core &&
                                      first.run_state != RunState::kHeld)))
       continue;
@@ -53,13 +72,18 @@ std::vector<Finding> find_deadlocks(JobGraph& graph, const std::vector<bool>& is
         (!first.crash || finding.shown_thread != first.crash->tid))
       finding.severity = Severity::kHazard;
     findings.push_back(std::move(finding));
+    std::set<std::size_t> processes;
+    for (const Node index : knot) {
+      if (graph.node(index).thread != nullptr) processes.insert(*graph.node(index).process);
+    }
+    waits.deadlocks.emplace_back(processes.begin(), processes.end());
   }
   return findings;
 }
 
 // Cycles that only a sleeping thread could break. Nothing shows that it will not.
-std::vector<Finding> find_open_cycles(const Diagnosis& job, const std::vector<std::size_t>& members,
-                                      const std::vector<bool>& is_explained) {
+std::vector<Finding> find_open_cycles(const Job& job, const std::vector<std::size_t>& members,
+                                      const std::vector<bool>& is_explained, WaitFor& waits) {
   const auto has_sleeper = [&](std::size_t index) {
     const Snapshot& process = job.processes[index];
     return std::any_of(process.threads.begin(), process.threads.end(), [&](const Thread& each) {
@@ -68,7 +92,7 @@ std::vector<Finding> find_open_cycles(const Diagnosis& job, const std::vector<st
   };
   if (std::none_of(members.begin(), members.end(), has_sleeper)) return {};
   JobGraph graph(job, members, JobGraph::Sleepers::kNeverSend);
-  std::vector<Finding> findings = find_deadlocks(graph, is_explained);
+  std::vector<Finding> findings = find_deadlocks(graph, is_explained, waits);
   for (Finding& finding : findings) {
     finding.severity = Severity::kHazard;
     finding.certainty = Certainty::kPossible;
@@ -78,61 +102,88 @@ std::vector<Finding> find_open_cycles(const Diagnosis& job, const std::vector<st
   return findings;
 }
 
-// Those that say the same of other ranks become one, with the first one's evidence.
-std::vector<Finding> merged(const Diagnosis& job, std::vector<Finding> findings) {
-  std::vector<Finding> result;
-  for (Finding& finding : findings) {
-    Finding* same = find_first(result, [&](const Finding& each) {
-      return each.summary == finding.summary && each.certainty == finding.certainty &&
-             each.severity == finding.severity;
-    });
-    if (same == nullptr) {
-      result.push_back(std::move(finding));
-      continue;
-    }
-    add_once(
-        same->evidence,
-        std::string(
-            "the other ranks that are named have the same finding; the evidence is of the first"));
-    same->processes.insert(same->processes.end(), finding.processes.begin(),
-                           finding.processes.end());
-    same->absent_ranks.insert(same->absent_ranks.end(), finding.absent_ranks.begin(),
-                              finding.absent_ranks.end());
+std::vector<Finding> find_mismatches_in_same_call(const JobGraph& graph) {
+  std::vector<Finding> findings;
+  for (const Collective& collective : graph.collectives()) {
+    if (auto finding = first_finding<CollectiveRule>(graph, collective))
+      findings.push_back(std::move(*finding));
   }
-  for (Finding& finding : result) {
-    std::unordered_set<std::size_t> seen;
-    std::erase_if(finding.processes, [&](std::size_t each) { return !seen.insert(each).second; });
-    const std::vector<int> ranks = job.ranks_to_blame(finding);
+  return findings;
+}
+
+// Findings that say the same of different ranks become one, and its summary names those ranks.
+std::vector<Finding> merged(const Job& job, std::vector<Finding> findings) {
+  FindingList list;
+  std::set<std::size_t> joined;
+  for (Finding& finding : findings) {
+    const std::size_t count = list.size();
+    if (const std::size_t index = list.merge(std::move(finding)); index < count)
+      joined.insert(index);
+  }
+  findings = list.take();
+  for (const std::size_t index : joined)
+    findings[index].evidence.emplace_back(
+        "the other ranks that are named have the same finding; the evidence is of the first");
+  for (Finding& finding : findings) {
+    std::vector<int> ranks = job.ranks_of(finding.processes);
+    append(ranks, finding.absent_ranks);
     finding.summary.replace(finding.summary.find("{}"), 2,
                             ranks.empty() ? process_name(job.processes[finding.processes.front()])
                                           : ranks_in_words(ranks));
   }
-  return result;
+  return findings;
+}
+
+// Stragglers may be held up in different ways, and so be in several findings. The first one says
+// it.
+void point_at_shared_node(const Job& job, std::vector<Finding>& findings) {
+  Finding* first = nullptr;
+  std::size_t count = 0;
+  std::set<std::optional<std::string>> hosts;
+  for (Finding& finding : findings) {
+    if (finding.subject != Subject::kSlowRank) continue;
+    if (first == nullptr) first = &finding;
+    if (!finding.absent_ranks.empty()) return;
+    count += finding.processes.size();
+    for (const std::size_t index : finding.processes) hosts.insert(job.processes[index].host);
+  }
+  if (count < 2 || hosts.size() != 1 || !*hosts.begin()) return;
+  const std::string& host = **hosts.begin();
+  const auto is_elsewhere = [&](const Snapshot& each) {
+    return each.was_read() && each.host && each.host != host;
+  };
+  if (find_first(job.processes, is_elsewhere) == nullptr) return;
+  first->evidence.push_back(fmt::format("all {} ranks that lag are on one host, {}", count, host));
+  first->fix.push_back(fmt::format(
+      "Check the load, memory and file systems of {0}, and try without it (Slurm's --exclude={0}).",
+      host));
 }
 
 }  // namespace
 
-Hang diagnose_hang(const Diagnosis& job, const std::vector<std::size_t>& explained) {
+Hang diagnose_hang(const Job& job, const std::vector<std::size_t>& explained) {
   Hang hang;
   std::vector<bool> is_explained(job.processes.size());
   for (const std::size_t index : explained) is_explained[index] = true;
   std::vector<bool> is_blamed = is_explained;
   for (const auto& members : job.by_job()) {
+    if (!job.processes[members.front()].was_read()) continue;
     JobGraph graph(job, members);
-    std::vector<Finding> findings = find_deadlocks(graph, is_explained);
+    std::vector<Finding> findings = find_deadlocks(graph, is_explained, hang.waits);
     if (findings.empty() && explained.empty()) findings = find_mismatches_in_same_call(graph);
     if (findings.empty() && explained.empty())
-      findings = find_open_cycles(job, members, is_explained);
+      findings = find_open_cycles(job, members, is_explained, hang.waits);
     for (const Finding& finding : findings) {
       for (const std::size_t index : finding.processes) is_blamed[index] = true;
     }
-    for (Finding& finding : find_laggards(graph, is_blamed)) findings.push_back(std::move(finding));
-    for (Finding& finding : merged(job, std::move(findings)))
-      hang.findings.push_back(std::move(finding));
-    std::vector<RankWait> waits = describe_waits(graph);
-    if (hang.waits.empty()) hang.waits.swap(waits);
-    for (RankWait& wait : waits) hang.waits.push_back(std::move(wait));
+    append(findings, find_stragglers(graph, is_blamed));
+    append(hang.findings, merged(job, std::move(findings)));
+    append(hang.waits.ranks, rank_waits(graph));
+    append(hang.waits.threads, thread_waits(graph));
   }
+  std::stable_sort(hang.findings.begin(), hang.findings.end(),
+                   [](const Finding& a, const Finding& b) { return a.certainty > b.certainty; });
+  point_at_shared_node(job, hang.findings);
   return hang;
 }
 

@@ -8,11 +8,11 @@
 namespace mpiwhy {
 
 struct Hang {
-  std::vector<Finding> findings;
-  std::vector<RankWait> waits;
+  std::vector<Finding> findings;  // the most certain first
+  WaitFor waits;
 };
 
 // `explained` are the processes whose crash has a cause: it explains the wait for them too.
-Hang diagnose_hang(const Diagnosis& job, const std::vector<std::size_t>& explained);
+Hang diagnose_hang(const Job& job, const std::vector<std::size_t>& explained);
 
 }  // namespace mpiwhy

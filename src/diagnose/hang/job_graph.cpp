@@ -46,8 +46,8 @@ std::string_view plain_name(const Operation& call) {
 }
 
 bool is_same_collective(const Operation& a, const Operation& b) {
-  return plain_name(a) == plain_name(b) && may_be_same(a.communicator, b.communicator) &&
-         (!a.root || !b.root || a.root == b.root);
+  return a.runtime == b.runtime && plain_name(a) == plain_name(b) &&
+         may_be_same(a.communicator, b.communicator) && (!a.root || !b.root || a.root == b.root);
 }
 
 // How much of it is known.
@@ -66,7 +66,7 @@ std::optional<std::pair<int, int>> key_of(const Operation& call) {
 
 }  // namespace
 
-JobGraph::JobGraph(const Diagnosis& job, const std::vector<std::size_t>& members, Sleepers sleepers)
+JobGraph::JobGraph(const Job& job, const std::vector<std::size_t>& members, Sleepers sleepers)
     : job_(job), sleepers_(sleepers) {
   std::vector<std::pair<std::optional<Node>, Nodes>>
       processes;  // the rank's node, and the threads'
@@ -89,7 +89,8 @@ JobGraph::JobGraph(const Diagnosis& job, const std::vector<std::size_t>& members
       messages_.add(process);
     }
     for (const Thread& thread : process.threads)
-      threads.push_back(add_node({&thread, index, process.rank}));
+      threads.push_back(
+          add_node({&thread, index, process.rank, process.awaited_operation(thread)}));
   }
   for (const AbsentRank& each : job.absent) {
     if (!ranks_.empty() && each.fate == AbsentRank::Fate::kGone)
@@ -99,11 +100,10 @@ JobGraph::JobGraph(const Diagnosis& job, const std::vector<std::size_t>& members
   for (const auto& [rank, threads] : processes) {
     for (const Node index : threads) {
       if (!graph_.is_free(index) || process_of(index).crash) continue;
-      if (!node(index).thread->mpi) {
+      if (node(index).operation == nullptr) {
         add_ownerless_wait(index, threads);
-      } else if (rank && is_blocked_in_mpi(index)) {
-        node(index).thread->mpi->is_collective() ? join_collective(index)
-                                                 : add_transfer_waits(index);
+      } else if (rank && is_blocked_in_operation(index)) {
+        node(index).operation->is_collective() ? join_collective(index) : add_transfer_waits(index);
       }
     }
     if (rank) add_rank_wait(*rank, threads);
@@ -170,9 +170,9 @@ std::vector<int> JobGraph::members_of(const CommunicatorPointer& communicator) c
   return members;
 }
 
-bool JobGraph::is_blocked_in_mpi(Node index) const {
+bool JobGraph::is_blocked_in_operation(Node index) const {
   const Thread& thread = *node(index).thread;
-  const Operation& call = *thread.mpi;
+  const Operation& call = *node(index).operation;
   const RunState state = run_state(process_of(index));
   if (thread.moved || call.can_advance || call.is_in_callback || call.kind == CallKind::kOther)
     return false;
@@ -226,7 +226,7 @@ void JobGraph::add_owner_waits() {
   // up matters.
   const std::vector<bool> stuck = graph_.stuck();
   for (const Node index : waiters) {
-    if (!node(index).thread->mpi || stuck[index]) continue;
+    if (node(index).operation == nullptr || stuck[index]) continue;
     graph_.set_free(index);
     nodes_[index].edge = Edge::kNone;
   }
@@ -257,7 +257,7 @@ void JobGraph::add_rank_wait(Node rank, const Nodes& threads) {
   if (process.crash) return graph_.add_wait(rank, {});
   const RunState state = run_state(process);
   if (state == RunState::kStopped || state == RunState::kUninterruptible) return;
-  const auto is_in_mpi = [&](Node each) { return node(each).thread->mpi.has_value(); };
+  const auto is_in_mpi = [&](Node each) { return node(each).operation != nullptr; };
   const bool one_at_a_time = process.mpi && process.mpi->thread_multiple == false &&
                              std::any_of(threads.begin(), threads.end(), is_in_mpi);
   Nodes actors = threads;
@@ -300,7 +300,7 @@ Node JobGraph::any_member(const CommunicatorPointer& communicator) {
 }
 
 void JobGraph::add_transfer_waits(Node index) {
-  const Operation& call = *node(index).thread->mpi;
+  const Operation& call = *node(index).operation;
   const bool any_will_do = call.kind == CallKind::kWaitAny || call.needs_only_some;
   Nodes targets;
   std::vector<int> awaited;
@@ -328,7 +328,7 @@ void JobGraph::add_transfer_waits(Node index) {
   for (const Node target : any_will_do ? Nodes() : targets) graph_.add_wait(index, {target});
   if (any_will_do && !names_all) awaited.clear();
   sort_uniquely(awaited);
-  nodes_[index].edge = Edge::kMpi;
+  nodes_[index].edge = Edge::kOperation;
   nodes_[index].is_guessed = is_guessed;
   nodes_[index].awaited = std::move(awaited);
 }
@@ -337,9 +337,9 @@ void JobGraph::add_nccl_waits() {
   Nodes inside;
   for (Node index = 0; index < nodes_.size(); ++index) {
     const Thread* thread = node(index).thread;
-    if (thread != nullptr && node(index).rank && !thread->mpi && !thread->moved && thread->wait &&
-        thread->wait->kind == Wait::Kind::kNccl && !process_of(index).crash &&
-        run_state(process_of(index)) != RunState::kStopped)
+    if (thread != nullptr && node(index).rank && node(index).operation == nullptr &&
+        !thread->moved && thread->wait && thread->wait->kind == Wait::Kind::kNccl &&
+        !process_of(index).crash && run_state(process_of(index)) != RunState::kStopped)
       inside.push_back(index);
   }
   if (inside.empty()) return;
@@ -383,7 +383,7 @@ std::size_t JobGraph::collective_of(const Operation& call) {
 }
 
 void JobGraph::join_collective(Node index) {
-  const Operation& call = *node(index).thread->mpi;
+  const Operation& call = *node(index).operation;
   nodes_[index].collective = collective_of(call);
   Collective& collective = collectives_[*node(index).collective];
   if (detail_of(call) > detail_of(*collective.call)) collective.call = &call;
@@ -395,7 +395,7 @@ void JobGraph::add_vague_collective_wait(Collective& collective) {
   collective.needs_all = false;
   for (const Node index : collective.inside) {
     graph_.add_wait(index, {any});
-    nodes_[index].edge = Edge::kMpi;
+    nodes_[index].edge = Edge::kOperation;
     nodes_[index].is_guessed = true;
   }
 }
@@ -410,10 +410,10 @@ void JobGraph::add_collective_wait(Collective& collective) {
   bool peers_are_known = true;
   for (const Node index : collective.inside) {
     inside.push_back(*node(index).rank);
-    const std::vector<int>& peers = node(index).thread->mpi->internal_peers;
+    const std::vector<int>& peers = node(index).operation->internal_peers;
     internal_peers.insert(internal_peers.end(), peers.begin(), peers.end());
     peers_are_known =
-        peers_are_known && (!peers.empty() || node(index).thread->mpi->shows_no_request);
+        peers_are_known && (!peers.empty() || node(index).operation->shows_no_request);
     if (is_under_debugger(run_state(process_of(index)))) held.push_back(*node(index).rank);
   }
   sort_uniquely(inside);
@@ -444,7 +444,8 @@ void JobGraph::add_collective_wait(Collective& collective) {
   const auto may_be_inside = [&](int rank) {
     const Snapshot* process = process_of_rank(rank);
     const auto is_inside = [&](const Thread& each) {
-      return each.mpi ? is_same_collective(*each.mpi, call) : each.frames.empty();
+      const Operation* its = process->awaited_operation(each);
+      return its != nullptr ? is_same_collective(*its, call) : each.frames.empty();
     };
     // It may have begun a non-blocking one, and gone on to other calls.
     return call.awaited_collective ||
@@ -469,9 +470,9 @@ void JobGraph::add_collective_wait(Collective& collective) {
   for (const Node index : collective.inside) {
     if (only_held && is_among(held, *node(index).rank)) continue;
     graph_.add_wait(index, {group});
-    nodes_[index].edge = Edge::kMpi;
+    nodes_[index].edge = Edge::kOperation;
     nodes_[index].is_guessed =
-        !is_known || node(index).thread->mpi->shows_no_request || call.awaited_collective;
+        !is_known || node(index).operation->shows_no_request || call.awaited_collective;
   }
 }
 

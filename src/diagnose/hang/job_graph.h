@@ -6,9 +6,9 @@
 #include <unordered_map>
 #include <vector>
 
-#include "diagnose/diagnosis.h"
 #include "diagnose/hang/messages.h"
 #include "diagnose/hang/wait_graph.h"
+#include "snapshot/job.h"
 
 namespace mpiwhy {
 
@@ -17,7 +17,7 @@ struct GraphNode {
     kNone,
     kOwner,      // to the thread that a lock names, or that is joined
     kOwnerless,  // to every thread that could wake it
-    kMpi,
+    kOperation,  // to the ranks that an operation needs
     kNccl,  // to the ranks that are in no call of NCCL, CUDA or MPI: its true peers are unknown
   };
 
@@ -25,13 +25,15 @@ struct GraphNode {
   std::optional<std::size_t> process;
   std::optional<int> rank;
 
+  const Operation* operation = nullptr;  // that the thread waits in, if any
   Edge edge = Edge::kNone;
+
   bool is_guessed = false;  // it may not be blocked, or not by those ranks
   std::optional<std::size_t> collective;
-  std::vector<int> awaited;  // the ranks that its MPI call names; none if any will do
+  std::vector<int> awaited;  // the ranks that its operation names; none if any will do
 };
 
-// Threads that are in the same call, on the same communicator, with the same root.
+// Threads that are in the same operation, on the same group, with the same root.
 struct Collective {
   const Operation* call = nullptr;
   WaitGraph::Nodes inside;
@@ -47,10 +49,10 @@ class JobGraph {
   enum class Sleepers : std::uint8_t { kMaySend, kNeverSend };
 
   // `members` are the indexes of one job's processes.
-  JobGraph(const Diagnosis& job, const std::vector<std::size_t>& members,
+  JobGraph(const Job& job, const std::vector<std::size_t>& members,
            Sleepers sleepers = Sleepers::kMaySend);
 
-  const Diagnosis& job() const { return job_; }
+  const Job& job() const { return job_; }
   WaitGraph& graph() { return graph_; }
   const WaitGraph& graph() const { return graph_; }
   const GraphNode& node(Node index) const { return nodes_.at(index); }
@@ -75,7 +77,7 @@ class JobGraph {
   WaitGraph::Nodes rank_nodes(const std::vector<int>& ranks);
   const Snapshot* process_of_rank(int rank) const;
   std::vector<int> members_of(const CommunicatorPointer& communicator) const;
-  bool is_blocked_in_mpi(Node index) const;
+  bool is_blocked_in_operation(Node index) const;
 
   void add_owner_waits();
   void add_ownerless_wait(Node index, const WaitGraph::Nodes& threads);
@@ -89,7 +91,7 @@ class JobGraph {
   void add_collective_wait(Collective& collective);
   void add_vague_collective_wait(Collective& collective);
 
-  const Diagnosis& job_;
+  const Job& job_;
   Sleepers sleepers_;
   WaitGraph graph_;
   std::vector<GraphNode> nodes_;

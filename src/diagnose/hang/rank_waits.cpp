@@ -4,41 +4,27 @@
 #include <set>
 #include <tuple>
 
-#include "base/rank_set.h"
-#include "base/text.h"
-
 namespace mpiwhy {
 namespace {
 
 using Node = WaitGraph::Node;
 using Nodes = WaitGraph::Nodes;
 
-// All but its processes and its sentence.
+// All but its processes.
 RankWait wait_of(const JobGraph& graph, const GraphNode& node, const std::string& call) {
-  RankWait wait;
-  wait.call = call;
-  wait.is_guessed = node.is_guessed;
-  if (node.edge == GraphNode::Edge::kNccl) {
-    wait.awaited = graph.outside_nccl();
-    wait.needs_all = false;
-    wait.whom = fmt::format("NCCL's peers, perhaps {}", ranks_in_words(wait.awaited));
-    return wait;
-  }
-  const Operation& mpi = *node.thread->mpi;
+  RankWait wait{.call = call,
+                .is_collective = node.collective.has_value(),
+                .is_guessed = node.is_guessed,
+                .peers_are_unread = node.edge == GraphNode::Edge::kNccl};
   const Collective* collective = node.collective ? &graph.collectives()[*node.collective] : nullptr;
-  wait.awaited = collective != nullptr ? collective->absent : node.awaited;
-  if (wait.awaited.empty()) {
-    wait.needs_all = false;
-    wait.whom = node.is_guessed ? "a rank that is unknown" : "any rank";
-    return wait;
-  }
-  wait.needs_all = wait.awaited.size() == 1 ||
-                   (collective != nullptr ? collective->needs_all
-                                          : mpi.kind != CallKind::kWaitAny && !mpi.needs_only_some);
-  wait.whom = (wait.needs_all          ? ""
-               : collective != nullptr ? "some of "
-                                       : "any of ") +
-              ranks_in_words(wait.awaited);
+  wait.awaited = wait.peers_are_unread   ? graph.outside_nccl()
+                 : collective != nullptr ? collective->absent
+                                         : node.awaited;
+  wait.needs_all = !wait.peers_are_unread && !wait.awaited.empty() &&
+                   (wait.awaited.size() == 1 ||
+                    (collective != nullptr ? collective->needs_all
+                                           : node.operation->kind != CallKind::kWaitAny &&
+                                                 !node.operation->needs_only_some));
   return wait;
 }
 
@@ -56,18 +42,22 @@ Nodes waiting_threads(const JobGraph& graph) {
     if (std::any_of(actors.begin(), actors.end(), works)) continue;
     for (const Node actor : actors) {
       const GraphNode::Edge edge = graph.node(actor).edge;
-      if (edge == GraphNode::Edge::kMpi || edge == GraphNode::Edge::kNccl) waiters.push_back(actor);
+      if (edge == GraphNode::Edge::kOperation || edge == GraphNode::Edge::kNccl)
+        waiters.push_back(actor);
     }
   }
   return waiters;
 }
 
-std::vector<RankWait> describe_waits(const JobGraph& graph) {
+std::vector<RankWait> rank_waits(const JobGraph& graph) {
   std::vector<RankWait> waits;
-  // The words alone would not do: they leave out the middle of a long list.
+
   const auto is_before = [&](std::size_t a, std::size_t b) {
-    return std::tie(waits[a].awaited, waits[a].call, waits[a].whom) <
-           std::tie(waits[b].awaited, waits[b].call, waits[b].whom);
+    const auto key = [](const RankWait& each) {
+      return std::tuple<const std::vector<int>&, const std::string&, bool, bool>(
+          each.awaited, each.call, each.needs_all, each.awaited.empty() && each.is_guessed);
+    };
+    return key(waits[a]) < key(waits[b]);
   };
   std::set<std::size_t, decltype(is_before)> distinct(is_before);
   const auto index_of = [&](RankWait wait) {
@@ -82,7 +72,7 @@ std::vector<RankWait> describe_waits(const JobGraph& graph) {
   for (const Node index : waiting_threads(graph)) {
     const GraphNode& node = graph.node(index);
     const std::string call =
-        node.thread->mpi ? node.thread->mpi->name : node.thread->wait->call.value_or("NCCL");
+        node.operation != nullptr ? node.operation->name : node.thread->wait->call.value_or("NCCL");
     const auto known = shared.find({node.collective, call});
     const std::size_t at =
         known != shared.end() ? known->second : index_of(wait_of(graph, node, call));
@@ -91,17 +81,25 @@ std::vector<RankWait> describe_waits(const JobGraph& graph) {
     std::vector<std::size_t>& group = waits[at].processes;
     if (group.empty() || group.back() != *node.process) group.push_back(*node.process);
   }
-  for (RankWait& wait : waits) {
-    const std::vector<int> ranks = graph.job().ranks_of(wait.processes);
-    wait.sentence = fmt::format("{} wait{} in {} for {}.", capitalized(ranks_in_words(ranks)),
-                                ranks.size() == 1 ? "s" : "", wait.call, wait.whom);
-  }
   // They are in rank order so far.
   const auto is_larger = [](const RankWait& a, const RankWait& b) {
     return a.processes.size() > b.processes.size();
   };
   if (!std::is_sorted(waits.begin(), waits.end(), is_larger))
     std::stable_sort(waits.begin(), waits.end(), is_larger);
+  return waits;
+}
+
+std::vector<ThreadWait> thread_waits(const JobGraph& graph) {
+  std::vector<ThreadWait> waits;
+  for (Node index = 0; index < graph.graph().size(); ++index) {
+    const GraphNode& node = graph.node(index);
+    if (node.edge != GraphNode::Edge::kOwner) continue;
+    const Nodes& owners = graph.graph().waits_of(index).front();
+    waits.push_back({*node.process,
+                     static_cast<std::size_t>(node.thread - graph.process_of(index).threads.data()),
+                     owners.empty() ? std::nullopt : graph.node(owners.front()).process});
+  }
   return waits;
 }
 

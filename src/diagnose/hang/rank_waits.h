@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "diagnose/diagnosis.h"
 #include "diagnose/hang/job_graph.h"
 
 namespace mpiwhy {
@@ -11,6 +12,8 @@ namespace mpiwhy {
 WaitGraph::Nodes waiting_threads(const JobGraph& graph);
 
 // Who waits in which call for whom, the largest group first.
-std::vector<RankWait> describe_waits(const JobGraph& graph);
+std::vector<RankWait> rank_waits(const JobGraph& graph);
+
+std::vector<ThreadWait> thread_waits(const JobGraph& graph);
 
 }  // namespace mpiwhy

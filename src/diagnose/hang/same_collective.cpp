@@ -1,10 +1,11 @@
-#include "diagnose/hang/same_collective.h"
-
+// collective-mismatch where all ranks are in the same call, but rounds apart or with unlike
+// arguments.
 #include <algorithm>
 
 #include "base/rank_set.h"
 #include "diagnose/hang/collective_mismatch.h"
 #include "diagnose/hang/stillness.h"
+#include "diagnose/rules.h"
 #include "wording/activity.h"
 
 namespace mpiwhy {
@@ -17,7 +18,7 @@ constexpr std::size_t kMaxLines = 4;
 constexpr int kLargestQuickCount = 1 << 20;
 
 const Operation& call_of(const JobGraph& graph, const Nodes& group) {
-  return *graph.node(group.front()).thread->mpi;
+  return *graph.node(group.front()).operation;
 }
 
 // The first round in which the two made different calls.
@@ -36,11 +37,13 @@ std::vector<int> ranks_in(const JobGraph& graph, const Nodes& group) {
   return ranks;
 }
 
+}  // namespace
+
 std::optional<Finding> rounds_apart(const JobGraph& graph, const Collective& collective) {
   std::map<std::uint64_t, Nodes> by_round;
   bool all_are_watched = true;
   for (const WaitGraph::Node each : collective.inside) {
-    const Operation& call = *graph.node(each).thread->mpi;
+    const Operation& call = *graph.node(each).operation;
     // Two communicators may have the same members.
     if (!call.round || !call.communicator ||
         !(call.communicator->is_world || call.communicator->context))
@@ -62,7 +65,7 @@ std::optional<Finding> rounds_apart(const JobGraph& graph, const Collective& col
   if (!parted && !(is_stuck && usual.count.value_or(0) <= kLargestQuickCount)) return std::nullopt;
 
   Finding finding{
-      "collective-mismatch", parted && is_stuck ? Certainty::kProved : Certainty::kLikely,
+      parted && is_stuck ? Certainty::kProved : Certainty::kLikely,
       collective.absent.empty() ? Severity::kCause : Severity::kHazard,
       fmt::format(
           "all are in {}, but not in the same round: the count of collectives differs in {{}}",
@@ -94,7 +97,7 @@ std::optional<Finding> rounds_apart(const JobGraph& graph, const Collective& col
 std::optional<Finding> nobody_sends(const JobGraph& graph, const Collective& collective) {
   const std::vector<int> inside = ranks_in(graph, collective.inside);
   const auto waits_within = [&](WaitGraph::Node each) {
-    const Operation& call = *graph.node(each).thread->mpi;
+    const Operation& call = *graph.node(each).operation;
     const Snapshot& process = graph.process_of(each);
     const auto is_inside = [&](int rank) {
       return std::binary_search(inside.begin(), inside.end(), rank);
@@ -108,7 +111,7 @@ std::optional<Finding> nobody_sends(const JobGraph& graph, const Collective& col
     return std::nullopt;
   const std::string& name = collective.call->name;
   Finding finding{
-      "collective-mismatch", Certainty::kLikely, Severity::kCause,
+      Certainty::kLikely, Severity::kCause,
       fmt::format(
           "the arguments of {} do not agree among {{}}: each waits for data, and none sends",
           name)};
@@ -117,26 +120,15 @@ std::optional<Finding> nobody_sends(const JobGraph& graph, const Collective& col
     const Thread& thread = *graph.node(each).thread;
     finding.processes.push_back(*graph.node(each).process);
     if (finding.evidence.size() == kMaxLines) continue;
-    finding.evidence.push_back(fmt::format(
-        "rank {} {}; the library receives from {} there", *graph.node(each).rank,
-        activity(graph.process_of(each), thread), ranks_in_words(thread.mpi->internal_peers)));
+    finding.evidence.push_back(
+        fmt::format("rank {} {}; the library receives from {} there", *graph.node(each).rank,
+                    activity(graph.process_of(each), thread),
+                    ranks_in_words(graph.node(each).operation->internal_peers)));
   }
   limit_to(stillness_of(graph, collective.inside), finding);
   finding.fix = {fmt::format("Give every member the same {}count and datatype in this {}.",
                              collective.call->has_root ? "root, " : "", name)};
   return finding;
-}
-
-}  // namespace
-
-std::vector<Finding> find_mismatches_in_same_call(const JobGraph& graph) {
-  std::vector<Finding> findings;
-  for (const Collective& collective : graph.collectives()) {
-    auto finding = rounds_apart(graph, collective);
-    if (!finding) finding = nobody_sends(graph, collective);
-    if (finding) findings.push_back(std::move(*finding));
-  }
-  return findings;
 }
 
 }  // namespace mpiwhy

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "base/containers.h"
 #include "wording/activity.h"
 
 namespace mpiwhy {
@@ -24,13 +25,15 @@ enum class Doubt : std::uint8_t {
 // A small message may be queued behind more than this.
 constexpr std::uint64_t kMaxBytesBesideAWait = 1U << 16U;
 
-bool waits_in_mpi(const JobGraph& graph, Node index) {
-  return graph.node(index).edge == GraphNode::Edge::kMpi || graph.node(index).collective;
+bool waits_in_operation(const JobGraph& graph, Node index) {
+  return graph.node(index).edge == GraphNode::Edge::kOperation || graph.node(index).collective;
 }
+
+constexpr std::array kProbes = {"MPI_Probe", "MPI_Iprobe", "MPI_Mprobe", "MPI_Improbe"};
 
 // For a process that is not running, a replica shows whether a request's message has come.
 bool arrival_is_checked(const Snapshot& process, const Operation& call) {
-  return process.mpi && !process.mpi->requests_unknown_because && !call.name.ends_with("robe");
+  return process.mpi && !process.mpi->requests_unknown_because && !contains(kProbes, call.name);
 }
 
 Doubt doubt_about(const JobGraph& graph, Node index) {
@@ -38,11 +41,12 @@ Doubt doubt_about(const JobGraph& graph, Node index) {
   const Thread& thread = *graph.node(index).thread;
   if (process.samples == 1) return Doubt::kSeenOnce;
   // A thread that waits for a lock was seen to sleep on while the lock was read.
-  if (!waits_in_mpi(graph, index))
+  if (!waits_in_operation(graph, index))
     return process.run_state == RunState::kFree ? Doubt::kNone : Doubt::kStopped;
   if (thread.progress.may_have_moved) return Doubt::kMayHaveMoved;
   if (process.run_state == RunState::kStopped)
-    return arrival_is_checked(process, *thread.mpi) ? Doubt::kStopped : Doubt::kStarved;
+    return arrival_is_checked(process, *graph.node(index).operation) ? Doubt::kStopped
+                                                                     : Doubt::kStarved;
   if (process.run_state != RunState::kFree) return Doubt::kStopped;
   if (thread.progress.was_starved) return Doubt::kStarved;
   if (process.observation && process.observation->tcp_bytes > kMaxBytesBesideAWait)
@@ -116,7 +120,7 @@ Stillness stillness_of(const JobGraph& graph, const WaitGraph::Nodes& threads) {
   // A rank that waits for a lock takes in nothing, so what is sent to it may well stay unsent.
   const bool all_take_in =
       threads.size() > 1 && std::all_of(threads.begin(), threads.end(),
-                                        [&](Node each) { return waits_in_mpi(graph, each); });
+                                        [&](Node each) { return waits_in_operation(graph, each); });
   Doubt worst = Doubt::kNone;
   Node doubted = threads.front();
   std::optional<Witness> weakest;
@@ -133,7 +137,7 @@ Stillness stillness_of(const JobGraph& graph, const WaitGraph::Nodes& threads) {
       until = std::min(until, observation->until);
     }
     const Witness witness = graph.node(index).thread->progress.witness;
-    if (waits_in_mpi(graph, index)) weakest = std::min(weakest.value_or(witness), witness);
+    if (waits_in_operation(graph, index)) weakest = std::min(weakest.value_or(witness), witness);
   }
   Stillness stillness{certainty_with(worst), evidence_for(worst, graph.process_of(doubted),
                                                           weakest.value_or(Witness::kNone))};

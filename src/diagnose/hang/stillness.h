@@ -1,6 +1,7 @@
 // How sure it is that threads have stayed in their waits, and by what evidence.
 #pragma once
 
+#include "diagnose/finding.h"
 #include "diagnose/hang/job_graph.h"
 
 namespace mpiwhy {

@@ -5,7 +5,8 @@
 
 #include "base/containers.h"
 #include "diagnose/allocator/call_evidence.h"
-#include "diagnose/surroundings/rules.h"
+#include "diagnose/append.h"
+#include "diagnose/rules.h"
 #include "known/allocator_defects.h"
 #include "wording/allocators.h"
 
@@ -72,8 +73,7 @@ void add_limits(const Snapshot& process, Finding& finding) {
 
 Finding at_limit(const Snapshot& process, const Limit& limit) {
   const bool is_near = limit.is_near();
-  Finding finding{"memory-limit",
-                  is_near && says_no_memory(process) && threw_bad_alloc(process)
+  Finding finding{is_near && says_no_memory(process) && threw_bad_alloc(process)
                       ? Certainty::kProved
                   : says_no_memory(process) ? Certainty::kLikely
                                             : Certainty::kPossible,
@@ -93,31 +93,8 @@ Finding at_limit(const Snapshot& process, const Limit& limit) {
   return finding;
 }
 
-Finding oom_kill(const Snapshot& process) {
-  const Limit* cgroup = find_first(process.surroundings.limits, [](const Limit& each) {
-    return each.kind == Kind::kCgroup && each.most;
-  });
-  const bool is_cgroups = cgroup != nullptr && cgroup->is_near();
-  Finding finding{
-      "memory-limit",
-      process.exit->certainty,
-      Severity::kCause,
-      is_cgroups ? "the kernel's OOM killer ended it, at the limit of its cgroup"
-                 : "the kernel's OOM killer ended it",
-      {process.exit->certainty == Certainty::kProved
-           ? "the kernel's log names this process as the one that it killed"
-           : "the count of OOM kills rose just as this process vanished"},
-      {fix_for(cgroup != nullptr ? Kind::kCgroup : Kind::kNode), std::string(kLeakAdvice)}};
-  if (cgroup != nullptr) {
-    finding.evidence.push_back(fmt::format("{}, at its peak; the cgroup is {}", describe(*cgroup),
-                                           process.surroundings.cgroup.value_or("unknown")));
-  }
-  return finding;
-}
-
 Finding of_unknown_limit(const Snapshot& process, Severity severity) {
-  Finding finding{"memory-limit",
-                  Certainty::kPossible,
+  Finding finding{Certainty::kPossible,
                   severity,
                   "a request for memory failed: a limit was reached, or the size was absurd",
                   failure_evidence(process),
@@ -137,7 +114,6 @@ std::optional<Finding> known_defect(const Snapshot& process, bool as_cause) {
           (as_cause && !defect->fails_with_room))
         continue;
       Finding finding{
-          "allocator-defect",
           Certainty::kLikely,
           Severity::kHazard,
           fmt::format("the {} of {} {}", defect->function, *allocator_name(*heap), defect->effect),
@@ -151,56 +127,97 @@ std::optional<Finding> known_defect(const Snapshot& process, bool as_cause) {
   return std::nullopt;
 }
 
+bool allocation_failed(const Snapshot& process) {
+  return says_no_memory(process) || threw_bad_alloc(process);
+}
+
+// It gave up, or crashed on the result of a failed allocation.
+bool may_have_died_of_it(const Snapshot& process) {
+  return has_given_up(process) || (allocation_failed(process) && used_failed_result(process));
+}
+
 }  // namespace
 
-std::optional<Finding> failed_allocation(const Snapshot& process) {
-  if (process.exit && process.exit->kind == Exit::Kind::kOomKill) return oom_kill(process);
-  const bool has_failed = says_no_memory(process) || threw_bad_alloc(process);
-  if (!has_given_up(process) && !(has_failed && used_failed_result(process))) return std::nullopt;
-  const std::vector<Limit>& limits = process.surroundings.limits;
-  // A cgroup refuses no request: it kills.
-  const Limit* reached = find_first(limits, [&](const Limit& each) {
-    return each.is_near() &&
-           (each.kind < Kind::kCgroup || (each.kind == Kind::kNode && has_failed));
+std::optional<Finding> oom_kill(const Snapshot& process) {
+  if (process.exit->kind != Exit::Kind::kOomKill) return std::nullopt;
+  const Limit* cgroup = find_first(process.surroundings.limits, [](const Limit& each) {
+    return each.kind == Kind::kCgroup && each.most;
   });
-  if (reached != nullptr) return at_limit(process, *reached);
-  if (!has_failed) return std::nullopt;
-
-  if (auto finding = known_defect(process, true)) {
-    for (std::string& line : failure_evidence(process))
-      finding->evidence.push_back(std::move(line));
-    if (process.from_core) {
-      finding->certainty = Certainty::kPossible;
-      finding->fix.emplace_back(kRerunAdvice);
-    } else {
-      finding->evidence.emplace_back("no limit is near:");
-    }
-    add_limits(process, *finding);
-    return finding;
+  const bool is_cgroups = cgroup != nullptr && cgroup->is_near();
+  Finding finding{
+      process.exit->certainty,
+      Severity::kCause,
+      is_cgroups ? "the kernel's OOM killer ended it, at the limit of its cgroup"
+                 : "the kernel's OOM killer ended it",
+      {process.exit->certainty == Certainty::kProved
+           ? "the kernel's log names this process as the one that it killed"
+           : "the count of OOM kills rose just as this process vanished"},
+      {fix_for(cgroup != nullptr ? Kind::kCgroup : Kind::kNode), std::string(kLeakAdvice)}};
+  if (cgroup != nullptr) {
+    finding.evidence.push_back(fmt::format("{}, at its peak; the cgroup is {}", describe(*cgroup),
+                                           process.surroundings.cgroup.value_or("unknown")));
   }
-  const Limit* set =
-      find_first(limits, [](const Limit& each) { return each.most && each.kind <= Kind::kData; });
+  return finding;
+}
+
+std::optional<Finding> limit_reached(const Snapshot& process) {
+  // A cgroup refuses no request: it kills.
+  const Limit* reached = find_first(process.surroundings.limits, [&](const Limit& each) {
+    return each.is_near() &&
+           (each.kind < Kind::kCgroup || (each.kind == Kind::kNode && allocation_failed(process)));
+  });
+  if (reached == nullptr || !may_have_died_of_it(process)) return std::nullopt;
+  return at_limit(process, *reached);
+}
+
+std::optional<Finding> defect_behind_failed_allocation(const Snapshot& process) {
+  if (!allocation_failed(process) || !may_have_died_of_it(process)) return std::nullopt;
+  auto finding = known_defect(process, true);
+  if (!finding) return std::nullopt;
+  append(finding->evidence, failure_evidence(process));
+  if (process.from_core) {
+    finding->certainty = Certainty::kPossible;
+    finding->fix.emplace_back(kRerunAdvice);
+  } else {
+    finding->evidence.emplace_back("no limit is near:");
+  }
+  add_limits(process, *finding);
+  return finding;
+}
+
+std::optional<Finding> failed_allocation(const Snapshot& process) {
+  if (!allocation_failed(process) || !may_have_died_of_it(process)) return std::nullopt;
+  const Limit* set = find_first(process.surroundings.limits, [](const Limit& each) {
+    return each.most && each.kind <= Kind::kData;
+  });
   if (set != nullptr) return at_limit(process, *set);
   if (process.from_core && has_given_up(process))
     return of_unknown_limit(process, Severity::kCause);
   return std::nullopt;
 }
 
-std::vector<Finding> memory_hazards(const Snapshot& process) {
+std::optional<Finding> known_allocator_defect(const Snapshot& process) {
+  return known_defect(process, false);
+}
+
+std::vector<Finding> limits_near(const Snapshot& process) {
   std::vector<Finding> hazards;
-  if (auto defect = known_defect(process, false)) hazards.push_back(std::move(*defect));
   for (const Limit& limit : process.surroundings.limits) {
     if (!limit.is_near() || limit.kind == Kind::kNode) continue;
-    hazards.push_back({"memory-limit",
-                       limit.is_known ? Certainty::kProved : Certainty::kLikely,
+    hazards.push_back({limit.is_known ? Certainty::kProved : Certainty::kLikely,
                        Severity::kHazard,
                        fmt::format("it is close to the limit on {}", name_of(limit.kind)),
                        {describe(limit)},
                        {fix_for(limit.kind)}});
+    hazards.back().variant = 1 + static_cast<int>(limit.kind);
   }
-  if (process.from_core && says_no_memory(process) && used_failed_result(process))
-    hazards.push_back(of_unknown_limit(process, Severity::kHazard));
   return hazards;
+}
+
+std::optional<Finding> unchecked_allocation(const Snapshot& process) {
+  if (!process.from_core || !says_no_memory(process) || !used_failed_result(process))
+    return std::nullopt;
+  return of_unknown_limit(process, Severity::kHazard);
 }
 
 }  // namespace mpiwhy

@@ -1,10 +1,10 @@
-#include "diagnose/surroundings/nodes.h"
-
+// nodes-differ: what sets one node of a job apart from the others.
 #include <algorithm>
 #include <map>
 #include <set>
 
 #include "base/text.h"
+#include "diagnose/rules.h"
 
 namespace mpiwhy {
 namespace {
@@ -35,8 +35,7 @@ std::optional<Finding> difference_in(const ByNode& values, const Members& member
   };
   const auto usual = std::max_element(groups.begin(), groups.end(),
                                       [&](auto& a, auto& b) { return weight(a) < weight(b); });
-  Finding finding{"nodes-differ",  Certainty::kProved, Severity::kHazard, std::move(summary), {},
-                  {std::move(fix)}};
+  Finding finding{Certainty::kProved, Severity::kHazard, std::move(summary), {}, {std::move(fix)}};
   for (const auto& [own, nodes] : groups) {
     if (finding.evidence.size() <= kMaxLibrariesTold || &own == &usual->first)
       finding.evidence.push_back(
@@ -56,7 +55,7 @@ std::string_view library_name(std::string_view path) {
   return name.substr(0, name.find(".so"));
 }
 
-void compare_builds(Diagnosis& job, const Members& members) {
+std::optional<Finding> compare_builds(const Job& job, const Members& members) {
   // Most libraries are the same everywhere, so only the others get a closer look.
   std::map<std::string_view, const std::string*> first_builds;
   std::map<std::string_view, ByNode> unlike;
@@ -78,7 +77,7 @@ void compare_builds(Diagnosis& job, const Members& members) {
     if (*first_builds.try_emplace(name, &*module.build_id).first->second != *module.build_id)
       unlike[name];
   });
-  if (unlike.empty()) return;
+  if (unlike.empty()) return std::nullopt;
   std::map<std::string, std::string> labels;  // by build id
   each_module([&](std::string_view node, const Module& module) {
     const auto values = unlike.find(library_name(module.path));
@@ -115,10 +114,10 @@ void compare_builds(Diagnosis& job, const Members& members) {
       findings.front().processes = std::move(both);
     }
   }
-  if (!findings.empty()) job.findings.push_back(std::move(findings.front()));
+  return findings.empty() ? std::nullopt : std::optional(std::move(findings.front()));
 }
 
-void compare_preloads(Diagnosis& job, const Members& members) {
+std::optional<Finding> compare_preloads(const Job& job, const Members& members) {
   ByNode values;
   for (const auto& [node, indexes] : members) {
     for (const std::size_t index : indexes) {
@@ -127,50 +126,27 @@ void compare_preloads(Diagnosis& job, const Members& members) {
         values[node].insert(process.preload ? "LD_PRELOAD=" + *process.preload : "no LD_PRELOAD");
     }
   }
-  if (auto finding = difference_in(values, members, "LD_PRELOAD differs between the nodes",
-                                   "Set it on the launch line, as with mpirun -x, or nowhere. A "
-                                   "login script or a module file may set it on some nodes only."))
-    job.findings.push_back(std::move(*finding));
-}
-
-// Laggards may be held up in different ways, and so be in several findings. The first one tells it.
-void point_at_shared_node(Diagnosis& job) {
-  Finding* first = nullptr;
-  std::size_t laggards = 0;
-  std::set<std::optional<std::string>> hosts;
-  for (Finding& finding : job.findings) {
-    if (finding.id != "straggler") continue;
-    if (first == nullptr) first = &finding;
-    if (!finding.absent_ranks.empty()) return;
-    laggards += finding.processes.size();
-    for (const std::size_t index : finding.processes) hosts.insert(job.processes[index].host);
-  }
-  if (laggards < 2 || hosts.size() != 1 || !*hosts.begin()) return;
-  const std::string& host = **hosts.begin();
-  first->evidence.push_back(
-      fmt::format("all {} ranks that lag are on one host, {}", laggards, host));
-  first->fix.push_back(fmt::format(
-      "Check the load, memory and file systems of {0}, and try without it (Slurm's --exclude={0}).",
-      host));
+  return difference_in(values, members, "LD_PRELOAD differs between the nodes",
+                       "Set it on the launch line, as with mpirun -x, or nowhere. A "
+                       "login script or a module file may set it on some nodes only.");
 }
 
 }  // namespace
 
-void compare_nodes(Diagnosis& job) {
-  std::vector<Members> jobs;
+std::vector<Finding> nodes_differ(const Job& job) {
+  std::vector<Finding> findings;
   for (const std::vector<std::size_t>& indexes : job.by_job()) {
     Members members;
     for (const std::size_t index : indexes) {
       const Snapshot& process = job.processes[index];
-      if (process.host && !process.log) members[*process.host].push_back(index);
+      if (process.host && process.was_read()) members[*process.host].push_back(index);
     }
-    if (members.size() > 1) jobs.push_back(std::move(members));
+    for (const auto compare : {compare_builds, compare_preloads}) {
+      if (auto finding = members.size() > 1 ? compare(job, members) : std::nullopt)
+        findings.push_back(std::move(*finding));
+    }
   }
-  if (!jobs.empty()) point_at_shared_node(job);
-  for (const Members& members : jobs) {
-    compare_builds(job, members);
-    compare_preloads(job, members);
-  }
+  return findings;
 }
 
 }  // namespace mpiwhy

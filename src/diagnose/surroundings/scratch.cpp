@@ -1,7 +1,10 @@
 // scratch-full: no room in TMPDIR or /dev/shm, or under a mapped file.
+#include <csignal>
+
 #include "base/containers.h"
 #include "base/text.h"
-#include "diagnose/surroundings/rules.h"
+#include "diagnose/crash/fault_evidence.h"
+#include "diagnose/rules.h"
 
 namespace mpiwhy {
 namespace {
@@ -14,8 +17,7 @@ bool lacks_room(const ScratchFolder& folder) {
 
 Finding full_folder(const ScratchFolder& folder) {
   const bool is_temporary = folder.use == Use::kTemporary;
-  Finding finding{"scratch-full",
-                  Certainty::kProved,
+  Finding finding{Certainty::kProved,
                   Severity::kHazard,
                   fmt::format("{} has too {} left", is_temporary ? "TMPDIR" : folder.path,
                               folder.lacks_bytes() ? "little space" : "few inodes"),
@@ -62,7 +64,7 @@ std::optional<Finding> unbacked_page(const Snapshot& process, const FaultingFile
   // By the time that a core is read, the job's files have gone and made room.
   const bool may_have_been = process.from_core && file.path.starts_with("/dev/shm/");
   if (!is_full && !may_have_been) return std::nullopt;
-  Finding finding = folder != nullptr ? full_folder(*folder) : Finding{"scratch-full"};
+  Finding finding = folder != nullptr ? full_folder(*folder) : Finding();
   finding.certainty = !is_full                          ? Certainty::kPossible
                       : process.from_core || !file.size ? Certainty::kLikely
                                                         : Certainty::kProved;
@@ -95,6 +97,20 @@ std::optional<Finding> death_by_full_scratch(const Snapshot& process) {
   finding.evidence.emplace_back(thread != nullptr ? "it ended inside MPI_Init"
                                                   : "no rank was seen to fail by itself");
   return finding;
+}
+
+// A log does not show what is mapped at the address, but its stack shows who touched it.
+std::optional<Finding> fault_in_shared_memory(const Snapshot& process) {
+  if (process.was_read() || process.crash->signal != SIGBUS ||
+      !has_crash_frame_in(Component::kSharedMemoryTransport, process))
+    return std::nullopt;
+  return Finding{
+      Certainty::kPossible,
+      Severity::kCause,
+      "shared memory could not get a page, as when /dev/shm is full",
+      {access_evidence(process) + ", and got SIGBUS inside MPI's shared-memory transport"},
+      {"Check that /dev/shm and TMPDIR are not full.",
+       "On that node, mpiwhy check -- PROGRAM shows the free space."}};
 }
 
 std::optional<Finding> lack_of_scratch(const Snapshot& process) {

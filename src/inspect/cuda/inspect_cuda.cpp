@@ -62,7 +62,7 @@ void CudaInspection::read(const LinkMap& link_map, const Symbolizer& symbolizer,
   std::vector<CudaRuntime> runtimes = find_cuda_runtimes(process_);
   // Before a run, any library that is opened later may want the driver.
   if (driver_ == nullptr && runtimes.empty() && !(records_ && has_used_cuda(*records_)) &&
-      !snapshot_.is_forecast)
+      !snapshot_.is_check)
     return;
 
   CudaState& state = snapshot_.cuda.emplace();
@@ -84,7 +84,7 @@ void CudaInspection::read(const LinkMap& link_map, const Symbolizer& symbolizer,
   if (!state.driver && !state.stub_because) look_for_stub_on_path(environment, state);
   if (options.query && has_driver) add_queried(target_, *driver_, snapshot_, state);
   // A core may come from any machine, and from any time.
-  const bool asks_node = has_driver && !snapshot_.from_core && !snapshot_.is_forecast;
+  const bool asks_node = has_driver && !snapshot_.from_core && !snapshot_.is_check;
   const NodeSurvey none;
   add_gpus(asks_node ? options.survey->get(snapshot_.pid) : none, environment,
            std::move(signs.contexts), signs.opened_minors);
@@ -105,7 +105,7 @@ void CudaInspection::find_records(const CudaOptions& options) {
 
 // The program may hold the copy of `environ` that counts.
 std::optional<Environment> CudaInspection::read_environment(const LinkMap& link_map) const {
-  if (snapshot_.is_forecast) return initial_environment(process_.state(), process_.memory());
+  if (snapshot_.is_check) return initial_environment(process_.state(), process_.memory());
   const auto program = link_map.program();
   const auto list = program ? link_map.look_up(*program, "__environ") : std::nullopt;
   auto current = list ? current_environment(process_.memory(), list->address) : std::nullopt;

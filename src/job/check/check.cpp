@@ -228,7 +228,7 @@ Forecast forecast(const Words& words, const Words& later, InspectOptions options
   Snapshot& read = result.process;
   Snapshot process{program};
   process.host = procfs::host_name();
-  process.is_forecast = true;
+  process.is_check = true;
   process.preload = read.preload;
   process.modules = std::move(read.modules);
   process.caller = read.caller;

@@ -7,6 +7,8 @@
 #include "base/text.h"
 #include "report/html/page_data.h"
 #include "report/html/sections.h"
+#include "report/text/text.h"
+#include "report/views/views.h"
 
 namespace mpiwhy {
 namespace {
@@ -35,8 +37,8 @@ std::string base64_of(std::string_view sha256) {
 }
 
 std::string source_of(const Snapshot& process) {
-  if (process.log) return "from a job log";
-  if (process.is_forecast) return "checked before a run";
+  if (!process.was_read()) return "from a job log";
+  if (process.is_check) return "checked before a run";
   if (process.from_file) return "from saved snapshots";
   if (process.from_core) return "from cores";
   return "live, " + counted(process.samples, "sample");
@@ -50,6 +52,7 @@ std::vector<std::string> facts_of(const Diagnosis& job) {
   for (const Module& module : first.modules) {
     if (module.is_program) facts.emplace_back(base_name(module.path));
   }
+  if (!first.job.empty()) facts.push_back("job " + first.job);
   std::set<std::string_view> hosts;
   std::size_t ranks = 0;
   for (const Snapshot& process : job.processes) {
@@ -68,7 +71,7 @@ std::vector<std::string> facts_of(const Diagnosis& job) {
   return facts;
 }
 
-Markup head_of(const Diagnosis& job) {
+Markup head_of(std::string_view title) {
   Markup head;
   head.add("<meta charset=utf-8>\n");
   head.add(
@@ -77,38 +80,47 @@ Markup head_of(const Diagnosis& job) {
       base64_of(html::kStyle.sha256), base64_of(html::kScript.sha256));
   head.add("<meta name=viewport content='width=device-width, initial-scale=1'>\n");
   head.add("<meta name=color-scheme content='light dark'>\n");
-  head.add("<title>mpiwhy: {}</title>\n", html::verdict_title(job));
+  head.add("<title>mpiwhy: {}</title>\n", title);
   return head;
 }
 
-Markup banner_of(const Diagnosis& job, std::span<const Section> sections) {
+Markup banner_of(const Diagnosis& job, const PageOrigin& origin,
+                 std::span<const Section> sections) {
   Markup banner;
   banner.add("<header><b class=brand>mpiwhy</b> <ul class=facts>");
   for (const std::string& fact : facts_of(job)) banner.add("<li>{}</li>", fact);
+  if (!origin.date.empty()) banner.add("<li id=date>written {}</li>", origin.date);
+  if (!origin.version.empty()) banner.add("<li id=version>mpiwhy {}</li>", origin.version);
   banner.add("</ul><nav aria-label=Sections>");
   for (const Section& section : sections) {
     if (!section.content.text().empty())
       banner.add("<a href='#{}'>{}</a> ", section.id, section.link);
   }
+  banner.add("<button id=copy class=scripted hidden>Copy verdict</button> ");
   banner.add("<button id=theme class=scripted hidden>Theme</button></nav></header>\n");
   return banner;
 }
 
 }  // namespace
 
-std::string render_html(const Diagnosis& job) {
-  const std::vector<html::Member> members = html::members_of(job);
+std::string render_html(const Diagnosis& job, const PageOrigin& origin) {
+  View& view = !job.processes.empty() && job.processes.front().is_check ? check_view : why_view;
+  Document verdict(Detail::kPage);
+  Document for_ticket;
+  view(verdict, job);
+  view(for_ticket, job);
+  const std::vector<RankEntry> entries = rank_entries(job);
   const std::array<Section, 6> sections = {{
-      {"verdict", "Verdict", "", html::verdict_section(job)},
-      {"waits", "Waits", "Who waits for whom", html::waits_section(job, members)},
-      {"stacks", "Stacks", "Merged stacks", html::stacks_section(job, members)},
-      {"ranks", "Ranks", "Ranks by node", html::map_section(job, members)},
+      {"verdict", "Verdict", "", html::verdict_section(verdict, print_text(for_ticket))},
+      {"waits", "Waits", "Who waits for whom", html::waits_section(job, entries)},
+      {"stacks", "Stacks", "Merged stacks", html::stacks_section(job, entries)},
+      {"ranks", "Ranks", "Ranks by node", html::map_section(job, entries)},
       {"allocators", "Allocators", "Allocators", html::allocators_section(job)},
       {"gpus", "GPUs", "GPUs", html::gpus_section(job)},
   }};
   std::string page = fmt::format(
       "<!doctype html>\n<html lang=en>\n<head>\n{}<style>{}</style>\n</head>\n<body>\n{}<main>\n",
-      head_of(job).text(), html::kStyle.text, banner_of(job, sections).text());
+      head_of(verdict.title).text(), html::kStyle.text, banner_of(job, origin, sections).text());
   for (const auto& [id, link, heading, content] : sections) {
     if (content.text().empty()) continue;
     page += fmt::format("<section id={}>{}\n{}</section>\n", id,

@@ -7,6 +7,12 @@
 
 namespace mpiwhy {
 
-std::string render_html(const Diagnosis& job);
+// When the page was written, and by which release.
+struct PageOrigin {
+  std::string date;
+  std::string version;
+};
+
+std::string render_html(const Diagnosis& job, const PageOrigin& origin = {});
 
 }  // namespace mpiwhy

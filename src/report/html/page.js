@@ -1,5 +1,5 @@
-// What the page does beyond showing itself: the theme, the search of the stacks, and the map's
-// cursor. It reads and writes only text nodes, so nothing from a target can become markup.
+// What the page does beyond showing itself: the theme, copying, the search of the stacks, and the
+// map's cursor. It reads and writes only text nodes, so nothing from a target can become markup.
 "use strict";
 
 const byId = (id) => document.getElementById(id);
@@ -13,6 +13,21 @@ function setUpTheme() {
     classes.toggle("dark", !isDark);
     classes.toggle("light", isDark);
   });
+}
+
+function setUpCopying(button) {
+  button.addEventListener("click", () => {
+    navigator.clipboard.writeText(byId("verdict-text").textContent).then(
+        () => { button.textContent = "Copied"; },
+        () => { button.textContent = "The browser refused to copy"; });
+  });
+}
+
+// On a narrow screen the graph scrolls sideways.
+function showBlamedBox(box) {
+  const scroller = box.closest(".scrolls");
+  const [inner, outer] = [box, scroller].map((each) => each.getBoundingClientRect());
+  scroller.scrollLeft += inner.left + inner.width / 2 - (outer.left + outer.width / 2);
 }
 
 // Returns whether the frame has a match.
@@ -37,8 +52,10 @@ function setUpStacks(section) {
 
   // A match shows the branches that lead to it, and those that it leads to.
   function filter() {
-    const words = search.value.trim().replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
-    const pattern = words ? new RegExp(`(${words})`, "i") : null;
+    // The verdict writes "solve()", where a frame has "solve(int)" or just "solve".
+    const [, name, brackets] = search.value.trim().match(/^(.*?)(\(\))?$/);
+    const words = name.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
+    const pattern = words ? new RegExp(`(${words})${brackets ? "(?!\\w)" : ""}`, "i") : null;
     const matches = frames.filter((frame) => markMatches(frame, pattern));
     for (const run of runs) run.hidden = pattern !== null;
     if (!pattern) {
@@ -58,8 +75,10 @@ function setUpStacks(section) {
     const inFirstTree = matches.filter((frame) => !everyFrame.contains(frame)).length;
     if (matches.length > 0) everyFrame.open = inFirstTree === 0;
     const count = inFirstTree || matches.length;
+    const below = matches.length - count;
     byId("matches").textContent =
-        count === 1 ? "1 frame matches" : `${count || "No"} frames match`;
+        (count === 1 ? "1 frame matches" : `${count || "No"} frames match`) +
+        (below > 0 ? `, and ${below} in the full tree below` : "");
   }
 
   search.addEventListener("input", filter);
@@ -111,12 +130,18 @@ function setUpMap(map) {
   byId("rank-search").addEventListener("input", (event) => {
     const rank = event.target.value.trim();
     const cell = cells.find((each) => each.dataset.rank === rank);
-    if (!cell) story.textContent = rank ? `Rank ${rank} is not on the map.` : "";
+    if (!cell) {
+      const isInJob = /^\d+$/.test(rank) && Number(rank) < Number(map.dataset.size);
+      story.textContent = !rank ? "" : !isInJob ? `The job has no rank ${rank}.` :
+          `Rank ${rank} is in the job, but is not drawn here. Try mpiwhy ranks --ranks ${rank}`;
+    }
     choose(cell);
   });
 }
 
 setUpTheme();
+setUpCopying(byId("copy"));
+all(".box.blamed").slice(0, 1).forEach(showBlamedBox);
 if (byId("stacks")) setUpStacks(byId("stacks"));
 if (byId("map")) setUpMap(byId("map"));
 for (const tools of all(".scripted")) tools.hidden = false;

@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "report/html/sections.h"
 #include "report/views/grouping.h"
-#include "report/views/sentences.h"
+#include "report/views/headline.h"
 #include "wording/activity.h"
 
 namespace mpiwhy::html {
@@ -23,7 +23,7 @@ constexpr std::size_t kMaxKindsInLegend = 24;
 
 // Members that do the same, and are alike in whether they are to blame.
 struct Kind {
-  const Member* first = nullptr;
+  const RankEntry* first = nullptr;
   std::size_t count = 0;
   std::vector<int> ranks;
 
@@ -32,7 +32,7 @@ struct Kind {
 
 struct Tile {
   std::string_view host;
-  std::vector<std::size_t> members;
+  std::vector<std::size_t> entries;
   std::size_t oddest = 0;  // of its kinds
 };
 
@@ -50,16 +50,16 @@ std::string numbers_in(std::string_view text) {
 
 class RankMap {
  public:
-  RankMap(const Diagnosis& job, const std::vector<Member>& members)
-      : job_(job), members_(members), is_dense_(members.size() > kMaxNumberedCells) {
+  RankMap(const Diagnosis& job, const std::vector<RankEntry>& entries)
+      : job_(job), entries_(entries), is_dense_(entries.size() > kMaxNumberedCells) {
     std::map<std::pair<bool, std::string_view>, std::size_t> by_words;
-    for (const Member& member : members) {
+    for (const RankEntry& entry : entries) {
       const auto [known, is_new] =
-          by_words.try_emplace({member.is_blamed, member.doing.words}, kinds_.size());
-      if (is_new) kinds_.push_back({&member});
+          by_words.try_emplace({entry.is_blamed, entry.activity.words}, kinds_.size());
+      if (is_new) kinds_.push_back({&entry});
       kind_of_.push_back(known->second);
       ++kinds_[known->second].count;
-      if (member.rank) kinds_[known->second].ranks.push_back(*member.rank);
+      if (entry.rank) kinds_[known->second].ranks.push_back(*entry.rank);
     }
     commonest_ = &*std::max_element(kinds_.begin(), kinds_.end(),
                                     [](const Kind& a, const Kind& b) { return a.count < b.count; });
@@ -71,19 +71,24 @@ class RankMap {
         "<p class='tools scripted' hidden><input id=rank-search type=search inputmode=numeric "
         "placeholder='Go to rank' aria-label='Go to rank'> <output id=rank-story aria-live=polite>"
         "Choose a rank with the pointer or the arrow keys.</output></p>\n");
-    markup_.add("<div id=map class={} role=group aria-label='Ranks by node' tabindex=0>\n",
-                is_dense_ ? "dense" : "roomy");
+    int size = 0;
+    for (const RankEntry& entry : entries_)
+      size = std::max({size, entry.rank.value_or(-1) + 1,
+                       entry.process != nullptr ? entry.process->size.value_or(0) : 0});
+    markup_.add(
+        "<div id=map class={} data-size={} role=group aria-label='Ranks by node' tabindex=0>\n",
+        is_dense_ ? "dense" : "roomy", size);
     std::size_t cells = 0;
     std::size_t shown = 0;
     for (const Tile& tile : tiles()) {
       if (++shown > kMaxTiles || cells >= kMaxCells) break;
       add_tile(tile);
-      cells += tile.members.size();
+      cells += tile.entries.size();
     }
     markup_.add("</div>");
-    if (cells < members_.size()) {
+    if (cells < entries_.size()) {
       markup_.add("<p class=note>Not drawn: {}. The nodes with the rarest states come first.</p>",
-                  counted(members_.size() - cells, "more rank"));
+                  counted(entries_.size() - cells, "more rank"));
     }
     markup_.add("<ol id=patterns hidden>");
     for (const std::string_view pattern : patterns_) markup_.add("<li>{}</li>", pattern);
@@ -95,17 +100,17 @@ class RankMap {
   std::vector<Tile> tiles() const {
     std::vector<Tile> tiles;
     std::unordered_map<std::string_view, std::size_t> by_host;
-    for (std::size_t index = 0; index < members_.size(); ++index) {
-      const Snapshot* process = members_[index].process;
+    for (std::size_t index = 0; index < entries_.size(); ++index) {
+      const Snapshot* process = entries_[index].process;
       const std::string_view host =
           process != nullptr && process->host ? std::string_view(*process->host) : "node unknown";
       auto [known, is_new] = by_host.try_emplace(host);
-      if (is_new || tiles[known->second].members.size() == kMaxCellsInTile) {
+      if (is_new || tiles[known->second].entries.size() == kMaxCellsInTile) {
         known->second = tiles.size();
         tiles.push_back({host, {}, kind_of_[index]});
       }
       Tile& tile = tiles[known->second];
-      tile.members.push_back(index);
+      tile.entries.push_back(index);
       if (kinds_[kind_of_[index]].oddity() < kinds_[tile.oddest].oddity())
         tile.oddest = kind_of_[index];
     }
@@ -118,14 +123,14 @@ class RankMap {
 
   // Among thousands, the odd ones are easier to see if only they have a letter.
   std::string_view letter_for(const Kind& kind) const {
-    return is_dense_ && &kind == commonest_ ? "" : letter_of(kind.first->doing.state);
+    return is_dense_ && &kind == commonest_ ? "" : letter_of(kind.first->activity.state);
   }
 
   std::string class_for(const Kind& kind) const {
     const bool is_usual = is_dense_ && &kind == commonest_;
-    return std::string(class_of(kind.first->doing.state)) + (is_usual                ? " usual"
-                                                             : kind.first->is_blamed ? " blamed"
-                                                                                     : "");
+    return std::string(class_of(kind.first->activity.state)) + (is_usual                ? " usual"
+                                                                : kind.first->is_blamed ? " blamed"
+                                                                                        : "");
   }
 
   void add_legend() {
@@ -140,7 +145,7 @@ class RankMap {
           kind->oddity() >= kinds[kMaxKindsInLegend - 1]->oddity())
         continue;
       markup_.add("<li><i class='{}'>{}</i> <b>{} {}</b> <span>{}</span>", class_for(*kind),
-                  letter_for(*kind), kind->count, kind->first->doing.words,
+                  letter_for(*kind), kind->count, kind->first->activity.words,
                   kind->ranks.empty() ? "" : ranks_in_words(kind->ranks));
       if (kind->first->is_blamed) markup_.add(" <b class=tag>to blame</b>");
       markup_.add("</li>");
@@ -150,48 +155,48 @@ class RankMap {
   }
 
   std::string story_of(std::size_t index) const {
-    const Member& member = members_[index];
-    if (member.absent != nullptr)
-      return fmt::format("Rank {} {}.", member.absent->rank, member.absent->detail);
-    const Snapshot& process = *member.process;
-    const Thread* leader = leading_thread(process);
-    const State state = member.doing.state;
-    if (leader == nullptr || state == State::kEnded || state == State::kStopped ||
-        state == State::kUnknown)
-      return fmt::format("{}: {}.", subject(job_, {index}), member.doing.words);
+    const RankEntry& entry = entries_[index];
+    if (entry.absent != nullptr)
+      return fmt::format("Rank {} {}.", entry.absent->rank, entry.absent->detail);
+    const Snapshot& process = *entry.process;
+    const Thread* leader = process.leading_thread();
+    const RankState state = entry.activity.state;
+    if (leader == nullptr || state == RankState::kEnded || state == RankState::kStopped ||
+        state == RankState::kUnknown)
+      return fmt::format("{}: {}.", subject(job_, {index}), entry.activity.words);
     return fmt::format("{} {}.", subject(job_, {index}), activity(process, *leader));
   }
 
   // A cell has only the numbers of its sentence. page.js puts them back into the pattern.
   void add_cell(std::size_t index) {
-    const Member& member = members_[index];
+    const RankEntry& entry = entries_[index];
     const Kind& kind = kinds_[kind_of_[index]];
     const std::string story = printable(story_of(index));
     const auto [known, is_new] = by_pattern_.try_emplace(pattern_of(story), patterns_.size());
     if (is_new) patterns_.push_back(known->first);
     markup_.add("<i class='{}' data-story='{}{}'", class_for(kind), known->second,
                 numbers_in(story));
-    if (member.rank) markup_.add(" data-rank={}", *member.rank);
+    if (entry.rank) markup_.add(" data-rank={}", *entry.rank);
     if (is_dense_) return markup_.add(">{}</i>", letter_for(kind));
     markup_.add(" title='{}'><small>{}</small> {} </i>", story, letter_for(kind),
-                member.rank ? std::to_string(*member.rank) : "");
+                entry.rank ? std::to_string(*entry.rank) : "");
   }
 
   void add_tile(const Tile& tile) {
     const Kind& oddest = kinds_[tile.oddest];
     std::vector<int> ranks;
-    for (const std::size_t index : tile.members) {
-      if (members_[index].rank) ranks.push_back(*members_[index].rank);
+    for (const std::size_t index : tile.entries) {
+      if (entries_[index].rank) ranks.push_back(*entries_[index].rank);
     }
     markup_.add("<div class='node{}'><p><b>{}</b> {}</p><div>",
                 oddest.first->is_blamed && &oddest != commonest_ ? " blamed" : "", tile.host,
                 RankSet::of(ranks).brief());
-    for (const std::size_t index : tile.members) add_cell(index);
+    for (const std::size_t index : tile.entries) add_cell(index);
     markup_.add("</div></div>\n");
   }
 
   const Diagnosis& job_;
-  const std::vector<Member>& members_;
+  const std::vector<RankEntry>& entries_;
   bool is_dense_;
   std::vector<Kind> kinds_;
   std::vector<std::size_t> kind_of_;
@@ -203,9 +208,9 @@ class RankMap {
 
 }  // namespace
 
-Markup map_section(const Diagnosis& job, const std::vector<Member>& members) {
-  if (members.empty() || (members.size() == 1 && !members.front().rank)) return {};
-  return RankMap(job, members).markup();
+Markup map_section(const Diagnosis& job, const std::vector<RankEntry>& entries) {
+  if (entries.empty() || (entries.size() == 1 && !entries.front().rank)) return {};
+  return RankMap(job, entries).markup();
 }
 
 }  // namespace mpiwhy::html

@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "report/html/sections.h"
-#include "report/views/sentences.h"
+#include "report/views/headline.h"
 #include "report/views/stack_tree.h"
 
 namespace mpiwhy::html {
@@ -17,8 +17,8 @@ constexpr std::size_t kMaxLinesInTheOpen = 80;
 
 class TreeMarkup {
  public:
-  TreeMarkup(Markup& markup, const Diagnosis& job, const std::vector<Member>& members)
-      : markup_(markup), job_(job), members_(members) {}
+  TreeMarkup(Markup& markup, const Diagnosis& job, const std::vector<RankEntry>& entries)
+      : markup_(markup), job_(job), entries_(entries) {}
 
   void add_trees(bool all) {
     lines_ = 0;
@@ -26,7 +26,7 @@ class TreeMarkup {
     std::vector<std::vector<std::size_t>> jobs;
     std::vector<std::size_t> others;
     for (auto& each : job_.by_job()) {
-      if (members_[each.front()].rank) {
+      if (entries_[each.front()].rank) {
         jobs.push_back(std::move(each));
       } else {
         others.push_back(each.front());
@@ -62,7 +62,7 @@ class TreeMarkup {
 
   void add_run(const StackRun& run, std::size_t depth) {
     const bool is_blamed = std::all_of(run.processes.begin(), run.processes.end(),
-                                       [&](std::size_t each) { return members_[each].is_blamed; });
+                                       [&](std::size_t each) { return entries_[each].is_blamed; });
     const bool folds = run.lines.size() > 1 || !run.children.empty();
     if (folds) {
       markup_.add("<details class=run{}><summary>", lines_ < kMaxLinesInTheOpen ? " open" : "");
@@ -86,7 +86,7 @@ class TreeMarkup {
 
   Markup& markup_;
   const Diagnosis& job_;
-  const std::vector<Member>& members_;
+  const std::vector<RankEntry>& entries_;
   StackTree tree_;
   std::size_t total_ = 0;
   std::size_t lines_ = 0;
@@ -99,7 +99,7 @@ bool has_stack(const Snapshot& process) {
 
 }  // namespace
 
-Markup stacks_section(const Diagnosis& job, const std::vector<Member>& members) {
+Markup stacks_section(const Diagnosis& job, const std::vector<RankEntry>& entries) {
   Markup markup;
   if (std::none_of(job.processes.begin(), job.processes.end(), has_stack)) return markup;
   markup.add(
@@ -107,7 +107,7 @@ Markup stacks_section(const Diagnosis& job, const std::vector<Member>& members) 
       "placeholder='Search frames  ( / )' aria-label='Search frames'> "
       "<button id=unfold>Unfold all</button> <button id=fold>Fold all</button> "
       "<output id=matches aria-live=polite></output></p>\n");
-  TreeMarkup trees(markup, job, members);
+  TreeMarkup trees(markup, job, entries);
   markup.add("<div class='card tree'>");
   trees.add_trees(false);
   markup.add(

@@ -7,7 +7,7 @@
 #include "report/html/sections.h"
 #include "report/views/allocator_table.h"
 #include "report/views/gpu_table.h"
-#include "report/views/sentences.h"
+#include "report/views/headline.h"
 
 namespace mpiwhy::html {
 namespace {
@@ -43,6 +43,8 @@ void open_table(Markup& markup, const std::vector<std::string>& headings) {
   markup.add("</tr></thead><tbody>");
 }
 
+}  // namespace
+
 void add_table(Markup& markup, const std::vector<std::vector<std::string>>& rows) {
   open_table(markup, rows.front());
   const std::size_t shown = std::min(rows.size() - 1, kMaxRows);
@@ -56,8 +58,6 @@ void add_table(Markup& markup, const std::vector<std::vector<std::string>>& rows
   if (shown + 1 < rows.size())
     markup.add("<p class=note>Left out: {}.</p>", counted(rows.size() - 1 - shown, "more row"));
 }
-
-}  // namespace
 
 Markup allocators_section(const Diagnosis& job) {
   std::map<std::vector<AllocatorRow>, std::vector<std::size_t>> by_rows;

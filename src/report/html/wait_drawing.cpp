@@ -6,9 +6,9 @@
 
 #include "base/containers.h"
 #include "base/text.h"
+#include "report/document.h"
 #include "report/html/sections.h"
-#include "report/html/wait_picture.h"
-#include "report/text/page.h"
+#include "report/views/wait_picture.h"
 
 namespace mpiwhy::html {
 namespace {
@@ -202,17 +202,17 @@ class Drawing {
 
   static void draw(Markup& markup, const Box& box, Point centre) {
     markup.add("<g class='box {}{}' transform='translate({:.0f} {:.0f})'><title>{} {} {}</title>",
-               class_of(box.doing.state), box.is_blamed ? " blamed" : "", centre.x - kWidth / 2,
-               centre.y - kHeight / 2, box.who, box.doing.words, box.place);
+               class_of(box.activity.state), box.is_blamed ? " blamed" : "", centre.x - kWidth / 2,
+               centre.y - kHeight / 2, box.who, box.activity.words, box.place);
     markup.add("<rect class=frame width={} height={} rx=10 />", kWidth, kHeight);
     markup.add("<rect class=chip x=11 y=23 width=24 height=24 rx=6 />");
-    markup.add("<text class=letter x=23 y=40>{}</text>", letter_of(box.doing.state));
+    markup.add("<text class=letter x=23 y=40>{}</text>", letter_of(box.activity.state));
     constexpr int kLineHeight = 18;
     const int y = 22 + (box.place.empty() ? kLineHeight / 2 : 0) +
-                  (box.doing.words.empty() ? kLineHeight / 2 : 0);
+                  (box.activity.words.empty() ? kLineHeight / 2 : 0);
     markup.add("<text class=who x=45 y={}>{}</text>", y, shortened(box.title, kTitleLetters));
     markup.add("<text x=45 y={}>{}</text>", y + kLineHeight,
-               shortened(box.doing.words, kLineLetters));
+               shortened(box.activity.words, kLineLetters));
     // A place ends with its file and line, which say more than half a function's name.
     const std::size_t start = box.place.size() > kLineLetters ? box.place.rfind(' ') + 1 : 0;
     markup.add("<text class=place x=45 y={}>{}</text>", y + 2 * kLineHeight,
@@ -232,8 +232,8 @@ class Drawing {
 
 }  // namespace
 
-Markup waits_section(const Diagnosis& job, const std::vector<Member>& members) {
-  const WaitPicture picture = picture_waits(job, members);
+Markup waits_section(const Diagnosis& job, const std::vector<RankEntry>& entries) {
+  const WaitPicture picture = picture_waits(job, entries);
   Markup markup;
   if (picture.boxes.empty()) return markup;
   markup.add("<figure class=card><div class=scrolls tabindex=0>");

@@ -72,6 +72,16 @@ Json call_json(const std::optional<Operation>& call, std::optional<int> world_si
           {"transfers", array_of(call->transfers, transfer_json)}};
 }
 
+Json operation_json(const Operation& operation) {
+  const CommunicatorPointer& group = operation.communicator;
+  return {{"runtime", operation.runtime},
+          {"group", label(group)},
+          {"members", group && !group->members.empty() ? Json(group->members) : Json()},
+          {"name", operation.name},
+          {"sequence", maybe(operation.round)},
+          {"done", false}};
+}
+
 Json wait_json(const std::optional<Wait>& wait) {
   if (!wait) return nullptr;
   return {{"kind", name_of(wait->kind)},
@@ -90,7 +100,7 @@ Json id_json(int id) { return id != 0 ? Json(id) : Json(); }
 
 Json frame_in(const Snapshot& process, const Frame& frame) {
   Json json = frame_json(frame);
-  if (process.log && frame.pc.is_null()) json["pc"] = nullptr;
+  if (!process.was_read() && frame.pc.is_null()) json["pc"] = nullptr;
   return json;
 }
 
@@ -111,7 +121,7 @@ Json thread_json(const Snapshot& process, const Thread& thread, MemberLists& mem
 Json threads_json(const Snapshot& process, MemberLists& members) {
   Json threads = Json::array();
   for (const Thread& thread : process.threads) {
-    if (!process.log || thread.mpi || !thread.frames.empty())
+    if (process.was_read() || thread.mpi || !thread.frames.empty())
       threads.push_back(thread_json(process, thread, members));
   }
   return threads;
@@ -164,13 +174,14 @@ class ProcessWriter {
          sent ? Json{{"signal", signal_name(sent->signal)}, {"sender", maybe(sent->sender)}}
               : Json()},
         {"allocator", allocator()},
-        {"state", process_.log ? Json() : named(kRunStates, process_.run_state)},
+        {"state", !process_.was_read() ? Json() : named(kRunStates, process_.run_state)},
         {"samples", process_.samples},
         {"threads", threads_json(process_, members)},
         {"pending", process_.mpi ? array_of(process_.mpi->pending, transfer_json) : Json::array()},
         {"pending_complete",
-         !process_.log && (!process_.mpi || !(process_.mpi->requests_unknown_because ||
-                                              process_.mpi->unexpected_unknown_because))},
+         process_.was_read() && (!process_.mpi || !(process_.mpi->requests_unknown_because ||
+                                                    process_.mpi->unexpected_unknown_because))},
+        {"operations", array_of(process_.operations, operation_json)},
         {"python", python_json(process_.python)},
         {"cuda", cuda()},
         {"log", log_json(process_.log)},
@@ -187,7 +198,7 @@ class ProcessWriter {
 
   Json cuda() const {
     Json json = cuda_json(process_);
-    if (process_.log) json["contexts_complete"] = false;
+    if (!process_.was_read()) json["contexts_complete"] = false;
     return json;
   }
 
@@ -261,7 +272,7 @@ class ProcessWriter {
       }
       if (module.allocator) {
         allocators.push_back({{"path", module.path},
-                              {"base", process_.log ? Json() : hex(module.base)},
+                              {"base", !process_.was_read() ? Json() : hex(module.base)},
                               {"name", maybe(module.allocator->name)},
                               {"version", maybe(module.allocator->version)}});
       }
@@ -269,7 +280,7 @@ class ProcessWriter {
     Json caller = viewpoint ? path(viewpoint->module) : Json();
     Json seen = seen_from(viewpoint);
     // A log shows only the one function that is on the stack.
-    if (process_.log && process_.crash) {
+    if (!process_.was_read() && process_.crash) {
       caller = call != nullptr ? path(call->caller) : maybe(process_.crash->frame.module);
       if (call != nullptr) seen[call->symbol] = path(call->provider);
     }
@@ -315,6 +326,7 @@ std::string render_json(const Diagnosis& job, bool follow_selection) {
   json["ranks"] = array_of(job.processes, [&](const Snapshot& each) {
     return ProcessWriter(each, follow_selection).write(members);
   });
+  json["wait_graph"] = wait_graph_json(job);
   json["unread"] = array_of(job.unread, [](const Unread& each) {
     return Json{{"source", each.source}, {"reason", each.reason}};
   });

@@ -3,7 +3,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "snapshot/snapshot.h"
+#include "diagnose/diagnosis.h"
 
 namespace mpiwhy {
 
@@ -45,6 +45,7 @@ inline Json frame_json(const Frame& frame) {
   return json;
 }
 
+Json wait_graph_json(const Diagnosis& job);
 Json cuda_json(const Snapshot& process);
 Json surroundings_json(const Snapshot& process);
 Json exit_json(const std::optional<Exit>& exit);

@@ -4,38 +4,39 @@
 #include "base/containers.h"
 #include "base/text.h"
 #include "known/allocator_family.h"
-#include "report/report.h"
+#include "report/text/text.h"
 #include "report/views/allocator_table.h"
-#include "report/views/log_views.h"
-#include "report/views/sentences.h"
+#include "report/views/headline.h"
+#include "report/views/sections.h"
+#include "report/views/views.h"
 #include "wording/allocators.h"
 
 namespace mpiwhy {
 namespace {
 
-std::string modules_named(const Page& page, const Snapshot& process,
+std::string modules_named(const Document& document, const Snapshot& process,
                           const std::vector<ModuleIndex>& modules) {
-  return module_list(process, modules, page.style().all ? modules.size() : 4);
+  return module_list(process, modules, document.shows_all() ? modules.size() : 4);
 }
 
-void write_bindings(Page& page, const Snapshot& process, const ModuleGroup& row) {
-  for (const Provision& each : provisions_of(process, row, page.style().all)) {
-    page.write(2, each.is_odd ? Tone::kWarning : Tone::kPlain, each.provider);
-    page.write(6, join(each.functions, ", "));
+void write_bindings(Document& document, const Snapshot& process, const ModuleGroup& row) {
+  for (const Provision& each : provisions_of(process, row, document.shows_all())) {
+    document.write(2, each.is_odd ? Tone::kWarning : Tone::kPlain, each.provider);
+    document.write(6, join(each.functions, ", "));
     if (each.is_odd && row.modules.size() > 1)
-      page.write(6, "used by " + modules_named(page, process, each.users));
+      document.write(6, "used by " + modules_named(document, process, each.users));
   }
 }
 
-void write_viewpoint(Page& page, const Snapshot& process, const std::string& title,
+void write_viewpoint(Document& document, const Snapshot& process, const std::string& title,
                      const std::optional<Viewpoint>& viewpoint) {
-  page.gap();
-  page.write(0, Tone::kStrong, title + ":");
+  document.gap();
+  document.write(0, Tone::kStrong, title + ":");
   if (!viewpoint || viewpoint->bindings.empty()) {
-    page.write(2, !viewpoint ? "unknown: that code is in no loaded file"
-                  : process.modules[viewpoint->module].readable
-                      ? "unknown: it has no slots or symbols to show it"
-                      : "unknown: its file could not be read");
+    document.write(2, !viewpoint ? "unknown: that code is in no loaded file"
+                      : process.modules[viewpoint->module].readable
+                          ? "unknown: it has no slots or symbols to show it"
+                          : "unknown: its file could not be read");
     return;
   }
   ModuleGroup row{{viewpoint->module}, {}};
@@ -45,10 +46,10 @@ void write_viewpoint(Page& page, const Snapshot& process, const std::string& tit
     if (binding.basis == Binding::Basis::kUnbound)
       add_once(unbound, family_function(binding.symbol)->name());
   }
-  write_bindings(page, process, row);
+  write_bindings(document, process, row);
   if (!unbound.empty())
-    page.write(2, fmt::format("not bound yet, so worked out as the loader would: {}",
-                              join(unbound, ", ")));
+    document.write(2, fmt::format("not bound yet, so worked out as the loader would: {}",
+                                  join(unbound, ", ")));
 }
 
 std::string caller_title(const Snapshot& process) {
@@ -66,52 +67,68 @@ std::string caller_title(const Snapshot& process) {
   return "For the faulting frame, " + describe(process.crash->frame);
 }
 
-void write_pointer(Page& page, const Snapshot& process, const Pointer& pointer,
+void write_pointer(Document& document, const Snapshot& process, const Pointer& pointer,
                    std::string_view role) {
-  page.write(0, Tone::kStrong, fmt::format("{}", pointer.address),
-             fmt::format("{} is {}{}.", role, pointer_phrase(process, pointer),
-                         pointer.place == Pointer::Place::kHeap ||
-                                 pointer.place == Pointer::Place::kUnknown || pointer.is_cudas() ||
-                                 pointer.certainty == Certainty::kPossible
-                             ? ""
-                             : ", so it is no heap block"));
-  for (const std::string& line : pointer_evidence(process, pointer)) page.write(2, line);
+  document.write(0, Tone::kStrong, fmt::format("{}", pointer.address),
+                 fmt::format("{} is {}{}.", role, pointer_phrase(process, pointer),
+                             pointer.place == Pointer::Place::kHeap ||
+                                     pointer.place == Pointer::Place::kUnknown ||
+                                     pointer.is_cudas() || pointer.certainty == Certainty::kPossible
+                                 ? ""
+                                 : ", so it is no heap block"));
+  for (const std::string& line : pointer_evidence(process, pointer)) document.write(2, line);
   if (pointer.damage) {
-    for (const std::string& line : damage_evidence(*pointer.damage)) page.write(2, line);
+    for (const std::string& line : damage_evidence(*pointer.damage)) document.write(2, line);
   }
 }
 
-void write_pointers(Page& page, const Snapshot& process) {
+void write_pointers(Document& document, const Snapshot& process) {
   const AllocatorCall* call =
       process.crash && process.crash->allocator_call ? &*process.crash->allocator_call : nullptr;
   if (process.asked) {
-    write_pointer(page, process, *process.asked, "");
+    write_pointer(document, process, *process.asked, "");
   } else if (call != nullptr && call->pointer) {
-    write_pointer(page, process, *call->pointer,
+    write_pointer(document, process, *call->pointer,
                   fmt::format(", the pointer given to {},", family_function(call->symbol)->name()));
   } else if (call != nullptr && !call->pointer_unknown_because.empty()) {
-    page.write(0, fmt::format("The pointer is unknown: {}.", call->pointer_unknown_because));
+    document.write(0, fmt::format("The pointer is unknown: {}.", call->pointer_unknown_because));
   }
 }
 
-void write_providers(Page& page, const Snapshot& process) {
+// A log shows only the allocator function that is on the stack.
+void write_logged_call(Document& document, const Snapshot& process) {
+  const auto call = process.crash ? process.crash->allocator_call : std::nullopt;
+  if (!call)
+    return document.write(2, process.threads.front().frames.empty()
+                                 ? "the log has no stack"
+                                 : "no frame is in malloc or free");
+  const std::string name = family_function(call->symbol)->name();
+  if (const std::string& path = process.modules.at(call->provider).path; !path.empty())
+    document.write(2, fmt::format("{} is {}", name, path));
+  if (call->caller_frame)
+    document.write(2, fmt::format("{} was called by {}", name, describe(*call->caller_frame)));
+}
+
+void write_providers(Document& document, const Snapshot& process) {
+  if (!process.was_read()) return write_logged_call(document, process);
   const auto& selected = process.selected;
   if (selected && (!selected->is_default || !process.crash)) {
     write_viewpoint(
-        page, process,
+        document, process,
         fmt::format("For the selected frame #{}, {}", selected->number, describe(selected->frame)),
         selected->viewpoint);
   }
   if (process.crash || !selected)
-    write_viewpoint(page, process, caller_title(process), process.caller);
+    write_viewpoint(document, process, caller_title(process), process.caller);
   for (const ModuleGroup& row : fold_modules(process)) {
-    page.gap();
-    page.write(0, Tone::kStrong, fmt::format("Used by {}: ", counted(row.modules.size(), "module")),
-               modules_named(page, process, row.modules));
-    write_bindings(page, process, row);
+    document.gap();
+    document.write(0, Tone::kStrong,
+                   fmt::format("Used by {}: ", counted(row.modules.size(), "module")),
+                   modules_named(document, process, row.modules));
+    write_bindings(document, process, row);
   }
-  page.gap();
-  page.write(0, Tone::kStrong, "Allocators loaded:");
+  document.gap();
+  document.write(0, Tone::kStrong, "Allocators loaded:");
   std::vector<std::string> lines;
   for (const Module& module : process.modules) {
     if (!module.allocator) continue;
@@ -120,54 +137,55 @@ void write_providers(Page& page, const Snapshot& process) {
                                 module.in_other_namespace ? ", in a dlmopen namespace" : ""));
   }
   std::sort(lines.begin(), lines.end());
-  for (const std::string& line : lines) page.write(2, line);
-  if (lines.empty()) page.write(2, "unknown");
+  for (const std::string& line : lines) document.write(2, line);
+  if (lines.empty()) document.write(2, "unknown");
 }
 
-void write_limits(Page& page, const Snapshot& process, bool is_alone) {
+void write_limits(Document& document, const Snapshot& process, bool is_alone) {
   if (process.surroundings.limits.empty()) return;
-  page.gap();
-  page.write(0, Tone::kStrong,
-             is_alone ? "Use and limits:" : "Use and limits of the first of them:");
-  for (const Limit& limit : process.surroundings.limits) page.write(2, describe(limit));
+  document.gap();
+  document.write(0, Tone::kStrong,
+                 is_alone ? "Use and limits:" : "Use and limits of the first of them:");
+  for (const Limit& limit : process.surroundings.limits) document.write(2, describe(limit));
 }
 
 }  // namespace
 
-std::string render_alloc(const Diagnosis& job, const TextStyle& style) {
-  if (has_logs(job)) return render_with_logs(View::kAlloc, job, style, render_alloc);
+void alloc_view(Document& document, const Diagnosis& job) {
   // Ranks with the same bindings are shown once.
   std::vector<std::vector<std::size_t>> groups;
   std::map<std::string, std::size_t> by_text;
   for (std::size_t index = 0; index < job.processes.size(); ++index) {
-    Page draft({});
+    Document draft;
     write_providers(draft, job.processes[index]);
-    const auto [known, is_new] = by_text.try_emplace(draft.text(), groups.size());
+    const auto [known, is_new] = by_text.try_emplace(print_text(draft), groups.size());
     if (is_new) groups.emplace_back();
     groups[known->second].push_back(index);
   }
 
-  Page page(style);
   for (const std::vector<std::size_t>& group : groups) {
     const Snapshot& first = job.processes[group.front()];
-    page.gap();
-    page.write(0, Tone::kStrong, subject(job, group));
+    document.gap();
+    document.write(0, Tone::kStrong, subject(job, group));
     // An address means something else in each process; a freed pointer's story is the same.
     for (const std::size_t index :
-         std::span(group).first(first.asked || style.all ? group.size() : 1)) {
-      Page draft({});
+         std::span(group).first(first.asked || document.shows_all() ? group.size() : 1)) {
+      Document draft;
       write_pointers(draft, job.processes[index]);
-      if (draft.text().empty()) continue;
-      page.gap();
-      if (group.size() > 1) page.write(0, subject(job, {index}) + ":");
-      write_pointers(page, job.processes[index]);
+      if (draft.blocks().empty()) continue;
+      document.gap();
+      if (group.size() > 1) document.write(0, subject(job, {index}) + ":");
+      write_pointers(document, job.processes[index]);
     }
-    write_providers(page, first);
-    write_limits(page, first, group.size() == 1);
+    write_providers(document, first);
+    write_limits(document, first, group.size() == 1);
   }
-  write_findings_in_brief(page, job);
-  write_unread(page, job);
-  return page.text();
+  write_findings_in_brief(document, job);
+  write_unread(document, job);
+  write_limits_of_logs(
+      document, job,
+      "A log does not show who provides malloc and free to each module, nor whose a block is. For "
+      "the first: mpiwhy check -- PROGRAM. For both: mpiwhy run -- LAUNCH...");
 }
 
 }  // namespace mpiwhy

@@ -4,12 +4,12 @@
 
 #include "base/containers.h"
 #include "base/text.h"
-#include "report/report.h"
 #include "report/views/gpu_table.h"
 #include "report/views/grouping.h"
-#include "report/views/log_views.h"
-#include "report/views/sentences.h"
-#include "report/views/stack_text.h"
+#include "report/views/headline.h"
+#include "report/views/sections.h"
+#include "report/views/stacks.h"
+#include "report/views/views.h"
 #include "wording/activity.h"
 #include "wording/cuda.h"
 
@@ -150,28 +150,28 @@ void add_libraries(Grouping& lines, std::size_t index, const CudaState& cuda) {
   for (const TransportLayer& layer : cuda.layers) lines.add(index, describe(layer));
 }
 
-void write_creators_stacks(Page& page, const Snapshot& process) {
+void write_creators_stacks(Document& document, const Snapshot& process) {
   for (const CudaContext& context : process.cuda->contexts) {
     if (!context.creator) continue;
-    page.gap();
-    page.write(0, Tone::kStrong,
-               fmt::format("Where {} made its context on {}:", process_name(process),
-                           gpu_phrase(context)));
-    for (const Frame& frame : context.creator->frames) page.write(2, frame_line(frame, true));
+    document.gap();
+    document.write(0, Tone::kStrong,
+                   fmt::format("Where {} made its context on {}:", process_name(process),
+                               gpu_phrase(context)));
+    for (const Frame& frame : context.creator->frames) document.write(2, frame_line(frame, true));
   }
 }
 
-void write_job(Page& page, const Diagnosis& job, const std::vector<std::size_t>& members) {
+void write_job(Document& document, const Diagnosis& job, const std::vector<std::size_t>& members) {
   const std::vector<NodeUse> nodes = gpu_use_by_node(job, members);
-  page.gap();
+  document.gap();
   if (nodes.empty()) {
-    return page.write(
+    return document.write(
         0, fmt::format("{} no CUDA: neither a driver nor a runtime is loaded.",
                        subject(job, members) + (members.size() == 1 ? " uses" : " use")));
   }
-  page.write(0, Tone::kStrong, subject(job, members));
-  write_gpu_tables(page, job, nodes);
-  ContextLines held(job, page.style().all);
+  document.write(0, Tone::kStrong, subject(job, members));
+  write_gpu_tables(document, job, nodes);
+  ContextLines held(job, document.shows_all());
   Grouping contexts(Grouping::Order::kAsAdded);
   Grouping visible(Grouping::Order::kAsAdded);
   Grouping libraries(Grouping::Order::kAsAdded);
@@ -186,12 +186,12 @@ void write_job(Page& page, const Diagnosis& job, const std::vector<std::size_t>&
     }
   }
   held.add_to(contexts);
-  contexts.write(page, job, "Contexts:");
-  visible.write(page, job, "Visible devices:");
-  libraries.write(page, job, "Libraries:");
+  contexts.write(document, job, "Contexts:");
+  visible.write(document, job, "Visible devices:");
+  libraries.write(document, job, "Libraries:");
   for (const std::size_t index : members) {
-    if (page.style().all && job.processes[index].cuda)
-      write_creators_stacks(page, job.processes[index]);
+    if (document.shows_all() && job.processes[index].cuda)
+      write_creators_stacks(document, job.processes[index]);
   }
 }
 
@@ -202,40 +202,38 @@ bool lacks_creators(const Snapshot& process) {
 
 }  // namespace
 
-std::string render_cuda(const Diagnosis& job, const TextStyle& style) {
-  if (has_logs(job)) return render_with_logs(View::kCuda, job, style, render_cuda);
-  Page page(style);
-  for (const auto& members : job.by_job()) write_job(page, job, members);
-  // A file that cannot be read is still known by its name, so only a whole process is missed.
-  const auto has_cuda = [](const Snapshot& each) { return each.cuda.has_value(); };
-  if (find_first(job.processes, has_cuda) == nullptr) {
-    std::size_t of_parts = 0;
-    for (const Snapshot& process : job.processes)
-      of_parts = std::max(of_parts, process.unread.size());
-    if (job.unread.size() > of_parts) write_unread(page, job);
-    return page.text();
+void cuda_view(Document& document, const Diagnosis& job) {
+  for (const auto& members : job.by_job()) {
+    if (job.processes[members.front()].was_read()) write_job(document, job, members);
   }
-
+  write_limits_of_logs(document, job,
+                       "A log does not show CUDA's contexts or devices. For those: mpiwhy run "
+                       "--record -- LAUNCH...");
   bool has_other_cause = false;
   for (const Finding& finding : job.findings) {
-    if (finding.id.starts_with("cuda-")) {
-      write_finding(page, finding,
-                    job.processes.size() > 1 ? "; " + subject(job, finding.processes) : "");
+    if (finding.subject == Subject::kCuda) {
+      write_finding(document, job, finding, job.processes.size() > 1);
     } else {
       has_other_cause = has_other_cause || finding.severity == Severity::kCause;
     }
   }
-  write_unread(page, job);
-  page.gap();
+  // A file that cannot be read is still known by its name, so only a whole process can hide CUDA.
+  const bool has_cuda = find_first(job.processes, [](const Snapshot& each) {
+                          return each.cuda.has_value();
+                        }) != nullptr;
+  std::size_t unread_files = 0;
+  for (const Snapshot& process : job.processes)
+    unread_files = std::max(unread_files, process.unread.size());
+  if (has_cuda || job.unread.size() > unread_files) write_unread(document, job);
+  document.gap();
   if (find_first(job.processes, lacks_creators) != nullptr) {
-    page.write(0,
-               "To see who makes each context and who has it current, preload "
-               "libmpiwhy-recorder.so, or give mpiwhy cuda --watch in a debugger before the run.");
+    document.write(
+        0,
+        "To see who makes each context and who has it current, preload libmpiwhy-recorder.so, or "
+        "give mpiwhy cuda --watch in a debugger before the run.");
   }
-  if (has_other_cause) page.write(0, "A cause was found outside CUDA's contexts: mpiwhy why");
-  std::string text = page.text();
-  if (text.ends_with("\n\n")) text.pop_back();
-  return text;
+  if (has_cuda && has_other_cause)
+    document.write(0, "A cause was found outside CUDA's contexts: mpiwhy why");
 }
 
 }  // namespace mpiwhy

@@ -144,26 +144,26 @@ std::vector<GpuTable> gpu_tables(const Job& job, const std::vector<NodeUse>& nod
   return tables;
 }
 
-void write_gpu_tables(Page& page, const Job& job, const std::vector<NodeUse>& nodes) {
-  const bool all = page.style().all;
+void write_gpu_tables(Document& document, const Job& job, const std::vector<NodeUse>& nodes) {
+  const bool all = document.shows_all();
   std::vector<GpuTable> tables = gpu_tables(job, nodes, all);
   const std::size_t shown = all ? tables.size() : std::min(tables.size(), kMaxNodesShown);
   for (GpuTable& table : std::span(tables).first(shown)) {
-    page.gap();
-    page.write(0, Tone::kStrong, table.title + ":");
-    page.write_table(2, table.gpus);
+    document.gap();
+    document.write(0, Tone::kStrong, table.title + ":");
+    document.add(Document::Table{2, table.gpus});
     const std::size_t rows = table.ranks.size() - 1;
     const std::size_t left_out = all ? 0 : rows - std::min(rows, kMaxRowsShown);
     table.ranks.resize(table.ranks.size() - left_out);
-    page.gap();
-    page.write_table(2, table.ranks);
+    document.gap();
+    document.add(Document::Table{2, table.ranks});
     if (left_out != 0)
-      page.write(2, fmt::format("and {} more; --all shows them", counted(left_out, "row")));
-    if (!table.alike.empty()) page.write(2, table.alike + " --all shows each.");
+      document.write(2, fmt::format("and {} more; --all shows them", counted(left_out, "row")));
+    if (!table.alike.empty()) document.write(2, table.alike + " --all shows each.");
   }
   if (shown < tables.size())
-    page.write(0, fmt::format("Nodes of {} more kinds are left out; --all shows them.",
-                              tables.size() - shown));
+    document.write(0, fmt::format("Nodes of {} more kinds are left out; --all shows them.",
+                                  tables.size() - shown));
 }
 
 }  // namespace mpiwhy

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "diagnose/cuda/node_use.h"
-#include "report/text/page.h"
+#include "report/document.h"
 
 namespace mpiwhy {
 
@@ -22,9 +22,8 @@ struct GpuTable {
 };
 
 // One for each kind of node, the rarest first; with `each_node`, one for each node.
-std::vector<GpuTable> gpu_tables(const Job& job, const std::vector<NodeUse>& nodes,
-                                 bool each_node);
+std::vector<GpuTable> gpu_tables(const Job& job, const std::vector<NodeUse>& nodes, bool each_node);
 
-void write_gpu_tables(Page& page, const Job& job, const std::vector<NodeUse>& nodes);
+void write_gpu_tables(Document& document, const Job& job, const std::vector<NodeUse>& nodes);
 
 }  // namespace mpiwhy

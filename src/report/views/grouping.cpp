@@ -12,25 +12,8 @@ namespace {
 
 constexpr std::size_t kMaxLines = 16;
 constexpr std::size_t kLinesBeforeCut = 8;
-constexpr std::size_t kMaxExamples = 2;
 
 bool is_digit(char each) { return each >= '0' && each <= '9'; }
-
-RankWait folded(const Diagnosis& job, const std::vector<const RankWait*>& alike) {
-  if (alike.size() == 1) return *alike.front();
-  RankWait wait;
-  std::string examples;
-  for (const RankWait* each : alike)
-    wait.processes.insert(wait.processes.end(), each->processes.begin(), each->processes.end());
-  for (const RankWait* each : std::span(alike).first(kMaxExamples)) {
-    examples += fmt::format("{}{} for {}", examples.empty() ? "" : ", ",
-                            ranks_in_words(job.ranks_of(each->processes)), each->whom);
-  }
-  wait.sentence =
-      fmt::format("{} wait in {}: {}{}.", capitalized(ranks_in_words(job.ranks_of(wait.processes))),
-                  alike.front()->call, examples, alike.size() > kMaxExamples ? ", and so on" : "");
-  return wait;
-}
 
 }  // namespace
 
@@ -50,21 +33,6 @@ std::string pattern_of(std::string_view text) {
 std::string rank_list(const Job& job, const std::vector<std::size_t>& processes, bool all) {
   const RankSet ranks = RankSet::of(job.ranks_of(processes));
   return all ? ranks.text() : ranks.brief();
-}
-
-std::vector<RankWait> folded_waits(const Diagnosis& job, std::size_t most) {
-  if (job.waits.size() <= most) return job.waits;
-  std::vector<std::vector<const RankWait*>> groups;
-  std::unordered_map<std::string_view, std::size_t> by_call;
-  for (const RankWait& wait : job.waits) {
-    const auto [known, is_new] = by_call.try_emplace(wait.call, groups.size());
-    if (is_new) groups.emplace_back();
-    groups[known->second].push_back(&wait);
-  }
-  std::vector<RankWait> waits;
-  waits.reserve(groups.size());
-  for (const auto& alike : groups) waits.push_back(folded(job, alike));
-  return waits;
 }
 
 void Grouping::add(std::size_t process, const std::string& text) {
@@ -93,9 +61,9 @@ std::vector<Grouping::Group> Grouping::groups(bool by_pattern, std::size_t most)
   return found;
 }
 
-void Grouping::write(Page& page, const Diagnosis& job, std::string_view title) {
+void Grouping::write(Document& document, const Diagnosis& job, std::string_view title) {
   if (lines_.empty()) return;
-  const bool all = page.style().all;
+  const bool all = document.shows_all();
   std::vector<Group> found = groups(false, all ? lines_.size() : kMaxLines);
   const bool is_crowded = !all && found.size() > kMaxLines;
   if (is_crowded) found = groups(true, lines_.size());
@@ -104,18 +72,19 @@ void Grouping::write(Page& page, const Diagnosis& job, std::string_view title) {
       return a.processes.size() < b.processes.size();
     });
   }
-  page.gap();
-  page.write(0, Tone::kStrong, title);
+  document.gap();
+  document.write(0, Tone::kStrong, title);
   const std::size_t shown = is_crowded ? std::min(found.size(), kLinesBeforeCut) : found.size();
   for (const auto& [text, processes, is_mixed] : std::span(found).first(shown)) {
     const std::string ranks = rank_list(job, processes, all);
-    page.write(2, Tone::kStrong, ranks.empty() ? "" : fmt::format("[{}] ", ranks),
-               is_mixed ? fmt::format("alike but for the numbers; {}: {}",
-                                      process_name(job.processes[processes.front()]), text)
-                        : std::string(text));
+    document.write(2, Tone::kStrong, ranks.empty() ? "" : fmt::format("[{}] ", ranks),
+                   is_mixed ? fmt::format("alike but for the numbers; {}: {}",
+                                          process_name(job.processes[processes.front()]), text)
+                            : std::string(text));
   }
   if (shown < found.size())
-    page.write(2, fmt::format("and {} more; --all or --ranks shows them", found.size() - shown));
+    document.write(2,
+                   fmt::format("and {} more; --all or --ranks shows them", found.size() - shown));
 }
 
 }  // namespace mpiwhy

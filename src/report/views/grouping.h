@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "diagnose/diagnosis.h"
-#include "report/text/page.h"
+#include "report/document.h"
 
 namespace mpiwhy {
 
@@ -14,11 +14,8 @@ namespace mpiwhy {
 // have the same.
 std::string pattern_of(std::string_view text);
 
-// The ranks of these processes, in brief unless the page is to show all. Empty if they are none.
+// The ranks of these processes, in brief unless the document shows all. Empty if they are none.
 std::string rank_list(const Job& job, const std::vector<std::size_t>& processes, bool all = false);
-
-// Who waits for whom. Where they are more than `most`, those in one call share a sentence.
-std::vector<RankWait> folded_waits(const Diagnosis& job, std::size_t most);
 
 class Grouping {
  public:
@@ -30,7 +27,7 @@ class Grouping {
 
   // Nothing, not even the title, if there are no lines. Where there are too many, those that differ
   // only in their numbers become one.
-  void write(Page& page, const Diagnosis& job, std::string_view title);
+  void write(Document& document, const Diagnosis& job, std::string_view title);
 
  private:
   struct Group {

@@ -3,11 +3,11 @@
 #include <map>
 
 #include "base/text.h"
-#include "report/report.h"
 #include "report/views/grouping.h"
-#include "report/views/log_views.h"
-#include "report/views/sentences.h"
+#include "report/views/headline.h"
+#include "report/views/sections.h"
 #include "report/views/stack_tree.h"
+#include "report/views/views.h"
 #include "snapshot/unread_runtime.h"
 #include "wording/activity.h"
 
@@ -18,6 +18,7 @@ constexpr std::size_t kMaxWaitsShown = 16;
 constexpr std::size_t kMaxTransfersOfRank = 6;
 
 void add_activities(Grouping& lines, std::size_t index, const Snapshot& process) {
+  if (!process.was_read()) return lines.add(index, fate(process, false));
   if (process.crash)
     return lines.add(index, fmt::format("crashed with {} in {}", signal_name(process.crash->signal),
                                         describe(process.crash->frame)));
@@ -28,7 +29,7 @@ void add_activities(Grouping& lines, std::size_t index, const Snapshot& process)
   if (runtime) lines.add(index, describe(*runtime, false));
   const bool is_unread = runtime.has_value();
   const std::string_view state = run_state_phrase(process.run_state);
-  const Thread* leading = leading_thread(process);
+  const Thread* leading = process.leading_thread();
   for (const Thread& thread : process.threads) {
     if (!thread.mpi && &thread != leading) continue;
     const bool runs = !thread.mpi && !thread.wait && !thread.frames.empty();
@@ -65,24 +66,24 @@ void add_pending(Grouping& lines, std::size_t index, const Snapshot& process, bo
 }
 
 // One of the ranks that a finding blames, or any other that no debugger has.
-void write_how_to_open(Page& page, const Diagnosis& job) {
+void write_how_to_open(Document& document, const Diagnosis& job) {
   std::vector<std::size_t> candidates;
   for (const Finding& finding : job.findings)
     candidates.insert(candidates.end(), finding.processes.begin(), finding.processes.end());
   for (std::size_t index = 0; index < job.processes.size(); ++index) candidates.push_back(index);
   for (const std::size_t index : candidates) {
     const Snapshot& process = job.processes[index];
-    if (process.selected || is_under_debugger(process.run_state) || !process.rank) continue;
-    page.gap();
-    return page.write(0, how_to_open(process));
+    if (process.selected || is_under_debugger(process.run_state) || !process.rank ||
+        !process.was_read())
+      continue;
+    document.gap();
+    return document.write(0, how_to_open(process));
   }
 }
 
 }  // namespace
 
-std::string render_ranks(const Diagnosis& job, const TextStyle& style) {
-  if (has_logs(job)) return render_with_logs(View::kRanks, job, style, render_ranks);
-  Page page(style);
+void ranks_view(Document& document, const Diagnosis& job) {
   for (const auto& members : job.by_job()) {
     Grouping activities;
     Grouping pending;
@@ -90,21 +91,29 @@ std::string render_ranks(const Diagnosis& job, const TextStyle& style) {
     for (const std::size_t index : members) {
       samples = std::max(samples, job.processes[index].samples);
       add_activities(activities, index, job.processes[index]);
-      add_pending(pending, index, job.processes[index], style.all);
+      add_pending(pending, index, job.processes[index], document.shows_all());
     }
-    activities.write(page, job,
-                     fmt::format("{}, in {}:", subject(job, members), counted(samples, "sample")));
-    page.gap();
-    page.write(0, Tone::kStrong, "Stacks, outermost frame first:");
-    write_stack_tree(page, job, members);
-    pending.write(page, job, "Pending messages:");
+    const bool was_read = job.processes[members.front()].was_read();
+    activities.write(document, job,
+                     fmt::format("{}, in {}:", subject(job, members),
+                                 was_read ? counted(samples, "sample") : "the log"));
+    const auto has_stack = [&](std::size_t each) {
+      return !job.processes[each].threads.front().frames.empty();
+    };
+    if (!was_read && std::none_of(members.begin(), members.end(), has_stack)) continue;
+    document.gap();
+    document.write(0, Tone::kStrong, "Stacks, outermost frame first:");
+    write_stack_tree(document, job, members);
+    pending.write(document, job, "Pending messages:");
   }
-  page.gap();
-  write_waits(page, job, kMaxWaitsShown);
-  write_findings_in_brief(page, job);
-  write_unread(page, job);
-  write_how_to_open(page, job);
-  return page.text();
+  document.gap();
+  write_waits(document, job, kMaxWaitsShown);
+  write_findings_in_brief(document, job);
+  write_unread(document, job);
+  write_how_to_open(document, job);
+  write_limits_of_logs(document, job,
+                       "A log does not show what the other ranks were doing, nor any pending "
+                       "messages. For those: mpiwhy run -- LAUNCH...");
 }
 
 }  // namespace mpiwhy

@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 #include "report/views/grouping.h"
-#include "report/views/stack_text.h"
+#include "report/views/stacks.h"
 
 namespace mpiwhy {
 namespace {
@@ -22,7 +22,8 @@ constexpr std::size_t kMaxLinesShown = 16;
 std::vector<StackRun::Line> lines_of(const Snapshot& process, const Thread& thread, bool all) {
   std::vector<Frame> frames = all ? thread.frames : program_frames(process, thread);
   // Where a running thread happens to be inside its function would keep alike ranks apart.
-  if (!all && !thread.wait && !thread.mpi && !process.crash && !frames.empty()) {
+  if (!all && process.was_read() && !thread.wait && !thread.mpi && !process.crash &&
+      !frames.empty()) {
     Frame& innermost = frames.front();
     innermost.line.reset();
     if (!innermost.function && innermost.module) innermost.function = "code";
@@ -33,7 +34,8 @@ std::vector<StackRun::Line> lines_of(const Snapshot& process, const Thread& thre
   for (; !frames.empty(); frames.pop_back()) {
     const Frame& frame = frames.back();
     lines.push_back(
-        {frame_line(frame, all) + (frame.folded != 0 ? ", in a recursion" : ""), frame.is_python});
+        {frame_line(process, frame, all) + (frame.folded != 0 ? ", in a recursion" : ""),
+         frame.is_python});
   }
   if (thread.mpi && !all) lines.push_back({thread.mpi->name});
   if (!all && thread.wait && thread.wait->kind == Wait::Kind::kOpenMp)
@@ -99,8 +101,8 @@ class FrameTree {
 
 class TreeWriter {
  public:
-  TreeWriter(Page& page, const Diagnosis& job, const StackTree& tree, bool is_cut)
-      : page_(page), job_(job), tree_(tree), is_cut_(is_cut) {}
+  TreeWriter(Document& document, const Diagnosis& job, const StackTree& tree, bool is_cut)
+      : document_(document), job_(job), tree_(tree), is_cut_(is_cut) {}
 
   // In a tree that is cut, the rarest branches are shown, and always the commonest.
   void write_children(const StackRun& parent, std::size_t indent) {
@@ -125,12 +127,12 @@ class TreeWriter {
 
  private:
   void write(std::size_t indent, const std::string& who, const std::string& text) {
-    page_.write(indent, Tone::kStrong, who.empty() ? "" : fmt::format("[{}] ", who), text);
+    document_.write(indent, Tone::kStrong, who.empty() ? "" : fmt::format("[{}] ", who), text);
     ++lines_;
   }
 
   void write_run(const StackRun& run, std::size_t indent) {
-    const bool all = page_.style().all;
+    const bool all = document_.shows_all();
     write(indent, owners_of(job_, run, all), run.lines.front().text);
     const std::size_t inner = std::min(indent + 2, kDeepestIndent);
     // The outer frames give way, but Python's only if there are too many of those alone.
@@ -155,7 +157,7 @@ class TreeWriter {
     write_children(run, inner);
   }
 
-  Page& page_;
+  Document& document_;
   const Diagnosis& job_;
   const StackTree& tree_;
   bool is_cut_;
@@ -189,14 +191,15 @@ std::string owners_of(const Diagnosis& job, const StackRun& run, bool all) {
   return ranks + (run.threads == run.processes.size() ? "" : "; " + counted(run.threads, "thread"));
 }
 
-void write_stack_tree(Page& page, const Diagnosis& job, const std::vector<std::size_t>& processes) {
-  const bool all = page.style().all;
+void write_stack_tree(Document& document, const Diagnosis& job,
+                      const std::vector<std::size_t>& processes) {
+  const bool all = document.shows_all();
   const StackTree tree = merge_stacks(job, processes, all);
-  TreeWriter(page, job, tree, !all && processes.size() > kLargestUncutJob)
+  TreeWriter(document, job, tree, !all && processes.size() > kLargestUncutJob)
       .write_children(tree.runs.front(), 2);
   if (tree.idle_threads != 0)
-    page.write(2, fmt::format("Left out: {}, and MPI's inner frames. --all shows them.",
-                              counted(tree.idle_threads, "idle helper thread")));
+    document.write(2, fmt::format("Left out: {}, and MPI's inner frames. --all shows them.",
+                                  counted(tree.idle_threads, "idle helper thread")));
 }
 
 }  // namespace mpiwhy

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "diagnose/diagnosis.h"
-#include "report/text/page.h"
+#include "report/document.h"
 
 namespace mpiwhy {
 
@@ -33,6 +33,7 @@ StackTree merge_stacks(const Diagnosis& job, const std::vector<std::size_t>& pro
 // "0-3", "0-3; 8 threads", or "2 threads" outside MPI.
 std::string owners_of(const Diagnosis& job, const StackRun& run, bool all);
 
-void write_stack_tree(Page& page, const Diagnosis& job, const std::vector<std::size_t>& processes);
+void write_stack_tree(Document& document, const Diagnosis& job,
+                      const std::vector<std::size_t>& processes);
 
 }  // namespace mpiwhy

@@ -1,4 +1,4 @@
-// What is said of the processes that did not die, and that no finding or wait tells of.
+// The sentences about the processes that neither failed nor are blamed.
 #pragma once
 
 #include <string>
@@ -9,13 +9,13 @@
 namespace mpiwhy {
 
 struct SurvivorLines {
-  std::vector<std::string> unknown;  // of ranks whose state cannot be told; these come first
+  std::vector<std::string> unknown;  // about ranks whose state cannot be told; these come first
   std::vector<std::string> others;
-  // For a job without findings: what that rules out, and what it does not.
-  std::string conclusion;
-  bool all_progress = false;
 };
 
 SurvivorLines describe_survivors(const Diagnosis& job);
+
+// For a job without findings: what that rules out, and what it does not.
+std::string describe_outlook(const Diagnosis& job);
 
 }  // namespace mpiwhy

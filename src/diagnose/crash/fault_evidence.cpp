@@ -1,0 +1,50 @@
+#include "diagnose/crash/fault_evidence.h"
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "wording/activity.h"
+
+namespace mpiwhy {
+
+std::string access_evidence(const Snapshot& process) {
+  const Crash& crash = *process.crash;
+  const std::string_view verb = !crash.access                     ? "touched"
+                                : *crash.access == Access::kRead  ? "read"
+                                : *crash.access == Access::kWrite ? "wrote to"
+                                                                  : "jumped to";
+  const bool jumped = crash.access == Access::kExecute && crash.frame.pc == crash.address;
+  const Frame* frame = jumped ? nullptr : process.faulting_frame();
+  return fmt::format("{} {} {}", frame != nullptr ? describe(*frame) : "the program", verb,
+                     *crash.address);
+}
+
+std::string in_place_to_check(const Snapshot& process, std::vector<std::string>& evidence) {
+  const Frame* fault = process.faulting_frame();
+  const Frame* own = process.responsible_frame();
+  if (own == nullptr)
+    return fault != nullptr && process.was_read() ? " in " + describe(*fault) : "";
+  if (const Operation* call = process.crashed_call()) {
+    evidence.push_back(
+        fmt::format("that is inside {}, called by {}", describe(*call), describe(*own)));
+    return fmt::format(" in the call of {} in {}", call->name, describe(*own));
+  }
+  if (fault != nullptr && own->depth != fault->depth)
+    evidence.push_back("that was called by " + describe(*own));
+  return " in " + describe(*own);
+}
+
+bool has_crash_frame_in(Component component, const Snapshot& process) {
+  const auto frames = process.crash_frames();
+  return std::any_of(frames.begin(), frames.end(), [&](const Frame& each) {
+    return (each.module && is_library_of(component, *each.module)) ||
+           (each.function && !each.is_python && is_function_of(component, *each.function));
+  });
+}
+
+std::string quoted_from_log(std::string_view line) {
+  const std::vector<std::string_view> words = split(line, " \t");
+  return fmt::format("the log says \"{}\"", join({words.begin(), words.end()}, " "));
+}
+
+}  // namespace mpiwhy

@@ -1,0 +1,21 @@
+// Tells the processes that failed from their victims, and groups those that failed alike.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "diagnose/finding_list.h"
+#include "snapshot/job.h"
+
+namespace mpiwhy {
+
+struct DeathGroup {
+  std::vector<std::size_t> processes;
+  std::optional<Finding> cause;
+};
+
+// Applies the rules to each process. Returns the groups, the most telling first, and adds all other
+// findings to `others`.
+std::vector<DeathGroup> find_deaths(const Job& job, FindingList& others);
+
+}  // namespace mpiwhy

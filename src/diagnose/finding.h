@@ -1,0 +1,55 @@
+// One conclusion of a rule, with its evidence and its fix.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "snapshot/certainty.h"
+
+namespace mpiwhy {
+
+enum class Severity : std::uint8_t {
+  kCause,   // explains this crash or hang
+  kHazard,  // wrong, but not shown to be the cause
+};
+
+// What a finding is about. Code that treats findings differently goes by this, never by an id.
+enum class Subject : std::uint8_t {
+  kStack,
+  kNullPointer,
+  kStrayPointer,
+  kHeapMisuse,
+  kTwoAllocators,
+  kFailedAllocation,
+  kScratch,
+  kLibraries,
+  kLauncher,
+  kCuda,
+  kNodes,
+  kEndedRank,
+  kSlowRank,
+  kThreadDeadlock,
+  kRankDeadlock,
+};
+
+struct Finding {
+  Certainty certainty = Certainty::kPossible;
+  Severity severity = Severity::kCause;
+  // It holds nothing that differs between ranks that failed alike, such as an address.
+  std::string summary;
+  std::vector<std::string> evidence;  // from the first of the processes
+  std::vector<std::string> fix;
+  std::vector<std::size_t> processes;  // to blame, as indexes into Job::processes
+  std::vector<int> absent_ranks;       // also to blame, but without a snapshot
+  std::optional<int> shown_thread;     // of the first process: the one whose stack tells most
+  int variant = 0;  // tells apart findings of one id that a process may have together
+
+  // These come from the rule's row in the table.
+  std::string_view id;
+  Subject subject = Subject::kLibraries;
+};
+
+}  // namespace mpiwhy

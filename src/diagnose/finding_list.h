@@ -1,0 +1,33 @@
+// Collects findings, and merges those that say the same of different processes.
+#pragma once
+
+#include <map>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "diagnose/finding.h"
+
+namespace mpiwhy {
+
+// Findings merge by id, variant, severity and certainty. The summary only keeps them apart, so that
+// ranks share a sentence only if it is true of each.
+using FindingKey = std::tuple<std::string_view, int, Severity, Certainty, std::string>;
+FindingKey key_of(const Finding& finding);
+
+class FindingList {
+ public:
+  // Returns the index of the finding that it became or joined. The first one's evidence stays.
+  std::size_t merge(Finding finding);
+  // Adds it even if an equal one is there.
+  std::size_t add(Finding finding);
+  std::size_t size() const { return findings_.size(); }
+  // No finding then names a process twice.
+  std::vector<Finding> take();
+
+ private:
+  std::vector<Finding> findings_;
+  std::map<FindingKey, std::size_t> by_key_;
+};
+
+}  // namespace mpiwhy

@@ -1,0 +1,306 @@
+#include "diagnose/hang/stragglers.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/containers.h"
+#include "base/rank_set.h"
+#include "base/text.h"
+#include "diagnose/hang/rank_waits.h"
+#include "diagnose/hang/stillness.h"
+#include "diagnose/rule_table.h"
+#include "known/names.h"
+#include "wording/activity.h"
+
+namespace mpiwhy {
+namespace {
+
+using Node = WaitGraph::Node;
+using Nodes = WaitGraph::Nodes;
+
+constexpr std::size_t kMaxThreadsTold = 4;
+
+std::vector<std::string> advice_on_gpu_wait(const Snapshot& process, bool in_nccl) {
+  const auto is_nccl = [](const Module& each) {
+    return is_library_of(Component::kNccl, each.path);
+  };
+  std::vector<std::string> fix;
+  if (in_nccl || find_first(process.modules, is_nccl) != nullptr) {
+    fix.emplace_back(
+        "NCCL may be waiting for the very ranks that wait for this one. Check that all ranks make "
+        "their NCCL and MPI calls in the same order; NCCL_DEBUG=INFO logs them.");
+  }
+  fix.emplace_back(
+      "Look again later. If it has not moved, see with nvidia-smi whether that GPU is busy, with "
+      "cuda-gdb which kernel runs, and with dmesg whether the driver logged an Xid error.");
+  return fix;
+}
+
+}  // namespace
+
+class Stragglers {
+ public:
+  explicit Stragglers(const JobGraph& graph)
+      : graph_(graph),
+        waiters_(waiting_threads(graph)),
+        awaited_(graph.graph().awaited_by(waiters_)),
+        is_waiter_(graph.graph().size()) {
+    for (const Node each : waiters_) {
+      is_waiter_[each] = true;
+      any_waits_in_mpi_ = any_waits_in_mpi_ || graph.node(each).operation != nullptr;
+      by_certainty_[certainty_of_wait(graph, each)].waiters.push_back(each);
+    }
+    for (auto& [certainty, alike] : by_certainty_)
+      alike.awaited = graph.graph().awaited_by(alike.waiters);
+    const auto is_in_call = [&](const auto& rank) {
+      if (graph.graph().is_free(rank.second)) return false;
+      const Nodes& actors = graph.graph().waits_of(rank.second).front();
+      return std::any_of(actors.begin(), actors.end(), [&](Node each) { return is_waiter_[each]; });
+    };
+    const auto& ranks = graph.ranks();
+    all_others_wait_ = std::all_of(ranks.begin(), ranks.end(), [&](const auto& each) {
+      return awaited_[each.second] || is_in_call(each);
+    });
+    const std::vector<bool> stuck = graph.graph().stuck();
+    Nodes for_good = waiters_;
+    // A rank may well be gone by the time that the last ones are seen in MPI_Finalize.
+    std::erase_if(for_good, [&](Node each) {
+      const Operation* call = graph.node(each).operation;
+      const bool is_passing = call != nullptr && call->kind == CallKind::kFinalize &&
+                              graph.process_of(each).samples == 1;
+      return !stuck[each] || is_passing;
+    });
+    awaited_for_good_ = graph.graph().awaited_by(for_good);
+  }
+
+  std::optional<Finding> dead_rank(Node index) const {
+    const int rank = *graph_.node(index).rank;
+    if (const AbsentRank* absent = awaited_absent_rank(index, AbsentRank::Fate::kGone))
+      return died(index, fmt::format("rank {} {}", rank, absent->detail));
+    if (!graph_.node(index).process || !graph_.process_of(index).crash || !awaited_for_good_[index])
+      return std::nullopt;
+    return died(index, fmt::format("rank {} crashed with {}", rank,
+                                   signal_name(graph_.process_of(index).crash->signal)));
+  }
+
+  std::optional<Finding> slow_rank(Node index) const {
+    if (const AbsentRank* absent = awaited_absent_rank(index, AbsentRank::Fate::kOnlyWrapper)) {
+      return Finding{Certainty::kLikely,
+                     Severity::kHazard,
+                     "the program has not started, or has ended at once, in {}",
+                     {fmt::format("rank {} {}", absent->rank, absent->detail)},
+                     {"See what that wrapper script is doing, and what it has printed."}};
+    }
+    if (!graph_.node(index).process || graph_.process_of(index).crash) return std::nullopt;
+    const Snapshot& process = graph_.process_of(index);
+    if (graph_.run_state(process) == RunState::kStopped) return stopped(index);
+    return awaited_[index] && !process.was_lost() ? straggler(index) : std::nullopt;
+  }
+
+ private:
+  struct Waiters {
+    Nodes waiters;
+    std::vector<bool> awaited;
+  };
+
+  std::string_view others() const { return all_others_wait_ ? "the others" : "other ranks"; }
+
+  // By the surest of those that wait for this rank.
+  void add_waiting(Node rank, Finding& finding) const {
+    const auto* surest =
+        find_first(by_certainty_, [&](const auto& each) { return each.second.awaited[rank]; });
+    if (surest == nullptr) return;
+    Stillness stillness = stillness_of(graph_, {surest->second.waiters.front()});
+    stillness.evidence.insert(0, "as for those that wait, ");
+    limit_to(stillness, finding);
+    if (any_waits_in_mpi_) return;
+    finding.certainty = std::min(finding.certainty, Certainty::kLikely);
+    finding.evidence.emplace_back("they wait in NCCL, whose peers cannot be read");
+  }
+
+  const AbsentRank* awaited_absent_rank(Node index, AbsentRank::Fate fate) const {
+    const AbsentRank* absent = awaited_[index] && !graph_.node(index).process
+                                   ? graph_.absent(*graph_.node(index).rank)
+                                   : nullptr;
+    return absent != nullptr && absent->fate == fate ? absent : nullptr;
+  }
+
+  Finding died(Node index, const std::string& evidence) const {
+    Finding finding{Certainty::kProved,
+                    awaited_for_good_[index] ? Severity::kCause : Severity::kHazard,
+                    fmt::format("the job has lost {{}}, and {} wait in vain", others()),
+                    {evidence}};
+    add_waiting(index, finding);
+    finding.fix = {
+        "Find out why it ended: see its error output, any core, and dmesg for the OOM killer.",
+        "Let the launcher end the job when a rank dies: a wrapper script should exec the program, "
+        "and srun takes --kill-on-bad-exit."};
+    return finding;
+  }
+
+  Finding stopped(Node index) const {
+    const Snapshot& process = graph_.process_of(index);
+    Finding finding{Certainty::kProved, awaited_[index] ? Severity::kCause : Severity::kHazard,
+                    "a signal has stopped {}"};
+    finding.evidence = {
+        process.from_core
+            ? fmt::format("its core shows that pid {} was stopped already when gcore attached",
+                          process.pid)
+            : fmt::format("pid {} is in state T, as after SIGSTOP or Ctrl-Z", process.pid)};
+    tell_threads(process, {process.leading_thread()}, finding);
+    add_waiting(index, finding);
+    if (process.from_core) finding.certainty = Certainty::kLikely;
+    finding.fix = {
+        fmt::format("Let it go on with kill -CONT {}, and find out what stopped it.", process.pid)};
+    return finding;
+  }
+
+  static void tell_threads(const Snapshot& process, std::vector<const Thread*> threads,
+                           Finding& finding) {
+    std::erase(threads, nullptr);
+    threads.resize(std::min(threads.size(), kMaxThreadsTold));
+    for (const Thread* thread : threads) {
+      finding.evidence.push_back(fmt::format("thread {} of {} {}", thread->tid,
+                                             process_name(process), activity(process, *thread)));
+      finding.shown_thread = thread->tid;
+    }
+  }
+
+  // The chain of lock owners from the rank's leading thread, or else its other threads that can
+  // act.
+  std::vector<const Thread*> threads_to_tell(Node rank, const Nodes& actors) const {
+    const Thread* leader = graph_.process_of(rank).leading_thread();
+    std::vector<const Thread*> threads = {leader};
+    const Node* first =
+        find_first(actors, [&](Node each) { return graph_.node(each).thread == leader; });
+    if (first == nullptr || graph_.graph().is_free(*first)) return threads;
+    Node at = *first;
+    while (graph_.node(at).edge == GraphNode::Edge::kOwner && threads.size() < kMaxThreadsTold &&
+           !graph_.graph().waits_of(at).front().empty()) {
+      at = graph_.graph().waits_of(at).front().front();
+      if (graph_.node(at).process != graph_.node(rank).process) break;
+      threads.push_back(graph_.node(at).thread);
+    }
+    const Node* free = find_first(actors, [&](Node each) { return graph_.graph().is_free(each); });
+    if (!graph_.graph().is_free(at) && free != nullptr)
+      threads.push_back(graph_.node(*free).thread);
+    return threads;
+  }
+
+  std::optional<Finding> straggler(Node index) const {
+    const Snapshot& process = graph_.process_of(index);
+    const WaitGraph& graph = graph_.graph();
+    const Nodes actors = graph.is_free(index) ? Nodes() : graph.waits_of(index).front();
+    const auto is_free = [&](Node each) { return graph.is_free(each); };
+    const auto is_waiter = [&](Node each) { return is_waiter_[each]; };
+    if (!actors.empty() && (std::none_of(actors.begin(), actors.end(), is_free) ||
+                            std::any_of(actors.begin(), actors.end(), is_waiter))) {
+      return std::nullopt;
+    }
+    Finding finding{Certainty::kProved, Severity::kHazard};
+    const auto threads = threads_to_tell(index, actors);
+    tell_threads(process, threads, finding);
+    const Thread* last = threads.back();
+    const RunState state = graph_.run_state(process);
+    // The samples compare the MPI call, and not what runs inside it.
+    const bool is_called_back = last != nullptr && last->mpi && last->mpi->is_in_callback;
+    std::string_view doing = "work";
+    finding.fix = {
+        "If that is meant to take this long, nothing is wrong but the balance of the work. Look "
+        "again later to see whether it has moved on."};
+    if (state == RunState::kUninterruptible) {
+      doing = "an uninterruptible sleep";
+      finding.fix = {
+          "Check the file systems and devices that it uses on that node: dmesg, and the storage's "
+          "status."};
+    } else if (state != RunState::kFree) {
+      doing = "a debugger's hold";
+      finding.fix = {"Continue it in that debugger, or detach, and look again."};
+    } else if (is_called_back) {
+      doing = "the program's own code, which MPI has called back,";
+    } else if (last != nullptr && last->mpi && last->progress.made_call) {
+      doing = "work and other MPI calls";
+    } else if (last != nullptr && last->mpi &&
+               (last->progress.works_in_call || last->waits_for_file())) {
+      doing = last->mpi->name;
+      finding.fix = {
+          "That call is busy with files, libraries or a large message. If it stays slow, check the "
+          "file systems and the network of that node."};
+    } else if (last != nullptr && last->mpi) {
+      doing = last->mpi->name;
+      // Seen once, both ends of any message on its way look like this.
+      if (process.samples == 1) finding.certainty = Certainty::kPossible;
+      finding.fix = {
+          "Whom that call waits for, if anyone, is not known. See its pending messages with mpiwhy "
+          "ranks, and look again later."};
+      if (process.mpi && !process.mpi->is_recorded)
+        finding.fix.emplace_back(
+            "In another run, the recorder would show it: preload libmpiwhy-recorder.so.");
+    } else if (last != nullptr && last->gpu_wait() != nullptr) {
+      const bool in_nccl = last->wait->kind == Wait::Kind::kNccl;
+      finding.summary = fmt::format("{} wait for {{}}, where a thread waits for its GPU{}",
+                                    others(), in_nccl ? " and NCCL" : "");
+      finding.fix = advice_on_gpu_wait(process, in_nccl);
+    } else if (last != nullptr && last->wait && last->wait->kind != Wait::Kind::kSystemCall) {
+      doing = "a wait among threads";
+      finding.fix = {
+          "See with mpiwhy threads which thread is to wake it. If none will, that is the cause."};
+    } else if (last != nullptr && last->wait) {
+      doing = "a sleep or I/O";
+    }
+    if (state != RunState::kFree)
+      finding.evidence.insert(finding.evidence.begin(),
+                              fmt::format("pid {} {}", process.pid, run_state_phrase(state)));
+    if (last != nullptr && process.samples > 1 && !last->frames.empty() && !is_called_back &&
+        (!last->wait || last->gpu_wait() != nullptr)) {
+      finding.evidence.emplace_back(last->moved ? "it is moving" : "it has not moved");
+    }
+    if (finding.summary.empty())
+      finding.summary = fmt::format("{} are held up by {} in {{}}", others(), doing);
+    add_waiting(index, finding);
+    // A rank that polls, or that has gone on to a call, may itself be waiting for another by now.
+    const bool has_made_call = last != nullptr && last->progress.made_call;
+    if (has_made_call && finding.certainty == Certainty::kPossible) return std::nullopt;
+    if (last != nullptr && ((last->mpi && last->mpi->polls) || last->progress.last_call))
+      finding.certainty = Certainty::kPossible;
+    return finding;
+  }
+
+  const JobGraph& graph_;
+  Nodes waiters_;
+  std::vector<bool> awaited_;
+  std::vector<bool> awaited_for_good_;  // by a thread that can never go on
+  std::vector<bool> is_waiter_;
+  std::map<Certainty, Waiters, std::greater<>> by_certainty_;
+  bool all_others_wait_ = false;
+  bool any_waits_in_mpi_ = false;
+};
+
+std::optional<Finding> awaited_rank_died(const Stragglers& stragglers, Node node) {
+  return stragglers.dead_rank(node);
+}
+
+std::optional<Finding> straggler(const Stragglers& stragglers, Node node) {
+  return stragglers.slow_rank(node);
+}
+
+std::vector<Finding> find_stragglers(const JobGraph& graph, const std::vector<bool>& is_blamed) {
+  const Stragglers stragglers(graph);
+  std::vector<Finding> findings;
+  for (const auto& [rank, index] : graph.ranks()) {
+    const auto process = graph.node(index).process;
+    auto finding = process && is_blamed[*process]
+                       ? std::nullopt
+                       : first_finding<AwaitedRankRule>(stragglers, index);
+    if (!finding) continue;
+    if (process) {
+      finding->processes = {*process};
+    } else {
+      finding->absent_ranks = {rank};
+    }
+    findings.push_back(std::move(*finding));
+  }
+  return findings;
+}
+
+}  // namespace mpiwhy

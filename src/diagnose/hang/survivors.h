@@ -1,0 +1,13 @@
+// Judges the processes that neither failed nor are blamed, and from them how far a hang is ruled
+// out.
+#pragma once
+
+#include "diagnose/diagnosis.h"
+
+namespace mpiwhy {
+
+// Fills in the survivors and the outlook. An all-clear needs every rank to be read, and seen to
+// move.
+void judge_survivors(Diagnosis& diagnosis);
+
+}  // namespace mpiwhy

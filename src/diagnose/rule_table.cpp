@@ -1,0 +1,91 @@
+#include "diagnose/rule_table.h"
+
+#include <array>
+
+namespace mpiwhy {
+namespace {
+
+using enum Subject;
+using enum Rule::Use;
+using Clue = LogClue::Kind;
+
+// Users' scripts rely on the ids, so an id is never renamed or removed.
+constexpr auto kRules = std::to_array<Rule>({
+    // Causes of a death, the most specific first.
+    {"stack-overflow", kStack, kCause, kCrash, stack_overflow},
+    {"allocator-mismatch", kTwoAllocators, kCause, kCrash, allocator_mismatch},
+    {"double-free", kHeapMisuse, kCause, kCrash, double_free},
+    {"invalid-free", kHeapMisuse, kCause, kCrash, invalid_free},
+    {"heap-corruption", kHeapMisuse, kCause, kCrash, heap_corruption},
+    {"bad-address", kStrayPointer, kCause, kCrash, overrun_caught_by_libc},
+    {"scratch-full", kScratch, kCause, kMemory, death_by_full_scratch},
+    {"memory-limit", kFailedAllocation, kCause, kExit | kMemory, oom_kill},
+    {"memory-limit", kFailedAllocation, kCause, kMemory, limit_reached},
+    {"allocator-defect", kFailedAllocation, kCause, kMemory, defect_behind_failed_allocation},
+    {"memory-limit", kFailedAllocation, kCause, kMemory, failed_allocation},
+    {"cuda-device-pointer-on-host", kCuda, kCause, kCrash, device_pointer_on_host},
+
+    // What is wrong whether or not the process has died.
+    {"allocator-split", kTwoAllocators, kHazard, kMemory, allocator_split},
+    {"mpi-abi-mismatch", kLibraries, kHazard, kMemory, wrong_mpi_linked},
+    {"duplicate-runtime", kLibraries, kHazard, kMemory, duplicate_runtimes},
+    {"cuda-device-pointer-on-host", kCuda, kHazard, kCudaState, device_buffer_in_call},
+    {"cuda-stub-driver", kCuda, kEither, kCudaState, stub_driver},
+    {"cuda-context-after-fork", kCuda, kEither, kCudaState, use_after_fork},
+    {"cuda-no-current-context", kCuda, kEither, kCudaState, no_current_context},
+    {"cuda-context-order", kCuda, kEither, kCudaState, context_ended_too_early},
+    {"cuda-context-order", kCuda, kHazard, kCudaState, context_made_too_early},
+    {"allocator-defect", kFailedAllocation, kHazard, kMemory, known_allocator_defect},
+    {"memory-limit", kFailedAllocation, kHazard, kMemory, limits_near},
+    {"memory-limit", kFailedAllocation, kHazard, kFaultAddress, unchecked_allocation},
+    {"scratch-full", kScratch, kHazard, kMemory, lack_of_scratch},
+    {"launcher-mismatch", kLauncher, kHazard, kMemory, launcher_mismatch},
+
+    // Libraries that do not fit together.
+    {"mpi-abi-mismatch", kLibraries, kCause, kFaultAddress, foreign_mpi_handle},
+    {"duplicate-runtime", kLibraries, kCause, kCrash | kMemory, runtime_clash},
+
+    // What the job printed beside its failure.
+    {"memory-limit", kFailedAllocation, kEither, kLog, logged<Clue::kOomKill>},
+    {"scratch-full", kScratch, kEither, kLog, logged<Clue::kPmixStoreFailed>},
+    {"scratch-full", kScratch, kEither, kLog, logged<Clue::kPmixStoreFull>},
+    {"scratch-full", kScratch, kEither, kLog, logged<Clue::kScratchFull>},
+    {"launcher-mismatch", kLauncher, kEither, kLog, logged<Clue::kWrongLauncher>},
+    {"launcher-mismatch", kLauncher, kEither, kLog, logged<Clue::kLoneRank>},
+    {"mpi-abi-mismatch", kLibraries, kEither, kLog, logged<Clue::kMissingMpiSymbol>},
+    {"duplicate-runtime", kLibraries, kEither, kLog, logged<Clue::kTwoOpenMps>},
+    {"cuda-stub-driver", kCuda, kEither, kLog, logged<Clue::kCudaStub>},
+    {"allocator-defect", kFailedAllocation, kEither, kLog, small_realloc_failed},
+    {"memory-limit", kFailedAllocation, kEither, kLog, logged<Clue::kReallocFailed>},
+    {"memory-limit", kFailedAllocation, kEither, kLog, logged<Clue::kAllocationFailed>},
+    {"scratch-full", kScratch, kEither, kLog, logged<Clue::kDiskFull>},
+
+    // How the process died, for want of a deeper cause.
+    {"null-dereference", kNullPointer, kCause, kFaultAddress, null_dereference},
+    {"scratch-full", kScratch, kCause, kFaultAddress, fault_in_shared_memory},
+    {"bad-address", kStrayPointer, kCause, kFaultAddress, bad_address},
+    {"launcher-mismatch", kLauncher, kCause, kExit | kMemory, launcher_mismatch},
+    {"rank-died", kEndedRank, kCause, kExit, ended_the_job},
+    {"cuda-device-pointer-on-host", kCuda, kEither, kNothing, device_buffer_of_sender},
+
+    // How the ranks compare.
+    {"cuda-stray-context", kCuda, kHazard, kNothing, stray_contexts},
+    {"cuda-shared-device", kCuda, kHazard, kNothing, shared_devices},
+    {"nodes-differ", kNodes, kHazard, kNothing, nodes_differ},
+
+    // Hangs. The first that applies to a knot, a collective or an awaited rank counts.
+    {"thread-deadlock", kThreadDeadlock, kEither, kMemory, thread_deadlock},
+    {"collective-mismatch", kRankDeadlock, kEither, kMemory, different_collectives},
+    {"message-mismatch", kRankDeadlock, kEither, kMemory, message_mismatch},
+    {"mpi-deadlock", kRankDeadlock, kEither, kMemory, mpi_deadlock},
+    {"collective-mismatch", kRankDeadlock, kEither, kMemory, rounds_apart},
+    {"collective-mismatch", kRankDeadlock, kEither, kMemory, nobody_sends},
+    {"rank-died", kEndedRank, kEither, kMemory, awaited_rank_died},
+    {"straggler", kSlowRank, kEither, kMemory, straggler},
+});
+
+}  // namespace
+
+std::span<const Rule> rule_table() { return kRules; }
+
+}  // namespace mpiwhy

@@ -1,0 +1,143 @@
+#include "report/views/headline.h"
+
+#include <algorithm>
+
+#include "base/containers.h"
+#include "base/rank_set.h"
+#include "base/text.h"
+#include "known/allocator_family.h"
+
+namespace mpiwhy {
+namespace {
+
+std::string under(const Frame* frame) {
+  return frame != nullptr ? ", under " + describe(*frame) : "";
+}
+
+// The nearest function with a name, if the faulting one has none and lies in the same module.
+std::string under_named_caller(const Snapshot& process, const Frame& fault) {
+  const auto frames = process.crash_frames();
+  const Frame* named =
+      find_first(frames, [](const Frame& each) { return each.function.has_value(); });
+  return fault.module && named != nullptr && named->module == fault.module
+             ? ", under " + short_name(*named)
+             : "";
+}
+
+std::string crash_place(const Snapshot& process) {
+  const Crash& crash = *process.crash;
+  if (crash.allocator_call) {
+    const FamilyFunction& function = *family_function(crash.allocator_call->symbol);
+    return fmt::format(" inside {}{}", function.name(), function.is_operator() ? "" : "()");
+  }
+  const Frame* own = process.responsible_frame();
+  if (const Operation* call = process.crashed_call()) return " inside " + call->name + under(own);
+  const Frame* fault = process.faulting_frame();
+  if (fault == nullptr) return own != nullptr ? " under " + describe(*own) : "";
+  if (own == nullptr || (own->depth == fault->depth && !own->is_python))
+    return fault->function ? " in " + describe(*fault)
+                           : " at " + describe(*fault) + under_named_caller(process, *fault);
+  if (crash.raised_by_itself || !fault->function) return " under " + describe(*own);
+  return " in " + short_name(*fault) + under(own);
+}
+
+std::string exit_place(const Snapshot& process) {
+  const Thread* thread = process.ending_thread();
+  if (thread == nullptr) return "";
+  const bool is_in_call =
+      thread->mpi && !(process.was_read() && process.exit->kind == Exit::Kind::kAbort);
+  return (is_in_call ? " inside " + thread->mpi->name : "") + under(process.place_of(*thread));
+}
+
+std::string one_subject(const Snapshot& process, const std::string& of_size) {
+  const std::string on_host = process.host ? " on " + *process.host : "";
+  if (!process.rank)
+    return (process.pid != 0 ? fmt::format("Process {}", process.pid) : "A process") + on_host;
+  return fmt::format("Rank {}{}{}", *process.rank, of_size,
+                     process.pid != 0 ? fmt::format(" (pid {}{})", process.pid, on_host) : on_host);
+}
+
+// A launcher may name ranks whose own reports carry no rank, so that a log lists them twice.
+std::string subject_in_log(const Job& job, const std::vector<std::size_t>& processes,
+                           const std::vector<int>& ranks) {
+  std::size_t unranked = 0;
+  std::size_t twice = 0;
+  for (const std::size_t index : processes) {
+    const Snapshot& process = job.processes[index];
+    const bool is_twice = process.log && process.log->is_listed_twice;
+    twice += is_twice ? 1 : 0;
+    unranked += is_twice || process.rank ? 0 : 1;
+  }
+  if (ranks.empty()) return fmt::format("{} processes", std::max(unranked, twice));
+  const std::string named = ranks_in_words(ranks);
+  if (unranked == 0 || (twice == ranks.size() && twice >= unranked)) return capitalized(named);
+  if (twice != 0)
+    return fmt::format("{} processes, among them {},", processes.size() - twice, named);
+  return fmt::format("{} and {} more {}", capitalized(named), unranked,
+                     unranked == 1 ? "process" : "processes");
+}
+
+}  // namespace
+
+bool is_only_clue(const Snapshot& process) {
+  return !process.was_read() && process.log->reporters.empty();
+}
+
+std::string subject(const Job& job, const std::vector<std::size_t>& processes) {
+  const Snapshot& first = job.processes.at(processes.at(0));
+  const std::string of_size = first.size ? fmt::format(" of {}", *first.size) : "";
+  if (processes.size() == 1) return one_subject(first, of_size);
+  const std::vector<int> ranks = job.ranks_of(processes);
+  if (ranks.size() == processes.size())
+    return fmt::format("Ranks {}{}", RankSet::of(ranks).brief(), of_size);
+  if (!first.was_read()) return subject_in_log(job, processes, ranks);
+  // Cores of several jobs, or of a rank's children, repeat ranks.
+  std::vector<std::string> pids;
+  pids.reserve(processes.size());
+  for (const std::size_t index : processes)
+    pids.push_back(std::to_string(job.processes[index].pid));
+  return fmt::format("Processes {}{}", list_in_words(pids),
+                     ranks.empty() ? "" : fmt::format(" (rank {})", RankSet::of(ranks).brief()));
+}
+
+std::string fate(const Snapshot& process, bool is_plural) {
+  const std::string was = is_plural ? "were" : "was";
+  const auto& exit = process.exit;
+  if (process.crash) {
+    return fmt::format(
+        "{} {}{}", process.from_core || (exit && process.was_read()) ? "died of" : "crashed with",
+        signal_name(process.crash->signal), crash_place(process));
+  }
+  if (exit && exit->kind == Exit::Kind::kOomKill) return was + " killed for lack of memory";
+  const std::string where = exit_place(process);
+  if (const auto& sent = process.sent_signal) {
+    return fmt::format("{} killed by {}{}{}", was, signal_name(sent->signal),
+                       sent->sender ? fmt::format(" from pid {}", *sent->sender) : "", where);
+  }
+  if (!process.was_read()) {
+    const Thread& thread = process.threads.front();
+    if (const auto exception = process.python ? process.python->exception : std::nullopt)
+      return "raised " + exception->substr(0, exception->find(':')) + where;
+    if (thread.mpi && thread.frames.empty()) return "failed" + where;
+    if (!exit && process.log->message) return "reported an error" + where;
+    if (is_only_clue(process)) return "reported trouble; the log does not show that it ended";
+    if (!exit)
+      return thread.frames.empty() ? "failed; the log does not say how"
+                                   : "left a stack" + where + "; the log names no signal";
+  }
+  const bool is_abort = exit->kind == Exit::Kind::kAbort;
+  return fmt::format(
+      "{}{}{}", is_abort ? "called MPI_Abort" : "exited",
+      exit->code ? fmt::format(" with {} {}", is_abort ? "code" : "status", *exit->code) : "",
+      where);
+}
+
+std::string headline(const Job& job, const std::vector<std::size_t>& processes) {
+  const Snapshot& first = job.processes.at(processes.at(0));
+  if (is_only_clue(first) && !first.rank)
+    return first.log->clue(LogClue::Kind::kCancelled) != nullptr ? "The job was ended from outside"
+                                                                 : "No process is seen to crash";
+  return fmt::format("{} {}", subject(job, processes), fate(first, processes.size() > 1));
+}
+
+}  // namespace mpiwhy
