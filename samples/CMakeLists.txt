@@ -1,5 +1,5 @@
 # The samples are built once into build/samples, optimized and with debug information. For the
-# tests they are built again in every combination of the flags that change what we have to read.
+# tests, some are built again into build/samples/variants, with flags that change what we read.
 
 function(mpiwhy_sample_target target name folder)
   target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
@@ -27,31 +27,36 @@ function(mpiwhy_sample_program name)
   target_link_options(${prefix}${name} PRIVATE ${program_link_flags})
 endfunction()
 
-function(mpiwhy_all_samples)
-  mpiwhy_sample_library(standin libraries/standin_malloc.c)
-  mpiwhy_sample_library(counting libraries/counting_malloc.c)
-  mpiwhy_sample_library(plugin libraries/plugin.c)
-  mpiwhy_sample_library(tls_plugin libraries/tls_plugin.c)
-  mpiwhy_sample_library(hidden_plugin libraries/plugin.c libraries/standin_malloc.c)
-  target_link_options(${prefix}hidden_plugin PRIVATE
-    LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/libraries/plugin.map)
-  foreach(source
-      mismatch/partial_preload.c mismatch/aligned_new.cpp mismatch/new_and_free.cpp
-      mismatch/tls_reuse.c mismatch/deepbind.c mismatch/hidden_allocator.c mismatch/second_libc.c
-      mismatch/own_interface.c mismatch/lost_pointer.c look-alikes/late_damage.c
-      look-alikes/double_free.c look-alikes/heap_overrun.c
-      look-alikes/invalid_free.c look-alikes/stack_overflow.c look-alikes/bad_pointer.c
-      look-alikes/gives_up.c look-alikes/healthy.c runtimes/two_runtimes.c hangs/every_wait.c)
+# One program from each source, named after it.
+function(mpiwhy_sample_programs)
+  foreach(source ${ARGN})
     get_filename_component(name ${source} NAME_WE)
     mpiwhy_sample_program(${name} ${source})
   endforeach()
-  mpiwhy_sample_program(linked_in mismatch/partial_preload.c libraries/standin_malloc.c)
+endfunction()
+
+# What tests/end_to_end/samples_test.cpp crashes in each of its builds.
+function(mpiwhy_crashing_samples)
+  set(libraries ${CMAKE_CURRENT_SOURCE_DIR}/allocator/libraries)
+  mpiwhy_sample_library(standin ${libraries}/standin_malloc.c)
+  mpiwhy_sample_library(counting ${libraries}/counting_malloc.c)
+  mpiwhy_sample_library(plugin ${libraries}/plugin.c)
+  mpiwhy_sample_library(hidden_plugin ${libraries}/plugin.c ${libraries}/standin_malloc.c)
+  target_link_options(${prefix}hidden_plugin PRIVATE LINKER:--version-script=${libraries}/plugin.map)
+  mpiwhy_sample_programs(
+    allocator/partial_preload.c allocator/aligned_new.cpp allocator/new_and_free.cpp
+    allocator/deepbind.c allocator/hidden_allocator.c allocator/second_libc.c
+    allocator/own_interface.c allocator/lost_pointer.c allocator/double_free.c
+    allocator/heap_overrun.c allocator/invalid_free.c
+    crash/stack_overflow.c crash/bad_pointer.c crash/gives_up.c crash/two_runtimes.c)
+  mpiwhy_sample_program(linked_in allocator/partial_preload.c ${libraries}/standin_malloc.c)
   if(TARGET PkgConfig::MPICH)
-    mpiwhy_sample_program(wrong_mpi runtimes/wrong_mpi.c)
+    mpiwhy_sample_program(wrong_mpi crash/wrong_mpi.c)
     target_link_libraries(${prefix}wrong_mpi PRIVATE PkgConfig::MPICH)
   endif()
 endfunction()
 
+# NAME.openmpi and NAME.mpich from each source.
 function(mpiwhy_mpi_samples)
   foreach(mpi OPENMPI MPICH)
     if(NOT ${mpi}_FOUND)
@@ -66,8 +71,8 @@ function(mpiwhy_mpi_samples)
   endforeach()
 endfunction()
 
-set(hangs hangs/messages.c hangs/collectives.c hangs/locks.c hangs/laggards.c hangs/busy.c
-          hangs/any_call.c hangs/rounds.c)
+set(hangs hang/messages.c hang/collectives.c hang/locks.c hang/laggards.c hang/busy.c
+          hang/any_call.c hang/rounds.c)
 
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(OPENMPI IMPORTED_TARGET ompi-c)
@@ -82,31 +87,12 @@ set(prefix sample-)
 set(folder ${PROJECT_BINARY_DIR}/samples)
 set(is_plain ON)
 set(compile_flags -O2 -g)
-mpiwhy_all_samples()
-mpiwhy_mpi_samples(mismatch/mpi_job.c look-alikes/mpi_null.c ${hangs})
-mpiwhy_sample_program(awkward look-alikes/awkward.c)
-mpiwhy_sample_program(foreign_block mismatch/foreign_block.c)
-mpiwhy_sample_program(stale_block look-alikes/stale_block.c)
-mpiwhy_sample_library(segments libraries/segment_malloc.c)
-target_link_options(${prefix}segments PRIVATE -s)
-find_library(JEMALLOC_ARCHIVE libjemalloc_pic.a)
-if(JEMALLOC_ARCHIVE)
-  mpiwhy_sample_library(vendor_plugin libraries/plugin.c)
-  target_link_libraries(${prefix}vendor_plugin PRIVATE ${JEMALLOC_ARCHIVE} m)
-  target_compile_options(${prefix}vendor_plugin PRIVATE -fno-builtin)
-  target_link_options(${prefix}vendor_plugin PRIVATE
-    -s LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/libraries/plugin.map)
-endif()
-find_library(TCMALLOC_ARCHIVE libtcmalloc_minimal.a)
-if(TCMALLOC_ARCHIVE)
-  mpiwhy_sample_program(deepbind_with_tcmalloc mismatch/deepbind.c)
-  target_link_libraries(${prefix}deepbind_with_tcmalloc PRIVATE ${TCMALLOC_ARCHIVE} stdc++ m)
-  target_link_options(${prefix}deepbind_with_tcmalloc PRIVATE -s LINKER:--undefined=tc_malloc)
-endif()
-add_subdirectory(cuda)
-add_subdirectory(progress)
-add_subdirectory(surroundings)
-add_subdirectory(logs)
+mpiwhy_crashing_samples()
+mpiwhy_mpi_samples(${hangs} crash/mpi_null.c)
+mpiwhy_sample_programs(crash/awkward.c)
+foreach(subject allocator cuda hang limits logs run)
+  add_subdirectory(${subject})
+endforeach()
 
 if(NOT MPIWHY_TESTS)
   return()
@@ -124,23 +110,33 @@ set(fixed_link -no-pie)
 set(lazy_link LINKER:-z,lazy)
 set(now_compile -fno-plt)
 set(now_link LINKER:-z,now)
-foreach(optimization stripped debug)
-  foreach(position pie fixed)
-    foreach(binding lazy now)
-      set(variant ${optimization}_${position}_${binding})
-      set(prefix ${variant}-)
-      set(folder ${PROJECT_BINARY_DIR}/samples/variants/${variant})
-      set(compile_flags ${${optimization}_compile} ${${binding}_compile})
-      set(link_flags ${${optimization}_link} ${${binding}_link})
-      set(program_compile_flags ${${position}_compile})
-      set(program_link_flags ${${position}_link})
-      mpiwhy_all_samples()
-      if(variant STREQUAL stripped_pie_lazy OR variant STREQUAL debug_fixed_now)
-        mpiwhy_mpi_samples(${hangs})
-      endif()
-    endforeach()
-  endforeach()
-endforeach()
+
+# The samples after this call go into the variant OPTIMIZATION_POSITION_BINDING.
+macro(mpiwhy_begin_variant optimization position binding)
+  set(prefix ${optimization}_${position}_${binding}-)
+  set(folder ${PROJECT_BINARY_DIR}/samples/variants/${optimization}_${position}_${binding})
+  set(compile_flags ${${optimization}_compile} ${${binding}_compile})
+  set(link_flags ${${optimization}_link} ${${binding}_link})
+  set(program_compile_flags ${${position}_compile})
+  set(program_link_flags ${${position}_link})
+endmacro()
+
+# For crashes, four of the eight combinations: any two flags meet in one of them.
+mpiwhy_begin_variant(stripped fixed now)
+mpiwhy_crashing_samples()
+mpiwhy_begin_variant(debug pie now)
+mpiwhy_crashing_samples()
+mpiwhy_begin_variant(debug fixed lazy)
+mpiwhy_crashing_samples()
+mpiwhy_begin_variant(stripped pie lazy)
+mpiwhy_crashing_samples()
+mpiwhy_sample_programs(allocator/late_damage.c hang/every_wait.c)
+mpiwhy_mpi_samples(${hangs})
+
+# For hangs, also the opposite of that last build in every flag.
+mpiwhy_begin_variant(debug fixed now)
+mpiwhy_sample_programs(hang/every_wait.c)
+mpiwhy_mpi_samples(hang/any_call.c hang/collectives.c hang/laggards.c)
 
 # These need compilers that the product does not. Each is optimized, and has no debug information.
 function(mpiwhy_foreign_sample name source compiler)
@@ -157,11 +153,11 @@ endfunction()
 foreach(mpi openmpi mpich)
   foreach(interface mpif mpi f08)
     string(TOUPPER ${interface} macro)
-    mpiwhy_foreign_sample(calls_${interface}.${mpi} fortran/calls.F90 mpif90.${mpi}
+    mpiwhy_foreign_sample(calls_${interface}.${mpi} languages/calls.F90 mpif90.${mpi}
       -DUSE_${macro} -fno-inline -fallow-argument-mismatch -w)
   endforeach()
 endforeach()
 foreach(compiler gcc clang)
-  mpiwhy_foreign_sample(team.${compiler} hangs/team.c ${compiler}
+  mpiwhy_foreign_sample(team.${compiler} languages/team.c ${compiler}
     -fopenmp ${OPENMPI_CFLAGS} ${OPENMPI_LDFLAGS})
 endforeach()

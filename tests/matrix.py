@@ -132,7 +132,7 @@ def count(name, preload):
     _, compiler, flags, launcher = BUILDS[name]
     program = str(MATRIX / f"any_call.{name}")
     subprocess.run(f"{compiler} -O2 -s -D_GNU_SOURCE -I{ROOT}/samples -o {program} "
-                   f"{ROOT}/samples/hangs/any_call.c {flags}", shell=True, check=True)
+                   f"{ROOT}/samples/hang/any_call.c {flags}", shell=True, check=True)
     cases = [(call, keys.split()) for keys, calls in CALLS.items() for call in calls.split()]
     totals = collections.Counter()
     with concurrent.futures.ThreadPoolExecutor(2) as pool:

@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 #include <sys/wait.h>
 
-#include "hangs/hang.h"
+#include "hang/hang.h"
 #include "runtime_api.h"
 
 enum { kBytes = 4 * kLarge, kPage = 4096 };

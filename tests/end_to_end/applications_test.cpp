@@ -30,7 +30,7 @@ struct Application {
 };
 
 std::vector<Application> applications() {
-  const std::string script = source_path("samples/python/mpi_job.py");
+  const std::string script = source_path("samples/languages/mpi_job.py");
   const Words debians =
       open_mpi(2) + Words{"--bind-to", "none", "--mca", "mpi_yield_when_idle", "1"};
   std::vector<Application> all = {

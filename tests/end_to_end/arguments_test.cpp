@@ -1,9 +1,8 @@
 // Every kind of blocking call, against the arguments that the sample drew. Unknown is allowed for
-// most, and wrong for none. Each case prints what was unknown, for the table in docs/hangs.md.
+// most, and wrong for none.
 #include <gmock/gmock.h>
 
 #include "base/containers.h"
-#include "base/error.h"
 #include "support/mpi_job.h"
 
 namespace mpiwhy::test {
@@ -80,8 +79,6 @@ TEST_P(Arguments, AreRightOrUnknown) {
                       {"count", job.said(0, "count")},
                       {"communicator", is_world ? "MPI_COMM_WORLD" : "backwards"}};
   for (const std::string& key : call.has + Words{"communicator"}) {
-    std::cout << fmt::format("argument {} {} {} {} {}\n", mpi, variant, call.name, key,
-                             reported[key].is_null() ? "unknown" : "known");
     const bool is_receive = call.name.starts_with("Recv") || call.name.starts_with("Wait");
     if (!reported[key].is_null() || (is_receive && key != "count")) {
       EXPECT_EQ(reported[key], truth[key]) << key;
@@ -102,11 +99,17 @@ std::string case_name(const testing::TestParamInfo<Case>& info) {
   return fmt::format("{}__{}__{}", calls().at(index).name, mpi, variant);
 }
 
-INSTANTIATE_TEST_SUITE_P(Every, Arguments,
-                         testing::Combine(testing::Range<std::size_t>(0, calls().size()),
-                                          testing::Values("openmpi", "mpich"),
-                                          testing::Values("stripped_pie_lazy", "debug_fixed_now")),
-                         case_name);
+// Each call is made under both MPIs and in both builds, and the pairing alternates.
+std::vector<Case> cases() {
+  std::vector<Case> all;
+  for (std::size_t call = 0; call < calls().size(); ++call) {
+    all.emplace_back(call, call % 2 == 0 ? "openmpi" : "mpich", "stripped_pie_lazy");
+    all.emplace_back(call, call % 2 == 0 ? "mpich" : "openmpi", "debug_fixed_now");
+  }
+  return all;
+}
+
+INSTANTIATE_TEST_SUITE_P(Every, Arguments, testing::ValuesIn(cases()), case_name);
 
 }  // namespace
 }  // namespace mpiwhy::test

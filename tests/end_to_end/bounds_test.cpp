@@ -1,4 +1,4 @@
-// Input that is past a bound of docs/bounds.md is refused or cut, and the bound is named.
+// Input that is past a bound of docs/usage.md#bounds is refused or cut, and the bound is named.
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 #include <netinet/in.h>

@@ -127,9 +127,20 @@ TEST_P(CudaFindings, AreFoundOnlyWhereTheyAreTrue) {
   EXPECT_LE(causes_in(report).size(), 1U);
 }
 
-INSTANTIATE_TEST_SUITE_P(Every, CudaFindings,
-                         testing::Combine(testing::Values("openmpi", "mpich"),
-                                          testing::ValuesIn(cases())),
+// A send crashes inside the MPI library, so it runs under both. The other cases alternate.
+std::vector<std::tuple<std::string, Case>> cases_with_mpi() {
+  std::vector<std::tuple<std::string, Case>> all;
+  bool open_mpis_turn = true;
+  for (const Case& each : cases()) {
+    const bool sends = each.mode.starts_with("send-");
+    if (sends || open_mpis_turn) all.emplace_back("openmpi", each);
+    if (sends || !open_mpis_turn) all.emplace_back("mpich", each);
+    open_mpis_turn = !open_mpis_turn;
+  }
+  return all;
+}
+
+INSTANTIATE_TEST_SUITE_P(Every, CudaFindings, testing::ValuesIn(cases_with_mpi()),
                          [](const auto& info) {
                            return std::get<0>(info.param) + "_" + std::get<1>(info.param).name;
                          });

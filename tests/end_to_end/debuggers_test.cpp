@@ -43,8 +43,8 @@ class Debuggers : public testing::TestWithParam<Debugger> {
                      "", environment);
   }
 
-  const Launch deepbind_{{sample("variants/debug_pie_lazy/deepbind"), "plugin-frees",
-                          sample("variants/debug_pie_lazy/libplugin.so")},
+  const Launch deepbind_{{sample("variants/debug_fixed_lazy/deepbind"), "plugin-frees",
+                          sample("variants/debug_fixed_lazy/libplugin.so")},
                          {"LD_PRELOAD=libjemalloc.so.2"}};
 };
 

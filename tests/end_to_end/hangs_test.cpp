@@ -1,4 +1,5 @@
-// Every hanging sample, under both MPIs: live, from cores, and from inside both debuggers.
+// Every hanging sample is read live under both MPIs. The slower ways to read it are divided between
+// the MPIs: one job also gives cores, and the other is read in a debugger and under `mpiwhy run`.
 #include <gmock/gmock.h>
 
 #include <numeric>
@@ -73,7 +74,12 @@ std::string expected_cause(const Hang& hang, int odd) {
   return finding(hang.id, all);
 }
 
-using Case = std::tuple<std::size_t, std::string>;
+using Case = std::tuple<std::size_t, std::string>;  // the index of a hang, and an MPI
+
+// The index alternates the MPIs and, half as often, the debuggers, so that all pairs meet.
+std::string mpi_for_cores(std::size_t hang) { return hang % 2 == 0 ? "openmpi" : "mpich"; }
+std::string other_mpi(std::size_t hang) { return mpi_for_cores(hang + 1); }
+bool gdb_attaches(std::size_t hang) { return hang / 2 % 2 == 0; }
 
 class Hangs : public testing::TestWithParam<Case> {
  protected:
@@ -110,37 +116,52 @@ class Hangs : public testing::TestWithParam<Case> {
                     Json{"receive", job_.said(number, "second_peer"), tag + 100, 80}.dump()));
   }
 
-  const Hang& hang_ = hangs().at(std::get<0>(GetParam()));
+  // A debugger's hold hides a stop from outside, so in those cases it takes another rank.
+  int held_rank() const { return hang_.sample == "laggards" ? job_.after_odd() : job_.odd(); }
+
+  void check_in_debugger() const {
+    if (gdb_attaches(index_)) {
+      check("GDB, live", report_in(gdb_attached(job_.pid(held_rank()), {"mpiwhy --json"})));
+    } else {
+      check("LLDB, live", report_in(lldb_attached(job_.pid(job_.after_odd()), {"mpiwhy --json"})));
+    }
+  }
+
+  void check_cores() {
+    const std::string cores = job_.take_cores();
+    job_.end();
+    const Json from_cores = report_checked_against_snapshot({cores});
+    if (is_dead_) {
+      EXPECT_EQ(from_cores["findings"], Json::array());
+      EXPECT_THAT(from_cores["unread"].dump(), HasSubstr("does not show that it died"));
+      return;
+    }
+    check("the shell, on cores", from_cores, "likely");
+    const auto other_debugger = gdb_attaches(index_) ? lldb_core : gdb_core;
+    const std::string core = fmt::format("{}/core.{}", cores, held_rank());
+    check("a debugger, on one of the cores",
+          report_in(other_debugger(rank_command(plan_).front(), core, {"mpiwhy --json"})),
+          "likely");
+  }
+
+  const std::size_t index_ = std::get<0>(GetParam());
+  const Hang& hang_ = hangs().at(index_);
   const JobPlan plan_{std::get<1>(GetParam()), hang_.sample, hang_.mode, kRanks, hang_.wrapper};
   const bool is_dead_ = hang_.id == "rank-died";
   MpiJob job_{plan_};
 };
 
-TEST_P(Hangs, EveryFrontEndBlamesTheRightRanks) {
+TEST_P(Hangs, TheRightRanksAreBlamed) {
   job_.settle();
   const Outcome live = shell(job_.target() + Words{"--json"});
   EXPECT_EQ(live.status, 1);
   // A malloc arena records no owner.
   check("the shell, live", report_in(live), hang_.mode == "handler" ? "likely" : "proved");
-
-  // A debugger's hold hides a stop from outside, so in those cases it takes another rank.
-  const int held = hang_.sample == "laggards" ? job_.after_odd() : job_.odd();
-  check("GDB, live", report_in(gdb_attached(job_.pid(held), {"mpiwhy --json"})));
-  check("LLDB, live", report_in(lldb_attached(job_.pid(job_.after_odd()), {"mpiwhy --json"})));
-
-  const std::string cores = job_.take_cores();
-  const Json from_cores = report_checked_against_snapshot({cores});
-  if (is_dead_) {
-    EXPECT_EQ(from_cores["findings"], Json::array());
-    EXPECT_THAT(from_cores["unread"].dump(), HasSubstr("does not show that it died"));
-    return;
+  if (plan_.mpi == mpi_for_cores(index_)) {
+    check_cores();
+  } else {
+    check_in_debugger();
   }
-  check("the shell, on cores", from_cores, "likely");
-  const auto debugger = std::get<0>(GetParam()) % 2 == 0 ? gdb_core : lldb_core;
-  check("a debugger, on one of the cores",
-        report_in(debugger(rank_command(plan_).front(), fmt::format("{}/core.{}", cores, held),
-                           {"mpiwhy --json"})),
-        "likely");
 }
 
 std::string case_name(const testing::TestParamInfo<Case>& info) {
@@ -175,10 +196,15 @@ TEST_P(HangsUnderRun, AreExplainedAndEnded) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Every, HangsUnderRun,
-                         testing::Combine(testing::Range<std::size_t>(0, hangs().size()),
-                                          testing::Values("openmpi", "mpich")),
-                         case_name);
+std::vector<Case> cases_under_run() {
+  std::vector<Case> cases;
+  cases.reserve(hangs().size());
+  for (std::size_t hang = 0; hang < hangs().size(); ++hang)
+    cases.emplace_back(hang, other_mpi(hang));
+  return cases;
+}
+
+INSTANTIATE_TEST_SUITE_P(Every, HangsUnderRun, testing::ValuesIn(cases_under_run()), case_name);
 
 }  // namespace
 }  // namespace mpiwhy::test

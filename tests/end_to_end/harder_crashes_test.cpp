@@ -25,7 +25,7 @@ TEST(HarderCrashes, DamageElsewhereDoesNotHideADoubleFree) {
 TEST(HarderCrashes, AStrippedStaticProgramStillHasItsLastWords) {
   const Scratch scratch;
   ASSERT_EQ(run({{"cc", "-O2", "-s", "-static", "-D_GNU_SOURCE", "-I" + source_path("samples"),
-                  source_path("samples/look-alikes/double_free.c"), "-o", scratch / "static"}})
+                  source_path("samples/allocator/double_free.c"), "-o", scratch / "static"}})
                 .status,
             0);
   const Json report = report_on({scratch / "static", "small"});

@@ -69,8 +69,8 @@ TEST_F(Installed, ThePackageAndTheTarball) {
   // A system of nothing but glibc 2.17, whose LD_PRELOAD has half an allocator.
   sh(R"(cp -a "$1/lib64/." old/lib64; mkdir old/proc old/tmp
         cc="cc --sysroot=$1 -B$1/usr/lib64 -L$1/usr/lib64 -O2 -D_GNU_SOURCE -I$2"
-        $cc -shared -fPIC "$2/libraries/standin_malloc.c" -o old/lib64/libmpi.so.12 -pthread -ldl
-        $cc "$2/mismatch/partial_preload.c" -o old/app -pthread -ldl)",
+        $cc -shared -fPIC "$2/allocator/libraries/standin_malloc.c" -o old/lib64/libmpi.so.12 -pthread -ldl
+        $cc "$2/allocator/partial_preload.c" -o old/app -pthread -ldl)",
      {old, source_path("samples")});
   write_file(folder_ / "enter.py",
              "import os, sys\nos.chroot('old')\nos.chdir('/tmp')\n"

@@ -3,6 +3,7 @@
 
 #include <csignal>
 #include <filesystem>
+#include <future>
 #include <random>
 #include <thread>
 
@@ -37,14 +38,22 @@ void expect_straggler(const Json& report, const MpiJob& job, const std::string& 
 
 class NoHarm : public testing::TestWithParam<std::string> {
  protected:
-  void look_100_times(const std::string& mode) const {
-    MpiJob job({GetParam(), "busy", mode, 3});
-    for (int look = 0; look < 100; ++look) {
+  static void look_50_times(const JobPlan& plan) {
+    MpiJob job(plan);
+    for (int look = 0; look < 50; ++look) {
       const Outcome outcome = shell(job.target() + Words{"--json"});
       ASSERT_EQ(outcome.status, 0) << report_in(outcome)["findings"].dump(2);
       ASSERT_EQ(report_in(outcome)["ranks"].size(), 3);
     }
     expect_right_result(job);
+  }
+
+  // A look mostly sleeps between its samples, so two jobs are watched side by side.
+  static void look_100_times(const std::string& mode) {
+    const JobPlan plan{GetParam(), "busy", mode, 3};
+    auto second_job = std::async(std::launch::async, look_50_times, plan);
+    look_50_times(plan);
+    second_job.get();
   }
 };
 

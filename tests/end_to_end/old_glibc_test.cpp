@@ -37,9 +37,10 @@ class OldGlibc : public testing::Test {
   }
 
   Launch tls_reuse() const {
-    return {{build("tls_reuse", "mismatch/tls_reuse.c"),
-             build("libtls_plugin.so", "libraries/tls_plugin.c", {"-shared"})},
-            {"LD_PRELOAD=" + build("libmpi.so.12", "libraries/standin_malloc.c", {"-shared"})}};
+    return {{build("tls_reuse", "allocator/tls_reuse.c"),
+             build("libtls_plugin.so", "allocator/libraries/tls_plugin.c", {"-shared"})},
+            {"LD_PRELOAD=" +
+             build("libmpi.so.12", "allocator/libraries/standin_malloc.c", {"-shared"})}};
   }
 
   void expect_tls_mismatch(const Json& report, const std::string& printed) const {
@@ -105,7 +106,7 @@ TEST_F(OldGlibc, AProgramStartedThroughItsLoaderIsFoundToo) {
 }
 
 TEST_F(OldGlibc, TheSplitIsAHazardBeforeAnyCrash) {
-  Program program({{build("healthy", "look-alikes/healthy.c")}, tls_reuse().environment});
+  Program program({{build("healthy", "allocator/healthy.c")}, tls_reuse().environment});
   program.wait_for("ready");
   const Json report = shell_report({"-p", std::to_string(program.pid()), "--only"});
   ASSERT_THAT(finding_names(report), ElementsAre("allocator-split hazard"));
@@ -114,7 +115,7 @@ TEST_F(OldGlibc, TheSplitIsAHazardBeforeAnyCrash) {
 
 TEST_F(OldGlibc, ALibcThatHasServedOnlyAThreadStillOwnsItsBlock) {
   const Crashed crashed =
-      crash(scratch_, {build("partial_preload", "mismatch/partial_preload.c"), "thread"},
+      crash(scratch_, {build("partial_preload", "allocator/partial_preload.c"), "thread"},
             tls_reuse().environment);
   const Json report = shell_report({crashed.core});
   ASSERT_THAT(finding_names(report), ElementsAre("allocator-mismatch cause"));
@@ -124,7 +125,7 @@ TEST_F(OldGlibc, ALibcThatHasServedOnlyAThreadStillOwnsItsBlock) {
 }
 
 TEST_F(OldGlibc, StaticTlsIsKnownWithoutAnEntryInTheDtv) {
-  Program program({{build("healthy", "look-alikes/healthy.c")}});
+  Program program({{build("healthy", "allocator/healthy.c")}});
   const std::string address = truth_in(program.wait_for("ready"), "tls").value().address;
   const Json report =
       shell_report({"--address", address, "-p", std::to_string(program.pid()), "--only"});
@@ -134,7 +135,7 @@ TEST_F(OldGlibc, StaticTlsIsKnownWithoutAnEntryInTheDtv) {
 
 TEST_F(OldGlibc, ADoubleFreeIsNoMismatch) {
   const Crashed crashed =
-      crash(scratch_, {build("double_free", "look-alikes/double_free.c"), "medium"},
+      crash(scratch_, {build("double_free", "allocator/double_free.c"), "medium"},
             {"LIBC_FATAL_STDERR_=1"});
   const Json report = shell_report({crashed.core});
   EXPECT_THAT(finding_names(report), ElementsAre("double-free cause"));

@@ -144,7 +144,7 @@ TEST(Stacks, ShowInlinedCallsDemangledWithTheirLines) {
   });
   ASSERT_NE(inlined, frames.end());
   const std::string source =
-      read_whole_file(source_path("samples/mismatch/aligned_new.cpp")).value();
+      read_whole_file(source_path("samples/allocator/aligned_new.cpp")).value();
   const auto line_of = [&](const char* text) {
     const std::string before = source.substr(0, source.find(text));
     return std::count(before.begin(), before.end(), '\n') + 1;

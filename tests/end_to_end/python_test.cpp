@@ -28,7 +28,7 @@ Words interpreters() {
 }
 
 Words stacks_py(const std::string& python, const std::string& mode) {
-  return {python, source_path("samples/python/stacks.py"), mode};
+  return {python, source_path("samples/languages/stacks.py"), mode};
 }
 
 // It has settled once its main thread sleeps and no thread moves.
@@ -156,7 +156,7 @@ TEST(PythonVersions, ALibraryThatMakesTheStackExecutableHidesNoRank) {
 
 Words mpi4py_job(const std::string& mode) {
   return launcher("openmpi") +
-         Words{"-n", "3", kDebians, source_path("samples/python/mpi_job.py"), mode, seed()};
+         Words{"-n", "3", kDebians, source_path("samples/languages/mpi_job.py"), mode, seed()};
 }
 
 TEST(Mpi4py, CallsHaveTheirPeerTagAndPythonCaller) {

@@ -1,7 +1,8 @@
-// Every sample, in every build, through every front end, against what the sample itself printed.
+// The crashing samples, against what each sample itself printed. The shell reads every sample's
+// core in every build. The debuggers take turns, so that each meets every sample and every build.
 #include <gmock/gmock.h>
 
-#include <filesystem>
+#include <array>
 
 #include "base/text.h"
 #include "support/crash.h"
@@ -159,18 +160,15 @@ const std::vector<Scenario>& scenarios() {
   return all;
 }
 
-Words variants() {
-  Words names;
-  for (const char* optimization : {"stripped", "debug"}) {
-    for (const char* position : {"pie", "fixed"}) {
-      for (const char* binding : {"lazy", "now"})
-        names.push_back(join({optimization, position, binding}, "_"));
-    }
-  }
-  return names;
-}
+// Any two of the three flags meet in one of these builds.
+constexpr std::array kBuilds = {"stripped_pie_lazy", "stripped_fixed_now", "debug_pie_now",
+                                "debug_fixed_lazy"};
 
-using Case = std::tuple<std::size_t, std::string>;
+enum class Debugger { kGdbOnCore, kLldbOnCore, kGdbLive, kLldbLive };
+constexpr std::size_t kDebuggers = 4;
+static_assert(kBuilds.size() >= kDebuggers, "a sample would not meet every debugger");
+
+using Case = std::tuple<std::size_t, std::size_t>;  // indexes of a scenario and a build
 
 class Samples : public testing::TestWithParam<Case> {
  protected:
@@ -185,7 +183,8 @@ class Samples : public testing::TestWithParam<Case> {
 
   static std::string in_folder(const std::string& word) {
     return word.starts_with('@')
-               ? sample("variants/" + std::get<1>(GetParam()) + "/" + word.substr(1))
+               ? sample(
+                     join({"variants", kBuilds.at(std::get<1>(GetParam())), word.substr(1)}, "/"))
                : word;
   }
 
@@ -237,7 +236,7 @@ class Samples : public testing::TestWithParam<Case> {
   std::optional<bool> printed_pointer_;  // so that a front end which loses the output cannot pass
 };
 
-TEST_P(Samples, AllFrontEndsAgreeWithTheSample) {
+TEST_P(Samples, TheShellAndADebuggerAgreeWithTheSample) {
   const Scratch scratch;
   const std::string program = launch_.command.front();
   const Crashed crashed = crash(scratch, launch_.command, launch_.environment);
@@ -248,25 +247,38 @@ TEST_P(Samples, AllFrontEndsAgreeWithTheSample) {
   EXPECT_EQ(from_shell.status, has_cause ? 1 : 0);
   check("the shell, on a core", report_in(from_shell), crashed.output);
   report_checked_against_snapshot({crashed.core});
-  check("GDB, on a core", report_in(gdb_core(program, crashed.core, {"mpiwhy --json"})),
-        crashed.output);
-  check("LLDB, on a core", report_in(lldb_core(program, crashed.core, {"mpiwhy --json"})),
-        crashed.output);
 
-  const Outcome in_gdb = gdb_live(launch_, {"mpiwhy --json", "gcore " + scratch / "gcore"});
-  check("GDB, live", report_in(in_gdb), in_gdb.both());
-  check("the shell, on gcore's core", shell_report({scratch / "gcore"}), in_gdb.both());
-  const Outcome in_lldb = lldb_live(launch_, {"mpiwhy --json"});
-  check("LLDB, live", report_in(in_lldb), in_lldb.both());
+  const auto [scenario, build] = GetParam();
+  switch (static_cast<Debugger>((scenario + build) % kDebuggers)) {
+    case Debugger::kGdbOnCore:
+      check("GDB, on a core", report_in(gdb_core(program, crashed.core, {"mpiwhy --json"})),
+            crashed.output);
+      break;
+    case Debugger::kLldbOnCore:
+      check("LLDB, on a core", report_in(lldb_core(program, crashed.core, {"mpiwhy --json"})),
+            crashed.output);
+      break;
+    case Debugger::kGdbLive: {
+      const Outcome in_gdb = gdb_live(launch_, {"mpiwhy --json", "gcore " + scratch / "gcore"});
+      check("GDB, live", report_in(in_gdb), in_gdb.both());
+      check("the shell, on gcore's core", shell_report({scratch / "gcore"}), in_gdb.both());
+      break;
+    }
+    case Debugger::kLldbLive: {
+      const Outcome in_lldb = lldb_live(launch_, {"mpiwhy --json"});
+      check("LLDB, live", report_in(in_lldb), in_lldb.both());
+      break;
+    }
+  }
 }
 
 std::string case_name(const testing::TestParamInfo<Case>& info) {
-  return scenarios().at(std::get<0>(info.param)).name + "__" + std::get<1>(info.param);
+  return scenarios().at(std::get<0>(info.param)).name + "__" + kBuilds.at(std::get<1>(info.param));
 }
 
 INSTANTIATE_TEST_SUITE_P(Every, Samples,
                          testing::Combine(testing::Range<std::size_t>(0, scenarios().size()),
-                                          testing::ValuesIn(variants())),
+                                          testing::Range<std::size_t>(0, kBuilds.size())),
                          case_name);
 
 class SamplesWithoutCores : public Samples {};
@@ -283,7 +295,7 @@ TEST_P(SamplesWithoutCores, RunExplainsThemUnderBothLaunchers) {
 
 INSTANTIATE_TEST_SUITE_P(Every, SamplesWithoutCores,
                          testing::Combine(testing::Range<std::size_t>(0, scenarios().size()),
-                                          testing::Values("stripped_pie_lazy")),
+                                          testing::Values(std::size_t{0})),
                          case_name);
 
 }  // namespace

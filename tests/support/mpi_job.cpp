@@ -67,7 +67,7 @@ MpiJob::MpiJob(const Words& command, int ranks, std::optional<uid_t> user) : siz
 }
 
 // A stopped rank would outlive its launcher. The variable shows that a pid is still that rank's.
-MpiJob::~MpiJob() {
+void MpiJob::end() {
   for (const auto& [rank, values] : said_) {
     const std::string environment =
         read_whole_file(fmt::format("/proc/{}/environ", values.at("pid"))).value_or("");

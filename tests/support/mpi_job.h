@@ -1,4 +1,4 @@
-// A running MPI job of one of the samples in samples/hangs, and what its ranks said of themselves.
+// A running MPI job of one of the samples in samples/hang, and what its ranks said of themselves.
 #pragma once
 
 #include <map>
@@ -37,7 +37,7 @@ class MpiJob {
   MpiJob(const Words& command, int ranks, std::optional<uid_t> user = {});
   MpiJob(const MpiJob&) = delete;
   MpiJob& operator=(const MpiJob&) = delete;
-  ~MpiJob();
+  ~MpiJob() { end(); }
 
   Program& launcher() { return *launcher_; }
   const Scratch& folder() const { return folder_; }
@@ -53,6 +53,9 @@ class MpiJob {
 
   // Has GDB write the cores of the ranks that exist into a new folder, as core.RANK.
   std::string take_cores() const;
+
+  // Frees the processor that hung ranks spin on. The folder and what the ranks said remain.
+  void end();
 
  private:
   Scratch folder_;

@@ -3,7 +3,7 @@
  *
  *   mpirun -n 3 any_call MPI_Recv [SEED]
  */
-#include "hangs/hang.h"
+#include "hang/hang.h"
 
 #define CALL(name, ...) \
   if (is_mode(argc, argv, #name)) name(__VA_ARGS__)

@@ -7,7 +7,7 @@
  */
 #include <pthread.h>
 
-#include "hangs/hang.h"
+#include "hang/hang.h"
 
 #define WORLD MPI_COMM_WORLD
 #define STEP __attribute__((noinline)) static void

@@ -5,7 +5,7 @@
  *   late      a look-alike: the ranks run ahead of the root of a reduction, which sleeps
  *   requests  the odd rank waits for two receives, of which one is complete, and a large send
  */
-#include "hangs/hang.h"
+#include "hang/hang.h"
 
 static void extra(void) {
   MPI_Request request;

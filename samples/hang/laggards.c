@@ -9,7 +9,7 @@
 #include <signal.h>
 #include <time.h>
 
-#include "hangs/hang.h"
+#include "hang/hang.h"
 
 __attribute__((noinline)) static void refine(void) {
   for (volatile double sum = 0;; sum = sum + 1) continue;

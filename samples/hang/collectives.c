@@ -2,7 +2,7 @@
  *
  *   mpirun -n 4 collectives skip|finalize|exit-handler|communicator|root|split [SEED]
  */
-#include "hangs/hang.h"
+#include "hang/hang.h"
 
 /* The rank after the odd one is alone in its communicator, and the others share one. */
 static void mismatch_in_a_part(void) {

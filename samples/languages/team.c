@@ -8,7 +8,7 @@
  */
 #include <pthread.h>
 
-#include "hangs/hang.h"
+#include "hang/hang.h"
 
 int omp_get_thread_num(void);
 

@@ -5,7 +5,7 @@
 #include <pthread.h>
 #include <signal.h>
 
-#include "hangs/hang.h"
+#include "hang/hang.h"
 
 static pthread_mutex_t first = PTHREAD_MUTEX_INITIALIZER;
 static pthread_mutex_t second = PTHREAD_MUTEX_INITIALIZER;

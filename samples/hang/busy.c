@@ -6,7 +6,7 @@
  * register or stack slot counts the rounds. In "imbalanced", the others wait for the odd rank for
  * longer than a look takes, and some of them are one collective ahead.
  */
-#include "hangs/hang.h"
+#include "hang/hang.h"
 
 static long rounds, token;
 

@@ -1,7 +1,7 @@
+# The MPI samples of this folder that have variants are listed in the folder above.
 include_directories(..)
 mpiwhy_mpi_samples(loops.c apart.c)
-mpiwhy_sample_program(without_perf without_perf.c)
-mpiwhy_sample_program(unread_runtime unread_runtime.cpp)
+mpiwhy_sample_programs(every_wait.c interruptible.c unread_runtime.cpp without_perf.c)
 mpiwhy_sample_library(slow_files slow_files.c)
 if(OPENMPI_FOUND)
   mpiwhy_sample_program(horovod_double horovod_double.cpp)

@@ -6,7 +6,7 @@
  * The odd rank and the next one:  large-sends, large-isends, tags, sendrecv-tags, communicators
  * The odd rank leaves before it sends:  early-finalize
  */
-#include "hangs/hang.h"
+#include "hang/hang.h"
 
 static int after(int some_rank) { return (some_rank + 1) % size; }
 static int before(int some_rank) { return (some_rank + size - 1) % size; }

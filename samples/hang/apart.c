@@ -18,7 +18,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "hangs/hang.h"
+#include "hang/hang.h"
 
 #define WORLD MPI_COMM_WORLD
 

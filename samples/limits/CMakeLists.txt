@@ -1,0 +1,10 @@
+include_directories(..)
+mpiwhy_mpi_samples(endings.c)
+mpiwhy_sample_programs(too_much.cpp)
+
+set(standin ../allocator/libraries/standin_malloc.c)
+set_source_files_properties(${standin} PROPERTIES COMPILE_DEFINITIONS realloc=standin_realloc)
+foreach(version 2.3.4 2.3.5)
+  mpiwhy_sample_library(mvapich-double-${version} failing_realloc.c ${standin})
+  target_compile_definitions(${prefix}mvapich-double-${version} PRIVATE VERSION="${version}")
+endforeach()
