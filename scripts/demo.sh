@@ -1,11 +1,16 @@
 #!/usr/bin/env bash
-# Builds mpiwhy, crashes a real 4-rank MPI job, and explains the crash.
+# Builds the mpiwhy command and one sample, crashes that 4-rank MPI job, and explains the crash.
+# build.sh adds the LLDB plugin and the other samples.
 set -euo pipefail
 cd "$(dirname "$0")/.."
+source scripts/packages.sh
+source scripts/configure.sh
 
-scripts/build.sh
+install_packages "${DEMO_PACKAGES[@]}"
+configure SAMPLES
+cmake --build --preset release --target mpiwhy sample-mpi_job.openmpi sample-standin
 echo
-echo "Running samples/mismatch/mpi_job.c on 4 ranks, with a library preloaded that exports malloc."
+echo "Running samples/allocator/mpi_job.c on 4 ranks, with a library preloaded that exports malloc."
 scripts/crash-sample-job.sh build/demo/core
 echo
 echo '$ build/bin/mpiwhy build/demo/core'

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the README's two commands on a clone of HEAD, in a new Debian 12 made with debootstrap.
+# Runs demo.sh and test.sh on a clone of HEAD, in a new Debian 12 made with debootstrap.
 # It needs root. The system is left in build-fresh/.
 set -euo pipefail
 cd "$(dirname "$0")/.."

@@ -7,7 +7,7 @@ source scripts/packages.sh
 
 (($# > 0)) || set -- 18 9 21 18
 tests='*/Debuggers.*:*/InDebugger.*:BadInput.*FrontEnd:CudaSources.AllFrontEnds*:*/Jobs.*Debugger*'
-tests+=':*/EveryWait.*FrontEnd*:*/Samples.*/deepbind*stripped_pie_lazy:*/Samples.*/double*stripped_pie_now'
+tests+=':*/EveryWait.*FrontEnd*:*/Samples.*/deepbind*:*/Samples.*/double_free_[fs]*'
 failed=0
 while (($# > 0)); do
   from_conda_forge "build/matrix/lldb-$1" "lldb=$1"

@@ -4,14 +4,16 @@
 
 # shellcheck disable=SC2034
 {
-  BUILD_PACKAGES=(
-    g++ cmake ninja-build pkgconf ccache
+  ENGINE_PACKAGES=(
+    g++ cmake ninja-build ccache
     libfmt-dev libcli11-dev nlohmann-json3-dev libdw-dev libelf-dev libzydis-dev libseccomp-dev
-    libiberty-dev liblldb-19-dev lldb-19 gdb openmpi-bin libopenmpi-dev
-    libre2-dev libarchive-dev libzstd-dev liblz4-dev zlib1g-dev liblzma-dev libbz2-dev
+    libiberty-dev libre2-dev libarchive-dev libzstd-dev liblz4-dev zlib1g-dev liblzma-dev libbz2-dev
   )
+  DEMO_PACKAGES=("${ENGINE_PACKAGES[@]}" pkgconf gdb openmpi-bin libopenmpi-dev)
+  BUILD_PACKAGES=("${DEMO_PACKAGES[@]}" liblldb-19-dev lldb-19)
+  UNIT_TEST_PACKAGES=(libgtest-dev libgmock-dev)
   TEST_PACKAGES=(
-    libgtest-dev libgmock-dev mpich libmpich-dev elfutils python3 python3-mpi4py python3-jsonschema
+    "${UNIT_TEST_PACKAGES[@]}" mpich libmpich-dev elfutils python3 python3-mpi4py python3-jsonschema
     libjemalloc2 libjemalloc-dev libtcmalloc-minimal4 libgoogle-perftools-dev
     libmimalloc2.0 libtbbmalloc2
     gfortran clang libomp-14-dev gromacs lammps python3-torch

@@ -20,13 +20,25 @@ function(mpiwhy_test_program name)
   target_precompile_headers(${name}_tests REUSE_FROM mpiwhy_test_support)
   # One folder under the prefix, like bin, so that the replica is found.
   set_target_properties(${name}_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-  add_dependencies(${name}_tests mpiwhy samples)
-  gtest_discover_tests(${name}_tests NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 300)
 endfunction()
 
+function(mpiwhy_discover program filter label)
+  gtest_discover_tests(${program} TEST_FILTER ${filter} NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60
+    PROPERTIES TIMEOUT 300 LABELS ${label})
+endfunction()
+
+# The unit tests that start a sample or mpiwhy. `scripts/test.sh fast` runs all the others.
+set(with_processes "Replica*:ThreadStop.*:Collectors.*")
 mpiwhy_test_program(unit mpiwhy_job mpiwhy_report mpiwhy_synthetic)
+mpiwhy_discover(unit_tests "-${with_processes}" fast)
+if(NOT MPIWHY_TESTS)
+  return()
+endif()
+mpiwhy_discover(unit_tests "${with_processes}" processes)
+
 mpiwhy_test_program(end_to_end)
-add_dependencies(end_to_end_tests sample-variants)
+add_dependencies(end_to_end_tests mpiwhy samples sample-variants)
+mpiwhy_discover(end_to_end_tests "*" processes)
 
 # Compiling these is the test: the doubles' prototypes and ours must agree with the toolkit's.
 if(EXISTS ${MPIWHY_CUDA_TOOLKIT}/include/nvml.h)
@@ -49,7 +61,7 @@ foreach(group RealJobs SyntheticJobs)
     SKIP_RETURN_CODE 77 TIMEOUT 300 ENVIRONMENT MPIWHY_BUILD=${PROJECT_BINARY_DIR})
 endforeach()
 
-# Slices of the generated crashes; docs/findings.md gives the commands for the full runs.
+# Slices of the generated crashes; docs/benchmarks.md gives the commands for the full runs.
 add_test(NAME Generated.Crashes COMMAND ${MPIWHY_PYTHON} -B
   ${CMAKE_CURRENT_SOURCE_DIR}/generated/crashes.py $<TARGET_FILE:mpiwhy> --seed 1 --crashes 60)
 add_test(NAME Generated.DamagedCores COMMAND ${MPIWHY_PYTHON} -B
