@@ -1,7 +1,7 @@
 """check_docs.py SOURCE BUILD: the manual's examples are what the product prints.
 
 An example is an indented block that starts with "$ COMMAND", which is run among the samples. Its
-lines must come in the output in their order. Numbers, folders, the host and line breaks may differ.
+lines must come in the output in their order. Only line breaks and what VARYING lists may differ.
 Links between the pages must lead somewhere.
 """
 
@@ -20,16 +20,29 @@ environment = dict(
     OMPI_ALLOW_RUN_AS_ROOT_CONFIRM="1", OMPI_MCA_rmaps_base_oversubscribe="1")
 
 
+# What differs between two runs of one command, and what stands in its place.
+VARYING = [
+    (rf"\b(on|of) ({re.escape(socket.gethostname())}|node07)\b", r"\1 HOST"),
+    (r"(?<![\w.])[.]{0,2}/[\w./+-]*/", ""),  # a folder
+    (r"\b(pid|thread) \d+", r"\1 ID"),
+    (r"0x[0-9a-f]{8,}", "ADDRESS"),
+    (r"[\d.]+ [KMG]iB in use", "SIZE in use"),
+    (r"\d+ free inodes", "COUNT free inodes"),
+    (r"over [\d.]+ s\b", "over TIME"),
+]
+
+
 def plain(text):
-    text = re.sub(rf"o[nf] ({re.escape(socket.gethostname())}|node07)\b", "on HOST", text)
-    text = re.sub(r"(?<![\w.])[.]{0,2}/[\w./+-]*/", "", text)
-    text = re.sub(r"0x[0-9a-f]+|\d+(\.\d+)*( [KMGT]iB)?", "N", text)
-    return " ".join(text.split())
+    """One line with a space at each end, so that a match cannot end in the middle of a number."""
+    text = " ".join(text.split())
+    for pattern, replacement in VARYING:
+        text = re.sub(pattern, replacement, text)
+    return f" {text} "
 
 
 def output_of(command):
     with tempfile.TemporaryDirectory() as folder:
-        for sample in (*(build / "samples").iterdir(), source / "samples/python"):
+        for sample in (*(build / "samples").iterdir(), *source.glob("samples/languages/*.py")):
             os.symlink(sample, f"{folder}/{sample.name}")
         return subprocess.run(
             ["timeout", "100", "bash", "-c", command], cwd=folder, env=environment, text=True,
@@ -42,11 +55,12 @@ def wrong_examples(text):
             continue
         output = output_of(command)
         rest = plain(output)
-        for line in (plain(each) for each in shown.splitlines() if each.strip() != "..."):
+        lines = [each for each in shown.splitlines() if each.strip() not in ("", "...")]
+        for line in map(plain, lines):
             if line not in rest:
                 yield f"{command}\ndoes not print\n{line}\nbut\n{output}"
                 break
-            rest = rest[rest.index(line) + len(line):]
+            rest = rest[rest.index(line) + len(line) - 1:]
 
 
 def wrong_links(page, text):
