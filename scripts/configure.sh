@@ -6,7 +6,7 @@
 configure() {
   local option options=()
   if [[ ! -e build/build.ninja ]]; then
-    options=(-DMPIWHY_{LLDB_PLUGIN,SAMPLES,TESTS}=OFF -DMPIWHY_WERROR="${CI:+ON}")
+    options=(-DMPIWHY_{LLDB_PLUGIN,SAMPLES,TESTS}"=OFF" -DMPIWHY_WERROR="${CI:+ON}")
   fi
   for option in "$@"; do options+=("-DMPIWHY_$option=ON"); done
   cmake --preset release "${options[@]}" >/dev/null

@@ -36,29 +36,29 @@ void expect_straggler(const Json& report, const MpiJob& job, const std::string& 
   EXPECT_EQ(rank_in(report, job.after_odd())["threads"][0]["mpi"]["call"], "MPI_Barrier");
 }
 
-class NoHarm : public testing::TestWithParam<std::string> {
- protected:
-  static void look_50_times(const JobPlan& plan) {
-    MpiJob job(plan);
-    for (int look = 0; look < 50; ++look) {
-      const Outcome outcome = shell(job.target() + Words{"--json"});
-      ASSERT_EQ(outcome.status, 0) << report_in(outcome)["findings"].dump(2);
-      ASSERT_EQ(report_in(outcome)["ranks"].size(), 3);
-    }
-    expect_right_result(job);
+void expect_no_cause(const JobPlan& plan, int looks) {
+  MpiJob job(plan);
+  for (int look = 0; look < looks; ++look) {
+    const Outcome outcome = shell(job.target() + Words{"--json"});
+    ASSERT_EQ(outcome.status, 0) << report_in(outcome)["findings"].dump(2);
+    ASSERT_EQ(report_in(outcome)["ranks"].size(), 3);
   }
+  expect_right_result(job);
+}
 
-  // A look mostly sleeps between its samples, so two jobs are watched side by side.
-  static void look_100_times(const std::string& mode) {
-    const JobPlan plan{GetParam(), "busy", mode, 3};
-    auto second_job = std::async(std::launch::async, look_50_times, plan);
-    look_50_times(plan);
-    second_job.get();
-  }
-};
+class NoHarm : public testing::TestWithParam<std::string> {};
 
-TEST_P(NoHarm, ASteadyJobGetsNoCauseIn100Looks) { look_100_times("steady"); }
-TEST_P(NoHarm, AnImbalancedJobGetsNoCauseIn100Looks) { look_100_times("imbalanced"); }
+TEST_P(NoHarm, ASteadyJobGetsNoCauseIn100Looks) {
+  expect_no_cause({GetParam(), "busy", "steady", 3}, 100);
+}
+
+// These looks mostly sleep between their samples, so two jobs are watched side by side.
+TEST_P(NoHarm, AnImbalancedJobGetsNoCauseIn100Looks) {
+  const JobPlan plan{GetParam(), "busy", "imbalanced", 3};
+  auto second_job = std::async(std::launch::async, expect_no_cause, plan, 50);
+  expect_no_cause(plan, 50);
+  second_job.get();
+}
 
 TEST_P(NoHarm, AMovingJobIsSaidToMakeProgress) {
   const MpiJob job({GetParam(), "busy", "steady", 3});
