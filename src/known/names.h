@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 namespace mpiwhy {
@@ -18,11 +19,28 @@ enum class Component : std::uint8_t {
   kPythonInterpreter,
   kThreadStorageRelease,  // where glibc frees the TLS blocks of a thread that has ended
   kCxxTerminate,
+  kLibc,  // with libpthread, which was a file of its own before glibc 2.34
+  kCxxLibrary,
+  kRuntime,  // any other support of C, C++, Fortran, OpenMP, Python or an allocator
+  kAbort,
+  kSignalTrampoline,  // or what lies just before it, whose name debuggers give it
+  kSignalHandler,     // a handler that prints a backtrace, or a library that has one
+  kStandInName,       // what tools call unnamed code of a stripped library, since it lies near
 };
 
 // A name may be part of several components, or of none.
 bool is_library_of(Component component, std::string_view path);
 bool is_function_of(Component component, std::string_view function);
+
+// Whether a source file is glibc's or a header of the C++ library.
+bool is_runtime_source(std::string_view path);
+
+// "glibc", "jemalloc", ...
+std::optional<std::string_view> allocator_in_library(std::string_view path);
+// "Open MPI" or "MPICH".
+std::optional<std::string_view> mpi_family_of_library(std::string_view path);
+// The public symbol that an allocator's function implements: "free", for _int_free or je_free.
+std::optional<std::string_view> allocator_symbol_of(std::string_view function);
 
 // Whether `words` stands in `name` with neither a letter before it nor after it.
 bool has_words(std::string_view name, std::string_view words);

@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <utility>
 
-#include "logs/frame_roles.h"
+#include "known/names.h"
 
 namespace mpiwhy::logs {
 namespace {
 
 constexpr std::uint64_t kFar = std::uint64_t{1} << 32U;
 
-constexpr std::size_t kDeepestCompared = 32;  // Open MPI prints no more
+constexpr std::size_t kMaxComparedDepth = 32;  // Open MPI prints no more
 
 enum class Fit { kNear, kUsual, kPossible, kOdd, kElsewhere };  // the best first
 
@@ -23,14 +23,15 @@ Fit fit_of(const Report& report, const PrintedFrame& frame) {
   const auto frames = frames_of(report);
   const auto in_module = [&](const PrintedFrame& each) { return each.module == frame.module; };
   if (std::any_of(frames.begin(), frames.end(),
-                  [&](const auto& each) { return in_module(each) && !each.may_be_anothers; }))
+                  [&](const auto& each) { return in_module(each) && !each.has_unsure_owner; }))
     return Fit::kElsewhere;
   // A stack begins in libc, with the return from the handler. Only recursion repeats a frame.
-  const bool is_odd = frames.empty() ? !is_libc(frame.module) : is_same_place(frames.back(), frame);
+  const bool is_odd = frames.empty() ? !is_library_of(Component::kLibc, frame.module)
+                                     : is_same_place(frames.back(), frame);
   return is_odd ? Fit::kOdd : Fit::kPossible;
 }
 
-// The first of those that fit best, and whether another fits as well.
+// The first item that fits best, and whether another fits as well.
 template <typename Each, typename Rate>
 auto best_of(std::vector<Each>& all, const Rate& rate) {
   auto best = all.end();
@@ -51,14 +52,14 @@ auto best_of(std::vector<Each>& all, const Rate& rate) {
 std::uint64_t distance(const Report& report, const PrintedFrame& frame) {
   std::uint64_t least = kFar;
   for (const PrintedFrame& each : frames_of(report)) {
-    if (each.pc && frame.pc && !each.may_be_anothers)
+    if (each.pc && frame.pc && !each.has_unsure_owner)
       least = std::min(least, std::max(*each.pc, *frame.pc) - std::min(*each.pc, *frame.pc));
   }
   return least;
 }
 
 void AwaitedFrames::note_usual(const Report& report, const PrintedFrame& frame) {
-  if (frames_of(report).size() == usual_.size() && usual_.size() < kDeepestCompared)
+  if (frames_of(report).size() == usual_.size() && usual_.size() < kMaxComparedDepth)
     usual_.push_back(frame);
 }
 
@@ -68,7 +69,7 @@ std::optional<AwaitedFrames::Pointer> AwaitedFrames::offer(const PrintedFrame& f
                                                            std::optional<int> stream) {
   if (held_.size() >= waits_.size()) return std::nullopt;
   const auto [best, is_tied] = best_of(waits_, [&](const Wait& each) -> std::optional<Fit> {
-    // "[10] " has passed for a rank's label, if it came apart from its prefix.
+    // A report without a rank fits any stream: an index such as "[10] " can pass for a rank.
     const auto own = each.report->rank ? each.report->rank : each.report->label;
     if (own && stream && own != stream) return std::nullopt;
     return fit_of(*each.report, frame);
@@ -101,8 +102,9 @@ std::optional<PrintedFrame> AwaitedFrames::settle(const Report& report) {
     frame = std::move(best->frame);
     held_.erase(best);
     note_usual(report, *frame);
-    frame->may_be_anothers = frame->may_be_anothers || is_tied;
-    for (Held& other : held_) other.frame.may_be_anothers = other.frame.may_be_anothers || is_tied;
+    frame->has_unsure_owner = frame->has_unsure_owner || is_tied;
+    for (Held& other : held_)
+      other.frame.has_unsure_owner = other.frame.has_unsure_owner || is_tied;
   }
   waits_.erase(wait);
   // In a log that lacks lines, a frame may be left that nobody can claim.

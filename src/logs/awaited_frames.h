@@ -1,5 +1,5 @@
 // Open MPI writes its prefix and the frame apart, so a frame may follow any process's prefix. This
-// finds whose it is: by its address, or else by who then goes on to a next line.
+// finds a frame's process: by the address, or else by which process prints its next line first.
 #pragma once
 
 #include <cstdint>
@@ -11,7 +11,8 @@
 
 namespace mpiwhy::logs {
 
-// From the nearest of the report's frames. Each process has its libraries at addresses of its own.
+// How far the frame is from the report's nearest. Each process loads libraries at its own
+// addresses.
 std::uint64_t distance(const Report& report, const PrintedFrame& frame);
 
 class AwaitedFrames {
@@ -24,10 +25,12 @@ class AwaitedFrames {
 
   void expect(const Pointer& report);
 
-  // Nothing if nobody awaits it. A null pointer if several may, and then it is held for settle().
+  // The frame's report, or nothing if none awaits a frame. If several fit equally well, the pointer
+  // is null and the frame is held for settle().
   std::optional<Pointer> offer(const PrintedFrame& frame, std::optional<int> stream);
 
-  // The report's process has gone on, so its frame has come. Returns that, if it was held.
+  // The report's process has printed another line, so its frame has come. Returns the frame if it
+  // was held.
   std::optional<PrintedFrame> settle(const Report& report);
 
  private:
@@ -42,7 +45,7 @@ class AwaitedFrames {
 
   void note_usual(const Report& report, const PrintedFrame& frame);
 
-  std::vector<PrintedFrame> usual_;  // the first that was seen at each depth
+  std::vector<PrintedFrame> usual_;  // the first frame that was seen at each depth
   std::vector<Wait> waits_;
   std::vector<Held> held_;
   std::uint64_t clock_ = 0;

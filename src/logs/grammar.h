@@ -1,14 +1,18 @@
-// The formats that are understood, as tables. A new format is a row here, and a test.
+// The formats that are understood, as tables. A new format is a few rows in grammar.cpp, and a
+// test.
 //
-// A pattern is RE2's, with two additions. A space stands for any number of them, since mail and
+// A pattern is RE2's, with two additions. A space stands for any number of spaces, since mail and
 // web pages lose some. {NAME} captures that field in its usual form; (?P<NAME>...) in any other.
-// No pattern may tell one digit from another: lines that differ only in digits share their match.
+// A pattern may name particular digits, as in "errno = 14". Keep such digits out of keywords and
+// prefixes where you can: there they turn the matcher's cache off.
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string_view>
 
+#include "logs/author.h"
 #include "snapshot/log.h"
 
 namespace mpiwhy::logs {
@@ -48,37 +52,6 @@ struct FieldForm {
 // In the order of the enumeration.
 std::span<const FieldForm> field_forms();
 
-// Who wrote a report.
-enum class Author : std::uint8_t {
-  kOpenMpi,
-  kMvapich,
-  kUcx,
-  kGfortran,
-  kIfort,
-  kPetsc,
-  kFaulthandler,
-  kPython,
-  kGdb,
-  kAtp,
-  kKernel,
-  kRuntime,  // the C or C++ library, or an allocator, just before it aborts
-  kProgram,
-  kMpiError,
-  // From here on, they tell how a process ended, and are not its own output.
-  kMpiAbort,
-  kMpirun,
-  kHydra,
-  kSrun,
-  kPals,
-  kShell,
-  kOomKiller,
-  kHydraSummary,
-};
-inline constexpr std::size_t kAuthorCount = static_cast<std::size_t>(Author::kHydraSummary) + 1;
-
-std::string_view name_of(Author author);
-constexpr bool is_launcher(Author author) { return author >= Author::kMpiAbort; }
-
 struct PrefixRow {
   enum class Kind : std::uint8_t {
     kIgnored,     // a time stamp
@@ -92,50 +65,56 @@ struct PrefixRow {
 
   Kind kind;
   std::string_view pattern;
-  std::string_view keyword;  // if it can come in the middle of a line
-  bool is_petsc = false;
+  std::string_view keyword;        // if it can come in the middle of a line
+  const Author* author = nullptr;  // of a kProcess prefix
 };
 std::span<const PrefixRow> prefix_rows();
 
 struct LineRow {
   enum class Step : std::uint8_t {
-    kBegin,      // a report
-    kBeginText,  // one whose message is on the next lines
-    kAdd,        // to the report; it begins one if the start of the log was cut off
-    kAddText,
-    kContinue,  // the same, but it means nothing on its own
-    kMoreWords,
+    kBegin,      // begins a report
+    kBeginText,  // begins a report whose message is on the next lines
+    kAdd,        // adds to the open report, or begins one if the start of the log was cut off
+    kAddText,    // the same, and the message is on the next lines
+    kContinue,   // adds to the open report, and means nothing without one
+    kMoreText,   // adds a detail to the message
     kFrame,
-    kBareFrame,  // it may be the tail of a wrapped line, and says nothing of its author
-    kPlace,      // of the last frame
-    kThread,
+    kBareFrame,  // may be the tail of a wrapped line; its prefix, if any, tells the author
+    kPlace,      // the file or the module of the last frame
+    kThread,     // begins a thread's stack; {text} is captured for the thread that failed
     kCurrentThread,
-    kChain,  // the next traceback is the same process's
+    kChain,  // the last exception was caught, and another traceback follows
     kEnd,
-    kRankOfJob,  // "rank 0 of 4"
-    kCtest,
+    kEndWithPid,  // the last line, whose prefix is that of the process itself
+    kRankOfJob,   // "rank 0 of 4"
+    kCtest,       // shows that "N: " is the number of a test
   };
 
-  Author author;
+  const Author& author;
   Step step;
   std::string_view keyword;  // only lines that hold it are tried; a cheap pattern
   std::string_view pattern;
+  Ending ending = author.ending;
 };
-// The match that starts first counts, and of several the first row.
+// The match that starts first counts, and among equals the first row.
 std::span<const LineRow> line_rows();
 
 // A line can be a clue as well as a part of a report. The first row that fits counts.
 struct ClueRow {
   LogClue::Kind kind;
   std::string_view keyword;
-  std::string_view pattern;  // if the keyword is not enough
+  std::string_view pattern;  // if the keyword is not enough; {text} is quoted in place of the line
+  std::optional<LogClue::Kind> implies;
 };
 std::span<const ClueRow> clue_rows();
 
 // From "11", "SIGSEGV" or "Segmentation fault". 0 if it names none.
 int signal_in(std::string_view text);
 
-// One that comes from outside, and shows no fault of the process that gets it.
+// si_code, from its number or from UCX's words for it.
+std::optional<int> signal_code_in(std::string_view text);
+
+// Whether the signal comes from outside, and so shows no fault of the process that gets it.
 bool is_sent_signal(int signal);
 
 }  // namespace mpiwhy::logs

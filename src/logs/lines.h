@@ -7,15 +7,27 @@
 
 namespace mpiwhy::logs {
 
-// Of a longer line, the start and the end are kept.
-inline constexpr std::size_t kLongestLine = 16384;
+// A longer line loses its middle.
+inline constexpr std::size_t kMaxLineBytes = 16384;
+inline constexpr std::size_t kMaxTerminalWidth = 320;
+
+struct RawLine {
+  std::string_view text;  // without a mail's quotation marks
+  std::size_t width = 0;  // with them
+};
+
+// Removes colour codes and control characters, and undoes curly quotes and HTML entities.
+// The result is `line` itself, or lives in `buffer`.
+std::string_view clean(std::string_view line, std::string& buffer);
 
 class LineReader {
  public:
   virtual ~LineReader() = default;
 
-  // Whether a job would begin a line like this, so that it is not the rest of the one before.
+  // Whether a job would begin a line like this, so that it does not continue the previous line.
   virtual bool is_start_of_line(std::string_view line) = 0;
+  // How much the grammar finds in the line. Only a comparison of two scores has a meaning.
+  virtual int score(std::string_view line) = 0;
   virtual void read_line(std::string_view line) = 0;
 };
 
@@ -27,26 +39,13 @@ class LineSplitter {
   void finish();
 
  private:
-  struct Piece {
-    std::string_view text;  // without the marks of quotation
-    std::size_t width = 0;  // with them
-  };
-  // How the text at hand was wrapped; the width is 0 if it was not.
-  struct Wrapping {
-    std::size_t width = 0;
-    bool at_spaces = false;
-    std::size_t column = 0;  // where words are cut
-  };
-
   void split(std::string_view text);
-  Wrapping find_wrapping();
-  bool is_full(const Piece& piece, const Piece& next, Wrapping wrapping) const;
   void pass_on(std::string_view line);
 
   LineReader& reader_;
-  std::string text_;  // begins with the lines of the last block that may go on in this one
-  std::vector<Piece> pieces_;
-  std::string joined_;
+  std::string text_;  // the lines held back from the previous block, and then the new block
+  std::vector<RawLine> lines_;
+  std::string shortened_;
   std::string cleaned_;
 };
 

@@ -8,7 +8,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "logs/sixteen_bytes.h"
+#include "logs/simd.h"
 
 namespace mpiwhy::logs {
 namespace {
@@ -57,10 +57,20 @@ std::string expand(std::string_view pattern, std::vector<Field>* fields = nullpt
   return result;
 }
 
-// It is compiled when it is first needed: most logs need few.
+// Whether the pattern can tell two lines of one shape apart.
+bool names_digits(std::string pattern) {
+  static const RE2 any_digit(R"(\{[\d,]+\}|0-9|0x(?:\[\[:xdigit:|\\w|[|)]|$))");
+  RE2::GlobalReplace(&pattern, any_digit, "");
+  return pattern.find_first_of("0123456789") != std::string::npos;
+}
+
+// Compiled when it is first needed, since most logs need few patterns.
 class Pattern {
  public:
-  explicit Pattern(std::string_view source) : source_(source) {}
+  explicit Pattern(std::string_view source)
+      : source_(source), names_digits_(names_digits(std::string(source))) {}
+
+  bool depends_on_digits() const { return names_digits_; }
 
   std::optional<Places> find(std::string_view text, RE2::Anchor anchor) {
     if (!compiled_) {
@@ -90,6 +100,7 @@ class Pattern {
 
  private:
   std::string_view source_;
+  bool names_digits_;
   std::unique_ptr<RE2> compiled_;
   std::vector<Field> fields_;
 };
@@ -117,9 +128,13 @@ class Matcher::Patterns {
     keywords_.Compile();
     any_prefix_.emplace(fmt::format("^(?:{})", join(starts, "|")), options());
     anything_.emplace(fmt::format("{}|{}", any_prefix_->pattern(), join(words, "|")), options());
+    can_cache_ = !names_digits(anything_->pattern());
   }
 
-  // Nothing for a line that has no prefix and no keyword, as most have not.
+  // Every line is searched for the prefixes and the keywords.
+  bool can_cache() const { return can_cache_; }
+
+  // Nothing for a line that has no prefix and no keyword, which is most lines.
   std::optional<Reading> read(std::string_view text) {
     const re2::StringPiece whole(text.data(), text.size());
     if (!anything_->Match(whole, 0, text.size(), RE2::UNANCHORED, nullptr, 0)) return std::nullopt;
@@ -141,6 +156,7 @@ class Matcher::Patterns {
  private:
   void try_row(std::size_t row, std::string_view text, Reading& reading) {
     Pattern& pattern = patterns_[row];
+    if (pattern.depends_on_digits()) reading.depends_on_digits = true;
     if (row < prefix_rows().size()) {
       const auto places = pattern.find(text, RE2::UNANCHORED);
       if (places && (reading.next_prefix == 0 || places->start < reading.next_prefix))
@@ -162,7 +178,7 @@ class Matcher::Patterns {
       if (!places) reading.is_incomplete = true;
       if (!places) return;
       reading.clue = &clue;
-      reading.clue_count = places->fields[static_cast<std::size_t>(Field::kCount)];
+      reading.clue_places = *places;
     }
   }
 
@@ -171,6 +187,7 @@ class Matcher::Patterns {
   std::optional<RE2> any_prefix_;
   std::optional<RE2> anything_;
   std::vector<int> candidates_;
+  bool can_cache_ = false;
 };
 
 std::uint64_t Match::hex_in(std::string_view digits) {
@@ -184,23 +201,24 @@ std::uint64_t Match::hex_in(std::string_view digits) {
 
 Shaped Matcher::shape(std::string_view text, std::string& buffer) {
   last_shape_ = {};
-  if (buffer.size() < text.size() + sizeof(SixteenBytes))
-    buffer.resize(2 * text.size() + sizeof(SixteenBytes));
+  if (buffer.size() < text.size() + sizeof(SimdBytes))
+    buffer.resize(2 * text.size() + sizeof(SimdBytes));
   char* const shape = buffer.data();
   char* const end = shape + text.size();
   const char* source = text.data();
-  if (text.size() < sizeof(SixteenBytes))
+  if (text.size() < sizeof(SimdBytes))
     source = std::copy(text.begin(), text.end(), shape) - text.size();
-  const std::size_t last = std::max(text.size(), sizeof(SixteenBytes)) - sizeof(SixteenBytes);
-  for (std::size_t next = 0; next < text.size(); next += sizeof(SixteenBytes)) {
+  const std::size_t last = std::max(text.size(), sizeof(SimdBytes)) - sizeof(SimdBytes);
+  for (std::size_t next = 0; next < text.size(); next += sizeof(SimdBytes)) {
     const std::size_t at = std::min(next, last);
-    SixteenBytes bytes = load_sixteen(source + at);
+    SimdBytes bytes = load_simd(source + at);
     bytes = (bytes >= '0' && bytes <= '9') ? '0' : bytes;
     std::memcpy(shape + at, &bytes, sizeof bytes);
   }
-  // After 0x, letters are digits too.
+  // After 0x, letters are digits too. The x is replaced, so that "0x1" and "2x1" differ in shape.
   for (char* at = shape; (at = static_cast<char*>(std::memchr(at, 'x', end - at))) != nullptr;) {
-    const bool is_number = at != shape && at[-1] == '0';
+    const bool is_number = at != shape && text[at - shape - 1] == '0';
+    if (is_number) *at = '\0';
     for (++at; is_number && at < end && kIsDigitOfShape[static_cast<unsigned char>(*at)]; ++at)
       *at = '0';
   }
@@ -236,6 +254,10 @@ const Reading& Matcher::look_up(std::string_view text, std::string_view shape) {
   if (known_hash == hash) return known;
 
   const auto reading = patterns_->read(text);
+  if (!patterns_->can_cache() || (reading && reading->depends_on_digits)) {
+    known_hash = 0;
+    return known = reading.value_or(kPlain);
+  }
   if (!reading) {
     plain = hash;
     return kPlain;

@@ -1,7 +1,8 @@
 // Finds the rows of the grammar that a line fits.
 //
 // A pattern with captures costs microseconds, and a log has millions of lines. But it has few
-// shapes of line, a shape being the line with every digit made 0, so each is matched once.
+// shapes of line, a shape being the line with every digit made 0, so matches are cached by shape.
+// A line that is tried against a pattern which names particular digits is never cached.
 #pragma once
 
 #include <array>
@@ -33,7 +34,7 @@ struct Match {
     const auto [start, length] = places.fields[static_cast<std::size_t>(field)];
     return {text.data() + start, length};
   }
-  // Returning an optional from a real call stalls the processor, and there are dozens to a line.
+  // Inlined: an optional that a call returns stalls the processor, and a line needs dozens.
   [[gnu::always_inline]] std::optional<int> number(Field field) const {
     const std::string_view digits = (*this)[field];
     int value = 0;
@@ -45,7 +46,7 @@ struct Match {
     if ((*this)[field].empty()) return std::nullopt;
     return hex_in((*this)[field]);
   }
-  // Of a field that a pattern has checked: "0x1f", "1F", "-0x10" or "(nil)".
+  // The value of a field that a pattern has checked: "0x1f", "1F", "-0x10" or "(nil)".
   static std::uint64_t hex_in(std::string_view digits);
 };
 
@@ -70,10 +71,11 @@ struct Reading {
   const PrefixRow* prefix = nullptr;
   const LineRow* line = nullptr;
   const ClueRow* clue = nullptr;
-  std::uint16_t next_prefix = 0;  // one in the middle; if so, nothing else has been looked for
+  std::uint16_t next_prefix = 0;  // where a prefix starts mid-line; if set, no row was tried
   bool is_incomplete = false;     // it has a row's keyword, but does not fit it
-  Places places;
-  std::array<std::uint16_t, 2> clue_count{};
+  bool depends_on_digits = false;
+  Places places;  // of the prefix or the line
+  Places clue_places;
 };
 
 class Matcher {
@@ -81,7 +83,7 @@ class Matcher {
   Matcher();
   ~Matcher();
 
-  // The shape lives in the buffer.
+  // The shape lives in `buffer`.
   Shaped shape(std::string_view text, std::string& buffer);
 
   // The result lasts until the next call.
@@ -103,8 +105,8 @@ class Matcher {
   const Reading* last_reading_ = nullptr;
   std::vector<KnownPrefix> prefixes_;
   std::size_t oldest_prefix_ = 0;
-  std::vector<std::uint64_t> plain_shapes_;  // the hashes of those that fit nothing
-  std::vector<std::uint64_t> shapes_;  // and of the others, apart from their readings to be compact
+  std::vector<std::uint64_t> plain_shapes_;  // hashes of the shapes that fit nothing
+  std::vector<std::uint64_t> shapes_;  // hashes of the others, with the indexes of `readings_`
   std::vector<Reading> readings_;
 };
 

@@ -12,9 +12,11 @@
 namespace mpiwhy::logs {
 namespace {
 
+using Role = Author::Role;
+
 constexpr std::size_t kMaxProcesses = 6000;
-constexpr std::uint64_t kLinesBetweenHandlers = 2000;
-constexpr std::uint64_t kLinesBeforeVerdict = 100;
+constexpr std::uint64_t kMaxLinesBetweenHandlers = 2000;
+constexpr std::uint64_t kMaxLinesBeforeNotice = 100;
 constexpr int kShellSignalBase = 128;
 
 std::string_view short_host(std::string_view host) { return host.substr(0, host.find('.')); }
@@ -24,16 +26,16 @@ bool may_be_same_host(std::string_view a, std::string_view b) {
 }
 
 int signal_of(const Report& report) {
-  return report.author == Author::kRuntime && !report.text.empty() ? SIGABRT : report.signal;
+  return report.author->role == Role::kAborter && !report.text.empty() ? SIGABRT : report.signal;
 }
 
 // Much that looks like a line of a report is a program's ordinary output.
 bool shows_failure(const Report& report) {
-  if (report.signal != 0 || !report.text.empty()) return true;
-  if (report.author == Author::kProgram || report.author == Author::kPython)
-    return report.has_heading && (!report.stacks.empty() || report.stack_was_dropped);
-  if (report.author == Author::kGfortran && report.source_line != 0) return false;  // A warning.
-  if (report.author == Author::kSrun) return report.exit_code.has_value();
+  if (report.signal != 0 || !report.text.empty() || report.ending == Ending::kOomKill) return true;
+  if (report.author->heading_is_harmless)
+    return report.exit_code ||
+           (report.has_heading && (!report.stacks.empty() || report.stack_was_dropped));
+  if (report.source_line != 0) return false;  // A place without an error is a warning's.
   std::size_t frames = 0;
   for (const PrintedStack& stack : report.stacks) frames += stack.frames.size();
   return report.has_heading || report.address || report.exit_code || report.pid != 0 || frames > 1;
@@ -53,7 +55,7 @@ bool tell_the_same(const Report& a, const Report& b) {
 
 bool has_own_report(const LoggedProcess& process) {
   return std::any_of(process.reports.begin(), process.reports.end(),
-                     [](const Report* each) { return !is_launcher(each->author); });
+                     [](const Report* each) { return !each->author->is_launcher(); });
 }
 
 void absorb(LoggedProcess& process, LoggedProcess&& other) {
@@ -66,30 +68,33 @@ void absorb(LoggedProcess& process, LoggedProcess&& other) {
 }
 
 // Whether a process that reported this can have ended as the launcher says.
-bool may_end_as(const LoggedProcess& process, int signal, const Report& verdict) {
-  if (verdict.author == Author::kOomKiller || verdict.text == "Out Of Memory") return false;
-  if (verdict.signal != 0) {
-    // A handler may end with abort(), and one that is cut off names no signal.
+bool may_end_as(const LoggedProcess& process, int signal, const Report& notice) {
+  if (notice.ending == Ending::kOomKill) return false;
+  if (notice.signal != 0) {
+    // A handler may end with abort(), and a report that is cut off names no signal.
     const Report& last = *process.reports.back();
-    return signal == verdict.signal || last.signal == verdict.signal ||
-           (signal == 0 && last.text.empty() && last.call.empty() && !is_launcher(last.author) &&
-            last.author != Author::kPython && !is_sent_signal(verdict.signal));
+    return signal == notice.signal || last.signal == notice.signal ||
+           (signal == 0 && last.text.empty() && last.call.empty() && !last.author->is_launcher() &&
+            !last.author->ends_with_exception && !is_sent_signal(notice.signal));
   }
-  // These catch the signal, and exit.
-  return signal == 0 || verdict.exit_code == kShellSignalBase + signal ||
+  const auto exits = [](const Report* each) {
+    return each->author->after_signal != Author::AfterSignal::kDies;
+  };
+  return signal == 0 || notice.exit_code == kShellSignalBase + signal ||
          (!is_sent_signal(signal) &&
-          (process.by(Author::kIfort) != nullptr || process.by(Author::kPetsc) != nullptr));
+          std::any_of(process.reports.begin(), process.reports.end(), exits));
 }
 
+// A notice is a launcher's report of how a process ended.
 class Matching {
  public:
   explicit Matching(const std::vector<Report>& reports) {
     std::vector<const Report*> anonymous;
-    std::vector<const Report*> verdicts;
+    std::vector<const Report*> notices;
     for (const Report& report : reports) {
       if (!shows_failure(report)) continue;
-      if (is_launcher(report.author)) {
-        verdicts.push_back(&report);
+      if (report.author->is_launcher()) {
+        notices.push_back(&report);
       } else if (report.rank || report.pid != 0) {
         add_named(report, report.rank);
       } else {
@@ -97,13 +102,13 @@ class Matching {
       }
     }
     add_anonymous(anonymous);
-    // If there is no room for all, it is the victims who are left out.
-    std::stable_partition(verdicts.begin(), verdicts.end(),
+    // If there is no room for all, the processes that were only killed are left out.
+    std::stable_partition(notices.begin(), notices.end(),
                           [](const Report* each) { return !is_sent_signal(each->signal); });
-    for (const Report* verdict : verdicts) add_verdict(*verdict);
+    for (const Report* notice : notices) add_notice(*notice);
     eliminate(true);
     eliminate(false);
-    for (const Report* verdict : verdicts) add_nameless_verdict(*verdict);
+    for (const Report* notice : notices) add_nameless_notice(*notice);
     std::erase_if(result_.processes, [](const auto& each) { return each.reports.empty(); });
   }
 
@@ -122,7 +127,7 @@ class Matching {
     // The launcher knows the pid of a wrapper script, and the handler that of the program.
     if (const auto known = rank ? by_rank_.find(*rank) : by_rank_.end();
         !found && known != by_rank_.end() &&
-        (report.pid == 0 || all[known->second].pid == 0 || is_launcher(report.author)))
+        (report.pid == 0 || all[known->second].pid == 0 || report.author->is_launcher()))
       found = known->second;
     if (!found && all.size() >= kMaxProcesses) {
       ++result_.left_out;
@@ -132,7 +137,7 @@ class Matching {
     if (!found) all.emplace_back();
     if (report.pid != 0 && all[index].pid == 0) by_pid_.emplace(report.pid, index);
     if (rank) by_rank_[*rank] = index;
-    // Of a thing that is said again and again, the first and the last are enough.
+    // Of an author's repeated reports, the first and the last are enough.
     auto& earlier = all[index].reports;
     const auto is_alike = [&](const Report* each) { return each->author == report.author; };
     if (std::count_if(earlier.begin(), earlier.end(), is_alike) > 1)
@@ -140,12 +145,12 @@ class Matching {
     absorb(all[index], {{&report}, rank, report.pid, report.host});
   }
 
-  // Handlers run one after the other, and a library's last words come just before them.
+  // Gives the reports without a rank or a pid to their processes. Handlers run one after the
+  // other, and an aborting library's message comes just before them.
   void add_anonymous(std::vector<const Report*> reports) {
     const auto order = [](const Report* each) {
-      return each->author == Author::kRuntime || each->author == Author::kKernel ? 2
-             : each->author == Author::kFaulthandler                             ? 1
-                                                                                 : 0;
+      if (each->author->role == Role::kAborter || each->author->role == Role::kKernel) return 2;
+      return each->author->role == Role::kSignalHandler && each->author->prints_python ? 1 : 0;
     };
     std::stable_sort(reports.begin(), reports.end(),
                      [&](const Report* a, const Report* b) { return order(a) < order(b); });
@@ -165,28 +170,28 @@ class Matching {
     LoggedProcess* before = nullptr;
     for (LoggedProcess& process : result_.processes) {
       const Report& other = *process.reports.back();
-      if (report.author == Author::kKernel) {
+      if (report.author->role == Role::kKernel) {
         if (process.pid == report.tid || other.tid == report.tid) return &process;
         continue;
       }
-      // Cray's MPICH says it twice.
-      if (report.author == Author::kMpiError && other.author == report.author && process.rank &&
+      // Cray's MPICH prints an error twice, the second time without the rank.
+      if (report.ending == Ending::kMpiError && other.author == report.author && process.rank &&
           !report.text.empty() && other.text.ends_with(report.text))
         return &process;
-      if (signal == 0 || other.file != report.file || process.by(report.author) != nullptr ||
+      if (signal == 0 || other.file != report.file || process.last_by(report.author) != nullptr ||
           process.signal() != signal)
         continue;
       if (other.first_line >= report.first_line) {
-        if (other.first_line < report.last_line + kLinesBetweenHandlers) return &process;
-      } else if (report.author != Author::kRuntime &&
-                 report.first_line < other.last_line + kLinesBeforeVerdict) {
+        if (other.first_line < report.last_line + kMaxLinesBetweenHandlers) return &process;
+      } else if (report.author->role != Role::kAborter &&
+                 report.first_line < other.last_line + kMaxLinesBeforeNotice) {
         before = &process;
       }
     }
     return before;
   }
 
-  void add_verdict(const Report& report) {
+  void add_notice(const Report& report) {
     if (report.ranks.empty()) {
       if (report.rank || report.pid != 0) add_named(report, report.rank);
       return;
@@ -202,17 +207,17 @@ class Matching {
     }
   }
 
-  // The launcher's word on a process that left no report under that name.
+  // Pairs the ranks (or pids) that only a notice names with the reports that name none.
   void eliminate(bool with_rank) {
     auto& all = result_.processes;
     std::map<std::tuple<int, bool, std::string_view>, std::vector<LoggedProcess*>> by_end;
     std::vector<std::pair<LoggedProcess*, int>> unclaimed;
     for (LoggedProcess& process : all) {
       if (process.reports.empty()) continue;
-      const Report& verdict = *process.reports.front();
+      const Report& notice = *process.reports.front();
       if (!has_own_report(process) && process.rank.has_value() == with_rank) {
-        by_end[{verdict.signal, verdict.text.empty(), short_host(verdict.host)}].push_back(
-            &process);
+        by_end[{notice.signal, notice.ending != Ending::kOomKill, short_host(notice.host)}]
+            .push_back(&process);
       } else if (with_rank ? has_own_report(process) && !process.rank : process.pid == 0) {
         unclaimed.emplace_back(&process, process.signal());
       }
@@ -220,17 +225,17 @@ class Matching {
     std::map<int, std::size_t> hosts_with_signal;
     for (const auto& [end, named] : by_end) ++hosts_with_signal[std::get<0>(end)];
     for (const auto& [end, named] : by_end) {
-      const Report& verdict = *named.front()->reports.front();
+      const Report& notice = *named.front()->reports.front();
       std::vector<LoggedProcess*> candidates;
       for (const auto& [process, signal] : unclaimed) {
-        if (!process->reports.empty() && may_be_same_host(process->host, verdict.host) &&
-            may_end_as(*process, signal, verdict))
+        if (!process->reports.empty() && may_be_same_host(process->host, notice.host) &&
+            may_end_as(*process, signal, notice))
           candidates.push_back(process);
       }
-      keep_plausible(candidates, verdict);
+      keep_plausible(candidates, notice);
       if (candidates.empty()) continue;
       const bool has_rivals =
-          hosts_with_signal[verdict.signal] > 1 && candidates.front()->host.empty();
+          hosts_with_signal[notice.signal] > 1 && candidates.front()->host.empty();
       // Where reports are alike and have no pid, it makes no difference who gets which.
       const bool are_alike = std::all_of(candidates.begin(), candidates.end(), [&](auto* each) {
         return each->pid == 0 && !each->rank &&
@@ -246,32 +251,31 @@ class Matching {
   }
 
   // An exception some time before was probably caught, and a stack without a signal may be
-  // anything; neither counts if there are better.
-  static void keep_plausible(std::vector<LoggedProcess*>& candidates, const Report& verdict) {
+  // anything; neither counts if there are better candidates.
+  static void keep_plausible(std::vector<LoggedProcess*>& candidates, const Report& notice) {
     const auto is_doubtful = [&](const LoggedProcess* each) {
       const Report& last = *each->reports.back();
-      if (verdict.signal != 0) return each->signal() == 0;
-      return last.author == Author::kPython && last.file == verdict.file &&
-             last.last_line + kLinesBeforeVerdict < verdict.first_line;
+      if (notice.signal != 0) return each->signal() == 0;
+      return last.author->ends_with_exception && last.file == notice.file &&
+             last.last_line + kMaxLinesBeforeNotice < notice.first_line;
     };
     if (!std::all_of(candidates.begin(), candidates.end(), is_doubtful))
       std::erase_if(candidates, is_doubtful);
   }
 
-  // It names no process, so it adds one only if nothing else explains it.
-  void add_nameless_verdict(const Report& report) {
+  // A notice that names no process adds a process only if no other explains the notice.
+  void add_nameless_notice(const Report& report) {
     if (report.rank || report.pid != 0 || !report.ranks.empty()) return;
     auto& all = result_.processes;
     LoggedProcess* same = find_first(all, [&](const LoggedProcess& each) {
       return !each.reports.empty() && may_end_as(each, each.signal(), report);
     });
     if (same != nullptr) {
-      if (same->by(report.author) == nullptr) absorb(*same, {{&report}});
+      if (same->last_by(report.author) == nullptr) absorb(*same, {{&report}});
       return;
     }
-    // Hydra's closing line names the statuses of all processes, ORed together.
-    const bool adds_nothing = report.author == Author::kHydraSummary ||
-                              (report.signal == 0 && report.author == Author::kHydra);
+    const bool adds_nothing = report.author->repeats_other_reports ||
+                              (report.signal == 0 && report.ending == Ending::kUnknown);
     if ((adds_nothing && !all.empty()) || all.size() >= kMaxProcesses) return;
     all.push_back({{&report}, std::nullopt, 0, report.host});
   }
@@ -288,7 +292,7 @@ int LoggedProcess::signal() const {
   int sent = 0;
   for (const bool is_own : {true, false}) {
     for (const Report* report : reports) {
-      const int signal = is_launcher(report->author) != is_own ? signal_of(*report) : 0;
+      const int signal = report->author->is_launcher() != is_own ? signal_of(*report) : 0;
       if (signal != 0 && !is_sent_signal(signal)) return signal;
       if (sent == 0) sent = signal;
     }
@@ -296,7 +300,7 @@ int LoggedProcess::signal() const {
   return sent;
 }
 
-const Report* LoggedProcess::by(Author author) const {
+const Report* LoggedProcess::last_by(const Author* author) const {
   const auto found = std::find_if(reports.rbegin(), reports.rend(),
                                   [&](const Report* each) { return each->author == author; });
   return found != reports.rend() ? *found : nullptr;

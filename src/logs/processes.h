@@ -6,9 +6,12 @@
 #include <string>
 #include <vector>
 
-#include "logs/reports.h"
+#include "logs/printed_report.h"
 
 namespace mpiwhy::logs {
+
+// Lines further apart than this belong to separate events.
+inline constexpr std::uint64_t kMaxLinesNear = 300;
 
 struct LoggedProcess {
   std::vector<const Report*> reports;  // in the order of the log
@@ -17,9 +20,9 @@ struct LoggedProcess {
   std::string host;
   bool is_listed_twice = false;
 
-  // The first that it got, of those that show a fault; otherwise one that was sent, or 0.
+  // The first signal that shows a fault; otherwise a signal that was sent, or 0.
   int signal() const;
-  const Report* by(Author author) const;  // the last; may be null
+  const Report* last_by(const Author* author) const;  // may be null
 };
 
 struct LoggedProcesses {

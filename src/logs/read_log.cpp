@@ -12,8 +12,8 @@
 namespace mpiwhy {
 namespace {
 
-// mpirun --output-filename writes DIR/1/rank.03/stderr, or NAME.1.3.err in Open MPI 5. The last is
-// too like any other name.
+// mpirun --output-filename writes DIR/1/rank.03/stderr. Open MPI 5's NAME.1.3.err is too like
+// any other name to be trusted.
 std::optional<int> rank_in_name(std::string_view path) {
   const auto parts = split(path, "/");
   for (std::size_t back = 1; back <= std::min<std::size_t>(parts.size(), 2); ++back) {
@@ -78,14 +78,13 @@ LogReading LogReader::finish() {
         {state->files[state->read_files.front()].source,
          fmt::format("has more reports of processes than are kept: {} are left out", left_out)});
   }
-  // Beside a file that shows the failure, one that shows none is only the job's other stream.
+  // Beside a file that shows the failure, a file that shows none is only the job's other stream.
   if (!reading.processes.empty()) return reading;
   for (const std::size_t file : state->read_files) {
     reading.unread.push_back(
         {state->files[file].source,
          "is not a core file, and as a job log it shows no failure that mpiwhy recognizes. Name "
-         "the "
-         "job's error output too, or catch the next failure with: mpiwhy run -- LAUNCH..."});
+         "the job's error output too, or catch the next failure with: mpiwhy run -- LAUNCH..."});
   }
   return reading;
 }

@@ -17,9 +17,8 @@ constexpr int kNoRank = -1;
 
 bool is_start(const Reading& reading) {
   if (reading.prefix != nullptr) return true;
-  // Each line of Open MPI's handler has its prefix.
   return reading.line != nullptr && reading.places.start == 0 &&
-         reading.line->author != Author::kOpenMpi && reading.line->step != Step::kBareFrame &&
+         !reading.line->author.prints_pid_on_each_line && reading.line->step != Step::kBareFrame &&
          reading.line->step != Step::kPlace && reading.line->step != Step::kRankOfJob;
 }
 
@@ -40,13 +39,13 @@ void take_prefix(const PrefixRow& row, const Match& match, Writer& writer) {
   } else if (row.kind == Kind::kLabel) {
     if (!writer.label) writer.label = rank;
   } else if (row.kind != Kind::kIgnored) {
-    // The launcher's word counts: PETSc's rank is one of its own communicator.
+    // The launcher's tag wins: PETSc prints a rank in its own communicator.
     if (rank && (!writer.rank || row.kind == Kind::kTag || !writer.is_tagged)) writer.rank = rank;
     if (!match[Field::kHost].empty()) writer.host = match[Field::kHost];
     writer.pid = match.number(Field::kPid).value_or(writer.pid);
     writer.is_tagged = writer.is_tagged || row.kind != Kind::kProcess;
     writer.has_own_prefix = row.kind == Kind::kProcess;
-    writer.is_petsc = row.is_petsc;
+    writer.author = row.author;
   }
 }
 
@@ -60,6 +59,29 @@ bool Scanner::is_start_of_line(std::string_view line) {
   return ((word.ends_with("Error") || word.ends_with("Exception")) &&
           word.find(' ') == std::string_view::npos) ||
          is_start(matcher_.read(shaped));
+}
+
+// A point for each row and for each byte of its fields. A message does not count, since it would
+// take in any line that is joined to it.
+int Scanner::score(std::string_view line) {
+  int points = 0;
+  const auto count = [&](const Places& places) {
+    ++points;
+    for (const auto [start, length] : places.fields) points += length;
+    points -= places.fields[static_cast<std::size_t>(Field::kText)][1];
+  };
+  for (Shaped rest = matcher_.shape(line, shape_).trimmed(); !rest.text.empty();) {
+    const Reading& reading = matcher_.read(rest);
+    const bool has_row = reading.prefix != nullptr || reading.line != nullptr;
+    if (has_row) count(reading.places);
+    if (reading.clue != nullptr) count(reading.clue_places);
+    if (reading.clue != nullptr && reading.clue->implies) ++points;
+    const std::size_t end = has_row ? reading.places.end : reading.next_prefix;
+    if (end == 0) break;
+    rest = rest.from(end).trimmed();
+    if (reading.prefix != nullptr && rest.text.empty()) --points;  // It lacks its text.
+  }
+  return points;
 }
 
 void Scanner::read_line(std::string_view line) {
@@ -113,7 +135,7 @@ void Scanner::read_pieces(std::string_view text, std::string_view shape, Writer&
       Unfinished& line = unfinished_[stream];
       line.host = writer.host;
       line.pid = writer.pid;
-      if (!is_cut || line.text.size() + size > kLongestLine) {
+      if (!is_cut || line.text.size() + size > kMaxLineBytes) {
         finish_line(stream, rest.text.substr(0, size));
         if (!is_cut) return;
       } else {
@@ -172,10 +194,8 @@ void Scanner::read_text(std::string_view words, std::string_view shape, Writer w
   if (held_tries_ != 0 && completes_held(text, writer)) return;
   for (int rows = 0; rows < kMaxRowsInLine && !text.text.empty(); ++rows) {
     const Reading& reading = matcher_.read(text);
-    if (reading.clue != nullptr && rows == 0) {
-      const auto [start, length] = reading.clue_count;
-      reports_.add_clue(reading.clue->kind, text.text, text.text.substr(start, length), writer);
-    }
+    if (reading.clue != nullptr && rows == 0)
+      reports_.add_clue(*reading.clue, {text.text, reading.clue_places}, writer);
     // Somebody else's output has come between a frame's index and the frame.
     if (rows == 0 && writer.has_own_prefix && writer.frame_index &&
         (reading.line != nullptr ? reading.line->step != Step::kBareFrame : !reading.is_incomplete))
@@ -203,7 +223,7 @@ void Scanner::read_text(std::string_view words, std::string_view shape, Writer w
 bool Scanner::completes_held(Shaped line, const Writer& writer) {
   --held_tries_;
   if (writer.has_own_prefix || (writer.rank && writer.rank != held_writer_.rank) ||
-      is_start(matcher_.read(line)) || held_.size() + line.text.size() > kLongestLine) {
+      is_start(matcher_.read(line)) || held_.size() + line.text.size() > kMaxLineBytes) {
     held_tries_ = 0;
     return false;
   }
@@ -218,7 +238,7 @@ bool Scanner::completes_held(Shaped line, const Writer& writer) {
     read_text(whole.text, whole.shape, held_writer_);
     return true;
   }
-  // Only a frame is so long, and it has no spaces.
+  // Only a frame is wrapped more than once, and a frame has no spaces.
   if (line.text.find(' ') != std::string_view::npos) held_tries_ = 0;
   held_ += line.text;
   return false;

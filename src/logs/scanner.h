@@ -1,4 +1,4 @@
-// Takes the lines of a log apart by who wrote them, and passes on those that the grammar knows.
+// Takes the lines of a log apart by who wrote them, and passes on the lines that the grammar knows.
 #pragma once
 
 #include <map>
@@ -17,6 +17,7 @@ class Scanner : public LineReader {
       : matcher_(matcher), reports_(reports), rank_of_file_(rank) {}
 
   bool is_start_of_line(std::string_view line) override;
+  int score(std::string_view line) override;
   void read_line(std::string_view line) override;
   void finish();
 
@@ -43,7 +44,7 @@ class Scanner : public LineReader {
   std::map<int, Unfinished>::node_type spare_;  // kept for its buffers
   std::size_t unfinished_bytes_ = 0;
 
-  // A line that has a keyword but fits no row may have been broken, at no width that shows.
+  // A line that has a keyword but fits no row is held: the next lines may complete it.
   std::string held_;
   Writer held_writer_;
   std::string held_host_;

@@ -6,23 +6,19 @@
 #include "base/containers.h"
 #include "base/text.h"
 #include "known/allocator_family.h"
+#include "known/names.h"
 #include "logs/frame_roles.h"
 
 namespace mpiwhy::logs {
 namespace {
 
-using Kind = LogClue::Kind;
-
-constexpr std::uint64_t kLinesNear = 300;
-constexpr std::size_t kDeepestAllocator = 16;
+constexpr std::size_t kMaxAllocatorDepth = 16;
 constexpr int kPetscSignalCode = 59;
 constexpr std::uint64_t kFaultWasDenied = 1;  // bits of x86's page fault code
 constexpr std::uint64_t kFaultWasWrite = 2;
 constexpr std::uint64_t kFaultWasFetch = 0x10;
 
-bool is_python(const Report& report) {
-  return report.author == Author::kPython || report.author == Author::kFaulthandler;
-}
+using Role = Author::Role;
 
 // Among the stacks of all threads, the one that got the signal.
 const PrintedStack* failing_stack(const Report& report) {
@@ -46,7 +42,7 @@ const PrintedStack* failing_stack(const Report& report) {
   if (stack != nullptr || first != nullptr) return stack != nullptr ? stack : first;
   stack = with([](const PrintedStack& each) {
     return find_first(each.frames, [](const PrintedFrame& frame) {
-             return frame.function.starts_with("<signal");
+             return is_function_of(Component::kSignalTrampoline, frame.function);
            }) != nullptr;
   });
   if (stack == nullptr) stack = with([](const auto& each) { return each.number == 1; });
@@ -60,11 +56,11 @@ class Builder {
     // An exception long before the end was caught.
     std::uint64_t last_start = 0;
     for (const Report* each : logged.reports)
-      last_start = is_launcher(each->author) ? last_start : each->first_line;
+      last_start = each->author->is_launcher() ? last_start : each->first_line;
     for (const Report* each : logged.reports) {
       const bool was_caught =
-          each->author == Author::kPython &&
-          (each != logged.by(Author::kPython) || each->last_line + kLinesNear < last_start);
+          each->author->ends_with_exception &&
+          (each != logged.last_by(each->author) || each->last_line + kMaxLinesNear < last_start);
       if (!was_caught) reports_.push_back(each);
     }
   }
@@ -76,14 +72,14 @@ class Builder {
     if (!logged_.host.empty()) process_.host = logged_.host;
     process_.log.emplace().is_listed_twice = logged_.is_listed_twice;
     for (const Report* report : reports_) {
-      add_once(process_.log->reporters, std::string(name_of(report->author)));
+      add_once(process_.log->reporters, std::string(report->author->name));
       if (report->size) process_.size = report->size;
     }
     add_message();
     add_threads();
-    // A stack that was pasted alone can still show that.
+    // A stack that was pasted without its heading can still show an abort.
     const auto is_abort = [](const Frame& each) {
-      return each.function == "abort" || each.function == "__GI_abort";
+      return each.function && is_function_of(Component::kAbort, *each.function);
     };
     if (signal_ == 0 && find_first(process_.threads.front().frames, is_abort) != nullptr)
       signal_ = SIGABRT;
@@ -99,13 +95,14 @@ class Builder {
     return found != nullptr ? *found : nullptr;
   }
 
+  const Report* last_ending_with(Ending ending) const {
+    const auto found = std::find_if(reports_.rbegin(), reports_.rend(),
+                                    [&](const Report* each) { return each->ending == ending; });
+    return found != reports_.rend() ? *found : nullptr;
+  }
+
   void add_message() {
-    const Report* report = first([](const Report& each) {
-      return !each.text.empty() && !is_launcher(each.author) && each.author != Author::kIfort;
-    });
-    if (report == nullptr)
-      report = first(
-          [](const Report& each) { return each.author == Author::kIfort && each.signal == 0; });
+    const Report* report = first([](const Report& each) { return !each.text.empty(); });
     if (report == nullptr) return;
     std::string_view text = trim(report->text);
     if (text.ends_with(", error stack:")) text = text.substr(0, text.rfind(','));
@@ -115,8 +112,8 @@ class Builder {
     if (!report->more_text.empty() && !words.empty()) words.back() += ':';
     for (const std::string_view word : split(report->more_text, " \t")) words.emplace_back(word);
     process_.log->message = join(words, " ");
-    if (report->author == Author::kPython) process_.python = {.exception = process_.log->message};
-    if (report->author == Author::kRuntime) abort_message_ = process_.log->message;
+    if (report->author->ends_with_exception) process_.python = {.exception = process_.log->message};
+    if (report->author->role == Role::kAborter) abort_message_ = process_.log->message;
   }
 
   ReadStack read(const Report& report, const PrintedStack& stack) {
@@ -127,15 +124,16 @@ class Builder {
   void add_threads() {
     const auto has_stack = [](const Report& each) { return failing_stack(each) != nullptr; };
     const Report* native = first([&](const Report& each) {
-      return has_stack(each) && !is_python(each) && each.author != Author::kKernel;
+      return has_stack(each) && !each.author->prints_python && each.author->role != Role::kKernel;
     });
     if (native == nullptr)
-      native = first([](const Report& each) { return each.author == Author::kKernel; });
+      native = first([](const Report& each) { return each.author->role == Role::kKernel; });
     const Report* python = first([&](const Report& each) {
-      return has_stack(each) && each.author == Author::kFaulthandler;
+      return has_stack(each) && each.author->prints_python && !each.author->ends_with_exception;
     });
     if (python == nullptr && (signal_ == 0 || is_sent_signal(signal_)))
-      python = first([&](const Report& each) { return has_stack(each) && is_python(each); });
+      python =
+          first([&](const Report& each) { return has_stack(each) && each.author->prints_python; });
 
     ReadStack failing = native != nullptr ? read(*native, *failing_stack(*native)) : ReadStack();
     starts_at_fault_ = failing.starts_at_fault;
@@ -143,7 +141,7 @@ class Builder {
     if (python != nullptr) {
       const std::vector<Frame> inner = read(*python, *failing_stack(*python)).thread.frames;
       const auto at = std::find_if(frames.begin(), frames.end(), [](const Frame& each) {
-        return each.function && each.function->find("PyEval_") != std::string::npos;
+        return each.function && is_function_of(Component::kPythonInterpreter, *each.function);
       });
       const std::size_t depth = at != frames.end() ? at->depth : frames.size();
       for (auto each = frames.insert(at, inner.begin(), inner.end());
@@ -166,7 +164,7 @@ class Builder {
     for (const Report* report : {native, python}) {
       if (report == nullptr) continue;
       for (const PrintedStack& stack : report->stacks) {
-        const bool is_other_thread = stack.number || report->author == Author::kFaulthandler;
+        const bool is_other_thread = stack.number || report->author->prints_python;
         if (&stack != failing_stack(*report) && is_other_thread && !stack.frames.empty())
           process_.threads.push_back(read(*report, stack).thread);
       }
@@ -214,7 +212,7 @@ class Builder {
     const auto is_allocator = [](const Frame& each) {
       return allocator_function_of(each).has_value();
     };
-    const auto near = frames.first(std::min(frames.size(), kDeepestAllocator));
+    const auto near = frames.first(std::min(frames.size(), kMaxAllocatorDepth));
     const auto inner = std::find_if(near.begin(), near.end(), is_allocator);
     if (inner == near.end()) return std::nullopt;
     const auto caller =
@@ -241,8 +239,9 @@ class Builder {
     crash.raised_by_itself = signal_ == SIGABRT;
     crash.abort_message = abort_message_;
     crash.allocator_call = allocator_call_;
-    crash.caught =
-        first([](const Report& each) { return each.author <= Author::kFaulthandler; }) != nullptr;
+    crash.caught = first([](const Report& each) {
+                     return each.author->role == Role::kSignalHandler;
+                   }) != nullptr;
 
     // With a code of 0 or less, a process sent the signal, and the "address" is its pid. The
     // kernel's own code goes with a fault that has no address.
@@ -266,8 +265,8 @@ class Builder {
     process_.log->access_was_denied = was_denied;
     if (signal_ == SIGSEGV && (was_denied || report->signal_code))
       crash.address_is = was_denied ? "mapped, but not for that access" : "not mapped";
-    if (const Report* kernel = logged_.by(Author::kKernel);
-        kernel != nullptr && kernel->page_fault) {
+    if (const Report* kernel =
+            first([](const Report& each) { return each.page_fault.has_value(); })) {
       crash.stack_pointer = Address(kernel->stack_pointer.value_or(0));
       crash.access = (*kernel->page_fault & kFaultWasFetch) != 0   ? Access::kExecute
                      : (*kernel->page_fault & kFaultWasWrite) != 0 ? Access::kWrite
@@ -276,19 +275,22 @@ class Builder {
   }
 
   void add_end() {
-    const Report* abort = logged_.by(Author::kMpiAbort);
+    const Report* abort = last_ending_with(Ending::kMpiAbort);
     const Report* exit = first([](const Report& each) { return each.exit_code.has_value(); });
     const bool has_failed =
-        process_.log->message || abort != nullptr || logged_.by(Author::kMpiError) != nullptr;
+        process_.log->message || abort != nullptr || last_ending_with(Ending::kMpiError) != nullptr;
+    const bool handler_aborts =
+        first([](const Report& each) {
+          return each.author->after_signal == Author::AfterSignal::kCallsMpiAbort;
+        }) != nullptr;
     const auto end = [&](Exit::Kind kind, std::optional<int> code) {
       process_.exit = Exit{.kind = kind, .code = code, .certainty = Certainty::kLikely};
     };
     if (signal_ != 0 && !is_sent_signal(signal_)) {
       add_crash();
-    } else if (logged_.by(Author::kOomKiller) != nullptr ||
-               first([](const Report& each) { return each.text == "Out Of Memory"; }) != nullptr) {
+    } else if (last_ending_with(Ending::kOomKill) != nullptr) {
       end(Exit::Kind::kOomKill, std::nullopt);
-    } else if (signal_ != 0 && (!has_failed || logged_.by(Author::kPetsc) != nullptr)) {
+    } else if (signal_ != 0 && (!has_failed || handler_aborts)) {
       process_.sent_signal = SentSignal{signal_, std::nullopt};
     } else if (abort != nullptr) {
       end(Exit::Kind::kAbort, abort->abort_code);
@@ -301,16 +303,12 @@ class Builder {
             fmt::format("A shell script exits with {} when its program has died of {}.",
                         signal + 128, signal_name(signal)));
       }
-    } else if (first([](const Report& each) { return each.text.starts_with("exiting"); }) !=
-               nullptr) {
+    } else if (last_ending_with(Ending::kNoFinalize) != nullptr) {
       end(Exit::Kind::kStatus, std::nullopt);
       process_.exit->was_in_mpi = true;
     }
-    if (reports_.size() == 1 && reports_[0]->author == Author::kHydraSummary) {
-      process_.log->notes.emplace_back(
-          "mpiexec's closing line ORs the statuses of all ranks, so it can name a signal that none "
-          "got.");
-    }
+    if (reports_.size() == 1 && !reports_[0]->author->sole_note.empty())
+      process_.log->notes.emplace_back(reports_[0]->author->sole_note);
   }
 
   const LoggedProcess& logged_;
@@ -324,61 +322,11 @@ class Builder {
   bool starts_at_fault_ = true;
 };
 
-bool shows_failure(Kind kind) {
-  return kind != Kind::kCudaInUse && kind != Kind::kKernelCopyFailed;
-}
-
-// These explain a job, where the others explain a process.
-bool is_about_job(Kind kind) {
-  return kind != Kind::kAllocationFailed && kind != Kind::kReallocFailed && kind != Kind::kDiskFull;
-}
-
-bool is_near(const Clue& clue, const LoggedProcess& process) {
-  return std::any_of(process.reports.begin(), process.reports.end(), [&](const Report* each) {
-    return each->file != clue.file || (clue.last_line + kLinesNear > each->first_line &&
-                                       clue.last_line < each->last_line + kLinesNear);
-  });
-}
-
 }  // namespace
 
 Snapshot snapshot_of(const LoggedProcess& process, std::span<const LogFile> files,
                      ImageStore& images) {
   return Builder(process, files, images).build();
-}
-
-void hand_out_clues(std::span<const Clue> clues, std::span<const LoggedProcess> processes,
-                    std::span<const LogFile> files, std::vector<Snapshot>& snapshots) {
-  const bool has_failure = std::any_of(snapshots.begin(), snapshots.end(),
-                                       [](const Snapshot& each) { return !each.sent_signal; });
-  // A process's own clue comes before another's.
-  for (const bool is_own : {true, false}) {
-    std::vector<Kind> handed_out;
-    for (const Clue& clue : clues) {
-      const Kind kind = clue.clue.kind;
-      if (is_own ? !clue.rank : (clue.rank && !is_about_job(kind)) || contains(handed_out, kind))
-        continue;
-      if (!is_own) handed_out.push_back(kind);
-      bool is_taken = false;
-      for (std::size_t i = 0; i < snapshots.size(); ++i) {
-        Snapshot& process = snapshots[i];
-        const bool is_concerned = is_own ? process.rank == clue.rank
-                                         : !process.sent_signal || !has_failure ||
-                                               kind == Kind::kOomKill || kind == Kind::kCancelled;
-        if (!is_concerned) continue;
-        is_taken = true;
-        if (process.log->clue(kind) != nullptr) continue;
-        LogClue& added = process.log->clues.emplace_back(clue.clue);
-        if (kind != Kind::kLoneRank)
-          added.is_near = i >= processes.size() || is_near(clue, processes[i]);
-      }
-      if (is_taken || !shows_failure(kind) || (is_own && is_about_job(kind))) continue;
-      Snapshot& process = snapshots.emplace_back();
-      process.source = files[clue.file].source;
-      if (is_own) process.rank = clue.rank;
-      process.log.emplace().clues = {clue.clue};
-    }
-  }
 }
 
 }  // namespace mpiwhy::logs

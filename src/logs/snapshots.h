@@ -11,9 +11,4 @@ namespace mpiwhy::logs {
 Snapshot snapshot_of(const LoggedProcess& process, std::span<const LogFile> files,
                      ImageStore& images);
 
-// Gives each clue to the processes that it may explain. `snapshots` begin with those of
-// `processes`; a clue that shows a failure by itself may add one.
-void hand_out_clues(std::span<const Clue> clues, std::span<const LoggedProcess> processes,
-                    std::span<const LogFile> files, std::vector<Snapshot>& snapshots);
-
 }  // namespace mpiwhy::logs

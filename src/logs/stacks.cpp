@@ -6,33 +6,28 @@
 #include "base/containers.h"
 #include "base/text.h"
 #include "image/named_frames.h"
+#include "known/names.h"
 #include "logs/frame_roles.h"
 
 namespace mpiwhy::logs {
 namespace {
 
-constexpr std::size_t kFramesOfOpenMpi = 30;
-constexpr std::size_t kNameOfIfort = 17;
 constexpr std::int64_t kClockSkew = 2;  // seconds
 
-bool is_known(std::string_view name) {
-  return !name.empty() && !name.starts_with("??") && name != "Unknown";
-}
-
 bool prints_as_glibc(const Report& report, const PrintedFrame& frame) {
-  return frame.pc && !frame.module.empty() && report.author != Author::kGdb &&
-         report.author != Author::kIfort && report.author != Author::kKernel;
+  return frame.pc && !frame.module.empty() && report.author->frames == Author::Frames::kGlibc;
 }
 
 Frame plain_frame(const Report& report, const PrintedFrame& printed) {
   Frame frame;
   frame.pc = Address(printed.pc.value_or(0));
-  frame.is_python = report.author == Author::kPython || report.author == Author::kFaulthandler;
+  frame.is_python = report.author->prints_python;
   if (is_known(printed.module)) frame.module = printed.module;
   if (frame.is_python) {
     frame.function = printed.function.empty() ? "<module>" : printed.function;
     frame.file = printed.file;
-  } else if (is_known(printed.function) && !is_false_name(printed.function)) {
+  } else if (is_known(printed.function) &&
+             !is_function_of(Component::kStandInName, printed.function)) {
     frame.function = demangle(printed.function.substr(0, printed.function.find('@')));
   }
   if (is_known(printed.file) && printed.line != 0) {
@@ -63,11 +58,11 @@ void share_bases(const Report& report, std::span<const PrintedFrame> printed,
 
 // x86-64: e8 and four bytes, or ff /2 and up to five.
 bool follows_call(const ElfFile& file, std::uint64_t address) {
-  constexpr std::size_t kLongest = 7;
-  const Bytes code = address > kLongest ? file.at(address - kLongest) : Bytes();
-  if (code.size() < kLongest) return false;
+  constexpr std::size_t kMaxCallBytes = 7;
+  const Bytes code = address > kMaxCallBytes ? file.at(address - kMaxCallBytes) : Bytes();
+  if (code.size() < kMaxCallBytes) return false;
   const auto back = [&](std::size_t count) {
-    return static_cast<unsigned char>(code[kLongest - count]);
+    return static_cast<unsigned char>(code[kMaxCallBytes - count]);
   };
   constexpr std::array<std::size_t, 5> kIndirect = {2, 3, 4, 6, 7};
   return back(5) == 0xe8 || std::any_of(kIndirect.begin(), kIndirect.end(), [&](std::size_t size) {
@@ -103,7 +98,8 @@ class FileCheck {
     return *offset;
   }
 
-  // Not so the faulting frame, a trampoline, or the frame that a signal interrupted.
+  // Every pc is a return address but those of the first frame, of a trampoline, and of the frame
+  // that a signal interrupted.
   bool is_return(std::size_t index) const {
     const auto is_trampoline = [&](std::size_t at) {
       return printed_[at].function.empty() && printed_[at].pc.value_or(1) % 16 == 0 &&
@@ -125,7 +121,7 @@ Known<Image*> find_image(const std::string& path, const LogFile& log, ImageStore
   return image;
 }
 
-// Each frame becomes several where calls were inlined.
+// Adds names and lines from the files at hand. A frame becomes several where calls were inlined.
 std::vector<Frame> look_up(const Report& report, std::span<const PrintedFrame> printed,
                            const std::vector<Frame>& frames, const LogFile& log, ImageStore& images,
                            Snapshot& process) {
@@ -153,7 +149,7 @@ std::vector<Frame> look_up(const Report& report, std::span<const PrintedFrame> p
       if (offset) offsets.push_back(*offset);
       if (!offset) objection = offset.reason();
     }
-    // This machine's libc is seldom the cluster's, and nobody misses it.
+    // This machine's libc is seldom the cluster's, which is not worth a message.
     const bool matters = !is_runtime_frame({.module = path});
     if (!objection.empty()) {
       if (matters) {
@@ -189,43 +185,36 @@ std::vector<Frame> look_up(const Report& report, std::span<const PrintedFrame> p
 ReadStack read_stack(const Report& report, const PrintedStack& stack, const LogFile& log,
                      ImageStore& images, Snapshot& process) {
   std::vector<PrintedFrame> all = stack.frames;
-  if (report.author == Author::kPython || report.author == Author::kAtp)
-    std::reverse(all.begin(), all.end());
+  const Author& author = *report.author;
+  if (author.prints_outermost_first) std::reverse(all.begin(), all.end());
   const std::size_t handlers = count_handler_frames(report, all);
   const auto printed = std::span<const PrintedFrame>(all).subspan(handlers);
 
   ReadStack result;
   result.thread.tid = stack.tid;
-  const int frames_before_fault =
-      report.author == Author::kOpenMpi || report.author == Author::kPetsc ? 1
-      : report.author == Author::kGfortran                                 ? 3
-                                                                           : 0;
-  result.starts_at_fault = handlers != 0 || stack.first_index.value_or(0) <= frames_before_fault;
+  result.starts_at_fault =
+      handlers != 0 || stack.first_index.value_or(0) <= author.first_index_after_handler;
   if (stack.is_cut) result.thread.cut_because = "no more frames of one stack are kept";
-  if (report.author == Author::kOpenMpi &&
-      stack.first_index.value_or(0) + all.size() >= kFramesOfOpenMpi)
-    result.thread.cut_because = "Open MPI prints only 30 frames";
-
-  if (report.author == Author::kPetsc && report.signal != 0)
-    add_once(
-        process.log->notes,
-        "The stack is PETSc's own: it has only PETSc's functions, and its lines are not exact.");
+  if (author.max_frames.size != 0 &&
+      stack.first_index.value_or(0) + all.size() >= author.max_frames.size)
+    result.thread.cut_because = author.max_frames.note;
+  std::vector<std::string>& notes = process.log->notes;
+  if (!author.stack_note.empty() && report.signal != 0) add_once(notes, author.stack_note);
 
   std::vector<Frame> frames;
   frames.reserve(printed.size());
   for (const PrintedFrame& each : printed) {
     Frame& frame = frames.emplace_back(plain_frame(report, each));
     frame.depth = frames.size() - 1;
-    if (report.author == Author::kIfort && !is_runtime_frame(frame) &&
-        std::max(each.function.size(), each.module.size()) == kNameOfIfort)
-      add_once(process.log->notes,
-               "Intel Fortran cuts the names of routines and files to 17 characters.");
-    if (may_be_false_name(each.function)) {
-      add_once(
-          process.log->notes,
-          fmt::format("{} may be only the nearest name that its library exports.", each.function));
-    }
+    if (author.max_name_length.size != 0 && !is_runtime_frame(frame) &&
+        std::max(each.function.size(), each.module.size()) == author.max_name_length.size)
+      add_once(notes, author.max_name_length.note);
   }
+  // Such a name misleads most where the report would blame it.
+  const Frame* own = find_first(frames, [](const Frame& each) { return !is_runtime_frame(each); });
+  if (author.guesses_names && own != nullptr && own->function && !own->module && !own->line)
+    add_once(notes, fmt::format("{} may be only the nearest name that its library exports.",
+                                *own->function));
   share_bases(report, all, frames);
   result.thread.frames = look_up(report, printed, frames, log, images, process);
   return result;

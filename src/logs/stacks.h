@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "image/image_store.h"
-#include "logs/reports.h"
+#include "logs/printed_report.h"
 #include "snapshot/snapshot.h"
 
 namespace mpiwhy::logs {
@@ -22,7 +22,7 @@ struct ReadStack {
   bool starts_at_fault = true;  // unless the log begins in the middle of it
 };
 
-// What there is to say of the files goes to the process's notes and `unread`.
+// Remarks on the stack and its files go to the process's notes and `unread`.
 ReadStack read_stack(const Report& report, const PrintedStack& stack, const LogFile& log,
                      ImageStore& images, Snapshot& process);
 

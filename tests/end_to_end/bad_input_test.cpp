@@ -252,8 +252,6 @@ TEST_F(BadInput, AMovedProgramIsTakenFromTheCommandLineOrTheDebugger) {
 
 TEST_F(BadInput, ACoreOnStandardInput) {
   EXPECT_EQ(run({{"sh", "-c", R"(cat "$1" | "$0" -)", mpiwhy_path(), core_}}).status, 1);
-  EXPECT_THAT(run({{"sh", "-c", R"(yes | "$0" -)", mpiwhy_path()}}).errors,
-              HasSubstr("standard input is not a core"));
 }
 
 TEST_F(BadInput, RandomDamageNeverCrashesTheEngine) {

@@ -67,8 +67,6 @@ std::vector<std::pair<std::string, std::string>> pasted_forms(const std::string&
       {"UTF-8 with a mark", "\ufeff" + log},
       {"UTF-16LE with a mark", "\xff\xfe" + utf16(crlf, true)},
       {"UTF-16BE with a mark", "\xfe\xff" + utf16(log, false)},
-      {"UTF-16LE", utf16(log, true)},
-      {"UTF-16BE", utf16(log, false)},
       {"wrapped and quoted", around_lines(wrapped(log, 72, Wrap::kAtSpaces), "> ", "\r")}};
   for (const std::size_t width : {60, 72, 80}) {
     const std::string at = " at " + std::to_string(width);

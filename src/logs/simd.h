@@ -1,4 +1,4 @@
-// Sixteen bytes as one value, for the two loops that every byte of a log goes through.
+// A SIMD vector of bytes, for the two loops that every byte of a log goes through.
 #pragma once
 
 #include <array>
@@ -7,15 +7,15 @@
 
 namespace mpiwhy::logs {
 
-using SixteenBytes = unsigned char __attribute__((vector_size(16)));
+using SimdBytes = unsigned char __attribute__((vector_size(16)));
 
-inline SixteenBytes load_sixteen(const char* bytes) {
-  SixteenBytes value;
+inline SimdBytes load_simd(const char* bytes) {
+  SimdBytes value;
   std::memcpy(&value, bytes, sizeof value);
   return value;
 }
 
-// For the result of a comparison.
+// Whether a comparison of two vectors holds for any byte.
 template <typename Mask>
 bool is_any_set(Mask mask) {
   std::array<std::uint64_t, 2> halves;

@@ -1,0 +1,76 @@
+#include "logs/printed_report.h"
+
+#include <csignal>
+
+#include "base/containers.h"
+#include "base/rank_set.h"
+
+namespace mpiwhy::logs {
+namespace {
+
+// Hydra prints the status as wait() gave it. Some versions print an exit code as it is, so only
+// the signals that end jobs are taken for signals.
+void take_wait_status(Report& report, int status) {
+  constexpr std::array kUsual = {SIGILL, SIGABRT, SIGBUS, SIGFPE, SIGKILL, SIGSEGV, SIGTERM};
+  if (status < 256 && contains(kUsual, status % 128)) {
+    report.signal = status % 128;
+  } else {
+    report.exit_code = status < 256 ? status : status / 256;
+  }
+}
+
+}  // namespace
+
+void take_fields(Report& report, const Match& match) {
+  const auto take = [&](Field field, auto& target) {
+    // NOLINTNEXTLINE(bugprone-optional-value-conversion): only some targets are optional.
+    if (const auto number = match.number(field)) target = *number;
+  };
+  const auto take_hex = [&](Field field, auto& target) {
+    if (!match[field].empty()) target = Match::hex_in(match[field]);
+  };
+  const auto take_text = [&](Field field, std::string& target) {
+    if (!match[field].empty()) target = bounded(match[field]);
+  };
+  // Open MPI may print garbage for the rank.
+  if (const auto rank = match.number(Field::kRank); rank && *rank < kLargestJob) report.rank = rank;
+  take(Field::kSize, report.size);
+  take(Field::kPid, report.pid);
+  take(Field::kTid, report.tid);
+  take(Field::kIndex, report.thread_number);
+  take(Field::kExit, report.exit_code);
+  take(Field::kAbort, report.abort_code);
+  take(Field::kLine, report.source_line);
+  take_hex(Field::kAddress, report.address);
+  take_hex(Field::kStackPointer, report.stack_pointer);
+  take_hex(Field::kPageFault, report.page_fault);
+  take_text(Field::kHost, report.host);
+  take_text(Field::kCall, report.call);
+  take_text(Field::kText, report.text);
+  take_text(Field::kFile, report.source_file);
+  if (!match[Field::kRanks].empty())
+    report.ranks = match[Field::kRanks].substr(0, 4 * kMaxMessageBytes);
+  if (!match[Field::kSignal].empty()) report.signal = signal_in(match[Field::kSignal]);
+  if (!match[Field::kCause].empty()) report.signal_code = signal_code_in(match[Field::kCause]);
+  if (const auto status = match.number(Field::kWaitStatus)) take_wait_status(report, *status);
+}
+
+bool has_fields_of(const Report& report, const Match& match) {
+  const auto both = [&](Field field, bool is_set) { return is_set && !match[field].empty(); };
+  const bool has_end = report.signal != 0 || report.exit_code;
+  return both(Field::kSignal, has_end) || both(Field::kExit, has_end) ||
+         both(Field::kWaitStatus, has_end) || both(Field::kPid, report.pid != 0) ||
+         both(Field::kCause, report.signal_code.has_value()) ||
+         both(Field::kAddress, report.address.has_value()) ||
+         both(Field::kAbort, report.abort_code.has_value()) ||
+         both(Field::kSize, report.size.has_value()) ||
+         both(Field::kText, !report.text.empty() || report.signal != 0);
+}
+
+PrintedFrame frame_in(const Match& match) {
+  return {std::string(match[Field::kModule]), std::string(match[Field::kFunction]),
+          std::string(match[Field::kFile]),   match.hex(Field::kPc),
+          match.hex(Field::kOffset),          match.number(Field::kLine).value_or(0)};
+}
+
+}  // namespace mpiwhy::logs
