@@ -62,12 +62,12 @@ constexpr Author kPetsc{.name = "PETSc", .role = kSignalHandler, .after_signal =
                         .stack_note = "The stack is PETSc's own: it has only PETSc's functions, and its lines are not exact."};
 constexpr Author kFaulthandler{.name = "Python's faulthandler", .role = kSignalHandler, .prints_python = true};
 
-// Those that look into the process from outside
+// Observers outside the process
 constexpr Author kGdb{.name = "GDB", .frames = Frames::kFromOutside};
 constexpr Author kAtp{.name = "Cray's ATP", .looks_like_output = true, .prints_outermost_first = true};
 constexpr Author kLinux{.name = "the kernel", .role = kKernel, .frames = Frames::kFromOutside};
 
-// Those that tell how a process ended
+// Launchers, and others that tell only how a process ended
 constexpr Author kMpiAbort{.name = "the MPI library", .role = kLauncher, .prefix = Author::Prefix::kRank,
                            .ending = Ending::kMpiAbort};
 constexpr Author kMpirun{.name = "mpirun", .role = kLauncher};

@@ -131,7 +131,7 @@ class Matcher::Patterns {
     can_cache_ = !names_digits(anything_->pattern());
   }
 
-  // Every line is searched for the prefixes and the keywords.
+  // False if a prefix or a keyword names particular digits, since those are tried on every line.
   bool can_cache() const { return can_cache_; }
 
   // Nothing for a line that has no prefix and no keyword, which is most lines.

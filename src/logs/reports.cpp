@@ -74,8 +74,8 @@ Report& Reports::begin(const Author& author, const Writer& writer) {
   recent.push_back(report);
   if (open_.size() > 2 * kMaxKept) open_.clear();
   Open& open = open_[{author, writer}];
-  // Several reports stay open only where nothing tells their writers apart. A great many did not
-  // interleave, but came one after the other.
+  // Several reports stay open only where nothing tells their writers apart. When a great
+  // many are open, they came one after the other, so the older are closed.
   const bool is_one_writer = writer.rank || writer.pid != 0;
   if (is_one_writer || (!open.empty() && line_ - open.back()->last_line > kMaxLinesToMessage))
     open.clear();

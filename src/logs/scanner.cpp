@@ -61,25 +61,26 @@ bool Scanner::is_start_of_line(std::string_view line) {
          is_start(matcher_.read(shaped));
 }
 
-// A point for each row and for each byte of its fields. A message does not count, since it would
-// take in any line that is joined to it.
+// A point for each row and for each byte of its fields. A message and a signal's description have
+// no fixed end, and would take in any line that is joined to them, so their bytes do not count.
 int Scanner::score(std::string_view line) {
   int points = 0;
-  const auto count = [&](const Places& places) {
-    ++points;
-    for (const auto [start, length] : places.fields) points += length;
-    points -= places.fields[static_cast<std::size_t>(Field::kText)][1];
+  const auto count = [&](const Match& match) {
+    std::size_t bytes = 0;
+    for (const auto [start, length] : match.places.fields) bytes += length;
+    bytes -= match[Field::kText].size() + match[Field::kSignal].size();
+    points += 1 + static_cast<int>(bytes) + (signal_in(match[Field::kSignal]) != 0 ? 1 : 0);
   };
   for (Shaped rest = matcher_.shape(line, shape_).trimmed(); !rest.text.empty();) {
     const Reading& reading = matcher_.read(rest);
     const bool has_row = reading.prefix != nullptr || reading.line != nullptr;
-    if (has_row) count(reading.places);
-    if (reading.clue != nullptr) count(reading.clue_places);
+    if (has_row) count({rest.text, reading.places});
+    if (reading.clue != nullptr) count({rest.text, reading.clue_places});
     if (reading.clue != nullptr && reading.clue->implies) ++points;
     const std::size_t end = has_row ? reading.places.end : reading.next_prefix;
     if (end == 0) break;
     rest = rest.from(end).trimmed();
-    if (reading.prefix != nullptr && rest.text.empty()) --points;  // It lacks its text.
+    if (reading.prefix != nullptr && rest.text.empty()) --points;  // A prefix lacks its text.
   }
   return points;
 }

@@ -53,7 +53,7 @@ class Builder {
  public:
   Builder(const LoggedProcess& logged, std::span<const LogFile> files, ImageStore& images)
       : logged_(logged), files_(files), images_(images), signal_(logged.signal()) {
-    // An exception long before the end was caught.
+    // An exception is taken as caught if another follows it, or if the process ran on for long.
     std::uint64_t last_start = 0;
     for (const Report* each : logged.reports)
       last_start = each->author->is_launcher() ? last_start : each->first_line;

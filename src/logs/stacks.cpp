@@ -140,7 +140,7 @@ std::vector<Frame> look_up(const Report& report, std::span<const PrintedFrame> p
     const FileCheck check(**image, printed, frames);
     std::vector<std::uint64_t> offsets;
     std::string objection;
-    // A copy is new, but a file that has changed in its place is another build.
+    // A copy is always newer than the log, but a newer file at the log's own path was rebuilt.
     if (file.path() == path && log.modified && file.modified() > *log.modified + kClockSkew &&
         !is_runtime_frame({.module = path}))
       objection = "it is newer than the log";
@@ -210,7 +210,7 @@ ReadStack read_stack(const Report& report, const PrintedStack& stack, const LogF
         std::max(each.function.size(), each.module.size()) == author.max_name_length.size)
       add_once(notes, author.max_name_length.note);
   }
-  // Such a name misleads most where the report would blame it.
+  // A guessed name misleads most in the frame that the diagnosis blames.
   const Frame* own = find_first(frames, [](const Frame& each) { return !is_runtime_frame(each); });
   if (author.guesses_names && own != nullptr && own->function && !own->module && !own->line)
     add_once(notes, fmt::format("{} may be only the nearest name that its library exports.",

@@ -13,10 +13,9 @@ constexpr std::size_t kMinWrapWidth = 30;
 constexpr std::size_t kMaxMailWidth = 132;
 constexpr std::array<std::size_t, 6> kUsualColumns = {72, 76, 78, 80, 100, 120};
 constexpr std::size_t kAlikeStart = 6;
-constexpr std::size_t kLinesSampled = 512;
 
 struct Wrapping {
-  std::size_t width = 0;  // 0 if the text was not wrapped
+  std::size_t width = 0;
   bool at_spaces = false;
   std::size_t column = 0;  // where words are cut
 };
@@ -52,7 +51,8 @@ bool is_full(const RawLine& piece, const RawLine& next, Wrapping wrapping) {
          !is_ruler(piece.text) && !is_ruler(next.text);
 }
 
-Wrapping find_wrapping(std::span<const RawLine> lines, LineReader& reader) {
+// The ways in which the text may have been wrapped, judged by the widths of its lines.
+std::vector<Wrapping> possible_wrappings(std::span<const RawLine> lines) {
   std::string buffer;
   std::array<std::size_t, kMaxTerminalWidth + 2> with_width{};
   std::size_t widest_with_space = 0;
@@ -67,18 +67,6 @@ Wrapping find_wrapping(std::span<const RawLine> lines, LineReader& reader) {
       widest_with_space = std::max(widest_with_space, piece.width - lost);
     }
   }
-  const auto is_continued = [&](std::size_t i, Wrapping wrapping) {
-    const RawLine& next = lines[i + 1];
-    return !start_alike(lines[i].text, next.text) && is_full(lines[i], next, wrapping) &&
-           !reader.is_start_of_line(clean(next.text, buffer));
-  };
-  // Some line is always the longest, so it takes two continued lines to show wrapping.
-  const auto has_evidence = [&](Wrapping wrapping) {
-    std::size_t count = 0;
-    for (std::size_t i = 0; i + 1 < lines.size() && count < 2; ++i)
-      count += is_continued(i, wrapping) ? 1 : 0;
-    return count == 2;
-  };
 
   // Where lines are cut at a column, many end there, and hardly any later (a mail's header
   // may).
@@ -90,53 +78,31 @@ Wrapping find_wrapping(std::span<const RawLine> lines, LineReader& reader) {
       break;
     }
   }
-  // One line is enough if it is the longest, ends at a usual column, and goes on in lower case.
-  for (std::size_t i = 0; column == 0 && i + 1 < std::min(lines.size(), kLinesSampled); ++i) {
-    const std::size_t width = lines[i].width;
-    if (width == widest_with_space && contains(kUsualColumns, width) &&
-        std::islower(static_cast<unsigned char>(lines[i + 1].text[0])) != 0 &&
-        is_continued(i, {width, false, width}) &&
-        lines[i + 1].text.find(' ') == std::string_view::npos &&
-        !has_evidence({width, true, width}))
-      return {width, false, width};
-  }
-  const Wrapping hard{column, false, column};
   // A long word that was cut is a little wider than the lines that end at a space.
   constexpr std::size_t kLongWord = 16;
   const Wrapping soft{widest_with_space, true,
                       widest <= widest_with_space + kLongWord && column < widest_with_space
                           ? widest
                           : std::max(column, widest_with_space)};
-  const bool may_be_hard = column != 0 && has_evidence(hard);
-  const bool may_be_soft = soft.width >= kMinWrapWidth && soft.width <= kMaxMailWidth;
-  if (!may_be_soft) return may_be_hard ? hard : Wrapping();
-
-  // Both kinds fill some lines to the last column, but only wrapping at spaces leaves lines short.
-  // Libraries wrap their own prose, so the lines that the grammar knows weigh more.
-  constexpr int kVoteOfKnownLine = 8;
-  int votes_for_hard = 0;
-  for (std::size_t i = 0; may_be_hard && i + 1 < std::min(lines.size(), kLinesSampled); ++i) {
-    if (!is_continued(i, soft)) continue;
-    const RawLine& piece = lines[i];
-    const int vote = reader.is_start_of_line(clean(piece.text, buffer)) ? kVoteOfKnownLine : 1;
-    if (piece.width + 1 < column) votes_for_hard -= 2 * vote;
-    if (piece.width == column && last_word(piece.text) + first_word(lines[i + 1].text) <= column)
-      votes_for_hard += vote;
-  }
-  if (votes_for_hard > 0) return hard;
-  return has_evidence(soft) ? soft : Wrapping();
+  std::vector<Wrapping> wrappings;
+  if (soft.width >= kMinWrapWidth && soft.width <= kMaxMailWidth) wrappings.push_back(soft);
+  // One line is enough if it is the longest, ends at a usual column, and a word's tail follows.
+  const auto is_cut = [&](const RawLine& line, const RawLine& next) {
+    return line.width == widest_with_space && first_word(next.text) == next.text.size() &&
+           std::islower(static_cast<unsigned char>(next.text[0])) != 0;
+  };
+  if (column == 0 && contains(kUsualColumns, widest_with_space) &&
+      std::adjacent_find(lines.begin(), lines.end(), is_cut) != lines.end())
+    column = widest_with_space;
+  if (column != 0) wrappings.push_back({column, false, column});
+  return wrappings;
 }
 
-}  // namespace
-
-std::vector<JoinedLine> unwrap(std::span<const RawLine> lines, LineReader& reader) {
-  const Wrapping wrapping = find_wrapping(lines, reader);
+std::vector<JoinedLine> join_lines(std::span<const RawLine> lines, Wrapping wrapping,
+                                   LineReader& reader) {
   std::vector<JoinedLine> result;
   std::string buffer;
-  const auto score = [&](std::string_view line) {
-    return reader.score(clean(line.substr(0, kMaxLineBytes), buffer));
-  };
-  for (std::size_t i = 0; wrapping.width != 0 && i + 1 < lines.size(); ++i) {
+  for (std::size_t i = 0; i + 1 < lines.size(); ++i) {
     const RawLine& piece = lines[i];
     const RawLine& next = lines[i + 1];
     const bool is_joined = !result.empty() && result.back().first + result.back().count > i;
@@ -162,14 +128,31 @@ std::vector<JoinedLine> unwrap(std::span<const RawLine> lines, LineReader& reade
     joined.text += next.text;
     ++joined.count;
   }
-  int gain = 0;
-  for (const JoinedLine& joined : result) gain += score(joined.text);
-  for (const JoinedLine& joined : result) {
-    for (std::size_t i = 0; i < joined.count && gain > 0; ++i)
-      gain -= score(lines[joined.first + i].text);
-  }
-  if (gain <= 0) result.clear();
   return result;
+}
+
+}  // namespace
+
+std::vector<JoinedLine> unwrap(std::span<const RawLine> lines, LineReader& reader) {
+  std::string buffer;
+  const auto score = [&](std::string_view line) {
+    return reader.score(clean(line.substr(0, kMaxLineBytes), buffer));
+  };
+  std::vector<JoinedLine> best;
+  int best_gain = 0;
+  for (const Wrapping wrapping : possible_wrappings(lines)) {
+    std::vector<JoinedLine> joined = join_lines(lines, wrapping, reader);
+    int gain = 0;
+    for (const JoinedLine& line : joined) gain += score(line.text);
+    for (const JoinedLine& line : joined) {
+      for (std::size_t i = 0; i < line.count && gain > best_gain; ++i)
+        gain -= score(lines[line.first + i].text);
+    }
+    if (gain <= best_gain) continue;
+    best = std::move(joined);
+    best_gain = gain;
+  }
+  return best;
 }
 
 }  // namespace mpiwhy::logs

@@ -80,6 +80,13 @@ TEST(LogReader, ALogThatParsesIsNotUnwrapped) {
             "Fortran runtime error: End of file while reading the run");
 }
 
+TEST(LogReader, TheLongestLineDoesNotTakeInTheNext) {
+  const std::string next = "Detected 1 oom_kill event";
+  EXPECT_EQ(clue_in("srun: error: n1: task 1: Segmentation fault (core dumped)\n" + next + "\n",
+                    Kind::kOomKill),
+            next);
+}
+
 TEST(LogReader, Utf16MayHoldAnyCharacter) {
   std::u16string text = u"\ufeff";
   for (int i = 0; i < 30000; ++i) text += u"step \U0001F680\n";
