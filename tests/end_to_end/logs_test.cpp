@@ -16,6 +16,7 @@ using testing::AllOf;
 using testing::Contains;
 using testing::ElementsAre;
 using testing::HasSubstr;
+using testing::Not;
 
 const Words kTags = {"--tag-output", "--timestamp-output"};
 
@@ -26,7 +27,7 @@ Words job(const std::string& mpi, const Words& options, const Words& arguments, 
 }
 
 int number_after(const std::string& text, const std::string& words) {
-  return std::stoi(text.substr(text.find(words) + words.size()));
+  return std::stoi(text.substr(text.find(words)).substr(words.size()));
 }
 
 // The line of the sample that is marked as the faulting one.
@@ -93,18 +94,26 @@ TEST_F(Logs, ANullPointerUnderEachLauncher) {
 TEST_F(Logs, EachKindOfFailureGetsItsCause) {
   const std::vector<std::pair<std::string, std::string>> causes = {{"wild", "bad-address"},
                                                                    {"twice", "double-free"},
-                                                                   {"abort", "rank-died"},
                                                                    {"exit", "rank-died"},
                                                                    {"memory", "memory-limit"}};
   for (const auto& [mode, id] : causes) {
     const std::string log = log_of(job("openmpi", {}, {mode}));
-    // Open MPI 4.1 now and then loses its own message.
-    if (mode == "abort" && log.find("MPI_ABORT") == std::string::npos) continue;
     EXPECT_THAT(causes_in(report_on(log)), ElementsAre(finding(id, {1}))) << log;
   }
   // Open MPI's handler allocates, so with a damaged heap it may hang.
   EXPECT_THAT(causes_in(report_on(log_of(job("mpich", {"-prepend-rank"}, {"overrun"})))),
               ElementsAre(finding("heap-corruption", {1})));
+}
+
+TEST_F(Logs, MpiAbortUnderOpenMpi) {
+  // Open MPI 4.1 now and then loses its own message.
+  std::string log;
+  for (int tries = 0; tries < 10 && log.find("MPI_ABORT") == std::string::npos; ++tries)
+    log = log_of(job("openmpi", {}, {"abort"}));
+  ASSERT_THAT(log, HasSubstr("MPI_ABORT"));
+  const Json report = report_on(log);
+  EXPECT_THAT(causes_in(report), ElementsAre(finding("rank-died", {1}))) << log;
+  EXPECT_EQ(rank_in(report, 1)["exit"]["code"], 7);
 }
 
 TEST_F(Logs, AFailedAssertionIsQuotedAndIsNoCause) {
@@ -131,13 +140,22 @@ TEST_F(Logs, RanksThatFailTogetherAreTakenApart) {
     SCOPED_TRACE(log);
     const Json report = report_on(log);
     EXPECT_THAT(finding_names(report), ElementsAre("null-dereference cause"));
+    // mpirun may kill a rank before it has printed its stack, but not the first to fail.
+    int stacks = 0;
+    int named_ranks = 0;
     for (const Json& process : report["ranks"]) {
-      if (process["pid"].is_null() || process["threads"].empty()) continue;
-      EXPECT_EQ(functions_of(process).at(0), "set_boundary");
-      if (process["rank"].is_null()) continue;
-      EXPECT_EQ(process["pid"],
-                number_after(log, "rank " + process["rank"].dump() + " of 4, pid "));
+      if (!process["threads"].empty() && !functions_of(process).empty()) {
+        ++stacks;
+        EXPECT_EQ(functions_of(process)[0], "set_boundary");
+      }
+      if (!process["rank"].is_null() && !process["pid"].is_null()) {
+        ++named_ranks;
+        EXPECT_EQ(process["pid"],
+                  number_after(log, "rank " + process["rank"].dump() + " of 4, pid "));
+      }
     }
+    EXPECT_GE(stacks, 1);
+    EXPECT_GE(named_ranks, options == kTags ? stacks : 0);
   }
 }
 
@@ -232,6 +250,7 @@ TEST_F(Logs, AFileForEachRankAndStreamIsOneJob) {
 TEST_F(Logs, CompressedCutOrSaved) {
   const std::string log = log_of(job("openmpi", {}, {"null"}));
   const std::string plain = shell({path_}).output;
+  ASSERT_THAT(plain, HasSubstr("[null-dereference]"));
   for (const char* tool : {"gzip", "zstd", "lz4", "xz", "bzip2"}) {
     const auto output = [&](const char* script) {
       return run({{"sh", "-c", script, mpiwhy_path(), tool}, {}, folder_.path()}).output;
@@ -256,7 +275,7 @@ TEST_F(Logs, AMovedProgramCanBeSuppliedAndARebuiltOneIsRefused) {
   fs::copy_file(sample("fails.openmpi"), program);
   const std::string log = log_of(open_mpi(2) + Words{program, "null"});
   const auto function = [&](const Words& options) {
-    return rank_in(report_on(log, options), 1)["crash"]["frame"]["function"];
+    return Json(rank_in(report_on(log, options), 1).at("crash").at("frame").at("function"));
   };
   const Scratch elsewhere;
   fs::rename(program, elsewhere / "program");
@@ -287,7 +306,12 @@ TEST_F(Logs, DamageNeverCrashesTheReader) {
       damaged.replace(random() % damaged.size(), random() % 30,
                       log.substr(random() % log.size(), random() % 60));
     write_file(path_, damaged);
-    ASSERT_LE(shell({path_}).status, 2) << damaged;
+    // An internal error has the same status as a refusal.
+    const Outcome outcome = shell({path_});
+    ASSERT_LE(outcome.status, 2) << damaged;
+    ASSERT_THAT(outcome.both(), Not(HasSubstr("internal error"))) << damaged;
+    ASSERT_EQ(outcome.status == 2, outcome.errors.find("shows no failure") != std::string::npos)
+        << outcome.both() << damaged;
   }
   const Outcome binary = run({{"sh", "-c", R"("$0" - </dev/urandom)", mpiwhy_path()}});
   EXPECT_EQ(binary.status, 2);
