@@ -7,16 +7,16 @@
 #include <algorithm>
 
 #include "preload/common/guards.h"
-#include "preload/hold/link.h"
+#include "preload/hold/monitor_client.h"
 
-namespace mpiwhy::watch {
+namespace mpiwhy::preload {
 namespace {
 
 using Word = std::uintptr_t;
 using Routine = void* (*)(void*);
 
 constexpr std::size_t kStackSize = 256 * 1024;  // Untouched, it takes only address space.
-constexpr Word kLargestMainStack = 1ULL << 40U;
+constexpr Word kMaxMainStack = 1ULL << 40U;
 constexpr Word kOverflow = 1U << 20U;  // how far a frame may reach past the end of its stack
 
 struct Call {
@@ -124,7 +124,7 @@ void start_alternate_stacks() {
   getrlimit(RLIMIT_STACK, &limit);
   // main's frames will start a little above or below the constructor's.
   const Word top = reinterpret_cast<Word>(__builtin_frame_address(0)) + kOverflow;
-  use_stack(take_stack(), top, std::min<Word>(limit.rlim_cur, kLargestMainStack) + kOverflow);
+  use_stack(take_stack(), top, std::min<Word>(limit.rlim_cur, kMaxMainStack) + kOverflow);
 }
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
@@ -148,4 +148,4 @@ MPIWHY_EXPORT int sigaltstack(const stack_t* stack, stack_t* old) noexcept {
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)
 
-}  // namespace mpiwhy::watch
+}  // namespace mpiwhy::preload

@@ -5,11 +5,11 @@
 #include <csignal>
 #include <cstdint>
 
-namespace mpiwhy::watch {
+namespace mpiwhy::preload {
 
 bool is_our_stack(const stack_t& stack);
 
 // Whether the address is on the stack that this thread started on, and not on a coroutine's.
 bool is_on_thread_stack(std::uintptr_t address);
 
-}  // namespace mpiwhy::watch
+}  // namespace mpiwhy::preload

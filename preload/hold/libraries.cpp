@@ -10,11 +10,11 @@
 
 #include "preload/common/loaded_modules.h"
 
-namespace mpiwhy::watch {
+namespace mpiwhy::preload {
 namespace {
 
 constexpr std::size_t kMaxLibraries = 8192;
-constexpr std::size_t kLongestPath = 4096;
+constexpr std::size_t kMaxPath = 4096;
 
 // Another thread may be closing the library, so the kernel does the reading: it cannot fault.
 bool copy_checked(void* to, const void* from, std::size_t size) {
@@ -32,7 +32,7 @@ struct Library {
     std::size_t length = 0;
     std::array<char, 128> block;  // aligned in the source, so that none crosses a page's end
     std::size_t at = reinterpret_cast<std::uintptr_t>(entry.l_name) % block.size();
-    for (const char* next = entry.l_name; next < entry.l_name + kLongestPath; ++next, ++at) {
+    for (const char* next = entry.l_name; next < entry.l_name + kMaxPath; ++next, ++at) {
       at %= block.size();
       if (!is_permanent && (at == 0 || next == entry.l_name) &&
           !copy_checked(block.data(), next - at, block.size()))
@@ -94,4 +94,4 @@ void* find_in_opened_mpi(std::string_view symbol) {
   return found;
 }
 
-}  // namespace mpiwhy::watch
+}  // namespace mpiwhy::preload

@@ -5,7 +5,7 @@
 #include <span>
 #include <string_view>
 
-namespace mpiwhy::watch {
+namespace mpiwhy::preload {
 
 // Whether the code is in a library whose file name starts with one of these.
 bool is_in_library(const void* code, std::span<const std::string_view> names);
@@ -13,4 +13,4 @@ bool is_in_library(const void* code, std::span<const std::string_view> names);
 // The definition in an MPI library that dlopen has loaded; null if there is none.
 void* find_in_opened_mpi(std::string_view symbol);
 
-}  // namespace mpiwhy::watch
+}  // namespace mpiwhy::preload

@@ -1,4 +1,4 @@
-// What the library that `mpiwhy run` preloads tells the watcher of its node. See docs/run.md.
+// What the library that `mpiwhy run` preloads tells the monitor of its node. See docs/run.md.
 #pragma once
 
 #include <sys/socket.h>
@@ -11,20 +11,20 @@
 #include <cstring>
 #include <string_view>
 
-namespace mpiwhy::watch {
+namespace mpiwhy::preload {
 
-// Its value is the watchers' own business; the library only passes it on.
+// Its value is the monitors' own business; the library only passes it on.
 inline constexpr const char* kVariable = "MPIWHY_RUN";
-inline constexpr const char* kWatcherOption = "--node-watcher";
+inline constexpr const char* kMonitorOption = "--node-monitor";
 inline constexpr std::string_view kLibrary = "libmpiwhy-watch.so";
 inline constexpr std::string_view kAsanOption = "verify_asan_link_order=0";
 
-// One is sent on each connection. The sender of a greeting may wait for the watcher's pid. Any
+// One is sent on each connection. The sender of a greeting may wait for the monitor's pid. Any
 // other waits for the connection to close, and prints what comes until then.
 struct Event {
-  enum Kind : std::int32_t { kGreeting, kSignal, kAbort, kExit, kPerhapsAlone, kLosesVariables };
+  enum Kind : std::int32_t { kRegister, kSignal, kAbort, kExit, kMaybeSingleton, kLosesVariables };
 
-  Kind kind = kGreeting;
+  Kind kind = kRegister;
   std::int32_t tid = 0;
   std::int32_t code = 0;  // si_code, or what MPI_Abort or exit was given
   std::int32_t signal = 0;
@@ -57,4 +57,4 @@ struct SocketName {
   socklen_t size = 0;
 };
 
-}  // namespace mpiwhy::watch
+}  // namespace mpiwhy::preload

@@ -17,18 +17,18 @@
 #include "preload/common/guards.h"
 #include "preload/hold/alternate_stack.h"
 #include "preload/hold/libraries.h"
-#include "preload/hold/link.h"
+#include "preload/hold/monitor_client.h"
 
 extern "C" void mpiwhy_signal_entry(int);
 
-namespace mpiwhy::watch {
+namespace mpiwhy::preload {
 namespace {
 
 using Action = struct sigaction;
 using Word = std::uintptr_t;
 
-constexpr std::array kWatched = {SIGSEGV, SIGBUS,  SIGABRT, SIGFPE, SIGILL,
-                                 SIGSYS,  SIGXCPU, SIGXFSZ, SIGTERM};
+constexpr std::array kIntercepted = {SIGSEGV, SIGBUS,  SIGABRT, SIGFPE, SIGILL,
+                                     SIGSYS,  SIGXCPU, SIGXFSZ, SIGTERM};
 constexpr unsigned kOurFlags = SA_ONSTACK | SA_SIGINFO;
 constexpr unsigned kChangedFlags = kOurFlags | SA_RESETHAND;
 constexpr Word kRedZone = 128;
@@ -56,21 +56,22 @@ bool only_prints(sighandler_t handler) {
          is_in_library(reinterpret_cast<void*>(handler), kLibraries);
 }
 
-bool is_watched(int signal) {
-  return std::find(kWatched.begin(), kWatched.end(), signal) != kWatched.end();
+bool is_intercepted(int signal) {
+  return std::find(kIntercepted.begin(), kIntercepted.end(), signal) != kIntercepted.end();
 }
 
-void stand_in(int signal) {
+void intercept(int signal) {
   const recorder::KeepErrno keep;
   Action action{};
   if (getpid() != owner || next_sigaction.get()(signal, nullptr, &action) != 0 ||
       action.sa_handler == SIG_IGN || action.sa_handler == mpiwhy_signal_entry)
     return;
-  if (!is_watched(signal) && (action.sa_handler == SIG_DFL || (action.sa_flags & SA_ONSTACK) == 0))
+  if (!is_intercepted(signal) &&
+      (action.sa_handler == SIG_DFL || (action.sa_flags & SA_ONSTACK) == 0))
     return;
   wanted[signal].handler = action.sa_handler;
   wanted[signal].flags = action.sa_flags & kChangedFlags;
-  if (is_watched(signal)) {
+  if (is_intercepted(signal)) {
     wanted[signal].is_fatal = signal != SIGTERM && only_prints(action.sa_handler);
     action.sa_flags = static_cast<int>((action.sa_flags & ~kChangedFlags) | kOurFlags);
   }
@@ -86,7 +87,7 @@ constinit SetHandler next_sigset("sigset");
 sighandler_t set_handler(SetHandler& next, int signal, sighandler_t handler) {
   sighandler_t old = next.get()(signal, handler);
   if (old == mpiwhy_signal_entry) old = wanted[signal].handler;
-  if (is_watched(signal)) stand_in(signal);
+  if (is_intercepted(signal)) intercept(signal);
   return old;
 }
 
@@ -153,9 +154,9 @@ extern "C" void mpiwhy_on_signal(int signal, siginfo_t* info, ucontext_t* contex
   *jump = {wanted[signal].handler, frame, static_cast<Word>(signal), info, context};
   if (jump->handler == SIG_DFL) return hold_and_die(*info, *context);
   const unsigned flags = wanted[signal].flags;
-  if (is_watched(signal) && signal != SIGTERM) describe(*info, *context, last_fault);
+  if (is_intercepted(signal) && signal != SIGTERM) describe(*info, *context, last_fault);
   if (wanted[signal].is_fatal && !std::exchange(was_held, true)) hold(last_fault);
-  if (is_watched(signal) && (flags & SA_RESETHAND) != 0) wanted[signal].handler = SIG_DFL;
+  if (is_intercepted(signal) && (flags & SA_RESETHAND) != 0) wanted[signal].handler = SIG_DFL;
 
   const Word bottom = reinterpret_cast<Word>(context->uc_stack.ss_sp);
   const Word top = bottom + context->uc_stack.ss_size;
@@ -190,20 +191,20 @@ void start_signals() {
   for (SetHandler* each : {&next_signal, &next_sysv_signal, &next_sigset}) each->get();
   owner = getpid();
   pthread_atfork(nullptr, nullptr, [] { owner = getpid(); });
-  for (int signal = 1; signal < NSIG; ++signal) stand_in(signal);
+  for (int signal = 1; signal < NSIG; ++signal) intercept(signal);
 }
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name,bugprone-reserved-identifier)
 MPIWHY_EXPORT int sigaction(int signal, const Action* action, Action* old) noexcept {
   const bool is_needed =
-      action != nullptr && (is_watched(signal) || (action->sa_flags & SA_ONSTACK) != 0);
+      action != nullptr && (is_intercepted(signal) || (action->sa_flags & SA_ONSTACK) != 0);
   const int result = next_sigaction.get()(signal, action, old);
   if (result != 0) return result;
   if (old != nullptr && old->sa_handler == mpiwhy_signal_entry) {
     old->sa_handler = wanted[signal].handler;
     old->sa_flags = static_cast<int>((old->sa_flags & ~kChangedFlags) | wanted[signal].flags);
   }
-  if (is_needed) stand_in(signal);
+  if (is_needed) intercept(signal);
   return 0;
 }
 
@@ -221,7 +222,7 @@ MPIWHY_EXPORT sighandler_t sigset(int signal, sighandler_t handler) noexcept {
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name,bugprone-reserved-identifier)
 
-}  // namespace mpiwhy::watch
+}  // namespace mpiwhy::preload
 
 // A jump leaves no frame of ours under the handler, whose own backtrace so stays as it was.
 asm(R"(

@@ -12,7 +12,7 @@
 #include "preload/hold/protocol.h"
 #include "preload/hold/string_lists.h"
 
-namespace mpiwhy::watch {
+namespace mpiwhy::preload {
 
 namespace srun {
 
@@ -199,4 +199,4 @@ int with_srun_exports(std::string_view program, Strings arguments, Strings envir
   return call(words, kept);
 }
 
-}  // namespace mpiwhy::watch
+}  // namespace mpiwhy::preload

@@ -5,7 +5,7 @@
 #include <cstring>
 #include <string_view>
 
-namespace mpiwhy::watch {
+namespace mpiwhy::preload {
 
 using Strings = char* const*;
 
@@ -30,4 +30,4 @@ inline const char* value_in(Strings environment, std::string_view name) {
   return nullptr;
 }
 
-}  // namespace mpiwhy::watch
+}  // namespace mpiwhy::preload

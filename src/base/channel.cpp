@@ -13,8 +13,8 @@
 namespace mpiwhy {
 namespace {
 
-constexpr std::size_t kLongestHeader = 64;
-constexpr std::uint64_t kLargestPayload = 1U << 30U;
+constexpr std::size_t kMaxHeader = 64;
+constexpr std::uint64_t kMaxPayload = 1U << 30U;
 constexpr int kCancelCheckMilliseconds = 50;
 
 }  // namespace
@@ -26,12 +26,12 @@ bool Channel::send(std::string_view verb, std::string_view payload) const {
 std::optional<Message> Channel::receive() {
   std::size_t end = 0;
   while ((end = pending_.find('\n')) == std::string::npos) {
-    if (pending_.size() > kLongestHeader || !receive_more()) return std::nullopt;
+    if (pending_.size() > kMaxHeader || !receive_more()) return std::nullopt;
   }
   const std::string header = pending_.substr(0, end);
   const auto words = split(header, " ");
   const auto length = words.size() == 2 ? parse_number(words[1]) : std::nullopt;
-  if (!length || *length > kLargestPayload) return std::nullopt;
+  if (!length || *length > kMaxPayload) return std::nullopt;
   while (pending_.size() < end + 1 + *length) {
     if (!receive_more()) return std::nullopt;
   }

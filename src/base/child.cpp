@@ -17,7 +17,7 @@ namespace mpiwhy {
 namespace {
 
 constexpr std::chrono::microseconds kFirstPause(20);
-constexpr std::chrono::milliseconds kLongestPause(200);
+constexpr std::chrono::milliseconds kMaxPause(200);
 
 }  // namespace
 
@@ -28,7 +28,7 @@ Child::Child(const std::vector<std::string>& command, const std::vector<std::str
   }
   socket_ = Descriptor(ends[0]);
   const Descriptor theirs(ends[1]);
-  const auto pid = spawn(command, environment, {{{0, theirs.get()}}, Apart::kOwnGroup, true});
+  const auto pid = spawn(command, environment, {{{0, theirs.get()}}, ProcessGroup::kNew, true});
   if (!pid) throw Error("cannot start {}: {}", command.at(0), pid.reason());
   pid_ = *pid;
 }
@@ -38,7 +38,7 @@ Child::~Child() {
   if (waitpid(pid_, nullptr, WNOHANG) != 0) return;
   kill(pid_, SIGKILL);
   // One that is stuck in a driver does not die even so, and must not hold us up.
-  for (auto pause = kFirstPause; pause < kLongestPause && waitpid(pid_, nullptr, WNOHANG) == 0;
+  for (auto pause = kFirstPause; pause < kMaxPause && waitpid(pid_, nullptr, WNOHANG) == 0;
        pause += pause / 4) {
     std::this_thread::sleep_for(pause);
   }

@@ -14,7 +14,7 @@
 
 namespace mpiwhy {
 
-struct Crew {
+struct ThreadPool {
   std::size_t size = 1;
   std::function<void(std::size_t done)> progress;  // is called on the caller's thread
 };
@@ -26,7 +26,7 @@ template <typename Result, typename MakeWorker>
 std::vector<std::optional<Result>> run_with_deadline(std::size_t count,
                                                      std::chrono::milliseconds each,
                                                      MakeWorker make_worker,
-                                                     const Crew& crew = {}) {
+                                                     const ThreadPool& pool = {}) {
   using Clock = std::chrono::steady_clock;
   struct Task {
     std::size_t item;
@@ -42,35 +42,35 @@ std::vector<std::optional<Result>> run_with_deadline(std::size_t count,
   };
   const auto shared = std::make_shared<Shared>();
   shared->results.resize(count);
-  shared->tasks.resize(std::min(crew.size, count));
+  shared->tasks.resize(std::min(pool.size, count));
   std::vector<std::thread> threads(shared->tasks.size());
-  const auto assign = [shared, each](std::size_t place) {
-    return (shared->tasks[place] = {shared->next++, Clock::now() + each}).item;
+  const auto assign = [shared, each](std::size_t slot) {
+    return (shared->tasks[slot] = {shared->next++, Clock::now() + each}).item;
   };
-  const auto hire = [&](std::size_t place) {
-    threads[place] = std::thread([=, first = assign(place), work = make_worker(place)] {
+  const auto start_worker = [&](std::size_t slot) {
+    threads[slot] = std::thread([=, first = assign(slot), work = make_worker(slot)] {
       for (std::size_t item = first; item < count;) {
         Result result = work(item);
         const std::lock_guard guard(shared->mutex);
-        if (shared->tasks[place].item != item) return;  // It was given up on.
+        if (shared->tasks[slot].item != item) return;  // It was given up on.
         shared->results[item] = std::move(result);
         if (++shared->done == count) shared->finished.notify_one();
-        item = assign(place);
+        item = assign(slot);
       }
     });
   };
 
   std::unique_lock lock(shared->mutex);
-  for (std::size_t place = 0; place < threads.size(); ++place) hire(place);
+  for (std::size_t slot = 0; slot < threads.size(); ++slot) start_worker(slot);
   while (!shared->finished.wait_for(lock, std::min(each, std::chrono::milliseconds(100)),
                                     [&] { return shared->done == count; })) {
-    for (std::size_t place = 0; place < threads.size(); ++place) {
-      if (shared->tasks[place].item >= count || Clock::now() < shared->tasks[place].due) continue;
-      threads[place].detach();
+    for (std::size_t slot = 0; slot < threads.size(); ++slot) {
+      if (shared->tasks[slot].item >= count || Clock::now() < shared->tasks[slot].due) continue;
+      threads[slot].detach();
       ++shared->done;
-      hire(place);
+      start_worker(slot);
     }
-    if (crew.progress) crew.progress(shared->done);
+    if (pool.progress) pool.progress(shared->done);
   }
   auto results = std::move(shared->results);
   lock.unlock();

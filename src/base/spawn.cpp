@@ -27,16 +27,16 @@ Known<pid_t> spawn(const std::vector<std::string>& command,
   posix_spawn_file_actions_init(&actions);
   for (const auto& [theirs, ours] : options.descriptors)
     posix_spawn_file_actions_adddup2(&actions, ours, theirs);
-  if (options.has_no_others) close_others(options.descriptors, actions);
+  if (options.closes_other_descriptors) close_others(options.descriptors, actions);
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   sigset_t none;
   sigemptyset(&none);
   posix_spawnattr_setsigmask(&attributes, &none);
-  const int apart = options.apart == Apart::kOwnGroup     ? POSIX_SPAWN_SETPGROUP
-                    : options.apart == Apart::kOwnSession ? POSIX_SPAWN_SETSID
-                                                          : 0;
-  posix_spawnattr_setflags(&attributes, static_cast<short>(POSIX_SPAWN_SETSIGMASK | apart));
+  const int group = options.group == ProcessGroup::kNew          ? POSIX_SPAWN_SETPGROUP
+                    : options.group == ProcessGroup::kNewSession ? POSIX_SPAWN_SETSID
+                                                                 : 0;
+  posix_spawnattr_setflags(&attributes, static_cast<short>(POSIX_SPAWN_SETSIGMASK | group));
   pid_t pid = 0;
   const int error =
       posix_spawnp(&pid, command.at(0).c_str(), &actions, &attributes,

@@ -12,12 +12,13 @@
 
 namespace mpiwhy {
 
-enum class Apart : std::uint8_t { kNot, kOwnGroup, kOwnSession };
+enum class ProcessGroup : std::uint8_t { kInherited, kNew, kNewSession };
 
 struct SpawnOptions {
   std::map<int, int> descriptors;  // by its number, the one of ours that it gets
-  Apart apart = Apart::kNot;
-  bool has_no_others = false;  // A debugger holds descriptors that are not marked close-on-exec.
+  ProcessGroup group = ProcessGroup::kInherited;
+  bool closes_other_descriptors =
+      false;  // A debugger holds descriptors that are not marked close-on-exec.
 };
 
 // It starts with no signal blocked. The reason for a failure is the system's alone.

@@ -45,14 +45,14 @@ constexpr std::string_view kDebuggerUsage =
 
 std::span<const Command> commands() { return kCommands; }
 
-const Command* find_command(std::string_view name, Front front) {
+const Command* find_command(std::string_view name, FrontEnd front) {
   return find_first(kCommands,
                     [&](const Command& each) { return each.name == name && each.works_in(front); });
 }
 
-std::string overview(Front front) {
+std::string overview(FrontEnd front) {
   std::string text = fmt::format("Says why an MPI job crashed or hung.\n\nUsage:\n{}\nCommands:\n",
-                                 front == Front::kShell ? kShellUsage : kDebuggerUsage);
+                                 front == FrontEnd::kShell ? kShellUsage : kDebuggerUsage);
   for (const Command& command : kCommands) {
     if (command.works_in(front)) text += fmt::format("  {:<9}{}\n", command.name, command.summary);
   }

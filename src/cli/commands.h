@@ -10,7 +10,7 @@
 
 namespace mpiwhy {
 
-enum class Front { kShell, kDebugger };
+enum class FrontEnd { kShell, kDebugger };
 
 struct Command {
   enum class Where { kEverywhere, kShell, kDebugger };
@@ -19,10 +19,10 @@ struct Command {
   std::string_view summary;
   Where where = Where::kEverywhere;
   std::string (*render)(const Diagnosis&, const TextStyle&) = nullptr;  // set for a view
-  bool reaches_out = false;  // from a debugger's process to the other ranks of its job
+  bool reads_whole_job = false;  // from a debugger's process to the other ranks of its job
 
-  bool works_in(Front front) const {
-    return where == Where::kEverywhere || (where == Where::kShell) == (front == Front::kShell);
+  bool works_in(FrontEnd front) const {
+    return where == Where::kEverywhere || (where == Where::kShell) == (front == FrontEnd::kShell);
   }
 };
 
@@ -30,9 +30,9 @@ struct Command {
 std::span<const Command> commands();
 
 // Null if there is none of that name in this front end.
-const Command* find_command(std::string_view name, Front front);
+const Command* find_command(std::string_view name, FrontEnd front);
 
 // The usage line and the list of commands.
-std::string overview(Front front);
+std::string overview(FrontEnd front);
 
 }  // namespace mpiwhy

@@ -10,7 +10,7 @@
 #include "base/file.h"
 #include "cli/serve.h"
 #include "cli/shell.h"
-#include "job/local/own_heap.h"
+#include "job/local/malloc_tuning.h"
 
 namespace {
 
@@ -21,7 +21,7 @@ bool print(const std::string& text, std::FILE* stream) {
 
 // The environment that we are to examine may preload an allocator that would crash us too. So we
 // start again without it, and then put the variable back, for the programs that we start.
-void shed_preload(char** arguments) {
+void restart_without_preload(char** arguments) {
   constexpr const char* kKept = "MPIWHY_KEPT_PRELOAD";
   if (const char* kept = std::getenv(kKept)) {
     setenv("LD_PRELOAD", kept, 1);
@@ -35,14 +35,14 @@ void shed_preload(char** arguments) {
   setenv(kKept, preload, 1);
   unsetenv("LD_PRELOAD");
   execv(program.data(), arguments);
-  shed_preload(arguments);
+  restart_without_preload(arguments);
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
-  shed_preload(argv);
-  mpiwhy::tune_allocator();
+  restart_without_preload(argv);
+  mpiwhy::tune_malloc();
   try {
     const std::vector<std::string> words(argv + 1, argv + argc);
     if (words == std::vector<std::string>{"serve"})

@@ -85,7 +85,7 @@ void check_outputs_are_writable(const Request& request) {
   }
 }
 
-void set_old_outputs_aside(const Request& request) {
+void rename_old_outputs(const Request& request) {
   for (const auto& [option, path] : outputs_of(request)) {
     struct stat file {};
     if (is_device(path) || stat(path.c_str(), &file) != 0 || file.st_size == 0 ||

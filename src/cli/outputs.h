@@ -14,7 +14,7 @@ void check_outputs_destroy_nothing(const Request& request);
 void check_outputs_are_writable(const Request& request);
 
 // What an earlier run has left would pass for this one's report. It is kept, as FILE.old.
-void set_old_outputs_aside(const Request& request);
+void rename_old_outputs(const Request& request);
 
 // The first of FILE.2, FILE.3 and so on that is free; a device stays as it is.
 std::string next_free_name(const std::string& path);

@@ -15,7 +15,7 @@ namespace {
 
 class Parser {
  public:
-  explicit Parser(Front front) : front_(front) {
+  explicit Parser(FrontEnd front) : front_(front) {
     app_.set_help_flag();
     app_.allow_extras();
     app_.add_flag("--json", request_.json, "Print JSON, the same for every view");
@@ -26,7 +26,7 @@ class Parser {
     app_.add_flag("--all", request_.all, "Leave nothing out to fit one screen");
     app_.add_option("--address", request_.address, "Say which heap owns this address")
         ->type_name("ADDRESS");
-    if (front == Front::kShell) {
+    if (front == FrontEnd::kShell) {
       app_.add_option("-p,--pid", request_.pid, "Read the job of this launcher or rank")
           ->type_name("PID");
       app_.add_option("--job", request_.job, "Read this Slurm job, on all of its nodes")
@@ -58,7 +58,7 @@ class Parser {
     app_.add_flag("--watch", request_.watch, "cuda, in a debugger: record CUDA calls from now on");
     app_.add_flag("--no-watch", request_.stop_watching,
                   "cuda, in a debugger: stop, and forget them");
-    if (front == Front::kShell) add_launch_options();
+    if (front == FrontEnd::kShell) add_launch_options();
     app_.add_flag("-h,--help", help_, "Show this help");
     app_.add_flag("--version", version_, "Show the version");
   }
@@ -71,7 +71,7 @@ class Parser {
           option->get_expected_max() == 0 ? "" : " " + option->get_type_name();
       text += fmt::format("  {:<24}{}\n", name + value, option->get_description());
     }
-    if (front_ == Front::kShell) {
+    if (front_ == FrontEnd::kShell) {
       text +=
           "\nExit status: 0 no cause found, 1 a cause found, 2 nothing read or wrong usage.\n"
           "check gives 1 for any finding. run gives the job's own, or 124 if it ended it.\n";
@@ -101,9 +101,9 @@ class Parser {
     if (request_.collect.samples < 1 || request_.collect.samples > kMaxSamples)
       throw Error("--samples must be from 1 to {}", kMaxSamples);
     for (const std::string& launcher : launchers_)
-      request_.reach.launchers.push_back(split_command(launcher));
+      request_.remote.launchers.push_back(split_command(launcher));
     if (node_timeout_ && *node_timeout_ < 1) throw Error("--node-timeout must be 1 or more");
-    if (node_timeout_) request_.reach.timeout = std::chrono::seconds(*node_timeout_);
+    if (node_timeout_) request_.remote.timeout = std::chrono::seconds(*node_timeout_);
     if (request_.job && (request_.job->empty() ||
                          request_.job->find_first_not_of("0123456789_+.") != std::string::npos))
       throw Error("--job {} is not a Slurm job id, such as 4711, 4711.0 or 4711_2", *request_.job);
@@ -157,8 +157,8 @@ class Parser {
     for (const char* option : {"--hang-after", "--keep-going", "--record", "--output"})
       only_for("run", option);
     only_for("check", "--with");
-    constexpr double kLongestWait = 1e8;
-    if (request_.hang_after && !(*request_.hang_after > 0 && *request_.hang_after < kLongestWait))
+    constexpr double kMaxWait = 1e8;
+    if (request_.hang_after && !(*request_.hang_after > 0 && *request_.hang_after < kMaxWait))
       throw Error("--hang-after must be a number of seconds, above 0 and below 100 million");
     if (request_.keep_going && !request_.hang_after)
       throw Error("--keep-going goes with --hang-after SECONDS");
@@ -174,7 +174,7 @@ class Parser {
 
   // The words of a launch line are not ours, so they need no "--" before them.
   void mark_start_of_launch_line(std::vector<std::string>& words) const {
-    if (front_ != Front::kShell || words.empty() || words[0] != "run") return;
+    if (front_ != FrontEnd::kShell || words.empty() || words[0] != "run") return;
     for (auto word = words.begin() + 1; word < words.end() && *word != "--"; ++word) {
       if (!word->starts_with('-')) {
         words.insert(word, "--");
@@ -189,7 +189,7 @@ class Parser {
     for (const std::string& word : words) {
       // In an expression, a minus sign is no option.
       if (word.starts_with("--") ||
-          (front_ == Front::kShell && word.starts_with('-') && word != "-")) {
+          (front_ == FrontEnd::kShell && word.starts_with('-') && word != "-")) {
         throw Error("there is no option {}", word);
       }
     }
@@ -209,7 +209,7 @@ class Parser {
                                                              : nullptr;
     if (option == nullptr) return;
     if (request_.command->name != "cuda") throw Error("{} goes with 'mpiwhy cuda'", option);
-    if (front_ == Front::kShell) {
+    if (front_ == FrontEnd::kShell) {
       throw Error("{0} needs a debugger: start 'mpiwhy gdb{1}', and type 'mpiwhy cuda {0}' there",
                   option, request_.pid ? fmt::format(" -p {}", *request_.pid) : " PROGRAM");
     }
@@ -229,7 +229,7 @@ class Parser {
     }
   }
 
-  Front front_;
+  FrontEnd front_;
   CLI::App app_;
   Request request_;
   std::optional<std::string> ranks_;
@@ -242,10 +242,10 @@ class Parser {
 
 }  // namespace
 
-Request parse_request(std::vector<std::string> words, Front front) {
+Request parse_request(std::vector<std::string> words, FrontEnd front) {
   return Parser(front).parse(std::move(words));
 }
 
-std::string help_text(Front front) { return Parser(front).help(); }
+std::string help_text(FrontEnd front) { return Parser(front).help(); }
 
 }  // namespace mpiwhy

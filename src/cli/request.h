@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "cli/commands.h"
-#include "job/remote/reach.h"
+#include "job/remote/other_nodes.h"
 
 namespace mpiwhy {
 
@@ -28,14 +28,14 @@ struct Request {
   bool watch = false;
   bool stop_watching = false;
   std::optional<std::string> job;
-  ReachOptions reach;
+  RemoteOptions remote;
   CollectOptions collect;
   std::optional<std::string> answer;  // the help or the version, if that is all that was wanted
 };
 
 // Throws if the usage is wrong.
-Request parse_request(std::vector<std::string> words, Front front);
+Request parse_request(std::vector<std::string> words, FrontEnd front);
 
-std::string help_text(Front front);
+std::string help_text(FrontEnd front);
 
 }  // namespace mpiwhy

@@ -45,9 +45,9 @@ bool has_side_effect(std::string expression) {
          expression.find("--") != std::string::npos;
 }
 
-class Conversation {
+class DebuggerSession {
  public:
-  explicit Conversation(int socket) : channel_(socket) {}
+  explicit DebuggerSession(int socket) : channel_(socket) {}
 
   bool run() {
     std::vector<std::string> words;
@@ -70,15 +70,15 @@ class Conversation {
 
   Reply list_commands() const {
     for (const Command& command : commands()) {
-      if (command.works_in(Front::kDebugger))
+      if (command.works_in(FrontEnd::kDebugger))
         channel_.send("command", fmt::format("{} {}", command.name, command.summary));
     }
-    return {kNoCause, help_text(Front::kDebugger), ""};
+    return {kNoCause, help_text(FrontEnd::kDebugger), ""};
   }
 
   Reply run_command(const std::vector<std::string>& words, const TextStyle& style) {
     try {
-      Request request = parse_request(words, Front::kDebugger);
+      Request request = parse_request(words, FrontEnd::kDebugger);
       if (request.answer) return {kNoCause, *request.answer, ""};
       if (request.command->name == "set") return change_setting(request.operands);
       if (request.watch) return start_watching(request.collect);
@@ -155,16 +155,16 @@ class Conversation {
     }
 
     Collector collector(options);
-    const bool reaches_out = request.command->reaches_out && !request.only;
+    const bool reads_whole_job = request.command->reads_whole_job && !request.only;
     if (debuggee.core) {
       // The debugger would give a file's bytes for the pages that the core lacks.
       collector.add(*debuggee.core, [&] { return open_core(*debuggee.core, *debuggee.core); });
-      if (reaches_out) collector.add_siblings_of_core(*debuggee.core);
+      if (reads_whole_job) collector.add_siblings_of_core(*debuggee.core);
     } else if (debuggee.pid) {
       add_debuggee(collector, debuggee);
-      if (reaches_out) {
+      if (reads_whole_job) {
         collector.add_siblings_of_process(*debuggee.pid);
-        add_other_nodes(collector, *debuggee.pid, request.reach);
+        add_other_nodes(collector, *debuggee.pid, request.remote);
       }
     } else {
       collector.note_unread(
@@ -210,6 +210,6 @@ class Conversation {
 
 }  // namespace
 
-bool serve(int socket) { return Conversation(socket).run(); }
+bool serve(int socket) { return DebuggerSession(socket).run(); }
 
 }  // namespace mpiwhy

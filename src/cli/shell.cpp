@@ -10,8 +10,8 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "cli/launching.h"
 #include "cli/progress_line.h"
+#include "cli/run_and_check.h"
 #include "cli/start_debugger.h"
 #include "job/remote/node_collector.h"
 #include "preload/hold/protocol.h"
@@ -33,10 +33,10 @@ void check_operand(const std::string& word) {
   if (word.starts_with("0x") && parse_literal(word))
     throw Error("in the shell, give an address as --address {}", word);
   for (const Command& command : commands()) {
-    if (!command.works_in(Front::kShell)) continue;
+    if (!command.works_in(FrontEnd::kShell)) continue;
     if (word == command.name) throw Error("'{}' must be the first word, and the only view", word);
-    constexpr std::size_t kShortestStart = 3;
-    if (word.size() >= kShortestStart &&
+    constexpr std::size_t kMinPrefix = 3;
+    if (word.size() >= kMinPrefix &&
         (command.name.starts_with(word) || word == fmt::format("{}s", command.name)))
       throw Error("there is no view or file '{}': did you mean '{}'?", word, command.name);
   }
@@ -69,7 +69,7 @@ void check_targets(const Request& request) {
   for (const std::string& operand : request.operands) check_operand(operand);
   if (request.command->render == nullptr)
     throw Error("'{}' must be the first word", request.command->name);
-  const bool has_launcher = !request.reach.launchers.empty();
+  const bool has_launcher = !request.remote.launchers.empty();
   const int targets = request.pid.has_value() + request.job.has_value() + !request.operands.empty();
   if (targets == 0 && !has_launcher)
     throw Error("name a core file, a folder of cores, a log, a snapshot, -p PID or --job ID");
@@ -90,12 +90,12 @@ Job collect(const Request& request) {
     collector.add_process(*request.pid);
   } else if (request.pid) {
     collector.add_job(*request.pid);
-    add_other_nodes(collector, *request.pid, request.reach);
+    add_other_nodes(collector, *request.pid, request.remote);
     collector.add_named(*request.pid);
   } else if (request.job) {
-    add_slurm_job(collector, *request.job, request.reach);
+    add_slurm_job(collector, *request.job, request.remote);
   } else if (request.operands.empty()) {
-    add_jobs_behind_launchers(collector, request.reach);
+    add_jobs_behind_launchers(collector, request.remote);
   }
   for (const std::string& path : request.operands) {
     if (parse_number(path) && !exists(path)) {
@@ -126,19 +126,19 @@ Reply run_view(Request request) {
 }  // namespace
 
 Reply run_in_shell(const std::vector<std::string>& words) {
-  if (words.empty()) return {kFailed, "", help_text(Front::kShell)};
+  if (words.empty()) return {kFailed, "", help_text(FrontEnd::kShell)};
   if (words.front() == "gdb" || words.front() == "lldb") {
     return {kFailed, "",
             fmt::format("mpiwhy: {}\n",
                         start_debugger(words.front(), {words.begin() + 1, words.end()}))};
   }
   try {
-    if (words.size() == 2 && words[0] == watch::kWatcherOption) return run_node_watcher(words[1]);
+    if (words.size() == 2 && words[0] == preload::kMonitorOption) return run_node_monitor(words[1]);
     if (words.size() == 2 && words[0] == kCollectorOption) {
       serve_as_collector(NodeRequest::decode(words[1]));
       return {};
     }
-    Request request = parse_request(words, Front::kShell);
+    Request request = parse_request(words, FrontEnd::kShell);
     if (request.answer) return {kNoCause, *request.answer, ""};
     if (request.command->name == "run")
       return run_launch_line(request, style_of_terminal(STDERR_FILENO));

@@ -8,7 +8,7 @@
 namespace mpiwhy {
 namespace {
 
-constexpr std::uint64_t kLargestEnvironment = 16U << 20U;
+constexpr std::uint64_t kMaxEnvironmentBytes = 16U << 20U;
 constexpr std::uint64_t kMaxVariables = 65536;
 
 }  // namespace
@@ -21,7 +21,7 @@ std::optional<Environment> initial_environment(const ProcessState& state, Memory
   const Address start(random_bytes->second);
   const Range stack = memory.main_stack();
   if (!stack.contains(start)) return std::nullopt;
-  std::string strings(std::min(stack.end - start, kLargestEnvironment), '\0');
+  std::string strings(std::min(stack.end - start, kMaxEnvironmentBytes), '\0');
   if (memory.read_some(start, strings) != strings.size()) return std::nullopt;
   return parse_environment(strings);
 }

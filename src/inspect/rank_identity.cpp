@@ -81,7 +81,7 @@ RankIdentity identify_rank(const Environment& environment) {
 }
 
 std::string hydra_job_name(const ProcessState& state, Memory& memory) {
-  constexpr std::size_t kLongestName = 256;
+  constexpr std::size_t kMaxName = 256;
   std::string name;
   for (const Mapping& data : state.mappings) {
     if (!data.writable || !base_name(data.path).starts_with("libmpi")) continue;
@@ -91,7 +91,7 @@ std::string hydra_job_name(const ProcessState& state, Memory& memory) {
     memory.scan({data.range.start, std::min(end, data.range.start + kMaxDataSearched)},
                 [&](Address /*where*/, std::uint64_t value) {
                   const std::string text =
-                      value != 0 ? memory.string(Address(value), kLongestName).value_or("") : "";
+                      value != 0 ? memory.string(Address(value), kMaxName).value_or("") : "";
                   if (text.starts_with("kvs_")) name = text;
                   return name.empty();
                 });

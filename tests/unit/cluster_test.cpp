@@ -60,7 +60,7 @@ TEST(Wire, ATextSurvivesLabelsButNotALostLine) {
 // Whether a collector reads its node while this user holds the name that collectors claim.
 bool reads_node_claimed_by(uid_t uid) {
   const NodeRequest request{random_id(), {"", "", "", "no such job"}};
-  const watch::SocketName name(request.id, procfs::host_name());
+  const preload::SocketName name(request.id, procfs::host_name());
   const Descriptor claim(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
   EXPECT_EQ(bind(claim.get(), name.get(), name.size), 0);
   EXPECT_EQ(seteuid(uid), 0);
@@ -68,7 +68,7 @@ bool reads_node_claimed_by(uid_t uid) {
   EXPECT_EQ(seteuid(0), 0);
   const test::Outcome outcome =
       test::run({{test::mpiwhy_path(), std::string(kCollectorOption), request.encode()}});
-  return WireLine::find_in(outcome.output).value().kind != WireLine::kSurplus;
+  return WireLine::find_in(outcome.output).value().kind != WireLine::kDuplicate;
 }
 
 TEST(Collectors, OnlyOneOfOurOwnKeepsAnotherFromReadingANode) {

@@ -1,7 +1,7 @@
 // The supervisor's sense of time, and its verdict on the nodes' statuses.
 #include <gmock/gmock.h>
 
-#include "job/run/hang_verdict.h"
+#include "job/run/hang_detector.h"
 #include "job/run/running_clock.h"
 
 namespace mpiwhy {
@@ -21,17 +21,17 @@ TEST(RunningClock, ASuspensionOfOursOrOfTheJobsDoesNotCount) {
   EXPECT_EQ(clock.now(), 1250ms);
 }
 
-class Verdict : public testing::Test {
+class HangDetection : public testing::Test {
  protected:
   bool sees_hang(Seconds wait, Seconds since_progress, Seconds now) {
-    return verdict_.is_new_hang({{"n1", {wait, since_progress, ++serial_}}}, now);
+    return detector_.is_new_hang({{"n1", {wait, since_progress, ++serial_}}}, now);
   }
 
-  HangVerdict verdict_{RunSettings{"", 10s}};
+  HangDetector detector_{RunSettings{"", 10s}};
   std::uint64_t serial_ = 0;
 };
 
-TEST_F(Verdict, AHangIsNewOnlyAfterProgress) {
+TEST_F(HangDetection, AHangIsNewOnlyAfterProgress) {
   EXPECT_TRUE(sees_hang(10s, 10s, 10s));
   EXPECT_FALSE(sees_hang(0s, 12s, 12s));
   EXPECT_FALSE(sees_hang(18s, 30s, 30s));
@@ -39,8 +39,8 @@ TEST_F(Verdict, AHangIsNewOnlyAfterProgress) {
   EXPECT_TRUE(sees_hang(10s, 10s, 41s));
 }
 
-TEST_F(Verdict, TheWaitStartsAnewAfterASuspension) {
-  verdict_.note_suspension(5s);
+TEST_F(HangDetection, TheWaitStartsAnewAfterASuspension) {
+  detector_.note_suspension(5s);
   EXPECT_FALSE(sees_hang(600s, 600s, 6s));
   EXPECT_TRUE(sees_hang(609s, 609s, 15s));
 }

@@ -25,7 +25,7 @@ namespace {
 using namespace std::chrono_literals;
 using Words = std::vector<std::string>;
 
-constexpr auto kLongestLoad = 60s;
+constexpr auto kMaxLoadTime = 60s;
 constexpr int kMaxInterpreters = 4;
 constexpr std::string_view kUsualLoader = "/lib64/ld-linux-x86-64.so.2";
 // These make the loader run code, or print more.
@@ -57,7 +57,7 @@ class Listing {
   }
 
   int wait_until_loaded() const {
-    const auto deadline = std::chrono::steady_clock::now() + kLongestLoad;
+    const auto deadline = std::chrono::steady_clock::now() + kMaxLoadTime;
     for (; std::chrono::steady_clock::now() < deadline; std::this_thread::sleep_for(1ms)) {
       const procfs::Status status = procfs::status(pid_, pid_).value_or(procfs::Status());
       if (status.has_ended()) throw Error("cannot be loaded: {}", trim(errors()));
@@ -66,7 +66,7 @@ class Listing {
                 : status.state == 'S' && !procfs::read(pid_, "syscall"))
         return pid_;
     }
-    throw Error("was not loaded in {} seconds: a file system may hang", kLongestLoad.count());
+    throw Error("was not loaded in {} seconds: a file system may hang", kMaxLoadTime.count());
   }
 
   // Lets it go on. A line is "NAME => PATH (ADDRESS)", "PATH (ADDRESS)" or "NAME => not found".
@@ -173,14 +173,14 @@ void add_later(const LoaderCommand& command, const Words& later, Environment& en
 
 }  // namespace
 
-Forecast forecast(const Words& words, const Words& later, InspectOptions options) {
+CheckResult check_loading(const Words& words, const Words& later, InspectOptions options) {
   Environment environment = own_environment();
   std::vector<Unread> notes;
   const std::string program = program_of(words, environment, notes);
   if (is_launcher(base_name(program)))
     throw Error("{} a launcher: name the program that it would start",
                 base_name(words.front()) == "env" ? "starts" : "is");
-  Forecast result;
+  CheckResult result;
   if (const auto loader = loader_of(program)) {
     options.forecast_preload = variable(environment, "LD_PRELOAD").value_or("");
     const LoaderCommand command = command_for(*loader, program);

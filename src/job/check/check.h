@@ -12,14 +12,14 @@
 
 namespace mpiwhy {
 
-struct Forecast {
+struct CheckResult {
   Snapshot process;
   bool would_start = true;
 };
 
 // `words` are the program and its arguments, perhaps after `env NAME=VALUE`. `later` are libraries
 // that it would open with dlopen. Throws if nothing can be said.
-Forecast forecast(const std::vector<std::string>& words, const std::vector<std::string>& later,
-                  InspectOptions options);
+CheckResult check_loading(const std::vector<std::string>& words,
+                          const std::vector<std::string>& later, InspectOptions options);
 
 }  // namespace mpiwhy

@@ -12,9 +12,9 @@
 #include "base/containers.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "job/local/absent_ranks.h"
 #include "job/local/core_search.h"
 #include "job/local/process_table.h"
-#include "job/local/roll_call.h"
 #include "snapshot/communicator_pool.h"
 #include "store/snapshot_file.h"
 #include "target/core_file.h"
@@ -29,11 +29,11 @@ namespace fs = std::filesystem;
 using Fate = AbsentRank::Fate;
 
 std::string whole_snapshot(Unpacker& bytes) {
-  constexpr std::size_t kLargestSnapshot = 1U << 30U;
+  constexpr std::size_t kMaxSnapshotBytes = 1U << 30U;
   std::string text;
   for (std::string_view block = bytes.next(); !block.empty(); block = bytes.next()) {
     text += block;
-    if (text.size() > kLargestSnapshot)
+    if (text.size() > kMaxSnapshotBytes)
       throw Error("is a snapshot of over 1 GiB, which is more than is read");
   }
   return text;
@@ -106,10 +106,10 @@ void Collector::add_saved(Job saved) {
   if (options_.inspect.address)
     note_unread({"--address", "needs the process or its core: a snapshot holds no memory"});
   for (Snapshot& process : saved.processes) process.from_file = true;
-  add_read(std::move(saved));
+  add_part(std::move(saved));
 }
 
-void Collector::add_read(Job part) {
+void Collector::add_part(Job part) {
   for (Snapshot& process : part.processes) {
     if (seen_processes_
             .emplace(process.host.value_or(""), process.source, process.pid, process.rank)
@@ -138,9 +138,9 @@ void Collector::read_waiting_cores() {
 
 // Ranks often get a folder each, so that their cores do not overwrite each other.
 void Collector::add_folder(const std::string& path) {
-  constexpr int kDeepestFolder = 2;
+  constexpr int kMaxDepth = 2;
   try {
-    const std::vector<std::string> cores = cores_in(path, kDeepestFolder);
+    const std::vector<std::string> cores = cores_in(path, kMaxDepth);
     if (cores.empty()) {
       throw Error(
           "holds no core file: check ulimit -c and /proc/sys/kernel/core_pattern where the job "
@@ -153,7 +153,7 @@ void Collector::add_folder(const std::string& path) {
 }
 
 void Collector::add_siblings_of_core(const std::string& path) {
-  forget_debugger();
+  drop_debugger_options();
   for (const std::string& core : sibling_cores(path)) add_core(core);
 }
 
@@ -197,12 +197,12 @@ void Collector::add_siblings_of_process(int pid) {
   const auto found = try_find_job(pid);
   if (!found || !*found || (*found)->size == 0) return;
   for (Snapshot& held : job_.processes) disown_rank(held, **found);
-  forget_debugger();
+  drop_debugger_options();
   add_ranks(**found, pid, pid);
 }
 
 // These mean something only in the debugger's own process.
-void Collector::forget_debugger() {
+void Collector::drop_debugger_options() {
   options_.inspect.cuda.query = false;
   options_.inspect.cuda.watched_calls.clear();
   options_.inspect.address.reset();
@@ -211,7 +211,7 @@ void Collector::forget_debugger() {
 
 void Collector::add_ranks(FoundJob found, int named, std::optional<int> held) {
   if (found.elsewhere) {
-    rest_ = AbsentRank{0, Fate::kUnread, *found.elsewhere};
+    missing_rank_ = AbsentRank{0, Fate::kUnread, *found.elsewhere};
     job_size_ = found.size;
   }
   std::erase_if(found.ranks, [&](const FoundRank& each) {
@@ -228,7 +228,7 @@ void Collector::add_ranks(FoundJob found, int named, std::optional<int> held) {
   MapsByPid maps;
   for (const FoundRank& each : found.ranks) maps[pids.emplace_back(each.pid)] = each.maps;
   auto snapshots = sampler_.sample(pids, options_.samples, options_.inspect, maps,
-                                   found.elsewhere ? &watch_ : nullptr);
+                                   found.elsewhere ? &tracker_ : nullptr);
 
   // MPI_Init returns only once every rank has called it, so by then each has had its program.
   const bool all_have_started =
@@ -249,7 +249,7 @@ void Collector::add_ranks(FoundJob found, int named, std::optional<int> held) {
         if (each.source == source) each.source = fmt::format("rank {} ({})", rank, source);
       }
       if (found.elsewhere && snapshots[index]->samples > 1 && !snapshots[index]->was_lost())
-        watched_.push_back(job_.processes.size());
+        tracked_.push_back(job_.processes.size());
       keep(source, std::move(snapshots[index]));
     }
   }
@@ -307,53 +307,54 @@ std::vector<int> Collector::ranks_read() const {
 
 // Waits on two nodes close a cycle only if they were there at the same time. So those of this node
 // are watched for as long as the other nodes take.
-void Collector::finish_watching() {
-  std::vector<Snapshot*> watched;
-  for (const std::size_t index : std::exchange(watched_, {})) {
-    if (index < job_.processes.size()) watched.push_back(&job_.processes[index]);
+void Collector::finish_tracking() {
+  std::vector<Snapshot*> tracked;
+  for (const std::size_t index : std::exchange(tracked_, {})) {
+    if (index < job_.processes.size()) tracked.push_back(&job_.processes[index]);
   }
-  if (!watched.empty()) sampler_.sample_again(watched, options_.inspect, watch_);
-  for (const Snapshot* process : watched) {
+  if (!tracked.empty()) sampler_.sample_again(tracked, options_.inspect, tracker_);
+  for (const Snapshot* process : tracked) {
     if (process->was_lost()) note_unread(process->unread.back());
   }
-  watch_ = {};
+  tracker_ = {};
 }
 
-void Collector::account_for_the_rest(bool is_whole) {
-  finish_watching();
+void Collector::classify_missing_ranks(bool is_whole) {
+  finish_tracking();
   launcher_alone_.reset();
   std::set<std::pair<std::string, int>> jobs;
   for (const Snapshot& process : job_.processes) {
     if (process.rank) jobs.emplace(process.job, process.size.value_or(0));
   }
-  if (jobs.size() != 1) return rest_.reset();
+  if (jobs.size() != 1) return missing_rank_.reset();
   job_size_ = std::min(jobs.begin()->second, kLargestJob);
-  rest_ = is_whole && std::any_of(job_.processes.begin(), job_.processes.end(), is_past_init)
-              ? AbsentRank{0, Fate::kGone,
-                           "has ended: every node of the job has answered, and none has it"}
-              : AbsentRank{0, Fate::kUnread, "is on none of the nodes that answered"};
+  missing_rank_ =
+      is_whole && std::any_of(job_.processes.begin(), job_.processes.end(), is_past_init)
+          ? AbsentRank{0, Fate::kGone,
+                       "has ended: every node of the job has answered, and none has it"}
+          : AbsentRank{0, Fate::kUnread, "is on none of the nodes that answered"};
 }
 
-void Collector::list_the_rest() {
-  if (!rest_) return;
-  std::vector<bool> is_told(job_size_);
+void Collector::list_missing_ranks() {
+  if (!missing_rank_) return;
+  std::vector<bool> is_listed(job_size_);
   const auto mark = [&](int rank) {
-    if (rank >= 0 && rank < job_size_) is_told[rank] = true;
+    if (rank >= 0 && rank < job_size_) is_listed[rank] = true;
   };
   for (const int rank : ranks_read()) mark(rank);
   for (const AbsentRank& each : job_.absent) mark(each.rank);
   for (int rank = 0; rank < job_size_; ++rank) {
-    if (!is_told[rank] && is_wanted(rank))
-      job_.absent.push_back({rank, rest_->fate, rest_->detail});
+    if (!is_listed[rank] && is_wanted(rank))
+      job_.absent.push_back({rank, missing_rank_->fate, missing_rank_->detail});
   }
-  settle_roll_call(job_);
+  merge_absent_ranks(job_);
 }
 
 Job Collector::finish() {
   if (launcher_alone_) note_unread(*launcher_alone_);
   Job whole = finish_part();
   job_ = std::move(whole);
-  list_the_rest();
+  list_missing_ranks();
   if (job_.processes.empty() && filtered_out_ != 0)
     note_unread(
         {"--ranks " + options_.ranks->text(), "names none of the processes that were read"});
@@ -371,7 +372,7 @@ Job Collector::finish_part() {
   LogReading logged = logs_.finish();
   for (Snapshot& process : logged.processes) keep("", std::move(process));
   for (Unread& each : logged.unread) note_unread(std::move(each));
-  settle_roll_call(job_);
+  merge_absent_ranks(job_);
   const auto key = [](const Snapshot& each) {
     return std::tuple(each.rank.value_or(INT_MAX), each.pid);
   };

@@ -47,13 +47,15 @@ class Collector {
   void note_unread(Unread unread);
 
   // What another mpiwhy has read. A process that is known already is passed over.
-  void add_read(Job part);
+  void add_part(Job part);
 
   const CollectOptions& options() const { return options_; }
   std::vector<int> ranks_read() const;
-  bool may_lack_other_nodes() const { return rest_.has_value() || launcher_alone_.has_value(); }
+  bool may_lack_other_nodes() const {
+    return missing_rank_.has_value() || launcher_alone_.has_value();
+  }
   // Other nodes have been asked. If they were all, and all answered, a missing rank has ended.
-  void account_for_the_rest(bool is_whole);
+  void classify_missing_ranks(bool is_whole);
 
   Job finish();
   // For one node's part of a job: nothing is said of the ranks that it lacks.
@@ -66,16 +68,16 @@ class Collector {
   void add_ranks(FoundJob found, int named, std::optional<int> held);
   void settle_absent_ranks(std::vector<AbsentRank> absent, int named, bool all_have_started);
   void read_waiting_cores();
-  void finish_watching();
-  void list_the_rest();
-  void forget_debugger();
+  void finish_tracking();
+  void list_missing_ranks();
+  void drop_debugger_options();
   void keep(const std::string& source, Known<Snapshot> snapshot);
   bool is_wanted(std::optional<int> rank) const;
 
   CollectOptions options_;
   Sampler sampler_;
-  ProgressWatch watch_;
-  std::vector<std::size_t> watched_;  // the indexes of its processes, while other nodes are read
+  ProgressTracker tracker_;
+  std::vector<std::size_t> tracked_;  // the indexes of its processes, while other nodes are read
   std::optional<FoundJob::Named> named_;
   std::vector<std::string> waiting_cores_;  // They are read together, at the end.
   ImageStore images_in_logs_;
@@ -84,7 +86,7 @@ class Collector {
   std::set<std::string> seen_paths_;
   std::set<std::pair<std::string, std::string>> seen_unread_;
   std::set<std::tuple<std::string, std::string, int, std::optional<int>>> seen_processes_;
-  std::optional<AbsentRank> rest_;  // stands for each rank that nobody has told of
+  std::optional<AbsentRank> missing_rank_;  // stands for each rank that nobody has told of
   int job_size_ = 0;
   std::optional<Unread> launcher_alone_;
   std::size_t filtered_out_ = 0;

@@ -18,7 +18,7 @@ namespace {
 
 // Reading a process's environment waits for as long as that process holds its memory map's lock.
 constexpr auto kDeadline = std::chrono::seconds(2);
-constexpr int kDeepestAncestry = 1024;
+constexpr int kMaxAncestors = 1024;
 
 // The fields of /proc/PID/stat that follow the name, and two of the kernel's flags.
 enum StatField : std::size_t {
@@ -123,7 +123,7 @@ ProcessTable ProcessTable::read() {
     if (entry) entries.push_back(std::move(*entry));
   }
   auto whole = run_with_deadline<ProcessEntry>(entries.size(), kDeadline,
-                                               [&](std::size_t /*place*/) {
+                                               [&](std::size_t /*slot*/) {
                                                  return [entries](std::size_t index) {
                                                    return with_environment(entries[index]);
                                                  };
@@ -146,7 +146,7 @@ const ProcessEntry* ProcessTable::find(int pid) const {
 
 bool ProcessTable::descends_from(const ProcessEntry& entry, int ancestor) const {
   const ProcessEntry* at = &entry;
-  for (int depth = 0; at != nullptr && depth < kDeepestAncestry; ++depth, at = find(at->parent)) {
+  for (int depth = 0; at != nullptr && depth < kMaxAncestors; ++depth, at = find(at->parent)) {
     if (at->parent == ancestor) return true;
   }
   return false;
@@ -155,7 +155,7 @@ bool ProcessTable::descends_from(const ProcessEntry& entry, int ancestor) const 
 const ProcessEntry* ProcessTable::launcher_of(const ProcessEntry& entry) const {
   const ProcessEntry* at = find(entry.parent);
   for (int depth = 0;
-       at != nullptr && depth < kDeepestAncestry && at->identity.is_same_rank(entry.identity);
+       at != nullptr && depth < kMaxAncestors && at->identity.is_same_rank(entry.identity);
        ++depth) {
     at = find(at->parent);
   }

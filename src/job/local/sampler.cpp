@@ -4,7 +4,7 @@
 
 #include "base/deadline.h"
 #include "base/processors.h"
-#include "job/local/own_heap.h"
+#include "job/local/malloc_tuning.h"
 #include "target/core_file.h"
 #include "target/live_process.h"
 
@@ -58,12 +58,12 @@ Known<Snapshot> try_inspect(const OpenTarget& open, ImageStore& images,
 Sampler::Sampler(std::string sysroot, std::vector<std::string> files, Progress progress)
     : sysroot_(std::move(sysroot)), files_(std::move(files)), progress_(std::move(progress)) {}
 
-std::shared_ptr<ImageStore> Sampler::images_for(std::size_t place) {
-  images_.resize(std::max(images_.size(), place + 1));
+std::shared_ptr<ImageStore> Sampler::images_for(std::size_t slot) {
+  images_.resize(std::max(images_.size(), slot + 1));
   // A worker that was given up on may wake, and still uses the images that it has.
-  if (images_[place].use_count() != 1)
-    images_[place] = std::make_shared<ImageStore>(sysroot_, files_);
-  return images_[place];
+  if (images_[slot].use_count() != 1)
+    images_[slot] = std::make_shared<ImageStore>(sysroot_, files_);
+  return images_[slot];
 }
 
 Known<Snapshot> Sampler::read(const OpenTarget& open, const InspectOptions& options) {
@@ -75,17 +75,17 @@ std::vector<Known<Snapshot>> Sampler::read_all(std::vector<OpenTarget> sources,
                                                const InspectOptions& options) {
   const std::size_t count = sources.size();
   const auto shared = std::make_shared<const std::vector<OpenTarget>>(std::move(sources));
-  const auto make_worker = [&](std::size_t place) {
-    return [shared, options, images = images_for(place)](std::size_t index) {
+  const auto make_worker = [&](std::size_t slot) {
+    return [shared, options, images = images_for(slot)](std::size_t index) {
       if (shared->size() >= kManySources) use_huge_pages();
       return try_inspect((*shared)[index], *images, options);
     };
   };
-  Crew crew{usable_processors()};
-  if (progress_) crew.progress = [&](std::size_t done) { progress_(what, done, count); };
+  ThreadPool pool{usable_processors()};
+  if (progress_) pool.progress = [&](std::size_t done) { progress_(what, done, count); };
   std::vector<Known<Snapshot>> snapshots;
   snapshots.reserve(count);
-  for (auto& result : run_with_deadline<Known<Snapshot>>(count, deadline, make_worker, crew)) {
+  for (auto& result : run_with_deadline<Known<Snapshot>>(count, deadline, make_worker, pool)) {
     if (!result) {
       result =
           Unknown{fmt::format("could not be read in {} seconds: its memory or its files may be on "
@@ -122,14 +122,14 @@ std::vector<Known<Snapshot>> Sampler::sample_once(const std::vector<int>& pids,
 
 std::vector<Known<Snapshot>> Sampler::sample(const std::vector<int>& pids, int samples,
                                              const InspectOptions& options, const MapsByPid& maps,
-                                             ProgressWatch* progress) {
+                                             ProgressTracker* progress) {
   std::vector<Known<Snapshot>> results = sample_once(pids, options, maps);
   std::vector<Snapshot*> firsts;
   for (Known<Snapshot>& result : results) {
     if (result) firsts.push_back(&*result);
   }
-  ProgressWatch own;
-  if (samples > 1) watch(firsts, samples, options, progress != nullptr ? *progress : own);
+  ProgressTracker own;
+  if (samples > 1) track(firsts, samples, options, progress != nullptr ? *progress : own);
   if (options.fingerprints_only) return results;
   for (Snapshot* first : firsts) {
     for (Thread& thread : first->threads) thread.call_fingerprints.reset();
@@ -137,8 +137,8 @@ std::vector<Known<Snapshot>> Sampler::sample(const std::vector<int>& pids, int s
   return results;
 }
 
-void Sampler::watch(std::vector<Snapshot*> firsts, int samples, const InspectOptions& options,
-                    ProgressWatch& progress) {
+void Sampler::track(std::vector<Snapshot*> firsts, int samples, const InspectOptions& options,
+                    ProgressTracker& progress) {
   progress.compare(firsts);
   const auto started = Clock::now();
   for (int sample = 1; sample < samples && !firsts.empty(); ++sample) {
@@ -151,7 +151,7 @@ void Sampler::watch(std::vector<Snapshot*> firsts, int samples, const InspectOpt
 }
 
 void Sampler::sample_again(const std::vector<Snapshot*>& firsts, const InspectOptions& options,
-                           ProgressWatch& progress) {
+                           ProgressTracker& progress) {
   InspectOptions light;
   light.fingerprints_only = true;
   light.holds = options.holds;

@@ -8,7 +8,7 @@
 
 #include "base/error.h"
 #include "inspect/inspect.h"
-#include "job/local/progress_watch.h"
+#include "job/local/progress_tracker.h"
 #include "target/procfs.h"
 
 namespace mpiwhy {
@@ -36,22 +36,22 @@ class Sampler {
   // For each pid its first sample, with what the later ones and the witnesses show of progress.
   std::vector<Known<Snapshot>> sample(const std::vector<int>& pids, int samples,
                                       const InspectOptions& options, const MapsByPid& maps = {},
-                                      ProgressWatch* progress = nullptr);
+                                      ProgressTracker* progress = nullptr);
 
   // One more, of processes that were sampled with this watch.
   void sample_again(const std::vector<Snapshot*>& firsts, const InspectOptions& options,
-                    ProgressWatch& progress);
+                    ProgressTracker& progress);
 
  private:
-  std::shared_ptr<ImageStore> images_for(std::size_t place);
+  std::shared_ptr<ImageStore> images_for(std::size_t slot);
   std::vector<Known<Snapshot>> read_all(std::vector<OpenTarget> sources, std::string_view what,
                                         std::chrono::seconds deadline,
                                         const InspectOptions& options);
   std::vector<Known<Snapshot>> sample_once(const std::vector<int>& pids,
                                            const InspectOptions& options,
                                            const MapsByPid& maps = {});
-  void watch(std::vector<Snapshot*> firsts, int samples, const InspectOptions& options,
-             ProgressWatch& progress);
+  void track(std::vector<Snapshot*> firsts, int samples, const InspectOptions& options,
+             ProgressTracker& progress);
 
   std::string sysroot_;
   std::vector<std::string> files_;

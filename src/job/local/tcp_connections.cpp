@@ -18,7 +18,7 @@ namespace {
 // In struct tcp_info since Linux 4.1. The C library's header ends before them.
 constexpr std::size_t kBytesAcknowledged = 120;
 constexpr std::size_t kBytesReceived = 128;
-constexpr std::size_t kLargestReply = 1U << 16U;
+constexpr std::size_t kMaxReplyBytes = 1U << 16U;
 
 bool add_connection(Bytes message, TcpConnections& connections) {
   const auto socket = load<inet_diag_msg>(message);
@@ -49,7 +49,7 @@ bool add_family(std::uint8_t family, TcpConnections& connections) {
   request.header = {sizeof request, SOCK_DIAG_BY_FAMILY, NLM_F_REQUEST | NLM_F_DUMP};
   request.body = {family, IPPROTO_TCP, 1U << (INET_DIAG_INFO - 1U), 0, 1U << TCP_ESTABLISHED};
   if (!kernel || !send_all(kernel.get(), bytes_of(request))) return false;
-  std::string room(kLargestReply, '\0');
+  std::string room(kMaxReplyBytes, '\0');
   while (true) {
     const ssize_t size = recv(kernel.get(), room.data(), room.size(), 0);
     if (size <= 0) return false;

@@ -21,7 +21,7 @@ namespace {
 
 constexpr std::chrono::seconds kDeadline(5);
 constexpr std::size_t kMaxPagesHashed = 1U << 14U;
-constexpr std::uint64_t kLargestMappingListed = 16ULL << 30U;
+constexpr std::uint64_t kMaxMappingListed = 16ULL << 30U;
 constexpr std::uint64_t kPageIsPresent = 1ULL << 63U;  // in /proc/PID/pagemap
 constexpr std::uint16_t kFirstUnreservedPort = 1024;
 
@@ -74,7 +74,7 @@ void hash_shared_memory(int tid, Traffic& traffic) {
   }
   std::string page(kPageSize, '\0');
   for (const Range range : shared_mappings(tid)) {
-    const bool is_listed = range.size() <= kLargestMappingListed;
+    const bool is_listed = range.size() <= kMaxMappingListed;
     std::string entries(is_listed ? range.size() / kPageSize * kWordSize : 0, '\0');
     read_at(page_map.get(), range.start.value() / kPageSize * kWordSize, entries);
     for (std::size_t at = 0; at < entries.size() && traffic.shared_pages.size() < kMaxPagesHashed;
@@ -163,7 +163,7 @@ void Traffic::compare_with(const Traffic& before, Observation& observation) cons
 }
 
 std::vector<Traffic> read_traffic(const std::vector<int>& tids, bool is_whole_job) {
-  const auto make_worker = [&](std::size_t /*place*/) {
+  const auto make_worker = [&](std::size_t /*slot*/) {
     return [tids](std::size_t index) {
       Traffic traffic;
       hash_shared_memory(tids[index], traffic);

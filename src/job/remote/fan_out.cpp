@@ -4,7 +4,7 @@
 
 #include "base/containers.h"
 #include "base/text.h"
-#include "job/remote/launch.h"
+#include "job/remote/subprocess.h"
 #include "store/snapshot_file.h"
 
 namespace mpiwhy {
@@ -14,51 +14,52 @@ using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
 constexpr std::size_t kMaxLaunchesAtOnce = 64;
-constexpr std::size_t kLongestQuote = 160;
-constexpr std::size_t kLargestAnswer = 256U << 20U;
-constexpr auto kLongestReading = 10min;
+constexpr std::size_t kMaxQuote = 160;
+constexpr std::size_t kMaxSnapshotBytes = 256U << 20U;
+constexpr auto kMaxReadingTime = 10min;
 constexpr auto kTimeToEnd = 1s;  // for a launcher, after its last answer
 constexpr int kPollMilliseconds = 10;
 
 // One route, from its start to what came of it.
-class Errand {
+class RemoteLaunch {
  public:
-  Errand(const Route& route, const NodeRequest& request)
+  RemoteLaunch(const Route& route, const NodeRequest& request)
       : route_(route),
         timeout_(request.timeout),
-        launch_(route.command(
+        process_(route.command(
             {installed_path("bin/mpiwhy"), std::string(kCollectorOption), request.encode()})) {}
 
-  Launch& launch() { return launch_; }
-  std::size_t answers() const { return answers_; }
+  Subprocess& process() { return process_; }
+  std::size_t finished_nodes() const { return finished_nodes_; }
 
   // Returns false when there is nothing more to wait for.
   bool advance() {
-    has_ended_ = !launch_.read([&](std::string_view line, bool is_error) { take(line, is_error); });
-    const bool has_all = !route_.hosts.empty() && answers_ >= route_.hosts.size();
-    return !has_ended_ && Clock::now() < heard_at_ + (has_all ? kTimeToEnd : timeout_) &&
-           Clock::now() < started_at_ + kLongestReading + timeout_;
+    has_ended_ =
+        !process_.read([&](std::string_view line, bool is_error) { take(line, is_error); });
+    const bool has_all = !route_.hosts.empty() && finished_nodes_ >= route_.hosts.size();
+    return !has_ended_ && Clock::now() < last_line_at_ + (has_all ? kTimeToEnd : timeout_) &&
+           Clock::now() < started_at_ + kMaxReadingTime + timeout_;
   }
 
-  void settle(Gathered& gathered) const {
-    const std::size_t failures_before = gathered.failures.size();
+  void add_result(NodeResults& results) const {
+    const std::size_t failures_before = results.failures.size();
     const auto fail = [&](const std::string& who, const std::string& reason) {
-      gathered.failures.push_back({who, reason});
+      results.failures.push_back({who, reason});
     };
     std::size_t started = 0;
     for (const auto& [id, node] : nodes_) {
-      if (node.is_surplus) continue;
+      if (node.is_duplicate) continue;
       ++started;
       const std::string name =
           "node " + (route_.hosts.size() == 1 ? route_.hosts.front() : node.host);
       try {
-        if (node.bytes.size() > kLargestAnswer)
+        if (node.bytes.size() > kMaxSnapshotBytes)
           throw Error("sent over {}, which is more than is read: ask for fewer --ranks",
-                      size_in_words(kLargestAnswer));
+                      size_in_words(kMaxSnapshotBytes));
         if (!node.has_finished)
           throw Error("began to answer, and then {}",
-                      has_ended_ ? "broke off" + last_words() : silence());
-        gathered.parts.push_back(decode_job(unpack(node.bytes), name));
+                      has_ended_ ? "broke off" + quoted_output() : silence());
+        results.parts.push_back(decode_job(unpack(node.bytes), name));
       } catch (const Error& error) {
         fail(name, error.what());
       }
@@ -74,24 +75,24 @@ class Errand {
              (alike != heard.end() && find_first(alike->second, is_this) != nullptr);
     });
     const std::string reason =
-        has_ended_ ? "was not reached" + last_words() : silence() + last_words();
+        has_ended_ ? "was not reached" + quoted_output() : silence() + quoted_output();
     if (!missing.empty()) {
       fail(missing.size() == 1 ? "node " + missing.front()
                                : "each of nodes " + list_in_words(missing, missing.size()),
            reason);
-    } else if (route_.hosts.empty() && (nodes_.empty() || launch_.has_failed() || !has_ended_)) {
+    } else if (route_.hosts.empty() && (nodes_.empty() || process_.has_failed() || !has_ended_)) {
       fail(fmt::format("{} node behind '{}'", nodes_.empty() ? "each" : "some",
                        join(route_.prefix, " ")),
            reason);
     }
-    gathered.unreached.insert(gathered.unreached.end(), missing.begin(), missing.end());
-    gathered.launcher_gave_up = gathered.launcher_gave_up || has_ended_ || nodes_.empty();
-    if (gathered.failures.size() == failures_before && !first_stray_.empty()) {
-      gathered.remarks.push_back(
+    results.unreached.insert(results.unreached.end(), missing.begin(), missing.end());
+    results.launcher_gave_up = results.launcher_gave_up || has_ended_ || nodes_.empty();
+    if (results.failures.size() == failures_before && !first_other_line_.empty()) {
+      results.remarks.push_back(
           {route_.hosts.size() == 1 ? "node " + route_.hosts.front()
                                     : std::string(base_name(route_.prefix.front())),
            fmt::format("printed a banner or other text, which was passed over: \"{}\"",
-                       first_stray_)});
+                       first_other_line_)});
     }
   }
 
@@ -100,7 +101,7 @@ class Errand {
     std::string host;
     std::string bytes;
     bool has_finished = false;
-    bool is_surplus = false;
+    bool is_duplicate = false;
   };
 
   void take(std::string_view text, bool is_error) {
@@ -109,28 +110,28 @@ class Errand {
       if (std::none_of(text.begin(), text.end(),
                        [](unsigned char each) { return std::isalpha(each) != 0; }))
         return;
-      const std::string_view quote = trim(text).substr(0, kLongestQuote);
-      if (first_stray_.empty() && !quote.starts_with("srun: ")) first_stray_ = quote;
+      const std::string_view quote = trim(text).substr(0, kMaxQuote);
+      if (first_other_line_.empty() && !quote.starts_with("srun: ")) first_other_line_ = quote;
       if (is_error && (first_error_.empty() || route_.hosts.size() == 1)) first_error_ = quote;
       return;
     }
-    heard_at_ = Clock::now();
+    last_line_at_ = Clock::now();
     Node& node = nodes_[line->collector];
     node.host = line->host;
-    if (line->kind == WireLine::kData && node.bytes.size() <= kLargestAnswer)
+    if (line->kind == WireLine::kData && node.bytes.size() <= kMaxSnapshotBytes)
       node.bytes += line->bytes;
-    node.is_surplus = node.is_surplus || line->kind == WireLine::kSurplus;
-    if (line->kind == WireLine::kEnd && !std::exchange(node.has_finished, true)) ++answers_;
+    node.is_duplicate = node.is_duplicate || line->kind == WireLine::kDuplicate;
+    if (line->kind == WireLine::kEnd && !std::exchange(node.has_finished, true)) ++finished_nodes_;
   }
 
   std::string silence() const {
-    if (Clock::now() < heard_at_ + timeout_ && Clock::now() >= started_at_ + kLongestReading)
-      return fmt::format("had not finished after {} minutes", kLongestReading.count());
+    if (Clock::now() < last_line_at_ + timeout_ && Clock::now() >= started_at_ + kMaxReadingTime)
+      return fmt::format("had not finished after {} minutes", kMaxReadingTime.count());
     return fmt::format("was silent for {} s (--node-timeout allows more)", timeout_.count());
   }
 
-  std::string last_words() const {
-    const std::string& words = first_error_.empty() ? first_stray_ : first_error_;
+  std::string quoted_output() const {
+    const std::string& words = first_error_.empty() ? first_other_line_ : first_error_;
     return words.empty()
                ? ""
                : fmt::format("; {} printed \"{}\"", base_name(route_.prefix.front()), words);
@@ -138,52 +139,52 @@ class Errand {
 
   const Route& route_;
   std::chrono::seconds timeout_;
-  Launch launch_;
+  Subprocess process_;
   std::map<std::string, Node> nodes_;
-  std::size_t answers_ = 0;
-  std::string first_stray_;
+  std::size_t finished_nodes_ = 0;
+  std::string first_other_line_;
   std::string first_error_;
   bool has_ended_ = false;
   Clock::time_point started_at_ = Clock::now();
-  Clock::time_point heard_at_ = started_at_;
+  Clock::time_point last_line_at_ = started_at_;
 };
 
 }  // namespace
 
-Gathered gather(const std::vector<Route>& routes, const NodeRequest& request,
-                const Progress& progress) {
-  Gathered gathered;
+NodeResults read_nodes(const std::vector<Route>& routes, const NodeRequest& request,
+                       const Progress& progress) {
+  NodeResults results;
   std::size_t hosts = 0;
   for (const Route& route : routes) hosts += route.hosts.size();
-  std::list<Errand> running;
-  std::list<Errand> dismissed;
+  std::list<RemoteLaunch> running;
+  std::list<RemoteLaunch> terminated;
   for (auto next = routes.begin(); next != routes.end() || !running.empty();) {
     for (; next != routes.end() && running.size() < kMaxLaunchesAtOnce; ++next) {
       try {
         running.emplace_back(*next, request);
       } catch (const Error& error) {
-        gathered.failures.push_back({fmt::format("each node behind '{}'", join(next->prefix, " ")),
-                                     fmt::format("was not reached: {}", error.what())});
+        results.failures.push_back({fmt::format("each node behind '{}'", join(next->prefix, " ")),
+                                    fmt::format("was not reached: {}", error.what())});
       }
     }
     std::vector<pollfd> waits;
-    std::size_t answers = gathered.parts.size();
-    for (Errand& errand : running) {
-      errand.launch().add_waits(waits);
-      answers += errand.answers();
+    std::size_t finished_nodes = results.parts.size();
+    for (RemoteLaunch& launch : running) {
+      launch.process().add_waits(waits);
+      finished_nodes += launch.finished_nodes();
     }
-    if (progress) progress("nodes", answers, hosts);
+    if (progress) progress("nodes", finished_nodes, hosts);
     poll(waits.data(), waits.size(), kPollMilliseconds);
-    for (auto errand = running.begin(); errand != running.end();) {
-      const auto current = errand++;
+    for (auto launch = running.begin(); launch != running.end();) {
+      const auto current = launch++;
       if (current->advance()) continue;
-      current->settle(gathered);
-      current->launch().dismiss();
-      dismissed.splice(dismissed.end(), running, current);
-      if (dismissed.size() > kMaxLaunchesAtOnce) dismissed.pop_front();
+      current->add_result(results);
+      current->process().terminate();
+      terminated.splice(terminated.end(), running, current);
+      if (terminated.size() > kMaxLaunchesAtOnce) terminated.pop_front();
     }
   }
-  return gathered;
+  return results;
 }
 
 }  // namespace mpiwhy

@@ -7,7 +7,7 @@
 
 namespace mpiwhy {
 
-struct Gathered {
+struct NodeResults {
   std::vector<Job> parts;
   std::vector<Unread> failures;
   std::vector<Unread> remarks;  // on nodes that did answer
@@ -15,7 +15,7 @@ struct Gathered {
   bool launcher_gave_up = false;
 };
 
-Gathered gather(const std::vector<Route>& routes, const NodeRequest& request,
-                const Progress& progress);
+NodeResults read_nodes(const std::vector<Route>& routes, const NodeRequest& request,
+                       const Progress& progress);
 
 }  // namespace mpiwhy

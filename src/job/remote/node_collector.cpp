@@ -9,7 +9,7 @@
 #include "base/file.h"
 #include "base/processors.h"
 #include "job/remote/fan_out.h"
-#include "job/remote/trail.h"
+#include "job/remote/node_discovery.h"
 #include "preload/hold/protocol.h"
 #include "store/snapshot_file.h"
 #include "target/procfs.h"
@@ -17,10 +17,10 @@
 namespace mpiwhy {
 namespace {
 
-constexpr std::chrono::milliseconds kHeartbeat(500);
+constexpr std::chrono::milliseconds kHeartbeatPeriod(500);
 
 // Any user can take an abstract name. Its holder may not be listening yet.
-bool is_held_by_us(const watch::SocketName& name) {
+bool is_held_by_us(const preload::SocketName& name) {
   constexpr int kTries = 100;
   for (int i = 0; i < kTries; ++i, poll(nullptr, 0, 2)) {
     const Descriptor link(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
@@ -36,7 +36,7 @@ bool is_held_by_us(const watch::SocketName& name) {
 // A launcher may start several of us on a node. The one that gets this name reads it, and keeps the
 // descriptor until it ends. The others get nothing.
 std::optional<Descriptor> claim_node(const NodeRequest& request, const std::string& host) {
-  const watch::SocketName name(request.id, host);
+  const preload::SocketName name(request.id, host);
   Descriptor claim(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
   if (bind(claim.get(), name.get(), name.size) == 0) {
     listen(claim.get(), SOMAXCONN);
@@ -46,30 +46,31 @@ std::optional<Descriptor> claim_node(const NodeRequest& request, const std::stri
   return claim;
 }
 
-bool has_owner(int pid, const JobMarks& marks) {
-  return !marks.uid || procfs::status(pid, pid).value_or(procfs::Status()).uid == marks.uid;
+bool has_owner(int pid, const JobSelector& selector) {
+  return !selector.uid || procfs::status(pid, pid).value_or(procfs::Status()).uid == selector.uid;
 }
 
-bool bears_marks(const ProcessTable& table, const ProcessEntry& entry, const JobMarks& marks,
+bool is_selected(const ProcessTable& table, const ProcessEntry& entry, const JobSelector& selector,
                  const std::vector<int>& roots) {
-  if (!marks.name.empty()) return entry.identity.job == marks.name;
-  if (!marks.daemon.empty())
+  if (!selector.name.empty()) return entry.identity.job == selector.name;
+  if (!selector.daemon.empty())
     return std::any_of(roots.begin(), roots.end(),
                        [&](int root) { return table.descends_from(entry, root); });
-  if (marks.slurm_job.empty()) return entry.has_mpi;
+  if (selector.slurm_job.empty()) return entry.has_mpi;
   const Environment environment =
       parse_environment(procfs::read(entry.pid, "environ").value_or(""));
-  return variable(environment, "SLURM_JOB_ID") == marks.slurm_job &&
-         (marks.slurm_step.empty() || variable(environment, "SLURM_STEP_ID") == marks.slurm_step);
+  return variable(environment, "SLURM_JOB_ID") == selector.slurm_job &&
+         (selector.slurm_step.empty() ||
+          variable(environment, "SLURM_STEP_ID") == selector.slurm_step);
 }
 
 // One process of each job that is meant.
-std::vector<int> find_members(const ProcessTable& table, const JobMarks& marks,
-                              const std::vector<int>& roots) {
+std::vector<int> one_process_per_job(const ProcessTable& table, const JobSelector& selector,
+                                     const std::vector<int>& roots) {
   std::vector<const ProcessEntry*> found;
   for (const auto& [pid, entry] : table.entries()) {
     if (entry.identity.rank && entry.program != "mpiwhy" && !is_launcher(entry.program) &&
-        bears_marks(table, entry, marks, roots) && has_owner(pid, marks))
+        is_selected(table, entry, selector, roots) && has_owner(pid, selector))
       found.push_back(&entry);
   }
   const auto prefer = [&](auto test) {
@@ -101,20 +102,23 @@ std::string read_node(const NodeRequest& request) {
   if (const auto node = own_slurm_node()) options.slurm_node = *node;
 
   const ProcessTable table = ProcessTable::read();
-  std::vector<int> roots =
-      request.marks.daemon.empty() ? std::vector<int>() : roots_of(table, request.marks.daemon);
-  std::erase_if(roots, [&](int root) { return !has_owner(root, request.marks); });
+  std::vector<int> roots = request.selector.daemon.empty()
+                               ? std::vector<int>()
+                               : launcher_roots(table, request.selector.daemon);
+  std::erase_if(roots, [&](int root) { return !has_owner(root, request.selector); });
   // A launcher's daemons may start further ones, each by its own ssh.
-  std::vector<Route> logins;
+  std::vector<Route> ssh_commands;
   for (const int root : roots) {
-    for (Route& login : follow_trail(table, root).logins) logins.push_back(std::move(login));
+    for (Route& ssh : discover_nodes(table, root).ssh_commands)
+      ssh_commands.push_back(std::move(ssh));
   }
-  auto further = std::async(std::launch::async, [&] { return gather(logins, request, {}); });
+  auto further =
+      std::async(std::launch::async, [&] { return read_nodes(ssh_commands, request, {}); });
   Collector collector(options);
-  for (const int pid : find_members(table, request.marks, roots)) collector.add_job(pid);
-  Gathered gathered = further.get();
-  for (Job& part : gathered.parts) collector.add_read(std::move(part));
-  for (Unread& each : gathered.failures) collector.note_unread(std::move(each));
+  for (const int pid : one_process_per_job(table, request.selector, roots)) collector.add_job(pid);
+  NodeResults results = further.get();
+  for (Job& part : results.parts) collector.add_part(std::move(part));
+  for (Unread& each : results.failures) collector.note_unread(std::move(each));
   return encode_job(collector.finish_part());
 }
 
@@ -131,11 +135,12 @@ void serve_as_collector(const NodeRequest& request) {
     if (write(stream, text.data(), text.size()) < 0) _exit(EXIT_FAILURE);  // Nobody listens.
   };
   const auto claim = claim_node(request, line.host);
-  if (!claim) return print(WireLine::kSurplus);
+  if (!claim) return print(WireLine::kDuplicate);
   use_all_processors();
-  print(WireLine::kAlive);
+  print(WireLine::kHeartbeat);
   auto reading = std::async(std::launch::async, read_node, request);
-  while (reading.wait_for(kHeartbeat) != std::future_status::ready) print(WireLine::kAlive);
+  while (reading.wait_for(kHeartbeatPeriod) != std::future_status::ready)
+    print(WireLine::kHeartbeat);
   for (std::string& piece : pack(reading.get())) print(WireLine::kData, std::move(piece));
   print(WireLine::kEnd);
 }

@@ -16,10 +16,10 @@ namespace {
 
 // It divides the blocks that launchers read, and is below the 1,024 at which srun breaks a line.
 constexpr std::size_t kLineSize = 512;
-constexpr std::size_t kLongestHost = 64;
+constexpr std::size_t kMaxHostName = 64;
 constexpr std::size_t kBytesInLine = 200;
 constexpr std::string_view kMagic = "@mpiwhy1 ";
-constexpr std::uint32_t kLargestText = 1U << 30U;
+constexpr std::uint32_t kMaxTextBytes = 1U << 30U;
 
 std::optional<std::string> from_hex(std::string_view text) {
   std::string bytes;
@@ -40,11 +40,11 @@ std::string NodeRequest::encode() const {
     text += fmt::format("{}={}{}", name, value, '\0');
   };
   add("id", id);
-  add("slurm_job", marks.slurm_job);
-  add("slurm_step", marks.slurm_step);
-  add("daemon", marks.daemon);
-  add("name", marks.name);
-  if (marks.uid) add("uid", *marks.uid);
+  add("slurm_job", selector.slurm_job);
+  add("slurm_step", selector.slurm_step);
+  add("daemon", selector.daemon);
+  add("name", selector.name);
+  if (selector.uid) add("uid", *selector.uid);
   add("samples", samples);
   add("replica", use_replica);
   add("lines", system_lines);
@@ -72,7 +72,7 @@ NodeRequest NodeRequest::decode(std::string_view word) {
 }
 
 std::string WireLine::encode() const {
-  std::string name = host.substr(0, kLongestHost);
+  std::string name = host.substr(0, kMaxHostName);
   std::replace_if(
       name.begin(), name.end(), [](char each) { return each <= ' '; }, '?');
   std::string line = fmt::format("{}{} {} {}{} ", kMagic, collector, name.empty() ? "?" : name,
@@ -108,7 +108,7 @@ std::vector<std::string> pack(std::string_view text) {
 
 std::string unpack(std::string_view bytes) {
   const auto size = load<std::uint32_t>(bytes);
-  std::string text(size && *size <= kLargestText ? *size : 0, '\0');
+  std::string text(size && *size <= kMaxTextBytes ? *size : 0, '\0');
   uLongf room = text.size();
   if (text.empty() || uncompress(reinterpret_cast<Bytef*>(text.data()), &room,
                                  reinterpret_cast<const Bytef*>(bytes.data() + sizeof *size),

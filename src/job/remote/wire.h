@@ -12,7 +12,7 @@ namespace mpiwhy {
 inline constexpr std::string_view kCollectorOption = "--collect";
 
 // What tells the job on another node. With none of these, all of the user's MPI jobs are meant.
-struct JobMarks {
+struct JobSelector {
   std::string slurm_job;
   std::string slurm_step;
   std::string daemon;  // a word on the command line of each of the launcher's daemons
@@ -23,7 +23,7 @@ struct JobMarks {
 
 struct NodeRequest {
   std::string id;  // new for each reading
-  JobMarks marks;
+  JobSelector selector;
   int samples = 1;
   bool use_replica = true;
   bool system_lines = false;
@@ -40,11 +40,11 @@ struct NodeRequest {
 // A collector's output is lines of one length, each written at once. So no launcher tears them
 // apart, and they can be told from a banner, behind any label.
 struct WireLine {
-  enum Kind : char { kAlive = 'A', kData = 'D', kEnd = 'E', kSurplus = 'S' };
+  enum Kind : char { kHeartbeat = 'A', kData = 'D', kEnd = 'E', kDuplicate = 'S' };
 
   std::string collector;  // a number that it has drawn
   std::string host;
-  Kind kind = kAlive;
+  Kind kind = kHeartbeat;
   std::string bytes;
 
   std::string encode() const;

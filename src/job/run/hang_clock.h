@@ -3,14 +3,14 @@
 
 #include <map>
 
-#include "job/run/meeting_place.h"
+#include "job/run/rendezvous.h"
 #include "snapshot/snapshot.h"
 
 namespace mpiwhy {
 
 class HangClock {
  public:
-  // The samples have been through a ProgressWatch. `passed` is the time since the last ones that
+  // The samples have been through a ProgressTracker. `passed` is the time since the last ones that
   // is to count.
   NodeStatus add(const std::vector<Snapshot>& ranks, Seconds passed);
 

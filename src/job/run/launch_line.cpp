@@ -17,7 +17,7 @@ namespace {
 
 // AddressSanitizer would refuse to start behind a preloaded library.
 std::map<std::string, std::string> our_values(const std::string& libraries) {
-  return {{"LD_PRELOAD", libraries}, {"ASAN_OPTIONS", std::string(watch::kAsanOption)}};
+  return {{"LD_PRELOAD", libraries}, {"ASAN_OPTIONS", std::string(preload::kAsanOption)}};
 }
 
 // A value that the launch line gives would take the place of ours on the other nodes.
@@ -44,21 +44,22 @@ std::string LaunchLine::with_our_value(std::string_view assignment) const {
 
 int LaunchLine::execute() const {
   for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
-  return watch::with_srun_exports(words.front(), null_terminated(words).data(), environ, libraries,
-                                  [](watch::Strings arguments, watch::Strings environment) {
-                                    execvpe(arguments[0], arguments, environment);
-                                    return errno;
-                                  });
+  return preload::with_srun_exports(words.front(), null_terminated(words).data(), environ,
+                                    libraries,
+                                    [](preload::Strings arguments, preload::Strings environment) {
+                                      execvpe(arguments[0], arguments, environment);
+                                      return errno;
+                                    });
 }
 
-LaunchLine watched_launch(std::vector<std::string> words, const std::string& libraries,
-                          const std::string& run) {
+LaunchLine monitored_launch(std::vector<std::string> words, const std::string& libraries,
+                            const std::string& run) {
   LaunchLine line{std::move(words), our_values(libraries), libraries};
   for (auto& [name, value] : line.variables) {
     const char* theirs = std::getenv(name.c_str());
     if (theirs != nullptr && *theirs != '\0') value += fmt::format(":{}", theirs);
   }
-  line.variables[watch::kVariable] = run;
+  line.variables[preload::kVariable] = run;
   keep_ours_in_given_values(line);
   export_through_open_mpi(line);
   return line;

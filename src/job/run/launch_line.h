@@ -1,4 +1,4 @@
-// Gets the watcher's library and variable to every rank, whatever the launcher passes on.
+// Gets the monitor's library and variable to every rank, whatever the launcher passes on.
 #pragma once
 
 #include <map>
@@ -20,7 +20,7 @@ struct LaunchLine {
 };
 
 // `run` is the variable's value.
-LaunchLine watched_launch(std::vector<std::string> words, const std::string& libraries,
-                          const std::string& run);
+LaunchLine monitored_launch(std::vector<std::string> words, const std::string& libraries,
+                            const std::string& run);
 
 }  // namespace mpiwhy

@@ -12,8 +12,8 @@ class RunningClock {
  public:
   // To be called several times a second. Of a longer gap, only the start counts.
   void tick(bool is_suspended = false, Clock::time_point real = Clock::now()) {
-    constexpr Seconds kLongestGap{1};
-    if (!is_suspended) elapsed_ += std::min<Seconds>(real - ticked_at_, kLongestGap);
+    constexpr Seconds kMaxGap{1};
+    if (!is_suspended) elapsed_ += std::min<Seconds>(real - ticked_at_, kMaxGap);
     ticked_at_ = real;
   }
 

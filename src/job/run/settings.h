@@ -1,4 +1,4 @@
-// What every watcher of a run has to know. It reaches them in one variable.
+// What every monitor of a run has to know. It reaches them in one variable.
 #pragma once
 
 #include <chrono>
@@ -11,7 +11,7 @@ using Clock = std::chrono::steady_clock;
 using Seconds = std::chrono::duration<double>;
 
 // A node that has not been heard for so long is given up.
-inline constexpr Seconds kLongestSilence{15};
+inline constexpr Seconds kMaxSilence{15};
 
 struct RunSettings {
   std::string folder;

@@ -6,7 +6,7 @@
 
 namespace mpiwhy {
 
-// For a watcher. Signals are only noted, so that a reading under way is finished.
+// For a monitor. Signals are only noted, so that a reading under way is finished.
 void shield_from_signals();
 
 // The sender of a SIGTERM that has come since the last call; 0 if it is unknown.

@@ -9,8 +9,8 @@
 
 #include "base/containers.h"
 #include "base/text.h"
-#include "job/run/answers.h"
-#include "job/run/hang_verdict.h"
+#include "job/run/hang_detector.h"
+#include "job/run/node_snapshots.h"
 #include "job/run/signals.h"
 #include "target/procfs.h"
 
@@ -19,11 +19,11 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr auto kLastAnswers = 1s;         // once the launcher has ended
-constexpr auto kLaunchersLastWords = 3s;  // the report comes after them, if they come at all
+constexpr auto kLateSnapshotWait = 1s;    // once the launcher has ended
+constexpr auto kLauncherOutputWait = 3s;  // the report comes after them, if they come at all
 constexpr auto kGraceOfLauncher = 8s;
-constexpr auto kLongestStart = 30s;    // until the first rank greets
-constexpr auto kLongestCleanUp = 30s;  // from a signal to the launcher's ending of the ranks
+constexpr auto kMaxStartTime = 30s;    // until the first rank greets
+constexpr auto kMaxCleanUpTime = 30s;  // from a signal to the launcher's ending of the ranks
 constexpr int kSamplesAtTermination = 3;
 constexpr int kSignalStatus = 128;
 
@@ -47,21 +47,21 @@ class Supervisor {
         reporting_(reporting),
         job_(job),
         channel_(job.socket),
-        place_(settings.folder),
-        watcher_(std::move(listener), settings, reporting.render),
+        rendezvous_(settings.folder),
+        monitor_(std::move(listener), settings, reporting.render),
         hangs_(settings) {
-    watcher_.fall_back_on(job.launcher);
+    monitor_.fall_back_on(job.launcher);
   }
 
   void run() {
     while (!ended_at_ || round_is_open_ ||
-           (ending_at_ && !watcher_.is_idle() && now() < *ending_at_ + kGraceOfLauncher)) {
-      watcher_.step(ended_at_ || !has_front_ ? -1 : job_.socket);
+           (ending_at_ && !monitor_.is_idle() && now() < *ending_at_ + kGraceOfLauncher)) {
+      monitor_.step(ended_at_ || !has_proxy_ ? -1 : job_.socket);
       keep_time();
-      listen_to_front();
-      const Notices notices = place_.notices().value_or(Notices());
-      warn_of_unwatched_ranks(notices);
-      follow_round(notices);
+      listen_to_proxy();
+      const RunControl control = rendezvous_.control().value_or(RunControl());
+      warn_of_unmonitored_ranks(control);
+      follow_round(control);
       look_for_hang();
       if (report_at_ && now() > *report_at_) report_pending();
       if (ending_at_ && !ended_at_ && now() > *ending_at_ + kGraceOfLauncher)
@@ -69,7 +69,7 @@ class Supervisor {
     }
     if (report_at_) report_pending();
     if (!is_closed_) report_afterwards();
-    place_.remove();
+    rendezvous_.remove();
   }
 
  private:
@@ -85,7 +85,7 @@ class Supervisor {
   void keep_time() {
     const bool is_suspended =
         !ended_at_ && !ending_at_ &&
-        (status_of(job_.launcher).state == 'T' || status_of(job_.front).state == 'T');
+        (status_of(job_.launcher).state == 'T' || status_of(job_.proxy).state == 'T');
     clock_.tick(is_suspended);
     if (is_suspended) hangs_.note_suspension(now());
   }
@@ -93,74 +93,76 @@ class Supervisor {
   // Otherwise it is a script, which may start any number of jobs.
   bool runs_one_job() const { return is_launcher(status_of(job_.launcher).name); }
 
-  void listen_to_front() {
+  void listen_to_proxy() {
     const std::optional<int> sender = take_termination_signal();
     if (ended_at_) return;
-    if (!has_front_ && status_of(job_.launcher).has_ended()) ended_at_ = now();
+    if (!has_proxy_ && status_of(job_.launcher).has_ended()) ended_at_ = now();
     bool is_terminating = sender.has_value();
-    while (has_front_ && !ended_at_ && channel_.has_message_within(0ms)) {
+    while (has_proxy_ && !ended_at_ && channel_.has_message_within(0ms)) {
       const auto message = channel_.receive();
-      has_front_ = message.has_value();
+      has_proxy_ = message.has_value();
       if (!message) break;
       if (message->verb == run_verb::kInterrupted) interruption_ = {message->payload, now()};
       if (message->verb == run_verb::kTerminating) {
         termination_ = {fmt::format("The job got SIGTERM{}.", message->payload), now()};
-        is_terminating = front_waits_ = true;
+        is_terminating = proxy_waits_ = true;
       }
       if (message->verb == run_verb::kEnded) {
         status_ = parse_int(message->payload);
         ended_at_ = now();
-        watcher_.catch_up();  // The launcher itself may be what the OOM killer chose.
+        monitor_.catch_up();  // The launcher itself may be what the OOM killer chose.
       }
     }
-    if (is_terminating && !ended_at_ && !place_.nodes().empty())
-      watcher_.call_round_for_termination(kSamplesAtTermination, sender);
+    if (is_terminating && !ended_at_ && !rendezvous_.nodes().empty())
+      monitor_.start_round_for_termination(kSamplesAtTermination, sender);
   }
 
-  void warn_of_unwatched_ranks(const Notices& notices) {
+  void warn_of_unmonitored_ranks(const RunControl& control) {
     if (has_warned_) return;
-    std::string warning = notices.has_warning ? place_.warning() : "";
-    has_seen_ranks_ = has_seen_ranks_ || notices.round > 0 || !place_.nodes().empty();
+    std::string warning = control.has_warning ? rendezvous_.warning() : "";
+    has_seen_ranks_ = has_seen_ranks_ || control.round > 0 || !rendezvous_.nodes().empty();
     // Outside an allocation, srun may be waiting in the queue.
-    if (warning.empty() && !has_seen_ranks_ && now() > kLongestStart && runs_one_job() &&
+    if (warning.empty() && !has_seen_ranks_ && now() > kMaxStartTime && runs_one_job() &&
         (status_of(job_.launcher).name != "srun" || std::getenv("SLURM_JOB_ID") != nullptr)) {
       warning = fmt::format(
-          "No rank has been heard from in {} s. If they have started, they are not watched, as in "
+          "No rank has been heard from in {} s. If they have started, they are not monitored, as "
+          "in "
           "a container, or their nodes do not see {}.",
-          kLongestStart.count(), printable(settings_.folder));
+          kMaxStartTime.count(), printable(settings_.folder));
     }
     if (warning.empty()) return;
     has_warned_ = true;
     reporting_.deliver(warning + " A crash may get no report.", std::nullopt);
   }
 
-  void follow_round(const Notices& notices) {
-    const bool was_open = std::exchange(round_is_open_, notices.round > notices.closed_round);
+  void follow_round(const RunControl& control) {
+    const bool was_open = std::exchange(round_is_open_, control.round > control.closed_round);
     if (!round_is_open_) {
-      if (std::exchange(front_waits_, false)) channel_.send(run_verb::kRead);
+      if (std::exchange(proxy_waits_, false)) channel_.send(run_verb::kRead);
       return;
     }
-    const std::vector<std::string> answered = place_.who_answered(notices.round);
-    if (std::exchange(answers_, answered.size()) != answered.size() || !was_open)
-      last_answer_ = now();
+    const std::vector<std::string> answered = rendezvous_.nodes_with_snapshot(control.round);
+    if (std::exchange(snapshots_, answered.size()) != answered.size() || !was_open)
+      last_snapshot_at_ = now();
     const std::set<std::string> heard(answered.begin(), answered.end());
     std::vector<std::string> silent;
-    for (const auto& [node, status] : place_.nodes()) {
+    for (const auto& [node, status] : rendezvous_.nodes()) {
       if (!heard.contains(node) && !hangs_.is_dead(node, now()))
         silent.push_back(node.substr(0, node.rfind('@')));
     }
-    const bool is_late =
-        now() > last_answer_ + kLongestSilence || (ended_at_ && now() > *ended_at_ + kLastAnswers);
+    const bool is_late = now() > last_snapshot_at_ + kMaxSilence ||
+                         (ended_at_ && now() > *ended_at_ + kLateSnapshotWait);
     if ((!silent.empty() || answered.empty()) && !is_late) return;
 
-    Job job = gather_answers(place_, {reporting_.collect, notices.round, answered,
-                                      is_hung_ && silent.empty(), pending_ ? &*pending_ : nullptr});
+    Job job = merge_node_snapshots(
+        rendezvous_, {reporting_.collect, control.round, answered, is_hung_ && silent.empty(),
+                      pending_ ? &*pending_ : nullptr});
     for (const std::string& node : silent)
       job.unread.push_back(
           {"node " + node, "did not answer in time: it is down, or its ranks have ended"});
     round_is_open_ = false;
-    judge(notices.round, std::move(job));
-    place_.close_round(notices.round);
+    judge(control.round, std::move(job));
+    rendezvous_.close_round(control.round);
   }
 
   void judge(int round, Job job) {
@@ -171,17 +173,17 @@ class Supervisor {
     if (is_hung_ && !(job_.keep_going && any_process(job, has_failed_for_sure)))
       return report_hang(round, is_known ? std::nullopt : std::optional(std::move(job)));
     is_hung_ = false;
-    if (is_known) return place_.mark_round_reported(round);
+    if (is_known) return rendezvous_.mark_round_reported(round);
     if (any_process(job, has_died)) return note_death(round, std::move(job));
-    const std::string occasion = termination_in_words(round);
-    // A scheduler signals the ranks, their watchers and us, all at about one time.
+    const std::string headline = termination_in_words(round);
+    // A scheduler signals the ranks, their monitors and us, all at about one time.
     const bool is_repeat =
-        terminated_at_ && now() < *terminated_at_ + kLongestCleanUp && terminated_.has_any_of(job);
-    if (job.processes.empty() || occasion.empty() || is_repeat) return;
+        terminated_at_ && now() < *terminated_at_ + kMaxCleanUpTime && terminated_.has_any_of(job);
+    if (job.processes.empty() || headline.empty() || is_repeat) return;
     terminated_.add(job);
     terminated_at_ = now();
-    deliver(occasion + " This is where the ranks were.", std::move(job));
-    place_.discard_answers(0);
+    deliver(headline + " This is where the ranks were.", std::move(job));
+    rendezvous_.discard_snapshots(0);
     has_explained_status_ = true;
   }
 
@@ -189,18 +191,18 @@ class Supervisor {
   std::string termination_in_words(int round) {
     const auto take = [&](std::optional<Signal>& signal) {
       const auto taken = std::exchange(signal, std::nullopt);
-      return taken && now() < taken->at + kLongestCleanUp ? taken->text : "";
+      return taken && now() < taken->at + kMaxCleanUpTime ? taken->text : "";
     };
     if (std::string text = take(termination_); !text.empty()) return text;
-    const std::string of_ranks = place_.signal(round);
+    const std::string of_ranks = rendezvous_.signal(round);
     const std::string before = of_ranks.empty() ? "" : take(interruption_);
     return before.empty() ? of_ranks : before + " " + of_ranks;
   }
 
   void note_death(int round, Job job) {
-    JobMembers members;
-    members.add(job);
-    if (pending_ && !members.has_any_of(*pending_)) {  // It is of a script's earlier job.
+    JobIdentity identity;
+    identity.add(job);
+    if (pending_ && !identity.has_any_of(*pending_)) {  // It is of a script's earlier job.
       if (report_at_ || reporting_.has_cause(*pending_)) report_pending();
       pending_.reset();
     }
@@ -209,23 +211,23 @@ class Supervisor {
       return;
     }
     failed_.add(job);
-    place_.mark_round_reported(round);
-    place_.discard_answers(0);
+    rendezvous_.mark_round_reported(round);
+    rendezvous_.discard_snapshots(0);
     if (runs_one_job()) close();
-    report_at_ = now() + kLaunchersLastWords;
+    report_at_ = now() + kLauncherOutputWait;
     pending_ = std::move(job);
   }
 
   void close() {
     is_closed_ = true;
-    place_.mark_reported();
+    rendezvous_.mark_reported();
   }
 
-  void deliver(const std::string& occasion, std::optional<Job> job) {
+  void deliver(const std::string& headline, std::optional<Job> job) {
     if (job) {
       for (Snapshot& process : job->processes) process.from_file = true;  // They will be gone.
     }
-    reporting_.deliver(occasion, std::move(job));
+    reporting_.deliver(headline, std::move(job));
   }
 
   void report_pending() {
@@ -239,17 +241,17 @@ class Supervisor {
         report_at_ || now() < looked_at_ + settings_.period() / 4)
       return;
     looked_at_ = now();
-    const auto nodes = place_.nodes();
+    const auto nodes = rendezvous_.nodes();
     if (!nodes.empty() || !is_closed_) ranks_seen_at_ = now();
     // Open MPI's launcher may hang on after a failed start.
-    if (now() > ranks_seen_at_ + settings_.hang_after + kLaunchersLastWords) {
+    if (now() > ranks_seen_at_ + settings_.hang_after + kLauncherOutputWait) {
       is_hung_ = true;
       deliver("The launcher hangs, though its ranks have gone. " + consequence(), std::nullopt);
       if (!job_.keep_going) end_job();
       return;
     }
     is_hung_ = hangs_.is_new_hang(nodes, now());
-    if (is_hung_) watcher_.call_round(reporting_.collect.samples);
+    if (is_hung_) monitor_.start_round(reporting_.collect.samples);
   }
 
   std::string consequence() const {
@@ -264,14 +266,14 @@ class Supervisor {
             std::move(job));
     if (!job_.keep_going) return end_job();
     is_hung_ = false;
-    place_.mark_round_harmless(round);
+    rendezvous_.mark_round_harmless(round);
   }
 
   void end_job() {
     close();
     if (ended_at_) return;
     channel_.send(run_verb::kHung);
-    place_.mark_to_end();
+    rendezvous_.mark_must_end();
     kill(job_.launcher, SIGTERM);
     ending_at_ = now();
   }
@@ -289,11 +291,12 @@ class Supervisor {
   void report_afterwards() {
     const bool has_failed = status_ != 0;
     if (pending_ && has_failed && reporting_.has_cause(*pending_)) return report_pending();
-    Job asides = gather_answers(place_, {reporting_.collect, 0, place_.who_answered(0)});
-    if (!has_failed) std::erase_if(asides.processes, has_died);
-    if (any_process(asides, has_failed_for_sure) || reporting_.has_cause(asides))
+    Job singles = merge_node_snapshots(rendezvous_,
+                                       {reporting_.collect, 0, rendezvous_.nodes_with_snapshot(0)});
+    if (!has_failed) std::erase_if(singles.processes, has_died);
+    if (any_process(singles, has_failed_for_sure) || reporting_.has_cause(singles))
       return deliver(has_failed ? "" : "The job has ended with status 0, but something was wrong.",
-                     std::move(asides));
+                     std::move(singles));
     if (!has_failed || has_explained_status_ || !status_ || !WIFEXITED(*status_)) return;
     if (Job job = failed_launch(); reporting_.has_cause(job)) return deliver("", std::move(job));
     const int signal = WEXITSTATUS(*status_) - kSignalStatus;
@@ -311,28 +314,28 @@ class Supervisor {
   const Reporting& reporting_;
   Supervised job_;
   Channel channel_;
-  bool has_front_ = true;
-  MeetingPlace place_;
-  NodeWatcher watcher_;
+  bool has_proxy_ = true;
+  RendezvousDirectory rendezvous_;
+  NodeMonitor monitor_;
   RunningClock clock_;
 
   bool round_is_open_ = false;
-  std::size_t answers_ = 0;
-  Seconds last_answer_{0};
+  std::size_t snapshots_ = 0;
+  Seconds last_snapshot_at_{0};
   std::optional<Job> pending_;
   std::optional<Seconds> report_at_;
-  JobMembers failed_;  // of the jobs that have had their report
+  JobIdentity failed_;  // of the jobs that have had their report
   bool has_explained_status_ = false;
   bool is_closed_ = false;  // no further report can follow
   std::optional<Signal> interruption_;
   std::optional<Signal> termination_;
-  JobMembers terminated_;
+  JobIdentity terminated_;
   std::optional<Seconds> terminated_at_;
-  bool front_waits_ = false;
+  bool proxy_waits_ = false;
   bool has_seen_ranks_ = false;
   bool has_warned_ = false;
 
-  HangVerdict hangs_;
+  HangDetector hangs_;
   Seconds looked_at_{0};
   Seconds ranks_seen_at_{0};
   bool is_hung_ = false;

@@ -1,8 +1,8 @@
-// The watcher of the launcher's own node, which also gathers the others' answers and reports.
+// The monitor of the launcher's own node, which also gathers the others' answers and reports.
 #pragma once
 
 #include "base/channel.h"
-#include "job/run/node_watcher.h"
+#include "job/run/node_monitor.h"
 
 namespace mpiwhy {
 
@@ -10,7 +10,7 @@ struct Reporting {
   CollectOptions collect;
   RenderJob render;  // for a node's own report
   // With a line that says why there is a report, or none if the report does. There may be no job.
-  std::function<void(const std::string& occasion, std::optional<Job>)> deliver;
+  std::function<void(const std::string& headline, std::optional<Job>)> deliver;
   std::function<bool(Job)> has_cause;
 };
 
@@ -26,7 +26,7 @@ inline constexpr std::string_view kEnded = "ended";  // with the launcher's wait
 
 struct Supervised {
   int launcher = 0;
-  int front = 0;
+  int proxy = 0;
   int socket = -1;          // to the process in front
   bool keep_going = false;  // A job that hangs is not ended.
 };

@@ -1,0 +1,200 @@
+#include "preload/hold/monitor_client.h"
+
+#include <fcntl.h>
+#include <linux/limits.h>
+#include <poll.h>
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <optional>
+
+#include "preload/common/guards.h"
+#include "preload/hold/string_lists.h"
+
+namespace mpiwhy::preload {
+namespace {
+
+constexpr int kMaxHoldSeconds = 60;
+constexpr int kMaxRegistrationSeconds = 2;
+
+constinit std::optional<SocketName> socket_name;
+constinit pid_t first_pid = 0;
+constinit bool has_met_monitor = false;
+
+// The program may define a getenv of its own that is not ready yet, as bash does.
+const char* value_of(std::string_view name) { return value_in(environ, name); }
+
+const char* entry_of(std::string_view name) {
+  const char* value = value_of(name);
+  return value != nullptr ? value - name.size() - 1 : nullptr;
+}
+
+// Any user can take an abstract name, so the other end has to be our own.
+int connect_to_monitor(int seconds) {
+  const int link = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  if (link < 0) return -1;
+  // Until it has accepted, nothing shows that it is not a stranger who only keeps us waiting.
+  const timeval to_connect{has_met_monitor ? seconds : kMaxRegistrationSeconds, 0};
+  const timeval to_answer{seconds, 0};
+  setsockopt(link, SOL_SOCKET, SO_SNDTIMEO, &to_connect, sizeof to_connect);
+  setsockopt(link, SOL_SOCKET, SO_RCVTIMEO, &to_answer, sizeof to_answer);
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  if (connect(link, socket_name->get(), socket_name->size) == 0 &&
+      getsockopt(link, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid())
+    return link;
+  close(link);
+  errno = ECONNREFUSED;
+  return -1;
+}
+
+// Raw system calls run none of the program's fork handlers. The middle child ends without a
+// SIGCHLD, and leaves the monitor an orphan, so the program sees no child of ours.
+void spawn_monitor(int listener, const char* run) {
+  const std::string_view library = recorder::place_of(&first_pid).path;
+  std::array<char, PATH_MAX> program{};
+  std::snprintf(program.data(), program.size(), "%.*s/../bin/mpiwhy",
+                static_cast<int>(library.rfind('/')), library.data());
+  const std::array<const char*, 4> arguments = {program.data(), kMonitorOption, run, nullptr};
+  std::array<const char*, 3> environment = {entry_of("SLURMD_NODENAME"),
+                                            entry_of("LD_LIBRARY_PATH")};
+  if (environment[0] == nullptr) std::swap(environment[0], environment[1]);
+  const long middle = syscall(SYS_clone, 0, 0, 0, 0, 0);
+  if (middle == 0) {
+    if (syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0) == 0 && dup2(listener, STDIN_FILENO) == 0) {
+      setsid();
+      close(STDOUT_FILENO);
+      close(STDERR_FILENO);
+      syscall(SYS_execve, program.data(), arguments.data(), environment.data());
+    }
+    syscall(SYS_exit_group, 0);
+  }
+  if (middle > 0) waitpid(static_cast<pid_t>(middle), nullptr, __WCLONE);
+}
+
+// Of the ranks on a node, the one that gets the name starts the monitor.
+void start_monitor(const char* run) {
+  const int listener = socket(AF_UNIX, SOCK_STREAM, 0);
+  if (listener < 0) return;
+  if (bind(listener, socket_name->get(), socket_name->size) == 0 &&
+      listen(listener, SOMAXCONN) == 0) {
+    spawn_monitor(listener, run);
+  } else {
+    poll(nullptr, 0, 1);  // Whoever has it is about to listen.
+  }
+  close(listener);
+}
+
+void register_with_monitor(const char* run) {
+  int link = connect_to_monitor(kMaxRegistrationSeconds);
+  if (link < 0 && is_rank()) {
+    start_monitor(run);
+    link = connect_to_monitor(kMaxRegistrationSeconds);
+  }
+  if (link < 0) return;
+  has_met_monitor = true;
+  const Event registration;
+  send(link, &registration, sizeof registration, MSG_NOSIGNAL);
+  // Under Yama, only an ancestor may read a process, unless that names another reader.
+  pid_t monitor = 0;
+  if (access("/proc/sys/kernel/yama", F_OK) == 0 &&
+      recv(link, &monitor, sizeof monitor, 0) == sizeof monitor)
+    prctl(PR_SET_PTRACER, monitor);
+  close(link);
+}
+
+// False, with errno set, if there is no link.
+bool wait_to_be_read(const Event& event) {
+  const int link = connect_to_monitor(kMaxHoldSeconds);
+  if (link < 0) return false;
+  send(link, &event, sizeof event, MSG_NOSIGNAL);
+  // The program's alternate stack may be small.
+  std::array<char, 256> text;
+  for (ssize_t count = 1; count > 0 || (count < 0 && errno == EINTR);) {
+    count = recv(link, text.data(), text.size(), 0);
+    if (count > 0 && write(STDERR_FILENO, text.data(), count) < 0) break;
+  }
+  close(link);
+  return true;
+}
+
+// The child has a copy of the table of descriptors, in which it can free one unnoticed.
+[[noreturn]] void wait_as_child(const Event* event) {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  close(STDIN_FILENO);
+  wait_to_be_read(*event);
+  syscall(SYS_exit_group, 0);
+  __builtin_unreachable();
+}
+
+// The child shares our memory, since a copy of it may be more than the node has. It is not started
+// by glibc's clone(), which before 2.25 would overwrite this thread's id.
+void wait_through_child(Event& event) {
+  constexpr std::size_t kStackSize = 64 * 1024;
+  void* stack = mmap(nullptr, kStackSize, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+  if (stack == MAP_FAILED) return;
+  event.is_of_parent = 1;
+  long child = SYS_clone;
+  asm volatile("syscall; test %%rax, %%rax; jnz 1f; mov %%rdx, %%rdi; call *%%rbx; 1:"
+               : "+a"(child)
+               : "D"(static_cast<long>(CLONE_VM)), "S"(static_cast<char*>(stack) + kStackSize),
+                 "d"(&event), "b"(wait_as_child)
+               : "rcx", "r11", "memory", "cc");
+  if (child > 0) waitpid(static_cast<pid_t>(child), nullptr, __WCLONE);
+  munmap(stack, kStackSize);
+}
+
+[[gnu::constructor]] void start() {
+  const recorder::KeepErrno keep;
+  recorder::note_modules_at_start();
+  recorder::clear_weak_references();
+  start_exec_hooks();
+  const char* run = value_of(kVariable);
+  if (run == nullptr) return;
+  const char* node = value_of("SLURMD_NODENAME");
+  socket_name.emplace(run, node != nullptr ? node : "");
+  first_pid = getpid();
+  register_with_monitor(run);
+  start_alternate_stacks();
+  start_signals();
+  start_exit_hooks();
+}
+
+}  // namespace
+
+bool is_active() { return first_pid != 0; }
+
+bool is_rank() {
+  constexpr std::array kNames = {"OMPI_COMM_WORLD_RANK", "PMI_RANK", "MV2_COMM_WORLD_RANK",
+                                 "SLURM_STEP_NUM_TASKS"};
+  return std::any_of(kNames.begin(), kNames.end(),
+                     [](auto name) { return entry_of(name) != nullptr; });
+}
+
+bool is_first_process() { return getpid() == first_pid; }
+
+void hold(Event& event) {
+  const recorder::KeepErrno keep;
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  sigprocmask(SIG_SETMASK, &all, &before);
+  int cancel_state = 0;
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+  event.tid = static_cast<int>(syscall(SYS_gettid));
+  event.thread_pointer = reinterpret_cast<std::uint64_t>(__builtin_thread_pointer());
+  if (!wait_to_be_read(event) && errno == EMFILE) wait_through_child(event);
+  pthread_setcancelstate(cancel_state, nullptr);
+  sigprocmask(SIG_SETMASK, &before, nullptr);
+}
+
+}  // namespace mpiwhy::preload

@@ -1,0 +1,50 @@
+// This process's link to the monitor of its node.
+#pragma once
+
+#include <atomic>
+#include <string_view>
+
+#include "preload/common/loaded_modules.h"
+#include "preload/hold/protocol.h"
+
+#define MPIWHY_EXPORT extern "C" [[gnu::visibility("default")]]
+
+namespace mpiwhy::preload {
+
+// Whether this process was started under `mpiwhy run`, and our constructor has run.
+bool is_active();
+
+// Whether a launcher has given this process a rank.
+bool is_rank();
+
+// False in a child that has forked and not called exec.
+bool is_first_process();
+
+// Waits while the monitor reads this process: at most a minute, and not at all if there is none.
+// It may be called from a signal handler.
+void hold(Event& event);
+
+// The other files' parts of the constructor.
+void start_alternate_stacks();
+void start_signals();
+void start_exec_hooks();
+void start_exit_hooks();
+
+// The definition that a hook stands in front of. Looking one up takes the loader's lock, so those
+// that are called after a fork or from a handler are looked up at the start.
+template <typename Function>
+class Next {
+ public:
+  constexpr explicit Next(std::string_view name) : name_(name) {}
+
+  Function* get() {
+    if (address_ == nullptr) address_ = recorder::find_next(name_);
+    return reinterpret_cast<Function*>(address_.load());
+  }
+
+ private:
+  std::string_view name_;
+  std::atomic<void*> address_ = nullptr;
+};
+
+}  // namespace mpiwhy::preload

@@ -1,0 +1,114 @@
+#include "cli/run_and_check.h"
+
+#include <cstdio>
+
+#include "base/text.h"
+#include "cli/outputs.h"
+#include "diagnose/diagnose.h"
+#include "job/check/check.h"
+#include "job/run/run_job.h"
+#include "report/report.h"
+
+namespace mpiwhy {
+namespace {
+
+std::string node_report(Job job) {
+  for (Snapshot& process : job.processes) process.from_file = true;
+  return job.processes.empty() ? "" : "\nmpiwhy:\n" + render_why(diagnose(std::move(job)), {});
+}
+
+bool has_cause(Job job) { return diagnose(std::move(job)).has_cause(); }
+
+// A run may have several reports: of a script's jobs, or of hangs that it was let run through.
+class Reports {
+ public:
+  Reports(const Request& request, const TextStyle& style)
+      : request_(request), style_(request.output ? TextStyle() : style) {}
+
+  void deliver(const std::string& headline, std::optional<Job> job) {
+    std::string text = headline.empty() ? "" : fmt::format("mpiwhy: {}\n", headline);
+    if (job) text += report(*job, headline.empty());
+    std::fputs(("\n" + text).c_str(), stderr);
+  }
+
+ private:
+  // Text can follow text in one file. The other forms get a file each.
+  Request next_request() {
+    Request request = request_;
+    if (count_++ == 0) return request;
+    for (std::optional<std::string>* path : {&request.save, &request.html, &request.output}) {
+      if (*path && (path != &request.output || request.json)) *path = next_free_name(**path);
+    }
+    return request;
+  }
+
+  // Returns what is to be printed.
+  std::string report(Job job, bool is_failure) {
+    const Request request = next_request();
+    const Reply reply = reply_to(request, std::move(job), style_);
+    std::string text = reply.output;
+    if (!request.json) {
+      text +=
+          request.save
+              ? printable(fmt::format("Run these commands on the file {}.", *request.save)) + "\n"
+              : "These commands need a saved job: mpiwhy run --save FILE -- ...\n";
+    }
+    if (!request.output) {
+      const char* start = is_failure ? "mpiwhy: The job has failed.\n\n" : "\n";
+      return reply.errors + (request.json ? "" : start) + text;
+    }
+    try {
+      replace_file(*request.output, written_ + text);
+    } catch (const Error& error) {
+      return reply.errors + printable(fmt::format("mpiwhy: {} {}", *request.output, error.what())) +
+             "\n" + text;
+    }
+    if (!request.json && !is_device(*request.output)) written_ += text + "\n";
+    return reply.errors + printable(fmt::format("mpiwhy: The report is in {}.", *request.output)) +
+           "\n";
+  }
+
+  const Request& request_;
+  TextStyle style_;
+  int count_ = 0;
+  std::string written_;  // to the --output file so far
+};
+
+}  // namespace
+
+Reply run_launch_line(const Request& request, const TextStyle& style) {
+  check_outputs_are_writable(request);  // When the job has failed, it is too late.
+  rename_old_outputs(request);
+  Reports reports(request, style);
+  const Reporting reporting{request.collect, node_report,
+                            [&](const std::string& headline, std::optional<Job> job) {
+                              reports.deliver(headline, std::move(job));
+                            },
+                            has_cause};
+  return {run_job({request.operands, Seconds(request.hang_after.value_or(0)), request.record,
+                   request.keep_going},
+                  reporting)};
+}
+
+Reply run_node_monitor(const std::string& run) {
+  monitor_node(RunSettings::decode(run), node_report);
+  return {};
+}
+
+Reply check_program(const Request& request, const TextStyle& style) {
+  Job job;
+  bool would_start = false;
+  try {
+    CheckResult found = check_loading(request.operands, request.with, request.collect.inspect);
+    would_start = found.would_start;
+    job.unread = found.process.unread;
+    job.processes.push_back(std::move(found.process));
+  } catch (const Error& error) {
+    job.unread.push_back({request.operands.front(), error.what()});
+  }
+  Reply reply = reply_to(request, std::move(job), style);
+  if (reply.status == kNoCause && !would_start) reply.status = kFailed;
+  return reply;
+}
+
+}  // namespace mpiwhy

@@ -1,0 +1,111 @@
+#include "job/local/absent_ranks.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "snapshot/unread_runtime.h"
+
+namespace mpiwhy {
+namespace {
+
+// A crash is explained by its own core, so nobody misses the others.
+std::vector<int> ranks_without_core(const Job& job, const std::vector<std::size_t>& members,
+                                    const std::optional<RankSet>& wanted) {
+  const auto is_sample = [&](std::size_t each) {
+    return job.processes[each].from_core && !job.processes[each].crash;
+  };
+  if (std::none_of(members.begin(), members.end(), is_sample)) return {};
+  const std::vector<int> read = job.ranks_of(members);
+  std::vector<int> absent;
+  for (int rank = 0; rank < std::min(job.processes[members.front()].size.value_or(0), kLargestJob);
+       ++rank) {
+    if (!std::binary_search(read.begin(), read.end(), rank) && (!wanted || wanted->contains(rank)))
+      absent.push_back(rank);
+  }
+  return absent;
+}
+
+}  // namespace
+
+void tell_jobs_apart(std::vector<Snapshot>& processes) {
+  std::map<std::pair<std::optional<std::string>, int>, const Snapshot*> by_pid;
+  for (const Snapshot& process : processes) {
+    if (!process.log) by_pid[{process.host, process.pid}] = &process;
+  }
+  std::vector<Snapshot*> not_ranks;
+  for (Snapshot& process : processes) {
+    const auto parent = by_pid.find({process.host, process.parent.value_or(-1)});
+    if (parent == by_pid.end() || parent->second->rank != process.rank ||
+        parent->second->job != process.job)
+      continue;
+    // The rank is the one with MPI loaded, and the elder if both have it.
+    not_ranks.push_back(parent->second->mpi || !process.mpi
+                            ? &process
+                            : &processes[parent->second - processes.data()]);
+  }
+  for (Snapshot* process : not_ranks) process->rank = process->size = std::nullopt;
+
+  std::map<std::pair<int, int>, std::set<int>> parents_of_rank;
+  for (const Snapshot& process : processes) {
+    if (process.rank && process.size && process.job.empty())
+      parents_of_rank[{*process.size, *process.rank}].insert(process.parent.value_or(0));
+  }
+  std::set<int> mixed_sizes;
+  for (const auto& [key, parents] : parents_of_rank) {
+    if (parents.size() > 1) mixed_sizes.insert(key.first);
+  }
+  for (Snapshot& process : processes) {
+    if (process.rank && process.job.empty() && mixed_sizes.contains(process.size.value_or(0))) {
+      process.job = fmt::format("children of {}", process.parent.value_or(0));
+    }
+  }
+}
+
+void merge_absent_ranks(Job& job) {
+  std::set<int> listed;
+  for (const Snapshot& process : job.processes) listed.insert(process.rank.value_or(-1));
+  std::stable_sort(job.absent.begin(), job.absent.end(), [](const auto& a, const auto& b) {
+    return std::pair(a.rank, a.fate) < std::pair(b.rank, b.fate);
+  });
+  std::erase_if(job.absent,
+                [&](const AbsentRank& each) { return !listed.insert(each.rank).second; });
+}
+
+std::vector<Unread> unread_wait_notes(const Job& job) {
+  std::map<std::string, std::vector<std::size_t>> by_reason;
+  for (std::size_t index = 0; index < job.processes.size(); ++index) {
+    const Snapshot& process = job.processes[index];
+    if (process.has_died()) return {};  // The others then wait because of that.
+    const auto runtime = process.from_file ? std::nullopt : find_unread_runtime(process);
+    if (runtime) by_reason[describe(*runtime, false)].push_back(index);
+  }
+  std::vector<Unread> notes;
+  for (const auto& [reason, processes] : by_reason) {
+    const std::vector<int> ranks = job.ranks_of(processes);
+    if (ranks.size() == processes.size()) {
+      notes.push_back({(ranks.size() > 1 ? "each of " : "") + ranks_in_words(ranks), reason});
+      continue;
+    }
+    for (const std::size_t index : processes)
+      notes.push_back({job.processes[index].source, reason});
+  }
+  return notes;
+}
+
+std::vector<Unread> absent_rank_notes(const Job& job, const std::optional<RankSet>& wanted) {
+  std::vector<Unread> notes;
+  const auto add = [&](const std::vector<int>& ranks, const std::string& reason) {
+    notes.push_back({(ranks.size() > 1 ? "each of " : "") + ranks_in_words(ranks), reason});
+  };
+  std::map<std::string, std::vector<int>> by_detail;
+  for (const AbsentRank& each : job.absent) by_detail[each.detail].push_back(each.rank);
+  for (const auto& [detail, ranks] : by_detail) add(ranks, detail);
+  for (const auto& members : job.by_job()) {
+    const std::vector<int> absent = ranks_without_core(job, members, wanted);
+    if (!absent.empty()) add(absent, "has no core among these; that does not show that it died");
+  }
+  return notes;
+}
+
+}  // namespace mpiwhy

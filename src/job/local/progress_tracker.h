@@ -1,0 +1,52 @@
+// Tells, from one sample of live processes to the next, which threads have moved, and by which
+// witness the others have not.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "job/local/return_counter.h"
+#include "job/local/traffic.h"
+#include "snapshot/snapshot.h"
+
+namespace mpiwhy {
+
+class ProgressTracker {
+ public:
+  // Takes samples that have just been made. One whose process was in the last call too gets its
+  // `observation`, and its threads their `moved` and `progress`, for the time in between.
+  void compare(const std::vector<Snapshot*>& samples);
+
+ private:
+  // What the kernel has counted for a thread.
+  struct Usage {
+    std::optional<std::uint64_t> nanoseconds_run;
+    std::uint64_t bytes_passed = 0;  // by read and write
+  };
+  struct TrackedThread {
+    std::uint64_t fingerprint = 0;
+    std::optional<Operation> call;
+    CallFingerprints call_fingerprints;
+    Usage usage;
+    std::set<std::uint64_t> work_seen;  // in this call
+    Known<ReturnCounter> counter = Unknown{"its caller is unknown"};
+  };
+  struct TrackedProcess {
+    double sampled_at = 0;
+    std::size_t modules = 0;
+    Traffic traffic;
+    std::map<int, TrackedThread> threads;
+  };
+  class Interval;
+
+  static Usage usage_of(int pid, int tid);
+  static bool keeps_call_hidden(const TrackedThread& before, Thread& thread);
+  void start_counter(const Thread& thread, TrackedThread& tracked);
+
+  std::map<int, TrackedProcess> processes_;
+  std::size_t counters_ = 0;
+};
+
+}  // namespace mpiwhy

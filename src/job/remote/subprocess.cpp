@@ -1,0 +1,123 @@
+#include "job/remote/subprocess.h"
+
+#include <fcntl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <thread>
+
+#include "base/containers.h"
+#include "base/error.h"
+#include "base/spawn.h"
+#include "base/text.h"
+#include "inspect/environment.h"
+
+namespace mpiwhy {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+constexpr std::size_t kMaxLine = 65536;
+constexpr int kMaxReadsAtOnce = 64;
+constexpr auto kGrace = 2s;
+
+// Inside a job, Slurm's variables would shape our own step after the job's. A launcher that the
+// user has named may well need them.
+Words environment_for(const Words& command) {
+  const bool is_own_step = contains(command, kOwnStep);
+  Environment environment = own_environment();
+  std::erase_if(environment, [&](const auto& each) {
+    const std::string& name = each.first;
+    const bool is_slurms = (name.starts_with("SLURM_") && !name.starts_with("SLURM_CONF")) ||
+                           name.starts_with("SRUN_");
+    return (is_own_step && is_slurms) || name.starts_with("SQUEUE_") || name == "LD_PRELOAD" ||
+           name == "MPIWHY_RUN";
+  });
+  return entries_of(environment);
+}
+
+}  // namespace
+
+Subprocess::Subprocess(const Words& command) {
+  const Descriptor nothing(open("/dev/null", O_RDONLY | O_CLOEXEC));
+  std::array<Descriptor, 2> theirs;
+  for (std::size_t i = 0; i < streams_.size(); ++i) {
+    std::array<int, 2> ends = {-1, -1};
+    if (pipe2(ends.data(), O_CLOEXEC) == 0) fcntl(ends[0], F_SETFL, O_NONBLOCK);
+    streams_[i] = Descriptor(ends[0]);
+    theirs[i] = Descriptor(ends[1]);
+  }
+  const auto pid = spawn(command, environment_for(command),
+                         {{{STDIN_FILENO, nothing.get()},
+                           {STDOUT_FILENO, theirs[0].get()},
+                           {STDERR_FILENO, theirs[1].get()}},
+                          ProcessGroup::kNewSession});
+  if (!pid) throw Error("{} cannot be started: {}", command.front(), pid.reason());
+  pid_ = *pid;
+}
+
+Subprocess::~Subprocess() {
+  terminate();
+  while (!has_ended() && Clock::now() < *terminated_at_ + kGrace) std::this_thread::sleep_for(2ms);
+  if (has_ended()) return;
+  kill(-pid_, SIGKILL);
+  waitpid(pid_, nullptr, 0);
+}
+
+void Subprocess::terminate() {
+  if (terminated_at_) return;
+  terminated_at_ = Clock::now();
+  if (!has_ended()) kill(-pid_, SIGTERM);
+}
+
+bool Subprocess::has_ended() {
+  if (int status = 0; !status_ && waitpid(pid_, &status, WNOHANG) != 0) status_ = status;
+  return status_.has_value();
+}
+
+void Subprocess::add_waits(std::vector<pollfd>& waits) const {
+  for (const Descriptor& stream : streams_) waits.push_back({stream.get(), POLLIN, 0});
+}
+
+// Its pipes may outlive it, as with ssh's shared connections.
+bool Subprocess::read(const TakeLine& take) {
+  const bool had_ended = has_ended();
+  std::array<char, kMaxLine> block;
+  for (std::size_t i = 0; i < streams_.size(); ++i) {
+    std::string& partial = partial_[i];
+    for (int reads = 0; reads < kMaxReadsAtOnce && streams_[i]; ++reads) {
+      const ssize_t count = ::read(streams_[i].get(), block.data(), block.size());
+      if (count == 0) streams_[i] = Descriptor();
+      if (count <= 0) break;
+      partial.append(block.data(), count);
+      const std::size_t whole =
+          partial.size() > 2 * kMaxLine ? partial.size() : partial.rfind('\n') + 1;
+      for (const std::string_view line : split(std::string_view(partial).substr(0, whole), "\r\n"))
+        take(line, i == 1);
+      partial.erase(0, whole);
+    }
+    if (had_ended && !partial.empty()) take(std::exchange(partial, ""), i == 1);
+  }
+  return !had_ended;
+}
+
+std::string output_of(const Words& command, std::chrono::seconds limit) {
+  Subprocess process(command);
+  std::string output;
+  std::string errors;
+  const auto take = [&](std::string_view line, bool is_error) {
+    (is_error ? errors : output).append(line).append("\n");
+  };
+  for (const auto deadline = Clock::now() + limit; process.read(take);
+       std::this_thread::sleep_for(2ms)) {
+    if (Clock::now() > deadline)
+      throw Error("{} gave no answer in {} s", command.front(), limit.count());
+  }
+  if (process.has_failed())
+    throw Error("{} says: {}", command.front(), errors.substr(0, errors.find('\n')));
+  return output;
+}
+
+}  // namespace mpiwhy

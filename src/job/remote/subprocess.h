@@ -1,0 +1,50 @@
+// A launcher or a Slurm command that we have started, and whose output we read by lines.
+#pragma once
+
+#include <poll.h>
+#include <sys/types.h>
+
+#include <array>
+#include <chrono>
+#include <functional>
+
+#include "base/file.h"
+#include "job/remote/route.h"
+
+namespace mpiwhy {
+
+// An option of srun that marks the step of our collectors.
+inline constexpr std::string_view kOwnStep = "--job-name=mpiwhy";
+
+class Subprocess {
+ public:
+  // It has no terminal, so ssh cannot stop to ask for a password. Throws if it cannot be started.
+  explicit Subprocess(const Words& command);
+  Subprocess(const Subprocess&) = delete;
+  Subprocess& operator=(const Subprocess&) = delete;
+  ~Subprocess();
+
+  void add_waits(std::vector<pollfd>& waits) const;
+
+  // Gives the lines that have come, without waiting. Returns false once it has ended.
+  using TakeLine = std::function<void(std::string_view line, bool is_error)>;
+  bool read(const TakeLine& take);
+
+  // Asks it to end, so that many can do so at once.
+  void terminate();
+  bool has_failed() const { return status_.value_or(0) != 0; }
+
+ private:
+  bool has_ended();
+
+  pid_t pid_ = 0;
+  std::optional<int> status_;
+  std::optional<std::chrono::steady_clock::time_point> terminated_at_;
+  std::array<Descriptor, 2> streams_;
+  std::array<std::string, 2> partial_;
+};
+
+// Throws, with its own words, if it fails or takes longer.
+std::string output_of(const Words& command, std::chrono::seconds limit);
+
+}  // namespace mpiwhy

@@ -1,0 +1,73 @@
+#include "job/run/event_socket.h"
+
+#include <poll.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "inspect/environment.h"
+#include "target/procfs.h"
+
+namespace mpiwhy {
+namespace {
+
+using preload::Event;
+
+constexpr std::size_t kMaxAtOnce = 512;
+
+// The places in a ucontext of the registers, in DWARF's order.
+constexpr std::array kPlaces = {REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI,
+                                REG_RBP, REG_RSP, REG_R8,  REG_R9,  REG_R10, REG_R11,
+                                REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP};
+
+}  // namespace
+
+Hold ProcessEvent::hold() const {
+  Hold hold{{event.tid}, std::nullopt, event.error_number, event.was_caught != 0};
+  for (std::size_t i = 0; i < kPlaces.size(); ++i) {
+    if (event.kind == Event::kSignal || is_callee_saved(i) || i == kRsp || i == kRip)
+      hold.thread.registers[i] = event.registers.at(kPlaces[i]);
+  }
+  hold.thread.thread_pointer = Address(event.thread_pointer);
+  if (event.kind == Event::kSignal) {
+    hold.thread.signal = SignalInfo{event.signal, event.code, event.detail};
+    hold.exit = Exit{Exit::Kind::kSignal, std::nullopt, event.tid};
+  } else if (event.kind != Event::kMaybeSingleton) {
+    hold.exit = Exit{event.kind == Event::kAbort ? Exit::Kind::kAbort : Exit::Kind::kStatus,
+                     event.code, event.tid, event.was_in_mpi != 0};
+  }
+  return hold;
+}
+
+Descriptor open_event_socket(const std::string& run) {
+  const preload::SocketName name(run, own_slurm_node().value_or(""));
+  Descriptor listener(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  if (bind(listener.get(), name.get(), name.size) != 0 || listen(listener.get(), SOMAXCONN) != 0)
+    throw Error("cannot open a socket: {}", error_text(errno));
+  return listener;
+}
+
+std::vector<ProcessEvent> accept_events(int listener) {
+  std::vector<ProcessEvent> events;
+  for (std::size_t taken = 0; taken < kMaxAtOnce; ++taken) {
+    if (pollfd wait{listener, POLLIN, 0}; poll(&wait, 1, 0) != 1) break;
+    Descriptor link(accept4(listener, nullptr, nullptr, SOCK_CLOEXEC));
+    ucred peer{};
+    socklen_t size = sizeof peer;
+    if (getsockopt(link.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0 || peer.uid != geteuid())
+      continue;
+    const timeval limit{2, 0};
+    for (const int option : {SO_SNDTIMEO, SO_RCVTIMEO})
+      setsockopt(link.get(), SOL_SOCKET, option, &limit, sizeof limit);
+    Event event;
+    if (recv(link.get(), &event, sizeof event, MSG_WAITALL) != sizeof event) continue;
+    if (event.kind == Event::kRegister) send_all(link.get(), bytes_of(getpid()));
+    if (event.is_of_parent != 0)
+      peer.pid = procfs::status(peer.pid, peer.pid).value_or(procfs::Status()).parent;
+    events.push_back(
+        {peer.pid, event, event.kind == Event::kRegister ? Descriptor() : std::move(link)});
+  }
+  return events;
+}
+
+}  // namespace mpiwhy

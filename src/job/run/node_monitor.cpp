@@ -1,0 +1,346 @@
+#include "job/run/node_monitor.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <thread>
+
+#include "base/containers.h"
+#include "base/processors.h"
+#include "job/run/signals.h"
+#include "store/snapshot_file.h"
+#include "target/procfs.h"
+
+namespace mpiwhy {
+namespace {
+
+using namespace std::chrono_literals;
+using preload::Event;
+
+constexpr auto kIdleWait = 250ms;
+constexpr auto kHoldingWait = 20ms;
+constexpr auto kSettling = 100ms;    // for the other ranks to get to their next call
+constexpr auto kMaxHoldTime = 20s;   // after our own answer, if nobody closes the round
+constexpr auto kTeardownTime = 20s;  // in which a launcher ends the other ranks
+constexpr auto kGraceBeforeKill = 4s;
+constexpr int kMaxSingleSnapshots = 64;
+constexpr int kSamplesAtDeath = 2;
+
+bool is_termination(const ProcessEvent& each) {
+  return each.event.kind == Event::kSignal && each.event.signal == SIGTERM;
+}
+
+// "HOST@NUMBER": containers on one host may share its name, but not its sockets.
+std::string own_name() {
+  struct stat network {};
+  stat("/proc/self/ns/net", &network);
+  return fmt::format("{}@{}", own_slurm_node().value_or(procfs::host_name()), network.st_ino);
+}
+
+// The place of the fault is taken within its page, which is the same wherever a file is loaded.
+std::string kind_of_crash(const Event& event, const ProcessEntry& entry) {
+  return fmt::format("{} {} {} {}", entry.program, static_cast<int>(event.kind), event.signal,
+                     static_cast<std::uint64_t>(event.registers[REG_RIP]) % kPageSize);
+}
+
+void replace_processes(Job& job, std::vector<Snapshot> newer) {
+  for (Snapshot& process : newer) {
+    std::erase_if(job.processes, [&](const Snapshot& each) { return each.pid == process.pid; });
+    job.processes.push_back(std::move(process));
+  }
+}
+
+}  // namespace
+
+NodeMonitor::NodeMonitor(Descriptor listener, RunSettings settings, RenderJob render)
+    : listener_(std::move(listener)),
+      settings_(std::move(settings)),
+      render_(std::move(render)),
+      rendezvous_(settings_.folder),
+      name_(own_name()) {}
+
+void NodeMonitor::step(int other) {
+  wait(other);
+  catch_up();
+}
+
+void NodeMonitor::wait(int other) const {
+  std::vector<pollfd> waits = {{listener_.get(), POLLIN, 0}, {other, POLLIN, 0}};
+  processes_.add_exit_polls(waits);
+  const Clock::duration until_search = unmonitored_.due_at() - Clock::now();
+  const auto time = std::clamp<Clock::duration>(until_search, kHoldingWait,
+                                                held_.empty() ? kIdleWait : kHoldingWait);
+  poll(waits.data(), waits.size(), static_cast<int>(time / 1ms));
+}
+
+void NodeMonitor::catch_up() {
+  clock_.tick();
+  const RunControl control = rendezvous_.control().value_or(
+      RunControl{last_round_, 1, last_round_, has_reported_alone_ ? last_round_ : 0});
+  if (last_round_at_ &&
+      (control.closed_round >= last_round_ || clock_.now() > *last_round_at_ + kMaxHoldTime))
+    held_.clear();
+  forget_readings(control);
+  receive(control);
+  post_status();
+  if (needs_round_) {
+    const bool is_frozen = std::any_of(held_.begin(), held_.end(), is_termination);
+    if (!is_frozen && oom_victims_.empty()) std::this_thread::sleep_for(kSettling);
+    const RunControl now = rendezvous_.control().value_or(control);
+    const int round = std::max({now.round, now.closed_round + 1, last_round_ + 1});
+    const int samples = is_frozen || !oom_victims_.empty() ? 1 : kSamplesAtDeath;
+    if (round > now.round) rendezvous_.start_round(round, samples);
+    read_for_round(round, samples, control);
+  } else if (control.round > last_round_) {
+    // A monitor that has started since has no part in a round that is closed.
+    if (is_posted_ && control.closed_round < control.round)
+      read_for_round(control.round, control.samples, control);
+    last_round_ = control.round;
+  } else if (Clock::now() >= unmonitored_.due_at()) {
+    if (const auto warning = unmonitored_.search(processes_, launcher_))
+      rendezvous_.post_warning(name_, *warning);
+  }
+  if (control.must_end && !kill_at_) kill_at_ = clock_.now() + kGraceBeforeKill;
+  if (kill_at_ && clock_.now() > *kill_at_) processes_.kill_ranks();
+}
+
+bool NodeMonitor::is_reported(int launcher, const RunControl& control) const {
+  const auto reading = readings_.find(launcher);
+  return control.is_reported ||
+         (reading != readings_.end() && reading->second.round <= control.reported_round);
+}
+
+bool NodeMonitor::was_just_read(int launcher) const {
+  const auto reading = readings_.find(launcher);
+  return reading != readings_.end() && clock_.now() < reading->second.at + kTeardownTime;
+}
+
+void NodeMonitor::forget_readings(const RunControl& control) {
+  if (readings_.empty()) return;
+  const std::set<int> running = processes_.launchers();
+  std::erase_if(readings_, [&](const auto& each) {
+    return each.second.round == control.harmless_round ||
+           (!running.contains(each.first) && !was_just_read(each.first));
+  });
+}
+
+int NodeMonitor::start_round(int samples) {
+  const int round = rendezvous_.control().value_or(RunControl()).round + 1;
+  rendezvous_.start_round(round, samples);
+  return round;
+}
+
+void NodeMonitor::start_round_for_termination(int samples, std::optional<int> sender) {
+  const RunControl control = rendezvous_.control().value_or(RunControl());
+  const std::set<int> launchers = processes_.launchers();
+  const auto is_known = [&](int each) { return is_reported(each, control) || was_just_read(each); };
+  if (control.round > control.closed_round || control.is_reported ||
+      (!launchers.empty() && std::all_of(launchers.begin(), launchers.end(), is_known)))
+    return;
+  if (sender) {
+    rendezvous_.post_signal(control.round + 1, name_,
+                            fmt::format("mpiwhy's monitor on {} got SIGTERM{}.",
+                                        procfs::host_name(), from_sender(*sender)));
+  }
+  start_round(samples);
+}
+
+void NodeMonitor::receive(const RunControl& control) {
+  for (ProcessEvent& incoming : accept_events(listener_.get())) {
+    if (incoming.event.kind != Event::kRegister) {
+      admit(std::move(incoming), control);
+      continue;
+    }
+    processes_.add(incoming.pid);
+    unmonitored_.note_start();
+  }
+  for (ProcessRegistry::Victim& victim : processes_.sweep()) {
+    if (is_reported(victim.launcher, control)) continue;
+    needs_round_ = true;
+    oom_victims_.push_back(std::move(victim));
+  }
+}
+
+void NodeMonitor::admit(ProcessEvent incoming, const RunControl& control) {
+  const auto entry = control.is_reported ? std::nullopt : read_process(incoming.pid);
+  if (!entry) return;
+  incoming.launcher = processes_.launcher_of(*entry);
+  if (incoming.event.kind == Event::kLosesVariables) {
+    // A rank's script may run any helper so.
+    if (incoming.launcher == entry->parent)
+      rendezvous_.post_warning(name_, cleared_environment_warning(*entry));
+    return;
+  }
+  if (incoming.launcher != 0 && is_reported(incoming.launcher, control)) return;
+  const bool is_rank = entry->identity.rank && entry->has_mpi && !is_started_by_rank(*entry);
+  if (!is_rank || incoming.event.kind == Event::kMaybeSingleton) {
+    if (!is_termination(incoming)) read_single_process(incoming, *entry);
+    return;
+  }
+  const bool is_victim = was_just_read(incoming.launcher) &&
+                         (is_termination(incoming) || incoming.event.kind == Event::kExit);
+  // One that waits for the end of a round keeps the launcher from ending the other nodes' ranks.
+  if (is_victim && control.closed_round >= last_round_) return;
+  needs_round_ = needs_round_ || !is_victim;
+  held_.push_back(std::move(incoming));
+}
+
+CollectOptions NodeMonitor::options(int samples) const {
+  CollectOptions options;
+  options.samples = samples;
+  options.inspect.use_replica = settings_.use_replica;
+  if (const auto node = own_slurm_node()) options.slurm_node = *node;
+  for (const ProcessEvent& each : held_) options.inspect.holds[each.pid] = each.hold();
+  return options;
+}
+
+void NodeMonitor::read_single_process(const ProcessEvent& incoming, const ProcessEntry& entry) {
+  const bool is_singleton_check = incoming.event.kind == Event::kMaybeSingleton;
+  const std::string kind = kind_of_crash(incoming.event, entry);
+  // The ranks of a program without a known MPI come here too, and each of them is read.
+  const bool is_throttled = !is_singleton_check && incoming.launcher != entry.parent;
+  if ((is_singleton_check && world_size_is_checked_) || (is_throttled && !throttle_.allows(kind)))
+    return;
+  const Clock::time_point started_at = Clock::now();
+  CollectOptions with_hold = options(1);
+  with_hold.inspect.holds[incoming.pid] = incoming.hold();
+  Collector collector(with_hold);
+  collector.add_process(incoming.pid);
+  Job job = collector.finish_part();
+  throttle_.note_reading(kind, started_at);
+  if (job.processes.empty()) return;
+  const Snapshot& process = job.processes.front();
+  if (is_singleton_check && !(process.mpi && process.mpi->world_size == 1 && process.size > 1)) {
+    world_size_is_checked_ = true;
+    return;
+  }
+  // The latest are kept: a script may go on after any number of its commands have crashed.
+  const std::string name = fmt::format("{}-{}", name_, single_snapshots_++ % kMaxSingleSnapshots);
+  if (!rendezvous_.post_snapshot(0, name, encode_job(job)) && process.crash)
+    send_all(incoming.link.get(), render_(std::move(job)));
+}
+
+std::vector<ProcessEntry> NodeMonitor::ranks() const {
+  if (processes_.has_ranks() || !launcher_) return processes_.ranks();
+  std::vector<ProcessEntry> entries;
+  std::map<std::string, NodeStatus> others = rendezvous_.nodes();
+  others.erase(name_);
+  try {
+    const auto job = others.empty() ? find_job(*launcher_) : std::nullopt;
+    for (const FoundRank& rank : job.value_or(FoundJob()).ranks) {
+      if (auto entry = read_process(rank.pid)) entries.push_back(std::move(*entry));
+    }
+  } catch (const Error&) {
+    return {};  // It has no ranks here, or not yet.
+  }
+  return entries;
+}
+
+Job NodeMonitor::read_ranks(int samples) {
+  // A script may run several jobs at once. Only those in which a rank is dying are of interest.
+  std::vector<ProcessEntry> entries;
+  for (const ProcessEvent& each : held_) {
+    if (auto entry = read_process(each.pid)) entries.push_back(std::move(*entry));
+  }
+  if (entries.empty()) entries = ranks();
+  Collector collector(options(samples));
+  std::set<std::pair<std::string, std::optional<int>>> jobs;
+  for (const ProcessEntry& entry : entries) {
+    if (jobs.emplace(entry.identity.job, entry.identity.size).second) collector.add_job(entry.pid);
+  }
+  return collector.finish_part();
+}
+
+// Says only what the signal itself shows: a scheduler, a launcher and a user all send the same.
+void NodeMonitor::post_termination(int round) const {
+  const ProcessEvent* first = find_first(held_, is_termination);
+  const auto entry = first != nullptr ? read_process(first->pid) : std::nullopt;
+  if (!entry || !entry->identity.rank) return;
+  // In a pid namespace of the rank's own, the number means another process than it does to us.
+  const bool is_known =
+      first->event.code <= 0 &&
+      procfs::status(first->pid, first->pid).value_or(procfs::Status()).inner_tid == first->pid;
+  const int sender = is_known ? first->hold().thread.signal->sender() : 0;
+  const char* who = sender == first->pid        ? ", that is, from itself"
+                    : sender == first->launcher ? ", its launcher, whose output may say why"
+                                                : "";
+  rendezvous_.post_signal(round, name_,
+                          fmt::format("Rank {} got SIGTERM{}{}.", *entry->identity.rank,
+                                      from_sender(sender), sender != 0 ? who : ""));
+}
+
+void NodeMonitor::read_for_round(int round, int samples, const RunControl& control) {
+  receive(control);
+  post_termination(round);
+  std::set<int> launchers = held_.empty() ? processes_.launchers() : std::set<int>();
+  Job job = read_ranks(samples);
+  // Ranks that have begun to die meanwhile were read too early.
+  const std::size_t known = held_.size();
+  receive(control);
+  Collector late(options(1));
+  for (const ProcessEvent& each : std::span(held_).subspan(known)) {
+    if (!is_termination(each)) late.add_process(each.pid);
+  }
+  replace_processes(job, late.finish_part().processes);
+  if (!oom_victims_.empty()) {
+    // The launcher is ending the others by now.
+    job.absent.clear();
+    job.unread.clear();
+    for (ProcessRegistry::Victim& victim : std::exchange(oom_victims_, {}))
+      replace_processes(job, {std::move(victim.process)});
+  }
+  for (const ProcessEvent& each : held_) launchers.insert(each.launcher);
+  for (const int launcher : launchers) readings_[launcher] = {round, clock_.now()};
+  needs_round_ = false;
+  last_round_ = round;
+  last_round_at_ = clock_.now();
+  if (rendezvous_.post_snapshot(round, name_, encode_job(job)) || held_.empty()) return;
+  job.unread.push_back({"the other nodes", fmt::format("are not read: {} cannot write to {}",
+                                                       procfs::host_name(), settings_.folder)});
+  send_all(held_.front().link.get(), render_(std::move(job)));
+  has_reported_alone_ = true;
+  held_.clear();
+}
+
+void NodeMonitor::post_status() {
+  const bool is_due =
+      settings_.hang_after.count() > 0 && Clock::now() >= sampled_at_ + settings_.period();
+  if (!is_due) {
+    const bool has_ranks = processes_.has_ranks();
+    if (has_ranks && !is_posted_) rendezvous_.post_status(name_, {});
+    if (!has_ranks && is_posted_ && !launcher_) rendezvous_.withdraw(name_);
+    is_posted_ = has_ranks || (is_posted_ && launcher_);
+    return;
+  }
+  std::vector<int> pids;
+  for (const ProcessEntry& entry : ranks()) {
+    if (entry.has_mpi) pids.push_back(entry.pid);
+  }
+  const NodeStatus status = hang_sampler_.look(pids);
+  sampled_at_ = Clock::now();
+  is_posted_ = !pids.empty() || processes_.has_ranks();
+  is_posted_ ? rendezvous_.post_status(name_, status) : rendezvous_.withdraw(name_);
+}
+
+void monitor_node(const RunSettings& settings, const RenderJob& render) {
+  // It has inherited a rank's descriptors, which the launcher waits on, and that rank's one core.
+  for (const int number : procfs::numbered_entries("/proc/self/fd")) {
+    if (number != STDIN_FILENO) close(number);
+  }
+  const Descriptor output(open("/dev/null", O_WRONLY));
+  const Descriptor errors(open("/dev/null", O_WRONLY));
+  use_all_processors();
+  shield_from_signals();
+
+  NodeMonitor monitor(Descriptor(STDIN_FILENO), settings, render);
+  for (auto last_needed = Clock::now(); Clock::now() < last_needed + kIdleWait;) {
+    monitor.step();
+    if (const auto sender = take_termination_signal(); sender && monitor.has_ranks())
+      monitor.start_round_for_termination(1, sender);
+    if (!monitor.is_idle()) last_needed = Clock::now();
+  }
+}
+
+}  // namespace mpiwhy

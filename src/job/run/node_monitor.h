@@ -1,0 +1,93 @@
+// Watches one node's share of a run. It traces nothing: it reads a process when that asks for it
+// on its way out, when a round is called, and at intervals if hangs are to be found.
+#pragma once
+
+#include <functional>
+#include <set>
+
+#include "job/local/collector.h"
+#include "job/run/crash_throttle.h"
+#include "job/run/event_socket.h"
+#include "job/run/hang_sampler.h"
+#include "job/run/process_registry.h"
+#include "job/run/running_clock.h"
+#include "job/run/unmonitored.h"
+
+namespace mpiwhy {
+
+using RenderJob = std::function<std::string(Job)>;
+
+class NodeMonitor {
+ public:
+  // Where the meeting place cannot be reached, `render` makes this node's own report, which the
+  // dying process prints.
+  NodeMonitor(Descriptor listener, RunSettings settings, RenderJob render);
+
+  // It has no ranks of its own but for those that the launcher leads to, if none ever greets.
+  void fall_back_on(int launcher) { launcher_ = launcher; }
+
+  // Waits a short while, or until `other` can be read, and does what is due.
+  void step(int other = -1);
+  // The same, without waiting.
+  void catch_up();
+
+  // Has the whole job read. Returns the round's number.
+  int start_round(int samples);
+  // The same for a SIGTERM, but not if the job has just been read. `sender` sent it to this
+  // monitor.
+  void start_round_for_termination(int samples, std::optional<int> sender);
+
+  bool is_idle() const { return processes_.is_empty() && held_.empty(); }
+  bool has_ranks() const { return is_posted_; }
+
+ private:
+  struct Reading {
+    int round = 0;
+    Seconds at{0};
+  };
+
+  void wait(int other) const;
+  void receive(const RunControl& control);
+  void admit(ProcessEvent incoming, const RunControl& control);
+  void read_single_process(const ProcessEvent& incoming, const ProcessEntry& entry);
+  void read_for_round(int round, int samples, const RunControl& control);
+  void post_termination(int round) const;
+  Job read_ranks(int samples);
+  CollectOptions options(int samples) const;
+  std::vector<ProcessEntry> ranks() const;
+  void post_status();
+  bool is_reported(int launcher, const RunControl& control) const;
+  bool was_just_read(int launcher) const;
+  void forget_readings(const RunControl& control);
+
+  Descriptor listener_;
+  RunSettings settings_;
+  RenderJob render_;
+  RendezvousDirectory rendezvous_;
+  std::string name_;
+  std::optional<int> launcher_;
+
+  ProcessRegistry processes_;
+  std::vector<ProcessEvent> held_;
+  std::vector<ProcessRegistry::Victim> oom_victims_;
+  std::map<int, Reading> readings_;  // the last of each job, by its launcher
+  CrashThrottle throttle_;
+  UnmonitoredSearch unmonitored_;
+  RunningClock clock_;
+  bool needs_round_ = false;
+  bool is_posted_ = false;
+  bool has_reported_alone_ = false;
+  bool world_size_is_checked_ = false;
+  int single_snapshots_ = 0;
+  int last_round_ = 0;
+  std::optional<Seconds> last_round_at_;
+  std::optional<Seconds> kill_at_;
+
+  HangSampler hang_sampler_{settings_.period()};
+  Clock::time_point sampled_at_ = Clock::now();
+};
+
+// The whole life of a monitor that a rank has started. Its socket is descriptor 0.
+void monitor_node(const RunSettings& settings, const RenderJob& render);
+
+}  // namespace mpiwhy

@@ -1,0 +1,74 @@
+// The folder on the shared file system through which a run's monitors meet.
+//
+// A round is one reading of the whole job. Anyone may call for one; each node leaves its answer,
+// and the supervisor closes it. An aside is a reading of one process, which concerns no other node.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "job/run/settings.h"
+
+namespace mpiwhy {
+
+struct RunControl {
+  int round = 0;
+  int samples = 1;
+  int closed_round = 0;
+  int reported_round = 0;    // The jobs that were read up to this one have had their report.
+  int harmless_round = 0;    // The job that was read in this one runs on.
+  bool is_reported = false;  // The run has no further job, so nobody need be held any longer.
+  bool must_end = false;
+  bool has_warning = false;
+};
+
+struct NodeStatus {
+  Seconds longest_wait{0};
+  Seconds since_progress{0};
+  std::uint64_t serial = 0;  // shows that the monitor still runs
+};
+
+// Nothing here throws: a folder that is gone, full or another user's only makes a write fail.
+class RendezvousDirectory {
+ public:
+  // In the working folder, which the nodes most likely share, or else wherever there is room.
+  static std::optional<std::string> create();
+
+  explicit RendezvousDirectory(std::string folder) : folder_(std::move(folder)) {}
+  void remove() const;
+
+  // Nothing if this node does not see the folder.
+  std::optional<RunControl> control() const;
+  void start_round(int round, int samples) const;
+  void close_round(int round) const;
+  void mark_round_reported(int round) const;
+  void mark_round_harmless(int round) const;
+  void mark_reported() const;
+  void mark_must_end() const;
+
+  void post_status(const std::string& node, const NodeStatus& status) const;
+  void withdraw(const std::string& node) const;
+  std::map<std::string, NodeStatus> nodes() const;
+
+  // Asides have round 0.
+  bool post_snapshot(int round, const std::string& node, const std::string& text) const;
+  std::vector<std::string> nodes_with_snapshot(int round) const;
+  std::string snapshot(int round, const std::string& node) const;
+  void discard_snapshots(int round) const;
+
+  // Sentences for the user. Of all nodes' sentences one is read back; it is empty if there is none.
+  // The first kind says who got the SIGTERM that led to a round, and from whom.
+  void post_signal(int round, const std::string& node, const std::string& text) const;
+  std::string signal(int round) const;
+  void post_warning(const std::string& node, const std::string& text) const;
+  std::string warning() const;
+
+ private:
+  void write_notice(std::size_t field, std::vector<int> values) const;
+
+  std::string folder_;
+};
+
+}  // namespace mpiwhy
