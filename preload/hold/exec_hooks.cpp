@@ -24,14 +24,14 @@ int with_our_preload(Strings environment, Call call) {
   const std::string_view ours = our_preload.data();
   std::size_t count = 0;
   const char* preload = nullptr;
-  bool is_of_the_run = false;
+
   for (; environment != nullptr && environment[count] != nullptr; ++count) {
     const std::string_view entry = environment[count];
     if (entry.starts_with(kPreload)) preload = entry.data();
-    is_of_the_run = is_of_the_run || entry.starts_with(kVariable);
   }
   const std::string_view theirs = preload != nullptr ? preload : kPreload;
-  if (ours.empty() || !is_of_the_run || theirs.starts_with({ours.data(), ours.size() - 1}))
+  if (ours.empty() || value_in(environment, kVariable) == nullptr ||
+      theirs.starts_with({ours.data(), ours.size() - 1}))
     return call(environment);
 
   auto* joined = static_cast<char*>(alloca(ours.size() + theirs.size()));

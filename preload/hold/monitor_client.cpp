@@ -16,6 +16,7 @@
 #include <cstdlib>
 #include <optional>
 
+#include "known/launchers.h"
 #include "preload/common/guards.h"
 #include "preload/hold/string_lists.h"
 
@@ -30,7 +31,10 @@ constinit pid_t first_pid = 0;
 constinit bool has_met_monitor = false;
 
 // The program may define a getenv of its own that is not ready yet, as bash does.
-const char* value_of(std::string_view name) { return value_in(environ, name); }
+const char* value_of(std::string_view name) {
+  return name.empty() ? nullptr : value_in(environ, name);
+}
+bool is_set(std::string_view name) { return value_of(name) != nullptr; }
 
 const char* entry_of(std::string_view name) {
   const char* value = value_of(name);
@@ -64,7 +68,7 @@ void spawn_monitor(int listener, const char* run) {
   std::snprintf(program.data(), program.size(), "%.*s/../bin/mpiwhy",
                 static_cast<int>(library.rfind('/')), library.data());
   const std::array<const char*, 4> arguments = {program.data(), kMonitorOption, run, nullptr};
-  std::array<const char*, 3> environment = {entry_of("SLURMD_NODENAME"),
+  std::array<const char*, 3> environment = {entry_of(scheduler_node_variable(is_set)),
                                             entry_of("LD_LIBRARY_PATH")};
   if (environment[0] == nullptr) std::swap(environment[0], environment[1]);
   const long middle = syscall(SYS_clone, 0, 0, 0, 0, 0);
@@ -160,7 +164,7 @@ void wait_through_child(Event& event) {
   start_exec_hooks();
   const char* run = value_of(kVariable);
   if (run == nullptr) return;
-  const char* node = value_of("SLURMD_NODENAME");
+  const char* node = value_of(scheduler_node_variable(is_set));
   socket_name.emplace(run, node != nullptr ? node : "");
   first_pid = getpid();
   register_with_monitor(run);
@@ -174,10 +178,10 @@ void wait_through_child(Event& event) {
 bool is_active() { return first_pid != 0; }
 
 bool is_rank() {
-  constexpr std::array kNames = {"OMPI_COMM_WORLD_RANK", "PMI_RANK", "MV2_COMM_WORLD_RANK",
-                                 "SLURM_STEP_NUM_TASKS"};
-  return std::any_of(kNames.begin(), kNames.end(),
-                     [](auto name) { return entry_of(name) != nullptr; });
+  return find_launcher([](const Launcher& row) {
+           const RankVariables& names = row.variables;
+           return is_set(names.rank) && (names.required.empty() || is_set(names.required));
+         }) != nullptr;
 }
 
 bool is_first_process() { return getpid() == first_pid; }

@@ -39,10 +39,10 @@ struct Event {
 
 // An abstract socket: no file, and no port. Slurm may run several nodes on one machine.
 struct SocketName {
-  SocketName(std::string_view run, std::string_view slurm_node) {
+  SocketName(std::string_view run, std::string_view node) {
     constexpr std::string_view kStart("\0mpiwhy-", 8);
     std::uint64_t hash = 0xcbf29ce484222325;  // FNV-1a
-    for (const std::string_view part : {run, slurm_node}) {
+    for (const std::string_view part : {run, node}) {
       for (const char letter : part)
         hash = (hash ^ static_cast<unsigned char>(letter)) * 0x100000001b3;
     }

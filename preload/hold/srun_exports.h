@@ -9,6 +9,7 @@
 #include <array>
 #include <string_view>
 
+#include "known/launchers.h"
 #include "preload/hold/protocol.h"
 #include "preload/hold/string_lists.h"
 
@@ -149,7 +150,8 @@ template <typename Call>
 int with_srun_exports(std::string_view program, Strings arguments, Strings environment,
                       std::string_view libraries, Call call) {
   const std::size_t count = count_of(arguments);
-  if (after(program, program.rfind('/') + 1) != "srun" || count == 0 || libraries.empty() ||
+  const Launcher& launcher = launcher_of_program(after(program, program.rfind('/') + 1));
+  if (launcher.exports.kind != Exports::Kind::kSrunOption || count == 0 || libraries.empty() ||
       libraries.find_first_of(",'\"") != std::string_view::npos ||
       value_in(environment, kVariable) == nullptr)
     return call(arguments, environment);

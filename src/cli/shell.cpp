@@ -93,7 +93,7 @@ Job collect(const Request& request) {
     add_other_nodes(collector, *request.pid, request.remote);
     collector.add_named(*request.pid);
   } else if (request.job) {
-    add_slurm_job(collector, *request.job, request.remote);
+    add_scheduled_job(collector, *request.job, request.remote);
   } else if (request.operands.empty()) {
     add_jobs_behind_launchers(collector, request.remote);
   }

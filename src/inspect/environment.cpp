@@ -70,8 +70,4 @@ std::vector<std::string> entries_of(const Environment& environment) {
   return entries;
 }
 
-std::optional<std::string> own_slurm_node() {
-  return variable(own_environment(), "SLURMD_NODENAME");
-}
-
 }  // namespace mpiwhy

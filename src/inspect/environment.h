@@ -27,7 +27,4 @@ std::optional<std::string> variable(const Environment& environment, std::string_
 // As NAME=VALUE strings.
 std::vector<std::string> entries_of(const Environment& environment);
 
-// Slurm's name for the node that we run on. Several nodes may share one machine.
-std::optional<std::string> own_slurm_node();
-
 }  // namespace mpiwhy

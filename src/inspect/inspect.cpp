@@ -52,8 +52,7 @@ Snapshot identify(Process& process, const std::optional<Environment>& environmen
   const bool needs_name = snapshot.from_core && identity.rank && identity.job.empty();
   snapshot.job = needs_name ? hydra_job_name(state, process.memory()) : identity.job;
   // Slurm's name for a node is the one that its users know.
-  if (!snapshot.host || (identity.launcher == "srun" && identity.host))
-    snapshot.host = identity.host;
+  if (!snapshot.host || identity.scheduler_node) snapshot.host = identity.host;
   if (identity.rank) snapshot.launcher = identity.launcher;
   snapshot.is_forecast = options.forecast_preload.has_value();
   snapshot.preload = users_preload(

@@ -1,52 +1,13 @@
 #include "inspect/rank_identity.h"
 
-#include <array>
-
 #include "base/text.h"
+#include "known/launchers.h"
+#include "known/names.h"
 
 namespace mpiwhy {
 namespace {
 
 constexpr std::uint64_t kMaxDataSearched = 4U << 20U;
-
-struct Launcher {
-  std::string_view name;
-  std::string_view rank;
-  std::string_view size;
-  std::string_view local_size;
-  std::array<std::string_view, 3> job;
-  std::string_view only_with;
-};
-
-// mpirun inside a Slurm job leaves Slurm's variables in place, so the innermost launcher is first.
-constexpr auto kLaunchers = std::to_array<Launcher>({
-    {"Open MPI's mpirun",
-     "OMPI_COMM_WORLD_RANK",
-     "OMPI_COMM_WORLD_SIZE",
-     "OMPI_COMM_WORLD_LOCAL_SIZE",
-     {"PMIX_NAMESPACE", "OMPI_MCA_orte_precondition_transports"}},
-    {"mpirun_rsh",
-     "MV2_COMM_WORLD_RANK",
-     "MV2_COMM_WORLD_SIZE",
-     "MV2_COMM_WORLD_LOCAL_SIZE",
-     {"MPIRUN_ID"}},
-    {"Hydra (the mpiexec of MPICH and its relatives)",
-     "PMI_RANK",
-     "PMI_SIZE",
-     "MPI_LOCALNRANKS",
-     {"I_MPI_HYDRA_UUID"},
-     "MPI_LOCALNRANKS"},
-    {"srun",
-     "SLURM_PROCID",
-     "SLURM_STEP_NUM_TASKS",
-     {},
-     {"SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_SRUN_COMM_PORT"}},
-    {"a PMI launcher", "PMI_RANK", "PMI_SIZE", {}, {"PMI_JOBID"}},
-});
-
-// Launchers set these for each node. HOSTNAME is not one: it is copied from the login node.
-constexpr std::array kHostVariables = {"PMIX_HOSTNAME", "MPIR_CVAR_CH3_INTERFACE_HOSTNAME",
-                                       "SLURMD_NODENAME"};
 
 std::optional<int> number(const Environment& environment, std::string_view name) {
   const auto value = parse_int(variable(environment, name).value_or(""));
@@ -58,33 +19,45 @@ std::optional<int> number(const Environment& environment, std::string_view name)
 RankIdentity identify_rank(const Environment& environment) {
   RankIdentity identity;
   for (const Launcher& launcher : kLaunchers) {
-    const auto rank = number(environment, launcher.rank);
-    const auto size = number(environment, launcher.size);
-    if (!rank || !size ||
-        (!launcher.only_with.empty() && !variable(environment, launcher.only_with)))
+    const RankVariables& names = launcher.variables;
+    const auto rank = number(environment, names.rank);
+    const auto size = number(environment, names.size);
+    if (!rank || !size || (!names.required.empty() && !variable(environment, names.required)))
       continue;
-    identity = {rank, size, std::nullopt, number(environment, launcher.local_size)};
+    identity = {rank, size, std::nullopt, number(environment, names.local_size)};
     identity.launcher = launcher.name;
-    if (launcher.name == "srun") identity.host = variable(environment, "SLURMD_NODENAME");
-    if (launcher.local_size.empty() && number(environment, "SLURM_STEP_NUM_NODES") == 1)
-      identity.local_size = size;
-    for (const std::string_view name : launcher.job) {
+    identity.launcher_port = number(environment, names.launcher_port);
+    if (launcher.has_scheduler())
+      identity.host = identity.scheduler_node = variable(environment, names.host);
+    if (number(environment, names.node_count) == 1) identity.local_size = size;
+    for (const std::string_view name : split(names.job, " ")) {
       if (const auto part = variable(environment, name))
         identity.job += (identity.job.empty() ? "" : ".") + *part;
     }
     break;
   }
-  for (const std::string_view name : kHostVariables) {
-    if (!identity.host) identity.host = variable(environment, name);
+  for (const Launcher& launcher : kLaunchers) {
+    if (!identity.host) identity.host = variable(environment, launcher.variables.host);
   }
   return identity;
+}
+
+std::optional<std::string> own_scheduler_node() {
+  const Environment environment = own_environment();
+  return variable(environment, scheduler_node_variable([&](std::string_view name) {
+                    return environment.contains(name);
+                  }));
+}
+
+bool is_mpi_library(std::string_view path) {
+  return has_words(base_name(path), "libmpi") || has_words(base_name(path), "libmpich");
 }
 
 std::string hydra_job_name(const ProcessState& state, Memory& memory) {
   constexpr std::size_t kMaxName = 256;
   std::string name;
   for (const Mapping& data : state.mappings) {
-    if (!data.writable || !base_name(data.path).starts_with("libmpi")) continue;
+    if (!data.writable || !is_mpi_library(data.path)) continue;
     const Mapping* zeroed = memory.mapping_at(data.range.end);  // its .bss
     const Address end =
         zeroed != nullptr && zeroed->path.empty() ? zeroed->range.end : data.range.end;

@@ -11,7 +11,9 @@ struct RankIdentity {
   std::optional<std::string> host;
   std::optional<int> local_size;  // how many of the ranks were started on this node
   std::string job;                // empty for Hydra, whose ranks only their ancestry tells apart
-  std::string_view launcher;
+  std::string_view launcher;      // a name in known/launchers.h
+  std::optional<std::string> scheduler_node;  // set if a scheduler started the rank itself
+  std::optional<int> launcher_port;           // set if the launcher is not an ancestor
 
   bool is_same_rank(const RankIdentity& other) const {
     return rank == other.rank && size == other.size && job == other.job;
@@ -19,6 +21,12 @@ struct RankIdentity {
 };
 
 RankIdentity identify_rank(const Environment& environment);
+
+// The scheduler's name for the node that we run on. Several nodes may share one machine.
+std::optional<std::string> own_scheduler_node();
+
+// Whether the file is an MPI library itself, rather than one of its transports.
+bool is_mpi_library(std::string_view path);
 
 // A core has no ancestry, but MPICH keeps the name that Hydra gave the job. Empty if it is not
 // found.

@@ -59,7 +59,7 @@ TEST(Wire, ATextSurvivesLabelsButNotALostLine) {
 
 // Whether a collector reads its node while this user holds the name that collectors claim.
 bool reads_node_claimed_by(uid_t uid) {
-  const NodeRequest request{random_id(), {"", "", "", "no such job"}};
+  const NodeRequest request{random_id(), {.name = "no such job"}};
   const preload::SocketName name(request.id, procfs::host_name());
   const Descriptor claim(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
   EXPECT_EQ(bind(claim.get(), name.get(), name.size), 0);

@@ -215,8 +215,8 @@ void Collector::add_ranks(FoundJob found, int named, std::optional<int> held) {
     job_size_ = found.size;
   }
   std::erase_if(found.ranks, [&](const FoundRank& each) {
-    const bool is_elsewhere =
-        options_.slurm_node && each.slurm_node && each.slurm_node != options_.slurm_node;
+    const bool is_elsewhere = options_.scheduler_node && each.scheduler_node &&
+                              each.scheduler_node != options_.scheduler_node;
     return each.pid == held || is_elsewhere ||
            (options_.known && options_.known->contains(each.rank));
   });

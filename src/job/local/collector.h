@@ -23,7 +23,7 @@ struct CollectOptions {
   std::optional<RankSet> known;  // are read elsewhere, and are not to be touched
   Progress progress;
   // Slurm can run several nodes on one machine. A node's own reader then leaves the others alone.
-  std::optional<std::string> slurm_node;
+  std::optional<std::string> scheduler_node;
   int samples = kDefaultSamples;
   InspectOptions inspect;
 };

@@ -25,11 +25,9 @@ constexpr auto kWrappers =
     std::to_array<std::string_view>({"sh", "dash", "bash", "zsh", "ksh", "csh", "tcsh", "time",
                                      "timeout", "tee", "sleep", "xterm"});
 
-// "lldb-19" counts too.
 template <typename Names>
 bool is_one_of(const Names& names, const ProcessEntry& entry) {
-  const std::string_view program = entry.program;
-  return contains(names, program.substr(0, program.find_first_of(".-")));
+  return contains(names, without_suffix(entry.program));
 }
 
 bool runs_mpi(const ProcessEntry& entry) {
@@ -86,9 +84,8 @@ class JobFinder {
       } else if (const ProcessEntry* best = choose(candidates->second)) {
         const bool is_doubtful =
             job_has_mpi_ && !best->has_mpi && !best->shares_memory && best->threads == 1;
-        job.ranks.push_back({rank, best->pid, is_doubtful,
-                             best->identity.launcher == "srun" ? best->identity.host : std::nullopt,
-                             best->maps});
+        job.ranks.push_back(
+            {rank, best->pid, is_doubtful, best->identity.scheduler_node, best->maps});
       } else {
         job.absent.push_back(without_program(rank, candidates->second));
       }
@@ -117,7 +114,7 @@ class JobFinder {
     const ProcessEntry* proxy = table_.launcher_of(entry);
     const ProcessEntry* above = proxy != nullptr ? table_.find(proxy->parent) : nullptr;
     const bool is_shared =
-        above != nullptr && above->program.starts_with("mpi") && is_launcher(above->program);
+        above != nullptr && is_launcher(above->program) && !is_launcher_daemon(above->program);
     return {"", *entry.identity.size, is_shared ? above->pid : proxy != nullptr ? proxy->pid : 0};
   }
 
@@ -132,7 +129,7 @@ class JobFinder {
     if (named_->identity.rank && runs_mpi(*named_)) return named_;
     std::vector<int> ports;  // srun's ranks are slurmstepd's children, but they know its port.
     for (const auto& [pid, entry] : table_.entries()) {
-      if (entry.program != "srun" ||
+      if (launcher_of_program(entry.program).variables.launcher_port.empty() ||
           (&entry != named_ && !table_.descends_from(entry, named_->pid)))
         continue;
       for (const int port : listening_ports(pid)) ports.push_back(port);
@@ -147,9 +144,9 @@ class JobFinder {
       if (!entry.identity.rank || entry.identity.is_same_rank(named_->identity) ||
           is_launcher(entry.program))
         continue;
-      const bool is_of_srun = contains(ports, entry.srun_port) &&
-                              (user_of(entry) == user_of(*named_) || user_of(*named_) == 0U);
-      if (is_below || is_of_srun) jobs.emplace(key_of(entry), &entry);
+      const bool knows_its_port = contains(ports, entry.identity.launcher_port) &&
+                                  (user_of(entry) == user_of(*named_) || user_of(*named_) == 0U);
+      if (is_below || knows_its_port) jobs.emplace(key_of(entry), &entry);
     }
     if (jobs.size() > 1) {
       std::vector<std::string> pids;

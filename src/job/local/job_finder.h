@@ -15,7 +15,7 @@ struct FoundRank {
   int pid = 0;
   // It shows no sign of MPI, though other ranks do: it has yet to load it, or is all that is left.
   bool is_doubtful = false;
-  std::optional<std::string> slurm_node;
+  std::optional<std::string> scheduler_node;
   std::shared_ptr<const procfs::RecentMaps> maps;
 };
 

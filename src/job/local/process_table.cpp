@@ -2,12 +2,10 @@
 
 #include <unistd.h>
 
-#include <array>
 #include <cerrno>
 #include <filesystem>
 #include <set>
 
-#include "base/containers.h"
 #include "base/deadline.h"
 #include "base/processors.h"
 #include "base/text.h"
@@ -76,10 +74,9 @@ ProcessEntry with_environment(ProcessEntry entry) {
     entry.unread_because = status ? procfs::why_denied(*status, error) : "has just ended";
     return entry;
   }
-  const Environment environment = parse_environment(*strings);
-  entry.identity = identify_rank(environment);
+  entry.identity = identify_rank(parse_environment(*strings));
   if (!entry.identity.rank) return entry;
-  entry.srun_port = parse_int(variable(environment, "SLURM_SRUN_COMM_PORT").value_or(""));
+
   std::error_code error_code;  // A script's name is its own, and hides that of its shell.
   const auto program = std::filesystem::read_symlink(fmt::format("/proc/{}/exe", tid), error_code);
   if (!error_code) entry.program = program.filename();
@@ -98,16 +95,8 @@ std::optional<ProcessEntry> read_process(int pid) {
 bool maps_mpi(std::string_view maps) {
   const auto lines = split(maps, "\n");
   return std::any_of(lines.begin(), lines.end(), [](std::string_view line) {
-    return permissions_in(line) == "r-xp" && base_name(line).starts_with("libmpi") &&
-           !base_name(line).starts_with("libmpiwhy");
+    return permissions_in(line) == "r-xp" && is_mpi_library(line);
   });
-}
-
-bool is_launcher(std::string_view program) {
-  constexpr auto kLaunchers =
-      std::to_array<std::string_view>({"mpirun", "mpiexec", "orterun", "orted", "prterun", "prte",
-                                       "prted", "hydra_pmi_proxy", "srun"});
-  return contains(kLaunchers, program.substr(0, program.find_first_of(".-")));
 }
 
 bool shares_our_network(int pid) {

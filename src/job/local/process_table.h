@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "inspect/rank_identity.h"
+#include "known/launchers.h"
 #include "target/procfs.h"
 
 namespace mpiwhy {
@@ -28,7 +29,6 @@ struct ProcessEntry {
   std::shared_ptr<procfs::RecentMaps> maps;
   bool has_mpi = false;
   bool shares_memory = false;
-  std::optional<int> srun_port;  // where the srun that started it listens
 };
 
 class ProcessTable {
@@ -52,9 +52,6 @@ std::optional<ProcessEntry> read_process(int pid);
 
 // Whether the text of /proc/PID/maps shows an MPI library.
 bool maps_mpi(std::string_view maps);
-
-// By the name of its program. "mpirun.openmpi" counts too.
-bool is_launcher(std::string_view program);
 
 // Hosts that are made of namespaces on one machine see each other's processes, but not this.
 bool shares_our_network(int pid);

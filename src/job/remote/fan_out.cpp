@@ -20,14 +20,22 @@ constexpr auto kMaxReadingTime = 10min;
 constexpr auto kTimeToEnd = 1s;  // for a launcher, after its last answer
 constexpr int kPollMilliseconds = 10;
 
+bool is_scheduler_notice(std::string_view line) {
+  return find_launcher([&](const Launcher& row) {
+           const std::string_view prefix = row.scheduler.message_prefix;
+           return !prefix.empty() && line.starts_with(prefix);
+         }) != nullptr;
+}
+
 // One route, from its start to what came of it.
 class RemoteLaunch {
  public:
   RemoteLaunch(const Route& route, const NodeRequest& request)
       : route_(route),
         timeout_(request.timeout),
-        process_(route.command(
-            {installed_path("bin/mpiwhy"), std::string(kCollectorOption), request.encode()})) {}
+        process_(route.command({installed_path("bin/mpiwhy"), std::string(kCollectorOption),
+                                request.encode()}),
+                 route.scheduler->step_overrides, route.scheduler->kept_variables) {}
 
   Subprocess& process() { return process_; }
   std::size_t finished_nodes() const { return finished_nodes_; }
@@ -111,7 +119,7 @@ class RemoteLaunch {
                        [](unsigned char each) { return std::isalpha(each) != 0; }))
         return;
       const std::string_view quote = trim(text).substr(0, kMaxQuote);
-      if (first_other_line_.empty() && !quote.starts_with("srun: ")) first_other_line_ = quote;
+      if (first_other_line_.empty() && !is_scheduler_notice(quote)) first_other_line_ = quote;
       if (is_error && (first_error_.empty() || route_.hosts.size() == 1)) first_error_ = quote;
       return;
     }

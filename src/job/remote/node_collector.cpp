@@ -56,12 +56,12 @@ bool is_selected(const ProcessTable& table, const ProcessEntry& entry, const Job
   if (!selector.daemon.empty())
     return std::any_of(roots.begin(), roots.end(),
                        [&](int root) { return table.descends_from(entry, root); });
-  if (selector.slurm_job.empty()) return entry.has_mpi;
+  if (selector.job_id.empty()) return entry.has_mpi;
   const Environment environment =
       parse_environment(procfs::read(entry.pid, "environ").value_or(""));
-  return variable(environment, "SLURM_JOB_ID") == selector.slurm_job &&
-         (selector.slurm_step.empty() ||
-          variable(environment, "SLURM_STEP_ID") == selector.slurm_step);
+  return variable(environment, selector.job_variable) == selector.job_id &&
+         (selector.step_id.empty() ||
+          variable(environment, selector.step_variable) == selector.step_id);
 }
 
 // One process of each job that is meant.
@@ -99,7 +99,7 @@ std::string read_node(const NodeRequest& request) {
   if (request.address) options.inspect.address = Address(*request.address);
   if (!request.ranks.empty()) options.ranks = RankSet::parse(request.ranks);
   if (!request.known.empty()) options.known = RankSet::parse(request.known);
-  if (const auto node = own_slurm_node()) options.slurm_node = *node;
+  if (const auto node = own_scheduler_node()) options.scheduler_node = *node;
 
   const ProcessTable table = ProcessTable::read();
   std::vector<int> roots = request.selector.daemon.empty()
@@ -125,7 +125,7 @@ std::string read_node(const NodeRequest& request) {
 }  // namespace
 
 void serve_as_collector(const NodeRequest& request) {
-  WireLine line{random_id(), own_slurm_node().value_or(procfs::host_name())};
+  WireLine line{random_id(), own_scheduler_node().value_or(procfs::host_name())};
   // Open MPI gives a terminal for standard output, which tears lines; its standard error is a pipe.
   const int stream = isatty(STDOUT_FILENO) != 0 ? STDERR_FILENO : STDOUT_FILENO;
   const auto print = [&](WireLine::Kind kind, std::string bytes = {}) {

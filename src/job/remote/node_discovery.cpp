@@ -2,8 +2,6 @@
 
 #include <unistd.h>
 
-#include <array>
-
 #include "base/containers.h"
 #include "base/text.h"
 #include "target/procfs.h"
@@ -11,9 +9,6 @@
 namespace mpiwhy {
 namespace {
 
-// What comes before the launcher's own address, on its daemons' command lines.
-constexpr std::array<std::string_view, 4> kBeforeMark = {"orte_hnp_uri ", "prte_hnp_uri ",
-                                                         "--control-port ", "--upstream-port "};
 constexpr int kMaxAncestors = 64;
 
 Words words_of(int pid) {
@@ -23,27 +18,38 @@ Words words_of(int pid) {
 }
 
 bool is_ssh_client(const ProcessEntry& entry) {
-  return entry.program == "ssh" || entry.program == "rsh";
+  return launcher_of_program(entry.program).remote.kind == RemoteStart::Kind::kShellOnHost;
 }
 
-std::string launcher_address_in(const Words& words) {
-  const std::string line = join(words, " ");
-  for (const std::string_view before : kBeforeMark) {
-    const std::size_t at = line.find(before);
-    if (at == std::string::npos) continue;
-    const auto rest = split(std::string_view(line).substr(at + before.size()), " \"'");
-    if (!rest.empty()) return std::string(rest.front());
+// ssh may carry a daemon's whole command line as one argument, so the words are split again.
+std::string launcher_address_in(const Words& command) {
+  const std::string line = join(command, " ");
+  const auto words = split(line, " \"'");
+  for (std::size_t i = 0; i + 1 < words.size(); ++i) {
+    const auto has_option = [&](const Launcher& row) {
+      return lists_word(row.remote.address_options, words[i]);
+    };
+    if (find_launcher(has_option) != nullptr) return std::string(words[i + 1]);
   }
   return "";
 }
 
+void note_scheduler_job(const Environment& environment, JobNodes& nodes) {
+  for (const Launcher& row : kLaunchers) {
+    const auto id = variable(environment, row.scheduler.job_variable);
+    if (!id || !nodes.job_id.empty()) continue;
+    nodes.scheduler = &row.scheduler;
+    nodes.job_id = *id;
+  }
+}
+
 // "1234.0;tcp://10.0.0.1,10.1.0.1:5000" from Open MPI, or "node01:5000" from Hydra.
-std::optional<std::string> host_in(std::string_view mark) {
-  if (const std::size_t at = mark.find("://"); at != std::string_view::npos)
-    mark.remove_prefix(at + 3);
-  const std::size_t end = mark.find_first_of(",:");
-  if (end == std::string_view::npos || end == 0 || mark.starts_with('-')) return std::nullopt;
-  return std::string(mark.substr(0, end));
+std::optional<std::string> host_in(std::string_view address) {
+  if (const std::size_t at = address.find("://"); at != std::string_view::npos)
+    address.remove_prefix(at + 3);
+  const std::size_t end = address.find_first_of(",:");
+  if (end == std::string_view::npos || end == 0 || address.starts_with('-')) return std::nullopt;
+  return std::string(address.substr(0, end));
 }
 
 // The nearest launcher at or above it, and then those directly above that: Hydra has two.
@@ -82,21 +88,24 @@ JobNodes discover_nodes(const ProcessTable& table, int pid) {
     if (!owner) continue;
     if (owner->uid != geteuid()) nodes.is_other_users = true;
     if (!nodes.selector.uid || owner->uid != geteuid()) nodes.selector.uid = owner->uid;
-    if (nodes.selector.slurm_job.empty())
-      nodes.selector.slurm_job = variable(environment, "SLURM_JOB_ID").value_or("");
+    note_scheduler_job(environment, nodes);
     if (is_rank) {
       if (entry.has_mpi || nodes.selector.name.empty()) nodes.selector.name = entry.identity.job;
       continue;
     }
-    const std::string mark = launcher_address_in(words);
-    if (!mark.empty() && (nodes.selector.daemon.empty() || is_ssh_client(entry)))
-      nodes.selector.daemon = mark;
-    if (entry.program == "srun" && !nodes.srun) nodes.srun = each;
+    const std::string address = launcher_address_in(words);
+    if (!address.empty() && (nodes.selector.daemon.empty() || is_ssh_client(entry)))
+      nodes.selector.daemon = address;
+    const Launcher& launcher = launcher_of_program(entry.program);
+    if (launcher.has_scheduler() && !nodes.scheduler_launcher) {
+      nodes.scheduler = &launcher.scheduler;
+      nodes.scheduler_launcher = each;
+    }
     if (const auto host =
-            is_ssh_client(entry) && !mark.empty() ? ssh_destination(words) : std::nullopt) {
+            is_ssh_client(entry) && !address.empty() ? ssh_destination(words) : std::nullopt) {
       words.resize(*host + 1);
       nodes.ssh_commands.push_back({words, {words.back()}});
-    } else if (mark.empty() && !is_ssh_client(entry) && entry.program != "srun") {
+    } else if (address.empty() && !is_ssh_client(entry) && !launcher.has_scheduler()) {
       is_head = true;
       if (nodes.hosts.empty() && !nodes.is_other_users)
         nodes.hosts = hosts_named_in(words, fmt::format("/proc/{}/cwd", each));

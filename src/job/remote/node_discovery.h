@@ -9,7 +9,11 @@ namespace mpiwhy {
 
 struct JobNodes {
   JobSelector selector;
-  std::optional<int> srun;          // that has started the ranks, or the launcher's daemons
+  const Scheduler* scheduler = nullptr;  // null if the job is not known to run under one
+  std::string job_id;                    // the scheduler's
+  std::optional<int>
+      scheduler_launcher;  // the pid of the srun that started the ranks or the daemons
+
   std::vector<Route> ssh_commands;  // the launcher's own ssh commands, up to their hosts
   Words hosts;  // from the launcher's command line, or else the launcher's own node
   bool points_to_launcher_node = false;

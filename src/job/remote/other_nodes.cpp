@@ -63,17 +63,17 @@ Coverage coverage_of(const std::vector<Words>& launchers) {
                                                                       : Coverage::kUnknown;
 }
 
-void read_scheduled_job(Collector& collector, const SlurmJob& job, const RemoteOptions& options,
+void read_scheduled_job(Collector& collector, const ScheduledJob& job, const RemoteOptions& options,
                         const std::string& source) {
   const Progress& progress = collector.options().progress;
   const NodeRequest request = request_for(collector, job.selector, options);
-  const bool is_by_srun = options.launchers.empty();
-  NodeResults results = read_nodes(
-      is_by_srun ? std::vector{job.route_to(job.nodes)} : routes_of(options.launchers, job.nodes),
-      request, progress);
+  const bool is_by_scheduler = options.launchers.empty();
+  NodeResults results = read_nodes(is_by_scheduler ? std::vector{job.route_to(job.nodes)}
+                                                   : routes_of(options.launchers, job.nodes),
+                                   request, progress);
   // One node that is down can keep a whole step from starting, or end it.
-  if (is_by_srun && job.nodes.size() > 1 && results.launcher_gave_up && !results.failures.empty() &&
-      results.parts.size() < job.nodes.size()) {
+  if (is_by_scheduler && job.nodes.size() > 1 && results.launcher_gave_up &&
+      !results.failures.empty() && results.parts.size() < job.nodes.size()) {
     std::vector<Route> routes;
     for (const std::string& node : results.unreached) routes.push_back(job.route_to({node}));
     NodeResults second = read_nodes(routes, request, progress);
@@ -86,13 +86,15 @@ void read_scheduled_job(Collector& collector, const SlurmJob& job, const RemoteO
 
 void read_discovered_nodes(Collector& collector, JobNodes nodes, const RemoteOptions& options,
                            const std::string& source) {
-  std::string slurm = nodes.selector.slurm_job;
-  const bool by_srun_alone = nodes.srun && nodes.selector.daemon.empty();
-  if (by_srun_alone) slurm = step_of_srun(*nodes.srun, options.timeout).value_or(slurm);
-  if (!slurm.empty() && nodes.ssh_commands.empty()) {
-    SlurmJob job = find_slurm_job(slurm, options.timeout);
+  std::string id = nodes.job_id;
+  if (nodes.scheduler_launcher && nodes.selector.daemon.empty())
+    id =
+        step_of_launcher(*nodes.scheduler, *nodes.scheduler_launcher, options.timeout).value_or(id);
+  if (!id.empty() && nodes.ssh_commands.empty()) {
+    ScheduledJob job = find_scheduled_job(*nodes.scheduler, id, options.timeout);
     if (nodes.is_other_users && job.selector.uid != nodes.selector.uid)
-      throw Error("names the Slurm job {}, which is not that user's, so it is not entered", slurm);
+      throw Error("names the {} job {}, which is not that user's, so it is not entered",
+                  nodes.scheduler->name, id);
     job.selector.daemon = nodes.selector.daemon;
     job.selector.name = nodes.selector.name;
     return read_scheduled_job(collector, job, options, source);
@@ -105,7 +107,7 @@ void read_discovered_nodes(Collector& collector, JobNodes nodes, const RemoteOpt
         "other nodes, name them as in --launcher 'ssh node[01-04]', or run mpiwhy as that user",
         nodes.selector.uid.value_or(0));
   }
-  nodes.selector.slurm_job.clear();
+
   Words hosts;
   for (const Route& ssh : nodes.ssh_commands) hosts.push_back(ssh.hosts.front());
   // Without the launcher's own logins, it is not known to have used all these hosts, and no others.
@@ -128,10 +130,11 @@ void read_discovered_nodes(Collector& collector, JobNodes nodes, const RemoteOpt
 
 }  // namespace
 
-void add_slurm_job(Collector& collector, const std::string& id, const RemoteOptions& options) {
+void add_scheduled_job(Collector& collector, const std::string& id, const RemoteOptions& options) {
   const std::string source = "job " + id;
   try {
-    read_scheduled_job(collector, find_slurm_job(id, options.timeout), options, source);
+    read_scheduled_job(collector, find_scheduled_job(installed_scheduler(), id, options.timeout),
+                       options, source);
   } catch (const Error& error) {
     collector.note_unread({source, error.what()});
   }

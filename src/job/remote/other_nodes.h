@@ -13,7 +13,7 @@ struct RemoteOptions {
 };
 
 // A Slurm job, through srun unless there are launchers.
-void add_slurm_job(Collector& collector, const std::string& id, const RemoteOptions& options);
+void add_scheduled_job(Collector& collector, const std::string& id, const RemoteOptions& options);
 
 // The user's MPI jobs on the nodes that the launchers reach.
 void add_jobs_behind_launchers(Collector& collector, const RemoteOptions& options);

@@ -1,7 +1,6 @@
 #include "job/remote/route.h"
 
 #include <algorithm>
-#include <array>
 #include <filesystem>
 #include <set>
 
@@ -9,13 +8,12 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "job/local/process_table.h"
 
 namespace mpiwhy {
 namespace {
 
 constexpr std::size_t kMaxHosts = 1 << 17;
-constexpr std::array kShellLaunchers = {"ssh", "rsh", "pdsh", "clush", "pssh", "parallel-ssh"};
+
 constexpr std::string_view kSshOptionsWithValue = "BbcDEeFIiJLlmOoPpQRSWw";
 
 bool is_plain(std::string_view word) {
@@ -40,8 +38,27 @@ std::optional<std::size_t> find_program_in(const Words& words, Test test) {
   return word != nullptr ? std::optional<std::size_t>(word - words.data()) : std::nullopt;
 }
 
-bool is_ssh(std::string_view name) { return name == "ssh" || name == "rsh"; }
-bool is_pdsh(std::string_view name) { return name == "pdsh" || name == "clush"; }
+bool is_remote_shell(std::string_view program) {
+  return launcher_of_program(program).is_remote_shell();
+}
+bool is_ssh(std::string_view program) {
+  return launcher_of_program(program).remote.kind == RemoteStart::Kind::kShellOnHost;
+}
+
+// The row of a program like pdsh in the command, or null.
+const RemoteStart* parallel_shell_in(const Words& words) {
+  for (const std::string& word : words) {
+    const RemoteStart& start = launcher_of_program(base_name(word)).remote;
+    if (start.kind == RemoteStart::Kind::kShellOnListed) return &start;
+  }
+  return nullptr;
+}
+
+// The name "mpirun" does not tell the launcher, so the options of every row count.
+bool is_option(WordList RemoteStart::*column, std::string_view word) {
+  return find_launcher([&](const Launcher& row) { return lists_word(row.remote.*column, word); }) !=
+         nullptr;
+}
 
 // Brackets that hold no ranges stay as they are.
 void expand(const std::string& pattern, Words& hosts) {
@@ -66,20 +83,17 @@ void expand(const std::string& pattern, Words& hosts) {
 }  // namespace
 
 Words Route::command(const Words& remote) const {
-  const bool has_shell = find_program_in(prefix, [](auto name) {
-                           return contains(kShellLaunchers, name);
-                         }).has_value();
-  const bool has_none = !has_shell && find_program_in(prefix, is_launcher);
+  const bool has_shell = find_program_in(prefix, is_remote_shell).has_value();
+  const bool is_direct = !has_shell && find_program_in(prefix, is_launcher);
   Words words = prefix;
   for (const std::string& word : remote) {
-    if (!is_plain(word) && !has_shell && !has_none) {
+    if (!is_plain(word) && !has_shell && !is_direct) {
       throw Error(
-          "the launcher may pass its words through a shell, or not, so the path {} cannot be given "
-          "to it: "
-          "install mpiwhy under a plainer one",
+          "the path {} has special characters, and it is unknown whether this launcher passes it "
+          "through a shell: install mpiwhy under a plainer path",
           word);
     }
-    words.push_back(is_plain(word) || has_none ? word : in_quotes(word));
+    words.push_back(is_plain(word) || is_direct ? word : in_quotes(word));
   }
   return words;
 }
@@ -132,8 +146,6 @@ Words expand_hosts(std::string_view list) {
 }
 
 Words hosts_named_in(const Words& words, const std::string& folder) {
-  constexpr std::array kLists = {"-H", "-host", "--host", "-hosts", "-w", "--nodelist"};
-  constexpr std::array kFiles = {"-hostfile", "--hostfile", "-machinefile", "--machinefile", "-f"};
   Words hosts;
   std::set<std::string> seen;
   const auto add = [&](std::string_view entry) {
@@ -145,9 +157,9 @@ Words hosts_named_in(const Words& words, const std::string& folder) {
       hosts.push_back(host);
   };
   for (std::size_t i = 1; i + 1 < words.size(); ++i) {
-    if (contains(kLists, words[i])) {
+    if (is_option(&RemoteStart::host_list_options, words[i])) {
       for (const std::string& entry : expand_hosts(words[i + 1])) add(entry);
-    } else if (std::error_code ignored; contains(kFiles, words[i])) {
+    } else if (std::error_code ignored; is_option(&RemoteStart::host_file_options, words[i])) {
       const std::filesystem::path path = std::filesystem::path(folder) / words[i + 1];
       const std::string text =
           std::filesystem::is_regular_file(path, ignored) ? read_whole_file(path).value_or("") : "";
@@ -158,18 +170,19 @@ Words hosts_named_in(const Words& words, const std::string& folder) {
 }
 
 bool lacks_hosts(const Words& prefix) {
-  if (find_program_in(prefix, is_pdsh)) {
-    return find_first(prefix, [](const std::string& each) {
-             return each.starts_with("-w") || each.starts_with("-g") || each.starts_with("-j") ||
-                    each == "-a";
-           }) == nullptr;
+  if (const RemoteStart* shell = parallel_shell_in(prefix)) {
+    return std::none_of(prefix.begin(), prefix.end(), [&](const std::string& word) {
+      return lists_prefix_of(shell->host_list_options, word) ||
+             lists_prefix_of(shell->host_group_options, word);
+    });
   }
   return !find_program_in(prefix, is_launcher) && find_program_in(prefix, is_ssh) &&
          !ssh_destination(prefix);
 }
 
 std::vector<Route> routes_through(const Words& prefix, const Words& hosts) {
-  const bool is_many = find_program_in(prefix, is_pdsh) || find_program_in(prefix, is_launcher);
+  const RemoteStart* shell = parallel_shell_in(prefix);
+  const bool is_many = shell != nullptr || find_program_in(prefix, is_launcher);
   if (!lacks_hosts(prefix)) {
     const auto host = is_many ? std::nullopt : ssh_destination(prefix);
     if (!host) return {{prefix, hosts_named_in(prefix, ".")}};
@@ -191,7 +204,8 @@ std::vector<Route> routes_through(const Words& prefix, const Words& hosts) {
   std::vector<Route> routes;
   for (const std::string& host : hosts) {
     routes.push_back({prefix, {host}});
-    if (is_many) routes.back().prefix.emplace_back("-w");
+    if (shell != nullptr)
+      routes.back().prefix.emplace_back(split(shell->host_list_options, " ").at(0));
     routes.back().prefix.push_back(host);
   }
   return routes;

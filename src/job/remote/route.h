@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "known/launchers.h"
+
 namespace mpiwhy {
 
 using Words = std::vector<std::string>;
@@ -13,6 +15,9 @@ using Words = std::vector<std::string>;
 struct Route {
   Words prefix;
   Words hosts;  // that it is to reach, if that is known
+
+  // The scheduler whose on_every_node command the prefix is; otherwise an empty one.
+  const Scheduler* scheduler = &kUnknownLauncher.scheduler;
 
   // The prefix and the command, quoted if a shell will see it. Throws if that cannot be told.
   Words command(const Words& remote) const;

@@ -1,4 +1,4 @@
-// What Slurm says of a job, and the step that puts a collector on each of its nodes.
+// Asks a batch scheduler where a job runs, and builds the command that starts a collector there.
 #pragma once
 
 #include "job/remote/route.h"
@@ -6,18 +6,24 @@
 
 namespace mpiwhy {
 
-struct SlurmJob {
+struct ScheduledJob {
+  const Scheduler* scheduler = nullptr;
   JobSelector selector;
   Words nodes;
 
-  // It shares the job's processors, and leaves the job's own steps alone.
   Route route_to(const Words& hosts) const;
 };
 
-// `id` is as squeue prints it, perhaps with a step: 4711, 4711.2, 4711_5. Throws unless it runs.
-SlurmJob find_slurm_job(const std::string& id, std::chrono::seconds limit);
+// The scheduler that --job means: the first in the table that is installed here. Throws if none is.
+const Scheduler& installed_scheduler();
 
-// "JOB.STEP" of an srun on this machine.
-std::optional<std::string> step_of_srun(int pid, std::chrono::seconds limit);
+// `id` is as the scheduler prints it, perhaps with a step: 4711, 4711.2, 4711_5. Throws unless the
+// job is running.
+ScheduledJob find_scheduled_job(const Scheduler& scheduler, const std::string& id,
+                                std::chrono::seconds limit);
+
+// "JOB.STEP" of the step that the scheduler's launcher with this pid has started.
+std::optional<std::string> step_of_launcher(const Scheduler& scheduler, int pid,
+                                            std::chrono::seconds limit);
 
 }  // namespace mpiwhy

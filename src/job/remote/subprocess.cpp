@@ -7,11 +7,11 @@
 #include <csignal>
 #include <thread>
 
-#include "base/containers.h"
 #include "base/error.h"
 #include "base/spawn.h"
 #include "base/text.h"
 #include "inspect/environment.h"
+#include "preload/hold/protocol.h"
 
 namespace mpiwhy {
 namespace {
@@ -23,24 +23,19 @@ constexpr std::size_t kMaxLine = 65536;
 constexpr int kMaxReadsAtOnce = 64;
 constexpr auto kGrace = 2s;
 
-// Inside a job, Slurm's variables would shape our own step after the job's. A launcher that the
-// user has named may well need them.
-Words environment_for(const Words& command) {
-  const bool is_own_step = contains(command, kOwnStep);
+Words environment_without(WordList dropped, WordList kept) {
   Environment environment = own_environment();
+  environment.erase("LD_PRELOAD");
+  environment.erase(preload::kVariable);
   std::erase_if(environment, [&](const auto& each) {
-    const std::string& name = each.first;
-    const bool is_slurms = (name.starts_with("SLURM_") && !name.starts_with("SLURM_CONF")) ||
-                           name.starts_with("SRUN_");
-    return (is_own_step && is_slurms) || name.starts_with("SQUEUE_") || name == "LD_PRELOAD" ||
-           name == "MPIWHY_RUN";
+    return lists_prefix_of(dropped, each.first) && !lists_prefix_of(kept, each.first);
   });
   return entries_of(environment);
 }
 
 }  // namespace
 
-Subprocess::Subprocess(const Words& command) {
+Subprocess::Subprocess(const Words& command, WordList dropped, WordList kept) {
   const Descriptor nothing(open("/dev/null", O_RDONLY | O_CLOEXEC));
   std::array<Descriptor, 2> theirs;
   for (std::size_t i = 0; i < streams_.size(); ++i) {
@@ -49,7 +44,7 @@ Subprocess::Subprocess(const Words& command) {
     streams_[i] = Descriptor(ends[0]);
     theirs[i] = Descriptor(ends[1]);
   }
-  const auto pid = spawn(command, environment_for(command),
+  const auto pid = spawn(command, environment_without(dropped, kept),
                          {{{STDIN_FILENO, nothing.get()},
                            {STDOUT_FILENO, theirs[0].get()},
                            {STDERR_FILENO, theirs[1].get()}},
@@ -103,8 +98,8 @@ bool Subprocess::read(const TakeLine& take) {
   return !had_ended;
 }
 
-std::string output_of(const Words& command, std::chrono::seconds limit) {
-  Subprocess process(command);
+std::string output_of(const Words& command, std::chrono::seconds limit, WordList dropped) {
+  Subprocess process(command, dropped);
   std::string output;
   std::string errors;
   const auto take = [&](std::string_view line, bool is_error) {

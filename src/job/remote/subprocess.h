@@ -13,13 +13,11 @@
 
 namespace mpiwhy {
 
-// An option of srun that marks the step of our collectors.
-inline constexpr std::string_view kOwnStep = "--job-name=mpiwhy";
-
 class Subprocess {
  public:
-  // It has no terminal, so ssh cannot stop to ask for a password. Throws if it cannot be started.
-  explicit Subprocess(const Words& command);
+  // It gets no terminal, so ssh cannot stop to ask for a password. Variables with a prefix in
+  // `dropped` are not passed on, unless they have one in `kept`. Throws if it cannot be started.
+  explicit Subprocess(const Words& command, WordList dropped = {}, WordList kept = {});
   Subprocess(const Subprocess&) = delete;
   Subprocess& operator=(const Subprocess&) = delete;
   ~Subprocess();
@@ -45,6 +43,6 @@ class Subprocess {
 };
 
 // Throws, with its own words, if it fails or takes longer.
-std::string output_of(const Words& command, std::chrono::seconds limit);
+std::string output_of(const Words& command, std::chrono::seconds limit, WordList dropped);
 
 }  // namespace mpiwhy

@@ -13,8 +13,12 @@ inline constexpr std::string_view kCollectorOption = "--collect";
 
 // What tells the job on another node. With none of these, all of the user's MPI jobs are meant.
 struct JobSelector {
-  std::string slurm_job;
-  std::string slurm_step;
+  // A scheduler's job and step, and the variables in which the ranks carry them.
+  std::string job_variable;
+  std::string job_id;
+  std::string step_variable;
+  std::string step_id;
+
   std::string daemon;  // a word on the command line of each of the launcher's daemons
   std::string name;    // as the ranks' variables give it
   // Any user can give a process those marks, so only this user's count.

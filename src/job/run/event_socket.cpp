@@ -5,7 +5,7 @@
 
 #include <cerrno>
 
-#include "inspect/environment.h"
+#include "inspect/rank_identity.h"
 #include "target/procfs.h"
 
 namespace mpiwhy {
@@ -40,7 +40,7 @@ Hold ProcessEvent::hold() const {
 }
 
 Descriptor open_event_socket(const std::string& run) {
-  const preload::SocketName name(run, own_slurm_node().value_or(""));
+  const preload::SocketName name(run, own_scheduler_node().value_or(""));
   Descriptor listener(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
   if (bind(listener.get(), name.get(), name.size) != 0 || listen(listener.get(), SOMAXCONN) != 0)
     throw Error("cannot open a socket: {}", error_text(errno));

@@ -3,13 +3,12 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include <array>
 #include <cerrno>
 #include <cstdlib>
 
-#include "base/containers.h"
 #include "base/spawn.h"
 #include "job/run/open_mpi_exports.h"
+#include "known/launchers.h"
 #include "preload/hold/srun_exports.h"
 
 namespace mpiwhy {
@@ -25,9 +24,12 @@ void keep_ours_in_given_values(LaunchLine& line) {
   const auto ours = our_values(line.libraries);
   std::vector<std::string>& words = line.words;
   for (std::size_t i = 1; i + 1 < words.size(); ++i) {
-    if (!contains(std::array{"-x", "-genv", "-env"}, words[i])) continue;
+    const Launcher* launcher = find_launcher(
+        [&](const Launcher& row) { return lists_word(row.exports.assignment_options, words[i]); });
+    if (launcher == nullptr) continue;
     words[i + 1] = line.with_our_value(words[i + 1]);
-    if (words[i] != "-x" && ours.contains(words[i + 1]) && i + 2 < words.size())
+    if (lists_word(launcher->exports.pair_options, words[i]) && ours.contains(words[i + 1]) &&
+        i + 2 < words.size())
       words[i + 2].insert(0, ours.at(words[i + 1]) + ":");
   }
 }

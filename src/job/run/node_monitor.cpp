@@ -36,7 +36,7 @@ bool is_termination(const ProcessEvent& each) {
 std::string own_name() {
   struct stat network {};
   stat("/proc/self/ns/net", &network);
-  return fmt::format("{}@{}", own_slurm_node().value_or(procfs::host_name()), network.st_ino);
+  return fmt::format("{}@{}", own_scheduler_node().value_or(procfs::host_name()), network.st_ino);
 }
 
 // The place of the fault is taken within its page, which is the same wherever a file is loaded.
@@ -191,7 +191,7 @@ CollectOptions NodeMonitor::options(int samples) const {
   CollectOptions options;
   options.samples = samples;
   options.inspect.use_replica = settings_.use_replica;
-  if (const auto node = own_slurm_node()) options.slurm_node = *node;
+  if (const auto node = own_scheduler_node()) options.scheduler_node = *node;
   for (const ProcessEvent& each : held_) options.inspect.holds[each.pid] = each.hold();
   return options;
 }

@@ -13,6 +13,7 @@
 #include "base/spawn.h"
 #include "base/text.h"
 #include "inspect/environment.h"
+#include "known/launchers.h"
 
 namespace mpiwhy {
 namespace {
@@ -33,10 +34,11 @@ std::string variable_for(std::string_view parameter) {
 std::optional<fs::path> open_mpi_launcher(const std::string& program) {
   std::error_code ignored;
   const fs::path path = fs::canonical(find_program(program).value_or(""), ignored);
+  const std::string name = path.filename();
+  // In version 5, mpirun is a small program that starts prterun.
   const bool is_open_mpi =
-      contains(std::array{"orterun", "prterun"}, path.filename()) ||
-      (path.filename().native().starts_with("mpi") &&
-       fs::exists(path.parent_path() / "ompi_info", ignored) &&
+      launcher_of_program(name).exports.kind == Exports::Kind::kOpenMpiList ||
+      (is_launcher(name) && fs::exists(path.parent_path() / "ompi_info", ignored) &&
        read_whole_file(path).value_or("").find("prterun") != std::string::npos);
   return is_open_mpi ? std::optional(path) : std::nullopt;
 }

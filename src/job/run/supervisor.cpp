@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <csignal>
-#include <cstdlib>
 #include <set>
 
 #include "base/containers.h"
@@ -93,6 +92,12 @@ class Supervisor {
   // Otherwise it is a script, which may start any number of jobs.
   bool runs_one_job() const { return is_launcher(status_of(job_.launcher).name); }
 
+  // Outside an allocation, a scheduler's launcher first waits for nodes.
+  bool may_be_queued() const {
+    const Launcher& launcher = launcher_of_program(status_of(job_.launcher).name);
+    return launcher.has_scheduler() && !own_environment().contains(launcher.scheduler.job_variable);
+  }
+
   void listen_to_proxy() {
     const std::optional<int> sender = take_termination_signal();
     if (ended_at_) return;
@@ -121,9 +126,8 @@ class Supervisor {
     if (has_warned_) return;
     std::string warning = control.has_warning ? rendezvous_.warning() : "";
     has_seen_ranks_ = has_seen_ranks_ || control.round > 0 || !rendezvous_.nodes().empty();
-    // Outside an allocation, srun may be waiting in the queue.
     if (warning.empty() && !has_seen_ranks_ && now() > kMaxStartTime && runs_one_job() &&
-        (status_of(job_.launcher).name != "srun" || std::getenv("SLURM_JOB_ID") != nullptr)) {
+        !may_be_queued()) {
       warning = fmt::format(
           "No rank has been heard from in {} s. If they have started, they are not monitored, as "
           "in "

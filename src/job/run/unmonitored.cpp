@@ -30,8 +30,8 @@ std::vector<int> children_of(int pid) {
   return children;
 }
 
-// They are slurmstepd's children.
-std::vector<int> ranks_of_srun(int pid) {
+// For a launcher whose ranks are not its descendants, as srun's are not.
+std::vector<int> detached_ranks_of(int pid) {
   std::vector<int> pids;
   try {
     for (const FoundRank& rank : find_job(pid).value_or(FoundJob()).ranks) pids.push_back(rank.pid);
@@ -120,7 +120,9 @@ std::optional<std::string> UnmonitoredSearch::search(const ProcessRegistry& proc
       return printable(fmt::format("{} (pid {} on {}) is not monitored: {}.", entry->program, pid,
                                    procfs::host_name(), *reason));
     }
-    if (entry->program == "srun" && !processes.has_ranks()) below = ranks_of_srun(pid);
+    if (!launcher_of_program(entry->program).variables.launcher_port.empty() &&
+        !processes.has_ranks())
+      below = detached_ranks_of(pid);
     pids.insert(pids.end(), below.begin(), below.end());
   }
   pause_ = std::clamp(2 * pause_, kMinPause, kMaxPause);

@@ -1,0 +1,236 @@
+// The one table of launchers, schedulers and remote shells. A program in no row is unknown.
+//
+// The preloaded library reads it too, so nothing here allocates, throws or needs libstdc++.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+namespace mpiwhy {
+
+// Words separated by single spaces.
+using WordList = std::string_view;
+
+// The environment variables that a launcher sets in each rank.
+struct RankVariables {
+  std::string_view rank;
+  std::string_view size;
+  std::string_view required;    // tells this launcher from others that set the same two
+  std::string_view local_size;  // the number of ranks on this node
+  std::string_view node_count;
+  WordList job;           // their values together name the job
+  std::string_view host;  // never HOSTNAME, which is copied from the login node
+  // Where the launcher listens. Set only if the ranks are not the launcher's descendants.
+  std::string_view launcher_port;
+};
+
+// How a launcher's command line names nodes, and how it starts a command on them.
+struct RemoteStart {
+  enum class Kind : std::uint8_t {
+    kDirect,         // executes the words as they are, on nodes that it can choose itself
+    kShell,          // passes the words through a shell
+    kShellOnHost,    // the same, on the one host that is its first operand
+    kShellOnListed,  // the same, on the hosts that its options select
+  };
+
+  Kind kind = Kind::kDirect;
+  WordList host_list_options;  // the first is used to add a host
+  WordList host_file_options;
+  WordList host_group_options;  // select hosts without naming them
+  WordList address_options;     // give its daemons the launcher's address
+};
+
+// How a launcher passes environment variables to the ranks.
+struct Exports {
+  enum class Kind : std::uint8_t {
+    kAll,
+    kOpenMpiList,  // job/run/open_mpi_exports.h
+    kSrunOption,   // preload/hold/srun_exports.h
+  };
+
+  Kind kind = Kind::kAll;
+  WordList assignment_options;  // followed by NAME=VALUE
+  WordList pair_options;        // followed by NAME VALUE
+};
+
+// The batch scheduler that a launcher belongs to. Commands are split like --launcher's value.
+struct Scheduler {
+  std::string_view name;
+  std::string_view job_variable;
+  std::string_view step_variable;
+  // Prints "ID STATE HOSTLIST UID" for each part of {job}, and nothing once the job has ended.
+  std::string_view describe_job;
+  std::string_view queued_state;
+  std::string_view list_steps;  // prints a line with "StepId=" and "SrunHost:Pid=" for each step
+  // Starts the words after it once on each of the {count} nodes of {job}, beside the job's steps.
+  std::string_view on_every_node;
+  std::string_view only_on_nodes;  // the option that limits that command to {nodes}
+  // Prefixes of the variables that would override the options of these commands.
+  WordList query_overrides;
+  WordList step_overrides;
+  WordList kept_variables;          // the exceptions
+  std::string_view message_prefix;  // of the launcher's own notices, which are no login banner
+};
+
+struct Launcher {
+  std::string_view name;  // stored in Snapshot::launcher, so it must not change
+  WordList programs;      // that users start
+  WordList daemons;
+  RankVariables variables;
+  RemoteStart remote;
+  Exports exports;
+  Scheduler scheduler;
+  // The fix when the MPI library cannot talk to this launcher. If empty, the fix is to use the
+  // library's own mpirun.
+  std::string_view pmi_advice;
+
+  constexpr bool has_scheduler() const { return !scheduler.name.empty(); }
+  constexpr bool is_remote_shell() const { return remote.kind != RemoteStart::Kind::kDirect; }
+};
+
+// mpirun inside a scheduler's job leaves the scheduler's variables set, so the first row whose
+// variables match counts, and inner launchers come first.
+inline constexpr auto kLaunchers = std::to_array<Launcher>({
+    {.name = "Open MPI's mpirun",
+     .programs = "orterun prterun",
+     .daemons = "orted prte prted",
+     .variables = {.rank = "OMPI_COMM_WORLD_RANK",
+                   .size = "OMPI_COMM_WORLD_SIZE",
+                   .local_size = "OMPI_COMM_WORLD_LOCAL_SIZE",
+                   .job = "PMIX_NAMESPACE OMPI_MCA_orte_precondition_transports",
+                   .host = "PMIX_HOSTNAME"},
+     .remote = {.host_list_options = "-H -host --host",
+                .host_file_options = "-hostfile --hostfile -machinefile --machinefile",
+                .address_options = "orte_hnp_uri prte_hnp_uri"},
+     .exports = {.kind = Exports::Kind::kOpenMpiList, .assignment_options = "-x"}},
+    {.name = "mpirun_rsh",
+     .variables = {.rank = "MV2_COMM_WORLD_RANK",
+                   .size = "MV2_COMM_WORLD_SIZE",
+                   .local_size = "MV2_COMM_WORLD_LOCAL_SIZE",
+                   .job = "MPIRUN_ID"}},
+    {.name = "Hydra (the mpiexec of MPICH and its relatives)",
+     .daemons = "hydra_pmi_proxy",
+     .variables = {.rank = "PMI_RANK",
+                   .size = "PMI_SIZE",
+                   .required = "MPI_LOCALNRANKS",
+                   .local_size = "MPI_LOCALNRANKS",
+                   .job = "I_MPI_HYDRA_UUID",
+                   .host = "MPIR_CVAR_CH3_INTERFACE_HOSTNAME"},
+     .remote = {.host_list_options = "-hosts",
+                .host_file_options = "-f",
+                .address_options = "--control-port --upstream-port"},
+     .exports = {.assignment_options = "-genv -env", .pair_options = "-genv -env"}},
+    {.name = "srun",
+     .programs = "srun",
+     .variables = {.rank = "SLURM_PROCID",
+                   .size = "SLURM_STEP_NUM_TASKS",
+                   .required = "SLURM_STEP_NUM_TASKS",  // A batch script has SLURM_PROCID too.
+                   .node_count = "SLURM_STEP_NUM_NODES",
+                   .job = "SLURM_JOB_ID SLURM_STEP_ID SLURM_SRUN_COMM_PORT",
+                   .host = "SLURMD_NODENAME",
+                   .launcher_port = "SLURM_SRUN_COMM_PORT"},
+     .remote = {.host_list_options = "-w --nodelist"},
+     .exports = {.kind = Exports::Kind::kSrunOption},
+     .scheduler = {.name = "Slurm",
+                   .job_variable = "SLURM_JOB_ID",
+                   .step_variable = "SLURM_STEP_ID",
+                   .describe_job = "squeue --noheader --jobs={job} '--format=%A %T %N %U'",
+                   .queued_state = "PENDING",
+                   .list_steps = "scontrol --oneliner show step",
+                   .on_every_node =
+                       "srun --jobid={job} --overlap --whole --job-name=mpiwhy --nodes={count} "
+                       "--ntasks={count} --ntasks-per-node=1 --mpi=none --kill-on-bad-exit=0 "
+                       "--wait=0 --chdir=/ --input=none --export=ALL --label --quiet",
+                   .only_on_nodes = "--nodelist={nodes}",
+                   .query_overrides = "SQUEUE_",
+                   .step_overrides = "SLURM_ SRUN_",
+                   .kept_variables = "SLURM_CONF",
+                   .message_prefix = "srun: "},
+     .pmi_advice = "Give srun the interface that this MPI speaks: --mpi=pmix or --mpi=pmi2 (srun "
+                   "--mpi=list shows them). Or start it with that MPI's own mpirun."},
+    {.name = "a PMI launcher",
+     .variables = {.rank = "PMI_RANK", .size = "PMI_SIZE", .job = "PMI_JOBID"}},
+    // Every MPI uses these names, so they do not tell which launcher it is.
+    {.name = "mpirun", .programs = "mpirun mpiexec"},
+    {.name = "ssh", .programs = "ssh rsh", .remote = {.kind = RemoteStart::Kind::kShellOnHost}},
+    {.name = "pdsh",
+     .programs = "pdsh clush",
+     .remote = {.kind = RemoteStart::Kind::kShellOnListed,
+                .host_list_options = "-w",
+                .host_group_options = "-g -j -a"}},
+    {.name = "pssh",
+     .programs = "pssh parallel-ssh",
+     .remote = {.kind = RemoteStart::Kind::kShell}},
+});
+
+// Calls test(word) for each word, until it returns true.
+template <typename Test>
+constexpr bool any_word(WordList list, Test test) {
+  while (!list.empty()) {
+    const std::size_t length = std::min(list.find(' '), list.size());
+    if (test(std::string_view(list.data(), length))) return true;
+    list.remove_prefix(std::min(length + 1, list.size()));
+  }
+  return false;
+}
+
+constexpr bool lists_word(WordList list, std::string_view word) {
+  return any_word(list, [&](std::string_view each) { return each == word; });
+}
+
+constexpr bool lists_prefix_of(WordList prefixes, std::string_view word) {
+  return any_word(prefixes, [&](std::string_view each) { return word.starts_with(each); });
+}
+
+// The first row that passes the test, or null.
+template <typename Test>
+constexpr const Launcher* find_launcher(Test test) {
+  for (const Launcher& row : kLaunchers) {
+    if (test(row)) return &row;
+  }
+  return nullptr;
+}
+
+// By the name that Snapshot::launcher holds. Null if unknown.
+constexpr const Launcher* launcher_named(std::string_view name) {
+  return find_launcher([&](const Launcher& row) { return row.name == name; });
+}
+
+// By the exact file name of a program that users start. An empty row if unknown.
+inline constexpr Launcher kUnknownLauncher{};
+constexpr const Launcher& launcher_of_program(std::string_view program) {
+  for (const Launcher& row : kLaunchers) {
+    if (lists_word(row.programs, program)) return row;
+  }
+  return kUnknownLauncher;
+}
+
+// Distributions add a suffix, as in "mpirun.openmpi" and "lldb-19".
+constexpr std::string_view without_suffix(std::string_view program) {
+  return {program.data(), std::min(program.find_first_of(".-"), program.size())};
+}
+
+inline bool is_launcher_daemon(std::string_view program) {
+  return find_launcher([&](const Launcher& row) {
+           return lists_word(row.daemons, without_suffix(program));
+         }) != nullptr;
+}
+
+// Whether the program starts ranks: a launcher or its daemon, but no remote shell.
+inline bool is_launcher(std::string_view program) {
+  const Launcher& row = launcher_of_program(without_suffix(program));
+  return (!row.name.empty() && !row.is_remote_shell()) || is_launcher_daemon(program);
+}
+
+// The variable with a scheduler's name for this node, among those that are set; or else empty.
+template <typename IsSet>
+std::string_view scheduler_node_variable(IsSet is_set) {
+  const Launcher* found = find_launcher([&](const Launcher& row) {
+    return row.has_scheduler() && !row.variables.host.empty() && is_set(row.variables.host);
+  });
+  return found != nullptr ? found->variables.host : "";
+}
+
+}  // namespace mpiwhy
