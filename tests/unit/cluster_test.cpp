@@ -2,9 +2,11 @@
 #include <gmock/gmock.h>
 
 #include "base/error.h"
+#include "job/remote/fan_out.h"
 #include "job/remote/route.h"
 #include "job/remote/wire.h"
 #include "preload/hold/protocol.h"
+#include "store/snapshot_file.h"
 #include "support/crash.h"
 #include "target/procfs.h"
 
@@ -55,6 +57,31 @@ TEST(Wire, ATextSurvivesLabelsButNotALostLine) {
   EXPECT_EQ(unpack(bytes), text);
   EXPECT_THROW(unpack(bytes.erase(400, 200)), Error);
   EXPECT_FALSE(WireLine::find_in("Welcome to @mpiwhy1 node"));
+}
+
+// The launcher is a test double that prints the lines of a collector with no process.
+bool is_complete_answer(const std::string& note, bool has_missed_nodes, int processes_sent) {
+  Job job;
+  job.unread.push_back({note, "cannot be opened"});
+  std::string lines;
+  const auto add = [&](WireLine::Kind kind, const std::string& bytes) {
+    lines += WireLine{"id", "n1", kind, bytes}.encode();
+  };
+  for (const std::string& piece : pack(encode_job(job))) add(WireLine::kData, piece);
+  if (has_missed_nodes) add(WireLine::kNodeMissed, "");
+  add(WireLine::kEnd, std::to_string(processes_sent));
+  NodeRequest request{random_id()};
+  request.timeout = std::chrono::seconds(60);
+  const NodeResults results =
+      read_nodes({{{"sh", "-c", R"(printf %s "$0")", lines}, {"n1"}}}, request, {});
+  EXPECT_EQ(results.parts.size(), 1);
+  return results.is_complete();
+}
+
+TEST(Collectors, AnAnswerIsCompleteByItsFactsAndNotByItsWording) {
+  EXPECT_TRUE(is_complete_answer("/opt/libnode.so", false, 0));
+  EXPECT_FALSE(is_complete_answer("n2", true, 0));
+  EXPECT_FALSE(is_complete_answer("n2", false, 1));
 }
 
 // Whether a collector reads its node while this user holds the name that collectors claim.

@@ -68,6 +68,8 @@ class RemoteLaunch {
           throw Error("began to answer, and then {}",
                       has_ended_ ? "broke off" + quoted_output() : silence());
         results.parts.push_back(decode_job(unpack(node.bytes), name));
+        if (node.has_missed_nodes || node.processes_sent != results.parts.back().processes.size())
+          results.has_partial_answer = true;
       } catch (const Error& error) {
         fail(name, error.what());
       }
@@ -110,6 +112,8 @@ class RemoteLaunch {
     std::string bytes;
     bool has_finished = false;
     bool is_duplicate = false;
+    bool has_missed_nodes = false;
+    std::optional<std::uint64_t> processes_sent;
   };
 
   void take(std::string_view text, bool is_error) {
@@ -129,7 +133,10 @@ class RemoteLaunch {
     if (line->kind == WireLine::kData && node.bytes.size() <= kMaxSnapshotBytes)
       node.bytes += line->bytes;
     node.is_duplicate = node.is_duplicate || line->kind == WireLine::kDuplicate;
-    if (line->kind == WireLine::kEnd && !std::exchange(node.has_finished, true)) ++finished_nodes_;
+    node.has_missed_nodes = node.has_missed_nodes || line->kind == WireLine::kNodeMissed;
+    if (line->kind != WireLine::kEnd) return;
+    node.processes_sent = parse_number(line->bytes);
+    if (!std::exchange(node.has_finished, true)) ++finished_nodes_;
   }
 
   std::string silence() const {

@@ -13,6 +13,10 @@ struct NodeResults {
   std::vector<Unread> remarks;  // on nodes that did answer
   Words unreached;              // hosts whose collector never started
   bool launcher_gave_up = false;
+  bool has_partial_answer = false;  // A collector missed a further node, or a process was lost.
+
+  // Only then does a rank's absence show that it has ended.
+  bool is_complete() const { return failures.empty() && !has_partial_answer; }
 };
 
 NodeResults read_nodes(const std::vector<Route>& routes, const NodeRequest& request,

@@ -91,7 +91,13 @@ std::vector<int> one_process_per_job(const ProcessTable& table, const JobSelecto
   return pids;
 }
 
-std::string read_node(const NodeRequest& request) {
+struct NodeReading {
+  std::vector<std::string> packed;
+  std::size_t processes = 0;
+  bool is_complete = true;
+};
+
+NodeReading read_node(const NodeRequest& request) {
   CollectOptions options;
   options.samples = request.samples;
   options.inspect.use_replica = request.use_replica;
@@ -119,7 +125,8 @@ std::string read_node(const NodeRequest& request) {
   NodeResults results = further.get();
   for (Job& part : results.parts) collector.add_part(std::move(part));
   for (Unread& each : results.failures) collector.note_unread(std::move(each));
-  return encode_job(collector.finish_part());
+  const Job job = collector.finish_part();
+  return {pack(encode_job(job)), job.processes.size(), results.is_complete()};
 }
 
 }  // namespace
@@ -141,8 +148,10 @@ void serve_as_collector(const NodeRequest& request) {
   auto reading = std::async(std::launch::async, read_node, request);
   while (reading.wait_for(kHeartbeatPeriod) != std::future_status::ready)
     print(WireLine::kHeartbeat);
-  for (std::string& piece : pack(reading.get())) print(WireLine::kData, std::move(piece));
-  print(WireLine::kEnd);
+  NodeReading result = reading.get();
+  for (std::string& piece : result.packed) print(WireLine::kData, std::move(piece));
+  if (!result.is_complete) print(WireLine::kNodeMissed);
+  print(WireLine::kEnd, std::to_string(result.processes));
 }
 
 }  // namespace mpiwhy

@@ -29,18 +29,14 @@ NodeRequest request_for(const Collector& collector, JobSelector selector,
 
 void add_results(Collector& collector, NodeResults results, Coverage coverage,
                  const std::string& source) {
-  bool is_whole = coverage == Coverage::kWhole && results.failures.empty();
   bool has_any = !collector.ranks_read().empty();
   for (Unread& each : results.failures) collector.note_unread(std::move(each));
   for (Job& part : results.parts) {
-    // A collector may have gone on to further nodes.
-    for (const Unread& each : part.unread)
-      is_whole = is_whole && each.source.find("node") == std::string::npos;
     has_any = has_any || !part.processes.empty();
     collector.add_part(std::move(part));
   }
   for (Unread& each : results.remarks) collector.note_unread(std::move(each));
-  collector.classify_missing_ranks(is_whole);
+  collector.classify_missing_ranks(coverage == Coverage::kWhole && results.is_complete());
   if (!has_any && !results.parts.empty()) {
     collector.note_unread({source, fmt::format("has no rank on the {} that answered: they have not "
                                                "started, have ended, or are another user's",
@@ -77,7 +73,9 @@ void read_scheduled_job(Collector& collector, const ScheduledJob& job, const Rem
     std::vector<Route> routes;
     for (const std::string& node : results.unreached) routes.push_back(job.route_to({node}));
     NodeResults second = read_nodes(routes, request, progress);
-    if (!routes.empty()) results.failures.pop_back();  // That one named them all.
+    if (!routes.empty()) results.failures.pop_back();  // It lists the nodes that were just retried.
+
+    results.has_partial_answer = results.has_partial_answer || second.has_partial_answer;
     std::move(second.parts.begin(), second.parts.end(), std::back_inserter(results.parts));
     std::move(second.failures.begin(), second.failures.end(), std::back_inserter(results.failures));
   }

@@ -44,7 +44,13 @@ struct NodeRequest {
 // A collector's output is lines of one length, each written at once. So no launcher tears them
 // apart, and they can be told from a banner, behind any label.
 struct WireLine {
-  enum Kind : char { kHeartbeat = 'A', kData = 'D', kEnd = 'E', kDuplicate = 'S' };
+  enum Kind : char {
+    kHeartbeat = 'A',
+    kData = 'D',
+    kEnd = 'E',         // Its bytes are the number of processes sent, in decimal.
+    kNodeMissed = 'M',  // The collector went on to further nodes, and did not read them all.
+    kDuplicate = 'S',   // Another collector reads this node.
+  };
 
   std::string collector;  // a number that it has drawn
   std::string host;
