@@ -177,13 +177,17 @@ class MeetingFolder : public OtherUser {
   std::string errors_of_crash() const {
     return run({{sample("bad_pointer"), "null-read"},
                 {"LD_PRELOAD=" + build_path("lib/libmpiwhy-watch.so"), "PMI_RANK=0", "PMI_SIZE=1",
-                 "MPIWHY_RUN=0:1:" + folder_ / "meeting"}})
+                 fmt::format("MPIWHY_RUN={:02x}",
+                             fmt::join(Json::to_cbor({{"folder", folder_ / "meeting"},
+                                                      {"hang_after", 0},
+                                                      {"replica", true}}),
+                                       ""))}})
         .errors;
   }
 };
 
 TEST_F(MeetingFolder, IsUsedOnlyIfItIsOurs) {
-  write_file(folder_ / "meeting/notices", std::string(64, '\0'));
+  write_file(folder_ / "meeting/control", std::string(64, '\0'));
   give_away(folder_ / "meeting");
   EXPECT_THAT(errors_of_crash(), HasSubstr("[null-dereference]"));
   EXPECT_EQ(std::distance(fs::directory_iterator(folder_ / "meeting"), {}), 1);

@@ -1,6 +1,7 @@
 // The supervisor's sense of time, and its verdict on the nodes' statuses.
 #include <gmock/gmock.h>
 
+#include "base/error.h"
 #include "job/run/hang_detector.h"
 #include "job/run/running_clock.h"
 
@@ -19,6 +20,16 @@ TEST(RunningClock, ASuspensionOfOursOrOfTheJobsDoesNotCount) {
   EXPECT_EQ(clock.now(), 250ms);
   clock.tick(false, start + 3h);
   EXPECT_EQ(clock.now(), 1250ms);
+}
+
+TEST(RunSettings, SurviveAsOnePlainWordWhateverThePath) {
+  const std::string word = RunSettings{"/a b:'\xff", 1.5s, false}.encode();
+  EXPECT_THAT(word, testing::MatchesRegex("[0-9a-f]+"));
+  const RunSettings settings = RunSettings::decode(word);
+  EXPECT_EQ(settings.folder, "/a b:'\xff");
+  EXPECT_EQ(settings.hang_after, 1.5s);
+  EXPECT_FALSE(settings.use_replica);
+  EXPECT_THROW(RunSettings::decode(word.substr(0, word.size() - 2)), Error);
 }
 
 class HangDetection : public testing::Test {

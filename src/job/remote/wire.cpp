@@ -3,13 +3,12 @@
 #include <zlib.h>
 
 #include <algorithm>
-#include <charconv>
 #include <random>
 
 #include "base/bytes.h"
 #include "base/error.h"
 #include "base/text.h"
-#include "inspect/environment.h"
+#include "job/shell_word.h"
 
 namespace mpiwhy {
 namespace {
@@ -21,54 +20,45 @@ constexpr std::size_t kBytesInLine = 200;
 constexpr std::string_view kMagic = "@mpiwhy1 ";
 constexpr std::uint32_t kMaxTextBytes = 1U << 30U;
 
-std::optional<std::string> from_hex(std::string_view text) {
-  std::string bytes;
-  for (; text.size() >= 2; text.remove_prefix(2)) {
-    unsigned char byte = 0;
-    if (std::from_chars(text.data(), text.data() + 2, byte, 16).ptr != text.data() + 2)
-      return std::nullopt;
-    bytes += static_cast<char>(byte);
-  }
-  return text.empty() ? std::optional(bytes) : std::nullopt;
+// Calls visit(key, member) for each member that is always present.
+template <typename Request, typename Visit>
+void for_each_field(Request& request, Visit visit) {
+  visit("id", request.id);
+  visit("job_variable", request.selector.job_variable);
+  visit("job_id", request.selector.job_id);
+  visit("step_variable", request.selector.step_variable);
+  visit("step_id", request.selector.step_id);
+  visit("daemon", request.selector.daemon);
+  visit("name", request.selector.name);
+  visit("samples", request.samples);
+  visit("replica", request.use_replica);
+  visit("lines", request.system_lines);
+  visit("ranks", request.ranks);
+  visit("known", request.known);
 }
 
 }  // namespace
 
 std::string NodeRequest::encode() const {
-  std::string text;
-  const auto add = [&](std::string_view name, const auto& value) {
-    text += fmt::format("{}={}{}", name, value, '\0');
-  };
-  add("id", id);
-  add("slurm_job", selector.slurm_job);
-  add("slurm_step", selector.slurm_step);
-  add("daemon", selector.daemon);
-  add("name", selector.name);
-  if (selector.uid) add("uid", *selector.uid);
-  add("samples", samples);
-  add("replica", use_replica);
-  add("lines", system_lines);
-  add("ranks", ranks);
-  add("known", known);
-  add("timeout", timeout.count());
-  if (address) add("address", *address);
-  return in_hexadecimal(text);
+  nlohmann::json fields = {{"timeout", timeout.count()}};
+  for_each_field(*this, [&](const char* key, const auto& value) { fields[key] = value; });
+  if (selector.uid) fields["uid"] = *selector.uid;
+  if (address) fields["address"] = *address;
+  return to_shell_word(fields);
 }
 
 NodeRequest NodeRequest::decode(std::string_view word) {
-  const Environment values = parse_environment(from_hex(word).value_or(""));
-  const auto text = [&](std::string_view name) { return variable(values, name).value_or(""); };
-  if (text("id").empty()) throw Error("{} is for mpiwhy's own use", kCollectorOption);
-  return {text("id"),
-          {text("slurm_job"), text("slurm_step"), text("daemon"), text("name"),
-           parse_number(text("uid"))},
-          parse_int(text("samples")).value_or(1),
-          text("replica") == "true",
-          text("lines") == "true",
-          text("ranks"),
-          text("known"),
-          parse_number(text("address")),
-          std::chrono::seconds(parse_int(text("timeout")).value_or(1))};
+  try {
+    const nlohmann::json fields = from_shell_word(word);
+    NodeRequest request;
+    for_each_field(request, [&](const char* key, auto& value) { fields.at(key).get_to(value); });
+    request.timeout = std::chrono::seconds(fields.at("timeout").get<int>());
+    if (fields.contains("uid")) request.selector.uid = fields["uid"].get<std::uint64_t>();
+    if (fields.contains("address")) request.address = fields["address"].get<std::uint64_t>();
+    return request;
+  } catch (const nlohmann::json::exception&) {
+    throw Error("{} is for mpiwhy's own use", kCollectorOption);
+  }
 }
 
 std::string WireLine::encode() const {
@@ -85,7 +75,7 @@ std::optional<WireLine> WireLine::find_in(std::string_view line) {
   const std::size_t at = line.find(kMagic);
   if (at == std::string_view::npos) return std::nullopt;
   const auto words = split(line.substr(at + kMagic.size()), " ");
-  auto bytes = words.size() >= 4 ? from_hex(words[2].substr(1)) : std::nullopt;
+  auto bytes = words.size() >= 4 ? from_hexadecimal(words[2].substr(1)) : std::nullopt;
   if (!bytes) return std::nullopt;
   return WireLine{std::string(words[0]), std::string(words[1]), static_cast<Kind>(words[2][0]),
                   std::move(*bytes)};

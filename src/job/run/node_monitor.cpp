@@ -78,7 +78,7 @@ void NodeMonitor::wait(int other) const {
 void NodeMonitor::catch_up() {
   clock_.tick();
   const RunControl control = rendezvous_.control().value_or(
-      RunControl{last_round_, 1, last_round_, has_reported_alone_ ? last_round_ : 0});
+      RunControl{1, last_round_, last_round_, has_reported_alone_ ? last_round_ : 0});
   if (last_round_at_ &&
       (control.closed_round >= last_round_ || clock_.now() > *last_round_at_ + kMaxHoldTime))
     held_.clear();

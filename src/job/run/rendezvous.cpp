@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cstdlib>
 #include <filesystem>
 
@@ -19,21 +18,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// The notices are numbers at fixed places in one file, which NFS checks anew at each open. A new
-// file's name may take it half a minute to notice.
-enum Field : std::size_t {
-  kSamples,
-  kRound,
-  kClosedRound,
-  kIsReported,
-  kIsToEnd,
-  kReportedRound,
-  kHarmlessRound,
-  kHasWarning,
-  kFields
-};
-
-constexpr const char* kControlFile = "notices";
+constexpr const char* kControlFile = "control";
 constexpr std::uint64_t kRoomWanted = 32U << 20U;
 
 // On a node that does not share the folder, any user may make one of that name, and have our ranks
@@ -106,7 +91,7 @@ std::optional<std::string> RendezvousDirectory::create() {
       continue;
     std::string folder = parent + "/.mpiwhy-XXXXXX";
     if (mkdtemp(folder.data()) == nullptr) continue;
-    if (PrivateDirectory(folder).write(kControlFile, std::string(kFields * sizeof(int), '\0')))
+    if (PrivateDirectory(folder).write(kControlFile, as_text(bytes_of(RunControl()))))
       return folder;
     rmdir(folder.c_str());
   }
@@ -126,33 +111,20 @@ void RendezvousDirectory::remove() const {
 }
 
 std::optional<RunControl> RendezvousDirectory::control() const {
-  const auto fields = load<std::array<int, kFields>>(PrivateDirectory(folder_).read(kControlFile));
-  if (!fields) return std::nullopt;
-  const std::array<int, kFields>& field = *fields;
-  return RunControl{field[kRound],         std::max(1, field[kSamples]), field[kClosedRound],
-                    field[kReportedRound], field[kHarmlessRound],        field[kIsReported] != 0,
-                    field[kIsToEnd] != 0,  field[kHasWarning] != 0};
+  return load<RunControl>(PrivateDirectory(folder_).read(kControlFile));
 }
 
-void RendezvousDirectory::write_notice(std::size_t field, std::vector<int> values) const {
+void RendezvousDirectory::set(int RunControl::*field, int value) const {
+  const RunControl layout;
+  const auto offset = bytes_of(layout.*field).data() - bytes_of(layout).data();
   const Descriptor file = PrivateDirectory(folder_).open(kControlFile, O_WRONLY);
-  [[maybe_unused]] const auto written =
-      pwrite(file.get(), values.data(), values.size() * sizeof(int),
-             static_cast<off_t>(field * sizeof(int)));
+  [[maybe_unused]] const auto written = pwrite(file.get(), &value, sizeof value, offset);
 }
 
 void RendezvousDirectory::start_round(int round, int samples) const {
-  write_notice(kSamples, {samples, round});
+  set(&RunControl::samples, samples);  // first, since a new round number sets the nodes to work
+  set(&RunControl::round, round);
 }
-void RendezvousDirectory::close_round(int round) const { write_notice(kClosedRound, {round}); }
-void RendezvousDirectory::mark_round_reported(int round) const {
-  write_notice(kReportedRound, {round});
-}
-void RendezvousDirectory::mark_round_harmless(int round) const {
-  write_notice(kHarmlessRound, {round});
-}
-void RendezvousDirectory::mark_reported() const { write_notice(kIsReported, {1}); }
-void RendezvousDirectory::mark_must_end() const { write_notice(kIsToEnd, {1}); }
 
 void RendezvousDirectory::post_status(const std::string& node, const NodeStatus& status) const {
   PrivateDirectory(folder_).write(node + ".status", as_text(bytes_of(status)));
@@ -200,7 +172,7 @@ std::string RendezvousDirectory::signal(int round) const {
 }
 
 void RendezvousDirectory::post_warning(const std::string& node, const std::string& text) const {
-  if (PrivateDirectory(folder_).write(node + ".warning", text)) write_notice(kHasWarning, {1});
+  if (PrivateDirectory(folder_).write(node + ".warning", text)) set(&RunControl::has_warning, 1);
 }
 
 std::string RendezvousDirectory::warning() const {

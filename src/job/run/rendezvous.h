@@ -13,15 +13,19 @@
 
 namespace mpiwhy {
 
+// The control file holds this struct. Several nodes write it without a lock, so each write changes
+// only its own field, in place. That also suits NFS, which rechecks a file's contents at each open,
+// but may take half a minute to notice a new name.
 struct RunControl {
-  int round = 0;
   int samples = 1;
+  int round = 0;
   int closed_round = 0;
-  int reported_round = 0;    // The jobs that were read up to this one have had their report.
-  int harmless_round = 0;    // The job that was read in this one runs on.
-  bool is_reported = false;  // The run has no further job, so nobody need be held any longer.
-  bool must_end = false;
-  bool has_warning = false;
+  int reported_round = 0;  // The jobs that were read up to this round have been reported.
+  int harmless_round = 0;  // The job that was read in this round keeps running.
+  // Flags, 0 or 1.
+  int is_reported = 0;  // The run has no further job, so no process needs to be held.
+  int must_end = 0;
+  int has_warning = 0;
 };
 
 struct NodeStatus {
@@ -41,12 +45,8 @@ class RendezvousDirectory {
 
   // Nothing if this node does not see the folder.
   std::optional<RunControl> control() const;
+  void set(int RunControl::*field, int value) const;
   void start_round(int round, int samples) const;
-  void close_round(int round) const;
-  void mark_round_reported(int round) const;
-  void mark_round_harmless(int round) const;
-  void mark_reported() const;
-  void mark_must_end() const;
 
   void post_status(const std::string& node, const NodeStatus& status) const;
   void withdraw(const std::string& node) const;
@@ -66,8 +66,6 @@ class RendezvousDirectory {
   std::string warning() const;
 
  private:
-  void write_notice(std::size_t field, std::vector<int> values) const;
-
   std::string folder_;
 };
 

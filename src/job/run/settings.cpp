@@ -3,23 +3,25 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/text.h"
+#include "job/shell_word.h"
 
 namespace mpiwhy {
 
 using std::chrono::milliseconds;
 
 std::string RunSettings::encode() const {
-  return fmt::format("{}:{:d}:{}", std::chrono::ceil<milliseconds>(hang_after).count(), use_replica,
-                     folder);
+  return to_shell_word(
+      {{"folder", folder}, {"hang_after", hang_after.count()}, {"replica", use_replica}});
 }
 
 RunSettings RunSettings::decode(std::string_view text) {
-  const auto parts = split(text, ":");
-  const auto time = parts.size() < 3 ? std::nullopt : parse_number(parts[0]);
-  if (!time) throw Error("'{}' does not describe a run", text);
-  return {std::string(text.substr(parts[2].data() - text.data())), milliseconds(*time),
-          parts[1] == "1"};
+  try {
+    const nlohmann::json fields = from_shell_word(text);
+    return {fields.at("folder").get<std::string>(), Seconds(fields.at("hang_after").get<double>()),
+            fields.at("replica").get<bool>()};
+  } catch (const nlohmann::json::exception&) {
+    throw Error("'{}' does not describe a run", text);
+  }
 }
 
 Seconds RunSettings::period() const {

@@ -166,7 +166,7 @@ class Supervisor {
           {"node " + node, "did not answer in time: it is down, or its ranks have ended"});
     round_is_open_ = false;
     judge(control.round, std::move(job));
-    rendezvous_.close_round(control.round);
+    rendezvous_.set(&RunControl::closed_round, control.round);
   }
 
   void judge(int round, Job job) {
@@ -177,7 +177,7 @@ class Supervisor {
     if (is_hung_ && !(job_.keep_going && any_process(job, has_failed_for_sure)))
       return report_hang(round, is_known ? std::nullopt : std::optional(std::move(job)));
     is_hung_ = false;
-    if (is_known) return rendezvous_.mark_round_reported(round);
+    if (is_known) return rendezvous_.set(&RunControl::reported_round, round);
     if (any_process(job, has_died)) return note_death(round, std::move(job));
     const std::string headline = termination_in_words(round);
     // A scheduler signals the ranks, their monitors and us, all at about one time.
@@ -215,7 +215,7 @@ class Supervisor {
       return;
     }
     failed_.add(job);
-    rendezvous_.mark_round_reported(round);
+    rendezvous_.set(&RunControl::reported_round, round);
     rendezvous_.discard_snapshots(0);
     if (runs_one_job()) close();
     report_at_ = now() + kLauncherOutputWait;
@@ -224,7 +224,7 @@ class Supervisor {
 
   void close() {
     is_closed_ = true;
-    rendezvous_.mark_reported();
+    rendezvous_.set(&RunControl::is_reported, 1);
   }
 
   void deliver(const std::string& headline, std::optional<Job> job) {
@@ -270,14 +270,14 @@ class Supervisor {
             std::move(job));
     if (!job_.keep_going) return end_job();
     is_hung_ = false;
-    rendezvous_.mark_round_harmless(round);
+    rendezvous_.set(&RunControl::harmless_round, round);
   }
 
   void end_job() {
     close();
     if (ended_at_) return;
     channel_.send(run_verb::kHung);
-    rendezvous_.mark_must_end();
+    rendezvous_.set(&RunControl::must_end, 1);
     kill(job_.launcher, SIGTERM);
     ending_at_ = now();
   }
