@@ -2,7 +2,6 @@
 
 #include <array>
 
-#include "base/containers.h"
 #include "report/report.h"
 
 namespace mpiwhy {
@@ -44,11 +43,6 @@ constexpr std::string_view kDebuggerUsage =
 }  // namespace
 
 std::span<const Command> commands() { return kCommands; }
-
-const Command* find_command(std::string_view name, FrontEnd front) {
-  return find_first(kCommands,
-                    [&](const Command& each) { return each.name == name && each.works_in(front); });
-}
 
 std::string overview(FrontEnd front) {
   std::string text = fmt::format("Says why an MPI job crashed or hung.\n\nUsage:\n{}\nCommands:\n",

@@ -29,9 +29,6 @@ struct Command {
 // The default view is first.
 std::span<const Command> commands();
 
-// Null if there is none of that name in this front end.
-const Command* find_command(std::string_view name, FrontEnd front);
-
 // The usage line and the list of commands.
 std::string overview(FrontEnd front);
 

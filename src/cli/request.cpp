@@ -13,65 +13,80 @@
 namespace mpiwhy {
 namespace {
 
+// Options are accepted on either side of the command, so all belong to the top level. The group of
+// an option names the one command that it goes with.
 class Parser {
  public:
-  explicit Parser(FrontEnd front) : front_(front) {
+  explicit Parser(FrontEnd front_end) : front_end_(front_end) {
     app_.set_help_flag();
     app_.allow_extras();
-    app_.add_flag("--json", request_.json, "Print JSON, the same for every view");
-    app_.add_option("--html", request_.html, "Also write the report as one web page")
-        ->type_name("FILE");
-    app_.add_option("--save", request_.save, "Also save what was read, for any view later")
-        ->type_name("FILE");
-    app_.add_flag("--all", request_.all, "Leave nothing out to fit one screen");
-    app_.add_option("--address", request_.address, "Say which heap owns this address")
-        ->type_name("ADDRESS");
-    if (front == FrontEnd::kShell) {
-      app_.add_option("-p,--pid", request_.pid, "Read the job of this launcher or rank")
-          ->type_name("PID");
-      app_.add_option("--job", request_.job, "Read this Slurm job, on all of its nodes")
-          ->type_name("ID");
+    app_.option_defaults()->group("");
+    app_.require_subcommand(0, 1);
+    for (const Command& command : commands()) {
+      if (!command.works_in(front_end)) continue;
+      app_.add_subcommand(std::string(command.name))
+          ->fallthrough()
+          ->preparse_callback([this, &command](std::size_t) {
+            request_.command = &command;
+            operands_before_command_ = app_.remaining_size();
+          });
     }
-    app_.add_option("--launcher", launchers_, "Reach nodes so, as in 'ssh n[1-4]'; repeatable")
-        ->type_name("PREFIX")
-        ->allow_extra_args(false);
-    app_.add_option("--node-timeout", node_timeout_,
-                    "Give up on a node that is silent so long (15)")
-        ->type_name("SECONDS");
-    app_.add_flag("--only", request_.only, "Read that process alone, not its job");
-    app_.add_option("--samples", request_.collect.samples,
-                    "Look at a live job this often (default 4)")
-        ->type_name("N");
-    app_.add_option("--ranks", ranks_, "Only these ranks, as in 0-3,8")->type_name("RANKS");
-    app_.add_option("--sysroot", request_.collect.sysroot,
-                    "Look for a core's libraries under here first")
-        ->type_name("DIR");
-    app_.add_option("--file", request_.collect.files,
-                    "A program or library that has moved; repeatable")
-        ->type_name("FILE")
-        ->allow_extra_args(false);
-    app_.add_flag("--system-lines", request_.collect.inspect.system_lines,
-                  "Source lines for system libraries too (slower)");
-    app_.add_flag("--no-replica", no_replica_, "Run no library's code, even in a sandboxed copy");
-    app_.add_flag("--query", request_.collect.inspect.cuda.query,
-                  "cuda, in a debugger: make read-only driver calls");
-    app_.add_flag("--watch", request_.watch, "cuda, in a debugger: record CUDA calls from now on");
-    app_.add_flag("--no-watch", request_.stop_watching,
-                  "cuda, in a debugger: stop, and forget them");
-    if (front == FrontEnd::kShell) add_launch_options();
-    app_.add_flag("-h,--help", help_, "Show this help");
-    app_.add_flag("--version", version_, "Show the version");
+    CollectOptions& collect = request_.collect;
+    add_flag("--json", request_.json, "Print JSON, the same for every view");
+    add("--html", "FILE", request_.html, "Also write the report as one web page");
+    add("--save", "FILE", request_.save, "Also save what was read, for any view later");
+    add_flag("--all", request_.all, "Leave nothing out to fit one screen");
+    add("--address", "ADDRESS", request_.address, "Say which heap owns this address");
+    if (front_end == FrontEnd::kShell) {
+      add("-p,--pid", "PID", request_.pid, "Read the job of this launcher or rank");
+      add("--job", "ID", request_.job, "Read this Slurm job, on all of its nodes");
+    }
+    add_repeatable("--launcher", "PREFIX", launchers_,
+                   "Command that reaches nodes, as 'ssh n[1-4]'; repeatable");
+    add("--node-timeout", "SECONDS", node_timeout_,
+        "Give up on a node that is silent this long (15)");
+    add_flag("--only", request_.only, "Read that process alone, not its job");
+    add("--samples", "N", samples_, "Sample a live job this many times (default 4)");
+    add("--ranks", "RANKS", ranks_, "Only these ranks, as in 0-3,8");
+    add("--sysroot", "DIR", sysroot_, "Look for a core's libraries under here first");
+    add_repeatable("--file", "FILE", collect.files,
+                   "A program or library that has moved; repeatable");
+    add_flag("--system-lines", collect.inspect.system_lines,
+             "Source lines for system libraries too (slower)");
+    add_flag("--no-replica", no_replica_, "Run no library's code, even in a sandboxed copy");
+    add_flag("--query", collect.inspect.cuda.query, "make read-only driver calls")->group("cuda");
+    add_flag("--watch", request_.watch, "record CUDA calls from now on")->group("cuda");
+    add_flag("--no-watch", request_.stop_watching, "stop recording, and forget the calls")
+        ->group("cuda");
+    if (front_end == FrontEnd::kShell) {
+      add("--hang-after", "SECONDS", request_.hang_after, "end a job whose ranks wait this long")
+          ->group("run");
+      add_flag("--keep-going", request_.keep_going, "report a hang, but let the job run on")
+          ->group("run");
+      add_flag("--record", request_.record, "preload the recorder too")->group("run");
+      add("--output", "FILE", request_.output, "write the report here, not to stderr")
+          ->group("run");
+      add_repeatable("--with", "LIBRARY", request_.with,
+                     "a library that it opens later; repeatable")
+          ->group("check");
+    }
+    add_flag("-h,--help", help_, "Show this help");
+    add_flag("--version", version_, "Show the version");
   }
 
   std::string help() const {
-    std::string text = overview(front_) + "\nOptions:\n";
+    std::string text = overview(front_end_) + "\nOptions:\n";
     for (const CLI::Option* option : app_.get_options()) {
-      const std::string name = option->get_name(false, true);
       const std::string value =
           option->get_expected_max() == 0 ? "" : " " + option->get_type_name();
-      text += fmt::format("  {:<24}{}\n", name + value, option->get_description());
+      const std::string& command = option->get_group();
+      const char* separator = command.empty() ? "" : command == "cuda" ? ", in a debugger: " : ": ";
+      const std::string name =
+          option->get_snames().empty() ? "" : "-" + option->get_snames().front() + ",";
+      text += fmt::format("  {:<24}{}{}{}\n", name + long_name(*option) + value, command, separator,
+                          option->get_description());
     }
-    if (front_ == FrontEnd::kShell) {
+    if (front_end_ == FrontEnd::kShell) {
       text +=
           "\nExit status: 0 no cause found, 1 a cause found, 2 nothing read or wrong usage.\n"
           "check gives 1 for any finding. run gives the job's own, or 124 if it ended it.\n";
@@ -80,22 +95,12 @@ class Parser {
   }
 
   Request parse(std::vector<std::string> words) {
-    mark_start_of_launch_line(words);
-    const auto end_of_options = std::find(words.begin(), words.end(), "--");
-    const std::vector<std::string> literal(end_of_options + (end_of_options == words.end() ? 0 : 1),
-                                           words.end());
-    words.erase(end_of_options, words.end());
-    std::reverse(words.begin(), words.end());
-    try {
-      app_.parse(words);
-    } catch (const CLI::ParseError& error) {
-      throw Error("{}", in_our_words(error));
-    }
-    take_operands(app_.remaining());
-    request_.operands.insert(request_.operands.end(), literal.begin(), literal.end());
+    parse_words(std::move(words));
     if (version_) request_.answer = "mpiwhy " MPIWHY_VERSION "\n";
     if (help_ || request_.command->name == "help") request_.answer = help();
     request_.collect.inspect.use_replica = !no_replica_;
+    request_.collect.sysroot = sysroot_.value_or("");
+    request_.collect.samples = samples_.value_or(kDefaultSamples);
     if (ranks_) request_.collect.ranks = RankSet::parse(*ranks_);
     constexpr int kMaxSamples = 1000;
     if (request_.collect.samples < 1 || request_.collect.samples > kMaxSamples)
@@ -109,6 +114,11 @@ class Parser {
       throw Error("--job {} is not a Slurm job id, such as 4711, 4711.0 or 4711_2", *request_.job);
     check_paths();
     if (request_.answer) return request_;
+    for (const CLI::Option* option : app_.get_options()) {
+      const std::string& command = option->get_group();
+      if (option->count() != 0 && !command.empty() && command != request_.command->name)
+        throw Error("{} goes with 'mpiwhy {}'", long_name(*option), command);
+    }
     check_cuda_options();
     check_launch_options();
     check_outputs_destroy_nothing(request_);
@@ -116,47 +126,81 @@ class Parser {
   }
 
  private:
-  // CLI11 names the option, in the words of its own code.
-  std::string in_our_words(const CLI::ParseError& error) const {
-    const auto words = split(error.what(), " :");
-    const auto name = std::find_if(words.begin(), words.end(),
-                                   [](std::string_view each) { return each.starts_with("--"); });
-    const CLI::Option* option =
-        name != words.end() ? app_.get_option_no_throw(std::string(*name)) : nullptr;
-    if (option == nullptr) return error.what();
-    if (option->get_expected_max() == 0) return fmt::format("{} takes no value", *name);
-    if (error.get_name() == "ConversionError") {
-      return fmt::format("{} {} must be a {}number, which '{}' is not", *name,
-                         option->get_type_name(), *name == "--hang-after" ? "plain " : "whole ",
-                         join(option->results(), " "));
-    }
-    return fmt::format("{} takes one {}", *name, option->get_type_name());
+  static std::string long_name(const CLI::Option& option) {
+    return "--" + option.get_lnames().front();
   }
 
-  void add_launch_options() {
-    app_.add_option("--hang-after", request_.hang_after,
-                    "run: end a job whose ranks wait this long")
-        ->type_name("SECONDS");
-    app_.add_flag("--keep-going", request_.keep_going,
-                  "run: report a hang, but let the job run on");
-    app_.add_flag("--record", request_.record, "run: preload the recorder too");
-    app_.add_option("--output", request_.output, "run: write the report here, not to stderr")
-        ->type_name("FILE");
-    app_.add_option("--with", request_.with, "check: a library that it opens later; repeatable")
-        ->type_name("LIBRARY")
-        ->allow_extra_args(false);
+  // `take` gets each value, and throws if that is wrong.
+  CLI::Option* add_option(const char* names, const char* type, const char* help,
+                          const std::function<void(const std::string&)>& take) {
+    return app_.add_option(names, CLI::callback_t(), help)->type_name(type)->take_all()->each(take);
+  }
+
+  template <typename T>
+  CLI::Option* add(const char* names, const char* type, std::optional<T>& target,
+                   const char* help) {
+    const std::string_view name = split(names, ",").back();
+    return add_option(names, type, help, [name, type, &target](const std::string& text) {
+      if (target) throw Error("{} takes one {}", name, type);
+      if (!CLI::detail::lexical_cast(text, target.emplace()))
+        throw Error("{} {} must be a {}number, which '{}' is not", name, type,
+                    std::is_integral_v<T> ? "whole " : "plain ", text);
+    });
+  }
+
+  CLI::Option* add_repeatable(const char* name, const char* type, std::vector<std::string>& target,
+                              const char* help) {
+    return add_option(name, type, help,
+                      [&target](const std::string& text) { target.push_back(text); });
+  }
+
+  CLI::Option* add_flag(const char* names, bool& target, const char* help) {
+    return add_option(names, "", help,
+                      [names, &target](const std::string& text) {
+                        if (!CLI::detail::lexical_cast(text, target))
+                          throw Error("{} takes no value", split(names, ",").back());
+                      })
+        ->expected(0);
+  }
+
+  void parse_words(std::vector<std::string> words) {
+    // A launch line needs no "--" before it: its first word ends our options.
+    const bool is_run = front_end_ == FrontEnd::kShell && !words.empty() && words.front() == "run";
+    app_.prefix_command(is_run);
+    // CLI11 would take these two for the end of the subcommand, and drop them.
+    const auto end = std::find_if(words.begin(), words.end(), [](const std::string& each) {
+      return each == "--" || each == "++";
+    });
+    std::vector<std::string> reversed(std::make_reverse_iterator(end), words.rend());
+    try {
+      app_.parse(reversed);
+    } catch (const CLI::ArgumentMismatch&) {  // The last option lacks its value.
+      const CLI::Option* option = app_.get_option_no_throw(end[-1].substr(0, end[-1].find('=')));
+      throw Error("{} takes one {}", end[-1],
+                  option != nullptr ? option->get_type_name() : "value");
+    } catch (const CLI::ParseError& error) {
+      throw Error("{}", error.what());
+    }
+    std::vector<std::string>& operands = request_.operands = app_.remaining();
+    for (const std::string& word : operands) {
+      // In an expression, a minus sign is no option.
+      if (word.starts_with("--") ||
+          (front_end_ == FrontEnd::kShell && word.starts_with('-') && word != "-"))
+        throw Error("there is no option {}", word);
+      if (is_run) break;
+    }
+    if (operands_before_command_ != 0) {  // After a file, a command's name is another file's.
+      operands.emplace(operands.begin() + static_cast<std::ptrdiff_t>(operands_before_command_),
+                       request_.command->name);
+      request_.command = &commands().front();
+    }
+    const bool ends_our_options =
+        end != words.end() && *end == "--" && (!is_run || operands.empty());
+    operands.insert(operands.end(), end + (ends_our_options ? 1 : 0), words.end());
   }
 
   void check_launch_options() const {
     const std::string_view command = request_.command->name;
-    const auto only_for = [&](std::string_view owner, std::string_view option) {
-      if (command != owner && app_.get_option_no_throw(std::string(option)) != nullptr &&
-          app_.count(std::string(option)) != 0)
-        throw Error("{} goes with 'mpiwhy {}'", option, owner);
-    };
-    for (const char* option : {"--hang-after", "--keep-going", "--record", "--output"})
-      only_for("run", option);
-    only_for("check", "--with");
     constexpr double kMaxWait = 1e8;
     if (request_.hang_after && !(*request_.hang_after > 0 && *request_.hang_after < kMaxWait))
       throw Error("--hang-after must be a number of seconds, above 0 and below 100 million");
@@ -172,44 +216,14 @@ class Parser {
     }
   }
 
-  // The words of a launch line are not ours, so they need no "--" before them.
-  void mark_start_of_launch_line(std::vector<std::string>& words) const {
-    if (front_ != FrontEnd::kShell || words.empty() || words[0] != "run") return;
-    for (auto word = words.begin() + 1; word < words.end() && *word != "--"; ++word) {
-      if (!word->starts_with('-')) {
-        words.insert(word, "--");
-        return;
-      }
-      const CLI::Option* option = app_.get_option_no_throw(*word);
-      if (option != nullptr && option->get_expected_max() != 0 && word + 1 != words.end()) ++word;
-    }
-  }
-
-  void take_operands(std::vector<std::string> words) {
-    for (const std::string& word : words) {
-      // In an expression, a minus sign is no option.
-      if (word.starts_with("--") ||
-          (front_ == FrontEnd::kShell && word.starts_with('-') && word != "-")) {
-        throw Error("there is no option {}", word);
-      }
-    }
-    request_.command = words.empty() ? nullptr : find_command(words.front(), front_);
-    if (request_.command != nullptr) {
-      words.erase(words.begin());
-    } else {
-      request_.command = &commands().front();
-    }
-    request_.operands = std::move(words);
-  }
-
   void check_cuda_options() const {
     const char* option = request_.collect.inspect.cuda.query ? "--query"
                          : request_.watch                    ? "--watch"
                          : request_.stop_watching            ? "--no-watch"
                                                              : nullptr;
     if (option == nullptr) return;
-    if (request_.command->name != "cuda") throw Error("{} goes with 'mpiwhy cuda'", option);
-    if (front_ == FrontEnd::kShell) {
+
+    if (front_end_ == FrontEnd::kShell) {
       throw Error("{0} needs a debugger: start 'mpiwhy gdb{1}', and type 'mpiwhy cuda {0}' there",
                   option, request_.pid ? fmt::format(" -p {}", *request_.pid) : " PROGRAM");
     }
@@ -229,9 +243,12 @@ class Parser {
     }
   }
 
-  FrontEnd front_;
+  FrontEnd front_end_;
   CLI::App app_;
-  Request request_;
+  Request request_{&commands().front()};
+  std::size_t operands_before_command_ = 0;
+  std::optional<int> samples_;
+  std::optional<std::string> sysroot_;
   std::optional<std::string> ranks_;
   std::vector<std::string> launchers_;
   std::optional<int> node_timeout_;
@@ -242,10 +259,10 @@ class Parser {
 
 }  // namespace
 
-Request parse_request(std::vector<std::string> words, FrontEnd front) {
-  return Parser(front).parse(std::move(words));
+Request parse_request(std::vector<std::string> words, FrontEnd front_end) {
+  return Parser(front_end).parse(std::move(words));
 }
 
-std::string help_text(FrontEnd front) { return Parser(front).help(); }
+std::string help_text(FrontEnd front_end) { return Parser(front_end).help(); }
 
 }  // namespace mpiwhy

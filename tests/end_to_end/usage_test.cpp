@@ -24,6 +24,10 @@ TEST(Usage, MistakesAreNamedAndGiveNoJson) {
       {{"--all=maybe", "core"}, "--all takes no value"},
       {{"rank", "core"}, "did you mean 'ranks'"},
       {{"why", "threads", "core"}, "'threads' must be the first word"},
+      {{"core", "threads"}, "'threads' must be the first word"},
+      {{"--html", "a", "--html", "b", "core"}, "--html takes one FILE"},
+      {{"--record", "core"}, "--record goes with 'mpiwhy run'"},
+      {{"run", "--frobnicate", "true"}, "there is no option --frobnicate"},
       {{"--html", "-", "core"}, "--html needs a file's name"},
       {{"--html", "same", "--save", "./same", "core"}, "both name"},
       {{"--sysroot", "/nonexistent", "core"}, "/nonexistent"}};
@@ -40,6 +44,16 @@ TEST(Usage, LongWorkShowsItsProgressOnlyOnATerminalAndWipesIt) {
   EXPECT_THAT(run({{"script", "-qec", command, "/dev/null"}}).output,
               testing::ContainsRegex("\rmpiwhy: has read 0 .*nodes.*\r {60}\r"));
   EXPECT_THAT(run({{"sh", "-c", command}}).both(), Not(HasSubstr("has read")));
+}
+
+TEST(Usage, ALaunchLineKeepsAllItsWordsWithOrWithoutTwoDashesBeforeIt) {
+  const Scratch folder;
+  for (const Words& start :
+       {Words{"run"}, Words{"run", "--all", "--"}, Words{"--all", "run", "--"}}) {
+    const Words line = {"echo", "--json", "why", "++", "--", "-p"};
+    EXPECT_EQ(run({Words{mpiwhy_path()} + start + line, {}, folder.path()}).output,
+              "--json why ++ -- -p\n");
+  }
 }
 
 TEST(Usage, HelpListsTheCommands) {
