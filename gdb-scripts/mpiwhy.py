@@ -33,7 +33,7 @@ class MpiwhyEngine:
         self.errors = ""
 
     def __enter__(self) -> "MpiwhyEngine":
-        # A rank's debugger inherits the rank's preloads, which are no business of the engine's.
+        # A rank's debugger inherits the rank's preloads, which the engine must not load.
         environment = {k: v for k, v in os.environ.items() if k not in ("LD_PRELOAD", "LD_AUDIT")}
         self.socket, theirs = socket.socketpair()
         try:

@@ -32,10 +32,10 @@ class Call(NamedTuple):
 
 
 class Watch:
-    """Writes down the calls of the functions that the engine names, as they begin and end."""
+    """Records the calls of the functions that the engine names, as they begin and end."""
 
     ARGUMENTS = ("rdi", "rsi", "rdx", "rcx", "r8", "r9")
-    MOST_FRAMES = 40
+    MAX_FRAMES = 40
 
     def __init__(self) -> None:
         self.lines: List[str] = []
@@ -113,13 +113,13 @@ class Watch:
             self.returns[call.back] = Breakpoint(call.back, self.leave)
 
     def leave(self) -> None:
-        # A function that has jumped to another one ends with it.
+        # A function that made a tail call returns together with its callee.
         calls = self.under_way.get(gdb.selected_thread().ptid[1], [])
         while calls and calls[-1].stack_pointer == self.register("rsp"):
             call = calls.pop()
             result = self.register("rax") % 2**32
             outputs = [*map(self.word, call.outputs), 0, 0][:2]
-            frames = self.MOST_FRAMES if call.wants_stack or result else 0
+            frames = self.MAX_FRAMES if call.wants_stack or result else 0
             self.write("leave", result, *outputs, *itertools.islice(self.stack(), frames))
 
     @staticmethod

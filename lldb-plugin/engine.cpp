@@ -24,7 +24,7 @@ const std::string& engine_path() {
   return path;
 }
 
-// A rank's debugger inherits the rank's preloads, which are no business of the engine's.
+// A rank's debugger inherits the rank's preloads, which the engine must not load.
 std::vector<std::string> engine_environment() {
   std::vector<std::string> environment;
   for (char** each = environ; *each != nullptr; ++each) {

@@ -15,10 +15,11 @@ struct EngineReply {
   bool succeeded = false;
   std::string output;
   std::string errors;
-  std::vector<Message> others;  // "command" and "set", for the plugin to act on
+  std::vector<Message> others;  // the "command" and "set" messages, for the plugin to act on
 };
 
-// Sends the opening, and answers until the engine is done or the user interrupts. Never throws.
+// Sends the opening messages, and answers requests until the engine is done or the user interrupts.
+// Never throws.
 EngineReply run_engine(lldb::SBDebugger& debugger, Watch& watch,
                        const std::vector<Message>& opening);
 

@@ -16,7 +16,7 @@
 namespace mpiwhy {
 namespace {
 
-// What outlasts a command.
+// The plugin's state between commands.
 struct State {
   std::atomic<bool> verdict = true;
   Watch watch;

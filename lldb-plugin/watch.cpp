@@ -55,7 +55,8 @@ Message Watch::start(const lldb::SBTarget& target, const std::string& functions)
   const std::lock_guard lock(mutex_);
   if (entries_.IsValid()) return {"done", ""};
   target_ = target;
-  // LLDB's own place, after the prologue, may have lost an argument. No API call can avoid it.
+  // LLDB's default breakpoint, after the prologue, may come after an argument was overwritten. Only
+  // a command can set one earlier; the API cannot.
   std::string command = "breakpoint set --skip-prologue false --breakpoint-name mpiwhy_watch";
   for (const std::string_view line : split(functions, "\n")) {
     const auto fields = split(line, " ");
@@ -86,7 +87,7 @@ void Watch::stop() {
   follow(none);
 }
 
-// What is known of one run is wrong for the next.
+// Forgets the recorded calls when the program has been restarted.
 void Watch::follow(lldb::SBProcess& process) {
   if (std::exchange(run_, process.GetUniqueID()) == process.GetUniqueID()) return;
   for (const auto& [address, each] : returns_) target_.BreakpointDelete(each.GetID());
@@ -139,7 +140,7 @@ void Watch::enter(lldb::SBProcess& process, lldb::SBThread& thread, lldb::SBAddr
       this);
 }
 
-// A function that has jumped to another one ends with it.
+// A function that made a tail call returns together with its callee.
 void Watch::leave(lldb::SBProcess& process, lldb::SBThread& thread) {
   const std::lock_guard lock(mutex_);
   std::vector<Call>& calls = under_way_[thread.GetThreadID()];

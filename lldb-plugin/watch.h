@@ -1,4 +1,4 @@
-// Writes down the calls of the functions that the engine names, as they begin and end.
+// Records the calls of `mpiwhy cuda --watch`, with breakpoints at their entries and returns.
 #pragma once
 
 #include <lldb/API/SBAddress.h>
@@ -31,7 +31,7 @@ class Watch {
     bool wants_stack;
   };
   struct Call {
-    std::uint64_t stack_pointer;  // once it has returned
+    std::uint64_t stack_pointer;  // after the call has returned
     bool wants_stack;
     std::vector<std::uint64_t> outputs;
   };
@@ -42,7 +42,7 @@ class Watch {
 
   std::mutex mutex_;
   lldb::SBTarget target_;
-  std::uint32_t run_ = 0;  // LLDB's number for the process that the lines are of
+  std::uint32_t run_ = 0;  // LLDB's id of the process that `lines_` describes
   std::string lines_;
   std::map<std::string, Function> functions_;
   lldb::SBBreakpoint entries_;

@@ -1,4 +1,4 @@
-// What the recorder holds while it does its slower work.
+// Scope guards for the preloaded libraries.
 #pragma once
 
 #include <sched.h>
@@ -8,7 +8,7 @@
 
 namespace mpiwhy::recorder {
 
-// It is never held over a call of the driver, of MPI or of the loader.
+// The recorder's spin lock. It is never held during a call of the driver, MPI or the loader.
 class Lock {
  public:
   Lock() {
@@ -18,7 +18,7 @@ class Lock {
   Lock& operator=(const Lock&) = delete;
   ~Lock() { release(); }
 
-  // In a forked child, its holder is gone.
+  // For a forked child, where the thread that held the lock no longer exists.
   static void release() { locked.clear(std::memory_order_release); }
 
  private:

@@ -49,7 +49,7 @@ class Module {
     return pointer<const char>(DT_STRTAB) + symbol.st_name;
   }
 
-  // Only the program has one.
+  // The loader's r_debug. Only the main program points to it.
   const r_debug* rendezvous() const { return at<const r_debug>(value(DT_DEBUG)); }
 
   // The loader protects only the whole pages of that segment.

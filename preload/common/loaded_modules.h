@@ -21,7 +21,7 @@ Place place_of(const void* address);
 bool is_own(const void* address);
 void note_modules_at_start();
 
-// The loader's list of modules, and how many it held then.
+// The loader's list of modules, and its length when our constructor ran.
 struct StartList {
   const link_map* first = nullptr;
   std::size_t length = 0;

@@ -15,7 +15,7 @@ namespace {
 using Word = std::uintptr_t;
 using Routine = void* (*)(void*);
 
-constexpr std::size_t kStackSize = 256 * 1024;  // Untouched, it takes only address space.
+constexpr std::size_t kStackSize = 256 * 1024;  // Untouched pages cost only address space.
 constexpr Word kMaxMainStack = 1ULL << 40U;
 constexpr Word kOverflow = 1U << 20U;  // how far a frame may reach past the end of its stack
 
@@ -29,7 +29,7 @@ struct Start {
   std::size_t stack_size;
 };
 
-// To link with these would tie us to a glibc that has them in libc itself.
+// Linking with these functions would require a glibc that has them in libc itself (2.34).
 constinit Next<int(pthread_key_t*, void (*)(void*))> key_create("pthread_key_create");
 constinit Next<int(pthread_key_t, const void*)> key_set("pthread_setspecific");
 constinit Next<int(const pthread_attr_t*, std::size_t*)> get_size("pthread_attr_getstacksize");
@@ -102,7 +102,7 @@ std::size_t stack_size_with(const pthread_attr_t* attributes) {
   return start.call;
 }
 
-// It ends in a jump, and so leaves no frame.
+// The call is a tail call, so this function leaves no frame.
 void* run_thread(void* stack) {
   const Call call = enter_thread(stack);
   return call.routine(call.argument);

@@ -18,7 +18,7 @@ constexpr std::string_view kPreload = "LD_PRELOAD=";
 // "LD_PRELOAD=", then our libraries, each with a colon.
 constinit std::array<char, 2 * PATH_MAX> our_preload{};
 
-// It may run after vfork, so it allocates on the stack alone.
+// This may run after vfork, so it allocates only on the stack.
 template <typename Call>
 int with_our_preload(Strings environment, Call call) {
   const std::string_view ours = our_preload.data();
@@ -75,8 +75,8 @@ int start_with_preload(const char* program, Strings arguments, Strings environme
   });
 }
 
-// The rank's program may crash sooner than the monitor would find it. Only env is sure to mean it:
-// a container's starter may put the variables back.
+// Warns the monitor at once, since the rank may crash before a search would find it. Only env is
+// reported: a container's starter may put the variables back.
 void tell_if_env_drops_us(Strings environment) {
   if (std::string_view(program_invocation_short_name) != "env" || !is_first_process() ||
       value_in(environment, kVariable) != nullptr)

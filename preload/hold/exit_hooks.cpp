@@ -1,4 +1,4 @@
-// Holds a process that ends the job without a signal: by MPI_Abort, or by an exit out of turn.
+// Holds a process that ends the job without a signal: by MPI_Abort, or by a premature exit.
 #include <sys/syscall.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -46,7 +46,7 @@ Phase mpi_phase() {
   return says(initialized) ? Phase::kRunning : Phase::kBefore;
 }
 
-// The stack is then read from the hook's own frame outwards.
+// A macro, so that the stack is unwound from the hook's own frame.
 #define MPIWHY_HOLD_HERE(event)                                               \
   do {                                                                        \
     ucontext_t context{};                                                     \
@@ -55,7 +55,7 @@ Phase mpi_phase() {
     hold(event);                                                              \
   } while (false)
 
-// Until the last handler has run, one of them may still call MPI_Finalize.
+// `is_last` says that no exit handler is left that could still call MPI_Finalize.
 bool is_premature_exit(int status, bool is_last, Event& event) {
   event = {Event::kExit, 0, status};
   event.error_number = errno;
@@ -91,8 +91,8 @@ bool is_first_abort(int code, Event& event) {
   return is_active() && !has_ended.test_and_set();
 }
 
-// Such a job may well run to its end. The variables only raise the question; the monitor asks the
-// library, in a replica.
+// A rank that cannot talk to its launcher starts as a singleton, and may finish without an error.
+// The variables only raise the suspicion; the monitor asks the MPI library, in a replica.
 [[gnu::noinline]] void ask_if_singleton() {
   const auto is_set = [](const char* name) { return std::getenv(name) != nullptr; };
   if (is_finalizing.test_and_set() || !is_first_process()) return;

@@ -25,12 +25,12 @@ bool copy_checked(void* to, const void* from, std::size_t size) {
 
 struct Library {
   link_map entry;
-  bool is_permanent;  // it was loaded at the start, and so cannot be closed
+  bool is_permanent;  // loaded at startup, so it cannot be closed
 
   bool is_named(std::span<const std::string_view> starts) const {
     std::array<char, 32> name{};
     std::size_t length = 0;
-    std::array<char, 128> block;  // aligned in the source, so that none crosses a page's end
+    std::array<char, 128> block;  // read from aligned addresses, so it never crosses a page's end
     std::size_t at = reinterpret_cast<std::uintptr_t>(entry.l_name) % block.size();
     for (const char* next = entry.l_name; next < entry.l_name + kMaxPath; ++next, ++at) {
       at %= block.size();

@@ -41,11 +41,11 @@ const char* entry_of(std::string_view name) {
   return value != nullptr ? value - name.size() - 1 : nullptr;
 }
 
-// Any user can take an abstract name, so the other end has to be our own.
+// Any user can bind an abstract socket name, so the peer must have our uid.
 int connect_to_monitor(int seconds) {
   const int link = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
   if (link < 0) return -1;
-  // Until it has accepted, nothing shows that it is not a stranger who only keeps us waiting.
+  // Until a monitor has answered once, the listener may be a stranger who only keeps us waiting.
   const timeval to_connect{has_met_monitor ? seconds : kMaxRegistrationSeconds, 0};
   const timeval to_answer{seconds, 0};
   setsockopt(link, SOL_SOCKET, SO_SNDTIMEO, &to_connect, sizeof to_connect);
@@ -84,7 +84,7 @@ void spawn_monitor(int listener, const char* run) {
   if (middle > 0) waitpid(static_cast<pid_t>(middle), nullptr, __WCLONE);
 }
 
-// Of the ranks on a node, the one that gets the name starts the monitor.
+// The first rank on a node to bind the socket name starts the monitor.
 void start_monitor(const char* run) {
   const int listener = socket(AF_UNIX, SOCK_STREAM, 0);
   if (listener < 0) return;
@@ -92,7 +92,7 @@ void start_monitor(const char* run) {
       listen(listener, SOMAXCONN) == 0) {
     spawn_monitor(listener, run);
   } else {
-    poll(nullptr, 0, 1);  // Whoever has it is about to listen.
+    poll(nullptr, 0, 1);  // The rank that has bound the name is about to listen.
   }
   close(listener);
 }
@@ -107,7 +107,7 @@ void register_with_monitor(const char* run) {
   has_met_monitor = true;
   const Event registration;
   send(link, &registration, sizeof registration, MSG_NOSIGNAL);
-  // Under Yama, only an ancestor may read a process, unless that names another reader.
+  // Under Yama, only an ancestor may read a process, unless the process names another reader.
   pid_t monitor = 0;
   if (access("/proc/sys/kernel/yama", F_OK) == 0 &&
       recv(link, &monitor, sizeof monitor, 0) == sizeof monitor)
@@ -115,7 +115,7 @@ void register_with_monitor(const char* run) {
   close(link);
 }
 
-// False, with errno set, if there is no link.
+// False, with errno set, if the monitor cannot be reached.
 bool wait_to_be_read(const Event& event) {
   const int link = connect_to_monitor(kMaxHoldSeconds);
   if (link < 0) return false;
@@ -130,7 +130,7 @@ bool wait_to_be_read(const Event& event) {
   return true;
 }
 
-// The child has a copy of the table of descriptors, in which it can free one unnoticed.
+// For a process that has no free descriptor: the child closes one in its own copy of the table.
 [[noreturn]] void wait_as_child(const Event* event) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   close(STDIN_FILENO);

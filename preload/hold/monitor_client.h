@@ -1,4 +1,4 @@
-// This process's link to the monitor of its node.
+// The connection from this process to the monitor of its node.
 #pragma once
 
 #include <atomic>
@@ -24,14 +24,14 @@ bool is_first_process();
 // It may be called from a signal handler.
 void hold(Event& event);
 
-// The other files' parts of the constructor.
+// The constructor calls these, one for each file of hooks.
 void start_alternate_stacks();
 void start_signals();
 void start_exec_hooks();
 void start_exit_hooks();
 
-// The definition that a hook stands in front of. Looking one up takes the loader's lock, so those
-// that are called after a fork or from a handler are looked up at the start.
+// The real function behind a hook. A lookup takes the loader's lock, so the functions that are
+// called after a fork or from a signal handler are looked up at startup.
 template <typename Function>
 class Next {
  public:

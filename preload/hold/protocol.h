@@ -13,14 +13,15 @@
 
 namespace mpiwhy::preload {
 
-// Its value is the monitors' own business; the library only passes it on.
+// The variable holds the encoded RunSettings; the library only passes it on.
 inline constexpr const char* kVariable = "MPIWHY_RUN";
 inline constexpr const char* kMonitorOption = "--node-monitor";
 inline constexpr std::string_view kLibrary = "libmpiwhy-watch.so";
 inline constexpr std::string_view kAsanOption = "verify_asan_link_order=0";
 
-// One is sent on each connection. The sender of a greeting may wait for the monitor's pid. Any
-// other waits for the connection to close, and prints what comes until then.
+// Each connection carries one event. After kRegister the sender may wait for the monitor's pid.
+// After any other kind it waits for the connection to close, and prints what it receives until
+// then.
 struct Event {
   enum Kind : std::int32_t { kRegister, kSignal, kAbort, kExit, kMaybeSingleton, kLosesVariables };
 
@@ -32,7 +33,7 @@ struct Event {
   std::int32_t error_number = 0;
   std::uint8_t was_caught = 0;
   std::uint8_t was_in_mpi = 0;
-  std::uint8_t is_of_parent = 0;  // a process with no descriptor left has a child send it
+  std::uint8_t is_of_parent = 0;  // sent by a child, for a process that has no free descriptor
   std::uint64_t thread_pointer = 0;
   std::array<greg_t, NGREG> registers = {};
 };

@@ -1,9 +1,10 @@
 // Holds a process just before a signal kills it.
 //
-// Our entry stands in the kernel for both the default action and the program's handlers, and the
-// program is shown only its own. It runs on an alternate stack, since a stack overflow leaves no
-// other. A handler of the program's is jumped to, on the stack that it would have had. For
-// that alone, the entry also stands in for any other signal's handler that asks for SA_ONSTACK.
+// The kernel has mpiwhy_signal_entry in place of both the default action and the program's
+// handlers, and the program is shown only its own handlers. The entry runs on an alternate stack,
+// since a stack overflow leaves no other. It jumps to the program's handler, on the stack that the
+// handler would have had. To choose that stack, the entry also replaces the handler of any other
+// signal that asks for SA_ONSTACK.
 #include "preload/hold/signals.h"
 
 #include <pthread.h>
@@ -42,7 +43,8 @@ struct Wanted {
 };
 
 constinit std::array<Wanted, NSIG> wanted{};
-constinit pid_t owner = 0;  // of that table: a child of vfork shares it, and must not write to it
+// The owner of `wanted`: a vfork child shares the table, and must not write.
+constinit pid_t owner = 0;
 constinit Next<int(int, const Action*, Action*)> next_sigaction("sigaction");
 constinit thread_local Event last_fault;
 constinit thread_local bool was_held = false;
@@ -139,7 +141,7 @@ T* moved(T* pointer, Word distance) {
 
 }  // namespace
 
-// The entry loads these into the handler's registers.
+// mpiwhy_signal_entry loads these fields into the handler's registers.
 struct Jump {
   sighandler_t handler;
   char* frame;
@@ -224,7 +226,7 @@ MPIWHY_EXPORT sighandler_t sigset(int signal, sighandler_t handler) noexcept {
 
 }  // namespace mpiwhy::preload
 
-// A jump leaves no frame of ours under the handler, whose own backtrace so stays as it was.
+// The entry jumps to the handler, so the handler's own backtrace shows no frame of ours.
 asm(R"(
   .text
   .globl mpiwhy_signal_entry

@@ -3,7 +3,7 @@
 
 namespace mpiwhy::preload {
 
-// Whether a handler of the program's has been run for a fault. It may be the one that calls exit.
+// Whether one of the program's handlers has run for a fault. That handler may be calling exit.
 bool has_faulted();
 
 }  // namespace mpiwhy::preload

@@ -17,7 +17,7 @@ namespace mpiwhy::preload {
 
 namespace srun {
 
-// A variable of the user's, in front of which we put a value of our own.
+// A user's variable, and the value that we put in front of the user's.
 struct Prefixed {
   std::string_view name;
   std::string_view ours;
@@ -97,8 +97,8 @@ inline bool has_all(std::string_view list) {
   return found;
 }
 
-// Gives append() the pieces of the new list. What it lacked is added with our value alone, since
-// the user's own was not to be exported.
+// Gives append() the pieces of the new list. A variable that the list lacked is added with only our
+// value, since the user did not want theirs exported.
 template <typename Append>
 void write_list(std::string_view list, const Variables& variables, Append append) {
   std::string_view comma;
@@ -132,8 +132,8 @@ void write_list(std::string_view list, const Variables& variables, Append append
   append(kVariable);
 }
 
-// With ALL, srun's own variable takes the place of the one that the list assigns. So it must not
-// have one that only we have given it.
+// With ALL, a variable in srun's own environment overrides the list's assignment. Returns whether
+// the entry would do so, although only we have set it.
 inline bool would_hide(std::string_view entry, std::string_view list, const Variables& variables) {
   bool hides = false;
   for (const Prefixed& each : variables) {

@@ -34,10 +34,10 @@ Child::Child(const std::vector<std::string>& command, const std::vector<std::str
 }
 
 Child::~Child() {
-  // If the host has reaped it already, the pid may be someone else's by now.
+  // If the debugger has reaped the child already, the pid may be another process's by now.
   if (waitpid(pid_, nullptr, WNOHANG) != 0) return;
   kill(pid_, SIGKILL);
-  // One that is stuck in a driver does not die even so, and must not hold us up.
+  // A child that is stuck in a driver survives SIGKILL, and must not hold us up.
   for (auto pause = kFirstPause; pause < kMaxPause && waitpid(pid_, nullptr, WNOHANG) == 0;
        pause += pause / 4) {
     std::this_thread::sleep_for(pause);

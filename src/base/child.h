@@ -12,8 +12,8 @@ namespace mpiwhy {
 
 class Child {
  public:
-  // The socket is the child's descriptor 0, and it has no other. It gets its own process group,
-  // so that a Ctrl-C meant for us is ours to handle. Throws if it cannot be started.
+  // The socket is the child's descriptor 0, and its only descriptor. The child gets its own process
+  // group, so that only we receive a Ctrl-C. Throws if it cannot be started.
   Child(const std::vector<std::string>& command, const std::vector<std::string>& environment);
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;

@@ -1,4 +1,4 @@
-// Work that may block for ever, as a read of a process on a hung file system does.
+// A thread pool for work that may block for ever, such as reading a process on a hung file system.
 #pragma once
 
 #include <algorithm>
@@ -16,12 +16,12 @@ namespace mpiwhy {
 
 struct ThreadPool {
   std::size_t size = 1;
-  std::function<void(std::size_t done)> progress;  // is called on the caller's thread
+  std::function<void(std::size_t done)> progress;  // called on the caller's thread
 };
 
-// Runs items 0 to count - 1 on other threads. One that takes too long has no result: its thread is
-// abandoned, and `make_worker(place)` is asked for a new worker for that place in the crew. So a
-// worker must own all that it uses, and must not throw.
+// Runs items 0 to count - 1 on other threads. An item that takes longer than `each` has no result:
+// its thread is abandoned, and `make_worker(slot)` supplies a new worker for that slot of the pool.
+// So a worker must own all that it uses, and must not throw.
 template <typename Result, typename MakeWorker>
 std::vector<std::optional<Result>> run_with_deadline(std::size_t count,
                                                      std::chrono::milliseconds each,
@@ -36,7 +36,7 @@ std::vector<std::optional<Result>> run_with_deadline(std::size_t count,
     std::mutex mutex;
     std::condition_variable finished;
     std::vector<std::optional<Result>> results;
-    std::vector<Task> tasks;  // by place; an item past the last means none
+    std::vector<Task> tasks;  // by slot; an item past the last means that the slot is idle
     std::size_t next = 0;
     std::size_t done = 0;
   };
@@ -52,7 +52,7 @@ std::vector<std::optional<Result>> run_with_deadline(std::size_t count,
       for (std::size_t item = first; item < count;) {
         Result result = work(item);
         const std::lock_guard guard(shared->mutex);
-        if (shared->tasks[slot].item != item) return;  // It was given up on.
+        if (shared->tasks[slot].item != item) return;  // abandoned
         shared->results[item] = std::move(result);
         if (++shared->done == count) shared->finished.notify_one();
         item = assign(slot);

@@ -15,13 +15,13 @@ namespace mpiwhy {
 enum class ProcessGroup : std::uint8_t { kInherited, kNew, kNewSession };
 
 struct SpawnOptions {
-  std::map<int, int> descriptors;  // by its number, the one of ours that it gets
+  std::map<int, int> descriptors;  // the child's descriptor number -> ours
   ProcessGroup group = ProcessGroup::kInherited;
-  bool closes_other_descriptors =
-      false;  // A debugger holds descriptors that are not marked close-on-exec.
+  // A debugger holds descriptors that are not marked close-on-exec.
+  bool closes_other_descriptors = false;
 };
 
-// It starts with no signal blocked. The reason for a failure is the system's alone.
+// The child starts with no signal blocked. The reason for a failure is the text of the errno.
 Known<pid_t> spawn(const std::vector<std::string>& command,
                    const std::vector<std::string>& environment, const SpawnOptions& options);
 

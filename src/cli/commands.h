@@ -19,7 +19,7 @@ struct Command {
   std::string_view summary;
   Where where = Where::kEverywhere;
   std::string (*render)(const Diagnosis&, const TextStyle&) = nullptr;  // set for a view
-  bool reads_whole_job = false;  // from a debugger's process to the other ranks of its job
+  bool reads_whole_job = false;  // in a debugger, also reads the other ranks of the job
 
   bool works_in(FrontEnd front) const {
     return where == Where::kEverywhere || (where == Where::kShell) == (front == FrontEnd::kShell);

@@ -17,7 +17,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// By option.
+// The path of each output, by its option.
 std::map<std::string_view, std::string> outputs_of(const Request& request) {
   std::map<std::string_view, std::string> outputs;
   if (request.html) outputs["--html"] = *request.html;

@@ -1,4 +1,4 @@
-// The files that --html, --save and --output name. Each check throws if one is wrong.
+// The files that --html, --save and --output name. Each check throws if a file is unsuitable.
 #pragma once
 
 #include "cli/request.h"
@@ -8,12 +8,12 @@ namespace mpiwhy {
 // A terminal, a pipe or the like, which is written to and not replaced.
 bool is_device(const std::string& path);
 
-// A forgotten name makes the next word the output, and that is often a core.
+// If the user forgets the file's name, the next word becomes the output, and that is often a core.
 void check_outputs_destroy_nothing(const Request& request);
 
 void check_outputs_are_writable(const Request& request);
 
-// What an earlier run has left would pass for this one's report. It is kept, as FILE.old.
+// An earlier run's output could be mistaken for this run's, so it is renamed to FILE.old.
 void rename_old_outputs(const Request& request);
 
 // The first of FILE.2, FILE.3 and so on that is free; a device stays as it is.

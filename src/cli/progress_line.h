@@ -11,13 +11,13 @@ class ProgressLine {
   ProgressLine() = default;
   ProgressLine(const ProgressLine&) = delete;
   ProgressLine& operator=(const ProgressLine&) = delete;
-  ~ProgressLine();  // wipes it
+  ~ProgressLine();  // erases the line
 
   // A total of 0 is unknown.
   void show(std::string_view what, std::size_t done, std::size_t total);
 
  private:
-  // A quick reading shows nothing.
+  // Nothing is shown in the first second.
   std::chrono::steady_clock::time_point next_ =
       std::chrono::steady_clock::now() + std::chrono::seconds(1);
   bool is_shown_ = false;

@@ -42,7 +42,7 @@ class Parser {
       add("--job", "ID", request_.job, "Read this Slurm job, on all of its nodes");
     }
     add_repeatable("--launcher", "PREFIX", launchers_,
-                   "Command that reaches nodes, as 'ssh n[1-4]'; repeatable");
+                   "Reach nodes with this, as 'ssh n[1-4]'; repeatable");
     add("--node-timeout", "SECONDS", node_timeout_,
         "Give up on a node that is silent this long (15)");
     add_flag("--only", request_.only, "Read that process alone, not its job");

@@ -19,7 +19,8 @@ std::string node_report(Job job) {
 
 bool has_cause(Job job) { return diagnose(std::move(job)).has_cause(); }
 
-// A run may have several reports: of a script's jobs, or of hangs that it was let run through.
+// A run may have several reports: one for each failed job of a script, or each hang with
+// --keep-going.
 class Reports {
  public:
   Reports(const Request& request, const TextStyle& style)
@@ -32,7 +33,7 @@ class Reports {
   }
 
  private:
-  // Text can follow text in one file. The other forms get a file each.
+  // Text reports are appended to one file. JSON, HTML and snapshots get a new file each.
   Request next_request() {
     Request request = request_;
     if (count_++ == 0) return request;
@@ -77,7 +78,7 @@ class Reports {
 }  // namespace
 
 Reply run_launch_line(const Request& request, const TextStyle& style) {
-  check_outputs_are_writable(request);  // When the job has failed, it is too late.
+  check_outputs_are_writable(request);  // Finding out after the job has failed is too late.
   rename_old_outputs(request);
   Reports reports(request, style);
   const Reporting reporting{request.collect, node_report,

@@ -5,10 +5,10 @@
 
 namespace mpiwhy {
 
-// Its report goes to standard error or to a file, while the job runs; the reply has only a status.
+// The report goes to standard error or to a file while the job runs. The reply has only a status.
 Reply run_launch_line(const Request& request, const TextStyle& style);
 
-// What a rank starts on each node. `run` is the value of the run's variable.
+// The monitor that the first rank on each node starts. `run` is the value of MPIWHY_RUN.
 Reply run_node_monitor(const std::string& run);
 
 Reply check_program(const Request& request, const TextStyle& style);

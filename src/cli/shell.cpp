@@ -84,7 +84,7 @@ Job collect(const Request& request) {
   ProgressLine line;
   CollectOptions options = request.collect;
   options.progress = [&](auto things, auto done, auto total) { line.show(things, done, total); };
-  // It is never taken down: the kernel unmaps its files faster, at our exit.
+  // Never destroyed: the kernel unmaps the files faster when we exit.
   static Collector& collector = *new Collector(options);
   if (request.pid && request.only) {
     collector.add_process(*request.pid);

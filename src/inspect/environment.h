@@ -11,15 +11,16 @@ namespace mpiwhy {
 
 using Environment = std::map<std::string, std::string, std::less<>>;
 
-// Of NAME=VALUE strings, each ended by a zero byte.
+// Parses NAME=VALUE strings, each ended by a zero byte.
 Environment parse_environment(std::string_view strings);
 
 Environment own_environment();
 
-// As the process started with it. Nothing if the top of the main stack cannot be read.
+// The environment that the process started with. Nothing if the top of the main stack cannot be
+// read.
 std::optional<Environment> initial_environment(const ProcessState& state, Memory& memory);
 
-// As setenv has left it. `environ` is the address of libc's variable of that name.
+// The environment after any setenv. `environ` is the address of libc's variable of that name.
 std::optional<Environment> current_environment(Memory& memory, Address environ);
 
 std::optional<std::string> variable(const Environment& environment, std::string_view name);

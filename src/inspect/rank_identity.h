@@ -10,7 +10,7 @@ struct RankIdentity {
   std::optional<int> size;
   std::optional<std::string> host;
   std::optional<int> local_size;  // how many of the ranks were started on this node
-  std::string job;                // empty for Hydra, whose ranks only their ancestry tells apart
+  std::string job;                // empty under Hydra, where only ancestry tells jobs apart
   std::string_view launcher;      // a name in known/launchers.h
   std::optional<std::string> scheduler_node;  // set if a scheduler started the rank itself
   std::optional<int> launcher_port;           // set if the launcher is not an ancestor

@@ -28,11 +28,12 @@ using Words = std::vector<std::string>;
 constexpr auto kMaxLoadTime = 60s;
 constexpr int kMaxInterpreters = 4;
 constexpr std::string_view kUsualLoader = "/lib64/ld-linux-x86-64.so.2";
-// These make the loader run code, or print more.
+// These variables make the loader run code, or print more.
 constexpr std::array kLeftOut = {"LD_AUDIT",   "LD_WARN",    "LD_BIND_NOW",         "LD_DEBUG",
                                  "LD_VERBOSE", "LD_PROFILE", "LD_TRACE_PRELINKING", "LD_SHOW_AUXV"};
 
-// A loader whose output is a pipe that is full already.
+// A loader that lists a program's libraries. Its output pipe is full from the start, so it blocks
+// at its first line, with everything mapped.
 class Listing {
  public:
   Listing(const LoaderCommand& command, Environment environment)
@@ -69,7 +70,8 @@ class Listing {
     throw Error("was not loaded in {} seconds: a file system may hang", kMaxLoadTime.count());
   }
 
-  // Lets it go on. A line is "NAME => PATH (ADDRESS)", "PATH (ADDRESS)" or "NAME => not found".
+  // Lets the loader finish. A line is "NAME => PATH (ADDRESS)", "PATH (ADDRESS)" or "NAME => not
+  // found".
   void finish(Words& found, Words& missing) const {
     const std::string text = read_to_end(output_.get()).value_or("");
     for (std::string_view line : split(text, "\n")) {
@@ -119,10 +121,11 @@ std::string program_of(Words words, Environment& environment, std::vector<Unread
         " \t\r");
     words.assign(line.begin(), line.end());
   }
-  throw Error("is a script whose interpreter is a script, over and over");
+  throw Error("is a script with too many levels of interpreters");
 }
 
-// Nothing for a static program. Any other "loader" would be code of the program's own.
+// Nothing for a static program. Throws unless the loader is glibc's, since any other could run the
+// program's code.
 std::optional<std::string> loader_of(const std::string& program) {
   const auto file = ElfFile::open(program);
   const Elf64_Phdr* dynamic = file->head().segment(PT_DYNAMIC);
@@ -224,7 +227,7 @@ CheckResult check_loading(const Words& words, const Words& later, InspectOptions
                    "cannot be seen, such as Python's extensions and MPI's plugins: name each with "
                    "--with LIBRARY"});
 
-  // The rest describes the loader's process, not the program's.
+  // Only these fields are kept: the others describe the loader's process, not the program.
   Snapshot& read = result.process;
   Snapshot process{program};
   process.host = procfs::host_name();

@@ -23,7 +23,7 @@ namespace {
 constexpr int kCannotStart = 127;
 constexpr int kFaccessat2 = 439;  // Older headers lack its number.
 
-// Any other call fails as if the kernel lacked it, which a loader is prepared for.
+// Any other system call fails with ENOSYS, which a loader is prepared for.
 std::optional<std::string> make_filter() {
   SeccompFilter filter(SCMP_ACT_ERRNO(ENOSYS));
   constexpr int kChanges = O_ACCMODE | O_CREAT | O_TRUNC;

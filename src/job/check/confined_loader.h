@@ -10,12 +10,12 @@
 namespace mpiwhy {
 
 struct LoaderCommand {
-  std::string file;  // that is started
-  std::string name;  // under which the program knows it
+  std::string file;  // the file to execute
+  std::string name;  // the path by which the program names its loader
   std::string program;
 };
 
-// It has no descriptors but these two, and no terminal. Throws if it cannot be started.
+// The loader gets only these two descriptors, and no terminal. Throws if it cannot be started.
 pid_t start_confined_loader(const LoaderCommand& command,
                             const std::vector<std::string>& environment, int output, int errors);
 

@@ -9,7 +9,7 @@
 namespace mpiwhy {
 namespace {
 
-// A crash is explained by its own core, so nobody misses the others.
+// Empty unless some core shows no crash: a crash is explained by its own core alone.
 std::vector<int> ranks_without_core(const Job& job, const std::vector<std::size_t>& members,
                                     const std::optional<RankSet>& wanted) {
   const auto is_sample = [&](std::size_t each) {
@@ -39,7 +39,7 @@ void tell_jobs_apart(std::vector<Snapshot>& processes) {
     if (parent == by_pid.end() || parent->second->rank != process.rank ||
         parent->second->job != process.job)
       continue;
-    // The rank is the one with MPI loaded, and the elder if both have it.
+    // The rank is the process with MPI loaded, or the parent if both have it.
     not_ranks.push_back(parent->second->mpi || !process.mpi
                             ? &process
                             : &processes[parent->second - processes.data()]);
@@ -76,7 +76,7 @@ std::vector<Unread> unread_wait_notes(const Job& job) {
   std::map<std::string, std::vector<std::size_t>> by_reason;
   for (std::size_t index = 0; index < job.processes.size(); ++index) {
     const Snapshot& process = job.processes[index];
-    if (process.has_died()) return {};  // The others then wait because of that.
+    if (process.has_died()) return {};  // That death explains the waits.
     const auto runtime = process.from_file ? std::nullopt : find_unread_runtime(process);
     if (runtime) by_reason[describe(*runtime, false)].push_back(index);
   }

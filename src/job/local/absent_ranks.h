@@ -9,16 +9,18 @@
 
 namespace mpiwhy {
 
-// Cores may repeat a rank: its children have its variables, and a job may bear no mark.
+// Cores may repeat a rank: its children inherit its variables, and some launchers give a job no
+// name.
 void tell_jobs_apart(std::vector<Snapshot>& processes);
 
-// Nodes each list the ranks that they lack. This keeps those that nobody has read, once, in order.
+// Each node lists the ranks that it lacks. Keeps the ranks that no node has read, once each, in
+// order.
 void merge_absent_ranks(Job& job);
 
 // Ranks that are absent for the same reason share a note.
 std::vector<Unread> absent_rank_notes(const Job& job, const std::optional<RankSet>& wanted);
 
-// For the ranks that wait, or may wait, in something whose operations are not read.
+// Notes on the ranks that wait, or may wait, in a runtime whose operations we do not read.
 std::vector<Unread> unread_wait_notes(const Job& job);
 
 }  // namespace mpiwhy

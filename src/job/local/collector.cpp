@@ -93,7 +93,8 @@ void Collector::add_named(int pid) {
   const auto is_it = [&](const Snapshot& each) { return each.pid == entry->pid; };
   if (!entry || !named_ || find_first(job_.processes, is_it) != nullptr) return;
   if (named_ == FoundJob::Named::kOther) return add_process(entry->pid);
-  if (named_ == FoundJob::Named::kRank && is_wanted(entry->identity.rank)) return;  // It is unread.
+  // It is listed as unread already.
+  if (named_ == FoundJob::Named::kRank && is_wanted(entry->identity.rank)) return;
   job_.named_process = fmt::format(
       "Pid {0} ({1}) {2}; to read it: mpiwhy --only -p {0}", entry->pid, entry->program,
       named_ == FoundJob::Named::kRank ? "is left out by --ranks" : "only starts ranks");
@@ -107,7 +108,7 @@ void Collector::add_siblings_of_process(int pid) {
   add_ranks(**found, pid, pid);
 }
 
-// These mean something only in the debugger's own process.
+// These options apply only to the process that the debugger holds.
 void Collector::drop_debugger_options() {
   options_.inspect.cuda.query = false;
   options_.inspect.cuda.watched_calls.clear();
@@ -136,7 +137,7 @@ void Collector::add_ranks(FoundJob found, int named, std::optional<int> held) {
   auto snapshots = sampler_.sample(pids, options_.samples, options_.inspect, maps,
                                    found.elsewhere ? &tracker_ : nullptr);
 
-  // MPI_Init returns only once every rank has called it, so by then each has had its program.
+  // MPI_Init returns only once every rank has called it, so by then every rank has started.
   const bool all_have_started =
       std::any_of(snapshots.begin(), snapshots.end(),
                   [](const auto& each) { return each && is_past_init(*each); }) ||
@@ -211,8 +212,8 @@ std::vector<int> Collector::ranks_read() const {
   return ranks;
 }
 
-// Waits on two nodes close a cycle only if they were there at the same time. So those of this node
-// are watched for as long as the other nodes take.
+// Waits on two nodes form a cycle only if they overlap in time. So this node's ranks are tracked
+// until the other nodes have been read.
 void Collector::finish_tracking() {
   std::vector<Snapshot*> tracked;
   for (const std::size_t index : std::exchange(tracked_, {})) {

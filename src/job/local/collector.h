@@ -1,4 +1,5 @@
-// Gathers the processes that the user named into one job. A bad source never costs the others.
+// Gathers the processes that the user named into one job. A source that fails does not affect the
+// others. Live processes are read in collector.cpp, and files in input_files.cpp.
 #pragma once
 
 #include <functional>
@@ -20,9 +21,9 @@ struct CollectOptions {
   std::string sysroot;
   std::vector<std::string> files;  // programs and libraries that are not where a core says
   std::optional<RankSet> ranks;
-  std::optional<RankSet> known;  // are read elsewhere, and are not to be touched
+  std::optional<RankSet> known;  // ranks that another collector reads, and this one skips
   Progress progress;
-  // Slurm can run several nodes on one machine. A node's own reader then leaves the others alone.
+  // A scheduler can run several nodes on one machine. If set, ranks of other nodes are skipped.
   std::optional<std::string> scheduler_node;
   int samples = kDefaultSamples;
   InspectOptions inspect;
@@ -37,16 +38,17 @@ class Collector {
   // The whole job that this launcher or rank belongs to, or that process alone.
   void add_job(int pid);
   void add_process(int pid);
-  // After add_job: the process itself if it is no rank, as a rank's child is; or else a word on it.
+  // After add_job: reads the process itself if it is no rank, such as a rank's child. Otherwise
+  // notes why it was left out.
   void add_named(int pid);
-  // The other ranks of a process or core that has been added: a debugger's.
+  // For a debugger: adds the other ranks of the process or core that it holds.
   void add_siblings_of_process(int pid);
   void add_siblings_of_core(const std::string& path);
 
   void add(const std::string& source, const OpenTarget& open);
   void note_unread(Unread unread);
 
-  // What another mpiwhy has read. A process that is known already is passed over.
+  // Adds what another mpiwhy has read. Processes that are here already are skipped.
   void add_part(Job part);
 
   const CollectOptions& options() const { return options_; }
@@ -54,7 +56,8 @@ class Collector {
   bool may_lack_other_nodes() const {
     return missing_rank_.has_value() || launcher_alone_.has_value();
   }
-  // Other nodes have been asked. If they were all, and all answered, a missing rank has ended.
+  // Call this after asking the other nodes. `is_whole` says that every node of the job was read
+  // completely, so that a missing rank has ended.
   void classify_missing_ranks(bool is_whole);
 
   Job finish();
@@ -77,16 +80,17 @@ class Collector {
   CollectOptions options_;
   Sampler sampler_;
   ProgressTracker tracker_;
-  std::vector<std::size_t> tracked_;  // the indexes of its processes, while other nodes are read
+  // The processes that `tracker_` follows while other nodes are read.
+  std::vector<std::size_t> tracked_;
   std::optional<FoundJob::Named> named_;
-  std::vector<std::string> waiting_cores_;  // They are read together, at the end.
+  std::vector<std::string> waiting_cores_;  // read in parallel, by finish_part()
   ImageStore images_in_logs_;
   LogReader logs_;
   Job job_;
   std::set<std::string> seen_paths_;
   std::set<std::pair<std::string, std::string>> seen_unread_;
   std::set<std::tuple<std::string, std::string, int, std::optional<int>>> seen_processes_;
-  std::optional<AbsentRank> missing_rank_;  // stands for each rank that nobody has told of
+  std::optional<AbsentRank> missing_rank_;  // the fate of every rank that no node has listed
   int job_size_ = 0;
   std::optional<Unread> launcher_alone_;
   std::size_t filtered_out_ = 0;

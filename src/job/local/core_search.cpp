@@ -58,7 +58,7 @@ std::vector<CoreHead> same_job_in(const std::string& folder, int depth, const Co
     return {};
   }
   if (!own.identity.job.empty()) return heads;
-  // Nothing marks the job. Without wrappers, its ranks have one parent.
+  // The job has no name. Without wrappers, its ranks share a parent.
   const auto shares_parent = [&](const CoreHead& each) { return each.parent == own.parent; };
   const bool by_parent = std::any_of(heads.begin(), heads.end(), shares_parent);
   std::erase_if(heads, [&](const CoreHead& each) {
@@ -93,7 +93,7 @@ std::vector<std::string> sibling_cores(const std::string& core) {
   const fs::path folder = fs::absolute(core).lexically_normal().parent_path();
   std::vector<CoreHead> heads = same_job_in(folder, 0, *own);
   if (heads.empty()) heads = same_job_in(folder.parent_path(), 1, *own);
-  // Of several cores of one rank, the one that was made at the nearest time.
+  // Of several cores of one rank, take the nearest in time to the given core.
   const auto distance = [&](const CoreHead& each) {
     return std::tuple(std::abs(each.dumped_at - own->dumped_at), each.pid);
   };

@@ -36,7 +36,7 @@ void Collector::add_path(const std::string& path) {
   const std::string source = path == "-" ? "standard input" : path;
   try {
     if (path == "-" && isatty(STDIN_FILENO) != 0) throw Error("is a terminal, not a file");
-    // A shell's <(command) is a pipe that has a writer; any other might never get one.
+    // A shell's <(command) is a pipe that has a writer. Any other pipe might block us for ever.
     const bool is_stream = path == "-" || path == "/dev/stdin" || path.starts_with("/dev/fd/");
     const Descriptor file = path == "-" ? Descriptor(dup(STDIN_FILENO))
                             : is_stream ? Descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC))

@@ -20,7 +20,7 @@ using Fate = AbsentRank::Fate;
 
 constexpr auto kDebuggers =
     std::to_array<std::string_view>({"gdb", "gdbserver", "cuda", "lldb", "mpiwhy", "strace"});
-// These matter only where LD_PRELOAD has put an MPI library into every process.
+// Wrappers seem to be MPI programs where LD_PRELOAD has put an MPI library into every process.
 constexpr auto kWrappers =
     std::to_array<std::string_view>({"sh", "dash", "bash", "zsh", "ksh", "csh", "tcsh", "time",
                                      "timeout", "tee", "sleep", "xterm"});
@@ -98,7 +98,7 @@ class JobFinder {
  private:
   using Key = std::tuple<std::string, int, int>;
 
-  // A launcher or a wrapper is above a rank. srun is not, but it has none of a rank's variables.
+  // A launcher or a wrapper is an ancestor of a rank. srun is not, but it has no rank variables.
   FoundJob::Named role_of_named(const FoundJob& job) const {
     using Named = FoundJob::Named;
     bool is_above = !named_->identity.rank || is_launcher(named_->program);
@@ -124,7 +124,7 @@ class JobFinder {
            !shares_our_network(entry.pid) && shares_our_network(member.pid);
   }
 
-  // Any process that has the variables of the job that is meant.
+  // Any process of the job that the named process leads to.
   const ProcessEntry* find_member() {
     if (named_->identity.rank && runs_mpi(*named_)) return named_;
     std::vector<int> ports;  // srun's ranks are slurmstepd's children, but they know its port.
@@ -152,8 +152,8 @@ class JobFinder {
       std::vector<std::string> pids;
       pids.reserve(jobs.size());
       for (const auto& [key, entry] : jobs) pids.push_back(std::to_string(entry->pid));
-      throw Error("has started {} jobs: name a rank of one, as pids {} are", jobs.size(),
-                  list_in_words(pids));
+      throw Error("has started {} jobs: name a rank of the one to read, such as one of pids {}",
+                  jobs.size(), list_in_words(pids));
     }
     if (!jobs.empty()) return jobs.begin()->second;
     if (!is_launcher(named_->program)) return named_->identity.rank ? named_ : nullptr;
@@ -162,7 +162,7 @@ class JobFinder {
     return nullptr;
   }
 
-  // What a rank forks has its variables and its libraries, and may outlive it.
+  // A rank's forked child inherits its variables and its libraries, and may outlive it.
   bool is_child_of_rank(const ProcessEntry& entry) const {
     if (!entry.is_forked || !entry.has_mpi) return false;
     const ProcessEntry* parent = table_.find(entry.parent);
@@ -181,7 +181,8 @@ class JobFinder {
         return table_.descends_from(*other, each->pid);
       };
       const auto below = std::count_if(candidates.begin(), candidates.end(), is_below);
-      // With MPI loaded, the rank is above what it has started; without, it is below its wrappers.
+      // With MPI loaded, the rank is the ancestor of the other candidates. Without, it is the
+      // descendant of its wrappers.
       return std::tuple(each->has_mpi, each->has_mpi && each->threads > 1, !each->is_forked,
                         each->has_mpi ? below : -below, each == named_);
     };
@@ -191,8 +192,8 @@ class JobFinder {
     return best == candidates.end() ? nullptr : *best;
   }
 
-  // The children of these processes that show no rank: a zombie has lost its variables, and those
-  // of a live one may be hidden from us.
+  // The children of these processes that show no rank. A zombie has lost its variables, and a live
+  // child's may be hidden from us.
   Entries nameless_children(const Entries& parents, bool zombies) const {
     Entries children;
     for (const auto& [pid, entry] : table_.entries()) {
@@ -239,7 +240,7 @@ class JobFinder {
                               missing.size() == 1 && zombies.size() == 1
                                   ? how_it_ended(*zombies.front())
                                   : "has ended: all ranks were started on this machine, and no "
-                                    "process here is that one"});
+                                    "process here has that rank"});
       }
     }
   }

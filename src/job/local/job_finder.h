@@ -13,7 +13,8 @@ namespace mpiwhy {
 struct FoundRank {
   int rank = 0;
   int pid = 0;
-  // It shows no sign of MPI, though other ranks do: it has yet to load it, or is all that is left.
+  // The process shows no sign of MPI, though other ranks do: it has yet to load MPI, or is a
+  // wrapper whose program has ended.
   bool is_doubtful = false;
   std::optional<std::string> scheduler_node;
   std::shared_ptr<const procfs::RecentMaps> maps;
@@ -22,11 +23,10 @@ struct FoundRank {
 struct FoundJob {
   std::vector<FoundRank> ranks;
   std::vector<AbsentRank> absent;
-  // Set if the job may have other nodes. It completes "rank N ..." for all that are in neither
-  // list.
+  // Set if the job may have other nodes. It completes "rank N ..." for the ranks in neither list.
   std::optional<std::string> elsewhere;
   int size = 0;
-  // What the process is that the job was found from.
+  // The role of the process that the user named.
   enum class Named : std::uint8_t { kRank, kStarter, kOther };
   Named named = Named::kStarter;
 };

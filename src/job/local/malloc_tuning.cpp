@@ -22,8 +22,8 @@ void tune_malloc() {
   mallopt(M_MXFAST, 0);  // Fast bins would only be merged again, at each large request.
 }
 
-// A new heap has touched its first 2 MiB, which so get small pages. A block that stays untouched
-// takes up the rest of those.
+// A new heap has touched its first 2 MiB, so that part has small pages. An untouched filler block
+// uses it up, and later blocks get huge pages.
 void use_huge_pages() {
   thread_local std::unique_ptr<char, decltype(&std::free)> filler(nullptr, &std::free);
   if (filler) return;

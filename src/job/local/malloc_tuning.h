@@ -1,5 +1,5 @@
-// Tunes glibc's allocator for our own threads. Page faults are a fifth of a large reading
-// otherwise.
+// Tunes glibc's allocator for our own threads. Without this, page faults take a fifth of the time
+// of reading a large job.
 #pragma once
 
 namespace mpiwhy {

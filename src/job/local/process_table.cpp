@@ -77,7 +77,7 @@ ProcessEntry with_environment(ProcessEntry entry) {
   entry.identity = identify_rank(parse_environment(*strings));
   if (!entry.identity.rank) return entry;
 
-  std::error_code error_code;  // A script's name is its own, and hides that of its shell.
+  std::error_code error_code;  // The name in stat may be a script's, which hides the shell's.
   const auto program = std::filesystem::read_symlink(fmt::format("/proc/{}/exe", tid), error_code);
   if (!error_code) entry.program = program.filename();
   read_maps(tid, entry);

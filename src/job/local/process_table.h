@@ -21,11 +21,11 @@ struct ProcessEntry {
   std::uint64_t size = 0;  // of its address space
   bool is_zombie = false;
   int exit_status = 0;     // a zombie's, as wait() would give it
-  bool is_forked = false;  // it has not called exec since
+  bool is_forked = false;  // has not called exec since its fork
   std::optional<std::string> unread_because;
-  RankIdentity identity;  // which it may merely have inherited
+  RankIdentity identity;  // may merely be inherited
 
-  // These are read only if it has a rank.
+  // These fields are read only for a process with a rank.
   std::shared_ptr<procfs::RecentMaps> maps;
   bool has_mpi = false;
   bool shares_memory = false;
@@ -53,7 +53,7 @@ std::optional<ProcessEntry> read_process(int pid);
 // Whether the text of /proc/PID/maps shows an MPI library.
 bool maps_mpi(std::string_view maps);
 
-// Hosts that are made of namespaces on one machine see each other's processes, but not this.
+// False for a process of another host that is simulated with namespaces on this machine.
 bool shares_our_network(int pid);
 
 std::vector<int> listening_ports(int pid);

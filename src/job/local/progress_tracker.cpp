@@ -11,7 +11,7 @@
 namespace mpiwhy {
 namespace {
 
-// Each takes a descriptor, and the usual limit of those is 1024.
+// Each counter takes a descriptor, and the usual limit is 1024 descriptors.
 constexpr std::size_t kMaxCounters = 512;
 constexpr std::size_t kMaxWorkRemembered = 1024;
 // More than our own stop costs a thread, and enough for many rounds of a library's polling.
@@ -24,7 +24,7 @@ std::optional<std::uint64_t> field_of(std::string_view text, std::string_view ke
   return parse_number(trim(text.substr(0, text.find('\n'))), base);
 }
 
-// A profiler's or a watchdog's handler writes variables and files while a call waits on.
+// A profiler's or a watchdog's timer handler changes variables and files while a call still waits.
 bool has_timer_handler(int pid) {
   const std::uint64_t caught =
       field_of(procfs::read(pid, "status").value_or(""), "SigCgt:", 16).value_or(0);
@@ -54,7 +54,8 @@ bool hashes_differ(std::uint64_t a, std::uint64_t b) { return a != 0 && b != 0 &
 
 bool only_awaits_messages(const Operation& call) { return call.kind <= CallKind::kWaitAny; }
 
-// The C library's memcpy has no name in a stripped file, and a wait calls nothing that lacks one.
+// In a stripped C library memcpy has no name, while every function that a wait calls has one. So an
+// unnamed function there counts as a copy.
 bool is_copying(const Snapshot& process, const Thread& thread) {
   if (thread.wait) return thread.wait->system_call.value_or("").starts_with("process_vm_");
   const Module* module = thread.frames.empty() ? nullptr : process.module_of(thread.frames[0]);
@@ -121,8 +122,8 @@ class ProgressTracker::Interval {
     return !has_timer_ && (writers_.empty() || writers_ == std::vector{thread.tid});
   }
 
-  // What a stale pointer leads to may be the library's, which changes as it polls. So the heap
-  // counts only where the traffic does not settle it.
+  // A stale pointer may lead to the MPI library's own heap blocks, which change as it polls. So a
+  // change in the heap counts only if traffic cannot be ruled out.
   bool variables_changed(const TrackedThread& before, const TrackedThread& now) const {
     const CallFingerprints& a = before.call_fingerprints;
     const CallFingerprints& b = now.call_fingerprints;
@@ -156,7 +157,8 @@ class ProgressTracker::Interval {
                           const Thread& thread) {
     const auto& then = before.usage.nanoseconds_run;
     const auto& ran = now.usage.nanoseconds_run;
-    // One that sleeps is woken when there is news. One that yields only waits for a processor.
+    // A sleeping thread is woken when a message comes. A yielding thread only waits for a
+    // processor.
     const bool sleeps = thread.wait && thread.wait->system_call != "sched_yield";
     return then && ran && *ran - *then < kMinNanosecondsRun && !sleeps;
   }
@@ -173,7 +175,7 @@ class ProgressTracker::Interval {
                                                : *unseen_traffic_);
   }
 
-  // A poll returns at once, and its loop may count the tries. Only traffic shows that it gets on.
+  // A poll returns at once, and its loop may count the tries. So only traffic shows progress.
   void judge_poll(const TrackedThread& before, const TrackedThread& now, Thread& thread) const {
     thread.progress.may_have_moved =
         observation_.has_traffic() || (unseen_traffic_ && variables_changed(before, now));
@@ -193,12 +195,13 @@ ProgressTracker::Usage ProgressTracker::usage_of(int pid, int tid) {
   const std::string io = procfs::read_task(pid, tid, "io").value_or("");
   Usage usage{parse_number(schedule.substr(0, schedule.find(' '))),
               field_of(io, "rchar:").value_or(0) + field_of(io, "wchar:").value_or(0)};
-  if (usage.nanoseconds_run == 0U) usage.nanoseconds_run.reset();  // The kernel does not count.
+  // The kernel keeps no statistics.
+  if (usage.nanoseconds_run == 0U) usage.nanoseconds_run.reset();
   return usage;
 }
 
 // A thread that did not stop in time, or must not be stopped, may show too little of its stack to
-// find its call in. That is no sign that it has left it.
+// find its MPI call. That does not show that it has left the call.
 bool ProgressTracker::keeps_call_hidden(const TrackedThread& before, Thread& thread) {
   if (!before.call || before.call->polls || thread.mpi || !thread.cut_because ||
       (before.counter && before.counter->has_fired()))
@@ -249,7 +252,7 @@ void ProgressTracker::compare(const std::vector<Snapshot*>& samples) {
     if (before) interval.emplace(before.mapped(), process, *sample);
     for (Thread& thread : sample->threads) {
       TrackedThread& now = process.threads[thread.tid];
-      // A thread that is new has come from nowhere.
+      // A new thread is compared with an empty record.
       TrackedThread then;
       if (interval) {
         then = std::move(before.mapped().threads[thread.tid]);

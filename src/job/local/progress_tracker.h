@@ -1,5 +1,5 @@
-// Tells, from one sample of live processes to the next, which threads have moved, and by which
-// witness the others have not.
+// Compares successive samples of live processes: which threads have moved, and what evidence (the
+// witness) shows that the others have not.
 #pragma once
 
 #include <map>
@@ -15,8 +15,8 @@ namespace mpiwhy {
 
 class ProgressTracker {
  public:
-  // Takes samples that have just been made. One whose process was in the last call too gets its
-  // `observation`, and its threads their `moved` and `progress`, for the time in between.
+  // Takes fresh samples. For a process that the previous call saw too, fills in `observation`, and
+  // each thread's `moved` and `progress`, for the time in between.
   void compare(const std::vector<Snapshot*>& samples);
 
  private:

@@ -14,7 +14,7 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr auto kRankDeadline = std::chrono::seconds(15);
-constexpr auto kCoreDeadline = std::chrono::hours(1);  // It may have to come from a tape.
+constexpr auto kCoreDeadline = std::chrono::hours(1);  // A core may have to come from tape.
 constexpr std::size_t kManySources = 8;
 constexpr auto kPause = std::chrono::milliseconds(250);
 
@@ -27,7 +27,7 @@ bool may_be_stuck(const Snapshot& process) {
          std::any_of(process.threads.begin(), process.threads.end(), is_blocked);
 }
 
-// One that is exiting gives up its memory before it becomes a zombie.
+// An exiting process gives up its memory before it becomes a zombie.
 bool has_ended(int pid) {
   const auto tid = procfs::find_live_thread(pid);
   return !tid || procfs::status(pid, *tid).value_or(procfs::Status()).size == 0;
@@ -60,7 +60,7 @@ Sampler::Sampler(std::string sysroot, std::vector<std::string> files, Progress p
 
 std::shared_ptr<ImageStore> Sampler::images_for(std::size_t slot) {
   images_.resize(std::max(images_.size(), slot + 1));
-  // A worker that was given up on may wake, and still uses the images that it has.
+  // An abandoned worker may wake up and use its images, so a new worker gets its own.
   if (images_[slot].use_count() != 1)
     images_[slot] = std::make_shared<ImageStore>(sysroot_, files_);
   return images_[slot];

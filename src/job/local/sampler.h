@@ -1,4 +1,5 @@
-// Reads many processes at once: cores, or live ones, several times over, to see which threads move.
+// Reads many processes in parallel: cores once, and live processes repeatedly, to see which threads
+// move.
 #pragma once
 
 #include <chrono>
@@ -15,12 +16,12 @@ namespace mpiwhy {
 
 inline constexpr int kDefaultSamples = 4;
 
-// How many of the things are read, and how many there are; 0 if that is unknown. It may be empty.
+// Reports how many `things` are read, out of `total` (0 if unknown). The function may be empty.
 using Progress = std::function<void(std::string_view things, std::size_t done, std::size_t total)>;
 using MapsByPid = std::map<int, std::shared_ptr<const procfs::RecentMaps>>;
 using OpenTarget = std::function<std::unique_ptr<Target>()>;
 
-// Whatever goes wrong with one source becomes the reason in its own result.
+// A source that fails gets the reason as its result, and does not affect the others.
 class Sampler {
  public:
   // `files` are programs and libraries that the user or the debugger has named.
@@ -33,12 +34,12 @@ class Sampler {
   std::vector<Known<Snapshot>> read_cores(const std::vector<std::string>& paths,
                                           const InspectOptions& options);
 
-  // For each pid its first sample, with what the later ones and the witnesses show of progress.
+  // Returns each pid's first sample, with the progress that the later samples show.
   std::vector<Known<Snapshot>> sample(const std::vector<int>& pids, int samples,
                                       const InspectOptions& options, const MapsByPid& maps = {},
                                       ProgressTracker* progress = nullptr);
 
-  // One more, of processes that were sampled with this watch.
+  // Takes one more sample of processes that were sampled with this tracker.
   void sample_again(const std::vector<Snapshot*>& firsts, const InspectOptions& options,
                     ProgressTracker& progress);
 

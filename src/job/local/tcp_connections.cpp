@@ -15,7 +15,7 @@
 namespace mpiwhy {
 namespace {
 
-// In struct tcp_info since Linux 4.1. The C library's header ends before them.
+// Offsets in struct tcp_info since Linux 4.1. The C library's header lacks these fields.
 constexpr std::size_t kBytesAcknowledged = 120;
 constexpr std::size_t kBytesReceived = 128;
 constexpr std::size_t kMaxReplyBytes = 1U << 16U;

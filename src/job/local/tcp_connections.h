@@ -17,7 +17,7 @@ struct TcpConnection {
 // By their sockets' inodes.
 using TcpConnections = std::map<std::uint64_t, TcpConnection>;
 
-// Those of our own network namespace. Nothing if the kernel does not count their bytes.
+// The connections in our network namespace. Nothing if the kernel does not count their bytes.
 std::optional<TcpConnections> read_tcp_connections();
 
 }  // namespace mpiwhy

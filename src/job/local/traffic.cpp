@@ -28,7 +28,7 @@ constexpr std::uint16_t kFirstUnreservedPort = 1024;
 // Ordinary memory, under a device's name.
 constexpr auto kMemoryDevices =
     std::to_array<std::string_view>({"/dev/shm/", "/dev/zero", "/dev/hugepages/"});
-// No message passes through these, or none without a notice in shared memory.
+// No message passes through these devices, or none without a trace in shared memory.
 constexpr auto kQuietDevices = std::to_array<std::string_view>(
     {"/dev/null", "/dev/pts/", "/dev/ptmx", "/dev/tty", "/dev/console", "/dev/random",
      "/dev/urandom", "/dev/nvidia", "/dev/dri/", "/dev/kfd", "/dev/gdrdrv", "/dev/knem"});
@@ -60,8 +60,8 @@ std::vector<Range> shared_mappings(int tid) {
   return ranges;
 }
 
-// Only the pages that the process has touched. Reading another would make the kernel allocate it,
-// and could fill a small /dev/shm.
+// Hashes only the pages that the process has touched. Reading any other page would make the kernel
+// allocate it, and could fill a small /dev/shm.
 void hash_shared_memory(int tid, Traffic& traffic) {
   const auto open_file = [&](std::string_view name) {
     return Descriptor(open(fmt::format("/proc/{}/{}", tid, name).c_str(), O_RDONLY | O_CLOEXEC));
@@ -148,7 +148,7 @@ void count_tcp_bytes(std::vector<Traffic>& all, bool is_whole_job) {
 }  // namespace
 
 void Traffic::compare_with(const Traffic& before, Observation& observation) const {
-  // A page may come or go without the rank's doing, as when another look reads it.
+  // A page may come or go without the rank's doing, as when another mpiwhy reads it.
   auto earlier = before.shared_pages.begin();
   for (const auto& [address, hash] : shared_pages) {
     while (earlier != before.shared_pages.end() && earlier->first < address) ++earlier;

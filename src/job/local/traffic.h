@@ -1,4 +1,4 @@
-// The state of the ways by which a rank's messages travel, read without stopping it.
+// The state of a rank's shared memory and TCP connections, read without stopping the rank.
 #pragma once
 
 #include <cstdint>
@@ -18,12 +18,12 @@ struct Traffic {
   // Set if messages may travel in a way that is not seen here, as over InfiniBand.
   std::optional<std::string> incomplete_because;
 
-  // Notes what has passed since then.
+  // Adds to the observation what has passed since `before`.
   void compare_with(const Traffic& before, Observation& observation) const;
 };
 
-// One for each of these threads' processes. If they are all the ranks of a job, connections that
-// lead to none of them are left out: those carry no message of MPI's.
+// One result for each thread's process. If the processes are all the ranks of a job, connections to
+// any other process are left out, since they carry no MPI message.
 std::vector<Traffic> read_traffic(const std::vector<int>& tids, bool is_whole_job);
 
 }  // namespace mpiwhy

@@ -27,7 +27,7 @@ bool is_scheduler_notice(std::string_view line) {
          }) != nullptr;
 }
 
-// One route, from its start to what came of it.
+// One run of a route's command, and the answers of the collectors that it starts.
 class RemoteLaunch {
  public:
   RemoteLaunch(const Route& route, const NodeRequest& request)
@@ -101,7 +101,7 @@ class RemoteLaunch {
       results.remarks.push_back(
           {route_.hosts.size() == 1 ? "node " + route_.hosts.front()
                                     : std::string(base_name(route_.prefix.front())),
-           fmt::format("printed a banner or other text, which was passed over: \"{}\"",
+           fmt::format("printed a banner or other text, which was ignored: \"{}\"",
                        first_other_line_)});
     }
   }

@@ -1,4 +1,4 @@
-// Starts a collector on each node and takes in their answers. No node can hold up the others.
+// Starts a collector on each node and gathers their answers. No node can hold up the others.
 #pragma once
 
 #include "job/local/collector.h"

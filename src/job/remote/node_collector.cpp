@@ -19,7 +19,7 @@ namespace {
 
 constexpr std::chrono::milliseconds kHeartbeatPeriod(500);
 
-// Any user can take an abstract name. Its holder may not be listening yet.
+// Any user can bind an abstract socket name. The holder may not be listening yet, so we retry.
 bool is_held_by_us(const preload::SocketName& name) {
   constexpr int kTries = 100;
   for (int i = 0; i < kTries; ++i, poll(nullptr, 0, 2)) {
@@ -33,8 +33,8 @@ bool is_held_by_us(const preload::SocketName& name) {
   return false;
 }
 
-// A launcher may start several of us on a node. The one that gets this name reads it, and keeps the
-// descriptor until it ends. The others get nothing.
+// A launcher may start several collectors on a node. The collector that binds this socket name
+// reads the node, and keeps the descriptor until it ends. The others get nothing.
 std::optional<Descriptor> claim_node(const NodeRequest& request, const std::string& host) {
   const preload::SocketName name(request.id, host);
   Descriptor claim(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
@@ -64,7 +64,7 @@ bool is_selected(const ProcessTable& table, const ProcessEntry& entry, const Job
           variable(environment, selector.step_variable) == selector.step_id);
 }
 
-// One process of each job that is meant.
+// The pid of one process of each selected job.
 std::vector<int> one_process_per_job(const ProcessTable& table, const JobSelector& selector,
                                      const std::vector<int>& roots) {
   std::vector<const ProcessEntry*> found;
@@ -112,7 +112,7 @@ NodeReading read_node(const NodeRequest& request) {
                                ? std::vector<int>()
                                : launcher_roots(table, request.selector.daemon);
   std::erase_if(roots, [&](int root) { return !has_owner(root, request.selector); });
-  // A launcher's daemons may start further ones, each by its own ssh.
+  // A launcher's daemons may start further daemons, by ssh commands of their own.
   std::vector<Route> ssh_commands;
   for (const int root : roots) {
     for (Route& ssh : discover_nodes(table, root).ssh_commands)
@@ -139,7 +139,7 @@ void serve_as_collector(const NodeRequest& request) {
     line.kind = kind;
     line.bytes = std::move(bytes);
     const std::string text = line.encode();
-    if (write(stream, text.data(), text.size()) < 0) _exit(EXIT_FAILURE);  // Nobody listens.
+    if (write(stream, text.data(), text.size()) < 0) _exit(EXIT_FAILURE);  // The reader has gone.
   };
   const auto claim = claim_node(request, line.host);
   if (!claim) return print(WireLine::kDuplicate);

@@ -1,5 +1,5 @@
-// The mpiwhy that a launcher starts on each node: it reads that node's ranks, prints them, and
-// ends.
+// The mpiwhy that a launcher starts on each node. It reads that node's ranks and prints their
+// snapshots.
 #pragma once
 
 #include "job/remote/wire.h"

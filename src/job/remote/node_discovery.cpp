@@ -52,7 +52,8 @@ std::optional<std::string> host_in(std::string_view address) {
   return std::string(address.substr(0, end));
 }
 
-// The nearest launcher at or above it, and then those directly above that: Hydra has two.
+// The nearest launcher among the process and its ancestors, or that launcher's parent as long as it
+// is a launcher too: Hydra has two levels.
 const ProcessEntry* top_launcher(const ProcessTable& table, const ProcessEntry* entry) {
   const ProcessEntry* top = nullptr;
   for (int depth = 0; entry != nullptr && depth < kMaxAncestors;
@@ -83,7 +84,7 @@ JobNodes discover_nodes(const ProcessTable& table, int pid) {
     if (!is_rank && !is_launcher(entry.program) && !is_ssh_client(entry)) continue;
     const Environment environment = parse_environment(procfs::read(each, "environ").value_or(""));
     Words words = is_rank ? Words() : words_of(each);
-    // It is asked last, in case the pid has passed to another process meanwhile.
+    // The owner is read last, in case the pid has passed to another process meanwhile.
     const auto owner = procfs::owner_of(each);
     if (!owner) continue;
     if (owner->uid != geteuid()) nodes.is_other_users = true;

@@ -1,4 +1,4 @@
-// Where a job's other nodes are, as far as its processes on this one show it.
+// Finds a job's other nodes from its processes on this node.
 #pragma once
 
 #include "job/local/process_table.h"
@@ -9,22 +9,22 @@ namespace mpiwhy {
 
 struct JobNodes {
   JobSelector selector;
-  const Scheduler* scheduler = nullptr;  // null if the job is not known to run under one
-  std::string job_id;                    // the scheduler's
-  std::optional<int>
-      scheduler_launcher;  // the pid of the srun that started the ranks or the daemons
+  const Scheduler* scheduler = nullptr;   // null if the job is not known to run under one
+  std::string job_id;                     // the scheduler's
+  std::optional<int> scheduler_launcher;  // pid of the srun that started the job
 
   std::vector<Route> ssh_commands;  // the launcher's own ssh commands, up to their hosts
   Words hosts;  // from the launcher's command line, or else the launcher's own node
   bool points_to_launcher_node = false;
-  // Then it has no logins and no hosts: that user must not choose what we run, or where.
+  // Another user's job gets no ssh commands and no hosts: that user must not choose what we run, or
+  // where.
   bool is_other_users = false;
 };
 
-// From a launcher, a rank, or a script above them.
+// `pid` is a launcher, a rank, or a script that has started them.
 JobNodes discover_nodes(const ProcessTable& table, int pid);
 
-// Where the launchers and daemons of this job begin on this node.
+// The pids of the topmost launchers and daemons on this node that belong to this address.
 std::vector<int> launcher_roots(const ProcessTable& table, const std::string& launcher_address);
 
 }  // namespace mpiwhy

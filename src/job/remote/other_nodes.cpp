@@ -9,7 +9,7 @@
 namespace mpiwhy {
 namespace {
 
-// Whether those nodes are all that the job has.
+// Whether the nodes that were asked are all the nodes of the job.
 enum class Coverage { kWhole, kUnknown };
 
 NodeRequest request_for(const Collector& collector, JobSelector selector,
@@ -91,7 +91,7 @@ void read_discovered_nodes(Collector& collector, JobNodes nodes, const RemoteOpt
   if (!id.empty() && nodes.ssh_commands.empty()) {
     ScheduledJob job = find_scheduled_job(*nodes.scheduler, id, options.timeout);
     if (nodes.is_other_users && job.selector.uid != nodes.selector.uid)
-      throw Error("names the {} job {}, which is not that user's, so it is not entered",
+      throw Error("names the {} job {}, which is not that user's, so it is not read",
                   nodes.scheduler->name, id);
     job.selector.daemon = nodes.selector.daemon;
     job.selector.name = nodes.selector.name;
@@ -108,7 +108,7 @@ void read_discovered_nodes(Collector& collector, JobNodes nodes, const RemoteOpt
 
   Words hosts;
   for (const Route& ssh : nodes.ssh_commands) hosts.push_back(ssh.hosts.front());
-  // Without the launcher's own logins, it is not known to have used all these hosts, and no others.
+  // Only the launcher's own ssh commands show that it has used exactly these hosts.
   const bool is_exact = !hosts.empty() || nodes.points_to_launcher_node;
   if (hosts.empty() || nodes.points_to_launcher_node) hosts = nodes.hosts;
   std::erase_if(hosts, [](const std::string& each) {

@@ -1,4 +1,4 @@
-// Adds the ranks on other nodes to a reading.
+// Adds the ranks on other nodes to a Collector.
 #pragma once
 
 #include "job/local/collector.h"
@@ -9,17 +9,16 @@ namespace mpiwhy {
 
 struct RemoteOptions {
   std::vector<Words> launchers;
-  std::chrono::seconds timeout{15};  // of a node's silence
+  std::chrono::seconds timeout{15};  // how long a node may be silent
 };
 
-// A Slurm job, through srun unless there are launchers.
+// Reads a scheduler's job, through the scheduler's own launcher unless `options` names others.
 void add_scheduled_job(Collector& collector, const std::string& id, const RemoteOptions& options);
 
 // The user's MPI jobs on the nodes that the launchers reach.
 void add_jobs_behind_launchers(Collector& collector, const RemoteOptions& options);
 
-// The rest of the job of a launcher or rank whose share on this node has been added. It does
-// nothing if that was all of it.
+// After add_job(pid): reads the job's other nodes. Does nothing if the whole job is on this node.
 void add_other_nodes(Collector& collector, int pid, const RemoteOptions& options);
 
 }  // namespace mpiwhy

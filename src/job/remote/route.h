@@ -14,31 +14,32 @@ using Words = std::vector<std::string>;
 
 struct Route {
   Words prefix;
-  Words hosts;  // that it is to reach, if that is known
+  Words hosts;  // the hosts that the prefix should reach, if known
 
-  // The scheduler whose on_every_node command the prefix is; otherwise an empty one.
+  // The scheduler, if the prefix is its on_every_node command; otherwise an empty row.
   const Scheduler* scheduler = &kUnknownLauncher.scheduler;
 
-  // The prefix and the command, quoted if a shell will see it. Throws if that cannot be told.
+  // The prefix and then `remote`, quoted if a shell will see it. Throws if a word needs quoting and
+  // the launcher is unknown.
   Words command(const Words& remote) const;
 };
 
 // Splits at spaces, with quotes and backslashes as in a shell, but expands nothing. Throws.
 Words split_command(std::string_view text);
 
-// Of an ssh command line, the index of the host.
+// The index of the host in an ssh command line.
 std::optional<std::size_t> ssh_destination(const Words& words);
 
 // "n[1-3,07],login" is five hosts.
 Words expand_hosts(std::string_view list);
 
-// Those that a command line of mpirun or pdsh names. A host file is looked for under `folder`.
+// The hosts that a command line of mpirun or pdsh names. A host file is looked for under `folder`.
 Words hosts_named_in(const Words& words, const std::string& folder);
 
-// Whether it is ssh or pdsh, and names no host.
+// Whether the prefix is a remote shell, such as ssh or pdsh, that names no host.
 bool lacks_hosts(const Words& prefix);
 
-// A prefix that lacks hosts gets these.
+// `hosts` are used only if the prefix lacks hosts.
 std::vector<Route> routes_through(const Words& prefix, const Words& hosts);
 
 bool is_same_host(std::string_view a, std::string_view b);

@@ -31,7 +31,7 @@ const Scheduler& installed_scheduler() {
 ScheduledJob find_scheduled_job(const Scheduler& scheduler, const std::string& id,
                                 std::chrono::seconds limit) {
   const std::string job = id.substr(0, id.find('.'));
-  // It may come from a process's environment, and squeue would take a list or a range.
+  // The id may come from a process's environment, and the scheduler would accept a list or a range.
   if (job.empty() || job.find_first_not_of("0123456789_+") != std::string::npos)
     throw Error("has no valid {} job id", scheduler.name);
   std::string listing;

@@ -76,7 +76,7 @@ void Subprocess::add_waits(std::vector<pollfd>& waits) const {
   for (const Descriptor& stream : streams_) waits.push_back({stream.get(), POLLIN, 0});
 }
 
-// Its pipes may outlive it, as with ssh's shared connections.
+// The pipes may stay open after the process has ended, as with ssh's shared connections.
 bool Subprocess::read(const TakeLine& take) {
   const bool had_ended = has_ended();
   std::array<char, kMaxLine> block;

@@ -1,4 +1,4 @@
-// A launcher or a Slurm command that we have started, and whose output we read by lines.
+// Runs a launcher or a scheduler's command, and reads its output by lines.
 #pragma once
 
 #include <poll.h>
@@ -15,8 +15,9 @@ namespace mpiwhy {
 
 class Subprocess {
  public:
-  // It gets no terminal, so ssh cannot stop to ask for a password. Variables with a prefix in
-  // `dropped` are not passed on, unless they have one in `kept`. Throws if it cannot be started.
+  // The process gets no terminal, so ssh cannot stop to ask for a password. Variables with a prefix
+  // in `dropped` are not passed on, unless they have a prefix in `kept`. Throws if the command
+  // cannot be started.
   explicit Subprocess(const Words& command, WordList dropped = {}, WordList kept = {});
   Subprocess(const Subprocess&) = delete;
   Subprocess& operator=(const Subprocess&) = delete;
@@ -24,11 +25,12 @@ class Subprocess {
 
   void add_waits(std::vector<pollfd>& waits) const;
 
-  // Gives the lines that have come, without waiting. Returns false once it has ended.
+  // Passes on the lines that have arrived, without waiting. Returns false once the process has
+  // ended.
   using TakeLine = std::function<void(std::string_view line, bool is_error)>;
   bool read(const TakeLine& take);
 
-  // Asks it to end, so that many can do so at once.
+  // Sends SIGTERM without waiting, so that many processes can end at once.
   void terminate();
   bool has_failed() const { return status_.value_or(0) != 0; }
 
@@ -42,7 +44,7 @@ class Subprocess {
   std::array<std::string, 2> partial_;
 };
 
-// Throws, with its own words, if it fails or takes longer.
+// Throws if the command fails, quoting its error, or if it takes longer than `limit`.
 std::string output_of(const Words& command, std::chrono::seconds limit, WordList dropped);
 
 }  // namespace mpiwhy

@@ -13,7 +13,8 @@
 namespace mpiwhy {
 namespace {
 
-// It divides the blocks that launchers read, and is below the 1,024 at which srun breaks a line.
+// This size divides the blocks that launchers read, and is below the 1,024 at which srun breaks a
+// line.
 constexpr std::size_t kLineSize = 512;
 constexpr std::size_t kMaxHostName = 64;
 constexpr std::size_t kBytesInLine = 200;

@@ -11,7 +11,7 @@ namespace mpiwhy {
 
 inline constexpr std::string_view kCollectorOption = "--collect";
 
-// What tells the job on another node. With none of these, all of the user's MPI jobs are meant.
+// Identifies a job on another node. If all is empty, it selects all of the user's MPI jobs.
 struct JobSelector {
   // A scheduler's job and step, and the variables in which the ranks carry them.
   std::string job_variable;
@@ -19,9 +19,9 @@ struct JobSelector {
   std::string step_variable;
   std::string step_id;
 
-  std::string daemon;  // a word on the command line of each of the launcher's daemons
+  std::string daemon;  // the launcher's address, which each of its daemons has on its command line
   std::string name;    // as the ranks' variables give it
-  // Any user can give a process those marks, so only this user's count.
+  // Any user can give a process such variables, so only this user's processes count.
   std::optional<std::uint64_t> uid;
 };
 
@@ -36,13 +36,13 @@ struct NodeRequest {
   std::optional<std::uint64_t> address;
   std::chrono::seconds timeout{0};
 
-  // One word of hexadecimal digits, which no shell can take for anything else.
+  // One word that is safe in any shell.
   std::string encode() const;
   static NodeRequest decode(std::string_view word);  // throws
 };
 
-// A collector's output is lines of one length, each written at once. So no launcher tears them
-// apart, and they can be told from a banner, behind any label.
+// A collector prints lines of a fixed length, each with one write. So no launcher splits them, and
+// they can be told from a login banner, even behind a launcher's label.
 struct WireLine {
   enum Kind : char {
     kHeartbeat = 'A',
@@ -52,7 +52,7 @@ struct WireLine {
     kDuplicate = 'S',   // Another collector reads this node.
   };
 
-  std::string collector;  // a number that it has drawn
+  std::string collector;  // its random id
   std::string host;
   Kind kind = kHeartbeat;
   std::string bytes;
@@ -61,7 +61,8 @@ struct WireLine {
   static std::optional<WireLine> find_in(std::string_view line);
 };
 
-// The contents of the data lines that carry a text, and the way back. That throws on any damage.
+// pack() compresses a text and cuts it into the bytes of data lines. unpack() takes those bytes
+// joined, and throws on any damage.
 std::vector<std::string> pack(std::string_view text);
 std::string unpack(std::string_view bytes);
 

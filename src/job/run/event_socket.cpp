@@ -15,7 +15,7 @@ using preload::Event;
 
 constexpr std::size_t kMaxAtOnce = 512;
 
-// The places in a ucontext of the registers, in DWARF's order.
+// The indexes of the registers in a ucontext, in DWARF's order.
 constexpr std::array kPlaces = {REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI,
                                 REG_RBP, REG_RSP, REG_R8,  REG_R9,  REG_R10, REG_R11,
                                 REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP};

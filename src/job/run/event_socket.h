@@ -1,4 +1,4 @@
-// The monitor's socket, at which the processes of a run greet it and wait to be read.
+// The monitor's socket, where the processes of a run register, and later wait to be read.
 #pragma once
 
 #include <vector>
@@ -9,20 +9,20 @@
 
 namespace mpiwhy {
 
-// Its process goes on when this is destroyed.
+// The process that sent the event is held until this object is destroyed.
 struct ProcessEvent {
   int pid = 0;
   preload::Event event;
   Descriptor link;
-  int launcher = 0;  // as Members::launcher_of() gives it
+  int launcher = 0;  // see ProcessRegistry::launcher_of
 
   Hold hold() const;
 };
 
-// Throws if it cannot be had.
+// Throws on failure.
 Descriptor open_event_socket(const std::string& run);
 
-// All that wait there now. Other users' processes are turned away.
+// The events that are waiting now. Other users' processes are turned away.
 std::vector<ProcessEvent> accept_events(int listener);
 
 }  // namespace mpiwhy

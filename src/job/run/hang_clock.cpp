@@ -14,8 +14,8 @@ bool has_exchanged_data(const Snapshot& rank) {
   const Thread* waiter =
       find_first(rank.threads, [](const Thread& each) { return each.progress.has_own_witness(); });
   if (waiter == nullptr || !waiter->mpi) return rank.observation->has_traffic();
-  // This one is known to wait. A try for a window's lock writes to shared memory, and a library may
-  // send heartbeats.
+  // This rank is known to wait, so some traffic is no progress: a try for a window's lock writes to
+  // shared memory, and a library may send heartbeats.
   return (rank.observation->shared_memory_changed && waiter->mpi->kind != CallKind::kOther) ||
          rank.observation->tcp_bytes > kMaxBytesOfChatter;
 }
@@ -31,8 +31,8 @@ Seconds HangClock::time_waited(const Snapshot& rank, std::map<int, Seen>& thread
     Seen seen{thread.fingerprint, thread.mpi && thread.mpi->polls, now_};
     const auto known = threads_.find(thread.tid);
     const Seen* before = known != threads_.end() ? &known->second : nullptr;
-    // A loop that polls is outside MPI half of the time, so only a later poll can tell. Until then,
-    // it is not taken to wait.
+    // A loop that polls is outside MPI half of the time, so only a later sample inside a poll can
+    // tell. Until then, the thread does not count as waiting.
     if (before != nullptr && before->polls && !thread.mpi) {
       threads[thread.tid] = *before;
       continue;

@@ -10,8 +10,8 @@ namespace mpiwhy {
 
 class HangClock {
  public:
-  // The samples have been through a ProgressTracker. `passed` is the time since the last ones that
-  // is to count.
+  // The samples have been through a ProgressTracker. `passed` is the time since the previous
+  // samples, without suspensions.
   NodeStatus add(const std::vector<Snapshot>& ranks, Seconds passed);
 
  private:

@@ -13,10 +13,10 @@ class HangDetector {
   explicit HangDetector(const RunSettings& settings)
       : hang_after_(settings.hang_after), period_(settings.period()) {}
 
-  // True once for each hang: the next one must follow some progress.
+  // True once for each hang. A new hang must follow some progress.
   bool is_new_hang(const std::map<std::string, NodeStatus>& nodes, Seconds now);
 
-  // Ranks that run on may wait for a launcher that is stopped, so the wait starts anew.
+  // Running ranks may be waiting for a launcher that is stopped, so the timing starts again.
   void note_suspension(Seconds now) { suspended_at_ = now; }
 
   // A monitor that was killed with its step leaves its last status behind.

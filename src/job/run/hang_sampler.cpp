@@ -9,7 +9,7 @@
 namespace mpiwhy {
 namespace {
 
-// A monitor wakes four times a second, so a look may be that late.
+// A monitor wakes four times a second, so a sample may be that late.
 constexpr Seconds kUsualLateness(0.3);
 
 // Slurm and container engines may suspend a job by freezing its cgroup, of version 2 or 1.
@@ -67,7 +67,7 @@ NodeStatus HangSampler::sample(const std::vector<int>& pids) {
   sampled_at_ = Clock::now();
   const bool counts = !std::exchange(was_suspended_, suspended) && !suspended;
   NodeStatus status = clock_.add(samples, counts ? passed : Seconds(0));
-  // If other nodes run on, they are to tell whether the job hangs.
+  // If other nodes keep running, their statuses decide whether the job hangs.
   if (suspended) status = {Seconds(0), Seconds::max(), status.serial};
   return status;
 }

@@ -1,4 +1,4 @@
-// Looks at a node's ranks at intervals, for --hang-after.
+// Samples a node's ranks at intervals, for --hang-after.
 #pragma once
 
 #include "job/local/progress_tracker.h"

@@ -19,7 +19,7 @@ std::map<std::string, std::string> our_values(const std::string& libraries) {
   return {{"LD_PRELOAD", libraries}, {"ASAN_OPTIONS", std::string(preload::kAsanOption)}};
 }
 
-// A value that the launch line gives would take the place of ours on the other nodes.
+// A value that the launch line assigns would replace ours on the other nodes.
 void keep_ours_in_given_values(LaunchLine& line) {
   const auto ours = our_values(line.libraries);
   std::vector<std::string>& words = line.words;

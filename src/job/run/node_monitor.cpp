@@ -22,8 +22,8 @@ using preload::Event;
 constexpr auto kIdleWait = 250ms;
 constexpr auto kHoldingWait = 20ms;
 constexpr auto kSettling = 100ms;    // for the other ranks to get to their next call
-constexpr auto kMaxHoldTime = 20s;   // after our own answer, if nobody closes the round
-constexpr auto kTeardownTime = 20s;  // in which a launcher ends the other ranks
+constexpr auto kMaxHoldTime = 20s;   // after our snapshot, if nobody closes the round
+constexpr auto kTeardownTime = 20s;  // for a launcher to end the other ranks
 constexpr auto kGraceBeforeKill = 4s;
 constexpr int kMaxSingleSnapshots = 64;
 constexpr int kSamplesAtDeath = 2;
@@ -39,7 +39,7 @@ std::string own_name() {
   return fmt::format("{}@{}", own_scheduler_node().value_or(procfs::host_name()), network.st_ino);
 }
 
-// The place of the fault is taken within its page, which is the same wherever a file is loaded.
+// The faulting pc is taken modulo the page size, so that the load address does not matter.
 std::string kind_of_crash(const Event& event, const ProcessEntry& entry) {
   return fmt::format("{} {} {} {}", entry.program, static_cast<int>(event.kind), event.signal,
                      static_cast<std::uint64_t>(event.registers[REG_RIP]) % kPageSize);
@@ -94,7 +94,7 @@ void NodeMonitor::catch_up() {
     if (round > now.round) rendezvous_.start_round(round, samples);
     read_for_round(round, samples, control);
   } else if (control.round > last_round_) {
-    // A monitor that has started since has no part in a round that is closed.
+    // A monitor that started after the round was closed takes no part in it.
     if (is_posted_ && control.closed_round < control.round)
       read_for_round(control.round, control.samples, control);
     last_round_ = control.round;
@@ -168,7 +168,7 @@ void NodeMonitor::admit(ProcessEvent incoming, const RunControl& control) {
   if (!entry) return;
   incoming.launcher = processes_.launcher_of(*entry);
   if (incoming.event.kind == Event::kLosesVariables) {
-    // A rank's script may run any helper so.
+    // Only for the rank's own process: its script may run any helper behind env.
     if (incoming.launcher == entry->parent)
       rendezvous_.post_warning(name_, cleared_environment_warning(*entry));
     return;
@@ -181,7 +181,8 @@ void NodeMonitor::admit(ProcessEvent incoming, const RunControl& control) {
   }
   const bool is_victim = was_just_read(incoming.launcher) &&
                          (is_termination(incoming) || incoming.event.kind == Event::kExit);
-  // One that waits for the end of a round keeps the launcher from ending the other nodes' ranks.
+  // Holding a rank after the round has closed would keep the launcher from ending the other nodes'
+  // ranks.
   if (is_victim && control.closed_round >= last_round_) return;
   needs_round_ = needs_round_ || !is_victim;
   held_.push_back(std::move(incoming));
@@ -216,7 +217,7 @@ void NodeMonitor::read_single_process(const ProcessEvent& incoming, const Proces
     world_size_is_checked_ = true;
     return;
   }
-  // The latest are kept: a script may go on after any number of its commands have crashed.
+  // Only the latest snapshots are kept: a script may go on after any number of crashes.
   const std::string name = fmt::format("{}-{}", name_, single_snapshots_++ % kMaxSingleSnapshots);
   if (!rendezvous_.post_snapshot(0, name, encode_job(job)) && process.crash)
     send_all(incoming.link.get(), render_(std::move(job)));
@@ -239,7 +240,7 @@ std::vector<ProcessEntry> NodeMonitor::ranks() const {
 }
 
 Job NodeMonitor::read_ranks(int samples) {
-  // A script may run several jobs at once. Only those in which a rank is dying are of interest.
+  // A script may run several jobs at once. Only the jobs in which a rank is dying are read.
   std::vector<ProcessEntry> entries;
   for (const ProcessEvent& each : held_) {
     if (auto entry = read_process(each.pid)) entries.push_back(std::move(*entry));
@@ -258,7 +259,7 @@ void NodeMonitor::post_termination(int round) const {
   const ProcessEvent* first = find_first(held_, is_termination);
   const auto entry = first != nullptr ? read_process(first->pid) : std::nullopt;
   if (!entry || !entry->identity.rank) return;
-  // In a pid namespace of the rank's own, the number means another process than it does to us.
+  // If the rank has its own pid namespace, the sender's pid means another process to us.
   const bool is_known =
       first->event.code <= 0 &&
       procfs::status(first->pid, first->pid).value_or(procfs::Status()).inner_tid == first->pid;
@@ -318,14 +319,15 @@ void NodeMonitor::post_status() {
   for (const ProcessEntry& entry : ranks()) {
     if (entry.has_mpi) pids.push_back(entry.pid);
   }
-  const NodeStatus status = hang_sampler_.look(pids);
+  const NodeStatus status = hang_sampler_.sample(pids);
   sampled_at_ = Clock::now();
   is_posted_ = !pids.empty() || processes_.has_ranks();
   is_posted_ ? rendezvous_.post_status(name_, status) : rendezvous_.withdraw(name_);
 }
 
 void monitor_node(const RunSettings& settings, const RenderJob& render) {
-  // It has inherited a rank's descriptors, which the launcher waits on, and that rank's one core.
+  // We have inherited a rank's descriptors, which the launcher waits on, and its binding to one
+  // core.
   for (const int number : procfs::numbered_entries("/proc/self/fd")) {
     if (number != STDIN_FILENO) close(number);
   }

@@ -1,5 +1,5 @@
-// Watches one node's share of a run. It traces nothing: it reads a process when that asks for it
-// on its way out, when a round is called, and at intervals if hangs are to be found.
+// Monitors one node's part of a run. It stays attached to nothing: it reads a process that is about
+// to die, all ranks when a round starts, and all ranks at intervals for --hang-after.
 #pragma once
 
 #include <functional>
@@ -19,11 +19,11 @@ using RenderJob = std::function<std::string(Job)>;
 
 class NodeMonitor {
  public:
-  // Where the meeting place cannot be reached, `render` makes this node's own report, which the
-  // dying process prints.
+  // If the rendezvous directory cannot be written, `render` makes a report of this node alone,
+  // which the dying process prints.
   NodeMonitor(Descriptor listener, RunSettings settings, RenderJob render);
 
-  // It has no ranks of its own but for those that the launcher leads to, if none ever greets.
+  // If no rank ever registers, the ranks are looked for from this launcher.
   void fall_back_on(int launcher) { launcher_ = launcher; }
 
   // Waits a short while, or until `other` can be read, and does what is due.
@@ -31,10 +31,10 @@ class NodeMonitor {
   // The same, without waiting.
   void catch_up();
 
-  // Has the whole job read. Returns the round's number.
+  // Asks every node to read its ranks. Returns the round's number.
   int start_round(int samples);
-  // The same for a SIGTERM, but not if the job has just been read. `sender` sent it to this
-  // monitor.
+  // The same for a SIGTERM, unless the job has just been read. `sender` is set if this monitor got
+  // the signal.
   void start_round_for_termination(int samples, std::optional<int> sender);
 
   bool is_idle() const { return processes_.is_empty() && held_.empty(); }
@@ -70,7 +70,7 @@ class NodeMonitor {
   ProcessRegistry processes_;
   std::vector<ProcessEvent> held_;
   std::vector<ProcessRegistry::Victim> oom_victims_;
-  std::map<int, Reading> readings_;  // the last of each job, by its launcher
+  std::map<int, Reading> readings_;  // each job's last reading, by its launcher's pid
   CrashThrottle throttle_;
   UnmonitoredSearch unmonitored_;
   RunningClock clock_;
@@ -87,7 +87,7 @@ class NodeMonitor {
   Clock::time_point sampled_at_ = Clock::now();
 };
 
-// The whole life of a monitor that a rank has started. Its socket is descriptor 0.
+// The main loop of a monitor that a rank has started. Its socket is descriptor 0.
 void monitor_node(const RunSettings& settings, const RenderJob& render);
 
 }  // namespace mpiwhy

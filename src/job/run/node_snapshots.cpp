@@ -60,14 +60,14 @@ Job merge_node_snapshots(const RendezvousDirectory& rendezvous, const MergeReque
   const Job* earlier = if_same_job(request.earlier, parts);
   Collector collector(with_the_dead(request.options, parts, earlier));
   for (Unread& each : lost) collector.note_unread(std::move(each));
-  // Of two readings of a process, the one that saw it die comes first.
+  // Of two snapshots of a process, the one that saw it die is added first, and so is kept.
   const auto add_dead_of = [&](const Job& part) {
     Job dead;
     std::copy_if(part.processes.begin(), part.processes.end(), std::back_inserter(dead.processes),
                  [](const Snapshot& each) { return each.exit && each.has_died(); });
     collector.add_part(std::move(dead));
   };
-  // Nothing has held the launcher back after an OOM kill, so what is missing then is no news.
+  // After an OOM kill the launcher ends the other ranks at once, so missing ranks mean nothing.
   bool has_oom_victim = false;
   for (const Job& part : parts) {
     add_dead_of(part);

@@ -1,4 +1,4 @@
-// Makes one job of the nodes' answers to a round.
+// Merges the nodes' snapshots of one round into one job.
 #pragma once
 
 #include <set>
@@ -8,7 +8,7 @@
 
 namespace mpiwhy {
 
-// Tells the readings of one job from those of a script's other jobs.
+// The processes and names of a job, which tell it from the other jobs of a script.
 class JobIdentity {
  public:
   void add(const Job& job);
@@ -24,7 +24,7 @@ struct MergeRequest {
   CollectOptions options;
   int round = 0;
   std::vector<std::string> nodes;
-  bool is_whole = false;         // so that a rank which no node has is known to have ended
+  bool is_whole = false;         // every node has answered, so a missing rank has ended
   const Job* earlier = nullptr;  // If it is the same job, its dead ranks are added.
 };
 

@@ -30,7 +30,7 @@ std::string variable_for(std::string_view parameter) {
   return fmt::format("OMPI_MCA_{}", parameter);
 }
 
-// With links resolved. Nothing for another MPI's launcher.
+// The launcher's real path. Nothing for another MPI's launcher.
 std::optional<fs::path> open_mpi_launcher(const std::string& program) {
   std::error_code ignored;
   const fs::path path = fs::canonical(find_program(program).value_or(""), ignored);
@@ -52,7 +52,8 @@ bool sets_parameter(std::string_view word) {
   return contains(std::array{"mca", "gmca", "omca", "gomca"}, option_in(word));
 }
 
-// As mpirun turns its options into variables, for those that bear on the list.
+// Our environment, plus the variables that mpirun would derive from its options and that affect the
+// export list.
 Environment environment_with_options(const Words& words) {
   Environment environment = own_environment();
   for (std::size_t i = 1; i + 1 < words.size(); ++i) {
@@ -98,8 +99,8 @@ std::optional<std::string> field_in(std::string_view listing, std::string_view p
   return std::nullopt;
 }
 
-// Our variables, but for those that the user assigns: a second value would take the place of that
-// one, or in version 5 be refused.
+// Our variables, except those that the user assigns: a second value would replace the user's, and
+// version 5 would refuse it.
 Words names_to_add(const LaunchLine& line, const std::vector<std::string_view>& given) {
   Words names;
   for (const auto& [name, value] : line.variables) {
@@ -120,7 +121,7 @@ std::string with_ours(std::string_view list, const std::string& delimiter, const
   return join(items, delimiter);
 }
 
-// For each of the line's programs. In version 5, the -x of one holds for the others too.
+// Adds -x to each program of the line. In version 5, the -x of one program holds for all.
 void add_export_options(LaunchLine& line, std::string_view given_in_files, bool is_version_5) {
   const Words before = line.words;
   std::size_t end = before.size();
@@ -137,7 +138,7 @@ void add_export_options(LaunchLine& line, std::string_view given_in_files, bool 
   }
 }
 
-// The options on the command line do not reach the programs in it.
+// Options on the command line do not apply to the programs of an app file.
 bool has_app_file(const Words& words) {
   return find_first(words, [](const std::string& each) { return option_in(each) == "app"; }) !=
          nullptr;

@@ -63,7 +63,7 @@ std::set<int> ProcessRegistry::launchers() const {
 void ProcessRegistry::add(int pid) {
   const auto entry = read_process(pid);
   if (!entry || entry->is_zombie) return;
-  processes_.erase(pid);  // It has called exec.
+  processes_.erase(pid);  // in case it has called exec
   Process process{entry->identity, Descriptor(static_cast<int>(syscall(kPidfdOpen, pid, 0))),
                   Cgroup::of(pid), launcher_of(*entry)};
   if (process.cgroup && !oom_kills_.contains(process.cgroup->name()))
@@ -129,7 +129,7 @@ std::vector<ProcessRegistry::Victim> ProcessRegistry::sweep() {
     if (has_ended(pid, process)) ended.push_back(pid);
   }
   std::vector<Victim> victims;
-  // The later process first: a wrapper ends because its program has.
+  // Highest pid first: a wrapper ends only because its program has.
   std::reverse(ended.begin(), ended.end());
   for (const int pid : ended) {
     const Process& process = processes_.at(pid);

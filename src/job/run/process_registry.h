@@ -1,4 +1,4 @@
-// The processes of a run on this node, from their greeting to their end.
+// The processes of a run on this node, from their registration until they end.
 #pragma once
 
 #include <poll.h>
@@ -14,7 +14,7 @@
 
 namespace mpiwhy {
 
-// Whether an MPI program that runs has started this process, which has only inherited its rank.
+// Whether a running MPI program has started this process, which has only inherited its rank.
 bool is_started_by_rank(const ProcessEntry& entry);
 
 class ProcessRegistry {
@@ -23,7 +23,7 @@ class ProcessRegistry {
   bool is_empty() const { return processes_.empty(); }
   bool has_ranks() const;
   bool has(int pid) const { return processes_.contains(pid); }
-  bool is_rank(int pid) const;  // as it was when it greeted
+  bool is_rank(int pid) const;  // at the time of its registration
   std::vector<int> pids() const;
 
   // The pid of the launcher or daemon that has started a rank, which tells a script's jobs apart.
@@ -31,13 +31,13 @@ class ProcessRegistry {
   int launcher_of(const ProcessEntry& entry) const;
   std::set<int> launchers() const;
 
-  // Read anew. Those with MPI loaded; failing that, all that have a rank's variables.
+  // The processes with MPI loaded, or failing that all with a rank's variables. They are read anew.
   std::vector<ProcessEntry> ranks() const;
 
-  // These become readable when a member ends, where the kernel offers that.
+  // Adds descriptors that become readable when a process ends, if the kernel has pidfds.
   void add_exit_polls(std::vector<pollfd>& waits) const;
 
-  // Forgets those that have ended. Returns the ones that the OOM killer chose.
+  // sweep() forgets the processes that have ended, and returns the OOM killer's victims among them.
   struct Victim {
     Snapshot process;
     int launcher = 0;
@@ -58,7 +58,7 @@ class ProcessRegistry {
   std::optional<Snapshot> as_oom_victim(int pid, const Process& process);
 
   std::map<int, Process> processes_;
-  std::map<std::string, std::uint64_t> oom_kills_;  // that are accounted for, by cgroup
+  std::map<std::string, std::uint64_t> oom_kills_;  // the kills that are accounted for, by cgroup
 };
 
 }  // namespace mpiwhy

@@ -21,8 +21,9 @@ namespace fs = std::filesystem;
 constexpr const char* kControlFile = "control";
 constexpr std::uint64_t kRoomWanted = 32U << 20U;
 
-// On a node that does not share the folder, any user may make one of that name, and have our ranks
-// killed through it. So it must be our own, and is used only through the descriptor that shows so.
+// On a node that does not share the directory, another user could create it, and have our ranks
+// killed through its control file. So we check its owner, and then use only the descriptor that was
+// checked.
 class PrivateDirectory {
  public:
   explicit PrivateDirectory(const std::string& path)
@@ -41,7 +42,7 @@ class PrivateDirectory {
     return read_to_end(open(name, O_RDONLY).get()).value_or("");
   }
 
-  // Readers get all of it or nothing.
+  // Readers see the whole text or no file.
   bool write(const std::string& name, std::string_view text) const {
     const std::string draft = fmt::format("{}.{}.part", name, getpid());
     if (write_all(open(draft, O_WRONLY | O_CREAT | O_TRUNC).get(), text) &&
@@ -53,7 +54,7 @@ class PrivateDirectory {
 
   void remove(const std::string& name) const { unlinkat(folder_.get(), name.c_str(), 0); }
 
-  // Without that suffix.
+  // The names are returned without the suffix.
   std::vector<std::string> names_ending_in(const std::string& suffix) const {
     std::vector<std::string> names;
     std::error_code error;
@@ -99,7 +100,7 @@ std::optional<std::string> RendezvousDirectory::create() {
 }
 
 void RendezvousDirectory::remove() const {
-  // Whoever owns the folder above may have put another of ours in its place.
+  // The parent directory's owner may have renamed another of our directories to this name.
   const PrivateDirectory folder(folder_);
   if (!folder.open(kControlFile, O_RDONLY)) return;
   // A monitor may post something between the listing and the removal.

@@ -1,7 +1,6 @@
-// The folder on the shared file system through which a run's monitors meet.
-//
-// A round is one reading of the whole job. Anyone may call for one; each node leaves its answer,
-// and the supervisor closes it. An aside is a reading of one process, which concerns no other node.
+// The directory on a shared file system through which a run's monitors communicate. A round is one
+// reading of the whole job. Any monitor may start a round, each node posts its snapshot, and the
+// supervisor closes the round.
 #pragma once
 
 #include <map>
@@ -52,14 +51,14 @@ class RendezvousDirectory {
   void withdraw(const std::string& node) const;
   std::map<std::string, NodeStatus> nodes() const;
 
-  // Asides have round 0.
+  // Round 0 holds snapshots of single processes, such as a script's commands that crashed.
   bool post_snapshot(int round, const std::string& node, const std::string& text) const;
   std::vector<std::string> nodes_with_snapshot(int round) const;
   std::string snapshot(int round, const std::string& node) const;
   void discard_snapshots(int round) const;
 
-  // Sentences for the user. Of all nodes' sentences one is read back; it is empty if there is none.
-  // The first kind says who got the SIGTERM that led to a round, and from whom.
+  // Sentences for the user. Only one node's sentence is read back, and it is empty if there is
+  // none. post_signal says who got the SIGTERM that led to a round, and from whom.
   void post_signal(int round, const std::string& node, const std::string& text) const;
   std::string signal(int round) const;
   void post_warning(const std::string& node, const std::string& text) const;

@@ -51,7 +51,7 @@ std::string libraries_for(const RunRequest& request) {
   return join(paths, ":");
 }
 
-// A forked helper, with a socket to us. It keeps none of the job's descriptors but its errors.
+// A forked helper, with a socket to us. Of the job's descriptors it keeps only standard error.
 struct Helper {
   Helper(int kept, const std::function<void(int socket)>& work) {
     std::array<int, 2> ends = {-1, -1};
@@ -78,8 +78,9 @@ struct Helper {
   Descriptor socket;
 };
 
-// A terminal or a scheduler signals the launcher as well as us, and launchers take a second SIGINT
-// or SIGTERM for an order to quit at once. So a bystander in our group says whether it got one too.
+// A terminal or a scheduler signals the whole process group, launcher included, and launchers take
+// a second SIGINT or SIGTERM for an order to quit at once. So this helper stays in our group, and
+// says whether it got the signal too.
 void report_group_signals(int socket) {
   prctl(PR_SET_NAME, "bystander");
   close(STDERR_FILENO);
@@ -123,7 +124,7 @@ class LauncherProxy {
   }
 
  private:
-  // Nothing if it has gone, or is silent.
+  // Nothing if the supervisor has gone, or stays silent.
   std::optional<Message> take_message(std::chrono::seconds time) {
     // Second by second, so that a suspension does not use the time up.
     while (time > 0s && !channel_.has_message_within(1s)) --time;

@@ -1,5 +1,5 @@
-// The process that the user starts. It stands in for the launcher, and reads no rank: whatever
-// befalls the supervisor, the job's signals and its status still pass.
+// The process that the user starts with `mpiwhy run`. It is a proxy for the launcher, and reads no
+// rank, so signals and the exit status still pass if the supervisor fails.
 #pragma once
 
 #include "job/run/supervisor.h"

@@ -10,7 +10,7 @@ namespace mpiwhy {
 
 class RunningClock {
  public:
-  // To be called several times a second. Of a longer gap, only the start counts.
+  // Call this several times a second. A longer gap counts as one second.
   void tick(bool is_suspended = false, Clock::time_point real = Clock::now()) {
     constexpr Seconds kMaxGap{1};
     if (!is_suspended) elapsed_ += std::min<Seconds>(real - ticked_at_, kMaxGap);

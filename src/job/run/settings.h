@@ -1,4 +1,4 @@
-// What every monitor of a run has to know. It reaches them in one variable.
+// The settings that every monitor of a run needs. They travel in the variable MPIWHY_RUN.
 #pragma once
 
 #include <chrono>
@@ -10,7 +10,7 @@ namespace mpiwhy {
 using Clock = std::chrono::steady_clock;
 using Seconds = std::chrono::duration<double>;
 
-// A node that has not been heard for so long is given up.
+// A node that is silent for this long is given up on.
 inline constexpr Seconds kMaxSilence{15};
 
 struct RunSettings {
@@ -22,7 +22,7 @@ struct RunSettings {
   // Throws if it is not what encode() gives.
   static RunSettings decode(std::string_view text);
 
-  // How often ranks are looked at, with hang_after.
+  // How often ranks are sampled, with hang_after.
   Seconds period() const;
 };
 

@@ -6,7 +6,8 @@
 
 namespace mpiwhy {
 
-// For a monitor. Signals are only noted, so that a reading under way is finished.
+// For a monitor: ignores most signals and only notes SIGTERM, so that a reading under way is
+// finished.
 void shield_from_signals();
 
 // The sender of a SIGTERM that has come since the last call; 0 if it is unknown.

@@ -19,9 +19,9 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto kLateSnapshotWait = 1s;    // once the launcher has ended
-constexpr auto kLauncherOutputWait = 3s;  // the report comes after them, if they come at all
+constexpr auto kLauncherOutputWait = 3s;  // so that the report follows the launcher's output
 constexpr auto kGraceOfLauncher = 8s;
-constexpr auto kMaxStartTime = 30s;    // until the first rank greets
+constexpr auto kMaxStartTime = 30s;    // until the first rank registers
 constexpr auto kMaxCleanUpTime = 30s;  // from a signal to the launcher's ending of the ranks
 constexpr int kSamplesAtTermination = 3;
 constexpr int kSignalStatus = 128;
@@ -72,7 +72,7 @@ class Supervisor {
   }
 
  private:
-  // A sentence on a signal that the process in front has got.
+  // A sentence about a signal that the launcher's proxy has received.
   struct Signal {
     std::string text;
     Seconds at{0};
@@ -89,7 +89,7 @@ class Supervisor {
     if (is_suspended) hangs_.note_suspension(now());
   }
 
-  // Otherwise it is a script, which may start any number of jobs.
+  // False for a script, which may start any number of jobs.
   bool runs_one_job() const { return is_launcher(status_of(job_.launcher).name); }
 
   // Outside an allocation, a scheduler's launcher first waits for nodes.
@@ -206,7 +206,7 @@ class Supervisor {
   void note_death(int round, Job job) {
     JobIdentity identity;
     identity.add(job);
-    if (pending_ && !identity.has_any_of(*pending_)) {  // It is of a script's earlier job.
+    if (pending_ && !identity.has_any_of(*pending_)) {  // The pending report is of an earlier job.
       if (report_at_ || reporting_.has_cause(*pending_)) report_pending();
       pending_.reset();
     }
@@ -229,7 +229,7 @@ class Supervisor {
 
   void deliver(const std::string& headline, std::optional<Job> job) {
     if (job) {
-      for (Snapshot& process : job->processes) process.from_file = true;  // They will be gone.
+      for (Snapshot& process : job->processes) process.from_file = true;  // They will have ended.
     }
     reporting_.deliver(headline, std::move(job));
   }
@@ -282,7 +282,7 @@ class Supervisor {
     ending_at_ = now();
   }
 
-  // No rank was seen to die, so what is wrong can only lie around the launcher.
+  // No rank was seen to die, so only the launcher's environment is left to diagnose.
   Job failed_launch() const {
     Job job;
     Snapshot& process = job.processes.emplace_back(Snapshot{"the launcher", job_.launcher});
@@ -328,7 +328,7 @@ class Supervisor {
   Seconds last_snapshot_at_{0};
   std::optional<Job> pending_;
   std::optional<Seconds> report_at_;
-  JobIdentity failed_;  // of the jobs that have had their report
+  JobIdentity failed_;  // the jobs that have been reported
   bool has_explained_status_ = false;
   bool is_closed_ = false;  // no further report can follow
   std::optional<Signal> interruption_;

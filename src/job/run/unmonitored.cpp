@@ -41,7 +41,7 @@ std::vector<int> detached_ranks_of(int pid) {
   return pids;
 }
 
-// Nothing if it is watched.
+// Nothing if the process is monitored.
 std::optional<std::string> why_unmonitored(int pid, std::string_view maps) {
   const Environment environment = parse_environment(procfs::read(pid, "environ").value_or(""));
   const bool has_library = maps.find(preload::kLibrary) != std::string_view::npos;
@@ -93,7 +93,7 @@ std::optional<std::string> UnmonitoredSearch::look_at(int pid, bool is_rank,
   below = children_of(pid);
   if (!reason) first_seen_at_.erase(pid);
   if (!reason || has_mpi) return reason;
-  // Without MPI, it may be in the middle of its start, or a wrapper of a program that is watched.
+  // Without MPI, it may still be starting, or be a wrapper of a program that is monitored.
   if (!is_rank || !below.empty()) return std::nullopt;
   const Clock::time_point since = first_seen_at_.try_emplace(pid, Clock::now()).first->second;
   return Clock::now() > since + kTimeToStart ? reason : std::nullopt;
@@ -111,7 +111,7 @@ std::optional<std::string> UnmonitoredSearch::search(const ProcessRegistry& proc
     pids.pop_back();
     const auto entry = seen.insert(pid).second ? read_process(pid) : std::nullopt;
     if (!entry) continue;
-    // A wrapper that has greeted us with a rank may since have become a program without one.
+    // A wrapper that registered with a rank may since have executed a program without one.
     const bool is_rank =
         !is_launcher(entry->program) && (entry->identity.rank || processes.is_rank(pid));
     std::vector<int> below;

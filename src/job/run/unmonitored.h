@@ -20,14 +20,15 @@ class UnmonitoredSearch {
   void note_start();
   Clock::time_point due_at() const { return due_at_; }
 
-  // Looks at the members, the launcher and all below them. Says which is not monitored, and why.
+  // Searches the registered processes, the launcher and their descendants. Returns a warning for
+  // the first rank that is not monitored.
   std::optional<std::string> search(const ProcessRegistry& processes, std::optional<int> launcher);
 
  private:
   std::optional<std::string> look_at(int pid, bool is_rank, std::vector<int>& below);
 
-  std::set<int> monitored_ranks_;                   // What these start is no rank.
-  std::map<int, Clock::time_point> first_seen_at_;  // of those that may yet load our library
+  std::set<int> monitored_ranks_;                   // Their children are no ranks.
+  std::map<int, Clock::time_point> first_seen_at_;  // of processes that may yet load our library
   Clock::time_point due_at_ = Clock::now();
   Clock::time_point rested_at_ = Clock::now();
   Clock::duration pause_{};
