@@ -176,8 +176,8 @@ class Parser {
       app_.parse(reversed);
     } catch (const CLI::ArgumentMismatch&) {  // The last option lacks its value.
       const CLI::Option* option = app_.get_option_no_throw(end[-1].substr(0, end[-1].find('=')));
-      throw Error("{} takes one {}", end[-1],
-                  option != nullptr ? option->get_type_name() : "value");
+      if (option == nullptr) throw Error("{} takes a value", end[-1]);
+      throw Error("{} takes one {}", long_name(*option), option->get_type_name());
     } catch (const CLI::ParseError& error) {
       throw Error("{}", error.what());
     }

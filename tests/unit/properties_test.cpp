@@ -69,7 +69,7 @@ TEST(Properties, TheOrderAndGroupingOfTheNodesAnswersDoNotMatter) {
       for (Snapshot& process : processes)
         parts[random() % nodes].processes.push_back(std::move(process));
       Collector collector({});
-      for (const Job& part : parts) collector.add_read(decode_job(encode_job(part), "node"));
+      for (const Job& part : parts) collector.add_part(decode_job(encode_job(part), "node"));
       return report_of(collector.finish());
     };
     ASSERT_EQ(merged(2 + random() % 5), merged(1)) << "seed " << seed;
