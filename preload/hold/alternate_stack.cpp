@@ -7,16 +7,16 @@
 #include <algorithm>
 
 #include "preload/common/guards.h"
-#include "preload/hold/link.h"
+#include "preload/hold/monitor_client.h"
 
-namespace mpiwhy::watch {
+namespace mpiwhy::preload {
 namespace {
 
 using Word = std::uintptr_t;
 using Routine = void* (*)(void*);
 
-constexpr std::size_t kStackSize = 256 * 1024;  // Untouched, it takes only address space.
-constexpr Word kLargestMainStack = 1ULL << 40U;
+constexpr std::size_t kStackSize = 256 * 1024;  // Untouched pages cost only address space.
+constexpr Word kMaxMainStack = 1ULL << 40U;
 constexpr Word kOverflow = 1U << 20U;  // how far a frame may reach past the end of its stack
 
 struct Call {
@@ -29,7 +29,7 @@ struct Start {
   std::size_t stack_size;
 };
 
-// To link with these would tie us to a glibc that has them in libc itself.
+// Linking with these functions would require a glibc that has them in libc itself (2.34).
 constinit Next<int(pthread_key_t*, void (*)(void*))> key_create("pthread_key_create");
 constinit Next<int(pthread_key_t, const void*)> key_set("pthread_setspecific");
 constinit Next<int(const pthread_attr_t*, std::size_t*)> get_size("pthread_attr_getstacksize");
@@ -102,7 +102,7 @@ std::size_t stack_size_with(const pthread_attr_t* attributes) {
   return start.call;
 }
 
-// It ends in a jump, and so leaves no frame.
+// The call is a tail call, so this function leaves no frame.
 void* run_thread(void* stack) {
   const Call call = enter_thread(stack);
   return call.routine(call.argument);
@@ -124,7 +124,7 @@ void start_alternate_stacks() {
   getrlimit(RLIMIT_STACK, &limit);
   // main's frames will start a little above or below the constructor's.
   const Word top = reinterpret_cast<Word>(__builtin_frame_address(0)) + kOverflow;
-  use_stack(take_stack(), top, std::min<Word>(limit.rlim_cur, kLargestMainStack) + kOverflow);
+  use_stack(take_stack(), top, std::min<Word>(limit.rlim_cur, kMaxMainStack) + kOverflow);
 }
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
@@ -148,4 +148,4 @@ MPIWHY_EXPORT int sigaltstack(const stack_t* stack, stack_t* old) noexcept {
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)
 
-}  // namespace mpiwhy::watch
+}  // namespace mpiwhy::preload

@@ -1,4 +1,4 @@
-// What the library that `mpiwhy run` preloads tells the watcher of its node. See docs/run.md.
+// What the library that `mpiwhy run` preloads tells the monitor of its node. See docs/run.md.
 #pragma once
 
 #include <sys/socket.h>
@@ -11,20 +11,21 @@
 #include <cstring>
 #include <string_view>
 
-namespace mpiwhy::watch {
+namespace mpiwhy::preload {
 
-// Its value is the watchers' own business; the library only passes it on.
+// The variable holds the encoded RunSettings; the library only passes it on.
 inline constexpr const char* kVariable = "MPIWHY_RUN";
-inline constexpr const char* kWatcherOption = "--node-watcher";
+inline constexpr const char* kMonitorOption = "--node-monitor";
 inline constexpr std::string_view kLibrary = "libmpiwhy-watch.so";
 inline constexpr std::string_view kAsanOption = "verify_asan_link_order=0";
 
-// One is sent on each connection. The sender of a greeting may wait for the watcher's pid. Any
-// other waits for the connection to close, and prints what comes until then.
+// Each connection carries one event. After kRegister the sender may wait for the monitor's pid.
+// After any other kind it waits for the connection to close, and prints what it receives until
+// then.
 struct Event {
-  enum Kind : std::int32_t { kGreeting, kSignal, kAbort, kExit, kPerhapsAlone, kLosesVariables };
+  enum Kind : std::int32_t { kRegister, kSignal, kAbort, kExit, kMaybeSingleton, kLosesVariables };
 
-  Kind kind = kGreeting;
+  Kind kind = kRegister;
   std::int32_t tid = 0;
   std::int32_t code = 0;  // si_code, or what MPI_Abort or exit was given
   std::int32_t signal = 0;
@@ -32,17 +33,17 @@ struct Event {
   std::int32_t error_number = 0;
   std::uint8_t was_caught = 0;
   std::uint8_t was_in_mpi = 0;
-  std::uint8_t is_of_parent = 0;  // a process with no descriptor left has a child send it
+  std::uint8_t is_of_parent = 0;  // sent by a child, for a process that has no free descriptor
   std::uint64_t thread_pointer = 0;
   std::array<greg_t, NGREG> registers = {};
 };
 
 // An abstract socket: no file, and no port. Slurm may run several nodes on one machine.
 struct SocketName {
-  SocketName(std::string_view run, std::string_view slurm_node) {
+  SocketName(std::string_view run, std::string_view node) {
     constexpr std::string_view kStart("\0mpiwhy-", 8);
     std::uint64_t hash = 0xcbf29ce484222325;  // FNV-1a
-    for (const std::string_view part : {run, slurm_node}) {
+    for (const std::string_view part : {run, node}) {
       for (const char letter : part)
         hash = (hash ^ static_cast<unsigned char>(letter)) * 0x100000001b3;
     }
@@ -57,4 +58,4 @@ struct SocketName {
   socklen_t size = 0;
 };
 
-}  // namespace mpiwhy::watch
+}  // namespace mpiwhy::preload

@@ -12,15 +12,16 @@
 
 namespace mpiwhy {
 
-enum class Apart : std::uint8_t { kNot, kOwnGroup, kOwnSession };
+enum class ProcessGroup : std::uint8_t { kInherited, kNew, kNewSession };
 
 struct SpawnOptions {
-  std::map<int, int> descriptors;  // by its number, the one of ours that it gets
-  Apart apart = Apart::kNot;
-  bool has_no_others = false;  // A debugger holds descriptors that are not marked close-on-exec.
+  std::map<int, int> descriptors;  // the child's descriptor number -> ours
+  ProcessGroup group = ProcessGroup::kInherited;
+  // A debugger holds descriptors that are not marked close-on-exec.
+  bool closes_other_descriptors = false;
 };
 
-// It starts with no signal blocked. The reason for a failure is the system's alone.
+// The child starts with no signal blocked. The reason for a failure is the text of the errno.
 Known<pid_t> spawn(const std::vector<std::string>& command,
                    const std::vector<std::string>& environment, const SpawnOptions& options);
 

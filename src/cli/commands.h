@@ -10,7 +10,7 @@
 
 namespace mpiwhy {
 
-enum class Front { kShell, kDebugger };
+enum class FrontEnd { kShell, kDebugger };
 
 struct Command {
   enum class Where { kEverywhere, kShell, kDebugger };
@@ -19,20 +19,17 @@ struct Command {
   std::string_view summary;
   Where where = Where::kEverywhere;
   std::string (*render)(const Diagnosis&, const TextStyle&) = nullptr;  // set for a view
-  bool reaches_out = false;  // from a debugger's process to the other ranks of its job
+  bool reads_whole_job = false;  // in a debugger, also reads the other ranks of the job
 
-  bool works_in(Front front) const {
-    return where == Where::kEverywhere || (where == Where::kShell) == (front == Front::kShell);
+  bool works_in(FrontEnd front) const {
+    return where == Where::kEverywhere || (where == Where::kShell) == (front == FrontEnd::kShell);
   }
 };
 
 // The default view is first.
 std::span<const Command> commands();
 
-// Null if there is none of that name in this front end.
-const Command* find_command(std::string_view name, Front front);
-
 // The usage line and the list of commands.
-std::string overview(Front front);
+std::string overview(FrontEnd front);
 
 }  // namespace mpiwhy

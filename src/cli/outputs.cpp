@@ -17,7 +17,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// By option.
+// The path of each output, by its option.
 std::map<std::string_view, std::string> outputs_of(const Request& request) {
   std::map<std::string_view, std::string> outputs;
   if (request.html) outputs["--html"] = *request.html;
@@ -85,7 +85,7 @@ void check_outputs_are_writable(const Request& request) {
   }
 }
 
-void set_old_outputs_aside(const Request& request) {
+void rename_old_outputs(const Request& request) {
   for (const auto& [option, path] : outputs_of(request)) {
     struct stat file {};
     if (is_device(path) || stat(path.c_str(), &file) != 0 || file.st_size == 0 ||

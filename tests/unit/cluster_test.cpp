@@ -2,9 +2,11 @@
 #include <gmock/gmock.h>
 
 #include "base/error.h"
+#include "job/remote/fan_out.h"
 #include "job/remote/route.h"
 #include "job/remote/wire.h"
 #include "preload/hold/protocol.h"
+#include "store/snapshot_file.h"
 #include "support/crash.h"
 #include "target/procfs.h"
 
@@ -57,10 +59,35 @@ TEST(Wire, ATextSurvivesLabelsButNotALostLine) {
   EXPECT_FALSE(WireLine::find_in("Welcome to @mpiwhy1 node"));
 }
 
+// The launcher is a test double that prints the lines of a collector with no process.
+bool is_complete_answer(const std::string& note, bool has_missed_nodes, int processes_sent) {
+  Job job;
+  job.unread.push_back({note, "cannot be opened"});
+  std::string lines;
+  const auto add = [&](WireLine::Kind kind, const std::string& bytes) {
+    lines += WireLine{"id", "n1", kind, bytes}.encode();
+  };
+  for (const std::string& piece : pack(encode_job(job))) add(WireLine::kData, piece);
+  if (has_missed_nodes) add(WireLine::kNodeMissed, "");
+  add(WireLine::kEnd, std::to_string(processes_sent));
+  NodeRequest request{random_id()};
+  request.timeout = std::chrono::seconds(60);
+  const NodeResults results =
+      read_nodes({{{"sh", "-c", R"(printf %s "$0")", lines}, {"n1"}}}, request, {});
+  EXPECT_EQ(results.parts.size(), 1);
+  return results.is_complete();
+}
+
+TEST(Collectors, AnAnswerIsCompleteByItsFactsAndNotByItsWording) {
+  EXPECT_TRUE(is_complete_answer("/opt/libnode.so", false, 0));
+  EXPECT_FALSE(is_complete_answer("n2", true, 0));
+  EXPECT_FALSE(is_complete_answer("n2", false, 1));
+}
+
 // Whether a collector reads its node while this user holds the name that collectors claim.
 bool reads_node_claimed_by(uid_t uid) {
-  const NodeRequest request{random_id(), {"", "", "", "no such job"}};
-  const watch::SocketName name(request.id, procfs::host_name());
+  const NodeRequest request{random_id(), {.name = "no such job"}};
+  const preload::SocketName name(request.id, procfs::host_name());
   const Descriptor claim(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
   EXPECT_EQ(bind(claim.get(), name.get(), name.size), 0);
   EXPECT_EQ(seteuid(uid), 0);
@@ -68,7 +95,7 @@ bool reads_node_claimed_by(uid_t uid) {
   EXPECT_EQ(seteuid(0), 0);
   const test::Outcome outcome =
       test::run({{test::mpiwhy_path(), std::string(kCollectorOption), request.encode()}});
-  return WireLine::find_in(outcome.output).value().kind != WireLine::kSurplus;
+  return WireLine::find_in(outcome.output).value().kind != WireLine::kDuplicate;
 }
 
 TEST(Collectors, OnlyOneOfOurOwnKeepsAnotherFromReadingANode) {

@@ -25,14 +25,15 @@ namespace {
 using namespace std::chrono_literals;
 using Words = std::vector<std::string>;
 
-constexpr auto kLongestLoad = 60s;
+constexpr auto kMaxLoadTime = 60s;
 constexpr int kMaxInterpreters = 4;
 constexpr std::string_view kUsualLoader = "/lib64/ld-linux-x86-64.so.2";
-// These make the loader run code, or print more.
+// These variables make the loader run code, or print more.
 constexpr std::array kLeftOut = {"LD_AUDIT",   "LD_WARN",    "LD_BIND_NOW",         "LD_DEBUG",
                                  "LD_VERBOSE", "LD_PROFILE", "LD_TRACE_PRELINKING", "LD_SHOW_AUXV"};
 
-// A loader whose output is a pipe that is full already.
+// A loader that lists a program's libraries. Its output pipe is full from the start, so it blocks
+// at its first line, with everything mapped.
 class Listing {
  public:
   Listing(const LoaderCommand& command, Environment environment)
@@ -57,7 +58,7 @@ class Listing {
   }
 
   int wait_until_loaded() const {
-    const auto deadline = std::chrono::steady_clock::now() + kLongestLoad;
+    const auto deadline = std::chrono::steady_clock::now() + kMaxLoadTime;
     for (; std::chrono::steady_clock::now() < deadline; std::this_thread::sleep_for(1ms)) {
       const procfs::Status status = procfs::status(pid_, pid_).value_or(procfs::Status());
       if (status.has_ended()) throw Error("cannot be loaded: {}", trim(errors()));
@@ -66,10 +67,11 @@ class Listing {
                 : status.state == 'S' && !procfs::read(pid_, "syscall"))
         return pid_;
     }
-    throw Error("was not loaded in {} seconds: a file system may hang", kLongestLoad.count());
+    throw Error("was not loaded in {} seconds: a file system may hang", kMaxLoadTime.count());
   }
 
-  // Lets it go on. A line is "NAME => PATH (ADDRESS)", "PATH (ADDRESS)" or "NAME => not found".
+  // Lets the loader finish. A line is "NAME => PATH (ADDRESS)", "PATH (ADDRESS)" or "NAME => not
+  // found".
   void finish(Words& found, Words& missing) const {
     const std::string text = read_to_end(output_.get()).value_or("");
     for (std::string_view line : split(text, "\n")) {
@@ -119,10 +121,11 @@ std::string program_of(Words words, Environment& environment, std::vector<Unread
         " \t\r");
     words.assign(line.begin(), line.end());
   }
-  throw Error("is a script whose interpreter is a script, over and over");
+  throw Error("is a script with too many levels of interpreters");
 }
 
-// Nothing for a static program. Any other "loader" would be code of the program's own.
+// Nothing for a static program. Throws unless the loader is glibc's, since any other could run the
+// program's code.
 std::optional<std::string> loader_of(const std::string& program) {
   const auto file = ElfFile::open(program);
   const Elf64_Phdr* dynamic = file->head().segment(PT_DYNAMIC);
@@ -173,14 +176,14 @@ void add_later(const LoaderCommand& command, const Words& later, Environment& en
 
 }  // namespace
 
-Forecast forecast(const Words& words, const Words& later, InspectOptions options) {
+CheckResult check_loading(const Words& words, const Words& later, InspectOptions options) {
   Environment environment = own_environment();
   std::vector<Unread> notes;
   const std::string program = program_of(words, environment, notes);
   if (is_launcher(base_name(program)))
     throw Error("{} a launcher: name the program that it would start",
                 base_name(words.front()) == "env" ? "starts" : "is");
-  Forecast result;
+  CheckResult result;
   if (const auto loader = loader_of(program)) {
     options.forecast_preload = variable(environment, "LD_PRELOAD").value_or("");
     const LoaderCommand command = command_for(*loader, program);
@@ -224,7 +227,7 @@ Forecast forecast(const Words& words, const Words& later, InspectOptions options
                    "cannot be seen, such as Python's extensions and MPI's plugins: name each with "
                    "--with LIBRARY"});
 
-  // The rest describes the loader's process, not the program's.
+  // Only these fields are kept: the others describe the loader's process, not the program.
   Snapshot& read = result.process;
   Snapshot process{program};
   process.host = procfs::host_name();

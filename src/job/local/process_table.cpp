@@ -2,12 +2,10 @@
 
 #include <unistd.h>
 
-#include <array>
 #include <cerrno>
 #include <filesystem>
 #include <set>
 
-#include "base/containers.h"
 #include "base/deadline.h"
 #include "base/processors.h"
 #include "base/text.h"
@@ -18,7 +16,7 @@ namespace {
 
 // Reading a process's environment waits for as long as that process holds its memory map's lock.
 constexpr auto kDeadline = std::chrono::seconds(2);
-constexpr int kDeepestAncestry = 1024;
+constexpr int kMaxAncestors = 1024;
 
 // The fields of /proc/PID/stat that follow the name, and two of the kernel's flags.
 enum StatField : std::size_t {
@@ -76,11 +74,10 @@ ProcessEntry with_environment(ProcessEntry entry) {
     entry.unread_because = status ? procfs::why_denied(*status, error) : "has just ended";
     return entry;
   }
-  const Environment environment = parse_environment(*strings);
-  entry.identity = identify_rank(environment);
+  entry.identity = identify_rank(parse_environment(*strings));
   if (!entry.identity.rank) return entry;
-  entry.srun_port = parse_int(variable(environment, "SLURM_SRUN_COMM_PORT").value_or(""));
-  std::error_code error_code;  // A script's name is its own, and hides that of its shell.
+
+  std::error_code error_code;  // The name in stat may be a script's, which hides the shell's.
   const auto program = std::filesystem::read_symlink(fmt::format("/proc/{}/exe", tid), error_code);
   if (!error_code) entry.program = program.filename();
   read_maps(tid, entry);
@@ -98,16 +95,8 @@ std::optional<ProcessEntry> read_process(int pid) {
 bool maps_mpi(std::string_view maps) {
   const auto lines = split(maps, "\n");
   return std::any_of(lines.begin(), lines.end(), [](std::string_view line) {
-    return permissions_in(line) == "r-xp" && base_name(line).starts_with("libmpi") &&
-           !base_name(line).starts_with("libmpiwhy");
+    return permissions_in(line) == "r-xp" && is_mpi_library(line);
   });
-}
-
-bool is_launcher(std::string_view program) {
-  constexpr auto kLaunchers =
-      std::to_array<std::string_view>({"mpirun", "mpiexec", "orterun", "orted", "prterun", "prte",
-                                       "prted", "hydra_pmi_proxy", "srun"});
-  return contains(kLaunchers, program.substr(0, program.find_first_of(".-")));
 }
 
 bool shares_our_network(int pid) {
@@ -123,7 +112,7 @@ ProcessTable ProcessTable::read() {
     if (entry) entries.push_back(std::move(*entry));
   }
   auto whole = run_with_deadline<ProcessEntry>(entries.size(), kDeadline,
-                                               [&](std::size_t /*place*/) {
+                                               [&](std::size_t /*slot*/) {
                                                  return [entries](std::size_t index) {
                                                    return with_environment(entries[index]);
                                                  };
@@ -146,7 +135,7 @@ const ProcessEntry* ProcessTable::find(int pid) const {
 
 bool ProcessTable::descends_from(const ProcessEntry& entry, int ancestor) const {
   const ProcessEntry* at = &entry;
-  for (int depth = 0; at != nullptr && depth < kDeepestAncestry; ++depth, at = find(at->parent)) {
+  for (int depth = 0; at != nullptr && depth < kMaxAncestors; ++depth, at = find(at->parent)) {
     if (at->parent == ancestor) return true;
   }
   return false;
@@ -155,7 +144,7 @@ bool ProcessTable::descends_from(const ProcessEntry& entry, int ancestor) const 
 const ProcessEntry* ProcessTable::launcher_of(const ProcessEntry& entry) const {
   const ProcessEntry* at = find(entry.parent);
   for (int depth = 0;
-       at != nullptr && depth < kDeepestAncestry && at->identity.is_same_rank(entry.identity);
+       at != nullptr && depth < kMaxAncestors && at->identity.is_same_rank(entry.identity);
        ++depth) {
     at = find(at->parent);
   }

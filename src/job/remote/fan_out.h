@@ -1,4 +1,4 @@
-// Starts a collector on each node and takes in their answers. No node can hold up the others.
+// Starts a collector on each node and gathers their answers. No node can hold up the others.
 #pragma once
 
 #include "job/local/collector.h"
@@ -7,15 +7,19 @@
 
 namespace mpiwhy {
 
-struct Gathered {
+struct NodeResults {
   std::vector<Job> parts;
   std::vector<Unread> failures;
   std::vector<Unread> remarks;  // on nodes that did answer
   Words unreached;              // hosts whose collector never started
   bool launcher_gave_up = false;
+  bool has_partial_answer = false;  // A collector missed a further node, or a process was lost.
+
+  // Only then does a rank's absence show that it has ended.
+  bool is_complete() const { return failures.empty() && !has_partial_answer; }
 };
 
-Gathered gather(const std::vector<Route>& routes, const NodeRequest& request,
-                const Progress& progress);
+NodeResults read_nodes(const std::vector<Route>& routes, const NodeRequest& request,
+                       const Progress& progress);
 
 }  // namespace mpiwhy

@@ -1,0 +1,136 @@
+#include "job/remote/node_discovery.h"
+
+#include <unistd.h>
+
+#include "base/containers.h"
+#include "base/text.h"
+#include "target/procfs.h"
+
+namespace mpiwhy {
+namespace {
+
+constexpr int kMaxAncestors = 64;
+
+Words words_of(int pid) {
+  const std::string line = procfs::read(pid, "cmdline").value_or("");
+  const auto words = split(line, std::string_view("\0", 1));
+  return {words.begin(), words.end()};
+}
+
+bool is_ssh_client(const ProcessEntry& entry) {
+  return launcher_of_program(entry.program).remote.kind == RemoteStart::Kind::kShellOnHost;
+}
+
+// ssh may carry a daemon's whole command line as one argument, so the words are split again.
+std::string launcher_address_in(const Words& command) {
+  const std::string line = join(command, " ");
+  const auto words = split(line, " \"'");
+  for (std::size_t i = 0; i + 1 < words.size(); ++i) {
+    const auto has_option = [&](const Launcher& row) {
+      return lists_word(row.remote.address_options, words[i]);
+    };
+    if (find_launcher(has_option) != nullptr) return std::string(words[i + 1]);
+  }
+  return "";
+}
+
+void note_scheduler_job(const Environment& environment, JobNodes& nodes) {
+  for (const Launcher& row : kLaunchers) {
+    const auto id = variable(environment, row.scheduler.job_variable);
+    if (!id || !nodes.job_id.empty()) continue;
+    nodes.scheduler = &row.scheduler;
+    nodes.job_id = *id;
+  }
+}
+
+// "1234.0;tcp://10.0.0.1,10.1.0.1:5000" from Open MPI, or "node01:5000" from Hydra.
+std::optional<std::string> host_in(std::string_view address) {
+  if (const std::size_t at = address.find("://"); at != std::string_view::npos)
+    address.remove_prefix(at + 3);
+  const std::size_t end = address.find_first_of(",:");
+  if (end == std::string_view::npos || end == 0 || address.starts_with('-')) return std::nullopt;
+  return std::string(address.substr(0, end));
+}
+
+// The nearest launcher among the process and its ancestors, or that launcher's parent as long as it
+// is a launcher too: Hydra has two levels.
+const ProcessEntry* top_launcher(const ProcessTable& table, const ProcessEntry* entry) {
+  const ProcessEntry* top = nullptr;
+  for (int depth = 0; entry != nullptr && depth < kMaxAncestors;
+       ++depth, entry = table.find(entry->parent)) {
+    if (is_launcher(entry->program)) {
+      top = entry;
+    } else if (top != nullptr) {
+      break;
+    }
+  }
+  return top;
+}
+
+}  // namespace
+
+JobNodes discover_nodes(const ProcessTable& table, int pid) {
+  JobNodes nodes;
+  const ProcessEntry* named = table.find(pid);
+  if (named == nullptr) return nodes;
+  const ProcessEntry* top =
+      named->identity.rank || is_launcher(named->program) ? top_launcher(table, named) : nullptr;
+  const int root = top != nullptr ? top->pid : pid;
+  bool is_head = false;
+  for (const auto& [each, entry] : table.entries()) {
+    if (each != root && !table.descends_from(entry, root)) continue;
+    const bool is_rank =
+        entry.identity.rank && !is_launcher(entry.program) && !is_ssh_client(entry);
+    if (!is_rank && !is_launcher(entry.program) && !is_ssh_client(entry)) continue;
+    const Environment environment = parse_environment(procfs::read(each, "environ").value_or(""));
+    Words words = is_rank ? Words() : words_of(each);
+    // The owner is read last, in case the pid has passed to another process meanwhile.
+    const auto owner = procfs::owner_of(each);
+    if (!owner) continue;
+    if (owner->uid != geteuid()) nodes.is_other_users = true;
+    if (!nodes.selector.uid || owner->uid != geteuid()) nodes.selector.uid = owner->uid;
+    note_scheduler_job(environment, nodes);
+    if (is_rank) {
+      if (entry.has_mpi || nodes.selector.name.empty()) nodes.selector.name = entry.identity.job;
+      continue;
+    }
+    const std::string address = launcher_address_in(words);
+    if (!address.empty() && (nodes.selector.daemon.empty() || is_ssh_client(entry)))
+      nodes.selector.daemon = address;
+    const Launcher& launcher = launcher_of_program(entry.program);
+    if (launcher.has_scheduler() && !nodes.scheduler_launcher) {
+      nodes.scheduler = &launcher.scheduler;
+      nodes.scheduler_launcher = each;
+    }
+    if (const auto host =
+            is_ssh_client(entry) && !address.empty() ? ssh_destination(words) : std::nullopt) {
+      words.resize(*host + 1);
+      nodes.ssh_commands.push_back({words, {words.back()}});
+    } else if (address.empty() && !is_ssh_client(entry) && !launcher.has_scheduler()) {
+      is_head = true;
+      if (nodes.hosts.empty() && !nodes.is_other_users)
+        nodes.hosts = hosts_named_in(words, fmt::format("/proc/{}/cwd", each));
+    }
+  }
+  if (nodes.is_other_users) {
+    nodes.ssh_commands.clear();
+    nodes.hosts.clear();
+  } else if (const auto head = is_head ? std::nullopt : host_in(nodes.selector.daemon)) {
+    nodes.hosts = {*head};
+    nodes.points_to_launcher_node = true;
+  }
+  return nodes;
+}
+
+std::vector<int> launcher_roots(const ProcessTable& table, const std::string& launcher_address) {
+  std::vector<int> roots;
+  for (const auto& [pid, entry] : table.entries()) {
+    if ((!is_launcher(entry.program) && !is_ssh_client(entry)) ||
+        launcher_address_in(words_of(pid)) != launcher_address || !shares_our_network(pid))
+      continue;
+    if (const ProcessEntry* top = top_launcher(table, &entry)) add_once(roots, top->pid);
+  }
+  return roots;
+}
+
+}  // namespace mpiwhy

@@ -1,0 +1,38 @@
+// Merges the nodes' snapshots of one round into one job.
+#pragma once
+
+#include <set>
+
+#include "job/local/collector.h"
+#include "job/run/rendezvous.h"
+
+namespace mpiwhy {
+
+// The processes and names of a job, which tell it from the other jobs of a script.
+class JobIdentity {
+ public:
+  void add(const Job& job);
+  bool has(const Snapshot& process) const;
+  bool has_any_of(const Job& job) const;
+
+ private:
+  std::set<std::pair<std::string, int>> processes_;  // host and pid
+  std::set<std::string> names_;
+};
+
+struct MergeRequest {
+  CollectOptions options;
+  int round = 0;
+  std::vector<std::string> nodes;
+  bool is_whole = false;         // every node has answered, so a missing rank has ended
+  const Job* earlier = nullptr;  // If it is the same job, its dead ranks are added.
+};
+
+Job merge_node_snapshots(const RendezvousDirectory& rendezvous, const MergeRequest& request);
+
+template <typename Test>
+bool any_process(const Job& job, Test test) {
+  return std::any_of(job.processes.begin(), job.processes.end(), test);
+}
+
+}  // namespace mpiwhy
