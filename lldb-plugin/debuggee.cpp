@@ -15,10 +15,10 @@
 #include <climits>
 #include <csignal>
 
+#include "arch/x86_64/registers.h"
 #include "base/containers.h"
 #include "base/text.h"
 #include "mapped_core.h"
-#include "target/registers.h"
 
 namespace mpiwhy {
 namespace {
@@ -44,7 +44,7 @@ std::string thread_fields(lldb::SBThread thread) {
     const std::uint64_t value = frame.FindRegister(name.c_str()).GetValueAsUnsigned(error);
     if (error.Success()) fields += fmt::format(" {}={}", name, value);
   };
-  for (const std::string_view name : kRegisterNames) add_register(std::string(name));
+  for (const std::string_view name : x86_64::kRegisterNames) add_register(std::string(name));
   add_register("fs_base");
   if (const int signal = stop_signal(thread); signal != 0) {
     fields += fmt::format(" signal={}", signal);

@@ -3,7 +3,7 @@
 function(mpiwhy_layer name)
   cmake_parse_arguments(layer HOT "" "" ${ARGN})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
-  list(FILTER sources EXCLUDE REGEX "main\\.cpp$")
+  list(FILTER sources EXCLUDE REGEX "(main|stubs)\\.cpp$")
   add_library(mpiwhy_${name} STATIC ${sources})
   target_link_libraries(mpiwhy_${name} PUBLIC mpiwhy_settings ${layer_UNPARSED_ARGUMENTS})
   if(NOT layer_HOT)
@@ -24,9 +24,11 @@ mpiwhy_layer(snapshot mpiwhy_known)
 mpiwhy_layer(wording mpiwhy_snapshot)
 mpiwhy_layer(store mpiwhy_snapshot nlohmann_json::nlohmann_json)
 
-mpiwhy_layer(target HOT mpiwhy_base deps::archive)
+mpiwhy_layer(arch HOT mpiwhy_base deps::Zydis deps::seccomp)
+target_compile_definitions(mpiwhy_arch PRIVATE MPIWHY_HOST=${CMAKE_SYSTEM_PROCESSOR})
+mpiwhy_layer(target HOT mpiwhy_arch deps::archive)
 mpiwhy_layer(image HOT mpiwhy_snapshot mpiwhy_target deps::dw deps::elf deps::iberty ${CMAKE_DL_LIBS})
-mpiwhy_layer(process HOT mpiwhy_image deps::Zydis deps::seccomp)
+mpiwhy_layer(process HOT mpiwhy_image deps::seccomp)
 mpiwhy_layer(inspect mpiwhy_process mpiwhy_wording mpiwhy_ledger)
 
 mpiwhy_layer(logs HOT mpiwhy_image deps::re2)
@@ -44,7 +46,8 @@ set_target_properties(mpiwhy PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINAR
 
 # The replica has no libc, and a fixed place where no target is likely to have memory.
 set(replica_address 0x3a5000000000)
-add_executable(mpiwhy-replica process/x86_replica_main.cpp)
+add_executable(mpiwhy-replica
+  process/replica_main.cpp arch/${CMAKE_SYSTEM_PROCESSOR}/replica_stubs.cpp)
 target_link_libraries(mpiwhy-replica PRIVATE mpiwhy_warnings)
 target_compile_options(mpiwhy-replica PRIVATE
   -O2 -fPIE -fno-exceptions -fno-stack-protector -fno-sanitize=all -U_GLIBCXX_ASSERTIONS)

@@ -51,14 +51,16 @@ std::optional<UnwindRule> CallFrames::read_rule(std::uint64_t address) {
   const std::unique_ptr<Dwarf_Frame, decltype(&std::free)> owner(frame, &std::free);
 
   UnwindRule rule;
-  dwarf_frame_info(frame, nullptr, nullptr, &rule.is_signal_frame);
+  const int return_address = dwarf_frame_info(frame, nullptr, nullptr, &rule.is_signal_frame);
   Dwarf_Op* operations = nullptr;
   std::size_t count = 0;
   if (dwarf_frame_cfa(frame, &operations, &count) != 0 || count == 0) return std::nullopt;
   rule.frame_address = copy_expression(operations, count);
-  for (int number = 0; number < kRegisterCount; ++number) {
+  const Register program_counter = file_.head().architecture->program_counter;
+  for (Register number = 0; number <= program_counter; ++number) {
+    const int column = number == program_counter ? return_address : number;
     std::array<Dwarf_Op, 3> space{};
-    if (dwarf_frame_register(frame, number, space.data(), &operations, &count) != 0) {
+    if (dwarf_frame_register(frame, column, space.data(), &operations, &count) != 0) {
       return std::nullopt;
     }
     rule.registers.at(number) = copy_expression(operations, count);

@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "image/elf_file.h"
-#include "target/registers.h"
 
 struct Dwarf_CFI_s;
 
@@ -23,8 +22,8 @@ using DwarfExpression = std::vector<DwarfOperation>;
 
 struct UnwindRule {
   DwarfExpression frame_address;  // the CFA
-  // Where the caller's registers are. Empty where this function has not moved one.
-  std::array<DwarfExpression, kRegisterCount> registers;
+  // Where the caller's registers are. Empty for a register that this function has not moved.
+  std::array<DwarfExpression, kMaxRegisters> registers;
   bool is_signal_frame = false;
 };
 
@@ -43,7 +42,8 @@ class CallFrames {
   // Null where the file has no rule.
   const UnwindRule* rule_at(std::uint64_t address);
 
-  // From .eh_frame_hdr, which survives stripping. A function's cold part counts as another one.
+  // From .eh_frame_hdr, which survives stripping. A function's cold part counts as another
+  // function.
   std::optional<FunctionBounds> function_at(std::uint64_t address) const;
 
  private:

@@ -18,7 +18,7 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 // For all downloads together: a live rank has 15 seconds, and the client would wait 90 for each.
-constexpr auto kLongestWait = std::chrono::seconds(8);
+constexpr auto kMaxWait = std::chrono::seconds(8);
 
 std::atomic<bool> has_given_up = false;
 
@@ -52,7 +52,7 @@ class Client {
     const auto create = function<void*()>("debuginfod_begin");
     const auto watch = function<void(void*, IsLate*)>("debuginfod_set_progressfn");
     void* handle = create != nullptr && watch != nullptr ? create() : nullptr;
-    static const Clock::time_point deadline = Clock::now() + kLongestWait;
+    static const Clock::time_point deadline = Clock::now() + kMaxWait;
     if (handle != nullptr && !is_set("DEBUGINFOD_MAXTIME"))
       watch(handle, [](void* /*client*/, long /*done*/, long /*total*/) {
         has_given_up = Clock::now() > deadline;
@@ -82,7 +82,7 @@ std::string debuginfod_remark() {
   return has_given_up
              ? fmt::format(
                    ". debuginfod was given up after {} s; DEBUGINFOD_MAXTIME=0 lets it go on",
-                   kLongestWait.count())
+                   kMaxWait.count())
              : "";
 }
 

@@ -4,7 +4,7 @@ namespace mpiwhy {
 namespace {
 
 constexpr std::uint16_t kHiddenVersion = 0x8000;
-constexpr std::size_t kLongestChain = 1U << 16U;
+constexpr std::size_t kMaxChainLength = 1U << 16U;
 
 std::uint32_t entry(Bytes table, std::uint64_t index) {
   return load<std::uint32_t>(table, index * 4).value_or(0);
@@ -130,7 +130,8 @@ std::vector<std::uint32_t> DynamicTable::hash_chain(std::string_view name) const
   } else if (const Bytes old = table(DT_HASH); entry(old, 0) != 0) {
     const std::uint64_t buckets = entry(old, 0);
     std::uint32_t symbol = entry(old, 2 + system_v_hash(name) % buckets);
-    for (; symbol != 0 && chain.size() < kLongestChain; symbol = entry(old, 2 + buckets + symbol)) {
+    for (; symbol != 0 && chain.size() < kMaxChainLength;
+         symbol = entry(old, 2 + buckets + symbol)) {
       chain.push_back(symbol);
     }
   }

@@ -1,5 +1,5 @@
 // What the dynamic loader sees of a file: its exports, its imports and the libraries it needs.
-// It uses no section header, so it works on any stripped file and on one rebuilt from memory.
+// It uses no section header, so it works on any stripped file and on a file rebuilt from memory.
 #pragma once
 
 #include <functional>
@@ -15,7 +15,7 @@ namespace mpiwhy {
 // A word that the loader fills in with what a symbol binds to.
 struct Slot {
   std::uint64_t address = 0;
-  std::uint32_t type = 0;  // R_X86_64_*
+  std::uint32_t type = 0;  // of the relocation
   std::string_view symbol;
   std::string_view version;  // empty if any will do
 };

@@ -31,10 +31,11 @@ std::string find_build_id(Bytes file, const std::vector<Elf64_Phdr>& segments) {
 std::optional<ElfHead> ElfHead::parse(Bytes start) {
   const auto header = load<Elf64_Ehdr>(start);
   if (!header || !as_text(start).starts_with(ELFMAG) || header->e_ident[EI_CLASS] != ELFCLASS64 ||
-      header->e_machine != EM_X86_64 || (header->e_type != ET_DYN && header->e_type != ET_EXEC)) {
+      architecture_of(header->e_machine) == nullptr ||
+      (header->e_type != ET_DYN && header->e_type != ET_EXEC)) {
     return std::nullopt;
   }
-  ElfHead head;
+  ElfHead head{architecture_of(header->e_machine)};
   head.segments.reserve(std::min<std::size_t>(header->e_phnum, start.size() / sizeof(Elf64_Phdr)));
   for (std::uint64_t i = 0; i < header->e_phnum; ++i) {
     const auto segment = load<Elf64_Phdr>(start, header->e_phoff + i * sizeof(Elf64_Phdr));

@@ -1,4 +1,4 @@
-// The bytes of one x86-64 program or library, with its segments and sections.
+// The bytes of one program or library, with its segments and sections.
 // Addresses in this folder are the file's own, before the load bias is added.
 #pragma once
 
@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "arch/architecture.h"
 #include "base/bytes.h"
 
 struct Elf;
@@ -18,6 +19,7 @@ namespace mpiwhy {
 
 // What the first page of a file tells. Cores keep that page, so it identifies what was loaded.
 struct ElfHead {
+  const Architecture* architecture = nullptr;
   std::vector<Elf64_Phdr> segments;
   std::string build_id;  // in hexadecimal; empty if there is none
 
@@ -30,7 +32,7 @@ struct ElfHead {
 
 class ElfFile {
  public:
-  // Both throw if the bytes are not those of an x86-64 program or library.
+  // Both throw if the bytes are no program or library of a known architecture.
   static std::unique_ptr<ElfFile> open(const std::string& path);
   static std::unique_ptr<ElfFile> from_bytes(std::string bytes);
 

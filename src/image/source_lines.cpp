@@ -10,7 +10,7 @@
 namespace mpiwhy {
 namespace {
 
-constexpr int kDeepestNesting = 256;
+constexpr int kMaxNesting = 256;
 
 std::optional<Dwarf_Die> unit_at(Dwarf* dwarf, std::uint64_t address) {
   Dwarf_Die unit;
@@ -28,7 +28,7 @@ std::optional<Dwarf_Die> unit_at(Dwarf* dwarf, std::uint64_t address) {
 bool find_functions(Dwarf_Die& parent, std::uint64_t address, bool everything, int depth,
                     std::vector<Dwarf_Die>& functions) {
   Dwarf_Die child;
-  if (depth > kDeepestNesting || dwarf_child(&parent, &child) != 0) return false;
+  if (depth > kMaxNesting || dwarf_child(&parent, &child) != 0) return false;
   do {
     const int tag = dwarf_tag(&child);
     const bool is_function = tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine;

@@ -15,7 +15,7 @@ namespace {
 
 constexpr std::size_t kMaxPlainSearches = 40;
 // The demangler's stack grows with the name.
-constexpr std::size_t kLongestDemangledName = 16384;
+constexpr std::size_t kMaxDemangledNameLength = 16384;
 
 std::string_view unversioned(std::string_view name) { return name.substr(0, name.find('@')); }
 
@@ -159,7 +159,7 @@ std::optional<Symbol> SymbolIndex::at(std::uint64_t address) {
 std::string demangle(std::string_view name) {
   std::string mangled(without_clone_suffix(name));
   if (auto procedure = fortran_procedure(mangled)) return *procedure;
-  if (!name.starts_with("_Z") || name.size() > kLongestDemangledName) return mangled;
+  if (!name.starts_with("_Z") || name.size() > kMaxDemangledNameLength) return mangled;
   const std::unique_ptr<char, decltype(&std::free)> plain(
       cplus_demangle_v3(mangled.c_str(), DMGL_PARAMS | DMGL_ANSI | DMGL_NO_RECURSE_LIMIT),
       &std::free);

@@ -27,7 +27,7 @@ struct SymbolTable {
 
   std::vector<Symbol> functions() const;
 
-  // The functions that the file keeps to itself, among those whose name passes the test.
+  // The functions that the file keeps to itself, if their name passes the test.
   std::vector<Symbol> local_functions(bool (*wanted)(std::string_view)) const;
 
   std::optional<Symbol> find(std::string_view name) const;
@@ -38,7 +38,7 @@ class SymbolIndex {
   explicit SymbolIndex(std::vector<SymbolTable> tables) : tables_(std::move(tables)) {}
 
   // The symbol that covers the address, never merely the nearest: in a stripped library that
-  // would be a wrong name. Of several aliases it gives the one that a user would have written.
+  // would be a wrong name. Of several aliases it gives the name that a user would have written.
   std::optional<Symbol> at(std::uint64_t address);
 
  private:

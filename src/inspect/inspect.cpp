@@ -19,7 +19,7 @@
 namespace mpiwhy {
 namespace {
 
-// `mpiwhy run` puts its own library there, which is no part of the user's setting.
+// `mpiwhy run` puts its own library in LD_PRELOAD, which is no part of the user's setting.
 std::optional<std::string> users_preload(const std::string& value) {
   if (value.find("/libmpiwhy-watch") == std::string::npos)
     return value.empty() ? std::nullopt : std::optional(value);
@@ -213,7 +213,7 @@ class Inspection {
     }
   }
 
-  // They lead to each thread's TLS and its cache of freed blocks.
+  // Thread pointers lead to each thread's TLS and its cache of freed blocks.
   void fetch_thread_pointers() {
     std::vector<int> tids;
     for (const ThreadState& thread : process_.state().threads) tids.push_back(thread.tid);
@@ -233,10 +233,12 @@ class Inspection {
     Crash& crash = *snapshot_.crash;
     crash.frame = frame_at(0);
     crash.heaps = ownership_.check_heaps(crash.address);
+    AllocatorCall read;
     auto found = find_allocator_call(code_, link_map_, family_, frames);
+    if (found && found->running->takes_pointer()) read_pointer(*found, read);
     if (!found) {
       found = find_unnamed_call(code_, family_, ownership_, snapshot_, frames,
-                                std::bind_front(&Inspection::read_pointer, this));
+                                std::bind_front(&Inspection::read_pointer, this), read);
     }
     if (!found) {
       // After a call through a bad pointer, the faulting frame has no module; its caller has.
@@ -244,7 +246,7 @@ class Inspection {
       snapshot_.caller = viewpoint(module_index(frames[depth].site()));
       return;
     }
-    AllocatorCall& call = crash.allocator_call.emplace();
+    AllocatorCall& call = crash.allocator_call.emplace(std::move(read));
     call.symbol = found->called->symbol;
     call.provider = found->provider.module;
     const bool is_unnamed = found->running == &unnamed_release();
@@ -256,7 +258,6 @@ class Inspection {
     const auto first_heap =
         is_unnamed ? call.heap : forwarding_.heap_of(found->provider, *found->called);
     if (first_heap != call.heap && call.heap) call.declined_by = first_heap;
-    if (found->running->takes_pointer()) read_pointer(*found, call);
     if (call.pointer) call.damage = call.pointer->damage;
     const bool blames_pointer =
         call.pointer && call.pointer->owner != call.heap && !call.pointer->address.is_null();

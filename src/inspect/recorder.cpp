@@ -24,7 +24,7 @@ std::optional<Known<Address>> find_records(Process& process, std::uint64_t magic
     return Unknown{fmt::format("have version {} of the format, and this mpiwhy reads only up to {}",
                                head->version, version)};
   };
-  // With its file, its symbols spare us the search.
+  // With the recorder's file, its symbols spare us the search.
   for (const char* name : {"mpiwhy_cuda_records", "mpiwhy_mpi_records"}) {
     const auto address = recorder->exported(name);
     if (auto found = address ? judge(*address) : std::nullopt) return found;

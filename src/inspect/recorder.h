@@ -1,5 +1,5 @@
-// Finds the recorder's records in a process. That needs no file of the recorder's, which may be
-// another release's by now.
+// Finds the recorder's records in a process. That does not need the recorder's file, which may have
+// been upgraded since.
 #pragma once
 
 #include <optional>

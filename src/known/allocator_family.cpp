@@ -59,7 +59,7 @@ constexpr auto kFamily = std::to_array<FamilyFunction>({
 
 constexpr FamilyFunction kUnnamedRelease = {"(unnamed)", kRelease, "free, realloc or delete"};
 
-constexpr std::size_t kLongestPlainName = std::string_view("malloc_usable_size").size();
+constexpr std::size_t kMaxPlainNameLength = std::string_view("malloc_usable_size").size();
 
 }  // namespace
 
@@ -71,7 +71,7 @@ const FamilyFunction* family_function(std::string_view symbol) {
   if (symbol == kUnnamedRelease.symbol) return &kUnnamedRelease;
   // Every symbol of every library passes through here, and most are C++ names.
   const auto may_be = [&](std::string_view start) { return symbol.starts_with(start); };
-  if (!may_be("_Zn") && !may_be("_Zd") && !may_be("__libc_") && symbol.size() > kLongestPlainName)
+  if (!may_be("_Zn") && !may_be("_Zd") && !may_be("__libc_") && symbol.size() > kMaxPlainNameLength)
     return nullptr;
   return find_first(kFamily, [&](const FamilyFunction& each) { return each.symbol == symbol; });
 }

@@ -28,7 +28,7 @@ std::span<const FamilyFunction> allocator_family();
 // Stands for an allocator's function that is given a block, but has none of the family's names.
 const FamilyFunction& unnamed_release();
 
-// Null if the symbol is not one of them.
+// Null if the symbol is not in the family.
 const FamilyFunction* family_function(std::string_view symbol);
 
 inline bool is_family_symbol(std::string_view symbol) { return family_function(symbol) != nullptr; }

@@ -21,6 +21,7 @@ struct Names {
 constexpr auto kNames = std::to_array<Names>({
     {kMpi,
      "libmpi libmpich libmpifort libmpicxx libopen-pal libopen-rte libpmi libpmix libmca mca "
+     "libmpichfort libmpichcxx libmpichf libpsmx "
      "libucp libucs libuct libucc libfabric libpsm libinfinipath libibverbs librdmacm libhcoll",
      "ompi opal mca MPIR MPID MPIDI"},
     {kUcx, "libucp libuct", ""},

@@ -23,9 +23,10 @@ class Solution {
  public:
   Solution(Memory& memory, const UnwoundFrame& frame, const FlowState& state) {
     known_[FlowValue::kConstant] = {Reading()};
-    for (std::size_t i = 0; i < kRip; ++i) {
-      const auto value = state.get(static_cast<Register>(i));
-      const bool survives = frame.interrupted || is_callee_saved(i) || i == kRsp;
+    const Architecture& architecture = memory.architecture();
+    for (Register i = 0; i < architecture.general_count(); ++i) {
+      const auto value = state.get(i);
+      const bool survives = frame.interrupted || architecture.survives_call(i);
       if (survives && value && frame.registers[i]) learn(*value, *frame.registers[i], true);
     }
     // Cells are in the order of their loads, so a chain of pointers is solved in one pass.
@@ -38,7 +39,7 @@ class Solution {
       }
       const bool in_frame = frame.frame_address &&
                             (address < *frame.frame_address || cell.value.is_argument()) &&
-                            address >= frame.sp() - (frame.interrupted ? kRedZone : 0);
+                            address >= frame.sp() - (frame.interrupted ? architecture.red_zone : 0);
       if (in_frame || cell.address.symbol != FlowValue::kStack) {
         const bool is_fixed = in_frame || !memory.mapping_at(address)->writable;
         learn(cell.value, content, where->exact && is_fixed);
@@ -97,8 +98,8 @@ std::optional<Reading> agreed(const Readings& readings) {
 // A register that holds either the argument or its caller's value, and differs from the latter.
 void add_changed_registers(const FlowState& state, const UnwoundFrame& frame,
                            const UnwoundFrame& caller, FlowValue argument, Readings& readings) {
-  for (std::uint32_t i = 0; i < kRip; ++i) {
-    const auto value = state.get_if_touched(static_cast<Register>(i));
+  for (Register i = 0; i < frame.architecture->general_count(); ++i) {
+    const auto value = state.get_if_touched(i);
     if (value && value->symbol == argument.symbol && frame.registers[i] && caller.registers[i] &&
         frame.registers[i] != caller.registers[i]) {
       readings.push_back({*frame.registers[i] - value->offset, true, value->narrow});
@@ -108,12 +109,12 @@ void add_changed_registers(const FlowState& state, const UnwoundFrame& frame,
 
 // The callee's state on entry, if the call passes on an argument that is still `wanted`.
 template <typename Test>
-std::optional<FlowState> passed_on(FlowState& at_call, Test wanted) {
+std::optional<FlowState> passed_on(Code& code, FlowState& at_call, Test wanted) {
   std::optional<FlowState> start;
   for (std::size_t index = 0; index < kMaxArguments; ++index) {
     const MaybeValue value = at_call.argument_for_call(index);
     if (!value || !wanted(*value)) continue;
-    if (!start) start.emplace(FlowState::Mode::kAllPaths);
+    if (!start) start.emplace(code.architecture(), FlowState::Mode::kAllPaths);
     start->set_argument(index, *value);
   }
   return start;
@@ -123,7 +124,7 @@ std::optional<FlowState> passed_on(FlowState& at_call, Test wanted) {
 std::vector<Readings> readings_in_callees(Code& code, const CallOnStack& call,
                                           const std::vector<Parameter>& parameters) {
   std::vector<Readings> readings(parameters.size());
-  std::optional<FlowState> start(std::in_place, FlowState::Mode::kAllPaths);
+  std::optional<FlowState> start(std::in_place, code.architecture(), FlowState::Mode::kAllPaths);
   for (std::uint32_t i = 0; i < parameters.size(); ++i) {
     start->set_argument(parameters[i].index, FlowValue::argument(i));
   }
@@ -138,7 +139,7 @@ std::vector<Readings> readings_in_callees(Code& code, const CallOnStack& call,
     if (!frame.interrupted) during_call.forget_shared_memory();
     const Solution solution(code.process().memory(), frame, during_call);
     // If the flow and the unwind table disagree on the stack's height, the flow went astray.
-    const auto top = solution.value_of({FlowValue::kStack, kWordSize});
+    const auto top = solution.value_of({FlowValue::kStack, code.architecture().pushed_by_call()});
     if (top && frame.frame_address && Address(top->value) != *frame.frame_address) break;
     for (std::uint32_t i = 0; i < parameters.size(); ++i) {
       if (!readings[i].empty()) continue;
@@ -149,7 +150,7 @@ std::vector<Readings> readings_in_callees(Code& code, const CallOnStack& call,
       readings[i] = fit_to(parameters[i], std::move(found));
     }
     if (frame.interrupted || index == 0) break;
-    start = passed_on(*state, [&](FlowValue value) {
+    start = passed_on(code, *state, [&](FlowValue value) {
       return value.is_argument() && readings[value.symbol - FlowValue::kArgument].empty();
     });
     entry = start ? called_address(code, frame) : std::nullopt;
@@ -177,8 +178,8 @@ std::optional<Reading> reading_at_call(Memory& memory, const UnwoundFrame& frame
 // The arguments of `entry` in terms of those of `called`, which reaches it through tail calls.
 std::vector<MaybeValue> trace_back(Code& code, Address called, Address entry,
                                    const std::vector<Parameter>& parameters) {
-  FlowState start(FlowState::Mode::kAllPaths);
-  for (std::uint32_t index = 0; index < kArgumentRegisters.size(); ++index) {
+  FlowState start(code.architecture(), FlowState::Mode::kAllPaths);
+  for (std::uint32_t index = 0; index < code.architecture().arguments.size(); ++index) {
     start.set_argument(index, FlowValue::argument(index));
   }
   auto state = flow(code, called, start, entry, true);
@@ -211,7 +212,7 @@ void add_readings_in_caller(Code& code, const CallOnStack& call,
       std::vector<FlowState> further = ways;
       const auto pick = [&](FlowState& state) {
         const bool is_reached = call.called.size() == 1 &&
-                                parameters[i].index < kArgumentRegisters.size() &&
+                                parameters[i].index < code.architecture().arguments.size() &&
                                 flow_into_tail_call(code, call.called.front(), call.entry, state);
         return is_reached ? state.argument_on_entry(parameters[i].index) : std::nullopt;
       };
@@ -248,8 +249,9 @@ std::optional<Address> called_address(Code& code, const UnwoundFrame& frame) {
 
 std::optional<int> system_call_number(Code& code, const Instruction& call) {
   std::vector<FlowState> ways = flow_on_approaches(code, call);
-  const auto reading = reading_at_call(code.process().memory(), UnwoundFrame(), ways, {0, true},
-                                       [](FlowState& state) { return state.get(kRax); });
+  const auto reading = reading_at_call(
+      code.process().memory(), UnwoundFrame{&code.architecture()}, ways, {0, true},
+      [&](FlowState& state) { return state.get(code.architecture().system_call_number); });
   return reading ? std::optional(static_cast<int>(reading->value)) : std::nullopt;
 }
 
@@ -257,16 +259,17 @@ std::optional<std::uint64_t> spilled_first_argument(Code& code, const CallOnStac
   const UnwoundFrame& frame = call.frames[call.callee];
   const auto function = code.function_at(call.entry);
   if (!frame.frame_address || !function || !function->contains(frame.site())) return std::nullopt;
-  FlowState start(FlowState::Mode::kAllPaths);
+  FlowState start(code.architecture(), FlowState::Mode::kAllPaths);
   start.set_argument(0, FlowValue::argument(0));
   std::map<Address, std::uint64_t> by_slot;
   for (const Instruction* each : code.listing(call.entry)) {
     if (each->operation != Opcode::kMove || !each->operands[0].is_memory() ||
-        (each->operands[0].base != kRsp && each->operands[0].base != kRbp))
+        !code.architecture().locates_frame(each->operands[0].base))
       continue;
     const auto state = flow(code, call.entry, start, each->next());
     for (const FlowCell& cell : state ? state->cells() : std::vector<FlowCell>()) {
-      const Address slot = *frame.frame_address - kWordSize + cell.address.offset;
+      const Address slot =
+          *frame.frame_address - code.architecture().pushed_by_call() + cell.address.offset;
       const auto word = code.process().memory().word(slot);
       if (word && cell.value.is_argument() && !cell.value.narrow && slot >= frame.sp())
         by_slot[slot] = *word - cell.value.offset;

@@ -28,11 +28,12 @@ struct CallOnStack {
 // Where the call that this frame waits in went, also if it went through a register or a vtable.
 std::optional<Address> called_address(Code& code, const UnwoundFrame& frame);
 
-// The number of the system call that this frame is in, where the code before it sets a constant.
+// The number of the system call that this instruction makes, where the code before it sets a
+// constant.
 std::optional<int> system_call_number(Code& code, const Instruction& call);
 
 struct Parameter {
-  std::uint32_t index = 0;  // counted from 0; those past the sixth are on the stack
+  std::uint32_t index = 0;  // counted from 0; the later ones are on the stack
   bool is_int = false;      // 32 bits wide
 };
 
@@ -41,7 +42,7 @@ std::vector<Known<RecoveredArgument>> recover_arguments(Code& code, const CallOn
                                                         const std::vector<Parameter>& parameters);
 
 // The first argument, as the callee saves it in its own frame on some of its paths. Whether it took
-// one of them is unknown, so two slots must agree, and even then an earlier call may have left
+// such a path is unknown, so two slots must agree, and even then an earlier call may have left
 // them.
 std::optional<std::uint64_t> spilled_first_argument(Code& code, const CallOnStack& call);
 

@@ -8,9 +8,9 @@
 namespace mpiwhy {
 namespace {
 
-constexpr std::size_t kLongestFunction = 100000;  // instructions
+constexpr std::size_t kMaxFunctionLength = 100000;  // instructions
 constexpr std::size_t kMaxFunctionsOnPath = 64;
-constexpr int kDeepestTailCall = 3;
+constexpr int kMaxTailCalls = 3;
 
 constexpr auto kNeverReturn = std::to_array<std::string_view>(
     {"abort", "exit", "_exit", "__assert_fail", "__stack_chk_fail", "__chk_fail", "longjmp",
@@ -27,7 +27,7 @@ bool covers(const std::vector<const Instruction*>& listing, Address address) {
 const Instruction* Code::at(Address address) {
   const auto [entry, is_new] = instructions_.try_emplace(address.value());
   if (is_new && process_.is_code(address)) {
-    entry->second = decode_instruction(address, process_.constant_bytes(address));
+    entry->second = architecture().decode(address, process_.constant_bytes(address));
   }
   return entry->second ? &*entry->second : nullptr;
 }
@@ -52,7 +52,7 @@ const std::vector<const Instruction*>& Code::listing(Address address) {
   std::vector<const Instruction*>& listing = entry->second;
   for (Address next = range.start; is_new && next < range.end;) {
     const Instruction* instruction = at(next);
-    if (instruction == nullptr || listing.size() == kLongestFunction) break;
+    if (instruction == nullptr || listing.size() == kMaxFunctionLength) break;
     listing.push_back(instruction);
     next = instruction->next();
   }
@@ -60,17 +60,17 @@ const std::vector<const Instruction*>& Code::listing(Address address) {
 }
 
 const Instruction* Code::call_before(Address return_address) {
-  // x86 cannot be decoded backwards. A call that leads to code settles it; otherwise the whole
+  // Code cannot be decoded backwards. A call that leads to code settles it; otherwise the whole
   // function has to be read.
   const auto ends_here = [&](const Instruction* each) {
     return each != nullptr && each->operation == Opcode::kCall && each->next() == return_address;
   };
-  for (const std::uint64_t length : {5, 6}) {
+  for (const std::uint64_t length : architecture().call_lengths) {
     const Instruction* call = at(return_address - length);
     if (!ends_here(call)) continue;
     const auto callee = destination(*call);
     if (!callee || !process_.is_code(*callee)) continue;
-    // The linker pads a call that it has made direct with a prefix, and the rest is a call too.
+    // A linker may pad a call that it has made direct with a prefix, and the rest is a call too.
     const Instruction* padded = at(call->address - 1);
     return ends_here(padded) && contains(listing(call->address), padded) ? padded : call;
   }
@@ -96,19 +96,15 @@ std::optional<Address> Code::destination(const Instruction& instruction) {
   return value;
 }
 
-const Instruction* Code::first_real(Address address) {
-  const Instruction* first = at(address);
-  return first != nullptr && first->operation == Opcode::kNothing ? at(first->next()) : first;
-}
-
 const Instruction* Code::stub_at(Address address) {
-  const Instruction* jump = first_real(address);
+  const Instruction* jump = at(address);
+  if (jump != nullptr && jump->operation == Opcode::kNothing) jump = at(jump->next());
   if (jump == nullptr || jump->operation != Opcode::kJump) return nullptr;
   return jump->operands.front().is_fixed_memory() ? jump : nullptr;
 }
 
 Address Code::past_stubs(Address function) {
-  for (int i = 0; i < kDeepestTailCall; ++i) {
+  for (int i = 0; i < kMaxTailCalls; ++i) {
     const Instruction* stub = stub_at(function);
     const auto next = stub != nullptr ? destination(*stub) : std::nullopt;
     if (!next) break;
@@ -135,7 +131,7 @@ std::string_view Code::callee_name(const Instruction& instruction) {
       for (const Slot& each :
            module.image->dynamic().slots([](auto name) { return !name.empty(); })) {
         // A function pointer in ordinary data is the program's to change.
-        if (each.type != R_X86_64_64) found[each.address] = each.symbol;
+        if (each.type != architecture().pointer_relocation) found[each.address] = each.symbol;
       }
       return found;
     });
@@ -159,16 +155,13 @@ bool Code::is_unbound(const Instruction& instruction) {
 }
 
 bool Code::is_lazy_binder(Address address) {
-  if (process_.constant_bytes(address).empty()) return false;
+  const Bytes code = process_.constant_bytes(address);
+  if (code.empty()) return false;
   struct LazyBinder {
     bool is_one = false;
   };
   const auto decode = [&] {
-    const Instruction* push = first_real(address);
-    if (push == nullptr || push->operation != Opcode::kPush || push->operands.front().is_register())
-      return LazyBinder();
-    const Instruction* jump = at(push->next());
-    return LazyBinder{jump != nullptr && jump->operation == Opcode::kJump};
+    return LazyBinder{process_.is_code(address) && architecture().is_lazy_binder(code)};
   };
   return once_per_file<LazyBinder>(address, decode).is_one;
 }
@@ -176,7 +169,7 @@ bool Code::is_lazy_binder(Address address) {
 bool Code::may_return(Address function, int depth) {
   if (const auto known = returns_.find(function); known != returns_.end()) return known->second;
   const auto& instructions = listing(function);
-  if (instructions.empty() || depth > kDeepestTailCall) return true;
+  if (instructions.empty() || depth > kMaxTailCalls) return true;
   const auto leaves = [&](const Instruction* each) {
     if (each->operation != Opcode::kJump && each->operation != Opcode::kBranch) return false;
     const auto to = destination(*each);
@@ -187,7 +180,8 @@ bool Code::may_return(Address function, int depth) {
                               std::any_of(instructions.begin(), instructions.end(), leaves);
 }
 
-// Such a slot is not bound, since its function was never called, so only its name can tell.
+// The slot of a function that never returns is not bound, since it was never called, so only its
+// name can tell.
 bool Code::goes_through_slot_of_no_return(const Instruction& call) {
   const auto slot = slot_of(call);
   const LoadedModule* module = process_.module_at(call.address);
@@ -201,29 +195,6 @@ bool Code::goes_through_slot_of_no_return(const Instruction& call) {
   });
   return find_first(slots, [&](const Slot& each) { return module->place(each.address) == slot; }) !=
          nullptr;
-}
-
-std::optional<int> Code::constant_result(Address function) {
-  constexpr int kMaxInstructions = 16;
-  constexpr std::string_view kClearResult = "\x31\xc0";  // xor %eax, %eax
-  std::optional<int> result;
-  const Instruction* instruction = at(function);
-  for (int count = 0; instruction != nullptr && count < kMaxInstructions; ++count) {
-    if (instruction->operation == Opcode::kReturn) return result;
-    if (instruction->transfers_control()) break;
-    const std::vector<Operand>& operands = instruction->operands;
-    const auto is_result = [](const Operand& each) {
-      return each.is_register() && each.written && each.base == kRax;
-    };
-    if (as_text(process_.constant_bytes(instruction->address)).starts_with(kClearResult)) {
-      result = 0;
-    } else if (std::any_of(operands.begin(), operands.end(), is_result)) {
-      const bool is_set = instruction->operation == Opcode::kMove && operands[1].is_immediate();
-      result = is_set ? std::optional(static_cast<int>(operands[1].number)) : std::nullopt;
-    }
-    instruction = at(instruction->next());
-  }
-  return std::nullopt;
 }
 
 bool Code::falls_through(const Instruction& instruction) {

@@ -7,16 +7,16 @@
 #include <vector>
 
 #include "process/process.h"
-#include "process/x86_instruction.h"
 
 namespace mpiwhy {
 
-// The instructions that it hands out live as long as it does.
+// Instructions live as long as the Code that returns them.
 class Code {
  public:
   explicit Code(Process& process) : process_(process) {}
 
   Process& process() { return process_; }
+  const Architecture& architecture() const { return process_.architecture(); }
 
   const Instruction* at(Address address);
   std::optional<Range> function_at(Address address) const;
@@ -46,7 +46,7 @@ class Code {
   Address past_stubs(Address function);
 
   // The name that a call or jump asks for: its slot's, or else the symbol at its destination. Only
-  // the slot's tells memcpy from the nameless variant that was chosen for this processor.
+  // the slot's name tells memcpy from the nameless variant that was chosen for this processor.
   std::string_view callee_name(const Instruction& instruction);
 
   // Empty unless a symbol starts at the address.
@@ -58,9 +58,6 @@ class Code {
   // Whether this is the part of a PLT entry that asks the loader to bind a slot.
   bool is_lazy_binder(Address address);
 
-  // What the function returns, if it does nothing but return a constant.
-  std::optional<int> constant_result(Address function);
-
   bool falls_through(const Instruction& instruction);
 
   // The functions from `entry` to the one around `goal`, by jumps alone: tail calls, PLT entries
@@ -68,7 +65,6 @@ class Code {
   std::vector<Address> jump_path(Address entry, Address goal);
 
  private:
-  const Instruction* first_real(Address address);
   std::optional<Address> slot_of(const Instruction& instruction);
   bool goes_through_slot_of_no_return(const Instruction& call);
   bool may_return(Address function, int depth);

@@ -1,7 +1,6 @@
 #include "process/ffi_call.h"
 
 #include "process/argument_flow.h"
-#include "process/flow_state.h"
 
 namespace mpiwhy {
 namespace {
@@ -28,13 +27,14 @@ enum TypeCode : std::uint16_t {
   kPointer = 14
 };
 
-// It stops at a type whose place in the registers is not plain, such as a structure.
+// Stops at a type whose place in the registers is not plain, such as a structure.
 std::vector<std::uint64_t> read_arguments(Process& process, Address interface, Address values) {
   Memory& memory = process.memory();
   std::vector<std::uint64_t> arguments;
   const auto call = memory.read<Interface>(interface);
   const std::uint32_t count = call ? std::min(call->argument_count, kMaxArguments) : 0;
-  for (std::uint32_t i = 0; i < count && arguments.size() < kArgumentRegisters.size(); ++i) {
+  for (std::uint32_t i = 0; i < count && arguments.size() < process.architecture().arguments.size();
+       ++i) {
     const Address where = memory.pointer(call->argument_types + i * kWordSize).value_or(Address());
     // The basic types are constants of libffi, which a core leaves out.
     auto type = load<Type>(process.constant_bytes(where));
@@ -59,10 +59,10 @@ std::vector<std::uint64_t> read_arguments(Process& process, Address interface, A
 
 std::optional<FfiCall> read_ffi_call(Code& code, std::span<const UnwoundFrame> frames,
                                      std::size_t index) {
-  // ffi_call_unix64 has no symbol, but every release of it calls through r11.
+  // libffi's assembly code has no symbol, but every release calls through the same register.
   const Instruction* call = code.call_before(frames[index].pc());
   if (call == nullptr || !call->operands.front().is_register() ||
-      call->operands.front().base != kR11) {
+      call->operands.front().base != code.architecture().libffi_callee) {
     return std::nullopt;
   }
   Process& process = code.process();

@@ -12,7 +12,7 @@ namespace mpiwhy {
 
 struct FfiCall {
   Address function;
-  std::vector<std::uint64_t> arguments;  // the first of those that go in general registers
+  std::vector<std::uint64_t> arguments;  // the leading arguments that go in general registers
 };
 
 // Nothing unless the frame at `index` is libffi's, and waits in the call that it was asked to make.

@@ -9,9 +9,9 @@ namespace mpiwhy {
 namespace {
 
 constexpr int kMaxSteps = 200000;
-constexpr std::size_t kLongestApproach = 48;  // instructions before a call
+constexpr std::size_t kMaxApproachLength = 48;  // instructions before a call
 constexpr std::size_t kMaxApproaches = 16;
-constexpr int kDeepestAccessor = 4;
+constexpr int kMaxAccessorDepth = 4;
 
 using Listing = std::vector<const Instruction*>;
 using Predecessors = std::map<Address, Listing>;
@@ -49,7 +49,7 @@ std::vector<Address> table_cases(Code& code, const Instruction& jump) {
 // branches.
 Listing straight_run(Code& code, std::optional<Address> start, std::optional<Address> end = {}) {
   Listing run;
-  for (std::optional<Address> at = start; at && run.size() < kLongestApproach;) {
+  for (std::optional<Address> at = start; at && run.size() < kMaxApproachLength;) {
     const Instruction* each = code.at(*at);
     if (each == nullptr || each->operation == Opcode::kBranch || each->operation == Opcode::kTrap)
       break;
@@ -66,7 +66,7 @@ Listing straight_run(Code& code, std::optional<Address> start, std::optional<Add
 // Goes into a callee that has no branches, such as an accessor that was not inlined.
 void execute_with_callees(Code& code, const Instruction& instruction, FlowState& state,
                           int depth = 0) {
-  const bool may_enter = instruction.operation == Opcode::kCall && depth < kDeepestAccessor;
+  const bool may_enter = instruction.operation == Opcode::kCall && depth < kMaxAccessorDepth;
   const Listing body = may_enter ? straight_run(code, code.destination(instruction)) : Listing();
   if (body.empty()) return state.execute(instruction);
   const FlowState before = state;
@@ -81,7 +81,7 @@ std::vector<Listing> approaches(Code& code, const Instruction& call) {
   const Predecessors predecessors = find_predecessors(code, code.listing(call.address));
   std::vector<Listing> paths = {{&call}};
   for (std::size_t i = 0; i < paths.size(); ++i) {
-    while (paths[i].size() < kLongestApproach) {
+    while (paths[i].size() < kMaxApproachLength) {
       const auto found = predecessors.find(paths[i].back()->address);
       if (found == predecessors.end()) break;
       const Listing& before = found->second;
@@ -133,9 +133,9 @@ std::optional<FlowState> flow(Code& code, Address entry, const FlowState& start,
     state.execute(*instruction);
     for (const Address next : successors(code, *instruction)) {
       const auto [known, is_new] = states.try_emplace(next, state);
-      const auto height = known->second.get(kRsp);
+      const auto height = known->second.stack_pointer();
       // A compiler gives each instruction one stack height, so this edge is never taken.
-      if (height && state.get(kRsp) && height != state.get(kRsp)) continue;
+      if (height && state.stack_pointer() && height != state.stack_pointer()) continue;
       if (is_new || known->second.merge(state)) work.insert(next);
     }
   }
@@ -167,7 +167,7 @@ std::vector<FlowState> flow_on_approaches(Code& code, const Instruction& goal) {
   });
   std::vector<FlowState> states;
   for (const auto& path : paths) {
-    FlowState& state = states.emplace_back(FlowState::Mode::kOnePath);
+    FlowState& state = states.emplace_back(code.architecture(), FlowState::Mode::kOnePath);
     for (const std::uint64_t distance : path)
       execute_with_callees(code, *code.at(goal.address + distance), state);
   }

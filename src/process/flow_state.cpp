@@ -46,18 +46,15 @@ bool overlaps(const FlowCell& cell, FlowValue start, std::uint64_t size) {
          start.offset - cell.address.offset < cell.size;
 }
 
-// From the stack pointer just before the call.
-std::uint64_t stack_slot(std::size_t argument) {
-  return (argument - kArgumentRegisters.size()) * kWordSize;
-}
-
 }  // namespace
 
-FlowState::FlowState(Mode mode) : mode_(mode) {
-  for (std::uint32_t i = 0; i < registers_.size(); ++i) {
-    registers_[i] = is_callee_saved(i) ? FlowValue{FlowValue::kOnEntry + i, 0} : fresh();
+FlowState::FlowState(const Architecture& architecture, Mode mode)
+    : architecture_(&architecture), mode_(mode) {
+  for (Register i = 0; i < architecture_->general_count(); ++i) {
+    registers_[i] =
+        architecture.is_callee_saved(i) ? FlowValue{FlowValue::kOnEntry + i, 0} : fresh();
   }
-  registers_[kRsp] = FlowValue{FlowValue::kStack, 0};
+  registers_[architecture_->stack_pointer] = FlowValue{FlowValue::kStack, 0};
   // A path that begins in mid-function cannot know what has escaped before it.
   if (mode == Mode::kOnePath) {
     escaped_from_ = INT64_MIN;
@@ -81,18 +78,24 @@ MaybeValue FlowState::get_if_touched(Register name) const {
 }
 
 void FlowState::set_argument(std::size_t index, FlowValue value) {
-  if (index < kArgumentRegisters.size()) return set(kArgumentRegisters.at(index), value);
-  store(plus(get(kRsp), kWordSize + stack_slot(index)), kWordSize, value);
+  const auto names = architecture_->arguments;
+  if (index < names.size()) return set(names[index], value);
+  store(plus(stack_pointer(), architecture_->pushed_by_call() + (index - names.size()) * kWordSize),
+        kWordSize, value);
+}
+
+// `pushed` is how many bytes lie on top of the stack's arguments.
+MaybeValue FlowState::argument(std::size_t index, std::uint64_t pushed) {
+  const auto names = architecture_->arguments;
+  if (index < names.size()) return get(names[index]);
+  return load(plus(stack_pointer(), pushed + (index - names.size()) * kWordSize));
 }
 
 MaybeValue FlowState::argument_on_entry(std::size_t index) {
-  return argument_for_call(index < kArgumentRegisters.size() ? index : index + 1);
+  return argument(index, architecture_->pushed_by_call());
 }
 
-MaybeValue FlowState::argument_for_call(std::size_t index) {
-  if (index < kArgumentRegisters.size()) return get(kArgumentRegisters.at(index));
-  return load(plus(get(kRsp), stack_slot(index)));
-}
+MaybeValue FlowState::argument_for_call(std::size_t index) { return argument(index, 0); }
 
 void FlowState::set(Register name, MaybeValue value) {
   registers_.at(name) = value ? value : fresh();
@@ -156,7 +159,7 @@ void FlowState::write(const Operand& operand, MaybeValue value) {
                            : at_size(value, operand.size));
   } else if (operand.is_memory()) {
     // An indexed or repeated store reaches an unknown part of a local array.
-    const bool direct = !operand.index && contains(std::array{kRsp, kRbp}, operand.base);
+    const bool direct = !operand.index && architecture_->locates_frame(operand.base);
     if (!direct && operand.base) {
       note_escape(plus(get(*operand.base), operand.number));
       forget_shared_memory();
@@ -165,34 +168,37 @@ void FlowState::write(const Operand& operand, MaybeValue value) {
   }
 }
 
-void FlowState::move_stack(std::uint64_t bytes) { set(kRsp, plus(get(kRsp), bytes)); }
+void FlowState::move_stack(std::uint64_t bytes) {
+  set(architecture_->stack_pointer, plus(stack_pointer(), bytes));
+}
 
 void FlowState::step_out_of_call(const FlowState& before) {
-  for (std::size_t i = 0; i < registers_.size(); ++i) {
-    if (is_callee_saved(i) || i == kRsp) registers_[i] = before.registers_[i];
+  for (Register i = 0; i < architecture_->general_count(); ++i) {
+    if (architecture_->survives_call(i)) registers_[i] = before.registers_[i];
   }
 }
 
-void FlowState::clobber(const Instruction& instruction) {
-  for (const Operand& operand : instruction.operands) {
+void FlowState::clobber(const Step& step) {
+  for (const Operand& operand : step.operands) {
     if (operand.is_register() && operand.read && !operand.written) note_escape(get(*operand.base));
     if (operand.is_memory() && operand.written) write(operand, std::nullopt);
   }
-  for (const Operand& operand : instruction.operands) {
+  for (const Operand& operand : step.operands) {
     if (operand.is_register() && operand.written) write(operand, std::nullopt);
   }
 }
 
-void FlowState::execute(const Instruction& instruction) {
-  const std::vector<Operand>& operands = instruction.operands;
-  switch (instruction.operation) {
+void FlowState::execute_step(const Step& step) {
+  const std::vector<Operand>& operands = step.operands;
+  switch (step.operation) {
     case Opcode::kMove:
     case Opcode::kLoadAddress: {
-      const bool is_move = instruction.operation == Opcode::kMove;
+      const bool is_move = step.operation == Opcode::kMove;
       const MaybeValue value = is_move ? read(operands[1]) : address_of(operands[1]);
       const bool builds_frame =
-          operands[0].is_register() &&
-          (operands[0].base == kRsp || (operands[0].base == kRbp && operands[1].base == kRsp));
+          operands[0].is_register() && (operands[0].base == architecture_->stack_pointer ||
+                                        (operands[0].base == architecture_->frame_pointer &&
+                                         operands[1].base == architecture_->stack_pointer));
       if (!builds_frame) note_escape(value);
       if (!is_move && operands[1].index && operands[1].base) {
         note_escape(plus(get(*operands[1].base), operands[1].number));
@@ -201,37 +207,35 @@ void FlowState::execute(const Instruction& instruction) {
     }
     case Opcode::kAdd:
     case Opcode::kSubtract: {
-      if (!operands[1].is_immediate()) return clobber(instruction);
+      if (!operands[1].is_immediate()) return clobber(step);
       const std::uint64_t number = operands[1].number;
-      const bool adds = instruction.operation == Opcode::kAdd;
+      const bool adds = step.operation == Opcode::kAdd;
       return write(operands[0], plus(read(operands[0]), adds ? number : -number));
     }
     case Opcode::kPush: {
       const MaybeValue value = read(operands[0]);
       note_escape(value);
       move_stack(-kWordSize);
-      return store(get(kRsp), kWordSize, value);
+      return store(stack_pointer(), kWordSize, value);
     }
     case Opcode::kPop: {
-      const MaybeValue value = load(get(kRsp));
+      const MaybeValue value = load(stack_pointer());
       move_stack(kWordSize);
       return write(operands[0], value);
     }
-    case Opcode::kLeave:
-      set(kRsp, get(kRbp));
-      set(kRbp, load(get(kRsp)));
-      return move_stack(kWordSize);
     case Opcode::kCall:
-      for (std::size_t i = 0; i < registers_.size(); ++i) {
-        if (!is_callee_saved(i) && i != kRsp) registers_[i] = fresh();
+      for (Register i = 0; i < architecture_->general_count(); ++i) {
+        if (!architecture_->survives_call(i)) registers_[i] = fresh();
       }
       return forget_shared_memory();
-    case Opcode::kSystemCall:
-      for (const Register name : {kRax, kRcx, kR11}) set(name, std::nullopt);
-      return forget_shared_memory();
+    case Opcode::kSystemCall: clobber(step); return forget_shared_memory();
     case Opcode::kNothing: return;
-    default: return clobber(instruction);
+    default: return clobber(step);
   }
+}
+
+void FlowState::execute(const Instruction& instruction) {
+  for (const Step& step : instruction.steps()) execute_step(step);
 }
 
 bool FlowState::merge(const FlowState& other) {
@@ -239,7 +243,7 @@ bool FlowState::merge(const FlowState& other) {
       other.escaped_from_ < escaped_from_ || (other.arguments_escaped_ && !arguments_escaped_);
   arguments_escaped_ = arguments_escaped_ || other.arguments_escaped_;
   escaped_from_ = std::min(escaped_from_, other.escaped_from_);
-  for (std::uint32_t i = 0; i < registers_.size(); ++i) {
+  for (Register i = 0; i < architecture_->general_count(); ++i) {
     const MaybeValue both = meet(i, registers_[i], other.registers_[i]);
     lost = lost || both != registers_[i];
     registers_[i] = both;

@@ -7,11 +7,10 @@
 #include <optional>
 #include <vector>
 
-#include "process/x86_instruction.h"
+#include "arch/architecture.h"
 
 namespace mpiwhy {
 
-inline constexpr std::array kArgumentRegisters = {kRdi, kRsi, kRdx, kRcx, kR8, kR9};
 inline constexpr std::uint32_t kMaxArguments = 12;
 
 struct FlowValue {
@@ -20,7 +19,7 @@ struct FlowValue {
   static constexpr std::uint32_t kArgument = 2;  // one for each argument that is being followed
   // One for each callee-saved register: what it held at the start.
   static constexpr std::uint32_t kOnEntry = kArgument + kMaxArguments;
-  static constexpr std::uint32_t kFirstFresh = kOnEntry + kRegisterCount;
+  static constexpr std::uint32_t kFirstFresh = kOnEntry + kMaxRegisters;
 
   std::uint32_t symbol = kConstant;
   std::uint64_t offset = 0;
@@ -42,7 +41,7 @@ struct FlowCell {
   bool operator==(const FlowCell&) const = default;
 };
 
-// It follows words and their low halves, and forgets whatever it cannot be sure of.
+// Follows words and their low halves, and forgets whatever it cannot be sure of.
 class FlowState {
  public:
   enum class Mode {
@@ -50,9 +49,10 @@ class FlowState {
     kOnePath,   // straight-line code, where every new value can get a name of its own
   };
 
-  explicit FlowState(Mode mode);
+  FlowState(const Architecture& architecture, Mode mode);
 
   std::optional<FlowValue> get(Register name) const;
+  std::optional<FlowValue> stack_pointer() const { return get(architecture_->stack_pointer); }
   void set(Register name, std::optional<FlowValue> value);
   const std::vector<FlowCell>& cells() const { return cells_; }
 
@@ -70,7 +70,7 @@ class FlowState {
   void execute(const Instruction& instruction);
 
   // For a call whose callee is executed too: the callee gives back the registers that it must.
-  void step_into_call() { move_stack(-kWordSize); }
+  void step_into_call() { move_stack(-architecture_->pushed_by_call()); }
   void step_out_of_call(const FlowState& before);
 
   // Forgets the memory that a called function could reach.
@@ -89,10 +89,13 @@ class FlowState {
   void write(const Operand& operand, std::optional<FlowValue> value);
   void note_escape(std::optional<FlowValue> value);
   void move_stack(std::uint64_t bytes);
-  void clobber(const Instruction& instruction);
+  void clobber(const Step& step);
+  void execute_step(const Step& step);
+  std::optional<FlowValue> argument(std::size_t index, std::uint64_t pushed);
 
+  const Architecture* architecture_;
   Mode mode_;
-  std::array<std::optional<FlowValue>, kRip> registers_;
+  std::array<std::optional<FlowValue>, kMaxRegisters> registers_;
   std::vector<FlowCell> cells_;
   // Other code may hold the addresses of locals from this offset up, or of the stack's arguments.
   std::int64_t escaped_from_ = INT64_MAX;

@@ -8,7 +8,7 @@
 namespace mpiwhy {
 namespace {
 
-constexpr std::uint64_t kLargestImageInMemory = 1ULL << 31U;
+constexpr std::uint64_t kMaxImageInMemory = 1ULL << 31U;
 constexpr std::size_t kHeadSize = 1024;  // It nearly always holds the build id.
 constexpr std::uint64_t kMaxDataSearched = 16U << 20U;
 
@@ -18,16 +18,17 @@ std::string read_bytes(Memory& memory, Address start, std::uint64_t size) {
   return bytes;
 }
 
-void place_at(LoadedModule& module, Address start, const ElfHead& head) {
+void place_at(LoadedModule& module, Address start, const ElfHead& head, const Memory& memory) {
+  const std::uint64_t page_size = memory.page_size();
   module.head = head;
-  module.bias = start - Address(head.segment(PT_LOAD)->p_vaddr).align_down(kPageSize);
+  module.bias = start - Address(head.segment(PT_LOAD)->p_vaddr).align_down(page_size);
   module.base = start;
   module.extents.clear();
   module.extents.reserve(head.segments.size());
   for (const Elf64_Phdr& load : head.segments) {
     if (load.p_type != PT_LOAD) continue;
-    module.extents.push_back({module.place(load.p_vaddr).align_down(kPageSize),
-                              module.place(load.p_vaddr + load.p_memsz).align_up(kPageSize)});
+    module.extents.push_back({module.place(load.p_vaddr).align_down(page_size),
+                              module.place(load.p_vaddr + load.p_memsz).align_up(page_size)});
   }
 }
 
@@ -61,7 +62,7 @@ Image* image_from_memory(const LoadedModule& module, Memory& memory, ImageStore&
   for (const Elf64_Phdr& load : module.head->loads()) {
     const Address start = module.place(load.p_vaddr);
     if (load.p_filesz == 0) continue;
-    if (load.p_offset > kLargestImageInMemory || load.p_filesz > kLargestImageInMemory ||
+    if (load.p_offset > kMaxImageInMemory || load.p_filesz > kMaxImageInMemory ||
         !memory.read<char>(start + (load.p_filesz - 1))) {
       return nullptr;
     }
@@ -101,7 +102,7 @@ std::optional<LoadedModule> module_from(const Mapping& first, const ProcessState
   std::array<char, kHeadSize> top{};
   if (memory.read_once(start, top) == top.size()) module.image = images.find_again(first.path, top);
   if (module.image != nullptr) {
-    place_at(module, start, module.image->file().head());
+    place_at(module, start, module.image->file().head(), memory);
     if (!is_loaded(module, first, memory)) return std::nullopt;
     return module;
   }
@@ -112,7 +113,7 @@ std::optional<LoadedModule> module_from(const Mapping& first, const ProcessState
   if (module.verified) {
     const auto head = ElfHead::parse(request.first_page);
     if (!head) return std::nullopt;
-    place_at(module, start, *head);
+    place_at(module, start, *head, memory);
     if (!is_loaded(module, first, memory)) return std::nullopt;
   } else if (!state.dumped_at) {
     return std::nullopt;
@@ -121,7 +122,7 @@ std::optional<LoadedModule> module_from(const Mapping& first, const ProcessState
   const Known<Image*> image = images.find(request);
   if (image) {
     module.image = *image;
-    place_at(module, start, module.image->file().head());
+    place_at(module, start, module.image->file().head(), memory);
     if (!is_loaded(module, first, memory)) return std::nullopt;
   } else if (module.verified) {
     module.image = image_from_memory(module, memory, images);
@@ -146,7 +147,7 @@ std::optional<LoadedModule> kernel_module(const Mapping& mapping, Memory& memory
   if (!head) return std::nullopt;
   LoadedModule module;
   module.path = "[vdso]";
-  place_at(module, mapping.range.start, *head);
+  place_at(module, mapping.range.start, *head, memory);
   module.image = image_from_memory(module, memory, images);
   if (module.image == nullptr) return std::nullopt;
   return module;
@@ -156,6 +157,11 @@ std::optional<LoadedModule> kernel_module(const Mapping& mapping, Memory& memory
 
 bool LoadedModule::contains(Address address) const {
   return find_first(extents, [&](Range each) { return each.contains(address); }) != nullptr;
+}
+
+bool LoadedModule::is_in_bss(Address address) const {
+  const Elf64_Phdr* load = load_at(address);
+  return load != nullptr && file_address(address) >= load->p_vaddr + load->p_filesz;
 }
 
 std::optional<Address> LoadedModule::exported(std::string_view name,

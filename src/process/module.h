@@ -17,8 +17,8 @@ struct LoadedModule {
   std::size_t index = 0;
   std::string path;
   Address base;
-  // The pages of its segments. The kernel leaves the gaps between those unmapped, so other modules
-  // and heaps may lie there.
+  // The pages of its segments. The kernel leaves the gaps between segments unmapped, so other
+  // modules and heaps may lie there.
   std::vector<Range> extents;
   std::uint64_t bias = 0;
   std::optional<ElfHead> head;
@@ -27,6 +27,7 @@ struct LoadedModule {
   bool verified = true;    // false if a core lacks the page that identifies the file
 
   bool contains(Address address) const;
+  bool is_in_bss(Address address) const;
   Address place(std::uint64_t file_address) const { return Address(file_address + bias); }
   std::uint64_t file_address(Address address) const { return address.value() - bias; }
   const Elf64_Phdr* load_at(Address address) const {

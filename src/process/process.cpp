@@ -46,9 +46,10 @@ Bytes Process::constant_bytes(Address address) const {
 
 std::optional<Range> Process::stack_of(const ThreadState& thread) const {
   const Range main = memory_.main_stack();
-  const Address pointer(thread.registers[kRsp].value_or(0));
+  const Address pointer(thread.registers[architecture().stack_pointer].value_or(0));
   if (main.size() != 0 && (thread.tid == state_.pid || main.contains(pointer))) return main;
-  // glibc puts a thread's control block, which fs_base points at, at the top of its stack.
+  // glibc puts a thread's control block, which the thread pointer leads to, at the top of its
+  // stack.
   const Mapping* mapping = memory_.mapping_at(thread.thread_pointer.value_or(pointer));
   if (mapping == nullptr) return std::nullopt;
   return Range{mapping->range.start, thread.thread_pointer.value_or(mapping->range.end)};

@@ -16,6 +16,7 @@ class Process {
   Process(Target& target, ImageStore& images);
 
   const ProcessState& state() const { return state_; }
+  const Architecture& architecture() const { return *state_.architecture; }
   Memory& memory() { return memory_; }
   const std::vector<LoadedModule>& modules() const { return modules_; }
 

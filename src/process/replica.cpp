@@ -56,8 +56,8 @@ void choose_user(const ProcessState& target, protocol::Setup& setup) {
   setup.may_stay_root = owner.uid == 0 ? 1 : 0;
 }
 
-// The vDSO reads the clock from the kernel's pages just below it. gcore leaves those out, and a
-// live copy may be torn. With zeros there, it falls back on a system call.
+// The vDSO reads the clock from the kernel's pages just below it. gcore leaves these pages out, and
+// a live copy may be torn. With zeros there, it falls back on a system call.
 Range clock_pages(const Process& process) {
   const auto vdso = process.auxiliary(AT_SYSINFO_EHDR);
   if (!vdso || vdso->value() < kMaxClockBytes) return {};

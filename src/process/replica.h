@@ -39,7 +39,7 @@ class Replica {
   // Where a call finds the `scratch` bytes, which hold its strings and take its results.
   static Address scratch_address();
 
-  // After a call that did not return, the next one gets a new copy.
+  // After a call that did not return, the next call gets a new copy.
   CallResult call(Address function, const std::vector<std::uint64_t>& arguments,
                   std::string scratch = {});
 

@@ -12,7 +12,7 @@ inline constexpr std::uint64_t kOwnEnd = kOwnStart + (16ULL << 20U);
 inline constexpr std::uint64_t kScratch = kOwnEnd - 4096;
 inline constexpr std::uint64_t kScratchSize = 2048;
 inline constexpr std::uint64_t kUserSpaceEnd = 0x7ffffffff000;
-inline constexpr std::uint64_t kLongestFilter = 256;
+inline constexpr std::uint64_t kMaxFilterLength = 256;
 
 // Followed by the seccomp filter's instructions, and then by the ranges.
 struct Setup {

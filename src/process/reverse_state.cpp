@@ -11,10 +11,14 @@ constexpr std::uint64_t kHalfWord = 4;
 }  // namespace
 
 ReverseState::ReverseState(Memory& memory, Address stack_pointer)
-    : memory_(&memory), stack_pointer_(stack_pointer), bindings_(1), thread_pointer_(fresh()) {
+    : architecture_(&memory.architecture()),
+      memory_(&memory),
+      stack_pointer_(stack_pointer),
+      bindings_(1),
+      thread_pointer_(fresh()) {
   for (Term& each : registers_) each = fresh();
-  registers_[kRsp] = Term::constant(stack_pointer.value());
-  accesses_.push_back({MemoryAccess::Kind::kBelowStack, registers_[kRsp]});
+  top() = Term::constant(stack_pointer.value());
+  accesses_.push_back({MemoryAccess::Kind::kBelowStack, top()});
 }
 
 Term ReverseState::fresh() {
@@ -36,8 +40,8 @@ bool ReverseState::unify(Term a, Term b) {
 }
 
 bool ReverseState::require_saved(const Terms& saved) {
-  for (std::size_t i = 0; i < registers_.size(); ++i) {
-    if ((is_callee_saved(i) || i == kRsp) && !unify(registers_[i], saved[i])) return false;
+  for (Register i = 0; i < architecture_->general_count(); ++i) {
+    if (architecture_->survives_call(i) && !unify(registers_[i], saved[i])) return false;
   }
   return true;
 }
@@ -93,17 +97,17 @@ bool ReverseState::undo_move(const Operand& target, const Operand& source) {
   return equate(target, written, read(source), !source.is_immediate() && source.size != kWordSize);
 }
 
-bool ReverseState::undo_arithmetic(const Instruction& instruction) {
-  const Operand& target = instruction.operands[0];
-  const Operand& source = instruction.operands[1];
-  const bool shifts = instruction.operation == Opcode::kShiftLeft;
+bool ReverseState::undo_arithmetic(const Step& step) {
+  const Operand& target = step.operands[0];
+  const Operand& source = step.operands[1];
+  const bool shifts = step.operation == Opcode::kShiftLeft;
   if (!target.is_register() || target.size != kWordSize || (shifts && !source.is_immediate())) {
-    undo_any(instruction);
+    undo_any(step);
     return true;
   }
   const Term written = take(*target.base);
   const Term before = get(*target.base);
-  const std::uint64_t sign = instruction.operation == Opcode::kSubtract ? -1ULL : 1;
+  const std::uint64_t sign = step.operation == Opcode::kSubtract ? -1ULL : 1;
   if (shifts) {
     sums_.push_back({written, Term(), before, 1ULL << (source.number % 64)});
   } else if (source.is_immediate()) {
@@ -129,24 +133,24 @@ void ReverseState::forget_constant_lanes() {
   std::erase_if(lanes_, [&](const auto& each) { return find(each.second).is_constant(); });
 }
 
-bool ReverseState::undo_lanes(const Instruction& instruction) {
+bool ReverseState::undo_lanes(const Step& step) {
   const auto word_of = [](Operand operand, std::size_t half) {
     operand.size = kWordSize;
     operand.number += half * kWordSize;
     return operand;
   };
-  const Operand& target = instruction.operands.front();
+  const Operand& target = step.operands.front();
   std::array<Term, 2> written;
   for (std::size_t half = 0; half < written.size(); ++half) {
-    if (instruction.lanes.at(half))
+    if (step.lanes.at(half))
       written.at(half) =
           target.vector ? lane(*target.vector, half) : undo_write(word_of(target, half));
   }
   if (target.vector) forget_vector(*target.vector);
   for (std::size_t half = 0; half < written.size(); ++half) {
-    const auto from = instruction.lanes.at(half);
+    const auto from = step.lanes.at(half);
     if (!from) continue;
-    const Operand& source = instruction.operands.at(from->operand);
+    const Operand& source = step.operands.at(from->operand);
     const Term value =
         source.vector ? lane(*source.vector, from->half) : read(word_of(source, from->half));
     if (!unify(written.at(half), value)) return false;
@@ -154,18 +158,17 @@ bool ReverseState::undo_lanes(const Instruction& instruction) {
   return true;
 }
 
-void ReverseState::undo_any(const Instruction& instruction) {
+void ReverseState::undo_any(const Step& step) {
   const auto is_written = [&](std::optional<Register> name) {
-    return std::any_of(instruction.operands.begin(), instruction.operands.end(),
-                       [&](const Operand& each) {
-                         return each.is_register() && each.written && each.base == name;
-                       });
+    return std::any_of(step.operands.begin(), step.operands.end(), [&](const Operand& each) {
+      return each.is_register() && each.written && each.base == name;
+    });
   };
-  for (const Operand& operand : instruction.operands) {
+  for (const Operand& operand : step.operands) {
     if (operand.is_register() && operand.written) forget(*operand.base);
     if (operand.vector && operand.written) forget_vector(*operand.vector);
   }
-  for (const Operand& operand : instruction.operands) {
+  for (const Operand& operand : step.operands) {
     if (!operand.is_memory() || !operand.written) continue;
     // A string instruction moves its pointer, and may be repeated any number of times.
     if (is_written(operand.base)) note_unknown_stores();
@@ -173,12 +176,12 @@ void ReverseState::undo_any(const Instruction& instruction) {
   }
 }
 
-bool ReverseState::undo(const Instruction& instruction, bool moved) {
-  const std::vector<Operand>& operands = instruction.operands;
-  switch (instruction.operation) {
+bool ReverseState::undo_step(const Step& step, bool moved) {
+  const std::vector<Operand>& operands = step.operands;
+  switch (step.operation) {
     case Opcode::kMove: return undo_move(operands[0], operands[1]);
     case Opcode::kConditionalMove: return undo_move(operands[0], operands[moved ? 1 : 0]);
-    case Opcode::kMoveLanes: return undo_lanes(instruction);
+    case Opcode::kMoveLanes: return undo_lanes(step);
     case Opcode::kExchange: {
       // The register goes first, since the other operand's address may be made from it.
       const bool is_register_first = operands[0].is_register();
@@ -195,49 +198,49 @@ bool ReverseState::undo(const Instruction& instruction, bool moved) {
     }
     case Opcode::kAdd:
     case Opcode::kSubtract:
-    case Opcode::kShiftLeft: return undo_arithmetic(instruction);
+    case Opcode::kShiftLeft: return undo_arithmetic(step);
     case Opcode::kPush: {
       const Term written = fresh();
-      note_store(get(kRsp), written);
-      registers_[kRsp] = get(kRsp) + kWordSize;
+      note_store(find(top()), written);
+      top() = find(top()) + kWordSize;
       return unify(written, read(operands[0]));
     }
     case Opcode::kPop: {
       const Term written = undo_write(operands[0]);
-      registers_[kRsp] = get(kRsp) + -kWordSize;
-      accesses_.push_back({MemoryAccess::Kind::kLoad, get(kRsp), written});
-      return true;
-    }
-    case Opcode::kLeave: {
-      const Term record = take(kRsp) + -kWordSize;
-      accesses_.push_back({MemoryAccess::Kind::kLoad, record, get(kRbp)});
-      registers_[kRbp] = record;
+      top() = find(top()) + -kWordSize;
+      accesses_.push_back({MemoryAccess::Kind::kLoad, find(top()), written});
       return true;
     }
     case Opcode::kSystemCall:
-      for (const Register name : {kRax, kRcx, kR11}) forget(name);
+      undo_any(step);
       note_unknown_stores();
       return true;
     case Opcode::kCall: undo_whole_call(); return true;
     case Opcode::kNothing: return true;
-    default: undo_any(instruction); return true;
+    default: undo_any(step); return true;
   }
 }
 
-void ReverseState::undo_return() { registers_[kRsp] = get(kRsp) + -kWordSize; }
+bool ReverseState::undo(const Instruction& instruction, bool moved) {
+  const auto steps = instruction.steps();
+  return std::all_of(steps.rbegin(), steps.rend(),
+                     [&](const Step& each) { return undo_step(each, moved); });
+}
+
+void ReverseState::undo_return() { top() = find(top()) + -architecture_->pushed_by_call(); }
 
 void ReverseState::undo_call_entry() {
-  registers_[kRsp] = get(kRsp) + kWordSize;
+  top() = find(top()) + architecture_->pushed_by_call();
   // Even before the callee runs, the loader may have used the stack to bind its slot.
-  accesses_.push_back({MemoryAccess::Kind::kBelowStack, get(kRsp)});
+  accesses_.push_back({MemoryAccess::Kind::kBelowStack, find(top())});
 }
 
 void ReverseState::undo_whole_call() {
-  for (std::size_t i = 0; i < registers_.size(); ++i) {
-    if (!is_callee_saved(i) && i != kRsp) registers_[i] = fresh();
+  for (Register i = 0; i < architecture_->general_count(); ++i) {
+    if (!architecture_->survives_call(i)) registers_[i] = fresh();
   }
   lanes_.clear();
-  accesses_.push_back({MemoryAccess::Kind::kBelowStack, get(kRsp)});
+  accesses_.push_back({MemoryAccess::Kind::kBelowStack, find(top())});
   note_unknown_stores();
 }
 

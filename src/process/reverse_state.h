@@ -8,7 +8,7 @@
 #include <optional>
 #include <vector>
 
-#include "process/x86_instruction.h"
+#include "arch/architecture.h"
 #include "target/memory.h"
 
 namespace mpiwhy {
@@ -26,11 +26,12 @@ struct Term {
 
 class ReverseState {
  public:
-  using Terms = std::array<Term, kRip>;
+  using Terms = std::array<Term, kMaxRegisters>;
 
   // What has run since this point has overwritten the stack below `stack_pointer`.
   ReverseState(Memory& memory, Address stack_pointer);
 
+  const Architecture& architecture() const { return *architecture_; }
   Term fresh();
   Term get(Register name) const { return find(registers_.at(name)); }
   const Terms& registers() const { return registers_; }
@@ -98,18 +99,20 @@ class ReverseState {
   Term undo_write(const Operand& target);
   bool equate(const Operand& target, Term written, Term source, bool is_narrow = false);
   bool undo_move(const Operand& target, const Operand& source);
-  bool undo_arithmetic(const Instruction& instruction);
-  bool undo_lanes(const Instruction& instruction);
+  bool undo_arithmetic(const Step& step);
+  bool undo_lanes(const Step& step);
   Term& lane(std::size_t vector, std::size_t half);
   void forget_vector(std::size_t vector);
-  void undo_any(const Instruction& instruction);
+  void undo_any(const Step& step);
+  bool undo_step(const Step& step, bool moved);
+  Term& top() { return registers_[architecture_->stack_pointer]; }
 
+  const Architecture* architecture_;
   Memory* memory_;
   Address stack_pointer_;
-  std::vector<Term> bindings_;  // by symbol; one that is not bound stands for itself
+  std::vector<Term> bindings_;  // by symbol; an unbound symbol stands for itself
   Terms registers_;
-  std::map<std::size_t, Term>
-      lanes_;  // the words of vector registers that have been met, two for each
+  std::map<std::size_t, Term> lanes_;  // two words for each vector register that has been met
   Term thread_pointer_;
   std::vector<MemoryAccess> accesses_;  // the latest first
   std::vector<Sum> sums_;

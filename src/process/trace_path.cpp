@@ -32,14 +32,14 @@ bool goes_on_from_join(TraceSearch& search, TracePath& path, const ReverseState:
   TraceJoin& join = known->second;
   bool differs = is_new;
   path.state.forget_constant_lanes();
-  for (std::size_t i = 0; i < kRip; ++i) {
-    const Term held = path.state.get(static_cast<Register>(i));
+  for (Register i = 0; i < path.state.architecture().general_count(); ++i) {
+    const Term held = path.state.get(i);
     const auto value = held.is_constant() ? std::optional(held.offset) : std::nullopt;
     if (is_new) join.registers[i] = value;
     if (join.registers[i] == value) continue;
     differs = differs || join.registers[i].has_value();
     join.registers[i].reset();
-    if (value) path.state.forget(static_cast<Register>(i));
+    if (value) path.state.forget(i);
   }
   for (const Address writer : path.writers) differs = join.writers.insert(writer).second || differs;
   return differs;

@@ -59,8 +59,8 @@ struct TraceSearch {
 // Nothing while the path has yet to reach the value or the call that made it.
 std::optional<ValueSource> source_of(const TracePath& path);
 
-// A path need not go on from a join if one that knew no more than it does already has. Otherwise
-// it goes on with what they share, which brings every loop to an end.
+// A path need not go on from a join if a path that knew no more has already done so. Otherwise it
+// goes on with what the two paths share, which brings every loop to an end.
 bool goes_on_from_join(TraceSearch& search, TracePath& path, const ReverseState::Needs& needs);
 
 // Goes back from `last` for as long as there is one way and no call, and queues the path there.

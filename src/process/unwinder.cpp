@@ -12,20 +12,19 @@ constexpr std::size_t kUsualDepth = 8;
 constexpr std::size_t kFramesWithRegisters = 128;
 constexpr std::size_t kMaxFrames = 4'000'000;
 constexpr int kMaxSignalFrames = 1024;
-constexpr std::uint64_t kLargestDynamicFrame = 16384;
-constexpr std::uint64_t kDirectCallLength = 5;
+constexpr std::uint64_t kMaxDynamicFrameSize = 16384;
 
 class Unwinder {
  public:
   explicit Unwinder(Code& code) : code_(code), process_(code.process()) {}
 
   UnwoundStack run(const Registers& registers) {
-    if (!registers[kRip] || !registers[kRsp]) {
+    if (!registers[pc_] || !registers[sp_]) {
       stack_.cut_because = "its registers could not be read";
       return stack_;
     }
     stack_.frames.reserve(kUsualDepth);
-    std::optional<UnwoundFrame> frame = UnwoundFrame{registers, std::nullopt, true, false};
+    std::optional<UnwoundFrame> frame = UnwoundFrame{&architecture_, registers, std::nullopt, true};
     while (frame) {
       auto caller = step(*frame);
       if (stack_.frames.size() < kFramesWithRegisters) {
@@ -61,7 +60,7 @@ class Unwinder {
   std::optional<UnwoundFrame> step_by_rule(UnwoundFrame& frame, const UnwindRule& rule) {
     Memory& memory = process_.memory();
     frame.is_signal_return = rule.is_signal_frame;
-    if (rule.registers[kRip].empty()) return std::nullopt;  // That marks the outermost frame.
+    if (rule.registers[pc_].empty()) return std::nullopt;  // That marks the outermost frame.
     const auto find_base = [&] {
       return evaluate(rule.frame_address, ExpressionKind::kValue, frame.registers, 0, memory);
     };
@@ -69,53 +68,54 @@ class Unwinder {
     if (!base && work_out_frame_pointer(frame)) base = find_base();
     if (!base) return stop("a register that leads to the caller is unknown");
     frame.frame_address = Address(*base);
-    UnwoundFrame caller;
+    UnwoundFrame caller{&architecture_};
     caller.interrupted = rule.is_signal_frame;
-    caller.registers[kRsp] = base;
-    for (std::size_t i = 0; i < kRegisterCount; ++i) {
+    caller.registers[sp_] = base;
+    for (Register i = 0; i <= pc_; ++i) {
       if (!rule.registers[i].empty()) {
         caller.registers[i] =
             evaluate(rule.registers[i], ExpressionKind::kLocation, frame.registers, *base, memory);
-      } else if (is_callee_saved(i)) {
+      } else if (architecture_.is_callee_saved(i)) {
         caller.registers[i] = frame.registers[i];
       }
     }
-    if (!caller.registers[kRip] || !caller.registers[kRsp]) {
+    if (!caller.registers[pc_] || !caller.registers[sp_]) {
       return stop(fmt::format("the stack's memory at {} cannot be read", Address(*base)));
     }
     return caller;
   }
 
-  // A thread that was not stopped shows no rbp, but most functions keep it at a fixed distance
-  // from their stack pointer.
+  // A thread that was not stopped shows no frame pointer, but most functions keep it at a fixed
+  // distance from their stack pointer.
   bool work_out_frame_pointer(UnwoundFrame& frame) {
     const auto function = code_.function_at(frame.site());
     const Instruction* site =
         frame.interrupted ? code_.at(frame.pc()) : code_.call_before(frame.pc());
-    if (frame.registers[kRbp] || !function || site == nullptr) return false;
+    if (frame.registers[fp_] || !function || site == nullptr) return false;
     struct FrameShape {
       std::optional<FlowValue> sp, bp;
     };
     const auto [sp, bp] = code_.once_per_file<FrameShape>(site->address, [&] {
-      const auto state =
-          flow(code_, function->start, FlowState(FlowState::Mode::kAllPaths), site->address);
-      return state ? FrameShape{state->get(kRsp), state->get(kRbp)} : FrameShape();
+      const auto state = flow(code_, function->start,
+                              FlowState(architecture_, FlowState::Mode::kAllPaths), site->address);
+      return state ? FrameShape{state->get(sp_), state->get(fp_)} : FrameShape();
     });
     if (!bp || bp->symbol != FlowValue::kStack) return false;
     const auto entry = sp && sp->symbol == bp->symbol
                            ? frame.sp() - sp->offset
                            : find_return_address(frame.sp(), function->start);
-    if (entry) frame.registers[kRbp] = (*entry + bp->offset).value();
+    if (entry) frame.registers[fp_] = (*entry + bp->offset).value();
     return entry.has_value();
   }
 
   // After alloca the distance is unknown. The frame then ends at a call to this very function.
   std::optional<Address> find_return_address(Address from, Address function) {
     std::optional<Address> found;
-    process_.memory().scan({from, from + kLargestDynamicFrame}, [&](Address where,
+    process_.memory().scan({from, from + kMaxDynamicFrameSize}, [&](Address where,
                                                                     std::uint64_t value) {
-      const Instruction* call =
-          process_.is_code(Address(value)) ? code_.at(Address(value) - kDirectCallLength) : nullptr;
+      const Instruction* call = process_.is_code(Address(value))
+                                    ? code_.at(Address(value) - architecture_.call_lengths.front())
+                                    : nullptr;
       const auto callee = call != nullptr && call->operation == Opcode::kCall
                               ? code_.destination(*call)
                               : std::nullopt;
@@ -125,41 +125,37 @@ class Unwinder {
     return found;
   }
 
-  // A call to an address without code has pushed its return address, and done nothing else.
+  // A call to an address without code has saved its return address, and done nothing else.
   std::optional<UnwoundFrame> step_out_of_bad_call(UnwoundFrame& frame) {
-    const auto return_address = process_.memory().pointer(frame.sp());
-    if (!return_address || code_.call_before(*return_address) == nullptr) {
+    const auto link = architecture_.link_register;
+    const auto return_address = link ? frame.registers[*link] : process_.memory().word(frame.sp());
+    if (!return_address || code_.call_before(Address(*return_address)) == nullptr) {
       return stop(
           fmt::format("{} is in no loaded file's code, and no call leads there", frame.pc()));
     }
-    frame.frame_address = frame.sp() + kWordSize;
-    UnwoundFrame caller{frame.registers, std::nullopt, false, false};
-    caller.registers[kRip] = return_address->value();
-    caller.registers[kRsp] = frame.frame_address->value();
+    frame.frame_address = frame.sp() + architecture_.pushed_by_call();
+    UnwoundFrame caller{&architecture_, frame.registers};
+    caller.registers[pc_] = return_address;
+    caller.registers[sp_] = frame.frame_address->value();
     return caller;
   }
 
-  // Only for a function that is seen to begin by pushing rbp, and is past that point.
+  // Only for a function that is seen to set up a frame pointer, and is past that point.
   std::optional<UnwoundFrame> step_by_frame_pointer(UnwoundFrame& frame) {
-    const auto& listing = code_.listing(frame.site());
-    const std::size_t first =
-        !listing.empty() && listing.front()->operation == Opcode::kNothing ? 1 : 0;
-    if (!frame.registers[kRbp] || listing.size() < first + 2) return std::nullopt;
-    const Instruction& push = *listing[first];
-    const Instruction& move = *listing[first + 1];
-    if (push.operation != Opcode::kPush || push.operands[0].base != kRbp ||
-        move.operation != Opcode::kMove || move.operands[0].base != kRbp ||
-        move.operands[1].base != kRsp || frame.site() < move.next()) {
+    const auto function = code_.function_at(frame.site());
+    const auto prologue =
+        function ? architecture_.frame_prologue(process_.constant_bytes(function->start))
+                 : std::nullopt;
+    if (!frame.registers[fp_] || !prologue || frame.site() < function->start + prologue->length)
       return std::nullopt;
-    }
-    const Address record(*frame.registers[kRbp]);
+    const Address record(*frame.registers[fp_]);
     const auto return_address = process_.memory().pointer(record + kWordSize);
     if (!return_address || !process_.is_code(*return_address)) return std::nullopt;
-    frame.frame_address = record + 2 * kWordSize;
-    UnwoundFrame caller;
-    caller.registers[kRbp] = process_.memory().word(record);
-    caller.registers[kRip] = return_address->value();
-    caller.registers[kRsp] = frame.frame_address->value();
+    frame.frame_address = record + prologue->frame_address;
+    UnwoundFrame caller{&architecture_};
+    caller.registers[fp_] = process_.memory().word(record);
+    caller.registers[pc_] = return_address->value();
+    caller.registers[sp_] = frame.frame_address->value();
     return caller;
   }
 
@@ -186,6 +182,10 @@ class Unwinder {
 
   Code& code_;
   Process& process_;
+  const Architecture& architecture_ = process_.architecture();
+  const Register pc_ = architecture_.program_counter;
+  const Register sp_ = architecture_.stack_pointer;
+  const Register fp_ = architecture_.frame_pointer;
   UnwoundStack stack_;
   int signal_frames_ = 0;
 };

@@ -16,7 +16,7 @@ constexpr std::size_t kMaxCalleeDepth = 6;
 constexpr int kMaxNesting = 3;  // of traces that look for the target of a call
 constexpr std::size_t kMaxOpenJumps = 8;
 
-// Compilers know this of them, and drop their own copy of the pointer.
+// Compilers know that these return their first argument, and so keep no copy of that pointer.
 constexpr auto kReturnFirstArgument = std::to_array<std::string_view>(
     {"memset", "memcpy", "memmove", "strcpy", "strncpy", "strcat", "strncat", "__memset_chk",
      "__memcpy_chk", "__memmove_chk", "__strcpy_chk", "__strncpy_chk", "__strcat_chk"});
@@ -29,12 +29,15 @@ struct FrameGraph {
 class Tracer {
  public:
   Tracer(Code& code, std::span<const UnwoundFrame> frames, CalleeClassifier classify)
-      : code_(code), frames_(frames), classify_(std::move(classify)) {}
+      : code_(code),
+        architecture_(code.architecture()),
+        frames_(frames),
+        classify_(std::move(classify)) {}
 
   std::vector<ValueSource> first_argument(const CallOnStack& call) {
     if (!has_caller(call.callee)) return {ValueSource()};
     TracePath path = at_entry(call.callee, call.entry);
-    path.goal = path.state.get(kRdi);
+    path.goal = path.state.get(architecture_.arguments[0]);
     std::vector<Address> called = call.called;
     if (const auto target = called.empty() ? called_by(call.callee + 1, 0) : std::nullopt)
       called = {*target};
@@ -68,15 +71,19 @@ class Tracer {
   // At a function's entry and at its tail calls, the saved registers are still its caller's.
   TracePath at_entry(std::size_t index, Address at) {
     const UnwoundFrame& caller = frames_[index + 1];
-    TracePath path{ReverseState(code_.process().memory(), caller.sp() - kWordSize), {}, at, index};
+    TracePath path{
+        ReverseState(code_.process().memory(), caller.sp() - architecture_.pushed_by_call()),
+        {},
+        at,
+        index};
     require_registers(path.state, caller);
     return path;
   }
 
-  static bool require_registers(ReverseState& state, const UnwoundFrame& frame) {
-    for (std::size_t i = 0; i < kRip; ++i) {
-      if (is_callee_saved(i) && frame.registers[i] &&
-          !state.unify(state.get(static_cast<Register>(i)), Term::constant(*frame.registers[i]))) {
+  bool require_registers(ReverseState& state, const UnwoundFrame& frame) const {
+    for (Register i = 0; i < architecture_.general_count(); ++i) {
+      if (architecture_.is_callee_saved(i) && frame.registers[i] &&
+          !state.unify(state.get(i), Term::constant(*frame.registers[i]))) {
         return false;
       }
     }
@@ -104,7 +111,7 @@ class Tracer {
     if (source.name != "dlsym" || source.value != 0) return std::nullopt;
     std::vector<Address> found;
     for (const FlowState& state : flow_on_approaches(code_, *code_.at(source.call))) {
-      const auto text = state.get(kRsi);
+      const auto text = state.get(architecture_.arguments[1]);
       if (!text || text->symbol != FlowValue::kConstant) return std::nullopt;
       const auto name = load_string(code_.process().constant_bytes(Address(text->offset)));
       for (const LoadedModule& module : code_.process().modules()) {
@@ -248,12 +255,13 @@ class Tracer {
     const UnwoundFrame& caller = frames_[++path.frame];
     path.state.undo_call_entry();
     if (!require_registers(path.state, caller) ||
-        !path.state.unify(path.state.get(kRsp), Term::constant(caller.sp().value()))) {
+        !path.state.unify(path.state.get(architecture_.stack_pointer),
+                          Term::constant(caller.sp().value()))) {
       return;
     }
     if (const auto ffi = read_ffi_call(code_, frames_, path.frame)) {
       for (std::size_t i = 0; i < ffi->arguments.size(); ++i) {
-        path.state.unify(path.state.get(kArgumentRegisters.at(i)),
+        path.state.unify(path.state.get(architecture_.arguments[i]),
                          Term::constant(ffi->arguments[i]));
       }
     }
@@ -267,10 +275,9 @@ class Tracer {
     if (code_.is_unbound(call)) return;
     // A compiler that knows its callee may keep a value in any register that the callee leaves.
     bool needs_register = false;
-    for (std::size_t i = 0; i < kRip; ++i) {
-      needs_register = needs_register ||
-                       (!is_callee_saved(i) && i != kRsp &&
-                        contains(needs.symbols, path.state.get(static_cast<Register>(i)).symbol));
+    for (Register i = 0; i < architecture_.general_count(); ++i) {
+      needs_register = needs_register || (!architecture_.survives_call(i) &&
+                                          contains(needs.symbols, path.state.get(i).symbol));
     }
     TracePath skipped = path;
     skipped.state.undo_whole_call();
@@ -287,7 +294,7 @@ class Tracer {
     const Address function = code_.past_stubs(*target);
     const std::string_view name = name_of(call, function);
     if (is_summarized(function, name)) {
-      if (summarize(skipped, path.state.get(kRax), call, function, name))
+      if (summarize(skipped, path.state.get(architecture_.result), call, function, name))
         search.work.push_back(std::move(skipped));
     } else if (needs_register || (needs.memory && kind_of(function, name) != CalleeKind::kSystem)) {
       enter_callee(search, std::move(path), call, function);
@@ -305,10 +312,10 @@ class Tracer {
   bool summarize(TracePath& path, Term returned, const Instruction& call, Address function,
                  std::string_view name) const {
     if (contains(kReturnFirstArgument, name))
-      return path.state.unify(returned, path.state.get(kRdi));
+      return path.state.unify(returned, path.state.get(architecture_.arguments[0]));
     if (kind_of(function, name) == CalleeKind::kStoresResult) {
       returned = path.state.fresh();
-      path.state.note_store(path.state.get(kRdi), returned);
+      path.state.note_store(path.state.get(architecture_.arguments[0]), returned);
     }
     path.results.emplace_back(
         returned, ValueSource{ValueSource::Kind::kResult, 0, false, function, name, call.address});
@@ -320,7 +327,7 @@ class Tracer {
     const FlowGraph& graph = callee_graph(function);
     if (path.callees.size() == kMaxCalleeDepth || !graph.is_complete()) return search.give_up(path);
     path.state.undo_return();
-    const bool is_result = path.state.solve(path.goal).term == path.state.get(kRax);
+    const bool is_result = path.state.solve(path.goal).term == path.state.get(architecture_.result);
     path.callees.push_back(
         {path.graph, &call, path.state.registers(), is_result ? function : Address()});
     path.graph = &graph;
@@ -337,13 +344,14 @@ class Tracer {
           search.give_up(path);
           continue;
         }
-        if (!summarize(inside, path.state.get(kRax), *exit, callee, name)) continue;
+        if (!summarize(inside, path.state.get(architecture_.result), *exit, callee, name)) continue;
       }
       search.work.push_back(std::move(inside));
     }
   }
 
   Code& code_;
+  const Architecture& architecture_;
   std::span<const UnwoundFrame> frames_;
   CalleeClassifier classify_;
   std::map<std::size_t, FrameGraph> frame_graphs_;

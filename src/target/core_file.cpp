@@ -1,7 +1,6 @@
 #include "target/core_file.h"
 
 #include <elf.h>
-#include <sys/procfs.h>
 
 #include <algorithm>
 
@@ -15,7 +14,24 @@
 namespace mpiwhy {
 namespace {
 
-constexpr std::uint64_t kLargestNoteSegment = 1U << 30U;
+constexpr std::uint64_t kMaxNoteSegmentSize = 1U << 30U;
+
+// The kernel's elf_prstatus up to its registers, and its elf_prpsinfo, on a 64-bit machine.
+struct ThreadNote {
+  std::array<std::int32_t, 3> siginfo;
+  std::int16_t signal;
+  std::uint64_t pending_signals, blocked_signals;
+  std::int32_t tid, parent, group, session;
+  std::array<std::uint64_t, 8> times;
+};
+struct ProcessNote {
+  char state, state_letter, is_zombie, nice;
+  std::uint64_t flags;
+  std::uint32_t uid, gid;
+  std::int32_t pid, parent, group, session;
+  std::array<char, 16> name;
+  std::array<char, 80> arguments;
+};
 
 std::string read_part(const RegularFile& file, std::uint64_t offset, std::uint64_t size) {
   if (offset >= file.size) return {};
@@ -51,6 +67,7 @@ class CoreFile final : public Target {
     state_.owner = owner_of_file(file_.descriptor.get());
     std::uint64_t whole_size = 0;
     const Elf64_Ehdr header = parse_core_header(read_part(file_, 0, sizeof(Elf64_Ehdr)));
+    state_.architecture = architecture_of(header.e_machine);
     for (const Elf64_Phdr& segment : read_segment_table(file_, header)) {
       if (segment.p_filesz != 0) {
         whole_size = std::max(whole_size, segment.p_offset + segment.p_filesz);
@@ -151,7 +168,7 @@ class CoreFile final : public Target {
 
   void add_notes(const Elf64_Phdr& segment) {
     const std::string bytes =
-        read_part(file_, segment.p_offset, std::min(segment.p_filesz, kLargestNoteSegment));
+        read_part(file_, segment.p_offset, std::min(segment.p_filesz, kMaxNoteSegmentSize));
     for (const ElfNote& note : parse_notes(bytes)) {
       if (note.owner != "CORE") continue;
       if (note.type == NT_PRSTATUS) add_thread(note.content);
@@ -163,23 +180,23 @@ class CoreFile final : public Target {
   }
 
   void add_process(Bytes note) {
-    const auto info = load<elf_prpsinfo>(note);
+    const auto info = load<ProcessNote>(note);
     if (!info) return;
-    state_.pid = info->pr_pid;
-    state_.parent = info->pr_ppid;
-    was_traced_ = info->pr_sname == 't';
+    state_.pid = info->pid;
+    state_.parent = info->parent;
+    was_traced_ = info->state_letter == 't';
     // gcore writes the program's name here, and the kernel the main thread's.
-    if (!was_traced_) program_name_ = load_string(info->pr_fname);
+    if (!was_traced_) program_name_ = load_string(info->name);
   }
 
   void add_thread(Bytes note) {
-    const auto status = load<elf_prstatus>(note);
-    if (!status) return;
-    const auto user = *load<user_regs_struct>(bytes_of(status->pr_reg));
-    ThreadState thread = thread_from(status->pr_pid, user);
+    const auto status = load<ThreadNote>(note);
+    const auto set = state_.architecture->parse_register_set(slice(note, sizeof(ThreadNote)));
+    if (!status || !set) return;
+    ThreadState thread = thread_from(status->tid, *set);
     // Every thread's note repeats the signal, but only the first thread took it.
-    if (state_.threads.empty() && status->pr_cursig != 0) {
-      thread.signal = SignalInfo{status->pr_cursig, std::nullopt, 0};
+    if (state_.threads.empty() && status->signal != 0) {
+      thread.signal = SignalInfo{status->signal, std::nullopt, 0};
     }
     state_.threads.push_back(std::move(thread));
   }

@@ -9,10 +9,10 @@
 
 namespace mpiwhy {
 
-// Throws if the file is no x86-64 core, or is cut so short that its threads are lost.
-// `source` is what reports call it.
+// Throws if the file is no core of a known architecture, or is cut so short that its threads are
+// lost. `source` is what reports call it.
 std::unique_ptr<Target> open_core(const std::string& path, const std::string& source);
-// For one that comes through a pipe.
+// For a core that comes through a pipe.
 std::unique_ptr<Target> open_core(Unpacker& bytes, const std::string& source);
 
 // Whether a file that was found in a folder is meant to be a core, even if it is damaged.

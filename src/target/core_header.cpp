@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "arch/architecture.h"
 #include "base/containers.h"
 #include "base/error.h"
 #include "base/text.h"
@@ -43,7 +44,7 @@ Elf64_Ehdr parse_core_header(Bytes start) {
   };
   if (number(header->e_type) != ET_CORE) throw Error("is a program or library, not a core file");
   const bool is_wide = header->e_ident[EI_CLASS] == ELFCLASS64;
-  if (!is_wide || header->e_machine != EM_X86_64) {
+  if (!is_wide || architecture_of(header->e_machine) == nullptr) {
     throw Error("is a {}core of another architecture, {}; only 64-bit x86 is read",
                 is_wide ? "" : "32-bit ", name_of_machine(number(header->e_machine)));
   }

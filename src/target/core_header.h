@@ -7,7 +7,7 @@
 
 namespace mpiwhy {
 
-// Throws unless it is that of an x86-64 core.
+// Throws unless the header is that of a core of a known architecture.
 Elf64_Ehdr parse_core_header(Bytes start);
 
 }  // namespace mpiwhy

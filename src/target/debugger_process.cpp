@@ -74,10 +74,12 @@ ThreadState parse_thread_message(std::string_view payload) {
   }
   ThreadState thread;
   thread.tid = parse_int(fields["tid"]).value_or(0);
-  for (std::size_t i = 0; i < kRegisterCount; ++i) {
-    thread.registers[i] = parse_number(fields[kRegisterNames[i]]);
+  const Architecture& host = host_architecture();
+  for (std::size_t i = 0; i < host.register_names.size(); ++i) {
+    thread.registers[i] = parse_number(fields[host.register_names[i]]);
   }
-  if (const auto base = parse_number(fields["fs_base"])) thread.thread_pointer = Address(*base);
+  if (const auto base = parse_number(fields[host.thread_pointer_name]))
+    thread.thread_pointer = Address(*base);
   if (const auto number = parse_int(fields["signal"])) {
     thread.signal =
         SignalInfo{*number, parse_int(fields["code"]), parse_number(fields["detail"]).value_or(0)};

@@ -10,7 +10,7 @@
 
 namespace mpiwhy {
 
-// Decodes a "thread" message: "tid=N rax=N ... fs_base=N signal=N code=N detail=N".
+// Decodes a "thread" message: "tid=N REGISTER=N ... signal=N code=N detail=N".
 ThreadState parse_thread_message(std::string_view payload);
 
 // The channel must outlive the target. Throws if the process is not on this machine.

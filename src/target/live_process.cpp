@@ -18,9 +18,9 @@
 namespace mpiwhy {
 namespace {
 
-constexpr std::uint64_t kLargestStackCopy = 1U << 20U;
+constexpr std::uint64_t kMaxStackCopySize = 1U << 20U;
 constexpr int kMaxListings = 16;
-constexpr std::chrono::milliseconds kLongestReturnToSleep(100);
+constexpr std::chrono::milliseconds kMaxReturnToSleep(100);
 
 class LiveProcess final : public Target {
  public:
@@ -58,17 +58,17 @@ class LiveProcess final : public Target {
   LiveProcess(const LiveProcess&) = delete;
   LiveProcess& operator=(const LiveProcess&) = delete;
 
-  // A stopped process that we let go runs for a moment, to stop again. The next look must not see
+  // A stopped process that we let go runs for a moment, to stop again. The next sample must not see
   // that.
   ~LiveProcess() override {
-    const auto deadline = std::chrono::steady_clock::now() + kLongestReturnToSleep;
+    const auto deadline = std::chrono::steady_clock::now() + kMaxReturnToSleep;
     while (state_.run_state == RunState::kStopped && std::chrono::steady_clock::now() < deadline &&
            procfs::status(state_.pid, state_.pid).value_or(procfs::Status()).state == 'R')
       std::this_thread::sleep_for(std::chrono::microseconds(50));
   }
 
   void replace_thread(const ThreadState& held) {
-    // It gives its own number, which differs from ours inside a pid namespace.
+    // The held thread gives its own tid, which differs from ours inside a pid namespace.
     ThreadState* thread = find_first(
         state_.threads, [&](const ThreadState& each) { return each.inner_tid == held.tid; });
     if (thread == nullptr) return;
@@ -101,12 +101,13 @@ class LiveProcess final : public Target {
     std::vector<int> wanted = tids;
     std::erase_if(wanted, [&](int tid) { return !switches_.contains(tid) || !may_stop(tid); });
     std::map<int, std::optional<std::uint64_t>> stack_pointers;
-    for (const int tid : wanted) stack_pointers[tid] = thread_named(tid).registers[kRsp];
+    for (const int tid : wanted)
+      stack_pointers[tid] = thread_named(tid).registers[host_.stack_pointer];
     const bool has_changed = stop(wanted).size() != wanted.size();
-    const auto deadline = std::chrono::steady_clock::now() + kLongestReturnToSleep;
+    const auto deadline = std::chrono::steady_clock::now() + kMaxReturnToSleep;
     for (const int tid : wanted) {
       const ThreadState& thread = thread_named(tid);
-      if (thread.system_call && thread.registers[kRsp] == stack_pointers[tid])
+      if (thread.system_call && thread.registers[host_.stack_pointer] == stack_pointers[tid])
         wait_for_same_sleep(thread, deadline);
     }
     return has_changed;
@@ -137,7 +138,8 @@ class LiveProcess final : public Target {
     state_.warnings.push_back(traced_by(status.tracer));
   }
 
-  // Our stop has woken it. Once it is back, has_moved() can tell again whether anything else does.
+  // Our stop has woken the thread. Once it is back, has_moved() can tell again whether anything
+  // else does.
   void wait_for_same_sleep(const ThreadState& thread,
                            std::chrono::steady_clock::time_point deadline) {
     // Only a lock's owner depends on that.
@@ -148,8 +150,8 @@ class LiveProcess final : public Target {
       if (!status) return;
       if (!sleep || status->state != 'S') {
         std::this_thread::sleep_for(std::chrono::microseconds(50));
-      } else if (sleep->registers[kRsp] == thread.registers[kRsp] &&
-                 sleep->registers[kRdi] == thread.registers[kRdi]) {
+      } else if (sleep->registers[host_.stack_pointer] == thread.registers[host_.stack_pointer] &&
+                 sleep->first_argument() == thread.registers[host_.system_call_arguments[0]]) {
         switches_[thread.tid] = status->switches;
       } else {
         return;
@@ -227,7 +229,7 @@ class LiveProcess final : public Target {
   }
 
   void copy_stack(const ThreadState& thread) {
-    const Address pointer(thread.registers[kRsp].value_or(0));
+    const Address pointer(thread.registers[host_.stack_pointer].value_or(0));
     const Mapping* mapping = find_mapping(state_.mappings, pointer);
     if (mapping == nullptr || !mapping->readable) {  // The thread is new, or its stack has grown.
       auto mappings = procfs::mappings(state_.pid, thread.tid);
@@ -238,13 +240,14 @@ class LiveProcess final : public Target {
     if (const auto earlier = copied_from_.find(thread.tid); earlier != copied_from_.end()) {
       stacks_.erase(earlier->second);
     }
-    const Address start = std::max(mapping->range.start, pointer - kRedZone);
-    std::string copy(std::min(mapping->range.end - start, kLargestStackCopy), '\0');
+    const Address start = std::max(mapping->range.start, pointer - host_.red_zone);
+    std::string copy(std::min(mapping->range.end - start, kMaxStackCopySize), '\0');
     copy.resize(read_at(memory_.get(), start.value(), copy));
     stacks_[start] = std::move(copy);
     copied_from_[thread.tid] = start;
   }
 
+  const Architecture& host_ = host_architecture();
   Descriptor memory_;
   ProcessState state_;
   std::map<Address, std::string> stacks_;

@@ -1,5 +1,5 @@
 // A running process. Its running threads are stopped briefly, to copy their registers and stacks.
-// Its sleeping ones are read through /proc, and are stopped only on request.
+// Its sleeping threads are read through /proc, and are stopped only on request.
 #pragma once
 
 #include <memory>
@@ -15,7 +15,7 @@ namespace mpiwhy {
 std::unique_ptr<Target> sample_process(int pid, const ThreadState* held = nullptr,
                                        const procfs::RecentMaps* maps = nullptr);
 
-// One whose loader has only listed the libraries, and waits to print that list.
+// A process whose loader has only listed the libraries, and waits to print that list.
 std::unique_ptr<Target> sample_unstarted_process(int pid);
 
 // Completes "pid N ...", for a process that another debugger has.

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "base/containers.h"
+
 namespace mpiwhy {
 namespace {
 
@@ -17,12 +19,19 @@ bool is_device(std::string_view path) {
 
 }  // namespace
 
+Memory::Memory(Target& target) : target_(target), page_size_(architecture().page_sizes.front()) {
+  const auto stated = target.state().auxiliary_vector.find(AT_PAGESZ);
+  if (stated != target.state().auxiliary_vector.end() &&
+      contains(architecture().page_sizes, stated->second))
+    page_size_ = stated->second;
+}
+
 const Mapping* Memory::mapping_at(Address address) const {
   return find_mapping(target_.state().mappings, address);
 }
 
 // A library that needs an executable stack splits its mapping, near the top. The kernel keeps a gap
-// below the stack, and the program's name is the last thing on it.
+// below the stack, and the program's name is the last thing on the stack.
 Range Memory::main_stack() const {
   const auto mapping_of = [&](std::uint64_t type) {
     const auto found = target_.state().auxiliary_vector.find(type);

@@ -15,7 +15,11 @@ namespace mpiwhy {
 // Lives for one stop of the process. Never touches a device's mapping, where a read has effects.
 class Memory {
  public:
-  explicit Memory(Target& target) : target_(target) {}
+  explicit Memory(Target& target);
+
+  const Architecture& architecture() const { return *target_.state().architecture; }
+  // The target's. kPageSize is only the smallest that there is, and the unit of this cache.
+  std::uint64_t page_size() const { return page_size_; }
 
   const Mapping* mapping_at(Address address) const;
 
@@ -53,6 +57,7 @@ class Memory {
   bool may_touch(const Mapping* mapping) const;
 
   Target& target_;
+  std::uint64_t page_size_;
   std::pmr::monotonic_buffer_resource room_{16 * kPageSize};
   std::unordered_map<std::uint64_t, Bytes> pages_;
   Address last_start_;

@@ -91,12 +91,12 @@ std::optional<Sleep> sleep_of(int pid, int tid) {
   if (fields.size() < 3) return std::nullopt;
   Sleep sleep;
   if (const int call = parse_int(fields[0]).value_or(-1); call >= 0) sleep.system_call = call;
-  constexpr std::array kArguments = {kRdi, kRsi, kRdx, kR10, kR8, kR9};
-  for (std::size_t i = 0; i < kArguments.size() && i + 3 < fields.size(); ++i) {
-    sleep.registers[kArguments[i]] = parse_number(fields[i + 1], 16);
+  const Architecture& host = host_architecture();
+  for (std::size_t i = 0; i < host.system_call_arguments.size() && i + 3 < fields.size(); ++i) {
+    sleep.registers[host.system_call_arguments[i]] = parse_number(fields[i + 1], 16);
   }
-  sleep.registers[kRsp] = parse_number(fields[fields.size() - 2], 16);
-  sleep.registers[kRip] = parse_number(fields.back(), 16);
+  sleep.registers[host.stack_pointer] = parse_number(fields[fields.size() - 2], 16);
+  sleep.registers[host.program_counter] = parse_number(fields.back(), 16);
   return sleep;
 }
 

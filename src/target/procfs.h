@@ -40,7 +40,7 @@ std::optional<Status> status(int pid, int tid);
 // Nothing if it has gone.
 std::optional<Owner> owner_of(int pid);
 
-// The main thread may have exited while others run; only a live one leads to the memory.
+// The main thread may have exited while others run; only a live thread leads to the memory.
 std::optional<int> find_live_thread(int pid);
 
 // The few registers that the kernel shows of a thread that is not running.
@@ -48,6 +48,9 @@ struct Sleep {
   std::optional<int> system_call;
   Registers registers;
 
+  std::optional<std::uint64_t> first_argument() const {
+    return registers[host_architecture().system_call_arguments[0]];
+  }
   bool operator==(const Sleep&) const = default;
 };
 std::optional<Sleep> sleep_of(int pid, int tid);

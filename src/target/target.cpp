@@ -6,13 +6,8 @@
 
 namespace mpiwhy {
 
-ThreadState thread_from(int tid, const user_regs_struct& user) {
-  ThreadState thread;
-  thread.tid = tid;
-  thread.registers = registers_from(user);
-  if (user.fs_base != 0) thread.thread_pointer = Address(user.fs_base);
-  if (const auto number = static_cast<int>(user.orig_rax); number >= 0) thread.system_call = number;
-  return thread;
+ThreadState thread_from(int tid, const RegisterSet& set) {
+  return {tid, std::nullopt, set.registers, set.thread_pointer, std::nullopt, set.system_call};
 }
 
 const Mapping* find_mapping(const std::vector<Mapping>& mappings, Address address) {

@@ -7,12 +7,12 @@
 #include <string>
 #include <vector>
 
+#include "arch/architecture.h"
 #include "base/address.h"
 #include "base/bytes.h"
 #include "base/error.h"
 #include "base/owner.h"
 #include "base/run_state.h"
-#include "target/registers.h"
 
 namespace mpiwhy {
 
@@ -40,10 +40,10 @@ struct ThreadState {
   int tid = 0;
   std::optional<std::string> name;
   Registers registers;
-  std::optional<Address> thread_pointer;  // fs_base
-  std::optional<SignalInfo> signal;       // the one that killed or stopped it
-  std::optional<int> system_call;         // the number of the one that it is in, if that is known
-  std::optional<int> inner_tid;           // what it calls itself, inside its pid namespace
+  std::optional<Address> thread_pointer;
+  std::optional<SignalInfo> signal;  // the signal that killed or stopped it
+  std::optional<int> system_call;    // the number of the call that it is in, if known
+  std::optional<int> inner_tid;      // its tid inside its pid namespace
 };
 
 struct Mapping {
@@ -58,6 +58,7 @@ struct Mapping {
 // What a target knows of its process, apart from its memory.
 struct ProcessState {
   std::string source;  // how the user named it: a path, or "pid 4711"
+  const Architecture* architecture = &host_architecture();
   int pid = 0;
   std::optional<int> parent;
   std::optional<Owner> owner;  // of the process, or of the core file
@@ -95,7 +96,7 @@ class Target {
   virtual std::size_t read(Address address, Buffer buffer) = 0;
   // These two are for a process that runs on while it is read.
   //
-  // Samples again, with all their registers, those of the threads that were read without a stop.
+  // Stops the given threads that were first read without a stop, to get all their registers.
   // Returns whether that changed the state.
   virtual bool fetch_registers(const std::vector<int>& /*tids*/) { return false; }
   // Whether the thread has been woken since it was sampled, or any of these stack words changed.
@@ -107,12 +108,12 @@ class Target {
   }
 };
 
-ThreadState thread_from(int tid, const user_regs_struct& user);
+ThreadState thread_from(int tid, const RegisterSet& set);
 
 // Sets the path of a mapping from the name that the kernel gives it.
 void set_mapped_file(Mapping& mapping, std::string_view name);
 
-// They must be sorted. Null if none holds the address.
+// The mappings must be sorted. Null if none holds the address.
 const Mapping* find_mapping(const std::vector<Mapping>& mappings, Address address);
 
 std::map<std::uint64_t, std::uint64_t> parse_auxiliary_vector(Bytes bytes);

@@ -2,6 +2,7 @@
 
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
+#include <sys/user.h>
 #include <sys/wait.h>
 
 #include <algorithm>
@@ -32,7 +33,7 @@ constexpr std::array kRestartedCalls = {
     SYS_ppoll,           SYS_select,       SYS_pselect6,      SYS_pause,           SYS_wait4,
     SYS_waitid,          SYS_flock,        SYS_fcntl,         SYS_msgrcv,          SYS_msgsnd,
     SYS_mq_timedreceive, SYS_mq_timedsend, SYS_rt_sigsuspend, SYS_restart_syscall, SYS_sched_yield};
-// And so it does with a read of these.
+// It also restarts a read from these kinds of file.
 constexpr auto kRestartedReads = std::to_array<std::string_view>(
     {"pipe:", "anon_inode:[eventfd]", "anon_inode:[timerfd]", "anon_inode:[signalfd]"});
 
@@ -58,7 +59,7 @@ void copy_and_let_go(int tid, int wait_status, const std::function<void(ThreadSt
   const bool is_event = (static_cast<unsigned>(wait_status) >> 16U) != 0;
   if (user_regs_struct user{}; ptrace(PTRACE_GETREGS, tid, nullptr, &user) == 0) {
     if (is_event && WSTOPSIG(wait_status) == SIGTRAP) undo_interruption(tid, user);
-    copy(thread_from(tid, user));
+    copy(thread_from(tid, *host_architecture().parse_register_set(bytes_of(user))));
   }
   ptrace(PTRACE_DETACH, tid, nullptr, static_cast<long>(is_event ? 0 : WSTOPSIG(wait_status)));
 }
@@ -68,7 +69,7 @@ void copy_and_let_go(int tid, int wait_status, const std::function<void(ThreadSt
 bool would_be_disturbed(int tid, const procfs::Sleep& sleep) {
   if (!sleep.system_call || contains(kRestartedCalls, sleep.system_call)) return false;
   if (!contains(std::array{SYS_read, SYS_readv}, sleep.system_call)) return true;
-  const std::string file = procfs::open_file(tid, sleep.registers[kRdi].value_or(0)).value_or("");
+  const std::string file = procfs::open_file(tid, sleep.first_argument().value_or(0)).value_or("");
   return std::none_of(kRestartedReads.begin(), kRestartedReads.end(),
                       [&](std::string_view start) { return file.starts_with(start); });
 }

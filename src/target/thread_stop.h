@@ -15,8 +15,8 @@ namespace mpiwhy {
 // Whether a stop might make this thread's system call fail with EINTR, or return early.
 bool would_be_disturbed(int tid, const procfs::Sleep& sleep);
 
-// Calls `copy` for each thread as soon as it has stopped, and then lets it go. Returns the others,
-// each with an errno: ETIMEDOUT if it did not stop in time.
+// Calls `copy` for each thread as soon as it has stopped, and then lets it go. Returns the threads
+// that could not be stopped, each with an errno: ETIMEDOUT if it did not stop in time.
 std::map<int, int> stop_briefly(const std::vector<int>& tids,
                                 const std::function<void(ThreadState)>& copy);
 

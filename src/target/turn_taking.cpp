@@ -12,7 +12,7 @@
 namespace mpiwhy {
 namespace {
 
-constexpr std::chrono::seconds kLongestWait(3);
+constexpr std::chrono::seconds kMaxWait(3);
 constexpr std::chrono::milliseconds kPause(2);
 
 // The process of the mpiwhy that has stopped this thread.
@@ -32,23 +32,24 @@ std::optional<int> holder_of_any_thread(int pid) {
 }  // namespace
 
 bool is_mpiwhy(int pid) {
-  // One that has gone already was no debugger either.
+  // A tracer that has gone already was no debugger either.
   const auto status = procfs::status(pid, pid);
   return !status || status->name == "mpiwhy";
 }
 
-// Only those who may trace the process can open that file, so nobody else can make us wait. The
+// Only users who may trace the process can open that file, so nobody else can make us wait. The
 // kernel gives the lock up if we are killed.
 void wait_for_turn(int pid, int memory) {
   const auto wait_while = [](const auto& condition) {
-    const auto deadline = std::chrono::steady_clock::now() + kLongestWait;
+    const auto deadline = std::chrono::steady_clock::now() + kMaxWait;
     while (condition() && std::chrono::steady_clock::now() < deadline)
       std::this_thread::sleep_for(kPause);
     return std::chrono::steady_clock::now() < deadline;
   };
   const bool has_turn =
       wait_while([&] { return flock(memory, LOCK_EX | LOCK_NB) != 0 && errno == EAGAIN; });
-  // An earlier release takes no lock, and one that has it may just be slow. Its stop ends soon.
+  // An older release takes no lock, and an instance that has the lock may just be slow. Its stop
+  // ends soon.
   std::optional<int> holder;
   wait_while([&] {
     return (holder = has_turn ? holder_of(pid, pid) : holder_of_any_thread(pid)).has_value();

@@ -1,5 +1,5 @@
-// Several mpiwhys may look at one process at once. They take turns, since each one's stops would
-// look to the others like a debugger, or like a thread that was woken.
+// Several instances of mpiwhy may read a process at once. They take turns under a lock: the stops
+// of one instance would seem to the others like a debugger's, or like a thread that was woken.
 #pragma once
 
 namespace mpiwhy {

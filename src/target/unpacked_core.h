@@ -1,4 +1,5 @@
-// A core is read out of order, so one that is compressed, or comes through a pipe, is copied first.
+// A core is read out of order, so a core that is compressed, or comes through a pipe, is copied
+// first.
 #pragma once
 
 #include "base/file.h"

@@ -43,7 +43,7 @@ static_assert(offsetof(nvml::MemoryInfo, used) == offsetof(nvmlMemory_t, used));
 static_assert(offsetof(nvml::ProcessInfo, used_memory) ==
               offsetof(nvmlProcessInfo_v2_t, usedGpuMemory));
 static_assert(nvml::kInsufficientSize == NVML_ERROR_INSUFFICIENT_SIZE);
-static_assert(nvml::kLongestText >= NVML_DEVICE_UUID_V2_BUFFER_SIZE);
+static_assert(nvml::kMaxTextLength >= NVML_DEVICE_UUID_V2_BUFFER_SIZE);
 static_assert(records::kStubLibrary == CUDA_ERROR_STUB_LIBRARY);
 static_assert(records::kInvalidContext == CUDA_ERROR_INVALID_CONTEXT);
 

@@ -1,12 +1,16 @@
 // The dataflow's transfer function, on single instructions.
 #include <gtest/gtest.h>
 
+#include "arch/x86_64/abi.h"
+#include "arch/x86_64/decoder.h"
+#include "arch/x86_64/registers.h"
 #include "process/flow_state.h"
 
 namespace mpiwhy {
 namespace {
 
 using namespace std::string_view_literals;
+using namespace x86_64;
 
 constexpr FlowValue kArgument{FlowValue::kArgument, 0};
 constexpr auto kSaveInRbx = "\x48\x89\xfb"sv;            // mov rbx, rdi
@@ -15,10 +19,9 @@ constexpr auto kReload = "\x48\x8b\x44\x24\x08"sv;       // mov rax, [rsp+8]
 constexpr auto kCall = "\xff\xd0"sv;                     // call rax
 
 FlowState after(std::initializer_list<std::string_view> instructions) {
-  FlowState state(FlowState::Mode::kAllPaths);
+  FlowState state(kArchitecture, FlowState::Mode::kAllPaths);
   state.set(kRdi, kArgument);
-  for (const std::string_view bytes : instructions)
-    state.execute(decode_instruction(Address(), bytes).value());
+  for (const std::string_view bytes : instructions) state.execute(decode(Address(), bytes).value());
   return state;
 }
 
@@ -60,16 +63,29 @@ TEST(Flow, PathsThatJoinKeepOnlyWhatCanBeTold) {
   EXPECT_EQ(sometimes_saved.get_if_touched(kRbx), std::nullopt);
 }
 
+TEST(Flow, AnInstructionOfTwoStepsDoesBoth) {
+  const FlowState state = after({"\x55" /* push rbp */, "\x48\x89\xe5" /* mov rbp, rsp */,
+                                 "\x48\x83\xec\x20" /* sub rsp, 32 */, "\xc9" /* leave */});
+  EXPECT_EQ(state.get(kRsp), after({}).get(kRsp));
+  EXPECT_EQ(state.get(kRbp), after({}).get(kRbp));
+}
+
+TEST(Flow, ASystemCallOverwritesItsResultButNotItsArguments) {
+  const FlowState state = after({"\x48\x89\xf8" /* mov rax, rdi */,
+                                 "\x48\x89\xf9" /* mov rcx, rdi */, "\x0f\x05" /* syscall */});
+  EXPECT_EQ(state.get(kRax), std::nullopt);
+  EXPECT_EQ(state.get(kRcx), std::nullopt);
+  EXPECT_EQ(state.get(kRdi), kArgument);
+}
+
 TEST(Flow, IncrementsAreAdditions) {
   EXPECT_EQ(after({kSaveInRbx, "\x48\xff\xc3" /* inc rbx */}).get(kRbx), kArgument + 1);
   EXPECT_EQ(after({kSaveInRbx, "\x48\xff\xcb" /* dec rbx */}).get(kRbx), kArgument + -1ULL);
 }
 
 TEST(Flow, ABranchAlwaysHasADestination) {
-  EXPECT_EQ(decode_instruction(Address(), "\x0f\x01\xd5"sv /* xend */).value().operation,
-            Opcode::kOther);
-  EXPECT_EQ(decode_instruction(Address(16), "\x74\x04"sv /* je +4 */).value().operands.at(0).number,
-            22);
+  EXPECT_EQ(decode(Address(), "\x0f\x01\xd5"sv /* xend */).value().operation, Opcode::kOther);
+  EXPECT_EQ(decode(Address(16), "\x74\x04"sv /* je +4 */).value().operands.at(0).number, 22);
 }
 
 }  // namespace

@@ -10,7 +10,7 @@
 namespace mpiwhy {
 namespace {
 
-constexpr std::size_t kDeepestCall = 24;
+constexpr std::size_t kMaxCallDepth = 24;
 constexpr std::size_t kMaxWrapperFrames = 3;
 constexpr std::size_t kMaxExportsSearched = 500;
 
@@ -18,7 +18,7 @@ constexpr std::size_t kMaxExportsSearched = 500;
 struct Entrance {
   const FamilyFunction* first = nullptr;  // the first of the family on the way
   Definition first_definition;
-  const FamilyFunction* last = nullptr;  // the one that the frame's code belongs to
+  const FamilyFunction* last = nullptr;  // the function that the frame's code belongs to
   Definition last_definition;
   std::vector<Address> called;             // see CallOnStack
   std::optional<ModuleIndex> tail_caller;  // a function between the two that left no frame
@@ -36,7 +36,7 @@ class CallFinder {
         frames_(frames) {}
 
   std::optional<FoundCall> find() {
-    for (std::size_t depth = 0; depth < std::min(frames_.size(), kDeepestCall); ++depth) {
+    for (std::size_t depth = 0; depth < std::min(frames_.size(), kMaxCallDepth); ++depth) {
       if (const auto entrance = entrance_at(depth)) return describe(depth, *entrance);
     }
     return std::nullopt;
@@ -118,7 +118,7 @@ class CallFinder {
     for (const Address function : path) {
       const ModuleIndex module = process_.module_at(function)->index;
       if (const FamilyEntry* entry = entry_at(function)) {
-        // The slot's name is the one that was written; the address may have several.
+        // The slot's name is what the source called; the address may have several.
         entrance.last = named != nullptr ? named : entry->function;
         entrance.last_definition = {module, function};
         if (entrance.first == nullptr) {

@@ -1,14 +1,13 @@
 // Tells an allocator's functions from the others in its module, without their symbols.
 //
-// An allocator never calls its user. So its code is whatever prints its messages, whatever that
-// calls, and whatever uses the variables of those.
+// An allocator never calls its user. So its code is the functions that print its messages, their
+// callees, and every function that shares a variable with these.
 #pragma once
 
 #include <set>
-#include <string_view>
 #include <vector>
 
-#include "inspect/allocator/known_allocators.h"
+#include "inspect/allocator/identity.h"
 #include "process/code.h"
 
 namespace mpiwhy {
@@ -20,8 +19,6 @@ class AllocatorCode {
   bool has(Address address);
 
  private:
-  bool is_named_to_release(Address function) const;
-  std::vector<Address> functions_that_use(std::string_view text);
   void add_with_callees(std::vector<Address> pending);
   std::vector<Address> variables_of(Address function);
 

@@ -7,7 +7,9 @@ namespace {
 
 ModuleFamily read_family(const LoadedModule& module) {
   ModuleFamily family;
-  family.slots = module.image->dynamic().slots(is_family_symbol);
+  struct FamilySlots : std::vector<Slot> {};
+  family.slots = module.image->facts<FamilySlots>(
+      [&] { return FamilySlots{module.image->dynamic().slots(is_family_symbol)}; });
 
   // The loader has a private malloc too, but uses it only until the libraries are relocated.
   const std::vector<Symbol> hidden =
@@ -60,6 +62,11 @@ const FamilyEntry* ModuleFamily::entry_at(Address address) const {
 FamilyIndex::FamilyIndex(const std::vector<LoadedModule>& modules) {
   modules_.reserve(modules.size());
   for (const LoadedModule& module : modules) modules_.push_back(family_of(module));
+}
+
+const KnownAllocator* FamilyIndex::allocator_in(const LoadedModule& module) const {
+  const KnownAllocator* known = of(module.index).known;
+  return known != nullptr ? known : recognize_stripped_allocator(module);
 }
 
 }  // namespace mpiwhy

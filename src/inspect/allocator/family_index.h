@@ -1,10 +1,10 @@
 // Where each module defines and imports the functions of the allocator family.
 #pragma once
 
-#include <map>
+#include <span>
 #include <vector>
 
-#include "inspect/allocator/known_allocators.h"
+#include "inspect/allocator/identity.h"
 #include "known/allocator_family.h"
 #include "process/module.h"
 
@@ -17,7 +17,7 @@ struct FamilyEntry {
 };
 
 struct ModuleFamily {
-  std::vector<Slot> slots;
+  std::span<const Slot> slots;
   std::vector<FamilyEntry> entries;  // in the family's order
   const KnownAllocator* known = nullptr;
 
@@ -30,6 +30,9 @@ class FamilyIndex {
   explicit FamilyIndex(const std::vector<LoadedModule>& modules);
 
   const ModuleFamily& of(ModuleIndex module) const { return modules_.at(module); }
+
+  // Also finds a stripped copy that defines no malloc. That searches the file, so it is lazy.
+  const KnownAllocator* allocator_in(const LoadedModule& module) const;
 
  private:
   std::vector<ModuleFamily> modules_;

@@ -11,23 +11,17 @@ constexpr std::size_t kMaxHelpers = 24;
 // Before a wrapper has run, or where a core has lost its data, nothing leads to the functions that
 // it calls. It shows itself by having no way to get memory from the kernel.
 bool must_forward(const LoadedModule& module) {
-  if (!module.exported("malloc")) return false;
-  struct MustForward {
-    bool is_so;
+  if (!module.exported("malloc") || can_get_memory_from_kernel(module)) return false;
+  const auto finds_next = [](std::string_view name) {
+    return name == "dlsym" || name == "dlvsym" || name == "__libc_malloc";
   };
-  const auto imports = [&](std::initializer_list<std::string_view> names) {
-    return !module.image->dynamic().slots([&](auto name) { return contains(names, name); }).empty();
-  };
-  const auto decide = [&] {
-    return MustForward{imports({"dlsym", "dlvsym", "__libc_malloc"}) &&
-                       !imports({"mmap", "mmap64", "sbrk", "__sbrk", "brk"})};
-  };
-  return module.image->facts<MustForward>(decide).is_so;
+  return !module.image->dynamic().slots(finds_next).empty();
 }
 
+// A word that a function reads, or other code that it calls or jumps to.
 struct Lead {
   std::uint64_t file_address;
-  bool is_word;  // that the function reads; otherwise other code that it goes to
+  bool is_word;
 };
 
 std::span<const Lead> leads_from(Code& code, const LoadedModule& module, Address function) {
@@ -105,7 +99,7 @@ bool Forwarding::is_wrapper(const LoadedModule& module) {
 }
 
 // Looks through the function and its helpers for a slot or pointer that leads to a function of the
-// family with the same role. One in another module is the better answer.
+// family with the same role. A function in another module is the better answer.
 Forwarding::Forwards Forwarding::find_forward(Definition definition,
                                               const FamilyFunction& function) {
   const LoadedModule& module = process_.modules()[definition.module];

@@ -1,5 +1,5 @@
 // Tells an allocator from a function that only passes the call on, such as libstdc++'s operator
-// new, a profiler's malloc or a memory hook. Those are no second allocator.
+// new, a profiler's malloc or a memory hook. Such a wrapper is not a second allocator.
 #pragma once
 
 #include <map>
@@ -17,7 +17,7 @@ class Forwarding {
   Forwarding(Code& code, const LinkMap& link_map, const FamilyIndex& index)
       : code_(code), process_(code.process()), link_map_(link_map), index_(index) {}
 
-  // The module whose heap serves this definition. Nothing if the trail is lost.
+  // The module whose heap serves this definition. Nothing if the forwarding cannot be followed.
   std::optional<ModuleIndex> heap_of(Definition definition, const FamilyFunction& function);
 
   // For a slot of the family. Nothing if it holds what neither the loader nor a hook would put

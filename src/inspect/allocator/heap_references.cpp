@@ -5,7 +5,7 @@
 namespace mpiwhy {
 namespace {
 
-constexpr std::uint64_t kSmallestReserve = 1U << 20U;
+constexpr std::uint64_t kMinReserveSize = 1U << 20U;
 constexpr std::size_t kMaxRecords = 64;
 constexpr std::uint64_t kRecordSize = 2 * kPageSize;
 
@@ -37,8 +37,9 @@ std::vector<Range> mapped_records(Process& process, const LoadedModule& module) 
   for (const Range data : module.searchable_data()) {
     process.memory().scan(data, [&](Address /*where*/, std::uint64_t word) {
       const Address value(word);
-      const Mapping* mapping =
-          word != 0 && value.is_aligned(kPageSize) ? process.memory().mapping_at(value) : nullptr;
+      const Mapping* mapping = word != 0 && value.is_aligned(process.memory().page_size())
+                                   ? process.memory().mapping_at(value)
+                                   : nullptr;
       if (mapping != nullptr && mapping->writable && mapping->path.empty() &&
           process.module_at(value) == nullptr)
         records.push_back({value, std::min(value + kRecordSize, mapping->range.end)});
@@ -48,8 +49,7 @@ std::vector<Range> mapped_records(Process& process, const LoadedModule& module) 
   return records;
 }
 
-// The loader's records, which every module points to, are
-// in small mappings or in libc's heap.
+// The loader's records, which every module points to, are in small mappings or in libc's heap.
 bool holds_system_memory(Process& process, const LoadedModule& module,
                          const std::vector<Ptmalloc>& others) {
   bool found = false;
@@ -62,9 +62,8 @@ bool holds_system_memory(Process& process, const LoadedModule& module,
       const auto holds_it = [&](const Ptmalloc& each) {
         return each.main_heap && each.main_heap->contains(value);
       };
-      found =
-          found || value.is_aligned(kPageSize) ||
-          (mapping->range.size() >= kSmallestReserve && find_first(others, holds_it) == nullptr);
+      found = found || value.is_aligned(process.memory().page_size()) ||
+              (mapping->range.size() >= kMinReserveSize && find_first(others, holds_it) == nullptr);
       return !found;
     });
   }

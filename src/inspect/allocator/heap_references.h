@@ -1,4 +1,5 @@
-// An allocator has to remember its memory. These look for that in a module's variables.
+// An allocator has to remember its memory. These functions search a module's variables for pointers
+// to that memory.
 #pragma once
 
 #include <optional>
@@ -9,10 +10,10 @@
 
 namespace mpiwhy {
 
-// Of a word that may well be no pointer.
+// The distance of a word that may well be no pointer.
 constexpr std::uint64_t kUnsureDistance = UINT64_MAX;
 
-// How near to the address the words of those ranges point, inside its mapping. A word that holds
+// How near to the address the words in `ranges` point, inside its mapping. A word that holds
 // the address itself shows only that its module was given it.
 std::optional<std::uint64_t> nearest_reference(Memory& memory, const std::vector<Range>& ranges,
                                                Range mapping, Address address);

@@ -1,6 +1,5 @@
 #include "inspect/allocator/ownership.h"
 
-#include <array>
 #include <tuple>
 
 #include "base/containers.h"
@@ -13,9 +12,6 @@ namespace mpiwhy {
 namespace {
 
 using Place = Pointer::Place;
-
-constexpr std::array<std::string_view, 5> kSystemMemoryCalls = {"mmap", "mmap64", "sbrk", "__sbrk",
-                                                                "brk"};
 
 Pointer plain(Address address, Place place, std::string where) {
   Pointer pointer;
@@ -70,16 +66,16 @@ Pointer Ownership::locate(Address address) {
 void Ownership::note_allocator(const LoadedModule& module) {
   auto& identity = snapshot_.modules[module.index].allocator;
   if (identity) return;
-  const KnownAllocator* known = recognize_stripped_allocator(module);
+  const KnownAllocator* known = index_.allocator_in(module);
   identity = known != nullptr ? identify_allocator(process_, module, *known) : AllocatorIdentity();
 }
 
 Pointer Ownership::classify(Address address) {
   if (auto pointer = outside_heaps(address)) return *pointer;
-  std::vector<ModuleIndex> disowned_by;
+  Refusals refusals;
   if (!process_.memory().read<char>(address) && process_.memory().mapping_at(address)->readable) {
     // A core leaves out a mapping that was never written, and the allocator's tables are elsewhere.
-    if (auto claimed = ask_allocators(address, disowned_by)) return *claimed;
+    if (auto claimed = ask_allocators(address, refusals)) return *claimed;
     Pointer pointer = plain(address, Place::kUnknown, "in memory that cannot be read");
     if (snapshot_.from_core) pointer.how = "the core lacks that page";
     return pointer;
@@ -88,7 +84,7 @@ Pointer Ownership::classify(Address address) {
   // Only a walk that reached the block rules out another allocator's run inside the same area.
   if (!pointer || pointer->state == Pointer::State::kUnknown ||
       pointer->certainty != Certainty::kProved) {
-    if (auto claimed = ask_allocators(address, disowned_by)) pointer = std::move(claimed);
+    if (auto claimed = ask_allocators(address, refusals)) pointer = std::move(claimed);
   }
   if (!pointer) pointer = heaps().in_own_mapping(address);
   if (pointer) return *pointer;
@@ -104,11 +100,11 @@ Pointer Ownership::classify(Address address) {
     const auto is_this = [&](const Ptmalloc& each) { return each.module == module.index; };
     if (find_first(heaps().allocators(), is_this) != nullptr ||
         snapshot_.modules[module.index].is_glibc()) {
-      disowned_by.push_back(module.index);
+      refusals.disowned_by.push_back(module.index);
     }
   }
-  Pointer guess = guess_owner(address, disowned_by);
-  guess.disowned_by = std::move(disowned_by);
+  Pointer guess = guess_owner(address, refusals);
+  guess.disowned_by = std::move(refusals.disowned_by);
   return guess;
 }
 
@@ -116,10 +112,8 @@ std::optional<Pointer> Ownership::outside_heaps(Address address) {
   if (const LoadedModule* module = process_.module_at(address)) {
     Pointer pointer = in_module(address, *module);
     // Some small allocators hand out pieces of one static array.
-    const Elf64_Phdr* load = module->load_at(address);
     const auto& identity = snapshot_.modules[module->index].allocator;
-    if (identity && !identity->name && load != nullptr &&
-        module->file_address(address) >= load->p_vaddr + load->p_filesz) {
+    if (identity && !identity->name && module->is_in_bss(address)) {
       pointer.place = Place::kHeap;
       pointer.where = "in the static data";
       pointer.certainty = Certainty::kPossible;
@@ -134,7 +128,8 @@ std::optional<Pointer> Ownership::outside_heaps(Address address) {
     const Mapping* below = process_.memory().mapping_at(stack->start - 1);
     const bool is_guarded = below != nullptr && !below->writable && below->path.empty();
     if (process_.is_on_main_stack(address) || is_guarded ||
-        address.value() >= thread.registers[kRsp].value_or(UINT64_MAX)) {
+        address.value() >=
+            thread.registers[process_.architecture().stack_pointer].value_or(UINT64_MAX)) {
       return plain(address, Place::kStack, fmt::format("on the stack of thread {}", thread.tid));
     }
   }
@@ -146,8 +141,7 @@ std::optional<Pointer> Ownership::outside_heaps(Address address) {
   return std::nullopt;
 }
 
-std::optional<Pointer> Ownership::ask_allocators(Address address,
-                                                 std::vector<ModuleIndex>& disowned_by) {
+std::optional<Pointer> Ownership::ask_allocators(Address address, Refusals& refusals) {
   std::vector<AllocatorOracle> refusers;
   for (const LoadedModule& module : process_.modules()) {
     const KnownAllocator* known = index_.of(module.index).known;
@@ -166,9 +160,9 @@ std::optional<Pointer> Ownership::ask_allocators(Address address,
       if (answer) {
         // TBB also disowns the middle of its own large blocks, and has no way to find their start.
         if (known->query != OwnershipQuery::kReturnsSize) {
-          disowned_by.push_back(module.index);
+          refusals.disowned_by.push_back(module.index);
         } else {
-          no_block_starts_.emplace_back(module.index, address);
+          refusals.starts_no_block_of.push_back(module.index);
         }
         refusers.push_back(oracle);
         continue;
@@ -186,7 +180,8 @@ std::optional<Pointer> Ownership::ask_allocators(Address address,
 }
 
 // An allocator has to remember its memory, so its variables point into that.
-Pointer Ownership::guess_owner(Address address, const std::vector<ModuleIndex>& disowned_by) {
+Pointer Ownership::guess_owner(Address address, const Refusals& refusals) {
+  const std::vector<ModuleIndex>& disowned_by = refusals.disowned_by;
   const Range mapping = process_.memory().mapping_at(address)->range;
   struct Candidate {
     bool is_no_allocator;
@@ -199,13 +194,13 @@ Pointer Ownership::guess_owner(Address address, const std::vector<ModuleIndex>& 
       continue;
     if (const auto distance =
             nearest_reference(process_.memory(), module.searchable_data(), mapping, address)) {
-      const bool is_allocator = snapshot_.modules[module.index].allocator ||
-                                recognize_stripped_allocator(module) != nullptr;
+      const bool is_allocator =
+          snapshot_.modules[module.index].allocator || index_.allocator_in(module) != nullptr;
       if (is_allocator || *distance != kUnsureDistance)
         candidates.push_back({!is_allocator, *distance, module.index});
     }
   }
-  // So do those of every module that has a block from it.
+  // So do the variables of every module that has a block from that allocator.
   const std::vector<Candidate> all = candidates;
   std::erase_if(candidates, [&](const Candidate& user) {
     const auto is_served_by_candidate = [&](const Binding& binding) {
@@ -219,12 +214,14 @@ Pointer Ownership::guess_owner(Address address, const std::vector<ModuleIndex>& 
     return std::tie(a.distance, a.is_no_allocator) < std::tie(b.distance, b.is_no_allocator);
   });
   // What mmap returns starts on a page; a block has a header or neighbours before it.
-  if (candidates.empty() || (candidates.front().is_no_allocator && address.is_aligned(kPageSize))) {
+  if (candidates.empty() ||
+      (candidates.front().is_no_allocator && address.is_aligned(process_.memory().page_size()))) {
     if (auto unasked = in_unasked_allocator(address)) return *unasked;
     if (auto recorded = in_records_of_a_module(address, disowned_by)) return *recorded;
     Pointer pointer =
         plain(address, Place::kAnonymous, "in mapped memory that no allocator claims");
-    const bool is_like_mmap = candidates.empty() && address.is_aligned(kPageSize);
+    const bool is_like_mmap =
+        candidates.empty() && address.is_aligned(process_.memory().page_size());
     pointer.certainty = is_like_mmap ? Certainty::kLikely : Certainty::kPossible;
     if (candidates.empty()) return pointer;
     pointer.how = fmt::format(
@@ -240,7 +237,7 @@ Pointer Ownership::guess_owner(Address address, const std::vector<ModuleIndex>& 
   pointer.how = fmt::format("the owner is inferred: the variables of {} point {}into that mapping",
                             base_name(process_.modules()[*pointer.owner].path),
                             candidates.size() == 1 ? "" : "nearest to it, of those that point ");
-  if (contains(no_block_starts_, std::pair(*pointer.owner, address))) {
+  if (contains(refusals.starts_no_block_of, *pointer.owner)) {
     pointer.state = Pointer::State::kInterior;
     pointer.state_detail = "that allocator was asked, and no live block of its own starts there";
   }
@@ -250,8 +247,7 @@ Pointer Ownership::guess_owner(Address address, const std::vector<ModuleIndex>& 
 // A large block has a mapping to itself, which only the allocator's tables remember.
 std::optional<Pointer> Ownership::in_unasked_allocator(Address address) {
   for (const LoadedModule& module : process_.modules()) {
-    const KnownAllocator* known =
-        may_have_heap(module) ? recognize_stripped_allocator(module) : nullptr;
+    const KnownAllocator* known = may_have_heap(module) ? index_.allocator_in(module) : nullptr;
     if (known == nullptr || module.defined(known->marker) ||
         !holds_system_memory(process_, module, heaps().allocators()))
       continue;
@@ -268,7 +264,7 @@ std::optional<Pointer> Ownership::in_unasked_allocator(Address address) {
 
 std::optional<Pointer> Ownership::in_records_of_a_module(
     Address address, const std::vector<ModuleIndex>& disowned_by) {
-  if (address.is_aligned(kPageSize)) return std::nullopt;
+  if (address.is_aligned(process_.memory().page_size())) return std::nullopt;
   const Range mapping = process_.memory().mapping_at(address)->range;
   std::optional<std::pair<std::uint64_t, ModuleIndex>> nearest;
   for (const LoadedModule& module : process_.modules()) {
@@ -317,12 +313,9 @@ bool Ownership::has_lost_arenas(const LoadedModule& module) {
 
 bool Ownership::may_have_heap(const LoadedModule& module) const {
   if (snapshot_.modules[module.index].allocator || module.image == nullptr) return true;
-  const DynamicTable& dynamic = module.image->dynamic();
-  const auto takes_memory = [](std::string_view name) {
-    return contains(kSystemMemoryCalls, name);
-  };
-  const bool is_static = snapshot_.modules[module.index].is_program && dynamic.needed().empty();
-  return is_static || !dynamic.slots(takes_memory).empty();
+  const bool is_static =
+      snapshot_.modules[module.index].is_program && module.image->dynamic().needed().empty();
+  return is_static || can_get_memory_from_kernel(module);
 }
 
 PtmallocHeaps& Ownership::heaps() {

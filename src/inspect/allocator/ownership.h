@@ -31,10 +31,16 @@ class Ownership {
   void note_allocator(const LoadedModule& module);
 
  private:
+  // The allocators that have said no to an address.
+  struct Refusals {
+    std::vector<ModuleIndex> disowned_by;
+    std::vector<ModuleIndex> starts_no_block_of;  // it may still be inside one of their blocks
+  };
+
   Pointer classify(Address address);
   std::optional<Pointer> outside_heaps(Address address);
-  std::optional<Pointer> ask_allocators(Address address, std::vector<ModuleIndex>& disowned_by);
-  Pointer guess_owner(Address address, const std::vector<ModuleIndex>& disowned_by);
+  std::optional<Pointer> ask_allocators(Address address, Refusals& refusals);
+  Pointer guess_owner(Address address, const Refusals& refusals);
   std::optional<Pointer> in_unasked_allocator(Address address);
   std::optional<Pointer> in_records_of_a_module(Address address,
                                                 const std::vector<ModuleIndex>& disowned_by);
@@ -45,7 +51,6 @@ class Ownership {
   const FamilyIndex& index_;
   Snapshot& snapshot_;
   bool use_replica_;
-  std::vector<std::pair<ModuleIndex, Address>> no_block_starts_;  // as those allocators have said
   std::optional<Replica> replica_;
   std::optional<PtmallocHeaps> heaps_;
 };

@@ -11,7 +11,7 @@ namespace {
 constexpr std::uint64_t kMaxPagesProbed = 4096;
 constexpr std::uint64_t kLargeBlock = 16384;  // from here jemalloc shifts blocks by cache lines
 constexpr std::uint64_t kCacheLine = 64;
-constexpr std::uint64_t kLargestTable = 4U << 20U;
+constexpr std::uint64_t kMaxTableSize = 4U << 20U;
 
 // The arguments of mallctl("arenas.lookup", &arena, &arena_size, &pointer, sizeof pointer).
 struct Lookup {
@@ -43,7 +43,7 @@ Known<bool> AllocatorOracle::owns(Address address) {
   // out.
   const Address fault(result.value);
   if (result.outcome == CallResult::Outcome::kFaulted &&
-      (fault.value() < kLargestTable || fault - (address - kLargestTable) < 2 * kLargestTable)) {
+      (fault.value() < kMaxTableSize || fault - (address - kMaxTableSize) < 2 * kMaxTableSize)) {
     return false;
   }
   if (!result.returned()) return Unknown{result.reason};

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "base/error.h"
-#include "inspect/allocator/known_allocators.h"
+#include "inspect/allocator/identity.h"
 #include "process/replica.h"
 #include "snapshot/pointer.h"
 

@@ -17,7 +17,7 @@ constexpr std::size_t kMaxOrigins = 8;
 struct AllocatingFunction {
   std::string_view name;
   CalleeKind kind = CalleeKind::kReturnsResult;
-  std::optional<Register> buffer;  // it allocates only if this argument is null
+  std::optional<std::size_t> buffer;  // it allocates only if this argument, from 0, is null
 };
 
 constexpr CalleeKind kReturns = CalleeKind::kReturnsResult;
@@ -32,9 +32,9 @@ constexpr auto kAllocatingFunctions = std::to_array<AllocatingFunction>({
     {"canonicalize_file_name"},
     {"get_current_dir_name"},
     {"backtrace_symbols"},
-    {"realpath", kReturns, kRsi},
-    {"getcwd", kReturns, kRdi},
-    {"__cxa_demangle", kReturns, kRsi},
+    {"realpath", kReturns, 1},
+    {"getcwd", kReturns, 0},
+    {"__cxa_demangle", kReturns, 1},
     {"asprintf", kStores},
     {"vasprintf", kStores},
     {"__asprintf_chk", kStores},
@@ -44,17 +44,15 @@ constexpr auto kAllocatingFunctions = std::to_array<AllocatingFunction>({
     {"__getdelim", kStores},
 });
 
-// As in mi_malloc, scalable_aligned_malloc, tc_newarray and mallocx.
-constexpr std::array<std::string_view, 4> kAllocatingWords = {"alloc", "memalign", "new", "dup"};
-
 const AllocatingFunction* allocating_function(std::string_view name) {
   return find_first(kAllocatingFunctions, [&](const auto& each) { return each.name == name; });
 }
 
-bool is_given_null(Code& code, Address call, Register argument) {
+bool is_given_null(Code& code, Address call, std::size_t argument) {
+  const Register name = code.architecture().arguments[argument];
   const auto ways = flow_on_approaches(code, *code.at(call));
   return std::all_of(ways.begin(), ways.end(),
-                     [&](const FlowState& each) { return each.get(argument) == FlowValue(); });
+                     [&](const FlowState& each) { return each.get(name) == FlowValue(); });
 }
 
 // The heap that the module allocates from. Where malloc decides it, as for libc, only that counts.
@@ -71,20 +69,16 @@ std::optional<ModuleIndex> only_heap_of(const Module& module) {
 
 }  // namespace
 
-bool PointerOrigins::is_own_interface(ModuleIndex module, std::string_view name) const {
-  const auto holds = [&](std::string_view word) {
-    return name.find(word) != std::string_view::npos;
-  };
-  if (!has_allocator_prefix(name) || name.ends_with("dallocx") ||
-      find_first(kAllocatingWords, holds) == nullptr)
-    return false;
-  return index_.of(module).known != nullptr ||
-         recognize_stripped_allocator(code_.process().modules()[module]) != nullptr;
+bool PointerOrigins::is_own_interface(const LoadedModule& module, std::string_view name) const {
+  return is_own_allocating_function(name) && index_.allocator_in(module) != nullptr;
+}
+
+const KnownAllocator* PointerOrigins::stripped_allocator_in(const LoadedModule& module) const {
+  return index_.of(module.index).known == nullptr ? index_.allocator_in(module) : nullptr;
 }
 
 bool PointerOrigins::is_stripped_allocator(const LoadedModule& module, Address function) {
-  const KnownAllocator* known =
-      index_.of(module.index).known == nullptr ? recognize_stripped_allocator(module) : nullptr;
+  const KnownAllocator* known = stripped_allocator_in(module);
   if (known == nullptr) return false;
   ownership_.note_allocator(module);
   return stripped_code_.try_emplace(module.index, code_, module, *known)
@@ -96,16 +90,17 @@ CalleeKind PointerOrigins::classify(Address function, std::string_view name) {
   if (module == nullptr) return CalleeKind::kOrdinary;
   const FamilyEntry* entry = index_.of(module->index).entry_at(function);
   if (entry != nullptr && !entry->function->gives_pointer()) return CalleeKind::kSystem;
-  if (entry != nullptr || is_own_interface(module->index, name)) {
+  if (entry != nullptr || is_own_interface(*module, name)) {
     const std::string_view symbol = entry != nullptr ? entry->function->symbol : name;
     return symbol.ends_with("posix_memalign") ? kStores : kReturns;
   }
   const Module& described = snapshot_.modules[module->index];
   if (name.empty() && !described.is_system_runtime() && is_stripped_allocator(*module, function))
     return kReturns;
-  if (!described.is_system_runtime() &&
-      !(described.allocator && !described.is_program && !stripped_code_.contains(module->index)))
-    return CalleeKind::kOrdinary;
+  // A module that merely has an allocator linked in is the user's code for the most part.
+  const bool is_allocator_library =
+      described.allocator && !described.is_program && stripped_allocator_in(*module) == nullptr;
+  if (!described.is_system_runtime() && !is_allocator_library) return CalleeKind::kOrdinary;
   const AllocatingFunction* known = allocating_function(name);
   return known != nullptr ? known->kind : CalleeKind::kSystem;
 }
@@ -162,7 +157,7 @@ std::optional<ModuleIndex> PointerOrigins::heap_of(const ValueSource& source) {
   if (const FamilyEntry* entry = index_.of(module->index).entry_at(source.function))
     return forwarding_.heap_of({module->index, source.function}, *entry->function);
   if (source.name.empty() ? is_stripped_allocator(*module, source.function)
-                          : is_own_interface(module->index, source.name))
+                          : is_own_interface(*module, source.name))
     return module->index;
   const AllocatingFunction* known = allocating_function(source.name);
   if (known == nullptr || (known->buffer && !is_given_null(code_, source.call, *known->buffer)))

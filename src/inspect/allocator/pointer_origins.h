@@ -28,8 +28,9 @@ class PointerOrigins {
   std::vector<PointerOrigin> describe(std::span<const ValueSource> sources);
 
  private:
+  const KnownAllocator* stripped_allocator_in(const LoadedModule& module) const;
   bool is_stripped_allocator(const LoadedModule& module, Address function);
-  bool is_own_interface(ModuleIndex module, std::string_view name) const;
+  bool is_own_interface(const LoadedModule& module, std::string_view name) const;
   PointerOrigin of_value(Address value);
   PointerOrigin of_result(const ValueSource& source);
   PointerOrigin of_untraced(Address function) const;

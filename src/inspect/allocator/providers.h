@@ -1,4 +1,4 @@
-// Who provides each function of the allocator family to each module, and why that one won.
+// Who provides each function of the allocator family to each module, and why that provider won.
 #pragma once
 
 #include <vector>

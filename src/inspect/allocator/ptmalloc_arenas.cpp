@@ -10,12 +10,12 @@ namespace {
 constexpr std::uint64_t kBinSize = 16;
 constexpr std::uint64_t kBinSpan = 126 * kBinSize;  // from the first bin to the last
 constexpr std::uint64_t kNextAfterLastBin = kBinSize + 16;
-constexpr std::uint64_t kLongestPreamble = 256;  // the lock, flags and fast bins
+constexpr std::uint64_t kMaxPreambleLength = 256;  // the lock, flags and fast bins
 constexpr std::size_t kMaxArenas = 8192;
-constexpr std::uint64_t kSmallestHeapAlignment = 1U << 20U;
+constexpr std::uint64_t kMinHeapAlignment = 1U << 20U;
 
 // A bin is a list head that poses as a chunk, so an empty one holds its own address less a header,
-// twice. The last bin is never used, and so is the last of a run of those.
+// twice. The last bin is never used, so it ends a run of empty bins.
 std::vector<Address> find_last_bins(Memory& memory, Range range) {
   std::vector<Address> ends;
   std::uint64_t before = 0;
@@ -41,7 +41,7 @@ std::pair<std::uint64_t, std::uint64_t> read_system_bytes(Memory& memory, Addres
   for (std::uint64_t field = 1; field <= 3; ++field) {
     const auto bytes = memory.word(next_field + field * kWordSize);
     const auto most = memory.word(next_field + (field + 1) * kWordSize);
-    if (bytes && most && *bytes >= kPageSize && *bytes <= *most) return {*bytes, *most};
+    if (bytes && most && *bytes >= memory.page_size() && *bytes <= *most) return {*bytes, *most};
   }
   return {};
 }
@@ -63,7 +63,7 @@ std::vector<Arena> read_ring(Memory& memory, const Arena& main, Range home) {
   while (!home.contains(ring.back().next)) {
     const Address start = ring.back().next;
     const auto bins =
-        find_last_bins(memory, {start, start + kLongestPreamble + kBinSpan + 4 * kBinSize});
+        find_last_bins(memory, {start, start + kMaxPreambleLength + kBinSpan + 4 * kBinSize});
     auto arena = bins.empty() ? std::nullopt : read_arena(memory, bins.front());
     if (!arena || ring.size() == kMaxArenas) return {};
     arena->extent.start = start;
@@ -80,9 +80,10 @@ std::vector<Arena> read_ring_of_unused_main(Memory& memory, Range data) {
   std::vector<Arena> ring;
   memory.scan(data, [&](Address where, std::uint64_t value) {
     const Address next(value);
-    const Address heap = next.align_down(kSmallestHeapAlignment);
-    if (next == heap || next - heap > kLongestPreamble || memory.pointer(heap) != next) return true;
-    const Range home{where - kBinSpan - 2 * kLongestPreamble, where - kBinSpan};
+    const Address heap = next.align_down(kMinHeapAlignment);
+    if (next == heap || next - heap > kMaxPreambleLength || memory.pointer(heap) != next)
+      return true;
+    const Range home{where - kBinSpan - 2 * kMaxPreambleLength, where - kBinSpan};
     ring = read_ring(memory, Arena{{where, where}, where, Address(), next}, home);
     return ring.empty();
   });
@@ -96,7 +97,7 @@ void find_main_heap(Memory& memory, const LoadedModule& module, Ptmalloc& alloca
   const Mapping* mapping = memory.mapping_at(main.top);
   if (mapping == nullptr || main.system_bytes == 0) return;
   const Address end = main.top + chunk_size(memory.word(main.top + kWordSize).value_or(0));
-  if (end > main.top && end.is_aligned(kPageSize) && end <= mapping->range.end) {
+  if (end > main.top && end.is_aligned(memory.page_size()) && end <= mapping->range.end) {
     allocator.main_heap = {end - main.system_bytes, end};
   }
   for (const Range data : module.searchable_data()) {
@@ -104,7 +105,7 @@ void find_main_heap(Memory& memory, const LoadedModule& module, Ptmalloc& alloca
       const Range heap{Address(value), Address(value) + main.system_bytes};
       const bool fits = allocator.main_heap
                             ? heap.start == allocator.main_heap->start
-                            : heap.contains(main.top) && heap.end.is_aligned(kPageSize) &&
+                            : heap.contains(main.top) && heap.end.is_aligned(memory.page_size()) &&
                                   heap.end <= mapping->range.end;
       if (!fits || main.extent.contains(where)) return true;
       allocator.main_heap = heap;
@@ -122,7 +123,7 @@ std::optional<Ptmalloc> find_ptmalloc(Memory& memory, const LoadedModule& module
     for (const Address last_bin : find_last_bins(memory, data)) {
       const auto main = read_arena(memory, last_bin);
       if (!main) continue;
-      const Range preamble{main->top_field - kLongestPreamble, main->top_field};
+      const Range preamble{main->top_field - kMaxPreambleLength, main->top_field};
       Ptmalloc allocator{module.index, read_ring(memory, *main, preamble)};
       if (allocator.arenas.empty()) continue;
       find_main_heap(memory, module, allocator);
@@ -141,7 +142,7 @@ bool has_unused_arena(Memory& memory, const LoadedModule& module) {
   for (const Range data : module.searchable_data()) {
     memory.scan(data, [&](Address link, std::uint64_t value) {
       const std::uint64_t distance = link - Address(value);
-      if (distance < kBinSpan || distance > kBinSpan + 2 * kLongestPreamble) return true;
+      if (distance < kBinSpan || distance > kBinSpan + 2 * kMaxPreambleLength) return true;
       found = true;
       for (Address at(value); found && at <= link + kFieldsAfterLink * kWordSize; at += kWordSize)
         found = at == link || memory.word(at).value_or(UINT64_MAX) <= 1;

@@ -21,18 +21,18 @@ struct Arena {
 
 struct Ptmalloc {
   ModuleIndex module = 0;
-  std::vector<Arena> arenas;  // the main one first
+  std::vector<Arena> arenas;  // the main arena first
   // Where the main arena has its chunks. Other users of brk may have gaps in it.
   std::optional<Range> main_heap;
-  // The most bytes that it has ever had in blocks with a mapping of their own, if that can be read.
+  // The peak number of bytes in blocks with a mapping of their own, if that can be read.
   std::optional<std::uint64_t> most_mapped;
 };
 
 // Nothing if the module has no such allocator, or has never used it.
 std::optional<Ptmalloc> find_ptmalloc(Memory& memory, const LoadedModule& module);
 
-// Whether the module has an arena that is still as it was linked. Without either, its data is
-// damaged.
+// Whether the module has an arena that is still as it was linked. A glibc with neither a used nor
+// an unused arena has damaged data.
 bool has_unused_arena(Memory& memory, const LoadedModule& module);
 
 }  // namespace mpiwhy

@@ -14,14 +14,14 @@ struct Header {
 
 bool is_possible(std::uint64_t field, std::uint64_t room) {
   const std::uint64_t size = chunk_size(field);
-  return size >= kSmallestChunk && size % kChunkHeader == 0 && size <= room &&
+  return size >= kMinChunkSize && size % kChunkHeader == 0 && size <= room &&
          (field & kIsMapped) == 0;
 }
 
 // Two or three bare headers close a run, at the end of a page.
-bool is_fence(Address at, std::uint64_t field) {
+bool is_fence(const Memory& memory, Address at, std::uint64_t field) {
   return chunk_size(field) <= kChunkHeader &&
-         (at + 1).align_up(kPageSize) - at <= 3 * kChunkHeader && field != 0;
+         (at + 1).align_up(memory.page_size()) - at <= 3 * kChunkHeader && field != 0;
 }
 
 // A chunk that is freed again after it was merged writes its old size at its end, and its old
@@ -48,11 +48,11 @@ Walk walk_chunks(Memory& memory, const WalkRequest& request) {
     const auto header = at < request.range.end ? memory.read<Header>(at) : std::nullopt;
     if (!header) break;
     const bool is_top = tops.contains(at);
-    const bool at_fence = !is_top && is_fence(at, header->field);
+    const bool at_fence = !is_top && is_fence(memory, at, header->field);
     const Chunk chunk{at, chunk_size(header->field), is_top};
     const bool before_is_free = before && (header->field & kPreviousInUse) == 0;
     const bool sound = (at_fence || is_possible(header->field, request.range.end - at)) &&
-                       (!is_top || chunk.end().is_aligned(kPageSize)) &&
+                       (!is_top || chunk.end().is_aligned(memory.page_size())) &&
                        (!before_is_free || header->previous_size == before->size);
     if (!sound) {
       walk.end = Walk::End::kDamage;
@@ -69,7 +69,7 @@ Walk walk_chunks(Memory& memory, const WalkRequest& request) {
     }
     if (at_fence) {
       walk.end = Walk::End::kFence;
-      walk.reached = (at + 1).align_up(kPageSize);
+      walk.reached = (at + 1).align_up(memory.page_size());
       break;
     }
     // The word that a chunk borrows from the next one's header counts as its own.

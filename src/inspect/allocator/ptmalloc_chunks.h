@@ -12,7 +12,7 @@ namespace mpiwhy {
 
 // The size of the chunk before, if that is free; then this chunk's size, with three flags.
 inline constexpr std::uint64_t kChunkHeader = 16;
-inline constexpr std::uint64_t kSmallestChunk = 32;
+inline constexpr std::uint64_t kMinChunkSize = 32;
 inline constexpr std::uint64_t kPreviousInUse = 1;
 inline constexpr std::uint64_t kIsMapped = 2;
 
@@ -31,7 +31,7 @@ struct Chunk {
 
 struct Walk {
   enum class End : std::uint8_t {
-    kStopped,  // past the goal, at the limit of our patience, or at memory that cannot be read
+    kStopped,  // past the goal, at the limit on chunks, or at memory that cannot be read
     kTop,
     kFence,  // someone else has taken the memory that follows
     kDamage,
@@ -41,10 +41,10 @@ struct Walk {
   Address reached;                  // where the last chunk ends; at damage, where that begins
   std::optional<Chunk> goal;        // the chunk around the goal
   std::optional<Chunk> first_free;  // its links lead to its arena
-  std::optional<Address> top;       // the one that ended the walk
+  std::optional<Address> top;       // the top chunk that ended the walk
   std::optional<HeapDamage> damage;
   std::optional<Address>
-      freed_twice;  // the damage is that this block is free, and so is one around it
+      freed_twice;  // the damage is that this block is free, and so is a chunk around it
 };
 
 struct WalkRequest {

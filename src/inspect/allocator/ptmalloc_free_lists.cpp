@@ -10,17 +10,18 @@
 namespace mpiwhy {
 namespace {
 
+constexpr unsigned kSafeLinkingShift = 12;  // in glibc's PROTECT_PTR, whatever the page size
 constexpr std::uint64_t kTcacheBins = 64;
-constexpr std::uint64_t kLargestFastChunk = 176;
+constexpr std::uint64_t kMaxFastChunkSize = 176;
 constexpr std::uint64_t kFastBins = 11;
-constexpr std::size_t kLongestList = 1U << 20U;
+constexpr std::size_t kMaxListLength = 1U << 20U;
 constexpr std::uint64_t kMaxTlsSearched = 1U << 20U;
 
 // tcache_perthread_struct is a count for each bin, then each bin's first block. The counts grew
 // from one byte to two in glibc 2.30.
 constexpr std::array<std::uint64_t, 2> kCountSizes = {2, 1};
 
-// The blocks on a list, up to one that is met again. `link_offset` is where an element keeps its
+// The blocks on a list, up to the first that repeats. `link_offset` is where an element keeps its
 // link. Since glibc 2.32 a link is stored xor-ed with its own address's page number.
 std::vector<Address> read_list(Memory& memory, Address head, std::uint64_t link_offset) {
   std::vector<Address> longest;
@@ -28,13 +29,13 @@ std::vector<Address> read_list(Memory& memory, Address head, std::uint64_t link_
     std::vector<Address> blocks;
     std::unordered_set<std::uint64_t> seen;
     std::optional<Address> element = memory.pointer(head);
-    while (element && !element->is_null() && blocks.size() < kLongestList) {
+    while (element && !element->is_null() && blocks.size() < kMaxListLength) {
       const Address link = *element + link_offset;
       const auto stored = memory.word(link);
       if (!stored) break;
       blocks.push_back(link);
       if (!seen.insert(link.value()).second) break;
-      element = Address(*stored ^ (masked ? link.value() / kPageSize : 0));
+      element = Address(*stored ^ (masked ? link.value() >> kSafeLinkingShift : 0));
     }
     if (blocks.size() > longest.size()) longest = std::move(blocks);
   }
@@ -47,8 +48,8 @@ std::set<Address> find_tcache_heads(Process& process, const ThreadState& thread)
   std::set<Address> heads;
   if (!thread.thread_pointer) return heads;
   Memory& memory = process.memory();
-  Range tls = static_tls_of(process, *thread.thread_pointer);
-  tls.start = tls.end - std::min(tls.size(), kMaxTlsSearched);
+  const std::uint64_t searched = std::min(static_tls_size(process), kMaxTlsSearched);
+  const Range tls = process.architecture().tls.static_tls(*thread.thread_pointer, searched);
   memory.scan(tls, [&](Address /*where*/, std::uint64_t value) {
     const Address tcache(value);
     if (tcache.is_null() || !tcache.is_aligned(kChunkHeader)) return true;
@@ -67,7 +68,7 @@ std::set<Address> find_tcache_heads(Process& process, const ThreadState& thread)
 std::optional<std::string> find_in_free_lists(Process& process, const Arena* arena,
                                               const Chunk& chunk) {
   Memory& memory = process.memory();
-  const std::uint64_t bin = (chunk.size - kSmallestChunk) / kChunkHeader;
+  const std::uint64_t bin = (chunk.size - kMinChunkSize) / kChunkHeader;
   for (const ThreadState& thread : process.state().threads) {
     if (bin >= kTcacheBins) break;
     for (const Address heads : find_tcache_heads(process, thread)) {
@@ -75,7 +76,7 @@ std::optional<std::string> find_in_free_lists(Process& process, const Arena* are
         return fmt::format("it is on the list of freed blocks (tcache) of thread {}", thread.tid);
     }
   }
-  for (std::uint64_t i = 1; arena != nullptr && chunk.size <= kLargestFastChunk && i <= kFastBins;
+  for (std::uint64_t i = 1; arena != nullptr && chunk.size <= kMaxFastChunkSize && i <= kFastBins;
        ++i) {
     if (contains(read_list(memory, arena->top_field - i * kWordSize, kChunkHeader),
                  chunk.block())) {
@@ -94,10 +95,12 @@ std::optional<Address> find_block_freed_twice(Process& process, const Ptmalloc& 
       return chunk_size(memory.word(block - kWordSize).value_or(0));
     };
     for (const Address block : blocks) {
-      // All on one list have one size, so another size means that the list has gone astray.
+      // All blocks on a list have the same size, so another size means that the list has gone
+      // astray.
       if (found || !has_chunk_header(memory, block) || size_of(block) != size_of(blocks.front()))
         return;
-      // These lists leave a block marked as in use, so one that is marked free is also in a bin.
+      // These lists leave a block marked as in use, so a block that is marked free is also in a
+      // bin.
       if (!seen.insert(block.value()).second || is_marked_free(memory, block)) found = block;
     }
   };
@@ -109,7 +112,7 @@ std::optional<Address> find_block_freed_twice(Process& process, const Ptmalloc& 
       const auto blocks = read_list(memory, heads + bin * kWordSize, 0);
       // The program may keep a block of a tcache's size in a thread-local variable too.
       if (!blocks.empty() && chunk_size(memory.word(blocks.front() - kWordSize).value_or(0)) ==
-                                 kSmallestChunk + bin * kChunkHeader)
+                                 kMinChunkSize + bin * kChunkHeader)
         check(blocks);
     }
   }

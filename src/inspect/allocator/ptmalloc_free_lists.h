@@ -13,7 +13,7 @@ namespace mpiwhy {
 std::optional<std::string> find_in_free_lists(Process& process, const Arena* arena,
                                               const Chunk& chunk);
 
-// A block that is on those lists twice, or on one of them and in a bin: a second free that glibc
+// A block that is on these lists twice, or on a list and in a bin: a second free that glibc
 // did not notice.
 std::optional<Address> find_block_freed_twice(Process& process, const Ptmalloc& allocator);
 

@@ -10,7 +10,7 @@ namespace {
 
 // A thread's heap is aligned to its greatest size: glibc's, MVAPICH2's, and plain ptmalloc2's.
 constexpr std::array<std::uint64_t, 3> kHeapAlignments = {64U << 20U, 4U << 20U, 1U << 20U};
-constexpr std::uint64_t kLongestPadding = 128;
+constexpr std::uint64_t kMaxPaddingLength = 128;
 constexpr std::uint64_t kMaxPagesSearched = 1U << 18U;
 constexpr std::size_t kMaxHeapsPerArena = 64;
 constexpr int kMaxLinks = 1 << 20;
@@ -23,9 +23,9 @@ struct HeapInfo {
 // What precedes the first chunk is sizes and pointers, and none of those is odd.
 Address first_chunk(Memory& memory, Address after) {
   const Address start = after.align_up(kChunkHeader);
-  for (Address at = start; at < start + kLongestPadding; at += kChunkHeader) {
+  for (Address at = start; at < start + kMaxPaddingLength; at += kChunkHeader) {
     const std::uint64_t field = memory.word(at + kWordSize).value_or(0);
-    if ((field & kPreviousInUse) != 0 && chunk_size(field) >= kSmallestChunk) return at;
+    if ((field & kPreviousInUse) != 0 && chunk_size(field) >= kMinChunkSize) return at;
   }
   return start;
 }
@@ -88,7 +88,7 @@ HeapCheck PtmallocHeaps::check(std::optional<Address> fault) {
 // One walk for each of the arena's heaps. A heap that cannot be found gets a walk that has stopped.
 std::vector<Walk> PtmallocHeaps::walk_arena(const Ptmalloc& allocator, const Arena& arena) {
   if (&arena == &allocator.arenas.front()) {
-    // Until it has memory, its top is null or poses as a chunk inside the arena.
+    // Until the arena has memory, its top is null or poses as a chunk inside the arena.
     if (arena.top.is_null() || process_.module_at(arena.top) != nullptr) return {};
     const auto run = in_main_heap(arena.top + kChunkHeader);
     return {run ? run->walk : Walk()};
@@ -159,7 +159,7 @@ std::optional<PtmallocHeaps::Run> PtmallocHeaps::in_main_heap(Address address) {
     }
     const bool ended = run.walk.end == Walk::End::kTop || run.walk.end == Walk::End::kFence;
     if (!ended || address < run.walk.reached) {
-      // Past damage, or past our patience, the address may still lie in someone else's run.
+      // Past damage, or past the limit on chunks, the address may still lie in someone else's run.
       if (!run.walk.goal && claimants.size() > 1) run.certainty = Certainty::kPossible;
       if (run.allocator != nullptr) run.arena = &run.allocator->arenas.front();
       return run;
@@ -205,7 +205,7 @@ std::optional<Address> PtmallocHeaps::next_run(Address from, Address limit) {
   const Mapping* mapping = memory_.mapping_at(limit);
   std::uint64_t pages = 0;
   for (Address at = from; mapping != nullptr && at <= limit && pages < kMaxPagesSearched;
-       at += kPageSize, ++pages) {
+       at += memory_.page_size(), ++pages) {
     if (memory_.word(at) != 0U || !has_chunk_header(memory_, at + kChunkHeader)) continue;
     if (at == from) return at;
     const Walk walk = walk_chunks(memory_, {{at, mapping->range.end}, tops_, limit});
@@ -226,16 +226,17 @@ std::optional<Pointer> PtmallocHeaps::in_own_mapping(Address address) {
     if (!padding || !field || (*field & 7U) != kIsMapped) return std::nullopt;
     const Chunk chunk{start, chunk_size(*field)};
     if (chunk.size == 0 || chunk.size > mapping->range.end - start ||
-        !chunk.end().is_aligned(kPageSize) || !(start - *padding).is_aligned(kPageSize)) {
+        !chunk.end().is_aligned(memory_.page_size()) ||
+        !(start - *padding).is_aligned(memory_.page_size())) {
       return std::nullopt;
     }
     return chunk;
   };
   std::optional<Chunk> chunk = chunk_at(address - kChunkHeader);
-  Address page = address.align_down(kPageSize);
+  Address page = address.align_down(memory_.page_size());
   for (std::uint64_t i = 0; !chunk && i < kMaxPagesSearched && page >= mapping->range.start; ++i) {
     chunk = chunk_at(page);
-    page = page - kPageSize;
+    page = page - memory_.page_size();
   }
   if (!chunk || address >= chunk->end()) return std::nullopt;
 
@@ -245,7 +246,7 @@ std::optional<Pointer> PtmallocHeaps::in_own_mapping(Address address) {
   pointer.where = "in its own mapping, from the heap";
   pointer.state = address == chunk->block() ? Pointer::State::kLive : Pointer::State::kInterior;
   pointer.block = Range{chunk->block(), chunk->end()};
-  // The header does not say whose it is, but only some have ever mapped that much.
+  // The header does not name its allocator, but only some allocators have ever mapped that much.
   std::vector<ModuleIndex> owners;
   for (const Ptmalloc& each : allocators_) {
     if (allocators_.size() == 1 || each.most_mapped.value_or(UINT64_MAX) >= chunk->size) {

@@ -19,13 +19,13 @@ class PtmallocHeaps {
   // Nothing if the address is in none of their arenas.
   std::optional<Pointer> in_arena(Address address);
 
-  // Nothing if it is in no block so large that it was given a mapping of its own.
+  // Nothing if the address is in no block so large that it was given a mapping of its own.
   std::optional<Pointer> in_own_mapping(Address address);
 
   // For a crash that names no pointer: the first damaged header in the module's heaps.
   std::optional<HeapDamage> find_damage(ModuleIndex module);
 
-  // Walks all of them. `fault` is the address that the crash touched.
+  // Walks all the heaps. `fault` is the address that the crash touched.
   HeapCheck check(std::optional<Address> fault);
 
  private:

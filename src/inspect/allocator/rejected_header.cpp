@@ -11,8 +11,7 @@ namespace {
 constexpr std::string_view kBadMapping = "munmap_chunk(): invalid pointer";
 constexpr std::uint64_t kMaxBytesSearched = 2ULL << 30U;
 constexpr std::uint64_t kMaxFrameSize = 4096;
-constexpr std::size_t kSavedArguments =
-    4;  // the most that follow the message, which is in rsi or rdx
+constexpr std::size_t kSavedArguments = 4;  // after the message, which is the second or third
 
 // A function with variable arguments saves all its argument registers side by side.
 std::set<std::uint64_t> words_saved_with(Process& process, const CallOnStack& call,
@@ -47,7 +46,7 @@ bool fits_abort_message(Memory& memory, Address pointer, std::string_view messag
   if (is_about_mapping) return (*field & kIsMapped) != 0;
   // Which of these faults gets which of the two messages differs between releases.
   const std::uint64_t size = chunk_size(*field);
-  return !pointer.is_aligned(kChunkHeader) || size < kSmallestChunk || size % kChunkHeader != 0 ||
+  return !pointer.is_aligned(kChunkHeader) || size < kMinChunkSize || size % kChunkHeader != 0 ||
          (pointer - kChunkHeader).value() > -size;
 }
 

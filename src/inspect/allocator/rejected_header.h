@@ -13,7 +13,8 @@ namespace mpiwhy {
 bool fits_abort_message(Memory& memory, Address pointer, std::string_view message);
 
 // munmap_chunk leaves a size and a start that it worked out from the header in registers, and the
-// function that prints its message saves those. This is the one place in memory that gives both.
+// function that prints its message saves these registers. This is the one place in memory that
+// gives both.
 std::optional<Address> find_rejected_mapping(Process& process, const CallOnStack& call,
                                              std::string_view message);
 

@@ -7,8 +7,8 @@
 namespace mpiwhy {
 namespace {
 
-constexpr std::uint64_t kSmallestSegment = 1U << 16U;
-constexpr std::uint64_t kLargestSegment = 1U << 30U;
+constexpr std::uint64_t kMinSegmentSize = 1U << 16U;
+constexpr std::uint64_t kMaxSegmentSize = 1U << 30U;
 
 FoundCall call_at(Process& process, std::span<const UnwoundFrame> frames, std::size_t depth,
                   Definition definition) {
@@ -48,17 +48,17 @@ std::optional<FoundCall> outermost_in_allocator(Code& code, const LoadedModule& 
   return found;
 }
 
-// Many allocators, such as mimalloc, find a block's header by rounding its address down. These are
-// the registers' values of which another register holds such a header, where the fault is.
+// Many allocators, such as mimalloc, find a block's header by rounding its address down. This finds
+// the registers that round down to the value of another register, near the fault.
 std::vector<Address> blocks_rounded_to(Address fault, const UnwoundFrame& frame) {
   std::vector<Address> values;
-  for (int number = kRax; number <= kR15; ++number)
-    add_once(values, Address(frame.registers[static_cast<Register>(number)].value_or(0)));
+  for (Register name = 0; name < frame.architecture->general_count(); ++name)
+    add_once(values, Address(frame.registers[name].value_or(0)));
   std::vector<Address> blocks;
   for (const Address value : values) {
-    for (std::uint64_t size = kSmallestSegment; size <= kLargestSegment; size *= 2) {
+    for (std::uint64_t size = kMinSegmentSize; size <= kMaxSegmentSize; size *= 2) {
       const Address header = value.align_down(size);
-      if (!header.is_null() && contains(values, header) && fault - header < kSmallestSegment &&
+      if (!header.is_null() && contains(values, header) && fault - header < kMinSegmentSize &&
           fault < value.align_down(kPageSize))
         add_once(blocks, value);
     }
@@ -86,7 +86,7 @@ bool has_foreign_block(const Snapshot& process, const AllocatorCall& call) {
 std::optional<FoundCall> find_unnamed_call(Code& code, const FamilyIndex& index,
                                            Ownership& ownership, Snapshot& snapshot,
                                            std::span<const UnwoundFrame> frames,
-                                           const PointerReader& read_pointer) {
+                                           const PointerReader& read_pointer, AllocatorCall& call) {
   Process& process = code.process();
   const UnwoundFrame* first = find_first(frames, [&](const UnwoundFrame& each) {
     const LoadedModule* module = process.module_at(each.site());
@@ -98,16 +98,15 @@ std::optional<FoundCall> find_unnamed_call(Code& code, const FamilyIndex& index,
     return std::nullopt;
   const std::size_t depth = first - frames.data();
 
-  const KnownAllocator* known = index.of(module->index).known;
-  if (known == nullptr) known = recognize_stripped_allocator(*module);
+  const KnownAllocator* known = index.allocator_in(*module);
   if (auto found = known != nullptr ? outermost_in_allocator(code, *module, *known, frames, depth)
                                     : std::nullopt) {
     ownership.note_allocator(*module);
     snapshot.crash->unnamed_allocator = module->index;
-    AllocatorCall call;
     call.heap = module->index;
     read_pointer(*found, call);
     if (has_foreign_block(snapshot, call)) return found;
+    call = {};
   }
 
   if (depth != 0 || !snapshot.crash->address) return std::nullopt;
@@ -117,6 +116,7 @@ std::optional<FoundCall> find_unnamed_call(Code& code, const FamilyIndex& index,
     ownership.note_allocator(*module);
     FoundCall found = call_at(process, frames, 0, {module->index, first->site()});
     found.block = block;
+    read_pointer(found, call);
     return found;
   }
   return std::nullopt;

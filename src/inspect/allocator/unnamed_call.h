@@ -14,10 +14,10 @@ using PointerReader = std::function<void(const FoundCall&, AllocatorCall&)>;
 
 // Which of the allocator's functions was called is not known, so there is a result only if it was
 // handling another allocator's block, and its function is unnamed_release(). Also sets the crash's
-// unnamed_allocator. `frames` start at the faulting one.
+// unnamed_allocator. `frames` start at the faulting one. `call` gets what `read_pointer` has read.
 std::optional<FoundCall> find_unnamed_call(Code& code, const FamilyIndex& index,
                                            Ownership& ownership, Snapshot& snapshot,
                                            std::span<const UnwoundFrame> frames,
-                                           const PointerReader& read_pointer);
+                                           const PointerReader& read_pointer, AllocatorCall& call);
 
 }  // namespace mpiwhy

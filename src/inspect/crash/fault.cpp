@@ -6,7 +6,7 @@
 #include "base/containers.h"
 #include "base/text.h"
 #include "inspect/crash/faulting_access.h"
-#include "process/x86_signal_frame.h"
+#include "process/signal_frame.h"
 
 namespace mpiwhy {
 namespace {
@@ -15,7 +15,7 @@ constexpr std::array kCrashSignals = {SIGSEGV, SIGBUS, SIGABRT, SIGFPE, SIGILL, 
 constexpr std::array kOtherFatalSignals = {SIGQUIT, SIGXCPU, SIGXFSZ, SIGTERM};
 constexpr std::array<std::string_view, 6> kSenders = {"abort", "raise",  "pthread_kill",
                                                       "kill",  "tgkill", "gsignal"};
-constexpr std::size_t kDeepestSender = 4;
+constexpr std::size_t kMaxSenderDepth = 4;
 constexpr std::uint64_t kBelowStack = 1U << 20U;
 
 // Examines one thread.
@@ -60,7 +60,7 @@ class FaultFinder {
 
   // Whether the code at this depth is inside abort(), raise() or the like.
   bool is_sending(std::size_t depth, std::optional<std::string_view> only = std::nullopt) const {
-    for (std::size_t i = depth; i < std::min(frames_.size(), depth + kDeepestSender); ++i) {
+    for (std::size_t i = depth; i < std::min(frames_.size(), depth + kMaxSenderDepth); ++i) {
       const LoadedModule* module = process_.module_at(frames_[i].site());
       const auto symbol = module != nullptr ? module->symbol_at(frames_[i].site()) : std::nullopt;
       if (symbol && (only ? symbol->name == *only : contains(kSenders, symbol->name))) return true;
@@ -89,7 +89,8 @@ class FaultFinder {
   Fault direct_fault(const SignalInfo& signal) {
     if (signal.number == SIGABRT) return raised(SIGABRT, 0);
     if (signal.number != SIGSEGV && signal.number != SIGBUS) return fault_at(signal.number, 0);
-    // The kernel gives no address for a non-canonical one, nor when a handler's frame did not fit.
+    // The kernel gives no address for a non-canonical pointer, nor when a handler's frame did not
+    // fit.
     if (!signal.code || signal.code == SI_KERNEL) {
       return fault_at(signal.number, 0, impossible_access(code_, thread_, frames_[0]));
     }
@@ -105,29 +106,30 @@ class FaultFinder {
     const UnwoundFrame& frame = frames_[depth];
     const SignalInfo& info = saved.info;
     const bool about_memory = info.is_fault() && (info.number == SIGSEGV || info.number == SIGBUS);
-    if (saved.trap == SignalFrame::kPageFault) {
-      const Address address = saved.page_fault_address;
+    if (saved.trap.kind == Trap::Kind::kPageFault) {
+      const Address address = saved.trap.address;
       const bool confirmed = about_memory && Address(info.detail) == address;
       if (!confirmed && !access_to(code_, thread_, frame, address)) return std::nullopt;
-      const Access access = saved.was_instruction_fetch() ? Access::kExecute
-                            : saved.was_write()           ? Access::kWrite
-                                                          : Access::kRead;
+      const Access access = saved.trap.was_instruction_fetch ? Access::kExecute
+                            : saved.trap.was_write           ? Access::kWrite
+                                                             : Access::kRead;
       const bool bus =
           confirmed ? info.number == SIGBUS : thread_.signal && thread_.signal->number == SIGBUS;
       return fault_at(bus ? SIGBUS : SIGSEGV, depth, FaultingAccess{address, access});
     }
-    if (saved.trap == SignalFrame::kProtectionFault || saved.trap == SignalFrame::kStackFault) {
+    if (saved.trap.kind == Trap::Kind::kProtectionFault ||
+        saved.trap.kind == Trap::Kind::kStackFault) {
       const auto access = impossible_access(code_, thread_, frame);
       if ((!access || access->misaligned) && !(about_memory && info.code == SI_KERNEL))
         return std::nullopt;
-      return fault_at(saved.trap == SignalFrame::kStackFault ? SIGBUS : SIGSEGV, depth, access);
+      return fault_at(saved.trap.kind == Trap::Kind::kStackFault ? SIGBUS : SIGSEGV, depth, access);
     }
-    const int signal = saved.trap == SignalFrame::kInvalidOpcode ? SIGILL : SIGFPE;
+    const int signal = saved.trap.kind == Trap::Kind::kInvalidOpcode ? SIGILL : SIGFPE;
     const bool confirmed =
         info.is_fault() && info.number == signal && Address(info.detail) == frame.pc();
-    // Trap 0 is also what a thread that never faulted has.
+    // A divide error is also what a thread that never faulted has.
     const Instruction* instruction = code_.at(frame.pc());
-    const bool fits = saved.trap != SignalFrame::kDivideError ||
+    const bool fits = saved.trap.kind != Trap::Kind::kDivideError ||
                       (instruction != nullptr && instruction->operation == Opcode::kDivide);
     if (confirmed || (fits && thread_.signal && thread_.signal->number == signal)) {
       return fault_at(signal, depth);
@@ -177,14 +179,15 @@ class FaultFinder {
   const std::vector<UnwoundFrame>& frames_;
 };
 
-// A stripped static program has no symbol for it. The record is a page that starts with its size.
+// A stripped static program has no symbol for the abort message. The record is a page that starts
+// with its size.
 std::optional<Address> search_for_abort_record(Memory& memory, const LoadedModule& program) {
   std::optional<Address> record;
   for (const Range data : program.searchable_data()) {
     memory.scan(data, [&](Address /*where*/, std::uint64_t value) {
       const Address page(value);
-      if (page.is_null() || !page.is_aligned(kPageSize) ||
-          memory.read<std::uint32_t>(page) != kPageSize)
+      if (page.is_null() || !page.is_aligned(memory.page_size()) ||
+          memory.read<std::uint32_t>(page) != memory.page_size())
         return true;
       const std::string text = memory.string(page + sizeof(std::uint32_t)).value_or("");
       if (text.size() > kWordSize && text.ends_with('\n') && printable(trim(text)) == trim(text))
@@ -195,7 +198,7 @@ std::optional<Address> search_for_abort_record(Memory& memory, const LoadedModul
   return record;
 }
 
-// glibc keeps its last words for debuggers: a size, then the text.
+// glibc keeps its abort message for debuggers: a size, then the text.
 std::optional<std::string> abort_message(Process& process, const UnwoundFrame& frame) {
   const LoadedModule* libc = process.module_at(frame.site());
   if (libc == nullptr || libc->image == nullptr) return std::nullopt;

@@ -11,7 +11,7 @@ namespace mpiwhy {
 
 struct Fault {
   std::size_t thread = 0;  // into the process's threads
-  std::size_t depth = 0;   // the faulting frame; those before it are a handler's
+  std::size_t depth = 0;   // the faulting frame; the frames before it are a handler's
   Crash crash;             // complete but for its frame and its allocator call
 };
 

@@ -7,18 +7,13 @@
 namespace mpiwhy {
 namespace {
 
-constexpr std::uint64_t kCanonicalEnd = 1ULL << 47U;
-constexpr std::uint64_t kSmallestVector = 16;
+constexpr std::uint64_t kMinVectorSize = 16;
 constexpr std::uint64_t kNear = 64 * 1024;
 
 struct Touch {
   Range range;
   Access access;
 };
-
-bool is_canonical(Address address) {
-  return address.value() < kCanonicalEnd || address.value() >= -kCanonicalEnd;
-}
 
 std::vector<Touch> touches(Code& code, const ThreadState& thread, const UnwoundFrame& frame) {
   std::vector<Touch> found;
@@ -95,11 +90,11 @@ std::optional<FaultingAccess> impossible_access(Code& code, const ThreadState& t
   }
   for (const Touch& touch : touches(code, thread, frame)) {
     const std::uint64_t size = touch.range.size();
-    if (size >= kSmallestVector && !touch.range.start.is_aligned(size))
+    if (size >= kMinVectorSize && !touch.range.start.is_aligned(size))
       return FaultingAccess{touch.range.start, touch.access, true};
   }
   const auto destination = indirect_destination(code, thread, frame);
-  if (!destination || is_canonical(*destination)) return std::nullopt;
+  if (!destination || code.architecture().is_valid_address(*destination)) return std::nullopt;
   return FaultingAccess{*destination, Access::kExecute};
 }
 
@@ -123,7 +118,7 @@ std::optional<BasePointer> base_pointer_of(Code& code, const ThreadState& thread
     // A local variable may well hold a pointer that the function has moved.
     const auto is_its_source = [&](const FlowCell& cell) {
       return cell.value.symbol == value->symbol && cell.address.symbol != FlowValue::kStack &&
-             cell.address.symbol != FlowValue::kOnEntry + kRbp;
+             cell.address.symbol != FlowValue::kOnEntry + code.architecture().frame_pointer;
     };
     const bool is_loaded = !operand->index && find_first(state.cells(), is_its_source) != nullptr;
     if (found && found->value != held - value->offset) return BasePointer{held};
@@ -133,7 +128,9 @@ std::optional<BasePointer> base_pointer_of(Code& code, const ThreadState& thread
 }
 
 std::string describe_bad_address(Process& process, Address address, std::optional<Access> access) {
-  if (!is_canonical(address)) return "no valid x86-64 address at all, so the pointer is garbage";
+  if (!process.architecture().is_valid_address(address))
+    return fmt::format("no valid {} address at all, so the pointer is garbage",
+                       process.architecture().name);
   const Mapping* mapping = process.memory().mapping_at(address);
   if (mapping == nullptr) return "not mapped" + neighbourhood(process, address);
   const LoadedModule* module = process.module_at(address);

@@ -8,11 +8,11 @@
 namespace mpiwhy {
 namespace {
 
-// A thread's malloc arena reserves this much, aligned, and opens the start of it. Its header gives
-// the size of that part.
+// A thread's malloc arena reserves this much, aligned, and makes the start accessible. The arena's
+// header gives the size of that start.
 constexpr std::uint64_t kArenaHeap = 64U << 20U;
 constexpr std::uint64_t kArenaOpenSize = 24;
-constexpr std::uint64_t kLargestGuard = 64U << 10U;
+constexpr std::uint64_t kMaxGuardSize = 64U << 10U;
 
 }  // namespace
 
@@ -50,7 +50,7 @@ bool DeviceMemory::is_reserved_by_libc(const Mapping& mapping) const {
     const auto stack = process_.stack_of(each);
     return stack && stack->start == mapping.range.end;
   };
-  return mapping.range.size() <= kLargestGuard &&
+  return mapping.range.size() <= kMaxGuardSize &&
          find_first(process_.state().threads, is_guarded) != nullptr;
 }
 
@@ -64,7 +64,7 @@ std::optional<Pointer> DeviceMemory::locate(Address address) const {
                    driver_,          Certainty::kLikely,
                    "managed memory", "it is in a mapping of " + mapping->path};
   }
-  // Records that have seen this program allocate would have seen this block too.
+  // A recorder that has seen this program allocate would have seen this block too.
   if (records_ != nullptr && !records_->is_late && records_->kept->allocations_seen != 0 &&
       records_->kept->lost_allocations == 0)
     return std::nullopt;
@@ -86,7 +86,7 @@ std::optional<Pointer> DeviceMemory::locate(Address address) const {
 bool is_overrun_of(const Memory& memory, Address start, Address address) {
   const Mapping* from = memory.mapping_at(start);
   return from != nullptr && from->writable && address >= from->range.end &&
-         address - from->range.end < kLargestGuard;
+         address - from->range.end < kMaxGuardSize;
 }
 
 }  // namespace mpiwhy

@@ -16,7 +16,7 @@ class DeviceMemory {
       : process_(process), state_(state), records_(records), driver_(driver) {}
 
   // Without a record of its allocation, device memory is only possible: it has no fixed range, and
-  // looks like any other that allows no access.
+  // looks like any other mapping that allows no access.
   std::optional<Pointer> locate(Address address) const;
 
  private:

@@ -5,6 +5,8 @@
 
 #include "base/text.h"
 #include "inspect/threads/entered_call.h"
+#include "known/names.h"
+#include "known/runtimes.h"
 
 namespace mpiwhy {
 namespace {
@@ -19,7 +21,7 @@ bool is_interface(std::string_view name) {
 }
 
 bool is_nccl(const Frame& frame) {
-  return base_name(frame.module.value_or("")).starts_with("libnccl");
+  return is_library_of(Component::kNccl, frame.module.value_or(""));
 }
 
 bool is_in_library(const Frame& frame) {
@@ -33,13 +35,6 @@ bool has_name_of_static_runtime(const Frame& frame) {
   return frame.function && std::any_of(kPrefixes.begin(), kPrefixes.end(), [&](const char* each) {
            return frame.function->starts_with(each);
          });
-}
-
-// The runtime starts under pthread_once.
-bool is_in_libc(const Frame& frame) {
-  const std::string path = frame.module.value_or("");
-  return base_name(path).starts_with("libc.so") || base_name(path).starts_with("libc-") ||
-         base_name(path).starts_with("libpthread");
 }
 
 }  // namespace
@@ -59,7 +54,8 @@ std::span<const Frame> without_cuda_frames(std::span<const Frame> frames) {
     has_shared_runtime = has_shared_runtime || is_cuda_runtime(frame.module.value_or(""));
     if (is_in_library(frame) || has_name_of_static_runtime(frame)) {
       outside = index + 1;
-    } else if (!is_in_libc(frame) && (frame.function || has_shared_runtime)) {
+    } else if (!is_c_library(frame.module.value_or("")) &&  // the runtime starts in pthread_once
+               (frame.function || has_shared_runtime)) {
       // The program may have a function called cudaSolve, but not right behind the shared runtime.
       const bool is_entry = !has_shared_runtime && begins_word(*frame.function, "cuda");
       return frames.subspan(is_entry ? index + 1 : outside);
@@ -76,7 +72,7 @@ std::optional<Wait> find_gpu_wait(Code& code, const Snapshot& process, const Unw
   };
   std::span<const Frame> frames = thread.frames;
   const auto first = std::find_if(frames.begin(), frames.end(), is_gpus);
-  // Anything else on top of them is a callback or a signal handler.
+  // Any other frame inside CUDA's or NCCL's is a callback or a signal handler.
   const auto is_program = [&](const Frame& each) {
     return each.module != "[vdso]" && process.first_own_frame({&each, 1}) != nullptr;
   };
@@ -84,7 +80,7 @@ std::optional<Wait> find_gpu_wait(Code& code, const Snapshot& process, const Unw
 
   Wait wait{Wait::Kind::kCuda};
   frames = without_cuda_frames({first, frames.end()});
-  // NCCL's frames may have those of pthread_once between them.
+  // NCCL's frames may have pthread_once's frames between them.
   const auto nccl = std::find_if(frames.rbegin(), frames.rend(), is_nccl);
   if (nccl != frames.rend()) {
     wait.kind = Wait::Kind::kNccl;

@@ -1,4 +1,4 @@
-// Tells the frames of CUDA and NCCL from those of their caller.
+// Tells the frames of CUDA and NCCL from their caller's frames.
 #pragma once
 
 #include <optional>

@@ -13,7 +13,7 @@ namespace {
 
 constexpr std::string_view kDevice = "/dev/nvidia";
 // cuInit maps 64 KiB, write-only, of every GPU that it can see. A context maps at least this much.
-constexpr std::uint64_t kSmallestOfContext = 2U << 20U;
+constexpr std::uint64_t kMinContextMapping = 2U << 20U;
 
 std::optional<int> minor_of(std::string_view path) {
   const auto minor =
@@ -56,11 +56,11 @@ CudaSigns infer_cuda(std::span<const Mapping> mappings, std::span<const Thread> 
   for (const Mapping& mapping : mappings) {
     has_control = has_control || mapping.path == "/dev/nvidiactl";
     has_unified_memory = has_unified_memory || is_unified_memory_device(mapping.path);
-    // gcore loses a device mapping's permissions, so writing is not asked for.
+    // gcore loses a device mapping's permissions, so the mapping need not be writable.
     if (const auto minor = minor_of(mapping.path))
-      has_context[*minor] |= mapping.readable && mapping.range.size() >= kSmallestOfContext;
+      has_context[*minor] |= mapping.readable && mapping.range.size() >= kMinContextMapping;
   }
-  // A core has no names of threads, and a cut stack may hide whose a thread is.
+  // A core has no names of threads, and a cut stack may hide which library started a thread.
   const bool has_driver_thread = find_first(threads, is_drivers) != nullptr;
   const auto is_known = [](const Thread& each) { return !each.cut_because; };
   signs.looks_forked =

@@ -1,4 +1,4 @@
-// What mappings, threads and stacks suggest about contexts. None of it proves one.
+// What mappings, threads and stacks suggest about contexts. None of these signs is proof.
 #pragma once
 
 #include <span>

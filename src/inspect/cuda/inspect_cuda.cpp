@@ -33,7 +33,7 @@ std::vector<CudaContext> reported_contexts(const NodeSurvey& survey, int pid) {
   return contexts;
 }
 
-// A process counts only the GPUs that it may open. One that has mapped them all may open them all.
+// A process counts only the GPUs that it may open. If it has mapped every GPU, none is hidden.
 std::string why_numbers_may_differ(const NodeSurvey& survey, int pid,
                                    const std::vector<int>& opened_minors) {
   const auto is_mps_client = [&](const NodeSurvey::Client& each) {
@@ -139,7 +139,7 @@ void CudaInspection::add_gpus(const NodeSurvey& survey, const Environment& envir
   const std::vector<CudaContext> reported = reported_contexts(survey, snapshot_.pid);
   if (!reported.empty()) add_sightings(reported, by_ordinal, state.contexts);
   for (CudaContext& context : inferred) name_gpu(context.gpu, state.node_gpus);
-  // One whose GPU is unknown adds nothing to any other.
+  // An inferred context whose GPU is unknown adds nothing to a known context.
   if (!inferred.empty() && !inferred.front().gpu.is_named() && !state.contexts.empty())
     inferred.clear();
   add_sightings(std::move(inferred), by_ordinal, state.contexts);

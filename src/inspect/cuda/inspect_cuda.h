@@ -1,4 +1,4 @@
-// Reads a process's CUDA, from every source that there is.
+// Reads a process's CUDA state from its memory, the recorder, a debugger and NVML.
 #pragma once
 
 #include <memory>
@@ -23,10 +23,10 @@ class CudaInspection {
   CudaInspection(Target& target, Code& code, Snapshot& snapshot)
       : target_(target), code_(code), process_(code.process()), snapshot_(snapshot) {}
 
-  // Sets the snapshot's `cuda`, if it has any. Its modules, threads and crash must be there.
+  // Sets the snapshot's `cuda`, if the process uses CUDA. Needs the modules, threads and crash.
   void read(const LinkMap& link_map, const Symbolizer& symbolizer, const CudaOptions& options);
 
-  // Nothing unless it may be device or managed memory.
+  // Nothing unless the address may be device or managed memory.
   std::optional<Pointer> locate(Address address) const;
 
  private:

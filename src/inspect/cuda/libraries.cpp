@@ -19,8 +19,8 @@ std::optional<std::string> version_in_name(std::string_view path) {
   return std::string(name.substr(at + kMarker.size()));
 }
 
-// Its names may be stripped, but not the texts of its errors. Few others import mkfifo, which
-// spares us a search through every library's constants.
+// A static runtime's symbols may be stripped, but not its error texts. Few other libraries import
+// mkfifo, which spares us a search through every library's constants.
 bool has_static_runtime(const LoadedModule& module) {
   if (module.image == nullptr || is_cuda_driver(module.path)) return false;
   struct StaticRuntime {
@@ -48,9 +48,10 @@ void describe_driver(Code& code, const LoadedModule& driver, CudaState& state) {
 
   const auto result_of = [&](std::string_view name) {
     const auto function = driver.exported(name);
-    return function ? code.constant_result(*function) : std::nullopt;
+    return function ? constant_result(code.architecture(), code.process().constant_bytes(*function))
+                    : std::nullopt;
   };
-  // Older stubs return other numbers, but the same one from every function.
+  // Older stubs return other numbers, but the same number from every function.
   const auto result = result_of("cuInit");
   if (result == records::kStubLibrary) {
     state.stub_because = "its cuInit does nothing but return 34, CUDA_ERROR_STUB_LIBRARY";
@@ -61,8 +62,6 @@ void describe_driver(Code& code, const LoadedModule& driver, CudaState& state) {
 }
 
 void look_for_stub_on_path(const Environment& environment, CudaState& state) {
-  constexpr std::string_view kReturnsStubCode("\xb8\x22\0\0\0", 5);  // mov $34, %eax
-  constexpr std::uint64_t kLongestPrologue = 32;
   const std::string folders = variable(environment, "LD_LIBRARY_PATH").value_or("");
   for (const std::string_view folder : split(folders, ":")) {
     std::error_code error;
@@ -72,11 +71,11 @@ void look_for_stub_on_path(const Environment& environment, CudaState& state) {
     try {
       const auto file = ElfFile::open(path);
       const auto init = DynamicTable(*file).find("cuInit");
-      const std::string_view code =
-          init ? as_text(slice(file->at(*init), 0, kLongestPrologue)) : "";
-      if (code.find(kReturnsStubCode) >= code.find('\xc3')) return;  // before its ret
+      if (!init ||
+          constant_result(*file->head().architecture, file->at(*init)) != records::kStubLibrary)
+        return;
     } catch (const Error&) {
-      continue;  // So does the loader.
+      continue;  // The loader skips such a file too.
     }
     state.driver = path;
     state.stub_is_seen = false;

@@ -41,7 +41,7 @@ Gpu parse_gpu(std::string_view text, char separator) {
   return gpu;
 }
 
-// A preload of the job's has no business there.
+// The job's preloads must not be loaded into the helper.
 std::vector<std::string> helper_environment() {
   std::vector<std::string> environment;
   for (char** each = environ; *each != nullptr; ++each) {
@@ -50,7 +50,7 @@ std::vector<std::string> helper_environment() {
   return environment;
 }
 
-// False if it hangs.
+// False if NVML hangs.
 bool ask_nvml(NodeSurvey& survey) {
   const Child helper({installed_path("libexec/mpiwhy/mpiwhy-nvml")}, helper_environment());
   const auto deadline = Clock::now() + kDeadline;

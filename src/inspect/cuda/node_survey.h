@@ -21,7 +21,7 @@ struct NodeSurvey {
   std::vector<Gpu> gpus;  // in the order of their PCI addresses
   std::vector<Client> clients;
   std::vector<std::string> problems;  // each completes "NVML ..."
-  bool has_foreign_pids = false;      // a container may be given those of its host
+  bool has_foreign_pids = false;      // in a container, NVML may give the host's pids
 };
 
 // Taken once for all ranks, and only if one of them has the driver loaded.
@@ -35,7 +35,7 @@ class LazySurvey {
   NodeSurvey survey_;
 };
 
-// Of the text of /proc/driver/nvidia/gpus/*/information.
+// Parses /proc/driver/nvidia/gpus/*/information.
 Gpu parse_gpu_information(std::string_view text);
 
 // "0000:3b:00.0", also for NVML's "00000000:3B:00.0".

@@ -11,7 +11,7 @@ using Device = struct OpaqueDevice*;
 inline constexpr int kSuccess = 0;
 inline constexpr int kInsufficientSize = 7;
 inline constexpr unsigned long long kNotAvailable = ~0ULL;
-inline constexpr unsigned kLongestText = 96;
+inline constexpr unsigned kMaxTextLength = 96;
 
 struct PciInfo {
   std::array<char, 16> legacy_bus_id;
@@ -23,7 +23,7 @@ struct MemoryInfo {
   unsigned long long total, free, used;
 };
 
-// That of the _v2 calls. The _v3 calls' changed its size within driver 535.
+// As the _v2 calls have it. The structure of the _v3 calls changed its size within driver 535.
 struct ProcessInfo {
   unsigned pid;
   unsigned long long used_memory;

@@ -94,10 +94,10 @@ class Survey {
 
   std::string describe(Device part, Device whole) const {
     std::string lines;
-    std::array<char, kLongestText + 1> text{};
-    if (nvmlDeviceGetUUID(part, text.data(), kLongestText) == kSuccess)
+    std::array<char, kMaxTextLength + 1> text{};
+    if (nvmlDeviceGetUUID(part, text.data(), kMaxTextLength) == kSuccess)
       lines += fmt::format("uuid={}\n", text.data());
-    if (nvmlDeviceGetName(part, text.data(), kLongestText) == kSuccess)
+    if (nvmlDeviceGetName(part, text.data(), kMaxTextLength) == kSuccess)
       lines += fmt::format("model={}\n", text.data());
     if (unsigned minor = 0; nvmlDeviceGetMinorNumber(whole, &minor) == kSuccess)
       lines += fmt::format("minor={}\n", minor);

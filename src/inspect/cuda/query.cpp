@@ -15,7 +15,7 @@ class Query {
   Query(Target& target, const LoadedModule& driver, const Snapshot& snapshot, CudaState& state)
       : target_(target), driver_(driver), snapshot_(snapshot), state_(state) {}
 
-  // Throws when a call does not return: no further one is made then.
+  // Throws when a call does not return: no further call is made then.
   void run() {
     const std::vector<const ThreadState*> threads = threads_to_ask();
     if (threads.empty()) throw Error("no thread of the program is stopped");
@@ -31,7 +31,7 @@ class Query {
 
     std::vector<std::pair<int, CudaContext*>> bindings;
     bindings.reserve(threads.size());
-    // The bindings point into it, and each thread adds at most one.
+    // The bindings point into this vector, and each thread adds at most one.
     state_.contexts.reserve(state_.contexts.size() + threads.size());
     for (const ThreadState* thread : threads)
       bindings.emplace_back(thread->tid, current_of(*thread));
@@ -39,14 +39,15 @@ class Query {
   }
 
  private:
-  // Those that are outside CUDA come first: the others may hold the driver's lock.
+  // Threads outside CUDA come first: the other threads may hold the driver's lock.
   std::vector<const ThreadState*> threads_to_ask() const {
     std::vector<const ThreadState*> threads;
     for (const bool inside : {false, true}) {
       for (const Thread& thread : snapshot_.threads) {
         const auto* state = find_first(target_.state().threads,
                                        [&](const auto& each) { return each.tid == thread.tid; });
-        if (thread.role == Thread::Role::kProgram && state->registers[kRsp] &&
+        if (thread.role == Thread::Role::kProgram &&
+            state->registers[host_architecture().stack_pointer] &&
             (thread.gpu_wait() != nullptr) == inside && threads.size() < kMaxThreads)
           threads.push_back(state);
       }
@@ -56,7 +57,10 @@ class Query {
 
   // A debugger builds its call below the red zone, so nothing else writes there meanwhile.
   static std::uint64_t scratch_of(const ThreadState& thread) {
-    return (Address(*thread.registers[kRsp]) - kRedZone).align_up(2 * kWordSize).value();
+    return (Address(*thread.registers[host_architecture().stack_pointer]) -
+            host_architecture().red_zone)
+        .align_up(2 * kWordSize)
+        .value();
   }
 
   TargetCallResult call(const ThreadState& thread, std::string_view name,
@@ -119,8 +123,8 @@ class Query {
       const auto is_primary = [&](const CudaContext& each) {
         return each.device == device && each.primary != false;
       };
-      // No call that only reads gives a primary context's handle. The first that is found on its
-      // device is taken for it; a second one shows that we cannot tell which is which.
+      // No call that only reads gives a primary context's handle. The first context found on a
+      // device is taken for the primary context; a second shows that we cannot tell which is which.
       CudaContext* primary = find_first(state_.contexts, is_primary);
       context = primary != nullptr && !primary->handle ? primary : &add_context(device);
       context->handle = handle;
@@ -131,7 +135,7 @@ class Query {
     return context;
   }
 
-  // The driver's word goes before the records', which miss what a runtime binds in private.
+  // The driver's answer overrides the records, which miss what a runtime binds in private.
   void take_bindings(const std::vector<std::pair<int, CudaContext*>>& bindings) {
     for (const auto& binding : bindings) {
       const int tid = binding.first;

@@ -1,4 +1,4 @@
-// Asks the driver, through a debugger, for each thread's context and each primary one.
+// Asks the driver, through a debugger, for each thread's context and each primary context.
 #pragma once
 
 #include "process/process.h"

@@ -131,7 +131,7 @@ class Reader {
     return {unloaded};
   }
 
-  // The loader's name for it may be that of a link, and is empty for the program.
+  // The loader's name for a module may be a symbolic link's, and is empty for the program.
   static bool is_same_file(const LoadedModule& now, const records::Module& then) {
     const std::string path = text_of(then.path);
     const std::string_view name = base_name(path);

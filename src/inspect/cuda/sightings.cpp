@@ -26,7 +26,7 @@ void back_up(Contexts& contexts, const CudaContext& sighting) {
   }
 }
 
-// An ordinal is taken to mean what it should only if nothing that was seen speaks against that.
+// An ordinal is resolved through CUDA_VISIBLE_DEVICES only if no sighting contradicts the result.
 void name_by_ordinal(Contexts& contexts, const Contexts& sightings,
                      const std::vector<Gpu>& resolved) {
   for (CudaContext& context : contexts) {

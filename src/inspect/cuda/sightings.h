@@ -7,12 +7,12 @@
 
 namespace mpiwhy {
 
-// Completes its names from the one GPU of the list that it can be.
+// Fills in the GPU's missing identifiers, if exactly one GPU of the list matches it.
 void name_gpu(Gpu& gpu, const std::vector<Gpu>& known);
 
-// A sighting says only that the process has some context on a GPU. It backs up those that are known
-// there, and is otherwise a context of its own. `resolved` gives the GPUs that ordinals should
-// mean.
+// A sighting says only that the process has some context on a GPU. It confirms the contexts that
+// are known there, and is otherwise a context of its own. `resolved` gives the GPUs that ordinals
+// should mean.
 void add_sightings(std::vector<CudaContext> sightings, const std::vector<Gpu>& resolved,
                    std::vector<CudaContext>& contexts);
 

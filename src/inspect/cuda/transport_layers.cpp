@@ -5,6 +5,7 @@
 #include "base/containers.h"
 #include "base/text.h"
 #include "inspect/cuda/gpu_calls.h"
+#include "inspect/loader/runtimes.h"
 
 namespace mpiwhy {
 namespace {
@@ -18,29 +19,16 @@ struct Support {
   std::string remedy;
 };
 
-// A build of the MPICH family that has CUDA, but uses it only on request.
-struct Switch {
-  std::string_view name;
-  std::string_view variable;  // its presence among the library's strings tells the build
-  bool is_on_by_default;
-};
-
-constexpr auto kSwitches = std::to_array<Switch>({
-    {"Cray MPICH", "MPICH_GPU_SUPPORT_ENABLED", false},
-    {"Intel MPI", "I_MPI_OFFLOAD", false},
-    {"MVAPICH2", "MV2_USE_CUDA", false},
-    {"MVAPICH", "MVP_ENABLE_GPU", true},
-    {"MPICH", "MPIR_CVAR_ENABLE_GPU", true},
-});
-
 class LayerFinder {
  public:
-  LayerFinder(Code& code, const Environment& environment)
-      : code_(code), process_(code.process()), environment_(environment) {}
+  LayerFinder(Process& process, const Environment& environment)
+      : process_(process), environment_(environment) {}
 
-  TransportLayer mpi(const LoadedModule& library, std::string name) const {
-    const Support support =
-        name == "Open MPI" ? of_open_mpi(library) : of_mpich_family(library, name);
+  TransportLayer mpi(const LoadedModule& library, const MpiFamily& family) const {
+    std::string name(family.name);
+    Support support{std::nullopt, "its settings are not known"};
+    if (family.code_base == MpiCodeBase::kOpenMpi) support = of_open_mpi(library);
+    if (family.code_base == MpiCodeBase::kMpich) support = of_mpich_family(library, name);
     return {std::move(name), library.path, support.has, support.reason, support.remedy};
   }
 
@@ -73,7 +61,8 @@ class LayerFinder {
   Support of_open_mpi(const LoadedModule& library) const {
     const auto query = library.exported("MPIX_Query_cuda_support");
     const auto built_with = flag("opal_built_with_cuda_support");
-    if (built_with == false || (query && code_.constant_result(*query) == 0)) {
+    if (built_with == false ||
+        (query && constant_result(process_.architecture(), process_.constant_bytes(*query)) == 0)) {
       return {false, "it was built without CUDA",
               "Load an Open MPI that was configured --with-cuda: "
               "ompi_info --parsable --all | grep cuda_support shows that."};
@@ -103,27 +92,31 @@ class LayerFinder {
   }
 
   Support of_mpich_family(const LoadedModule& library, std::string& name) const {
-    const Switch* found = find_first(kSwitches, [&](const Switch& each) {
-      return library.image->find_string(each.variable).has_value();
+    const auto products = mpich_products();
+    const MpichProduct* found = find_first(products, [&](const MpichProduct& each) {
+      return library.image->find_string(each.gpu_variable).has_value();
     });
     if (found != nullptr) name = found->name;
-    if (name == "Cray MPICH" && module_named("libmpi_gtl_cuda") == nullptr) {
-      return {false, "its GTL library, libmpi_gtl_cuda, is not linked",
-              "Link with the craype-accel-nvidia module loaded, or preload libmpi_gtl_cuda.so, and "
-              "set MPICH_GPU_SUPPORT_ENABLED=1."};
+    const std::string_view gtl = found != nullptr ? found->gpu_library : "";
+    if (!gtl.empty() && module_named(gtl) == nullptr) {
+      return {
+          false, fmt::format("its GTL library, {}, is not linked", gtl),
+          fmt::format(
+              "Link with the craype-accel-nvidia module loaded, or preload {}.so, and set {}=1.",
+              gtl, found->gpu_variable)};
     }
-    if (name != "Cray MPICH" && !mentions_cuda(library)) {
+    if (gtl.empty() && !mentions_cuda(library)) {
       return {false, "it was built without CUDA",
               fmt::format("Load a build of {} that has CUDA.", name)};
     }
     if (found == nullptr)
       return {std::nullopt, "it was built with CUDA, but its settings are not known"};
-    const auto value = variable(environment_, found->variable);
+    const auto value = variable(environment_, found->gpu_variable);
     constexpr std::array kOff = {"0", "no", "false", "off", "NO", "FALSE", "OFF"};
     if (value ? !contains(kOff, *value) : found->is_on_by_default)
       return {true, "it was built with CUDA, and that is switched on"};
-    return {false, fmt::format("{} is {}", found->variable, value.value_or("not set")),
-            fmt::format("Set {}=1.", found->variable)};
+    return {false, fmt::format("{} is {}", found->gpu_variable, value.value_or("not set")),
+            fmt::format("Set {}=1.", found->gpu_variable)};
   }
 
   // UCX_TLS lists the transports to use, or after ^ those to leave out.
@@ -141,7 +134,6 @@ class LayerFinder {
             "Let UCX_TLS include cuda_copy, or unset it."};
   }
 
-  Code& code_;
   Process& process_;
   const Environment& environment_;
 };
@@ -150,11 +142,12 @@ class LayerFinder {
 
 std::vector<TransportLayer> find_transport_layers(Code& code, const Snapshot& snapshot,
                                                   const Environment& environment) {
-  const LayerFinder finder(code, environment);
+  const LayerFinder finder(code.process(), environment);
   std::vector<TransportLayer> layers;
   if (const Module* mpi = snapshot.mpi_library()) {
-    layers.push_back(
-        finder.mpi(code.process().modules()[mpi - snapshot.modules.data()], mpi->runtime->family));
+    const LoadedModule& library = code.process().modules()[mpi - snapshot.modules.data()];
+    if (const MpiFamily* family = mpi_family_of(library))
+      layers.push_back(finder.mpi(library, *family));
   }
   if (auto ucx = finder.ucx()) layers.push_back(std::move(*ucx));
   return layers;

@@ -9,7 +9,7 @@
 
 namespace mpiwhy {
 
-// MPI's is first. One that is not loaded is left out.
+// MPI comes first. A layer that is not loaded is left out.
 std::vector<TransportLayer> find_transport_layers(Code& code, const Snapshot& snapshot,
                                                   const Environment& environment);
 

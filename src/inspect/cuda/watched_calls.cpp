@@ -20,7 +20,7 @@ std::uint64_t number_at(const Fields& fields, std::size_t index) {
   return index < fields.size() ? parse_number(fields[index]).value_or(0) : 0;
 }
 
-// A debugger is slow to make one, so the others get theirs only when they fail.
+// A debugger is slow to take a stack trace, so other functions get a trace only when they fail.
 bool wants_stack(const Function& function) {
   return function.effect >= Effect::kInit && function.effect <= Effect::kDestroy;
 }
@@ -47,7 +47,8 @@ class Replay {
 
   CudaRecords finish() {
     result_.is_watched = true;
-    // The driver takes no call before cuInit, so without one we have missed the start.
+    // The driver takes no call before cuInit, so without a record of cuInit we have missed the
+    // start.
     result_.is_late = result_.is_late || (kept().initialized.order == 0 && had_driver_);
     return std::move(result_);
   }

@@ -13,7 +13,7 @@ namespace mpiwhy {
 struct CudaRecords {
   std::unique_ptr<records::CudaRecords> kept;
   std::optional<records::Call> call_after_fork;
-  bool is_watched = false;  // by a debugger, whose tids are ours, and who asks the driver nothing
+  bool is_watched = false;  // by a debugger, which uses our tids and asks the driver nothing
   bool is_late = false;     // contexts may have been made before it began
 };
 

@@ -22,12 +22,12 @@ class Cgroup {
 
   const std::string& name() const { return name_; }
 
-  // Of it and those above it, the one with the least room. The use leaves out what the kernel can
-  // drop; at its peak it does not.
+  // The limit with the least room, among this cgroup and its ancestors. The present use leaves out
+  // what the kernel can reclaim; the peak does not.
   enum class When { kNow, kAtPeak };
   std::optional<Limit> limit(When when) const;
 
-  // Where it keeps no count, that of the whole node.
+  // The whole node's count, where the cgroup keeps none.
   std::uint64_t oom_kills() const;
 
  private:

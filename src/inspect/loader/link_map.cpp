@@ -11,7 +11,7 @@ namespace {
 constexpr int kMaxNamespaces = 64;
 constexpr std::uint32_t kMaxModules = 65536;
 constexpr std::uint64_t kMaxScopes = 256;
-constexpr std::uint64_t kLargestLinkMap = 2048;
+constexpr std::uint64_t kMaxLinkMapSize = 2048;
 
 // The public parts of <link.h>'s r_debug and link_map.
 struct Rendezvous {
@@ -35,7 +35,7 @@ struct Scope {
 // second is 4.
 std::optional<std::uint64_t> find_scope_offset(Memory& memory, Address program) {
   constexpr std::uint64_t kRoom = 4;
-  for (std::uint64_t offset = sizeof(Entry); offset < kLargestLinkMap; offset += kWordSize) {
+  for (std::uint64_t offset = sizeof(Entry); offset < kMaxLinkMapSize; offset += kWordSize) {
     const Address field = program + offset;
     if (memory.pointer(field) == field - (kRoom + 1) * kWordSize &&
         memory.word(field - kWordSize) == kRoom) {

@@ -36,8 +36,8 @@ class LinkMap {
   std::optional<ModuleIndex> program() const { return program_; }
   const Link& link(ModuleIndex module) const { return links_.at(module); }
 
-  // What the loader would bind the name to in this module. Nothing if no module defines it, or if
-  // one that is searched earlier cannot be read.
+  // What the loader would bind the name to in this module. Nothing if no module defines it, or if a
+  // module that is searched earlier cannot be read.
   std::optional<Definition> look_up(ModuleIndex from, std::string_view name,
                                     std::string_view version = {}) const;
 

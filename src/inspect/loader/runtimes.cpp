@@ -1,50 +1,39 @@
 #include "inspect/loader/runtimes.h"
 
-#include <array>
-
 #include "base/containers.h"
 #include "inspect/loader/slots.h"
+#include "known/runtimes.h"
 
 namespace mpiwhy {
 namespace {
 
 using Kind = Runtime::Kind;
 
-struct KnownRuntime {
-  Kind kind;
-  std::string_view family;
-  std::string_view entry;   // a function that every runtime of the kind defines
-  std::string_view marker;  // a symbol that only this family defines
-  std::string_view soname;  // set where libraries commonly hold a private copy, harmlessly
-};
-
-// The first row that fits counts. A profiler defines MPI functions too, but has no marker.
-constexpr auto kRuntimes = std::to_array<KnownRuntime>({
-    {Kind::kMpi, "Open MPI", "PMPI_Init", "ompi_mpi_comm_world"},
-    {Kind::kMpi, "MPICH", "PMPI_Init", "MPIR_Dup_fn"},
-    {Kind::kMpi, "MPICH", "PMPI_Init", "MPIR_Err_create_code"},
-    {Kind::kOpenMp, "LLVM or Intel OpenMP", "omp_get_num_threads", "__kmpc_fork_call"},
-    {Kind::kOpenMp, "GNU OpenMP", "omp_get_num_threads", "GOMP_parallel_start"},
-    {Kind::kCxx, "libstdc++", "__cxa_throw", "__cxa_begin_catch", "libstdc++"},
-    {Kind::kCxx, "libc++", "__cxa_throw", "__cxa_begin_catch", "libc++"},
-});
-
 struct RuntimeFacts {
-  const KnownRuntime* known;
+  std::optional<Runtime> runtime;
   std::vector<Slot> mpi_calls;
 };
 
+std::optional<Runtime> recognize_runtime(const LoadedModule& module) {
+  if (const MpiFamily* family = mpi_family_of(module))
+    return Runtime{Kind::kMpi, std::string(family->name)};
+  for (const Kind kind : {Kind::kOpenMp, Kind::kCxx}) {
+    for (const KnownRuntime& each : kind == Kind::kCxx ? cxx_runtimes() : open_mp_runtimes()) {
+      if (module.exported(each.entry) && module.exported(each.marker) &&
+          module.soname().starts_with(each.soname))
+        return Runtime{kind, std::string(each.family)};
+    }
+  }
+  return std::nullopt;
+}
+
 const RuntimeFacts& facts_of(const LoadedModule& module) {
   return module.image->facts<RuntimeFacts>([&] {
-    const auto fits = [&](const KnownRuntime& each) {
-      return module.exported(each.entry) && module.exported(each.marker) &&
-             module.soname().starts_with(each.soname);
-    };
     const auto is_call = [](std::string_view name) {
       return name.starts_with("MPI_") || name.starts_with("PMPI_");
     };
     const DynamicTable& dynamic = module.image->dynamic();
-    return RuntimeFacts{find_first(kRuntimes, fits),
+    return RuntimeFacts{recognize_runtime(module),
                         dynamic.mentions("MPI_") ? dynamic.slots(is_call) : std::vector<Slot>()};
   });
 }
@@ -69,11 +58,20 @@ std::optional<MpiUse> find_mpi_use(Code& code, const LinkMap& link_map, const Lo
 
 }  // namespace
 
+const MpiFamily* mpi_family_of(const LoadedModule& module) {
+  if (!module.exported(kMpiEntry)) return nullptr;
+  for (const MpiFamily& family : mpi_families()) {
+    for (const std::string_view marker : family.markers) {
+      if (!marker.empty() && module.exported(marker)) return &family;
+    }
+  }
+  return nullptr;
+}
+
 void inspect_runtimes(Code& code, const LinkMap& link_map, std::vector<Module>& modules) {
   const std::vector<LoadedModule>& loaded = code.process().modules();
   for (const LoadedModule& module : loaded) {
-    const KnownRuntime* known = module.image != nullptr ? facts_of(module).known : nullptr;
-    if (known != nullptr) modules[module.index].runtime = {known->kind, std::string(known->family)};
+    if (module.image != nullptr) modules[module.index].runtime = facts_of(module).runtime;
   }
   for (const LoadedModule& module : loaded) {
     if (module.image == nullptr || modules[module.index].is_mpi() ||

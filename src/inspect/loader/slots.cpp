@@ -34,7 +34,8 @@ std::optional<ResolvedSlot> resolve_slot(Code& code, const LinkMap& link_map,
   }
   // A function pointer in ordinary data is the program's to change.
   const bool is_definition = holder != nullptr && holder->exported(slot.symbol) == value;
-  if (slot.type == R_X86_64_64 && !is_definition) return predict(link_map, module.index, slot);
+  if (slot.type == process.architecture().pointer_relocation && !is_definition)
+    return predict(link_map, module.index, slot);
   if (holder == nullptr) return std::nullopt;
   return ResolvedSlot{{holder->index, *value}, true};
 }

@@ -10,25 +10,22 @@ constexpr std::uint64_t kControlBlockReach = 4 * kPageSize;  // from the top of 
 constexpr std::uint64_t kSmallMapping = 1U << 20U;
 constexpr std::uint64_t kStaticTlsSurplus = 4096;
 
-constexpr std::uint64_t kTidOffset = 720;  // in struct pthread, after tcbhead_t and a list link
-
-// The start of tcbhead_t, which the x86-64 TLS ABI fixes.
-struct ControlBlock {
-  Address self, dtv, self_again;
-};
-
 // The second word is is_static until glibc 2.24, and the address to free after that.
 struct DtvEntry {
   Address block, to_free;
 };
 
+bool is_control_block(Memory& memory, Address address) {
+  const auto offsets = memory.architecture().tls.self_pointers;
+  return std::all_of(offsets.begin(), offsets.end(),
+                     [&](std::uint64_t each) { return memory.pointer(address + each) == address; });
+}
+
 std::vector<Address> control_blocks_in(Memory& memory, Range range) {
   std::vector<Address> found;
   memory.scan(range, [&](Address where, std::uint64_t value) {
-    if (value == where.value() && where.is_aligned(64) &&
-        memory.pointer(where + offsetof(ControlBlock, self_again)) == where) {
+    if (value == where.value() && where.is_aligned(64) && is_control_block(memory, where))
       found.push_back(where);
-    }
     return true;
   });
   return found;
@@ -67,7 +64,7 @@ std::optional<int> thread_with(const Process& process, Address control) {
   return thread != nullptr ? std::optional(thread->tid) : std::nullopt;
 }
 
-// The loader writes a module's index in the DTV into that module's own DTPMOD64 slots.
+// The loader writes a module's index in the DTV into that module's own DTPMOD slots.
 std::map<std::uint64_t, ModuleIndex> modules_by_tls_index(Process& process) {
   std::map<std::uint64_t, ModuleIndex> modules;
   for (const LoadedModule& module : process.modules()) {
@@ -76,7 +73,7 @@ std::map<std::uint64_t, ModuleIndex> modules_by_tls_index(Process& process) {
       modules[1] = module.index;  // The program needs no slot: it is always the first.
     }
     for (const Slot& slot : module.image->dynamic().slots([](std::string_view) { return true; })) {
-      if (slot.type != R_X86_64_DTPMOD64 ||
+      if (slot.type != process.architecture().tls_module_relocation ||
           !(slot.symbol.empty() || module.exported(slot.symbol))) {
         continue;
       }
@@ -89,38 +86,41 @@ std::map<std::uint64_t, ModuleIndex> modules_by_tls_index(Process& process) {
 }
 
 // Some builds of glibc enter a static block in the DTV only when __tls_get_addr is asked for it.
-// But the program's own block always ends at the control block, and the surplus is always there.
+// But the program's own block always adjoins the control block, and the surplus is always there.
 std::optional<TlsHit> beside_control_block(Process& process, Address control, Address address) {
-  constexpr std::uint64_t kLeastSurplus = 1024;
+  constexpr std::uint64_t kMinSurplus = 1024;
   const LoadedModule* program = process.module_at(process.auxiliary(AT_PHDR).value_or(Address()));
   const std::uint64_t own = program != nullptr ? tls_size(*program) : 0;
-  if (address >= control || control - address > own + kLeastSurplus) return std::nullopt;
+  const TlsLayout& layout = process.architecture().tls;
+  if (!layout.static_tls(control, own + kMinSurplus).contains(address)) return std::nullopt;
   TlsHit hit{{std::nullopt, thread_with(process, control)}, true};
-  if (program != nullptr && control - address <= own) hit.block.module = program->index;
+  if (program != nullptr && layout.static_tls(control, own).contains(address))
+    hit.block.module = program->index;
   return hit;
 }
 
 }  // namespace
 
-Range static_tls_of(const Process& process, Address thread_pointer) {
+std::uint64_t static_tls_size(const Process& process) {
   std::uint64_t size = kStaticTlsSurplus;
   for (const LoadedModule& module : process.modules()) size += tls_size(module);
-  return {thread_pointer - std::min(size, thread_pointer.value()), thread_pointer};
+  return size;
 }
 
 std::optional<TlsHit> find_tls_block(Process& process, Address address) {
   Memory& memory = process.memory();
+  const TlsLayout& layout = process.architecture().tls;
   std::uint64_t largest = 1;
   for (const LoadedModule& module : process.modules())
     largest = std::max(largest, tls_size(module));
   std::optional<std::map<std::uint64_t, ModuleIndex>> modules;
 
   for (const Address control : all_control_blocks(process)) {
-    const auto head = memory.read<ControlBlock>(control);
-    const auto length = head ? memory.word(head->dtv - sizeof(DtvEntry)) : std::nullopt;
+    const auto dtv = memory.pointer(control + layout.dtv);
+    const auto length = dtv ? memory.word(*dtv - sizeof(DtvEntry)) : std::nullopt;
     for (std::uint64_t index = 1; length && *length <= kMaxDtvEntries && index <= *length;
          ++index) {
-      const auto entry = memory.read<DtvEntry>(head->dtv + index * sizeof(DtvEntry));
+      const auto entry = memory.read<DtvEntry>(*dtv + index * sizeof(DtvEntry));
       if (!entry) break;
       if (entry->block.is_null() ||
           (address - entry->block >= largest && address != entry->to_free)) {
@@ -135,7 +135,7 @@ std::optional<TlsHit> find_tls_block(Process& process, Address address) {
       }
       if (address - entry->block >= size && address != entry->to_free) continue;
       hit.block.tid = thread_with(process, control);
-      hit.is_static = static_tls_of(process, control).contains(entry->block) &&
+      hit.is_static = layout.static_tls(control, static_tls_size(process)).contains(entry->block) &&
                       memory.mapping_at(entry->block) == memory.mapping_at(control);
       return hit;
     }
@@ -145,9 +145,8 @@ std::optional<TlsHit> find_tls_block(Process& process, Address address) {
 }
 
 std::optional<int> tid_in_control_block(Memory& memory, Address control) {
-  const auto head = memory.read<ControlBlock>(control);
-  if (!head || head->self != control || head->self_again != control) return std::nullopt;
-  return memory.read<std::int32_t>(control + kTidOffset);
+  if (!is_control_block(memory, control)) return std::nullopt;
+  return memory.read<std::int32_t>(control + memory.architecture().tls.tid);
 }
 
 std::map<int, int> tids_by_own_number(Process& process) {

@@ -17,18 +17,18 @@ struct TlsHit {
 // Also finds the blocks of threads that have ended, whose stacks glibc keeps for reuse.
 std::optional<TlsHit> find_tls_block(Process& process, Address address);
 
-// The static TLS of a thread, with some room to spare.
-Range static_tls_of(const Process& process, Address thread_pointer);
+// Of each thread, with some room to spare.
+std::uint64_t static_tls_size(const Process& process);
 
 // The tid that glibc keeps there, as the process itself knows it; 0 if the thread has ended.
 // Nothing if that is no control block.
 std::optional<int> tid_in_control_block(Memory& memory, Address control);
 
-// Our tids, by those that the process itself uses inside its pid namespace.
+// Maps each tid inside the process's pid namespace to the tid that we see.
 std::map<int, int> tids_by_own_number(Process& process);
 
-// The given thread's, else any thread's, else one found in memory: a thread that was not stopped
-// does not show its own.
+// The preferred thread's thread pointer, else any other thread's. A thread that was not stopped
+// does not show it, so the last resort is a search of the memory for a control block.
 std::optional<Address> some_thread_pointer(Process& process, int preferred_tid);
 
 }  // namespace mpiwhy

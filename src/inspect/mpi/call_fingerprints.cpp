@@ -5,6 +5,7 @@
 
 #include "base/containers.h"
 #include "inspect/threads/fingerprint.h"
+#include "known/runtimes.h"
 
 namespace mpiwhy {
 namespace {
@@ -20,7 +21,7 @@ std::vector<Range> globals_of_callers(const Process& process, const CallSite& si
   for (const UnwoundFrame& frame : site.call.frames.subspan(site.caller)) {
     const LoadedModule* module = process.module_at(frame.site());
     if (module != nullptr && !module->is_loader() && !module->is_ours() &&
-        !module->soname().starts_with("libc.so") && !module->soname().starts_with("libpthread"))
+        !is_c_library(module->soname()))
       add_once(modules, module);
   }
   std::vector<Range> ranges;
@@ -105,7 +106,7 @@ bool awaits_numbered_receive(const Operation& call, const Requests& own) {
   const auto is_numbered = [](const MpiRequest* each) {
     return each->kind == MpiRequest::Kind::kReceive && each->communicator;
   };
-  // In a collective, they may be those of an earlier, non-blocking one.
+  // In a collective, the requests may belong to an earlier, non-blocking collective.
   if (call.polls || own.empty() || (call.is_collective() && call.internal_peers.empty()))
     return false;
   return call.kind == CallKind::kWaitAny

@@ -1,4 +1,5 @@
-// Sums up what would differ if a thread had left its MPI call and come back, or had got on in it.
+// Hashes what would differ if a thread had left its MPI call and come back, or had made progress in
+// it.
 #pragma once
 
 #include "inspect/mpi/call_requests.h"

@@ -16,7 +16,7 @@ bool differ(const std::optional<T>& a, const std::optional<T>& b) {
   return a && b && *a != *b;
 }
 
-// Keeps those that pass the test, unless none does.
+// Keeps the requests that pass the test, unless none does.
 template <typename Test>
 bool narrow_to(Requests& requests, Test test) {
   if (std::none_of(requests.begin(), requests.end(), test)) return false;

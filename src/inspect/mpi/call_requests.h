@@ -11,8 +11,8 @@ namespace mpiwhy {
 
 using Requests = std::vector<const MpiRequest*>;
 
-// A blocking call's own request is among those that agree with all that is `known` of it. Returns
-// as few as the library's frames allow; more than one if they cannot be told apart.
+// A blocking call's own request is among the requests that agree with `known`. Returns as few as
+// the library's frames allow; more than one if they cannot be told apart.
 Requests own_requests(Memory& memory, const CallSite& site, const RequestTable& table,
                       const MpiRequest& known);
 
@@ -21,7 +21,8 @@ struct AwaitedRequests {
   bool has_others = false;  // some that are pending are not in the table
 };
 
-// Those in the array that a call of the Wait or Test family was given. Nothing if that is unknown.
+// The requests in the array that a call of the Wait or Test family was given. Nothing if that is
+// unknown.
 std::optional<AwaitedRequests> awaited_requests(Memory& memory, const CallSite& site,
                                                 const Arguments& arguments, const MpiAbi& abi,
                                                 const RequestTable& table);

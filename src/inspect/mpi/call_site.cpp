@@ -4,7 +4,8 @@
 #include <utility>
 
 #include "inspect/python/inspect_python.h"
-#include "inspect/threads/origin.h"
+#include "known/names.h"
+#include "known/runtimes.h"
 
 namespace mpiwhy {
 namespace {
@@ -12,8 +13,8 @@ namespace {
 constexpr std::string_view kFinalize = "MPI_Finalize";
 
 bool is_in_mpi(const LoadedModule* module) {
-  return module != nullptr && (is_part_of_mpi(module->path) || is_python_binding(module->path) ||
-                               module->exported("PMPI_Init"));
+  return module != nullptr && (is_library_of(Component::kMpi, module->path) ||
+                               is_python_binding(module->path) || module->exported(kMpiEntry));
 }
 
 // An exit handler is called through a pointer, and may leave no trace but where its jumps led.
@@ -89,8 +90,7 @@ std::optional<int> Arguments::number(char letter) const {
 bool is_in_callback(const Process& process, const CallSite& site, std::size_t fault_depth) {
   if (site.caller >= site.call.frames.size()) return false;
   const LoadedModule* program = process.module_at(site.call.frames[site.caller].site());
-  if (program == nullptr || program->soname().starts_with("libc."))
-    return false;  // as under exit()
+  if (program == nullptr || is_c_library(program->soname())) return false;  // as under exit()
   const auto frames = site.inner_frames().subspan(std::min(fault_depth, site.call.callee));
   return std::any_of(frames.begin(), frames.end(), [&](const UnwoundFrame& each) {
     return process.module_at(each.site()) == program;

@@ -4,9 +4,9 @@
 #include <map>
 #include <optional>
 
-#include "inspect/mpi/abi.h"
 #include "inspect/mpi/signatures.h"
 #include "inspect/threads/entered_call.h"
+#include "known/mpi_families.h"
 
 namespace mpiwhy {
 
@@ -25,8 +25,8 @@ struct CallSite {
 // The outermost call: the library may make others to itself.
 std::optional<CallSite> find_call_site(Code& code, std::span<const UnwoundFrame> frames);
 
-// By their letters in the signature. One that was read again from memory is left out: another
-// thread may have changed that since.
+// A call's arguments, by their letters in the signature. An argument that was read again from
+// memory is left out: another thread may have changed that since.
 class Arguments {
  public:
   // `recorded` has them all, unless it is empty.
@@ -41,7 +41,7 @@ class Arguments {
 };
 
 // Whether the library is running the program's own code, such as its reduction operator. The frames
-// before `fault_depth` are those of a handler, which came after the crash.
+// before `fault_depth` belong to a signal handler, which came after the crash.
 bool is_in_callback(const Process& process, const CallSite& site, std::size_t fault_depth);
 
 }  // namespace mpiwhy

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/containers.h"
+#include "inspect/loader/runtimes.h"
 #include "inspect/loader/thread_storage.h"
 #include "inspect/mpi/call_fingerprints.h"
 #include "inspect/mpi/call_requests.h"
@@ -25,13 +26,24 @@ std::optional<MpiLibrary> find_library(const Process& process, const LinkMap& li
   const Module* found = snapshot.mpi_library();
   if (found == nullptr) return std::nullopt;
   const LoadedModule& module = process.modules()[found - snapshot.modules.data()];
-  constexpr std::string_view kWorld = "ompi_mpi_comm_world";
-  const auto own_world = module.exported(kWorld);
-  if (!own_world) return MpiLibrary{module, kMpichAbi, kMpichWorld, kMpichNullRequest};
-  const auto world = link_map.look_up(module.index, kWorld);  // The program may hold a copy.
-  const auto null = link_map.look_up(module.index, "ompi_request_null");
-  return MpiLibrary{module, kOpenMpiAbi, (world ? world->address : *own_world).value(),
-                    null ? null->address.value() : 0};
+  const MpiFamily* family = mpi_family_of(module);
+  if (family == nullptr) return std::nullopt;
+  const auto value_of = [&](const PredefinedHandle& handle) {
+    if (handle.symbol.empty()) return handle.value;
+    const auto bound =
+        link_map.look_up(module.index, handle.symbol);  // The program may hold a copy.
+    return (bound ? bound->address : module.exported(handle.symbol).value_or(Address())).value();
+  };
+  return MpiLibrary{module, family->abi, family->code_base, value_of(family->abi.world),
+                    value_of(family->abi.null_request)};
+}
+
+Known<RequestTable> read_requests(Process& process, const MpiLibrary& library, int world_size) {
+  switch (library.code_base) {
+    case MpiCodeBase::kOpenMpi: return read_open_mpi_requests(process, library.module);
+    case MpiCodeBase::kMpich: return read_mpich_requests(process, library.module, world_size);
+    default: return Unknown{"the layout of this library's requests is not known"};
+  }
 }
 
 Known<Address> replica_thread(Process& process, const MpiOptions& options,
@@ -42,7 +54,7 @@ Known<Address> replica_thread(Process& process, const MpiOptions& options,
   return Unknown{"no thread's TLS was found"};
 }
 
-// What all of them agree on.
+// The value of the field, if all the requests agree on it.
 template <typename Field>
 Field common(const Requests& requests, Field MpiRequest::*field) {
   const auto differs = [&](const MpiRequest* each) {
@@ -62,10 +74,7 @@ class MpiInspection {
         library_(library),
         options_(options),
         snapshot_(snapshot),
-        table_(
-            library.abi.handles_are_pointers
-                ? read_open_mpi_requests(code.process(), library.module)
-                : read_mpich_requests(code.process(), library.module, snapshot.size.value_or(1))),
+        table_(read_requests(code.process(), library, snapshot.size.value_or(1))),
         queries_(code.process(), library, replica_thread(code.process(), options, snapshot)),
         is_running_(queries_.is_running()) {
     communicators_[library.world] =
@@ -273,7 +282,8 @@ class MpiInspection {
       if (request.internal) own.push_back(&request);
     }
     call.shows_no_request = own.empty();
-    // They name the communicator, unless a non-blocking collective has requests too.
+    // The internal requests name the communicator, unless a non-blocking collective has requests
+    // too.
     auto handle = arguments.word(letter::kCommunicator);
     const auto is_other = [](const MpiRequest& each) {
       return each.kind == MpiRequest::Kind::kOther;
@@ -339,7 +349,7 @@ class MpiInspection {
     for (std::size_t i = 0; i < std::min(handles.size(), kMaxCommunicatorsProbed); ++i) {
       const auto messages = queries_.unexpected(handles[i]);
       if (!messages) {
-        // One of the others may be half made.
+        // A communicator that no call uses may be half made.
         if (i < in_use) state.unexpected_unknown_because = messages.reason();
         return;
       }

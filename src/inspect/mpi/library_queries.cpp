@@ -1,11 +1,9 @@
 #include "inspect/mpi/library_queries.h"
 
-#include <sys/syscall.h>
-
 #include <algorithm>
 #include <array>
 
-#include "inspect/mpi/x86_patches.h"
+#include "inspect/mpi/replica_patches.h"
 
 namespace mpiwhy {
 namespace {
@@ -45,7 +43,7 @@ LibraryQueries::LibraryQueries(Process& process, const MpiLibrary& library,
     gave_up_because_ = thread_pointer_.reason();
     return;
   }
-  if (library.abi.handles_are_pointers)
+  if (library.code_base == MpiCodeBase::kOpenMpi)
     state_ = read_open_mpi_state(process, library.module, Address(library.world));
 }
 
@@ -56,7 +54,7 @@ CallResult LibraryQueries::call(std::string_view function,
   result.reason = gave_up_because_.value_or(fmt::format("it has no PMPI_{}", function));
   if (!address || gave_up_because_) return result;
   if (!replica_) {
-    disarm_locks(process_, library_.abi, replica_.emplace(process_, *thread_pointer_));
+    disarm_locks(process_, library_.code_base, replica_.emplace(process_, *thread_pointer_));
     disarm_progress(process_, *replica_);
   }
   result = replica_->call(*address, arguments, std::move(scratch));
@@ -128,7 +126,7 @@ std::optional<Communicator> LibraryQueries::communicator(std::uint64_t handle) {
   const CallResult name = call("Comm_get_name", {handle, scratch(kWordSize), scratch()});
   if (succeeded(name)) communicator.name = load_string(name.scratch, kWordSize);
   // Open MPI's Fortran handle is the context id. MPICH's is no function, and differs between ranks.
-  if (library_.abi.handles_are_pointers) {
+  if (library_.code_base == MpiCodeBase::kOpenMpi) {
     const CallResult index = call("Comm_c2f", {handle});
     if (index.returned()) communicator.context = static_cast<std::uint32_t>(index.value);
   }
@@ -139,7 +137,7 @@ std::vector<std::uint64_t> LibraryQueries::numbered_communicators(std::size_t mo
   constexpr std::uint64_t kFirstMade = 3;  // after the world, MPI_COMM_SELF and MPI_COMM_NULL
   std::vector<std::uint64_t> handles;
   for (std::uint64_t number = kFirstMade;
-       library_.abi.handles_are_pointers && number < kFirstMade + most; ++number) {
+       library_.code_base == MpiCodeBase::kOpenMpi && number < kFirstMade + most; ++number) {
     const CallResult handle = call("Comm_f2c", {number});
     if (!handle.returned() || handle.value == 0) break;
     handles.push_back(handle.value);
@@ -187,8 +185,8 @@ Known<std::vector<Transfer>> LibraryQueries::unexpected(std::uint64_t communicat
     message.tag = load<std::int32_t>(result.scratch, kStatus + abi.status_tag);
     const std::uint64_t count =
         load<std::uint64_t>(result.scratch, kStatus + abi.status_bytes).value_or(0);
-    // MPICH has a flag between the two halves.
-    message.bytes = abi.handles_are_pointers ? count : (count & UINT32_MAX) | (count >> 33U << 32U);
+    message.bytes =
+        abi.status_bytes_are_split ? (count & UINT32_MAX) | (count >> 33U << 32U) : count;
   }
   return messages;
 }
@@ -198,7 +196,7 @@ std::optional<std::vector<Address>> LibraryQueries::changed_by_progress(
   const auto probe = library_.module.exported("PMPI_Iprobe");
   if (!probe || gave_up_because_) return std::nullopt;
   Replica replica(process_, *thread_pointer_);
-  disarm_locks(process_, library_.abi, replica);
+  disarm_locks(process_, library_.code_base, replica);
   allow_ucx_to_be_entered_again(process_, replica);
   for (int round = 0; round < kProgressRounds; ++round) {
     // No message has this tag from rank 0, most likely, so the probe goes on to make progress.
@@ -206,7 +204,8 @@ std::optional<std::vector<Address>> LibraryQueries::changed_by_progress(
     const CallResult result =
         replica.call(*probe, {0, kRareTag, library_.world, scratch(kFlag), scratch(kStatus)});
     // It has matched a large message, and has set out to copy it from the sender.
-    if (result.outcome == CallResult::Outcome::kForbidden && result.value == SYS_process_vm_readv)
+    if (result.outcome == CallResult::Outcome::kForbidden &&
+        host_architecture().system_call_name(static_cast<int>(result.value)) == "process_vm_readv")
       return words;
     if (!succeeded(result)) return std::nullopt;
   }

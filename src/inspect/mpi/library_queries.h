@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "base/error.h"
-#include "inspect/mpi/abi.h"
 #include "inspect/mpi/open_mpi_state.h"
+#include "known/mpi_families.h"
 #include "process/replica.h"
 #include "snapshot/mpi.h"
 
@@ -17,6 +17,7 @@ namespace mpiwhy {
 struct MpiLibrary {
   const LoadedModule& module;
   const MpiAbi& abi;
+  MpiCodeBase code_base;
   std::uint64_t world = 0;  // the handle of MPI_COMM_WORLD
   std::uint64_t null_request = 0;
 };
@@ -37,7 +38,7 @@ class LibraryQueries {
   // Its name and members. Nothing if the handle is no communicator.
   std::optional<Communicator> communicator(std::uint64_t handle);
 
-  // Those that the program has made, where the library numbers them for Fortran.
+  // The communicators that the program has made, where the library numbers them for Fortran.
   std::vector<std::uint64_t> numbered_communicators(std::size_t most);
 
   // A file's or a window's members. `function` gives its group.

@@ -4,8 +4,8 @@
 #include <set>
 
 #include "base/containers.h"
-#include "inspect/mpi/abi.h"
 #include "inspect/mpi/requests.h"
+#include "known/mpi_families.h"
 #include "snapshot/mpi.h"
 
 namespace mpiwhy {

@@ -14,7 +14,7 @@ using namespace open_mpi;
 // opal_list_t and its items
 constexpr std::uint64_t kListSentinel = 16;
 constexpr std::uint64_t kFreeListItemSize = 56;
-constexpr std::uint64_t kLargestFreeList = 512;
+constexpr std::uint64_t kMaxFreeListSize = 512;
 // ompi_request_t
 constexpr std::uint64_t kRequestSize = 160;
 constexpr std::uint64_t kComplete = 88;
@@ -67,7 +67,7 @@ std::optional<std::string> read_list(Process& process, Address list, MpiRequest:
   Memory& memory = process.memory();
   std::optional<FreeListShape> shape;
   std::optional<Address> allocations;
-  for (Address at = list + sizeof(FreeListShape); at < list + kLargestFreeList && !allocations;
+  for (Address at = list + sizeof(FreeListShape); at < list + kMaxFreeListSize && !allocations;
        at += kWordSize) {
     if (shape && is_a(process, at, "opal_list_t")) allocations = at;
     if (!shape && class_name(process, memory.pointer(at)).starts_with("mca_pml_ob1_")) {

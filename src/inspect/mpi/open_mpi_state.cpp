@@ -10,7 +10,7 @@ using namespace open_mpi;
 constexpr int kInitCompleted = 2;  // of ompi_mpi_state_t
 constexpr std::uint64_t kCommunicatorSize = 512;
 constexpr std::uint64_t kGroupSize = 16;  // where ompi_group_t has it
-constexpr std::uint64_t kLargestTransport = 4096;
+constexpr std::uint64_t kMaxTransportSize = 4096;
 // opal_lifo_t, with which a free list starts
 constexpr std::uint64_t kFirstFree = 24;
 constexpr std::uint64_t kEndOfFree = 32;
@@ -44,7 +44,7 @@ bool has_nothing_unexpected(Process& process) {
         transport ? module.exported("mca_pml_ob1_recv_frag_t_class") : std::nullopt;
     if (!fragment) continue;
     std::optional<Address> list;
-    for (Address at = *transport; at < *transport + kLargestTransport; at += kWordSize) {
+    for (Address at = *transport; at < *transport + kMaxTransportSize; at += kWordSize) {
       if (is_a(process, at, "opal_free_list_t")) list = at;
       if (!list || memory.pointer(at) != fragment) continue;
       const auto shape = memory.read<FreeListShape>(at - offsetof(FreeListShape, item_class));

@@ -1,4 +1,5 @@
-// What Open MPI's own variables say of it. For most ranks that spares the start of a replica.
+// What Open MPI's own variables say of its state. For most ranks that spares the start of a
+// replica.
 #pragma once
 
 #include "process/process.h"

@@ -112,7 +112,7 @@ Known<RequestTable> RecordedMpi::requests(const MpiLibrary& library,
   for (const auto& [handle, kept] : requests_) {
     if (!is_active(kept) || (kept.kind != Kind::kCollective && kept.peer == library.abi.nobody))
       continue;
-    const auto is_complete = library.abi.handles_are_pointers
+    const auto is_complete = library.code_base == MpiCodeBase::kOpenMpi
                                  ? is_open_mpi_request_complete(*process_, Address(handle))
                              : ++asked <= kMaxRequestsAsked ? queries.is_complete(handle)
                                                             : std::nullopt;

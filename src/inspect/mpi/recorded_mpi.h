@@ -23,7 +23,7 @@ class RecordedMpi {
   // The names of the last few collectives on a communicator, by their rounds.
   std::map<std::uint64_t, std::string> recent_collectives(std::uint64_t handle) const;
 
-  // A number that is the same in all its members.
+  // A number that is the same in all members of the communicator.
   std::optional<std::uint32_t> context_of(std::uint64_t handle) const;
 
   // The non-blocking collective that has this request: its name, communicator and round.
@@ -34,8 +34,8 @@ class RecordedMpi {
   };
   std::optional<Collective> collective_of(std::uint64_t request) const;
 
-  // Those that the program has started and not yet seen complete; the library says which of them
-  // are. A blocking call's own are not among them.
+  // The requests that the program has started and that are not complete, as far as the library can
+  // say. A blocking call's own requests are not recorded.
   Known<RequestTable> requests(const MpiLibrary& library, LibraryQueries& queries) const;
 
  private:

@@ -23,7 +23,7 @@ struct MpiRequest {
   Kind kind = Kind::kOther;
   bool internal = false;  // the library made it, for a collective
   std::optional<std::uint64_t> communicator;
-  // The program's, where the library is known to work through one of its own on that one's behalf.
+  // The program's communicator, where the library is known to use an internal copy of it.
   std::optional<std::uint64_t> on_behalf_of;
   std::optional<int> peer;  // in that communicator, or kAny
   std::optional<int> world_peer;

@@ -40,10 +40,10 @@ bool is_mpi_function(std::string_view symbol);
 // "MPI_Recv", also for PMPI_Recv.
 std::string_view public_name(std::string_view symbol);
 
-// One of kind kOther, without parameters, for a call that is not in the table.
+// A call that is not in the table gets the kind kOther, and no parameters.
 Signature signature_of(std::string_view name);
 
-// That of its blocking form, as MPI_Bcast is for MPI_Ibcast.
+// The kind of its blocking form, as MPI_Bcast is for MPI_Ibcast.
 CallKind kind_of_non_blocking(std::string_view name);
 
 }  // namespace mpiwhy

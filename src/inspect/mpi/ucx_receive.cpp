@@ -13,12 +13,12 @@ namespace {
 constexpr std::uint64_t kField = 0xfffff;
 constexpr std::uint64_t kSourceBits = kField << 20U;
 constexpr std::uint64_t kTagBits = 0x7fffffULL << 40U;
-constexpr std::uint64_t kLargestFrame = 4096;
+constexpr std::uint64_t kMaxFrameSize = 4096;
 
 // In UCX 1.13 the buffer and its length are known to lie this far before those bits.
 constexpr std::uint64_t kBuffer = 160;
 constexpr std::uint64_t kLength = 144;
-constexpr std::uint64_t kLongestMessage = 1ULL << 40U;
+constexpr std::uint64_t kMaxMessageLength = 1ULL << 40U;
 
 bool is_no_request(Process& process, Address bits) {
   const auto length = process.memory().word(bits - kLength);
@@ -27,7 +27,7 @@ bool is_no_request(Process& process, Address bits) {
   // A datatype that is not contiguous has its buffer elsewhere.
   const bool is_contiguous = datatype && *datatype % kWordSize == 0;
   return has_ucx_with_known_layout(process) && is_contiguous &&
-         (!length || *length > kLongestMessage || !buffer || *datatype == 0 ||
+         (!length || *length > kMaxMessageLength || !buffer || *datatype == 0 ||
           (*length != 0 && process.memory().mapping_at(*buffer) == nullptr));
 }
 
@@ -42,7 +42,7 @@ void complete_from_ucx(Process& process, const CallSite& site, std::uint32_t con
     return symbol && symbol->name == "mca_pml_ucx_recv";
   });
   if (frame == nullptr || !frame->frame_address ||
-      *frame->frame_address - frame->sp() > kLargestFrame)
+      *frame->frame_address - frame->sp() > kMaxFrameSize)
     return;
   // The frame may also hold what earlier calls left there, so all that fit must agree.
   std::set<std::pair<int, int>> envelopes;

@@ -1,36 +1,36 @@
 #include "inspect/python/exit_status.h"
 
-#include <array>
 #include <set>
-
-#include "base/containers.h"
 
 namespace mpiwhy {
 namespace {
 
 constexpr std::size_t kMaxInstructions = 4096;
-constexpr int kLongestJumpOff = 4;
+constexpr int kMaxInstructionsBeforeJump = 4;
 
-// Py_RunMain keeps the status over that call, and replaces it only by constants and by results of
-// calls, on ways that we have not taken. So only copies are followed, to see what it returns.
+// Py_RunMain keeps the status over its call of Py_FinalizeEx, and replaces it only by constants and
+// by results of calls, on paths that were not taken. So only copies are followed, to see what it
+// returns.
 void follow_copy(Memory& memory, const Instruction& instruction, Registers& registers) {
+  const Architecture& architecture = memory.architecture();
   const std::vector<Operand>& operands = instruction.operands;
   if (instruction.operation == Opcode::kMove && operands[0].is_register() && operands[0].base) {
     const Operand& from = operands[1];
     std::optional<std::uint64_t> value;
     if (from.is_register() && from.base) value = registers.at(*from.base);
-    if (from.is_memory() && contains(std::array{kRsp, kRbp}, from.base)) {
+    if (from.is_memory() && architecture.locates_frame(from.base)) {
       const auto slot = effective_address(instruction, from, registers, std::nullopt);
       if (slot) value = memory.read<std::uint32_t>(*slot);
     }
-    if (value || !is_callee_saved(*operands[0].base)) registers.at(*operands[0].base) = value;
+    if (value || !architecture.is_callee_saved(*operands[0].base))
+      registers.at(*operands[0].base) = value;
     return;
   }
-  for (std::size_t number = 0; number < kRip; ++number) {
+  for (Register number = 0; number < architecture.general_count(); ++number) {
     const auto is_it = [&](const Operand& each) {
       return each.is_register() && each.written && each.base == number;
     };
-    if (!is_callee_saved(number) && number != kRsp &&
+    if (!architecture.survives_call(number) &&
         (instruction.operation == Opcode::kCall ||
          std::any_of(operands.begin(), operands.end(), is_it)))
       registers.at(number).reset();
@@ -46,8 +46,8 @@ std::optional<int> returned_by(Code& code, const UnwoundFrame& frame) {
     open.pop_back();
     const Instruction* instruction = code.at(address);
     if (instruction == nullptr || !seen.insert(address).second) continue;
-    if (instruction->operation == Opcode::kReturn && registers[kRax])
-      results.insert(static_cast<int>(*registers[kRax]));
+    if (instruction->operation == Opcode::kReturn && registers[code.architecture().result])
+      results.insert(static_cast<int>(*registers[code.architecture().result]));
     follow_copy(code.process().memory(), *instruction, registers);
     const bool jumps = instruction->transfers_control() && instruction->operation != Opcode::kCall;
     if (const auto to = jumps ? code.destination(*instruction) : std::nullopt)
@@ -63,11 +63,11 @@ std::optional<int> pending_exit_status(Code& code, const LoadedModule& interpret
                                        std::span<const UnwoundFrame> frames) {
   const auto finalize = interpreter.exported("Py_FinalizeEx");
   if (!finalize) return std::nullopt;
-  // From 3.13 it only jumps to another function, which Py_RunMain may call directly.
+  // From 3.13 Py_FinalizeEx only jumps to another function, which Py_RunMain may call directly.
   std::set<Address> entries = {*finalize};
   const Instruction* step = code.at(*finalize);
-  for (int count = 0; step != nullptr && count < kLongestJumpOff && !step->transfers_control();
-       ++count)
+  for (int count = 0;
+       step != nullptr && count < kMaxInstructionsBeforeJump && !step->transfers_control(); ++count)
     step = code.at(step->next());
   if (step != nullptr && step->operation == Opcode::kJump)
     entries.insert(code.destination(*step).value_or(*finalize));

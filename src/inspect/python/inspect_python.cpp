@@ -12,14 +12,16 @@ namespace {
 constexpr std::size_t kInnerFramesKept = 96;
 constexpr std::size_t kOuterFramesKept = 32;
 
-// A deep recursion may be one run, which native folding knows nothing of.
+// A deep Python recursion may lie in a single native frame, where the folding of native frames
+// misses it.
 void shorten(std::vector<Frame>& frames) {
   if (frames.size() <= kInnerFramesKept + kOuterFramesKept) return;
   frames[kInnerFramesKept - 1].folded = frames.size() - kInnerFramesKept - kOuterFramesKept;
   frames.erase(frames.begin() + kInnerFramesKept, frames.end() - kOuterFramesKept);
 }
 
-// A host past the native frames puts its run at the end. One that was folded away drops it.
+// `hosts` gives the depth of each run's native frame. A run whose depth is past the last frame goes
+// at the end; a run whose frame was folded away is dropped.
 void merge(std::vector<PythonRun> runs, const std::vector<std::size_t>& hosts,
            std::vector<Frame>& frames) {
   std::vector<Frame> merged;
@@ -81,7 +83,7 @@ const Gil* PythonInspection::gil_behind(const Wait& wait) const {
   });
 }
 
-// Its waiters wake every 5 ms, only to ask the holder to let go.
+// The GIL's waiters wake every 5 ms, only to ask the holder to let go.
 void PythonInspection::recognize_gil(std::span<const UnwoundFrame> frames, Wait& wait) const {
   const Gil* gil = gil_behind(wait);
   if (gil == nullptr) return;
@@ -98,7 +100,7 @@ std::vector<std::size_t> PythonInspection::hosts_of(const std::vector<PythonRun>
   const auto loop = interpreter_->exported("_PyEval_EvalFrameDefault");
   const auto body = loop ? code_.function_at(*loop) : std::nullopt;
   std::vector<std::size_t> loops;
-  // Its cold part lies elsewhere, and takes longer to recognize.
+  // The evaluation loop's cold part lies elsewhere, and takes longer to recognize.
   for (const bool with_cold_part : {false, true}) {
     if (!body || layout_->minor >= 11 || loops.size() >= runs.size()) break;
     loops.clear();
@@ -123,8 +125,8 @@ std::vector<std::size_t> PythonInspection::hosts_of(const std::vector<PythonRun>
                     : hosts.size() < loops.size() ? loops[hosts.size()]
                                                   : SIZE_MAX);
   }
-  // A thread that has run on since it was sampled may have gone deeper. Those runs are of no frame
-  // that we have, and belong inside the next one that is.
+  // A thread that has run on since it was sampled may have gone deeper. Such runs match no sampled
+  // frame, and belong inside the next run that does match.
   for (std::size_t index = hosts.size(); index-- > 1;)
     hosts[index - 1] = std::min(hosts[index - 1], hosts[index]);
   return hosts;

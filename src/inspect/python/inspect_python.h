@@ -22,7 +22,7 @@ class PythonInspection {
   // Marks the interpreter's modules.
   void describe(Snapshot& snapshot) const;
 
-  // Gives the wait its owner, if it is one for the GIL.
+  // Gives the wait its owner, if it is a wait for the GIL.
   void recognize_gil(std::span<const UnwoundFrame> frames, Wait& wait) const;
 
   // The snapshot's threads must be complete otherwise; `stacks` has one entry for each.

@@ -58,7 +58,7 @@ class Reader {
     int first_line = 0;
   };
 
-  // False at the end of a list, and where a damaged one leads back.
+  // False at the end of a list, and where a damaged list loops.
   bool is_new(Address link) { return !link.is_null() && seen_.insert(link).second; }
 
   std::optional<int> tid_of(Address thread) {

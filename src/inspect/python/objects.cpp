@@ -5,10 +5,10 @@
 namespace mpiwhy {
 namespace {
 
-constexpr std::uint64_t kLongestText = 4096;
-constexpr std::uint64_t kLongestBytes = 16U << 20U;
-constexpr std::uint64_t kLongestName = 128;
-constexpr std::uint64_t kLongestMessage = 200;
+constexpr std::uint64_t kMaxTextLength = 4096;
+constexpr std::uint64_t kMaxBytesLength = 16U << 20U;
+constexpr std::uint64_t kMaxNameLength = 128;
+constexpr std::uint64_t kMaxMessageLength = 200;
 constexpr std::uint64_t kMaxEntries = 4096;
 
 void append_utf8(std::uint32_t code, std::string& text) {
@@ -27,8 +27,8 @@ const std::string& PythonObjects::type_name(Address object) {
   if (is_new) {
     // A core lacks the interpreter's constants.
     const Address name = field(type, layout_.header() + kWordSize);
-    known->second = load_string(slice(process_.constant_bytes(name), 0, kLongestName));
-    if (known->second.empty()) known->second = memory_.string(name, kLongestName).value_or("");
+    known->second = load_string(slice(process_.constant_bytes(name), 0, kMaxNameLength));
+    if (known->second.empty()) known->second = memory_.string(name, kMaxNameLength).value_or("");
   }
   return known->second;
 }
@@ -44,7 +44,7 @@ std::optional<std::string> PythonObjects::text(Address object) {
   const bool is_ascii = (bits & 16U) != 0;
   if (!is_compact || (width != 1 && width != 2 && width != 4)) return std::nullopt;
   const std::uint64_t more_fields = is_ascii ? 0 : layout_.minor < 12 ? 3 : 2;
-  std::string units(std::min(*length, kLongestText) * width, '\0');
+  std::string units(std::min(*length, kMaxTextLength) * width, '\0');
   if (memory_.read_some(object + layout_.ascii_text + more_fields * kWordSize, units) !=
       units.size())
     return std::nullopt;
@@ -60,7 +60,7 @@ std::optional<std::string> PythonObjects::text(Address object) {
 
 std::optional<std::string> PythonObjects::bytes(Address object) {
   const auto size = memory_.word(object + layout_.header());
-  if (!size || *size > kLongestBytes || type_name(object) != "bytes") return std::nullopt;
+  if (!size || *size > kMaxBytesLength || type_name(object) != "bytes") return std::nullopt;
   std::string content(*size, '\0');
   content.resize(memory_.read_some(object + layout_.header() + 2 * kWordSize, content));
   return content;
@@ -96,7 +96,7 @@ std::optional<std::string> PythonObjects::exception_text(Address exception) {
   const auto message = has_one ? text(field(arguments, layout_.tuple_items)) : std::nullopt;
   if (!message) return type;
   return fmt::format("{}: {}", type,
-                     message->substr(0, std::min(message->find('\n'), kLongestMessage)));
+                     message->substr(0, std::min(message->find('\n'), kMaxMessageLength)));
 }
 
 }  // namespace mpiwhy

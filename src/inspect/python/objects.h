@@ -1,4 +1,5 @@
-// Reads Python objects. Each is checked by the name of its type, since a live one may be gone.
+// Reads Python objects. Each is checked by the name of its type, since a live process may have
+// freed it.
 #pragma once
 
 #include <map>

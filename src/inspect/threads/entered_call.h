@@ -1,5 +1,5 @@
-// Names the function that a frame was entered through. Its own symbol may be stripped, or be that
-// of a function that the named one jumped to.
+// Names the function that a frame was entered through. Its own symbol may be stripped, or belong to
+// a function that the called function jumped to.
 #pragma once
 
 #include <optional>

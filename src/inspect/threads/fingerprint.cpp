@@ -1,12 +1,13 @@
 #include "inspect/threads/fingerprint.h"
 
+#include <bit>
+
 #include "base/containers.h"
 
 namespace mpiwhy {
 namespace {
 
 constexpr std::uint64_t kMaxBytes = 1U << 20U;
-constexpr std::uint64_t kMaxSavedWords = 7;  // the return address and six registers
 
 }  // namespace
 
@@ -35,7 +36,8 @@ void Fingerprint::add_stack(Memory& memory, std::span<const UnwoundFrame> frames
 
 std::vector<Address> words_saved_for(Memory& memory, const UnwoundFrame& frame) {
   std::vector<Address> words;
-  for (std::uint64_t i = 1; i <= kMaxSavedWords; ++i) {
+  const std::uint64_t most = 1 + std::popcount(frame.architecture->callee_saved);
+  for (std::uint64_t i = 1; i <= most; ++i) {
     const Address word = frame.sp() - i * kWordSize;
     const auto value = memory.word(word);
     if (!value || !contains(frame.registers, value)) break;

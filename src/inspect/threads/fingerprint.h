@@ -1,4 +1,4 @@
-// Sums up where a thread is, so that two samples can be compared.
+// Hashes where a thread is, so that two samples can be compared.
 #pragma once
 
 #include <cstdint>

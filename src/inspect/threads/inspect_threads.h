@@ -13,7 +13,7 @@ namespace mpiwhy {
 
 class ThreadInspection {
  public:
-  // Unwinds them all. A sleeping thread is stopped only if that needs a register that no frame
+  // Unwinds all threads. A sleeping thread is stopped only if that needs a register that no frame
   // has saved.
   ThreadInspection(Target& target, Code& code);
 

@@ -1,36 +1,20 @@
 #include "inspect/threads/open_mp.h"
 
 #include <algorithm>
-#include <array>
 
 #include "base/containers.h"
 #include "inspect/threads/entered_call.h"
+#include "known/runtimes.h"
 
 namespace mpiwhy {
 namespace {
-
-// How the names of the runtimes' entry points begin. A region also ends in a barrier.
-constexpr std::array kRegions = {"GOMP_parallel", "__kmpc_fork_call"};
-constexpr std::array kBarriers = {
-    "GOMP_barrier",   "GOMP_loop_end",         "GOMP_sections_end", "GOMP_single_copy_start",
-    "__kmpc_barrier", "__kmpc_cancel_barrier", "__kmpc_reduce",     "__kmpc_end_reduce"};
-constexpr std::array kOtherWaits = {"GOMP_critical",  "GOMP_ordered",   "GOMP_atomic",
-                                    "GOMP_task",      "omp_set_",       "__kmpc_critical",
-                                    "__kmpc_ordered", "__kmpc_omp_task"};
-
-template <const auto& Names>
-bool begins_as_one_of(std::string_view name) {
-  return std::any_of(Names.begin(), Names.end(),
-                     [&](const char* each) { return name.starts_with(each); });
-}
 
 struct Member {
   Thread* thread = nullptr;
   bool is_worker = false;
   bool leads_region = false;
   bool is_at_barrier = false;
-  std::size_t caller_depth =
-      0;  // past all its frames for a worker that is in none of the program's code
+  std::size_t caller_depth = 0;  // past the last frame, if none is the program's
 };
 
 class TeamFinder {
@@ -57,11 +41,11 @@ class TeamFinder {
       const auto entered = [&](NameTest test) {
         return find_entered_call(code_, frames, depth, test, is_entry).has_value();
       };
-      const bool is_region = entered(begins_as_one_of<kRegions>);
+      const bool is_region = entered(is_open_mp_region);
       member.leads_region = member.leads_region || is_region;
       if (depth > member.caller_depth) continue;
-      has_arrived = has_arrived || is_region || entered(begins_as_one_of<kBarriers>);
-      waits_otherwise = waits_otherwise || entered(begins_as_one_of<kOtherWaits>);
+      has_arrived = has_arrived || is_region || entered(is_open_mp_barrier);
+      waits_otherwise = waits_otherwise || entered(is_other_open_mp_wait);
     }
     member.is_at_barrier = has_arrived && !waits_otherwise;
     return member.is_worker || member.leads_region ? std::optional(member) : std::nullopt;

@@ -8,7 +8,7 @@
 
 namespace mpiwhy {
 
-// Sets the role and the wait of those threads. `stacks` has one entry for each of the snapshot's.
+// Sets the role and the wait of OpenMP threads. `stacks` has one entry for each thread.
 void find_open_mp_waits(Code& code, const std::vector<UnwoundStack>& stacks, Snapshot& snapshot);
 
 }  // namespace mpiwhy

@@ -1,36 +1,17 @@
 #include "inspect/threads/origin.h"
 
-#include <array>
-
 #include "base/containers.h"
-#include "base/text.h"
+#include "known/names.h"
+#include "known/runtimes.h"
 #include "process/argument_flow.h"
 
 namespace mpiwhy {
 namespace {
 
-// How their files' names begin.
-constexpr auto kMpiLibraries = std::to_array<std::string_view>(
-    {"libmpi.",       "libmpi_",     "libmpich",  "libmpifort", "libmpicxx",
-     "libopen-pal",   "libopen-rte", "libpmi",    "libmca_",    "mca_",
-     "libucp.",       "libucs.",     "libuct",    "libfabric",  "libpsm",
-     "libinfinipath", "libibverbs",  "librdmacm", "libhcoll",   "libucc"});
-constexpr auto kLibrariesWithoutMpi =
-    std::to_array<std::string_view>({"libopenblas", "libscipy_openblas", "libblis", "libjemalloc",
-                                     "libcuda.", "libnccl", "libhsa-runtime"});
-
-template <typename Names>
-bool is_one_of(const Names& names, std::string_view path) {
-  const std::string_view name = base_name(path);
-  return find_first(names, [&](auto each) { return name.starts_with(each); }) != nullptr;
-}
-
 // The two outermost frames of a thread are clone and start_thread.
 constexpr std::size_t kFramesBeforeRoutine = 2;
 
 }  // namespace
-
-bool is_part_of_mpi(std::string_view path) { return is_one_of(kMpiLibraries, path); }
 
 void find_origin(Code& code, const Symbolizer& symbolizer, const Snapshot& process,
                  const UnwoundStack& stack, Thread& thread) {
@@ -40,8 +21,8 @@ void find_origin(Code& code, const Symbolizer& symbolizer, const Snapshot& proce
     if (program != nullptr) thread.library = program->path;
     return;
   }
-  // A thread in epoll_wait is never stopped, which may cut its stack short. Only UCX's own waits
-  // so.
+  // A thread in epoll_wait is never stopped, which may cut its stack short. Only UCX's helper
+  // thread waits in this function.
   if (stack.cut_because && !thread.frames.empty() &&
       thread.frames.back().function == "ucs_event_set_wait") {
     thread.library = thread.frames.back().module;
@@ -72,10 +53,9 @@ void find_origin(Code& code, const Symbolizer& symbolizer, const Snapshot& proce
   thread.library = own != nullptr && !is_pythons ? own->module : inwards.front().module;
   // A worker may run any code next, whichever library it is in now.
   if (starter != nullptr && starter->is_open_mp()) return;
-  if (is_part_of_mpi(thread.library.value_or(""))) thread.role = Thread::Role::kMpiHelper;
-  if (is_one_of(kLibrariesWithoutMpi, thread.library.value_or(""))) {
-    thread.role = Thread::Role::kOtherHelper;
-  }
+  const std::string library = thread.library.value_or("");
+  if (is_library_of(Component::kMpi, library)) thread.role = Thread::Role::kMpiHelper;
+  if (has_helper_threads(library)) thread.role = Thread::Role::kOtherHelper;
 }
 
 }  // namespace mpiwhy

@@ -5,8 +5,8 @@
 namespace mpiwhy {
 namespace {
 
-constexpr std::size_t kLongestCycle = 32;
-constexpr std::size_t kFewestFolded = 16;
+constexpr std::size_t kMaxCycleLength = 32;
+constexpr std::size_t kMinFolded = 16;
 constexpr std::size_t kInnerFramesKept = 384;
 constexpr std::size_t kOuterFramesKept = 128;
 
@@ -16,11 +16,11 @@ std::vector<std::size_t> depths_to_keep(const std::vector<Address>& pcs) {
   for (std::size_t at = 0; at < pcs.size();) {
     std::size_t keep = 1;
     std::size_t skip = 0;
-    for (std::size_t cycle = 1; cycle <= kLongestCycle && skip == 0; ++cycle) {
+    for (std::size_t cycle = 1; cycle <= kMaxCycleLength && skip == 0; ++cycle) {
       std::size_t end = at + cycle;
       while (end < pcs.size() && pcs[end] == pcs[end - cycle]) ++end;
       const std::size_t repeats = (end - at) / cycle - 1;
-      if (repeats >= 2 && repeats * cycle >= kFewestFolded) {
+      if (repeats >= 2 && repeats * cycle >= kMinFolded) {
         keep = cycle;
         skip = repeats * cycle;
       }

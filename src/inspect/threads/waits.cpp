@@ -1,7 +1,6 @@
 #include "inspect/threads/waits.h"
 
 #include <linux/futex.h>
-#include <sys/syscall.h>
 
 #include <array>
 #include <map>
@@ -18,7 +17,7 @@ namespace {
 
 using Kind = Wait::Kind;
 
-// glibc's x86-64 layouts, from the start of each object. Its ABI has kept them since 2.17.
+// glibc's 64-bit layouts, from the start of each object. Its ABI has kept them since 2.17.
 constexpr std::uint64_t kMutexOwner = 8;
 constexpr std::uint64_t kMutexKind = 16;
 constexpr std::uint32_t kMutexIsShared = 128;
@@ -33,7 +32,7 @@ constexpr std::uint64_t kBarrierRound = 4;
 constexpr std::uint64_t kBarrierTotal = 8;
 constexpr std::uint32_t kContended = 2;  // what the waiters on a plain lock expect its word to be
 
-constexpr std::size_t kDeepestEntrance = 8;
+constexpr std::size_t kMaxEntranceDepth = 8;
 
 struct Entrance {
   std::string_view prefix;
@@ -79,17 +78,17 @@ struct Futex {
   bool is_plain_lock() const { return operation == FUTEX_WAIT && expected == kContended; }
 };
 
-std::optional<Futex> futex_wait_in(const Registers& registers) {
-  if (!registers[kRdi] || !registers[kRsi]) return std::nullopt;
+std::optional<Futex> futex_wait_in(const SystemCall& call) {
+  const auto& [word, request, expected, timeout] = call.arguments;
+  if (call.name != "futex" || !word || !request) return std::nullopt;
   constexpr std::uint32_t kLockPi2 = 13;  // Older headers lack it.
   constexpr auto kWaits = std::to_array<std::uint32_t>(
       {FUTEX_WAIT, FUTEX_WAIT_BITSET, FUTEX_LOCK_PI, kLockPi2, FUTEX_WAIT_REQUEUE_PI});
-  const auto flags = static_cast<std::uint32_t>(*registers[kRsi]);
+  const auto flags = static_cast<std::uint32_t>(*request);
   const std::uint32_t operation = flags & static_cast<std::uint32_t>(FUTEX_CMD_MASK);
   if (!contains(kWaits, operation)) return std::nullopt;
-  return Futex{Address(*registers[kRdi]), operation,
-               static_cast<std::uint32_t>(registers[kRdx].value_or(0)),
-               (flags & FUTEX_PRIVATE_FLAG) != 0, registers[kR10].value_or(0) != 0};
+  return Futex{Address(*word), operation, static_cast<std::uint32_t>(expected.value_or(0)),
+               (flags & FUTEX_PRIVATE_FLAG) != 0, timeout.value_or(0) != 0};
 }
 
 class WaitFinder {
@@ -104,10 +103,10 @@ class WaitFinder {
 
   std::optional<Wait> find(std::size_t index) {
     const ThreadState& thread = threads_[index];
-    const auto number = system_call_of(code_, thread);
-    if (!number) return std::nullopt;
-    const auto futex = number == SYS_futex ? futex_wait_in(thread.registers) : std::nullopt;
-    if (!futex) return describe_system_call(process_, thread, *number);
+    const auto call = system_call_of(code_, thread);
+    if (!call) return std::nullopt;
+    const auto futex = futex_wait_in(*call);
+    if (!futex) return describe_system_call(process_, thread.tid, *call);
     Wait wait;
     wait.kind = classify(stacks_[index].frames, *futex);
     wait.address = futex->word;
@@ -131,7 +130,7 @@ class WaitFinder {
       return Kind::kFile;
     }
     for (std::size_t i = 0;
-         i < std::min(frames.size(), kDeepestEntrance) && !frames[i].is_signal_return; ++i) {
+         i < std::min(frames.size(), kMaxEntranceDepth) && !frames[i].is_signal_return; ++i) {
       const bool in_libc = module_of(frames[i]) == module_of(frames[0]);
       // libstdc++ and the like make their own futex calls, through syscall().
       if (!in_libc && i != 1) break;
@@ -241,7 +240,8 @@ class WaitFinder {
     return demangle(symbol->name) + (offset == 0 ? "" : fmt::format("+{}", offset));
   }
 
-  // These record no owner. It is a thread that is further inside such a call than waiting for it.
+  // These locks record no owner. The owner is a thread that is inside a call which takes the lock,
+  // and is past waiting for it.
   void infer_owner(std::size_t waiter, Wait& wait) {
     const LoadedModule* libc = module_of(stacks_[waiter].frames.front());
     const auto [known, is_new] = holders_.try_emplace(*wait.address);
@@ -256,8 +256,8 @@ class WaitFinder {
 
   bool may_hold(std::size_t index, const LoadedModule* libc, const Wait& wait) {
     const auto& frames = stacks_[index].frames;
-    bool in_own_wait = threads_[index].system_call == SYS_futex &&
-                       threads_[index].registers[kRdi] == wait.address->value();
+    const auto call = system_call_of(code_, threads_[index]);
+    bool in_own_wait = call && call->name == "futex" && call->arguments[0] == wait.address->value();
     for (std::size_t i = 0; i < frames.size(); ++i) {
       if (module_of(frames[i]) != libc || frames[i].is_signal_return) {
         in_own_wait = false;
@@ -279,7 +279,7 @@ class WaitFinder {
   Memory& memory_;
   const std::vector<ThreadState>& threads_;
   const std::vector<UnwoundStack>& stacks_;
-  std::map<int, int> tids_;                           // ours, by those that the process itself uses
+  std::map<int, int> tids_;                           // by the tid inside the pid namespace
   std::map<Address, std::set<std::size_t>> holders_;  // by lock
 };
 

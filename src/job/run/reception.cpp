@@ -25,7 +25,8 @@ constexpr std::array kPlaces = {REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG
 Hold Arrival::hold() const {
   Hold hold{{event.tid}, std::nullopt, event.error_number, event.was_caught != 0};
   for (std::size_t i = 0; i < kPlaces.size(); ++i) {
-    if (event.kind == Event::kSignal || is_callee_saved(i) || i == kRsp || i == kRip)
+    if (event.kind == Event::kSignal || host_architecture().survives_call(i) ||
+        i == host_architecture().program_counter)
       hold.thread.registers[i] = event.registers.at(kPlaces[i]);
   }
   hold.thread.thread_pointer = Address(event.thread_pointer);

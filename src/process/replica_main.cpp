@@ -13,49 +13,23 @@
 #include "process/replica_protocol.h"
 
 namespace mpiwhy::replica_protocol {
-namespace {
 
 using Word = std::uint64_t;
 
-constexpr Word kPage = 4096;
-constexpr Word kSetThreadPointer = 0x1002;  // ARCH_SET_FS
-constexpr Word kHasRestorer = 0x04000000;   // SA_RESTORER
-constexpr Word kAnonymous = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
-constexpr Word kProcessorSeconds = 5;
-constexpr Word kMaxData = 512ULL << 20U;
-
+// These are in the host's replica_stubs.cpp, under arch/.
 extern "C" {
+std::int64_t set_thread_pointer(Word address);
 std::int64_t system_call(Word number, Word a = 0, Word b = 0, Word c = 0, Word d = 0, Word e = 0);
 void return_from_signal();
 }
 
-// _start leaves the kernel's stack, which may lie where the target has memory.
-asm(R"(
-  .pushsection .bss
-  .balign 16
-  .skip 0x100000
-own_stack_top:
-  .popsection
-  .pushsection .text
-  .globl _start
-_start:
-  lea own_stack_top(%rip), %rsp
-  call replica_main
-system_call:
-  mov %rdi, %rax
-  mov %rsi, %rdi
-  mov %rdx, %rsi
-  mov %rcx, %rdx
-  mov %r8, %r10
-  mov %r9, %r8
-  xor %r9d, %r9d
-  syscall
-  ret
-return_from_signal:
-  mov $15, %eax
-  syscall
-  .popsection
-)");
+namespace {
+
+constexpr Word kPage = 4096;
+constexpr Word kHasRestorer = 0x04000000;  // SA_RESTORER
+constexpr Word kAnonymous = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+constexpr Word kProcessorSeconds = 5;
+constexpr Word kMaxData = 512ULL << 20U;
 
 Word word_of(const void* pointer) { return reinterpret_cast<Word>(pointer); }
 
@@ -150,7 +124,7 @@ void set_up() {
   limit(RLIMIT_DATA, kMaxData);
   handle_signals();
 
-  static std::array<sock_filter, kLongestFilter> filter;
+  static std::array<sock_filter, kMaxFilterLength> filter;
   if (setup.filter_length > filter.size()) leave();
   transfer(SYS_read, word_of(filter.data()), setup.filter_length * sizeof(sock_filter));
 
@@ -161,7 +135,7 @@ void set_up() {
     const auto range = receive<AddressRange>();
     require(system_call(SYS_mmap, range.start, range.size, PROT_NONE, kAnonymous | MAP_FIXED));
   }
-  require(system_call(SYS_arch_prctl, kSetThreadPointer, setup.thread_pointer));
+  require(set_thread_pointer(setup.thread_pointer));
 
   const sock_fprog program{static_cast<std::uint16_t>(setup.filter_length), filter.data()};
   require(system_call(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1));

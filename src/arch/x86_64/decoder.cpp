@@ -1,19 +1,21 @@
-#include "process/x86_instruction.h"
+#include "arch/x86_64/decoder.h"
 
 #include <Zydis/Decoder.h>
 #include <Zydis/Register.h>
 
 #include <array>
 
-namespace mpiwhy {
+#include "arch/x86_64/registers.h"
+
+namespace mpiwhy::x86_64 {
 namespace {
 
 std::optional<Register> general_register(ZydisRegister name) {
   constexpr std::array kInEncodingOrder = {kRax, kRcx, kRdx, kRbx, kRsp, kRbp, kRsi, kRdi,
                                            kR8,  kR9,  kR10, kR11, kR12, kR13, kR14, kR15};
-  const ZydisRegister whole = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, name);
-  if (whole < ZYDIS_REGISTER_RAX || whole > ZYDIS_REGISTER_R15) return std::nullopt;
-  return kInEncodingOrder.at(whole - ZYDIS_REGISTER_RAX);
+  const ZydisRegister widest = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, name);
+  if (widest < ZYDIS_REGISTER_RAX || widest > ZYDIS_REGISTER_R15) return std::nullopt;
+  return kInEncodingOrder.at(widest - ZYDIS_REGISTER_RAX);
 }
 
 Opcode operation_of(const ZydisDecodedInstruction& decoded) {
@@ -28,7 +30,6 @@ Opcode operation_of(const ZydisDecodedInstruction& decoded) {
     case ZYDIS_MNEMONIC_SUB: return Opcode::kSubtract;
     case ZYDIS_MNEMONIC_PUSH: return Opcode::kPush;
     case ZYDIS_MNEMONIC_POP: return Opcode::kPop;
-    case ZYDIS_MNEMONIC_LEAVE: return Opcode::kLeave;
     case ZYDIS_MNEMONIC_CALL: return Opcode::kCall;
     case ZYDIS_MNEMONIC_SYSCALL: return Opcode::kSystemCall;
     case ZYDIS_MNEMONIC_JMP: return Opcode::kJump;
@@ -139,9 +140,13 @@ void find_lanes(const ZydisDecodedInstruction& decoded, Instruction& instruction
   instruction.operation = Opcode::kMoveLanes;
 }
 
+Operand whole(Register name) {
+  return {.kind = Operand::Kind::kRegister, .size = kWordSize, .written = true, .base = name};
+}
+
 }  // namespace
 
-std::optional<Instruction> decode_instruction(Address address, Bytes bytes) {
+std::optional<Instruction> decode(Address address, Bytes bytes) {
   ZydisDecoder decoder;
   ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
   ZydisDecodedInstruction decoded;
@@ -150,29 +155,18 @@ std::optional<Instruction> decode_instruction(Address address, Bytes bytes) {
                                                             &decoded, operands.data()))) {
     return std::nullopt;
   }
-  Instruction instruction{address, decoded.length, operation_of(decoded), {}};
+  Instruction instruction{{operation_of(decoded)}, address, decoded.length};
   instruction.operands.reserve(decoded.operand_count);
   for (std::size_t i = 0; i < decoded.operand_count; ++i) {
     instruction.operands.push_back(operand_of(operands.at(i), instruction.next()));
   }
   simplify_idiom(decoded.mnemonic, instruction);
   find_lanes(decoded, instruction);
+  if (decoded.mnemonic == ZYDIS_MNEMONIC_SYSCALL) instruction.operands.push_back(whole(kRax));
+  if (decoded.mnemonic == ZYDIS_MNEMONIC_LEAVE)
+    instruction.parts = {{Opcode::kMove, {whole(kRsp), whole(kRbp)}},
+                         {Opcode::kPop, {whole(kRbp)}}};
   return instruction;
 }
 
-std::optional<Address> effective_address(const Instruction& instruction, const Operand& operand,
-                                         const Registers& registers,
-                                         std::optional<Address> thread_pointer) {
-  const auto part = [&](std::optional<Register> name) {
-    return name ? registers.at(*name) : std::optional<std::uint64_t>(0);
-  };
-  const auto base = part(operand.base);
-  const auto index = part(operand.index);
-  const auto segment = operand.thread_local_base ? thread_pointer : Address();
-  if (!operand.is_memory() || !base || !index || !segment) return std::nullopt;
-  const bool pushes = operand.written && (instruction.operation == Opcode::kPush ||
-                                          instruction.operation == Opcode::kCall);
-  return *segment + *base + *index * operand.scale + operand.number - (pushes ? kWordSize : 0);
-}
-
-}  // namespace mpiwhy
+}  // namespace mpiwhy::x86_64

@@ -1,12 +1,12 @@
 // Changes to a replica's copy of the code, without which the MPI library could not be asked there.
 #pragma once
 
-#include "inspect/mpi/abi.h"
+#include "known/mpi_families.h"
 #include "process/replica.h"
 
 namespace mpiwhy {
 
-void disarm_locks(const Process& process, const MpiAbi& abi, Replica& replica);
+void disarm_locks(const Process& process, MpiCodeBase code_base, Replica& replica);
 void disarm_progress(const Process& process, Replica& replica);
 void allow_ucx_to_be_entered_again(const Process& process, Replica& replica);
 

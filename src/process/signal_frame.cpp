@@ -1,34 +1,30 @@
-#include "process/x86_signal_frame.h"
-
-#include <ucontext.h>
+#include "process/signal_frame.h"
 
 #include <algorithm>
-#include <array>
 
 namespace mpiwhy {
 namespace {
 
-constexpr std::uint64_t kRegistersOffset = offsetof(ucontext_t, uc_mcontext.gregs);
-// The kernel's ucontext ends after an 8-byte signal mask, and the siginfo follows it.
-constexpr std::uint64_t kInfoOffset = offsetof(ucontext_t, uc_sigmask) + 8;
 constexpr std::uint64_t kNearStack = 64 * 1024;
 constexpr std::uint64_t kMaxSearched = 512ULL << 20U;
 
 }  // namespace
 
 std::optional<SignalFrame> read_signal_frame(Memory& memory, Address context) {
-  const auto saved = memory.read<std::array<std::uint64_t, NGREG>>(context + kRegistersOffset);
-  const auto info = memory.read<std::array<char, 24>>(context + kInfoOffset);
-  if (!saved || !info) return std::nullopt;
-  return SignalFrame{(*saved)[REG_TRAPNO], (*saved)[REG_ERR], Address((*saved)[REG_CR2]),
-                     *parse_siginfo(*info)};
+  const SignalFrameLayout& layout = memory.architecture().signal_frame;
+  std::string saved(layout.size, '\0');
+  if (memory.read_some(context, saved) != saved.size()) return std::nullopt;
+  return SignalFrame{layout.read_trap(saved), *parse_siginfo(slice(saved, layout.siginfo))};
 }
 
 std::optional<SignalFrame> find_dead_signal_frame(Process& process, const Registers& registers,
                                                   int signal) {
-  if (!registers[kRsp] || !registers[kRip]) return std::nullopt;
+  const Architecture& architecture = process.architecture();
+  const auto pc = registers[architecture.program_counter];
+  if (!pc || !registers[architecture.stack_pointer]) return std::nullopt;
+  const Address sp(*registers[architecture.stack_pointer]);
+  const SignalFrameLayout& layout = architecture.signal_frame;
   Memory& memory = process.memory();
-  const Address sp(*registers[kRsp]);
 
   // An alternate stack can be anywhere. Small mappings come first, so that a huge heap does not
   // use up the search.
@@ -45,11 +41,11 @@ std::optional<SignalFrame> find_dead_signal_frame(Process& process, const Regist
   for (const Range area : areas) {
     const std::uint64_t size = std::min(area.size(), budget);
     memory.scan({area.start, area.start + size}, [&](Address where, std::uint64_t value) {
-      if (value != *registers[kRip] || memory.pointer(where - kWordSize) != sp) return true;
-      const Address context = where - REG_RIP * kWordSize - kRegistersOffset;
+      const Address context = where - layout.program_counter;
+      if (value != *pc || memory.pointer(context + layout.stack_pointer) != sp) return true;
       const auto frame = read_signal_frame(memory, context);
       // If the first delivery has no siginfo, only its trap number can tell that it was a fault.
-      if (frame && (frame->info.number == signal || frame->trap == SignalFrame::kPageFault)) {
+      if (frame && (frame->info.number == signal || frame->trap.kind == Trap::Kind::kPageFault)) {
         found = frame;
       }
       return !found;

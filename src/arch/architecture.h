@@ -1,0 +1,143 @@
+// All that the engine knows of a processor and of its Linux ABI, as one value. Each architecture
+// has a folder here, and a row in architecture.cpp. All are 64-bit and little-endian.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "arch/instruction.h"
+#include "base/bytes.h"
+
+namespace mpiwhy {
+
+// What a core's NT_PRSTATUS note, or ptrace, says of a thread.
+struct RegisterSet {
+  Registers registers;
+  std::optional<Address> thread_pointer;
+  std::optional<int> system_call;
+};
+
+// The processor's record of a thread's latest fault.
+struct Trap {
+  enum class Kind : std::uint8_t {
+    kPageFault,
+    kProtectionFault,  // raises SIGSEGV without an address
+    kStackFault,       // raises SIGBUS without an address
+    kInvalidOpcode,
+    kDivideError,  // a thread that has never faulted may have this too
+    kOther,
+  };
+
+  Kind kind = Kind::kOther;
+  // These three are for a page fault.
+  Address address;
+  bool was_write = false;
+  bool was_instruction_fetch = false;
+};
+
+// What the kernel saves before it runs a signal handler. Offsets count from the stack pointer of
+// the frame that the handler returns to.
+struct SignalFrameLayout {
+  std::uint64_t size;
+  std::uint64_t stack_pointer;
+  std::uint64_t program_counter;
+  std::uint64_t siginfo;
+  Trap (*read_trap)(Bytes frame);  // is given `size` bytes
+};
+
+// glibc's thread control block. Offsets count from the thread pointer.
+struct TlsLayout {
+  std::uint64_t dtv;
+  std::uint64_t tid;
+  std::span<const std::uint64_t> self_pointers;  // words that hold the thread pointer itself
+  Range (*static_tls)(Address thread_pointer, std::uint64_t size);
+};
+
+// The start of a function that saves its caller's frame pointer and the return address side by
+// side, and points the frame pointer at the pair.
+struct FramePrologue {
+  std::uint64_t length;
+  std::uint64_t frame_address;  // the CFA, counted from the frame pointer
+};
+
+// Machine code that takes the place of a function's in a replica.
+struct ReplicaPatches {
+  std::string_view return_zero;
+  std::string_view return_no_thread;        // a pthread_t that is not null, and is no thread's
+  std::string_view clear_mpich_lock_count;  // the int 48 bytes into a locked mutex; returns 0
+  // The start of ucp_worker_progress, changed to read its count of entries as 0. Empty if it has
+  // none.
+  std::string (*without_entry_count)(Bytes function);
+};
+
+struct Architecture {
+  using AddressVisitor = std::function<void(Address instruction, Address taken)>;
+
+  std::string_view name;
+  std::uint16_t elf_machine;
+  std::uint32_t audit_architecture;  // AUDIT_ARCH_*, by which libseccomp knows its system calls
+  std::span<const std::uint64_t> page_sizes;  // the usual one first
+  bool (*is_valid_address)(Address address);
+
+  // Registers. The names are the debuggers'.
+  std::span<const std::string_view> register_names;
+  std::string_view thread_pointer_name;
+  Register program_counter;  // has the highest number
+  Register stack_pointer;
+  Register frame_pointer;
+  std::optional<RegisterSet> (*parse_register_set)(Bytes bytes);
+
+  // Calls.
+  std::span<const Register> arguments;
+  Register result;
+  std::uint64_t callee_saved;             // one bit for each register
+  std::optional<Register> link_register;  // without one, a call pushes its return address
+  std::uint64_t red_zone;  // how far below its stack pointer a function may keep data
+  Register libffi_callee;  // libffi's assembly code calls through this
+
+  // System calls.
+  Register system_call_number;
+  std::span<const Register> system_call_arguments;
+  std::uint64_t system_call_length;
+
+  // Relocation types.
+  std::uint32_t pointer_relocation;     // of a pointer in ordinary data, outside the GOT
+  std::uint32_t tls_module_relocation;  // of a module's index in the DTV
+
+  TlsLayout tls;
+  SignalFrameLayout signal_frame;
+
+  // Machine code.
+  std::optional<Instruction> (*decode)(Address address, Bytes code);
+  std::span<const std::uint64_t> call_lengths;  // of the common calls, the direct call first
+  bool (*is_lazy_binder)(Bytes code);  // the part of a PLT entry that has the loader bind its slot
+  std::optional<FramePrologue> (*frame_prologue)(Bytes function);
+  // A quick search for instructions that put an address in a register. It may report false ones.
+  void (*scan_for_addresses)(Address start, Bytes code, const AddressVisitor& visit);
+  ReplicaPatches patches;
+
+  // The general registers are those with a lower number than this.
+  Register general_count() const { return program_counter; }
+  bool is_callee_saved(Register number) const { return (callee_saved >> number & 1U) != 0; }
+  bool survives_call(Register number) const {
+    return is_callee_saved(number) || number == stack_pointer;
+  }
+  bool locates_frame(std::optional<Register> number) const {
+    return number == stack_pointer || number == frame_pointer;
+  }
+  std::uint64_t pushed_by_call() const { return link_register ? 0 : kWordSize; }
+  std::optional<std::string> system_call_name(int number) const;
+};
+
+// Null if the machine is in no row.
+const Architecture* architecture_of(std::uint16_t elf_machine);
+
+// That of live processes, and of the replica.
+const Architecture& host_architecture();
+
+// What the function returns, if it does nothing but return a constant.
+std::optional<int> constant_result(const Architecture& architecture, Bytes function);
+
+}  // namespace mpiwhy
