@@ -108,9 +108,16 @@ std::string_view DynamicTable::version_name(std::uint32_t symbol) const {
   return found == versions_.end() ? std::string_view() : found->second;
 }
 
-bool DynamicTable::mentions(std::string_view text) const {
-  return !strings_.empty() &&
-         memmem(strings_.data(), strings_.size(), text.data(), text.size()) != nullptr;
+bool DynamicTable::imports(bool (*wanted)(std::string_view)) const {
+  const Bytes table = symbols();
+  // The hash table of a file without exports does not give the number of its symbols.
+  if (table.size() <= sizeof(Elf64_Sym)) return !slots(wanted).empty();
+  for (std::uint64_t at = 0; const auto symbol = load<Elf64_Sym>(table, at);
+       at += sizeof(Elf64_Sym)) {
+    if (symbol->st_shndx == SHN_UNDEF && wanted(load_string(strings_, symbol->st_name)))
+      return true;
+  }
+  return false;
 }
 
 bool DynamicTable::may_define(std::uint32_t hash) const {

@@ -37,8 +37,8 @@ class DynamicTable {
   // A quick test by the name's gnu_hash, for a search through many files.
   bool may_define(std::uint32_t hash) const;
 
-  // Whether the text is anywhere in the names of its symbols: a quick test before a slow search.
-  bool mentions(std::string_view text) const;
+  // Whether it needs a symbol whose name passes the test. This is quicker than slots().
+  bool imports(bool (*wanted)(std::string_view)) const;
 
   // The slots whose symbol passes the test. A slot without a symbol has an empty name.
   std::vector<Slot> slots(const std::function<bool(std::string_view)>& wanted) const;

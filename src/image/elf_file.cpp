@@ -94,11 +94,11 @@ ElfFile::~ElfFile() {
 void ElfFile::parse() {
   auto head = ElfHead::parse(bytes_);
   if (!head) throw Error("is not an x86-64 program or library");
-  head_ = std::move(*head);
+  head_ = std::make_shared<ElfHead>(std::move(*head));
 }
 
 Bytes ElfFile::at(std::uint64_t address) const {
-  const Elf64_Phdr* segment = head_.load_at(address);
+  const Elf64_Phdr* segment = head_->load_at(address);
   if (segment == nullptr) return {};
   return slice(slice(bytes_, segment->p_offset, segment->p_filesz), address - segment->p_vaddr);
 }

@@ -42,7 +42,8 @@ class ElfFile {
 
   const std::string& path() const { return path_; }
   std::int64_t modified() const { return modified_; }
-  const ElfHead& head() const { return head_; }
+  const ElfHead& head() const { return *head_; }
+  std::shared_ptr<const ElfHead> shared_head() const { return head_; }
   Bytes bytes() const { return bytes_; }
 
   // From the address to the end of its segment, as the file has it: not relocated.
@@ -63,7 +64,7 @@ class ElfFile {
   std::int64_t modified_ = 0;
   std::string owned_;  // empty if the bytes are mapped
   Bytes bytes_;
-  ElfHead head_;
+  std::shared_ptr<const ElfHead> head_;
   Elf* handle_ = nullptr;
 };
 

@@ -111,13 +111,17 @@ std::optional<Symbol> SymbolTable::find(std::string_view name) const {
   return found;
 }
 
-template <typename Visit>
-void SymbolIndex::for_each_entry(Visit visit) const {
+template <typename Test, typename Visit>
+void SymbolIndex::for_each_entry(Test wants_address, Visit visit) const {
   for (std::uint32_t table = 0; table < tables_.size(); ++table) {
-    for_each_definition(tables_[table], [&](const Elf64_Sym& symbol) {
+    const Bytes symbols = tables_[table].symbols;
+    for (std::uint64_t at = 0; at + sizeof(Elf64_Sym) <= symbols.size(); at += sizeof(Elf64_Sym)) {
+      const Bytes record = symbols.subspan(at, sizeof(Elf64_Sym));
+      if (!wants_address(*load<std::uint64_t>(record, offsetof(Elf64_Sym, st_value)))) continue;
+      const auto symbol = *load<Elf64_Sym>(record);
       const auto size = static_cast<std::uint32_t>(std::min<std::uint64_t>(symbol.st_size, ~0U));
-      visit(Entry{symbol.st_value, size, table, symbol.st_name});
-    });
+      if (is_code_or_data(symbol)) visit(Entry{symbol.st_value, size, table, symbol.st_name});
+    }
   }
 }
 
@@ -126,15 +130,16 @@ std::vector<SymbolIndex::Entry> SymbolIndex::nearest_below(std::uint64_t address
   if (answers_.size() <= kMaxPlainSearches) {
     std::vector<Entry> nearest;
     std::uint64_t start = 0;
-    for_each_entry([&](const Entry& each) {
-      if (each.address - start > address - start) return;
+    const auto is_nearer = [&](std::uint64_t each) { return each - start <= address - start; };
+    for_each_entry(is_nearer, [&](const Entry& each) {
       if (std::exchange(start, each.address) != each.address) nearest.clear();
       nearest.push_back(each);
     });
     return nearest;
   }
   if (entries_.empty()) {
-    for_each_entry([&](const Entry& each) { entries_.push_back(each); });
+    for_each_entry([](std::uint64_t) { return true; },
+                   [&](const Entry& each) { entries_.push_back(each); });
     std::sort(entries_.begin(), entries_.end(), is_lower);
   }
   const auto after = std::upper_bound(entries_.begin(), entries_.end(), Entry{address}, is_lower);

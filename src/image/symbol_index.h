@@ -49,8 +49,8 @@ class SymbolIndex {
     std::uint32_t name : 30;
   };
 
-  template <typename Visit>
-  void for_each_entry(Visit visit) const;
+  template <typename Test, typename Visit>
+  void for_each_entry(Test wants_address, Visit visit) const;
   std::vector<Entry> nearest_below(std::uint64_t address);
 
   std::vector<SymbolTable> tables_;

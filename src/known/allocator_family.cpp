@@ -59,7 +59,16 @@ constexpr auto kFamily = std::to_array<FamilyFunction>({
 
 constexpr FamilyFunction kUnnamedRelease = {"(unnamed)", kRelease, "free, realloc or delete"};
 
-constexpr std::size_t kMaxPlainNameLength = std::string_view("malloc_usable_size").size();
+// Every symbol of every library is looked up here. Nearly all are ruled out by this filter, which
+// has a bit for each pair of a length and a second letter.
+constexpr std::uint32_t bit_of(std::string_view symbol) { return 1U << (symbol[1] & 31); }
+constexpr auto kFilter = [] {
+  std::array<std::uint32_t, 48> by_length{};
+  for (const FamilyFunction& each : kFamily)
+    by_length.at(each.symbol.size()) |= bit_of(each.symbol);
+  by_length.at(kUnnamedRelease.symbol.size()) |= bit_of(kUnnamedRelease.symbol);
+  return by_length;
+}();
 
 }  // namespace
 
@@ -68,11 +77,10 @@ std::span<const FamilyFunction> allocator_family() { return kFamily; }
 const FamilyFunction& unnamed_release() { return kUnnamedRelease; }
 
 const FamilyFunction* family_function(std::string_view symbol) {
-  if (symbol == kUnnamedRelease.symbol) return &kUnnamedRelease;
-  // Every symbol of every library passes through here, and most are C++ names.
-  const auto may_be = [&](std::string_view start) { return symbol.starts_with(start); };
-  if (!may_be("_Zn") && !may_be("_Zd") && !may_be("__libc_") && symbol.size() > kMaxPlainNameLength)
+  if (symbol.size() < 2 || symbol.size() >= kFilter.size() ||
+      (kFilter[symbol.size()] & bit_of(symbol)) == 0)
     return nullptr;
+  if (symbol == kUnnamedRelease.symbol) return &kUnnamedRelease;
   return find_first(kFamily, [&](const FamilyFunction& each) { return each.symbol == symbol; });
 }
 

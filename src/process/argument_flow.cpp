@@ -22,7 +22,8 @@ using Readings = std::vector<Reading>;
 class Solution {
  public:
   Solution(Memory& memory, const UnwoundFrame& frame, const FlowState& state) {
-    known_[FlowValue::kConstant] = {Reading()};
+    known_.reserve(kMaxRegisters);
+    known_.emplace_back(FlowValue::kConstant, Reading());
     const Architecture& architecture = memory.architecture();
     for (Register i = 0; i < architecture.general_count(); ++i) {
       const auto value = state.get(i);
@@ -48,12 +49,10 @@ class Solution {
   }
 
   Readings readings(FlowValue value) const {
-    const auto found = known_.find(value.symbol);
-    if (found == known_.end()) return {};
-    Readings readings = found->second;
-    for (Reading& each : readings) {
-      each.value += value.offset;
-      each.narrow = each.narrow || value.narrow;
+    Readings readings;
+    for (const auto& [symbol, each] : known_) {
+      if (symbol == value.symbol)
+        readings.push_back({each.value + value.offset, each.exact, each.narrow || value.narrow});
     }
     return readings;
   }
@@ -68,11 +67,11 @@ class Solution {
  private:
   void learn(FlowValue value, std::uint64_t content, bool exact) {
     if (value.symbol != FlowValue::kConstant) {
-      known_[value.symbol].push_back({content - value.offset, exact, value.narrow});
+      known_.emplace_back(value.symbol, Reading{content - value.offset, exact, value.narrow});
     }
   }
 
-  std::map<std::uint32_t, Readings> known_;
+  std::vector<std::pair<std::uint32_t, Reading>> known_;  // by symbol
 };
 
 Readings fit_to(Parameter parameter, Readings readings) {

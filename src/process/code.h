@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "process/flow_state.h"
 #include "process/process.h"
 
 namespace mpiwhy {
@@ -64,6 +65,9 @@ class Code {
   // and cold parts. Each is named by where it is entered. Empty if there is no such way.
   std::vector<Address> jump_path(Address entry, Address goal);
 
+  // Where flow_on_approaches keeps its answer for an instruction: threads share their call sites.
+  std::vector<FlowState>& approaches_to(Address goal) { return approaches_[goal]; }
+
  private:
   std::optional<Address> slot_of(const Instruction& instruction);
   bool goes_through_slot_of_no_return(const Instruction& call);
@@ -73,6 +77,7 @@ class Code {
   std::unordered_map<std::uint64_t, std::optional<Instruction>> instructions_;
   std::map<Address, std::vector<const Instruction*>> listings_;
   std::map<Address, bool> returns_;
+  std::map<Address, std::vector<FlowState>> approaches_;
 };
 
 }  // namespace mpiwhy

@@ -156,6 +156,8 @@ bool flow_into_tail_call(Code& code, Address called, Address entry, FlowState& s
 }
 
 std::vector<FlowState> flow_on_approaches(Code& code, const Instruction& goal) {
+  std::vector<FlowState>& states = code.approaches_to(goal.address);
+  if (!states.empty()) return states;
   struct Approaches : std::vector<std::vector<std::uint64_t>> {};  // as distances from the goal
   const auto& paths = code.once_per_file<Approaches>(goal.address, [&] {
     Approaches found;
@@ -165,7 +167,6 @@ std::vector<FlowState> flow_on_approaches(Code& code, const Instruction& goal) {
     }
     return found;
   });
-  std::vector<FlowState> states;
   for (const auto& path : paths) {
     FlowState& state = states.emplace_back(code.architecture(), FlowState::Mode::kOnePath);
     for (const std::uint64_t distance : path)

@@ -18,9 +18,11 @@ std::string read_bytes(Memory& memory, Address start, std::uint64_t size) {
   return bytes;
 }
 
-void place_at(LoadedModule& module, Address start, const ElfHead& head, const Memory& memory) {
+void place_at(LoadedModule& module, Address start, std::shared_ptr<const ElfHead> shared,
+              const Memory& memory) {
   const std::uint64_t page_size = memory.page_size();
-  module.head = head;
+  module.head = std::move(shared);
+  const ElfHead& head = *module.head;
   module.bias = start - Address(head.segment(PT_LOAD)->p_vaddr).align_down(page_size);
   module.base = start;
   module.extents.clear();
@@ -34,14 +36,18 @@ void place_at(LoadedModule& module, Address start, const ElfHead& head, const Me
 
 // The loader maps each segment by itself; a reader maps the file in one piece.
 bool is_loaded(const LoadedModule& module, const Mapping& first, const Memory& memory) {
-  std::vector<Elf64_Phdr> loads = module.head->loads();
-  std::erase_if(loads, [](const Elf64_Phdr& load) { return load.p_filesz == 0; });
-  if (loads.empty()) return false;
-  const Address last = module.place(loads.back().p_vaddr);
+  const Elf64_Phdr* load = nullptr;
+  std::size_t count = 0;
+  for (const Elf64_Phdr& each : module.head->segments) {
+    if (each.p_type != PT_LOAD || each.p_filesz == 0) continue;
+    load = &each;
+    ++count;
+  }
+  if (load == nullptr) return false;
+  const Address last = module.place(load->p_vaddr);
   const Mapping* mapping = memory.mapping_at(last);
-  return mapping != nullptr && mapping->path == first.path &&
-         (mapping != &first || loads.size() == 1) &&
-         mapping->file_offset + (last - mapping->range.start) == loads.back().p_offset;
+  return mapping != nullptr && mapping->path == first.path && (mapping != &first || count == 1) &&
+         mapping->file_offset + (last - mapping->range.start) == load->p_offset;
 }
 
 // The loader adds the bias to some of the dynamic section's addresses, in place.
@@ -102,7 +108,7 @@ std::optional<LoadedModule> module_from(const Mapping& first, const ProcessState
   std::array<char, kHeadSize> top{};
   if (memory.read_once(start, top) == top.size()) module.image = images.find_again(first.path, top);
   if (module.image != nullptr) {
-    place_at(module, start, module.image->file().head(), memory);
+    place_at(module, start, module.image->file().shared_head(), memory);
     if (!is_loaded(module, first, memory)) return std::nullopt;
     return module;
   }
@@ -113,7 +119,7 @@ std::optional<LoadedModule> module_from(const Mapping& first, const ProcessState
   if (module.verified) {
     const auto head = ElfHead::parse(request.first_page);
     if (!head) return std::nullopt;
-    place_at(module, start, *head, memory);
+    place_at(module, start, std::make_shared<ElfHead>(*head), memory);
     if (!is_loaded(module, first, memory)) return std::nullopt;
   } else if (!state.dumped_at) {
     return std::nullopt;
@@ -122,7 +128,7 @@ std::optional<LoadedModule> module_from(const Mapping& first, const ProcessState
   const Known<Image*> image = images.find(request);
   if (image) {
     module.image = *image;
-    place_at(module, start, module.image->file().head(), memory);
+    place_at(module, start, module.image->file().shared_head(), memory);
     if (!is_loaded(module, first, memory)) return std::nullopt;
   } else if (module.verified) {
     module.image = image_from_memory(module, memory, images);
@@ -147,7 +153,7 @@ std::optional<LoadedModule> kernel_module(const Mapping& mapping, Memory& memory
   if (!head) return std::nullopt;
   LoadedModule module;
   module.path = "[vdso]";
-  place_at(module, mapping.range.start, *head, memory);
+  place_at(module, mapping.range.start, std::make_shared<ElfHead>(*head), memory);
   module.image = image_from_memory(module, memory, images);
   if (module.image == nullptr) return std::nullopt;
   return module;

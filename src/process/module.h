@@ -21,10 +21,10 @@ struct LoadedModule {
   // modules and heaps may lie there.
   std::vector<Range> extents;
   std::uint64_t bias = 0;
-  std::optional<ElfHead> head;
-  Image* image = nullptr;  // null if the file is missing or is another build
-  std::string problem;     // why there is no image
-  bool verified = true;    // false if a core lacks the page that identifies the file
+  std::shared_ptr<const ElfHead> head;  // the image's, or else read from memory
+  Image* image = nullptr;               // null if the file is missing or is another build
+  std::string problem;                  // why there is no image
+  bool verified = true;                 // false if a core lacks the page that identifies the file
 
   bool contains(Address address) const;
   bool is_in_bss(Address address) const;

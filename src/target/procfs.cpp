@@ -48,25 +48,32 @@ std::optional<std::string> read_task(int pid, int tid, std::string_view file) {
 std::optional<Status> status(int pid, int tid) {
   const auto text = read_task(pid, tid, "status");
   if (!text || text->empty()) return std::nullopt;
+  // The lines come in a fixed order, so each search goes on from the last line that was found.
+  std::string_view rest = *text;
+  const auto field = [&](std::string_view key) {
+    const std::size_t at = rest.find(key);
+    if (at == std::string_view::npos) return std::string_view();
+    rest.remove_prefix(at + key.size());
+    return trim(rest.substr(0, rest.find('\n')));
+  };
+  const auto first_number = [&](std::string_view key) {
+    const std::string_view value = field(key);
+    return parse_number(value.substr(0, value.find_first_of(" \t"))).value_or(0);
+  };
   Status status;
-  for (const std::string_view line : split(*text, "\n")) {
-    const std::string_view key = line.substr(0, line.find(':'));
-    const std::string_view value = trim(line.substr(std::min(key.size() + 1, line.size())));
-    const auto number = [&] { return parse_int(value).value_or(0); };
-    if (key == "Name") status.name = value;
-    if (key == "State" && !value.empty()) status.state = value[0];
-    if (key == "Tgid") status.pid = number();
-    if (key == "PPid") status.parent = number();
-    if (key == "TracerPid") status.tracer = number();
-    if (key == "Threads") status.threads = number();
-    if (key == "VmSize")
-      status.size = parse_number(value.substr(0, value.find(' '))).value_or(0) * 1024;
-    if (key == "NSpid")
-      status.inner_tid = parse_int(value.substr(value.rfind('\t') + 1)).value_or(0);
-    if (key == "Uid") status.uid = parse_number(value.substr(0, value.find('\t'))).value_or(0);
-    if (key == "Gid") status.gid = parse_number(value.substr(0, value.find('\t'))).value_or(0);
-    if (key.ends_with("ctxt_switches")) status.switches += parse_number(value).value_or(0);
-  }
+  status.name = field("Name:");
+  if (const std::string_view state = field("\nState:"); !state.empty()) status.state = state[0];
+  status.pid = static_cast<int>(first_number("\nTgid:"));
+  status.parent = static_cast<int>(first_number("\nPPid:"));
+  status.tracer = static_cast<int>(first_number("\nTracerPid:"));
+  status.uid = first_number("\nUid:");
+  status.gid = first_number("\nGid:");
+  const std::string_view tids = field("\nNSpid:");
+  status.inner_tid = parse_int(tids.substr(tids.rfind('\t') + 1)).value_or(0);
+  status.size = first_number("\nVmSize:") * 1024;
+  status.threads = static_cast<int>(first_number("\nThreads:"));
+  status.switches = first_number("\nvoluntary_ctxt_switches:");
+  status.switches += first_number("\nnonvoluntary_ctxt_switches:");
   if (status.inner_tid == 0) status.inner_tid = tid;
   return status;
 }

@@ -27,8 +27,9 @@ bool has_static_runtime(const LoadedModule& module) {
     bool is_there;
   };
   const auto search = [&] {
-    return StaticRuntime{module.image->dynamic().mentions(std::string_view("\0mkfifo\0", 8)) &&
-                         module.image->find_string("cudaErrorInsufficientDriver")};
+    return StaticRuntime{module.image->dynamic().imports([](auto name) {
+      return name == "mkfifo";
+    }) && module.image->find_string("cudaErrorInsufficientDriver")};
   };
   return module.image->facts<StaticRuntime>(search).is_there;
 }

@@ -34,7 +34,7 @@ const RuntimeFacts& facts_of(const LoadedModule& module) {
     };
     const DynamicTable& dynamic = module.image->dynamic();
     return RuntimeFacts{recognize_runtime(module),
-                        dynamic.mentions("MPI_") ? dynamic.slots(is_call) : std::vector<Slot>()};
+                        dynamic.imports(is_call) ? dynamic.slots(is_call) : std::vector<Slot>()};
   });
 }
 

@@ -33,8 +33,8 @@ std::optional<ResolvedSlot> resolve_slot(Code& code, const LinkMap& link_map,
     }
   }
   // A function pointer in ordinary data is the program's to change.
-  const bool is_definition = holder != nullptr && holder->exported(slot.symbol) == value;
-  if (slot.type == process.architecture().pointer_relocation && !is_definition)
+  if (slot.type == process.architecture().pointer_relocation &&
+      (holder == nullptr || holder->exported(slot.symbol) != value))
     return predict(link_map, module.index, slot);
   if (holder == nullptr) return std::nullopt;
   return ResolvedSlot{{holder->index, *value}, true};

@@ -13,8 +13,15 @@ namespace {
 constexpr std::string_view kFinalize = "MPI_Finalize";
 
 bool is_in_mpi(const LoadedModule* module) {
-  return module != nullptr && (is_library_of(Component::kMpi, module->path) ||
-                               is_python_binding(module->path) || module->exported(kMpiEntry));
+  if (module == nullptr) return false;
+  struct PartOfMpi {
+    bool is_so;
+  };
+  const auto decide = [&] {
+    return PartOfMpi{is_library_of(Component::kMpi, module->path) ||
+                     is_python_binding(module->path) || module->exported(kMpiEntry)};
+  };
+  return (module->image != nullptr ? module->image->facts<PartOfMpi>(decide) : decide()).is_so;
 }
 
 // An exit handler is called through a pointer, and may leave no trace but where its jumps led.
