@@ -4,7 +4,7 @@ namespace mpiwhy {
 namespace {
 
 constexpr std::uint16_t kHiddenVersion = 0x8000;
-constexpr std::size_t kLongestChain = 1U << 16U;
+constexpr std::size_t kMaxChainLength = 1U << 16U;
 
 std::uint32_t entry(Bytes table, std::uint64_t index) {
   return load<std::uint32_t>(table, index * 4).value_or(0);
@@ -108,9 +108,16 @@ std::string_view DynamicTable::version_name(std::uint32_t symbol) const {
   return found == versions_.end() ? std::string_view() : found->second;
 }
 
-bool DynamicTable::mentions(std::string_view text) const {
-  return !strings_.empty() &&
-         memmem(strings_.data(), strings_.size(), text.data(), text.size()) != nullptr;
+bool DynamicTable::imports(bool (*wanted)(std::string_view)) const {
+  const Bytes table = symbols();
+  // The hash table of a file without exports does not give the number of its symbols.
+  if (table.size() <= sizeof(Elf64_Sym)) return !slots(wanted).empty();
+  for (std::uint64_t at = 0; const auto symbol = load<Elf64_Sym>(table, at);
+       at += sizeof(Elf64_Sym)) {
+    if (symbol->st_shndx == SHN_UNDEF && wanted(load_string(strings_, symbol->st_name)))
+      return true;
+  }
+  return false;
 }
 
 bool DynamicTable::may_define(std::uint32_t hash) const {
@@ -130,7 +137,8 @@ std::vector<std::uint32_t> DynamicTable::hash_chain(std::string_view name) const
   } else if (const Bytes old = table(DT_HASH); entry(old, 0) != 0) {
     const std::uint64_t buckets = entry(old, 0);
     std::uint32_t symbol = entry(old, 2 + system_v_hash(name) % buckets);
-    for (; symbol != 0 && chain.size() < kLongestChain; symbol = entry(old, 2 + buckets + symbol)) {
+    for (; symbol != 0 && chain.size() < kMaxChainLength;
+         symbol = entry(old, 2 + buckets + symbol)) {
       chain.push_back(symbol);
     }
   }

@@ -1,5 +1,5 @@
 // What the dynamic loader sees of a file: its exports, its imports and the libraries it needs.
-// It uses no section header, so it works on any stripped file and on one rebuilt from memory.
+// It uses no section header, so it works on any stripped file and on a file rebuilt from memory.
 #pragma once
 
 #include <functional>
@@ -15,7 +15,7 @@ namespace mpiwhy {
 // A word that the loader fills in with what a symbol binds to.
 struct Slot {
   std::uint64_t address = 0;
-  std::uint32_t type = 0;  // R_X86_64_*
+  std::uint32_t type = 0;  // of the relocation
   std::string_view symbol;
   std::string_view version;  // empty if any will do
 };
@@ -37,8 +37,8 @@ class DynamicTable {
   // A quick test by the name's gnu_hash, for a search through many files.
   bool may_define(std::uint32_t hash) const;
 
-  // Whether the text is anywhere in the names of its symbols: a quick test before a slow search.
-  bool mentions(std::string_view text) const;
+  // Whether it needs a symbol whose name passes the test. This is quicker than slots().
+  bool imports(bool (*wanted)(std::string_view)) const;
 
   // The slots whose symbol passes the test. A slot without a symbol has an empty name.
   std::vector<Slot> slots(const std::function<bool(std::string_view)>& wanted) const;

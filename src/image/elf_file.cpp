@@ -31,10 +31,11 @@ std::string find_build_id(Bytes file, const std::vector<Elf64_Phdr>& segments) {
 std::optional<ElfHead> ElfHead::parse(Bytes start) {
   const auto header = load<Elf64_Ehdr>(start);
   if (!header || !as_text(start).starts_with(ELFMAG) || header->e_ident[EI_CLASS] != ELFCLASS64 ||
-      header->e_machine != EM_X86_64 || (header->e_type != ET_DYN && header->e_type != ET_EXEC)) {
+      architecture_of(header->e_machine) == nullptr ||
+      (header->e_type != ET_DYN && header->e_type != ET_EXEC)) {
     return std::nullopt;
   }
-  ElfHead head;
+  ElfHead head{architecture_of(header->e_machine)};
   head.segments.reserve(std::min<std::size_t>(header->e_phnum, start.size() / sizeof(Elf64_Phdr)));
   for (std::uint64_t i = 0; i < header->e_phnum; ++i) {
     const auto segment = load<Elf64_Phdr>(start, header->e_phoff + i * sizeof(Elf64_Phdr));
@@ -93,11 +94,11 @@ ElfFile::~ElfFile() {
 void ElfFile::parse() {
   auto head = ElfHead::parse(bytes_);
   if (!head) throw Error("is not an x86-64 program or library");
-  head_ = std::move(*head);
+  head_ = std::make_shared<ElfHead>(std::move(*head));
 }
 
 Bytes ElfFile::at(std::uint64_t address) const {
-  const Elf64_Phdr* segment = head_.load_at(address);
+  const Elf64_Phdr* segment = head_->load_at(address);
   if (segment == nullptr) return {};
   return slice(slice(bytes_, segment->p_offset, segment->p_filesz), address - segment->p_vaddr);
 }

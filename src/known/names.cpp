@@ -34,7 +34,7 @@ constexpr auto kNames = std::to_array<Names>({
     {kMpi,
      "libmpi libmpich libmpichfort libmpichcxx libmpifort libmpicxx libopen-pal libopen-rte libpmi "
      "libpmix libmca libucp libucs libuct libucm libucc libfabric libpsm libinfinipath libibverbs "
-     "librdmacm libhcoll",
+     "librdmacm libhcoll libmpichf libpsmx",
      "ompi_ opal_ MPIR MPII MPIC MPID MPIDI MPIDIG MPIDU"},
     {kMpi, kMcaFrameworks, kMcaFrameworks},
     {kUcx, "libucp libuct", ""},
