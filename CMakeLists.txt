@@ -8,6 +8,7 @@ option(MPIWHY_TESTS "Build all tests and the benchmark, which need the samples" 
 option(MPIWHY_UNIT_TESTS "Build the unit tests even without MPIWHY_TESTS" OFF)
 option(MPIWHY_SANITIZE "Build the engine and the tests with ASan and UBSan" OFF)
 option(MPIWHY_FUZZ "Build the fuzzers, which need clang and the sanitizers" OFF)
+option(MPIWHY_UNITY "Compile the files of each folder of the engine as one" ON)
 option(MPIWHY_WERROR "Treat compiler warnings as errors" OFF)
 
 include(cmake/Settings.cmake)

@@ -1,30 +1,36 @@
 #!/usr/bin/env bash
-# scale.sh [SHAPE...]: merges and diagnoses synthetic jobs of 10,000 and of 100,000 ranks.
-# ROUNDS sets how often. It needs the build folder of scripts/test.sh.
+# scale.sh [SHAPE...]: times mpiwhy on synthetic jobs of 10,000 and of 100,000 ranks, from the bytes
+# that collectors send to the printed text. It needs the build folder of scripts/test.sh.
 set -euo pipefail
 cd "$(dirname "$0")/.."
-cmake --build build --target mpiwhy-scale >/dev/null
-program=build/tests/mpiwhy-scale
+source scripts/packages.sh
+install_packages time
+cmake --build build --target mpiwhy mpiwhy-scale >/dev/null
 shapes=("$@")
-((${#shapes[@]} > 0)) || mapfile -t shapes < <($program)
+((${#shapes[@]} > 0)) || mapfile -t shapes < <(build/tests/mpiwhy-scale)
+folder=$(mktemp -d)
+trap 'rm -r "$folder"' EXIT
 
-echo "| Synthetic shape | Finding | 10,000 ranks | 100,000 | Ratio | Snapshots | Peak | Lines |"
-echo "|---|---|---:|---:|---:|---:|---:|---:|"
+# measure ARGUMENTS...: the median of five runs, as a cell. Each run must find a cause.
+measure() {
+  local status
+  for _ in {1..5}; do
+    status=0
+    /usr/bin/time --quiet -o "$folder/time" -f '%e %M' build/bin/mpiwhy "$@" >"$folder/text" || status=$?
+    ((status == 1))
+    cat "$folder/time"
+  done | sort -n | awk 'NR == 3 { printf " %.1f s, %.0f MB |", $1, $2 * 1024 / 1e6 }'
+}
+
+echo "| Shape | 10,000 ranks | 100,000 | 100,000 from a snapshot | Lines of text |"
+echo "|---|---:|---:|---:|---:|"
 for shape in "${shapes[@]}"; do
-  # The sizes take turns, and get as many ranks each, so that both see the same load on the machine.
-  times=""
-  for ((round = 0; round < ${ROUNDS:-10}; round++)); do
-    for ranks in 10000{,,,,,,,,,} 100000; do
-      result=$($program "$shape" "$ranks")
-      times+="$ranks ${result%% *}"$'\n'
-    done
+  printf '| %s |' "$shape"
+  for ranks in 10000 100000; do
+    build/tests/mpiwhy-scale "$shape" "$ranks" wire >"$folder/wire"
+    measure --launcher "sh -c 'cat $folder/wire'"
   done
-  read -r _ snapshots peak why ranks finding <<<"$result"
-  awk -v start="| $shape | \`$finding\` |" -v end="$snapshots MB | $peak MB | $why, $ranks |" '
-    { total[$1] += $2; runs[$1]++ }
-    END {
-      small = total[10000] / runs[10000]
-      large = total[100000] / runs[100000]
-      printf "%s %.0f ms | %.0f ms | %.1f | %s\n", start, small, large, large / small, end
-    }' <<<"$times"
+  build/tests/mpiwhy-scale "$shape" 100000 snapshot >"$folder/snapshot"
+  measure "$folder/snapshot"
+  echo " $(wc -l <"$folder/text") |"
 done

@@ -11,9 +11,9 @@ files '*.c' '*.cpp' '*.h' | xargs -0 clang-format --dry-run -Werror
 files '*.py' | xargs -0 /usr/bin/python3 -m flake8
 files '*.py' ':!tests' | xargs -0 /usr/bin/python3 -m mypy
 files '*.sh' .ci/run | xargs -0 shellcheck --external-sources
-# Clang cannot read GCC's precompiled headers, and they would hide a missing #include.
-mkdir -p build/lint
-sed -E 's/ -include [^ ]*cmake_pch\.hxx//' build/compile_commands.json >build/lint/compile_commands.json
+/usr/bin/python3 tests/check_local_names.py src
+# Each file is checked alone and without precompiled headers, which would hide a missing #include.
+cmake --preset release -B build/lint -DMPIWHY_UNITY=OFF -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON >/dev/null
 # From version 22 it passes over system headers, and so takes a fraction of the time.
 files '*.cpp' | xargs -0 -n 1 -P "$(nproc)" clang-tidy-22 -p build/lint --quiet 2>&1 |
   sed -e '/^[0-9]* warnings\? generated\.$/d' -e '/ Processing file /d'

@@ -10,6 +10,7 @@ namespace mpiwhy {
 
 inline constexpr std::uint64_t kPageSize = 4096;
 inline constexpr std::uint64_t kWordSize = 8;
+inline constexpr std::uint64_t kHalfWord = 4;
 
 // Arithmetic wraps, as it does in the target.
 class Address {

@@ -21,10 +21,10 @@ bool is_same_process(const Snapshot& logged, const Snapshot& read) {
 
 void add_log(const Snapshot& logged, Snapshot& read) {
   if (read.log) return;
-  read.log = {.reporters = logged.log->reporters,
-              .message = logged.log->message,
-              .clues = logged.log->clues,
-              .adds_to_reading = true};
+  read.log = LogFacts{.reporters = logged.log->reporters,
+                      .message = logged.log->message,
+                      .clues = logged.log->clues,
+                      .adds_to_reading = true};
   if (read.crash && logged.crash && !read.crash->abort_message)
     read.crash->abort_message = logged.crash->abort_message;
 }

@@ -15,6 +15,7 @@
 #include "inspect/mpi/inspect_mpi.h"
 #include "inspect/rank_identity.h"
 #include "inspect/threads/inspect_threads.h"
+#include "snapshot/sharing.h"
 
 namespace mpiwhy {
 namespace {
@@ -82,7 +83,7 @@ class Inspection {
   Snapshot run() {
     read_modules();
     read_allocators();
-    inspect_runtimes(code_, link_map_, snapshot_.modules);
+    inspect_runtimes(code_, link_map_, snapshot_.modules.edit());
     if (!snapshot_.is_check) python_.describe(snapshot_);
     threads_.read(symbolizer_, python_, snapshot_);
     const Ending ending = find_ending(code_, threads_.stacks());
@@ -125,12 +126,12 @@ class Inspection {
  private:
   void read_modules() {
     std::size_t unverified = 0;
-    snapshot_.modules.reserve(process_.modules().size());
+    snapshot_.modules.edit().reserve(process_.modules().size());
     for (const LoadedModule& loaded : process_.modules()) {
       const Link& link = link_map_.link(loaded.index);
-      Module& module = snapshot_.modules.emplace_back();
+      Module& module = snapshot_.modules.edit().emplace_back();
       module.path = loaded.path;
-      module.base = loaded.base;
+      snapshot_.bases.push_back(loaded.base);
       if (loaded.head && !loaded.head->build_id.empty()) module.build_id = loaded.head->build_id;
       module.readable = loaded.image != nullptr;
       module.is_program = loaded.index == link_map_.program();
@@ -155,18 +156,19 @@ class Inspection {
   }
 
   void read_allocators() {
+    std::vector<Module>& modules = snapshot_.modules.edit();
     for (const LoadedModule& loaded : process_.modules()) {
       if (const KnownAllocator* known = family_.of(loaded.index).known) {
-        snapshot_.modules[loaded.index].allocator = identify_allocator(process_, loaded, *known);
+        modules[loaded.index].allocator = identify_allocator(process_, loaded, *known);
       }
-      Module& module = snapshot_.modules[loaded.index];
+      Module& module = modules[loaded.index];
       if (!module.defines.empty() || (module.allocator && module.allocator->own_free))
         module.needed_by = files_that_need(loaded);
     }
-    for (const Module& module : snapshot_.modules) {
+    for (const Module& module : modules) {
       for (const Binding& binding : module.bindings) {
-        if (binding.heap && !snapshot_.modules[*binding.heap].allocator) {
-          snapshot_.modules[*binding.heap].allocator.emplace();
+        if (binding.heap && !modules[*binding.heap].allocator) {
+          modules[*binding.heap].allocator.emplace();
         }
       }
     }
@@ -304,9 +306,9 @@ class Inspection {
     const auto here =
         symbolizer_.frames_at(selection.pc, site, ours != nullptr ? ours - frames.data() : 0);
     const bool on_other_thread = fault && fault->crash.tid != selection.tid;
-    snapshot_.selected = {selection.tid, selection.number,
-                          here[std::min(selection.inlined_inside, here.size() - 1)],
-                          viewpoint(module_index(site)), selection.number == 0 && !on_other_thread};
+    snapshot_.selected = SelectedFrame{
+        selection.tid, selection.number, here[std::min(selection.inlined_inside, here.size() - 1)],
+        viewpoint(module_index(site)), selection.number == 0 && !on_other_thread};
   }
 
   std::optional<ModuleIndex> module_index(Address address) const {
@@ -343,7 +345,9 @@ class Inspection {
 }  // namespace
 
 Snapshot inspect(Target& target, ImageStore& images, const InspectOptions& options) {
-  return Inspection(target, images, options).run();
+  Snapshot process = Inspection(target, images, options).run();
+  make_position_independent(process);
+  return process;
 }
 
 }  // namespace mpiwhy

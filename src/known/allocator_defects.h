@@ -12,6 +12,8 @@ struct AllocatorIdentity {
   std::optional<std::string> name;
   std::optional<std::string> version;
   std::optional<std::string> own_free;  // such as mi_free, if other modules can call that
+
+  bool operator==(const AllocatorIdentity&) const = default;
 };
 
 struct AllocatorDefect {

@@ -112,7 +112,8 @@ class Builder {
     if (!report->more_text.empty() && !words.empty()) words.back() += ':';
     for (const std::string_view word : split(report->more_text, " \t")) words.emplace_back(word);
     process_.log->message = join(words, " ");
-    if (report->author->ends_with_exception) process_.python = {.exception = process_.log->message};
+    if (report->author->ends_with_exception)
+      process_.python = PythonState{.exception = process_.log->message};
     if (report->author->role == Role::kAborter) abort_message_ = process_.log->message;
   }
 
@@ -137,9 +138,9 @@ class Builder {
 
     ReadStack failing = native != nullptr ? read(*native, *failing_stack(*native)) : ReadStack();
     starts_at_fault_ = failing.starts_at_fault;
-    std::vector<Frame>& frames = failing.thread.frames;
+    std::vector<Frame>& frames = failing.thread.frames.edit();
     if (python != nullptr) {
-      const std::vector<Frame> inner = read(*python, *failing_stack(*python)).thread.frames;
+      const SharedVector<Frame> inner = read(*python, *failing_stack(*python)).thread.frames;
       const auto at = std::find_if(frames.begin(), frames.end(), [](const Frame& each) {
         return each.function && is_function_of(Component::kPythonInterpreter, *each.function);
       });
@@ -172,7 +173,7 @@ class Builder {
   }
 
   ModuleIndex module_index(const std::string& path) {
-    auto& modules = process_.modules;
+    auto& modules = process_.modules.edit();
     const Module* known =
         find_first(modules, [&](const Module& each) { return each.path == path; });
     if (known == nullptr) known = &modules.emplace_back(module_named(path));

@@ -9,8 +9,6 @@ namespace {
 
 using MaybeValue = std::optional<FlowValue>;
 
-constexpr std::uint64_t kHalfWord = 4;
-
 MaybeValue plus(MaybeValue value, std::uint64_t bytes) {
   return value ? MaybeValue(*value + bytes) : std::nullopt;
 }

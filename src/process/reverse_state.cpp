@@ -4,11 +4,7 @@
 #include <utility>
 
 namespace mpiwhy {
-namespace {
-
-constexpr std::uint64_t kHalfWord = 4;
-
-}  // namespace
+namespace {}  // namespace
 
 ReverseState::ReverseState(Memory& memory, Address stack_pointer)
     : architecture_(&memory.architecture()),

@@ -11,6 +11,8 @@
 namespace mpiwhy {
 
 struct Frame {
+  // In a Thread it counts from the module's base, if there is a module, so that alike ranks can
+  // share their stacks. Snapshot::address_of() gives the address.
   Address pc;
   std::optional<std::string> function;  // demangled
   std::optional<std::string> module;    // its full path
@@ -21,6 +23,8 @@ struct Frame {
   std::size_t depth = 0;   // counts real frames, so an inlined one shares it with its host
   std::size_t folded = 0;  // real frames that are left out after this one
   bool is_python = false;  // it is run by the next native frame, whose pc and depth it has
+
+  bool operator==(const Frame&) const = default;
 };
 
 // "solve()", or "libsolver.so+0x1a2b" where there is no name. Parameter lists are left out.

@@ -38,6 +38,8 @@ struct Binding {
   std::optional<ModuleIndex> heap;
   Reason reason = Reason::kLinkOrder;
   Basis basis = Basis::kRead;
+
+  bool operator==(const Binding&) const = default;
 };
 
 // A library of which a process should hold only one.
@@ -46,16 +48,19 @@ struct Runtime {
 
   Kind kind = Kind::kMpi;
   std::string family;  // "Open MPI", "MPICH", "GNU OpenMP", ...
+
+  bool operator==(const Runtime&) const = default;
 };
 
 struct MpiUse {
   ModuleIndex linked_with = 0;  // the MPI library that the module names as needed
   ModuleIndex served_by = 0;    // the one that its MPI calls reach
+
+  bool operator==(const MpiUse&) const = default;
 };
 
 struct Module {
   std::string path;
-  Address base;
   std::optional<std::string> build_id;
   bool readable = true;  // if not, its bindings are unknown
   bool is_program = false;
@@ -69,10 +74,11 @@ struct Module {
   std::optional<Runtime> runtime;
   std::optional<MpiUse> mpi_use;
   std::vector<Binding> bindings;  // only the functions that it uses
-  std::vector<std::string>
-      defines;  // the family's symbols, if it offers a malloc in place of libc's
+  // The family's symbols, if it offers a malloc in place of libc's.
+  std::vector<std::string> defines;
   std::vector<std::string> needed_by;  // the files that link it, if it is such a library
 
+  bool operator==(const Module&) const = default;
   bool is_glibc() const { return allocator && allocator->name == "glibc"; }
   bool is_mpi() const { return runtime && runtime->kind == Runtime::Kind::kMpi; }
   bool is_open_mp() const { return runtime && runtime->kind == Runtime::Kind::kOpenMp; }

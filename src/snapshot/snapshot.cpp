@@ -91,6 +91,15 @@ const Module* Snapshot::module_of(const Frame& frame) const {
   return find_first(modules, [&](const Module& each) { return each.path == frame.module; });
 }
 
+Address Snapshot::base_of(const Module& module) const {
+  return bases.empty() ? Address() : bases.at(&module - modules.data());
+}
+
+Address Snapshot::address_of(const Frame& frame) const {
+  const Module* module = module_of(frame);
+  return module != nullptr ? frame.pc + base_of(*module).value() : frame.pc;
+}
+
 const Module* Snapshot::mpi_library() const {
   const Module* user =
       find_first(modules, [](const Module& each) { return each.mpi_use.has_value(); });

@@ -33,13 +33,15 @@ struct Unread {
 struct Viewpoint {
   ModuleIndex module = 0;
   std::vector<Binding> bindings;
+
+  bool operator==(const Viewpoint&) const = default;
 };
 
 struct SelectedFrame {
   int tid = 0;
   int number = 0;  // as the debugger counts
   Frame frame;
-  std::optional<Viewpoint> viewpoint;
+  Boxed<Viewpoint> viewpoint;
   bool is_default = false;  // the user has not moved from where the process stopped
 };
 
@@ -79,23 +81,25 @@ struct Snapshot {
   double seconds_watched = 0;
   std::optional<std::string> preload;  // LD_PRELOAD, as the process started with it
 
-  std::vector<Module> modules;
+  // The program comes first, then the others by path, so that no result depends on load addresses.
+  SharedVector<Module> modules;
+  std::vector<Address> bases;  // where each is loaded; a log gives none
   std::vector<Thread> threads;
   std::optional<MpiState> mpi;  // set if an MPI library is loaded
   Boxed<CudaState> cuda;        // set if a CUDA library is loaded, or has been
-  std::optional<PythonState> python;
+  Boxed<PythonState> python;
   Boxed<Crash> crash;
   std::optional<SentSignal> sent_signal;
   // The faulting frame's module, or the allocator's caller; without a crash, the program.
-  std::optional<Viewpoint> caller;
+  Boxed<Viewpoint> caller;
   Boxed<SelectedFrame> selected;
-  std::optional<Pointer> asked;  // the address that the user asked about
+  Boxed<Pointer> asked;  // the address that the user asked about
   std::vector<Unread> unread;
 
   std::optional<std::string> launcher;  // whose variables gave the rank
   std::optional<Exit> exit;
   Surroundings surroundings;
-  std::optional<LogFacts> log;     // set if a job log mentions the process
+  Boxed<LogFacts> log;             // set if a job log mentions the process
   bool is_check = false;           // of a program that was only loaded, and never ran
   bool from_file = false;          // a saved snapshot: the process is not at hand
   Boxed<Observation> observation;  // set if it was sampled more than once
@@ -124,6 +128,9 @@ struct Snapshot {
   // It crashed, gave up or was killed. A SIGTERM is none of those: it ends the whole job.
   bool has_died() const;
   const Module* module_of(const Frame& frame) const;
+  Address base_of(const Module& module) const;
+  // For a native frame of a Thread.
+  Address address_of(const Frame& frame) const;
 
   // The one that the program's calls reach, if several are loaded. May be null.
   const Module* mpi_library() const;

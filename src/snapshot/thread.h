@@ -23,14 +23,14 @@ struct Thread {
 
   int tid = 0;
   std::optional<std::string> name;
-  std::vector<Frame> frames;               // innermost first
+  SharedVector<Frame> frames;              // innermost first
   std::optional<std::string> cut_because;  // set unless the outermost frame was reached
 
   Role role = Role::kProgram;
-  std::optional<Frame> start;          // the routine given to pthread_create; none for the main one
+  Boxed<Frame> start;                  // the routine given to pthread_create; none for the main one
   std::optional<std::string> library;  // the module whose work it does
-  std::optional<Operation> mpi;
-  std::optional<Wait> wait;
+  Boxed<Operation> mpi;
+  Boxed<Wait> wait;
 
   // It differs in two samples if the thread is in another place, or has other registers there.
   std::uint64_t fingerprint = 0;

@@ -19,7 +19,7 @@ MPIWHY_STORED(AllocatorIdentity, name, version, own_free);
 MPIWHY_STORED_ENUM(Runtime::Kind, "mpi, openmp, c++");
 MPIWHY_STORED(Runtime, kind, family);
 MPIWHY_STORED(MpiUse, linked_with, served_by);
-MPIWHY_STORED(Module, path, base, build_id, readable, is_program, is_loader, is_recorder, is_python,
+MPIWHY_STORED(Module, path, build_id, readable, is_program, is_loader, is_recorder, is_python,
               preloaded, deep_bound, in_other_namespace, allocator, runtime, mpi_use, bindings,
               defines, needed_by);
 MPIWHY_STORED(Viewpoint, module, bindings);

@@ -1,9 +1,14 @@
 #include "store/difference.h"
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
 
 namespace mpiwhy::difference {
+namespace {
 
+// JSON holds only Unicode, and a path may be any bytes. So "%" and all but ASCII become %XX.
 std::string escaped(std::string_view text) {
   std::string result;
   for (const char letter : text) {
@@ -17,13 +22,49 @@ std::string escaped(std::string_view text) {
 }
 
 std::string unescaped(std::string_view text) {
-  std::string result;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    const auto byte = text[at] == '%' ? parse_number(text.substr(at + 1, 2), 16) : std::nullopt;
-    result += byte ? static_cast<char>(*byte) : text[at];
-    if (byte) at += 2;
+  std::string result(text);
+  for (std::size_t at = result.find('%'); at != std::string::npos; at = result.find('%', at + 1)) {
+    if (const auto byte = parse_number(std::string_view(result).substr(at + 1, 2), 16))
+      result.replace(at, 3, 1, static_cast<char>(*byte));
   }
   return result;
+}
+
+Json json_of(Empty kind) {
+  return kind == Empty::kNull ? Json() : kind == Empty::kObject ? Json::object() : Json::array();
+}
+Json json_of(std::string_view text) { return escaped(text); }
+Json json_of(auto number) { return number; }
+
+}  // namespace
+
+void set(Json& json, Scalar value) {
+  json = std::visit([](auto each) { return json_of(each); }, value);
+}
+Json& add_member(Json& object, std::string_view key) { return object[std::string(key)]; }
+Json& add_item(Json& array) { return array.emplace_back(); }
+
+bool is_null(const Json& json) { return json.is_null(); }
+bool is_array(const Json& json) { return json.is_array(); }
+
+template <typename T>
+T scalar_in(const Json& json) {
+  if constexpr (std::is_same_v<T, std::string>) return unescaped(json.get_ref<const T&>());
+  return json.get<T>();
+}
+template bool scalar_in(const Json&);
+template double scalar_in(const Json&);
+template std::int64_t scalar_in(const Json&);
+template std::uint64_t scalar_in(const Json&);
+template std::string scalar_in(const Json&);
+
+void each_member(const Json& object,
+                 const std::function<void(std::string_view, const Json&)>& use) {
+  for (const auto& [key, value] : object.get_ref<const Json::object_t&>()) use(key, value);
+}
+
+void each_item(const Json& array, const std::function<void(const Json&)>& use) {
+  for (const Json& item : array.get_ref<const Json::array_t&>()) use(item);
 }
 
 void expect(bool holds) {

@@ -1,9 +1,7 @@
 // How a type of the model lists its fields, and an enumeration its values, for a saved snapshot.
 #pragma once
 
-#include <array>
 #include <string_view>
-#include <tuple>
 
 namespace mpiwhy {
 
@@ -16,9 +14,9 @@ struct Stored;
   template <>                                                \
   struct Stored<Type> {                                      \
     static constexpr std::string_view kNames = #__VA_ARGS__; \
-    static auto tie(auto& whole) {                           \
+    static auto with_fields(auto& whole, auto with) {        \
       auto& [__VA_ARGS__] = whole;                           \
-      return std::tie(__VA_ARGS__);                          \
+      return with(__VA_ARGS__);                              \
     }                                                        \
   }
 

@@ -1,5 +1,7 @@
 #include "store/large_communicators.h"
 
+#include <nlohmann/json.hpp>
+
 #include "store/difference.h"
 #include "store/model_fields.h"
 
@@ -19,7 +21,8 @@ std::string LargeCommunicatorWriter::replace_in(Snapshot& process) {
     if (is_new) {
       const int number = static_cast<int>(stand_ins_.size());
       known->second = std::make_shared<const Communicator>(Communicator{.members = {-number}});
-      difference::Json line = difference::between({}, *each);
+      difference::Json line;
+      difference::write(line, {}, *each);
       line[kNumberKey] = number;
       lines += line.dump() + "\n";
     }
@@ -31,7 +34,7 @@ std::string LargeCommunicatorWriter::replace_in(Snapshot& process) {
 bool LargeCommunicatorReader::take(const nlohmann::json& line) {
   if (!line.contains(kNumberKey)) return false;
   CommunicatorPointer communicator;
-  difference::apply(line, communicator);
+  difference::read(line, communicator);
   by_number_[line[kNumberKey].get<int>()] = std::move(communicator);
   return true;
 }

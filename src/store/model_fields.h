@@ -67,10 +67,11 @@ MPIWHY_STORED(SelectedFrame, tid, number, frame, viewpoint, is_default);
 MPIWHY_STORED(SentSignal, signal, sender);
 MPIWHY_STORED_ENUM(Exit::Kind, "signal, abort, status, oom-kill");
 MPIWHY_STORED(Exit, kind, code, tid, was_in_mpi, certainty);
+// `is_forecast` is the key of Snapshot::is_check. The bases are stored apart, in a shorter form.
 MPIWHY_STORED(Snapshot, source, pid, rank, size, host, job, parent, from_core, run_state, samples,
-              seconds_watched, preload, modules, threads, mpi, cuda, python, crash, sent_signal,
-              caller, selected, asked, unread, launcher, exit, surroundings, log, is_forecast,
-              from_file, observation, operations);
+              seconds_watched, preload, modules, unstored_bases, threads, mpi, cuda, python, crash,
+              sent_signal, caller, selected, asked, unread, launcher, exit, surroundings, log,
+              is_forecast, from_file, observation, operations);
 MPIWHY_STORED_ENUM(AbsentRank::Fate, "gone, only-wrapper, unread");
 MPIWHY_STORED(AbsentRank, rank, fate, detail);
 

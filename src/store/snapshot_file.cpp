@@ -1,5 +1,8 @@
 #include "store/snapshot_file.h"
 
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
 #include "base/rank_set.h"
 #include "store/difference.h"
 #include "store/large_communicators.h"
@@ -15,7 +18,6 @@ namespace {
 using difference::Json;
 
 constexpr int kVersion = 1;
-constexpr int kDeepestNesting = 32;
 
 // In hexadecimal, with commas between. One that is the model's is left out.
 std::string bases_text(const std::vector<std::uint64_t>& model,
@@ -49,18 +51,15 @@ std::string kind_of(const Snapshot& process) {
   return kind;
 }
 
-Json parse_line(std::string_view line) {
-  return Json::parse(line, [](int depth, Json::parse_event_t /*event*/, Json& /*parsed*/) {
-    difference::expect(depth < kDeepestNesting);
-    return true;
-  });
-}
+// The parser does not recurse, and neither does read() beyond the depth of the model.
+Json parse_line(std::string_view line) { return Json::parse(line); }
 
 }  // namespace
 
 std::string encode_job(const Job& job) {
-  const Json notes = {{"absent", difference::between({}, job.absent)},
-                      {"unread", difference::between({}, job.unread)}};
+  Json notes;
+  difference::write(notes["absent"], {}, job.absent);
+  difference::write(notes["unread"], {}, job.unread);
   std::string text = fmt::format("{}{},\"processes\":{},{}\n", kSnapshotMagic, kVersion,
                                  job.processes.size(), notes.dump().substr(1));
   std::map<std::size_t, RelativeSnapshot> models;  // the first of each kind, by its number
@@ -72,7 +71,8 @@ std::string encode_job(const Job& job) {
     const auto [kind, is_new] = by_kind.try_emplace(kind_of(process.process), index);
     const std::size_t like = is_new ? 0 : kind->second;
     const RelativeSnapshot& model = models[like];
-    Json line = difference::between(model.process, process.process);
+    Json line;
+    difference::write(line, model.process, process.process);
     line["bases"] = bases_text(model.bases, process.bases);
     if (index != 0) line["like"] = like;
     if (is_new) line["model"] = index;
@@ -82,7 +82,7 @@ std::string encode_job(const Job& job) {
   return text;
 }
 
-Job decode_job(std::string_view text, const std::string& source) {
+Job decode_job(std::string_view text, const std::string& source, SharingPool& pool) {
   const auto lines = split(text, "\r\n");
   const std::string_view after_magic = text.substr(std::min(kSnapshotMagic.size(), text.size()));
   const int version = parse_int(after_magic.substr(0, after_magic.find_first_of(",}"))).value_or(0);
@@ -95,8 +95,8 @@ Job decode_job(std::string_view text, const std::string& source) {
   try {
     const Json head = parse_line(lines.at(0));
     expected = head.at("processes");
-    difference::apply(head.at("absent"), job.absent);
-    difference::apply(head.at("unread"), job.unread);
+    difference::read(head.at("absent"), job.absent);
+    difference::read(head.at("unread"), job.unread);
   } catch (const std::exception&) {
     throw Error("is a snapshot whose first line is damaged or cut short");
   }
@@ -111,10 +111,11 @@ Job decode_job(std::string_view text, const std::string& source) {
       if (communicators.take(line)) continue;
       difference::expect(line.contains("like") || line.contains("model"));
       RelativeSnapshot read = line.contains("like") ? models.at(line["like"]) : RelativeSnapshot();
-      difference::apply(line, read.process);
+      difference::read(line, read.process);
       read.bases = bases_in(line.at("bases").get_ref<const std::string&>(), read.bases);
       if (line.contains("model")) models[line["model"]] = read;
       Snapshot process = absolute(std::move(read));
+      pool.share(process);
       communicators.restore_in(process);
       migrate(process);
       if (is_sound(process)) job.processes.push_back(std::move(process));
@@ -130,6 +131,11 @@ Job decode_job(std::string_view text, const std::string& source) {
   if (communicators.has_lost_some())
     job.unread.push_back({source, "is damaged: it has lost a communicator, which is now unknown"});
   return job;
+}
+
+Job decode_job(std::string_view text, const std::string& source) {
+  SharingPool pool;
+  return decode_job(text, source, pool);
 }
 
 }  // namespace mpiwhy

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "snapshot/job.h"
+#include "snapshot/sharing.h"
 
 namespace mpiwhy {
 
@@ -15,5 +16,7 @@ std::string encode_job(const Job& job);
 
 // A damaged rank is listed as unread, under `source`. Throws if nothing can be read.
 Job decode_job(std::string_view text, const std::string& source);
+// For the answers of many nodes: ranks share what is alike with all others of that pool.
+Job decode_job(std::string_view text, const std::string& source, SharingPool& pool);
 
 }  // namespace mpiwhy

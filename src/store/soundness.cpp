@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "known/allocator_family.h"
-#include "store/module_indexes.h"
 
 namespace mpiwhy {
 namespace {
@@ -15,9 +14,7 @@ bool all(const Items& items, Test test) {
 
 bool is_whole(const Frame& frame) { return !frame.is_python || (frame.function && frame.file); }
 bool is_known(const Binding& binding) { return is_family_symbol(binding.symbol); }
-bool is_known_view(const std::optional<Viewpoint>& view) {
-  return !view || all(view->bindings, is_known);
-}
+bool is_known_view(const Boxed<Viewpoint>& view) { return !view || all(view->bindings, is_known); }
 
 bool is_sound_thread(const Thread& thread) {
   const bool needs_frames = thread.wait && thread.wait->is_in_runtime();
@@ -48,14 +45,6 @@ bool is_sound_cuda(const CudaState& cuda) {
 }
 
 }  // namespace
-
-bool has_sound_indexes(Snapshot& process) {
-  bool is_sound = true;
-  ModuleIndexes([&](ModuleIndex index) {
-    is_sound = is_sound && index < process.modules.size();
-  }).of(process);
-  return is_sound;
-}
 
 bool is_sound(const Snapshot& process) {
   const auto is_sound_module = [&](const Module& module) {

@@ -5,10 +5,7 @@
 
 namespace mpiwhy {
 
-// It changes nothing.
-bool has_sound_indexes(Snapshot& process);
-
-// All the rest, given that.
+// Its module indexes must have been checked, as SharingPool does.
 bool is_sound(const Snapshot& process);
 
 }  // namespace mpiwhy

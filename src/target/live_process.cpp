@@ -63,7 +63,7 @@ class LiveProcess final : public Target {
   ~LiveProcess() override {
     const auto deadline = std::chrono::steady_clock::now() + kMaxReturnToSleep;
     while (state_.run_state == RunState::kStopped && std::chrono::steady_clock::now() < deadline &&
-           procfs::status(state_.pid, state_.pid).value_or(procfs::Status()).state == 'R')
+           procfs::status_of(state_.pid).state == 'R')
       std::this_thread::sleep_for(std::chrono::microseconds(50));
   }
 
@@ -273,7 +273,7 @@ std::unique_ptr<Target> sample_unstarted_process(int pid) {
 
 std::string traced_by(int tracer) {
   return fmt::format("is already traced by pid {} ({}): run mpiwhy in that debugger, or detach it",
-                     tracer, procfs::status(tracer, tracer).value_or(procfs::Status()).name);
+                     tracer, procfs::status_of(tracer).name);
 }
 
 }  // namespace mpiwhy

@@ -36,6 +36,8 @@ struct Status {
   bool has_ended() const { return state == 'Z' || state == 'X'; }
 };
 std::optional<Status> status(int pid, int tid);
+// Of its main thread. Empty if it has gone.
+inline Status status_of(int pid) { return status(pid, pid).value_or(Status()); }
 
 // Nothing if it has gone.
 std::optional<Owner> owner_of(int pid);

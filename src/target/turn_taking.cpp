@@ -19,7 +19,7 @@ constexpr std::chrono::milliseconds kPause(2);
 std::optional<int> holder_of(int pid, int tid) {
   const int tracer = procfs::status(pid, tid).value_or(procfs::Status()).tracer;
   if (tracer == 0 || !is_mpiwhy(tracer)) return std::nullopt;
-  return procfs::status(tracer, tracer).value_or(procfs::Status()).pid;
+  return procfs::status_of(tracer).pid;
 }
 
 std::optional<int> holder_of_any_thread(int pid) {

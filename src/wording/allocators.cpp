@@ -39,7 +39,7 @@ std::string module_name(const Snapshot& process, ModuleIndex index) {
     }
   }
   if (!shares_name) return name;
-  return shares_path ? fmt::format("{}@{}", name, module.base) : module.path;
+  return shares_path ? fmt::format("{}@{}", name, process.base_of(module)) : module.path;
 }
 
 std::optional<std::string> allocator_name(const Module& module) {

@@ -28,12 +28,14 @@ Job random_job(std::mt19937& random) {
     Thread& thread = process.threads[random() % process.threads.size()];
     switch (random() % 12) {
       case 0: thread.name = text(); break;
-      case 1: thread.frames.pop_back(); break;
-      case 2: thread.frames.front().function = text(); break;
-      case 3: thread.frames.front().pc = Address(std::uint64_t{random()} << (random() % 33)); break;
+      case 1: thread.frames.edit().pop_back(); break;
+      case 2: thread.frames.edit().front().function = text(); break;
+      case 3:
+        thread.frames.edit().front().pc = Address(std::uint64_t{random()} << (random() % 33));
+        break;
       case 4: thread.moved = true; break;
       case 5: process.host.reset(); break;
-      case 6: process.modules.back().base = Address(std::uint64_t{random()} << 16U); break;
+      case 6: process.bases.back() = Address(std::uint64_t{random()} << 16U); break;
       default: break;
     }
   }

@@ -81,7 +81,7 @@ TEST(Scale, LinesThatDifferOnlyInNumbersAreFoldedUnlessAllAreAskedFor) {
 TEST(Scale, AThousandUnlikeStacksLeaveTheCommonestInSight) {
   Diagnosis job{synthetic_job("alternate", kRanks)};
   for (int rank = 1; rank < kRanks; rank += 4)
-    job.processes[rank].threads[0].frames[1].function = fmt::format("task_{}()", rank);
+    job.processes[rank].threads[0].frames.edit()[1].function = fmt::format("task_{}()", rank);
   job = diagnose(job);
   const std::string text = render_ranks(job, kScreen);
   EXPECT_LE(lines_in(text), kScreenLines) << text;

@@ -107,10 +107,10 @@ std::string binding_evidence(const Snapshot& process, const Binding& binding) {
                        allocator_label(process, *binding.heap));
   }
   const auto allocator = allocator_name(provider);
-  return fmt::format("{} is {}{}{}, {}", name, provider.path,
-                     provider.in_other_namespace ? fmt::format(" at {}", provider.base) : "",
-                     allocator ? fmt::format(" ({})", *allocator) : "",
-                     reason_phrase(binding.reason));
+  return fmt::format(
+      "{} is {}{}{}, {}", name, provider.path,
+      provider.in_other_namespace ? fmt::format(" at {}", process.base_of(provider)) : "",
+      allocator ? fmt::format(" ({})", *allocator) : "", reason_phrase(binding.reason));
 }
 
 }  // namespace mpiwhy

@@ -54,7 +54,7 @@ bool is_same_collective(const Operation& a, const Operation& b) {
 int detail_of(const Operation& call) { return (call.communicator ? 2 : 0) + (call.root ? 1 : 0); }
 
 // Calls of one collective have the same key, if they have one.
-std::optional<std::pair<int, int>> key_of(const Operation& call) {
+std::optional<std::pair<int, int>> collective_key(const Operation& call) {
   const Communicator* known = call.communicator.get();
   if (known == nullptr || (!known->is_world && known->members.empty()) ||
       (call.has_root && !call.root))
@@ -370,7 +370,7 @@ std::size_t JobGraph::collective_of(const Operation& call) {
         find_first(indexes, [&](std::size_t each) { return is_same(collectives_[each]); });
     return found != nullptr ? *found : collectives_.size();
   };
-  const auto key = key_of(call);
+  const auto key = collective_key(call);
   std::vector<std::size_t>& alike = key ? known_collectives_[*key] : vague_collectives_;
   const std::size_t index =
       key ? std::min(first_of(alike), first_of(vague_collectives_))

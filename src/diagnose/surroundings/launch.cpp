@@ -2,6 +2,7 @@
 #include <cerrno>
 
 #include "diagnose/rules.h"
+#include "known/launchers.h"
 
 namespace mpiwhy {
 
@@ -11,6 +12,7 @@ std::optional<Finding> launcher_mismatch(const Snapshot& process) {
       library == nullptr)
     return std::nullopt;
   const std::string launcher = process.launcher.value_or("the launcher");
+  const Launcher* known = launcher_named(launcher);
   return Finding{
       Certainty::kProved,
       Severity::kCause,
@@ -20,9 +22,8 @@ std::optional<Finding> launcher_mismatch(const Snapshot& process) {
                    process.rank.value_or(0), *process.size),
        fmt::format("{} gives MPI_COMM_WORLD a size of 1", library->path),
        "so each runs the whole problem alone, and they overwrite each other's files"},
-      {launcher == "srun"
-           ? "Give srun the interface that this MPI speaks: --mpi=pmix or --mpi=pmi2 (srun "
-             "--mpi=list shows them). Or start it with that MPI's own mpirun."
+      {known != nullptr && !known->pmi_advice.empty()
+           ? std::string(known->pmi_advice)
            : fmt::format("Start it with the mpirun that belongs to {}, or rebuild it with the "
                          "mpicc that stands beside the launcher.",
                          library->path)}};

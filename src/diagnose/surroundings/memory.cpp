@@ -13,8 +13,6 @@
 namespace mpiwhy {
 namespace {
 
-using Kind = Limit::Kind;
-
 // In the order of the kinds.
 constexpr auto kFixes = std::to_array<std::string_view>({
     "Raise the limit in the job script, where it reaches every rank: ulimit -v unlimited. MPI, "
@@ -31,7 +29,9 @@ constexpr std::string_view kRerunAdvice =
     "To see the use against each limit at that moment, put mpiwhy run -- in front of the launch "
     "line.";
 
-std::string fix_for(Kind kind) { return std::string(kFixes.at(static_cast<std::size_t>(kind))); }
+std::string fix_for(Limit::Kind kind) {
+  return std::string(kFixes.at(static_cast<std::size_t>(kind)));
+}
 
 bool says_no_memory(const Snapshot& process) { return process.surroundings.error_number == ENOMEM; }
 
@@ -87,7 +87,7 @@ Finding at_limit(const Snapshot& process, const Limit& limit) {
     finding.evidence.emplace_back(
         "the size of the request is unknown; to fail, it must have been more than was left");
   }
-  if (limit.kind != Kind::kMapCount) {
+  if (limit.kind != Limit::Kind::kMapCount) {
     finding.fix.emplace_back(is_near ? kLeakAdvice : "Check too that the size asked for is sane.");
   }
   return finding;
@@ -141,18 +141,18 @@ bool may_have_died_of_it(const Snapshot& process) {
 std::optional<Finding> oom_kill(const Snapshot& process) {
   if (process.exit->kind != Exit::Kind::kOomKill) return std::nullopt;
   const Limit* cgroup = find_first(process.surroundings.limits, [](const Limit& each) {
-    return each.kind == Kind::kCgroup && each.most;
+    return each.kind == Limit::Kind::kCgroup && each.most;
   });
   const bool is_cgroups = cgroup != nullptr && cgroup->is_near();
-  Finding finding{
-      process.exit->certainty,
-      Severity::kCause,
-      is_cgroups ? "the kernel's OOM killer ended it, at the limit of its cgroup"
-                 : "the kernel's OOM killer ended it",
-      {process.exit->certainty == Certainty::kProved
-           ? "the kernel's log names this process as the one that it killed"
-           : "the count of OOM kills rose just as this process vanished"},
-      {fix_for(cgroup != nullptr ? Kind::kCgroup : Kind::kNode), std::string(kLeakAdvice)}};
+  Finding finding{process.exit->certainty,
+                  Severity::kCause,
+                  is_cgroups ? "the kernel's OOM killer ended it, at the limit of its cgroup"
+                             : "the kernel's OOM killer ended it",
+                  {process.exit->certainty == Certainty::kProved
+                       ? "the kernel's log names this process as the one that it killed"
+                       : "the count of OOM kills rose just as this process vanished"},
+                  {fix_for(cgroup != nullptr ? Limit::Kind::kCgroup : Limit::Kind::kNode),
+                   std::string(kLeakAdvice)}};
   if (cgroup != nullptr) {
     finding.evidence.push_back(fmt::format("{}, at its peak; the cgroup is {}", describe(*cgroup),
                                            process.surroundings.cgroup.value_or("unknown")));
@@ -163,8 +163,8 @@ std::optional<Finding> oom_kill(const Snapshot& process) {
 std::optional<Finding> limit_reached(const Snapshot& process) {
   // A cgroup refuses no request: it kills.
   const Limit* reached = find_first(process.surroundings.limits, [&](const Limit& each) {
-    return each.is_near() &&
-           (each.kind < Kind::kCgroup || (each.kind == Kind::kNode && allocation_failed(process)));
+    return each.is_near() && (each.kind < Limit::Kind::kCgroup ||
+                              (each.kind == Limit::Kind::kNode && allocation_failed(process)));
   });
   if (reached == nullptr || !may_have_died_of_it(process)) return std::nullopt;
   return at_limit(process, *reached);
@@ -188,7 +188,7 @@ std::optional<Finding> defect_behind_failed_allocation(const Snapshot& process) 
 std::optional<Finding> failed_allocation(const Snapshot& process) {
   if (!allocation_failed(process) || !may_have_died_of_it(process)) return std::nullopt;
   const Limit* set = find_first(process.surroundings.limits, [](const Limit& each) {
-    return each.most && each.kind <= Kind::kData;
+    return each.most && each.kind <= Limit::Kind::kData;
   });
   if (set != nullptr) return at_limit(process, *set);
   if (process.from_core && has_given_up(process))
@@ -203,7 +203,7 @@ std::optional<Finding> known_allocator_defect(const Snapshot& process) {
 std::vector<Finding> limits_near(const Snapshot& process) {
   std::vector<Finding> hazards;
   for (const Limit& limit : process.surroundings.limits) {
-    if (!limit.is_near() || limit.kind == Kind::kNode) continue;
+    if (!limit.is_near() || limit.kind == Limit::Kind::kNode) continue;
     hazards.push_back({limit.is_known ? Certainty::kProved : Certainty::kLikely,
                        Severity::kHazard,
                        fmt::format("it is close to the limit on {}", name_of(limit.kind)),

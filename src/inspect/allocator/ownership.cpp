@@ -64,7 +64,7 @@ Pointer Ownership::locate(Address address) {
 }
 
 void Ownership::note_allocator(const LoadedModule& module) {
-  auto& identity = snapshot_.modules[module.index].allocator;
+  auto& identity = snapshot_.modules.edit()[module.index].allocator;
   if (identity) return;
   const KnownAllocator* known = index_.allocator_in(module);
   identity = known != nullptr ? identify_allocator(process_, module, *known) : AllocatorIdentity();
@@ -325,7 +325,7 @@ PtmallocHeaps& Ownership::heaps() {
     if (!may_have_heap(module)) continue;
     auto allocator = find_ptmalloc(process_.memory(), module);
     if (!allocator) continue;
-    auto& identity = snapshot_.modules[module.index].allocator;
+    auto& identity = snapshot_.modules.edit()[module.index].allocator;
     if (!identity || !identity->name) identity = AllocatorIdentity{"ptmalloc", std::nullopt};
     found.push_back(std::move(*allocator));
   }

@@ -185,7 +185,7 @@ void CudaInspection::find_device_pointers() {
   const Boxed<Crash>& crash = snapshot_.crash;
   if (!crash || crash->signal != SIGSEGV || !crash->address || crash->access == Access::kExecute)
     return;
-  const std::optional<Operation>& call = snapshot_.crashed_thread()->mpi;
+  const Boxed<Operation>& call = snapshot_.crashed_thread()->mpi;
   const auto is_overrun = [&](Address buffer) {
     return is_overrun_of(process_.memory(), buffer, *crash->address);
   };

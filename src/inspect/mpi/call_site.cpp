@@ -10,7 +10,7 @@
 namespace mpiwhy {
 namespace {
 
-constexpr std::string_view kFinalize = "MPI_Finalize";
+constexpr std::string_view kFinalizeName = "MPI_Finalize";
 
 bool is_in_mpi(const LoadedModule* module) {
   if (module == nullptr) return false;
@@ -58,7 +58,8 @@ std::optional<CallSite> find_call_site(Code& code, std::span<const UnwoundFrame>
     // The recorder's hooks for CUDA jump to the same code as that for MPI_Finalize.
     if (!is_first || module->is_recorder()) continue;
     if (const auto entry = finalize_leading_to(code, frames[index]))
-      return CallSite{kFinalize, signature_of(kFinalize), {frames, index, *entry, {}}, caller};
+      return CallSite{
+          kFinalizeName, signature_of(kFinalizeName), {frames, index, *entry, {}}, caller};
   }
   return std::nullopt;
 }

@@ -32,8 +32,8 @@ struct ObjectHead {
 };
 
 // What follows holds for MPICH 4.0 with ch4:ucx, which these two sizes identify, over UCX 1.13.
-constexpr std::uint32_t kRequestSize = 272;
-constexpr std::uint32_t kCommunicatorSize = 872;
+constexpr std::uint32_t kMpichRequestSize = 272;
+constexpr std::uint32_t kMpichCommunicatorSize = 872;
 constexpr std::string_view kUcxVersion = "1.13.";
 
 constexpr std::uint64_t kContexts = 64;  // for sending, then for receiving
@@ -52,8 +52,8 @@ enum RequestType : std::uint32_t {
 // Counted back from where a request points into UCX's.
 constexpr std::uint64_t kReceiveOwner = 256;
 constexpr std::uint64_t kSendEndpoint = 248;
-constexpr std::uint64_t kBuffer = 240;
-constexpr std::uint64_t kLength = 224;
+constexpr std::uint64_t kUcxBuffer = 240;
+constexpr std::uint64_t kUcxLength = 224;
 constexpr std::uint64_t kSendBits = 96;
 constexpr std::uint64_t kReceiveBits = 80;  // then their mask, then a sequence number
 struct MatchBits {
@@ -153,8 +153,8 @@ class RequestReader {
     const auto parent = communicators_.find(bits.context - bits.context % kContextStep);
     if (request.internal && parent != communicators_.end()) request.on_behalf_of = parent->second;
     request.tag = static_cast<int>(bits.tag);
-    request.buffer = memory_.pointer(ucx - kBuffer);
-    request.bytes = memory_.word(ucx - kLength);
+    request.buffer = memory_.pointer(ucx - kUcxBuffer);
+    request.bytes = memory_.word(ucx - kUcxLength);
     return true;
   }
 
@@ -230,7 +230,8 @@ Known<RequestTable> read_mpich_requests(Process& process, const LoadedModule& li
   if (!has_ucx_with_known_layout(process)) return unknown;
   const std::vector<Pool> pools = find_pools(process.memory(), library);
   const auto is_other_layout = [](const Pool& pool) {
-    return pool.object_size != (pool.kind == kRequestKind ? kRequestSize : kCommunicatorSize);
+    return pool.object_size !=
+           (pool.kind == kRequestKind ? kMpichRequestSize : kMpichCommunicatorSize);
   };
   const auto has_requests = [](const Pool& pool) { return pool.kind == kRequestKind; };
   if (std::none_of(pools.begin(), pools.end(), has_requests) ||

@@ -70,7 +70,7 @@ void PythonInspection::describe(Snapshot& snapshot) const {
   state.version = layout_->version();
   state.exception = records_.last_exception;
   if (!records_.gils.empty()) state.gil_holder = records_.gils.back().holder;
-  for (Module& module : snapshot.modules) {
+  for (Module& module : snapshot.modules.edit()) {
     module.is_python = module.path == interpreter_->path || is_python_binding(module.path) ||
                        module.path.find("/lib-dynload/") != std::string::npos ||
                        base_name(module.path).starts_with("libffi.");
@@ -146,7 +146,7 @@ void PythonInspection::add_frames(const std::vector<UnwoundStack>& stacks, Snaps
     if (found == records_.stacks.end()) continue;
     thread.fingerprint += found->second.position;
     const std::vector<std::size_t> hosts = hosts_of(found->second.runs, stacks[index]);
-    merge(std::move(found->second.runs), hosts, thread.frames);
+    merge(std::move(found->second.runs), hosts, thread.frames.edit());
   }
 }
 

@@ -75,7 +75,7 @@ void ThreadInspection::read(const Symbolizer& symbolizer, const PythonInspection
   }
 }
 
-std::uint64_t ThreadInspection::fingerprint(std::size_t index, const std::optional<Wait>& wait) {
+std::uint64_t ThreadInspection::fingerprint(std::size_t index, const Boxed<Wait>& wait) {
   std::span<const UnwoundFrame> frames = stacks_[index].frames;
   Fingerprint print;
   if (wait && wait->is_in_runtime()) {

@@ -31,7 +31,7 @@ class ThreadInspection {
  private:
   void unwind_thread(std::size_t index);
   bool lacks_registers(std::size_t index) const;
-  std::uint64_t fingerprint(std::size_t index, const std::optional<Wait>& wait);
+  std::uint64_t fingerprint(std::size_t index, const Boxed<Wait>& wait);
 
   Target& target_;
   Code& code_;

@@ -60,7 +60,7 @@ class Listing {
   int wait_until_loaded() const {
     const auto deadline = std::chrono::steady_clock::now() + kMaxLoadTime;
     for (; std::chrono::steady_clock::now() < deadline; std::this_thread::sleep_for(1ms)) {
-      const procfs::Status status = procfs::status(pid_, pid_).value_or(procfs::Status());
+      const procfs::Status status = procfs::status_of(pid_);
       if (status.has_ended()) throw Error("cannot be loaded: {}", trim(errors()));
       const auto sleep = status.state == 'S' ? procfs::sleep_of(pid_, pid_) : std::nullopt;
       if (sleep ? contains(std::array{SYS_write, SYS_writev}, sleep->system_call)
@@ -219,7 +219,7 @@ CheckResult check_loading(const Words& words, const Words& later, InspectOptions
                        "it. This machine's own was asked, and may find other libraries"});
     }
   } else {
-    result.process.modules.push_back({program});
+    result.process.modules = {Module{program}};
     result.process.surroundings = options.surroundings->of(getpid(), environment);
     notes.push_back({program, "is linked statically, so the environment adds nothing to it"});
   }
@@ -234,6 +234,7 @@ CheckResult check_loading(const Words& words, const Words& later, InspectOptions
   process.is_check = true;
   process.preload = read.preload;
   process.modules = std::move(read.modules);
+  process.bases = read.bases;
   process.caller = read.caller;
   if (read.cuda && read.cuda->driver) process.cuda = read.cuda;
   process.surroundings.scratch = read.surroundings.scratch;

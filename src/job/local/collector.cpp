@@ -65,7 +65,7 @@ void Collector::add_part(Job part) {
 
 void Collector::add_process(int pid) {
   const std::string source = fmt::format("pid {}", pid);
-  const int tracer = procfs::status(pid, pid).value_or(procfs::Status()).tracer;
+  const int tracer = procfs::status_of(pid).tracer;
   if (tracer != 0 && !is_mpiwhy(tracer)) return note_unread({source, traced_by(tracer)});
   Known<Snapshot> snapshot =
       std::move(sampler_.sample({pid}, options_.samples, options_.inspect).front());
@@ -89,7 +89,7 @@ void Collector::add_job(int pid) {
 }
 
 void Collector::add_named(int pid) {
-  const auto entry = read_process(procfs::status(pid, pid).value_or(procfs::Status()).pid);
+  const auto entry = read_process(procfs::status_of(pid).pid);
   const auto is_it = [&](const Snapshot& each) { return each.pid == entry->pid; };
   if (!entry || !named_ || find_first(job_.processes, is_it) != nullptr) return;
   if (named_ == FoundJob::Named::kOther) return add_process(entry->pid);

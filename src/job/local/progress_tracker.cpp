@@ -212,13 +212,14 @@ bool ProgressTracker::keeps_call_hidden(const TrackedThread& before, Thread& thr
   return true;
 }
 
-void ProgressTracker::start_counter(const Thread& thread, TrackedThread& tracked) {
+void ProgressTracker::start_counter(const Snapshot& process, const Thread& thread,
+                                    TrackedThread& tracked) {
   const Frame* caller = find_first(
       thread.frames, [&](const Frame& each) { return each.depth == thread.mpi->return_depth; });
   if (caller == nullptr || thread.mpi->return_depth == 0) return;
   tracked.counter = ++counters_ > kMaxCounters
                         ? Unknown{"too many threads wait for each to get a counter"}
-                        : ReturnCounter::start(thread.tid, caller->pc);
+                        : ReturnCounter::start(thread.tid, process.address_of(*caller));
 }
 
 void ProgressTracker::compare(const std::vector<Snapshot*>& samples) {
@@ -272,7 +273,7 @@ void ProgressTracker::compare(const std::vector<Snapshot*>& samples) {
         ++counters_;
       } else {
         then = {};  // The old counter gives its debug register back first.
-        start_counter(thread, now);
+        start_counter(*sample, thread, now);
       }
     }
   }

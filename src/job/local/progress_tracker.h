@@ -27,7 +27,7 @@ class ProgressTracker {
   };
   struct TrackedThread {
     std::uint64_t fingerprint = 0;
-    std::optional<Operation> call;
+    Boxed<Operation> call;
     CallFingerprints call_fingerprints;
     Usage usage;
     std::set<std::uint64_t> work_seen;  // in this call
@@ -43,7 +43,7 @@ class ProgressTracker {
 
   static Usage usage_of(int pid, int tid);
   static bool keeps_call_hidden(const TrackedThread& before, Thread& thread);
-  void start_counter(const Thread& thread, TrackedThread& tracked);
+  void start_counter(const Snapshot& process, const Thread& thread, TrackedThread& tracked);
 
   std::map<int, TrackedProcess> processes_;
   std::size_t counters_ = 0;

@@ -19,7 +19,7 @@
 namespace mpiwhy {
 namespace {
 
-constexpr std::chrono::seconds kDeadline(5);
+constexpr std::chrono::seconds kTrafficDeadline(5);
 constexpr std::size_t kMaxPagesHashed = 1U << 14U;
 constexpr std::uint64_t kMaxMappingListed = 16ULL << 30U;
 constexpr std::uint64_t kPageIsPresent = 1ULL << 63U;  // in /proc/PID/pagemap
@@ -172,8 +172,8 @@ std::vector<Traffic> read_traffic(const std::vector<int>& tids, bool is_whole_jo
     };
   };
   std::vector<Traffic> all;
-  for (auto& each :
-       run_with_deadline<Traffic>(tids.size(), kDeadline, make_worker, {usable_processors()})) {
+  for (auto& each : run_with_deadline<Traffic>(tids.size(), kTrafficDeadline, make_worker,
+                                               {usable_processors()})) {
     all.push_back(each ? std::move(*each)
                        : Traffic{{}, {}, false, "its shared memory could not be read in time"});
   }

@@ -49,7 +49,7 @@ class RemoteLaunch {
            Clock::now() < started_at_ + kMaxReadingTime + timeout_;
   }
 
-  void add_result(NodeResults& results) const {
+  void add_result(NodeResults& results, SharingPool& pool) const {
     const std::size_t failures_before = results.failures.size();
     const auto fail = [&](const std::string& who, const std::string& reason) {
       results.failures.push_back({who, reason});
@@ -67,7 +67,7 @@ class RemoteLaunch {
         if (!node.has_finished)
           throw Error("began to answer, and then {}",
                       has_ended_ ? "broke off" + quoted_output() : silence());
-        results.parts.push_back(decode_job(unpack(node.bytes), name));
+        results.parts.push_back(decode_job(unpack(node.bytes), name, pool));
         if (node.has_missed_nodes || node.processes_sent != results.parts.back().processes.size())
           results.has_partial_answer = true;
       } catch (const Error& error) {
@@ -171,6 +171,7 @@ NodeResults read_nodes(const std::vector<Route>& routes, const NodeRequest& requ
   NodeResults results;
   std::size_t hosts = 0;
   for (const Route& route : routes) hosts += route.hosts.size();
+  SharingPool pool;
   std::list<RemoteLaunch> running;
   std::list<RemoteLaunch> terminated;
   for (auto next = routes.begin(); next != routes.end() || !running.empty();) {
@@ -193,7 +194,7 @@ NodeResults read_nodes(const std::vector<Route>& routes, const NodeRequest& requ
     for (auto launch = running.begin(); launch != running.end();) {
       const auto current = launch++;
       if (current->advance()) continue;
-      current->add_result(results);
+      current->add_result(results, pool);
       current->process().terminate();
       terminated.splice(terminated.end(), running, current);
       if (terminated.size() > kMaxLaunchesAtOnce) terminated.pop_front();

@@ -47,7 +47,7 @@ std::optional<Descriptor> claim_node(const NodeRequest& request, const std::stri
 }
 
 bool has_owner(int pid, const JobSelector& selector) {
-  return !selector.uid || procfs::status(pid, pid).value_or(procfs::Status()).uid == selector.uid;
+  return !selector.uid || procfs::status_of(pid).uid == selector.uid;
 }
 
 bool is_selected(const ProcessTable& table, const ProcessEntry& entry, const JobSelector& selector,

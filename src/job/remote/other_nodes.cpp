@@ -154,7 +154,7 @@ void add_other_nodes(Collector& collector, int pid, const RemoteOptions& options
   if (!collector.may_lack_other_nodes()) return;
   const std::string source = fmt::format("the job of pid {}", pid);
   try {
-    const int leader = procfs::status(pid, pid).value_or(procfs::Status()).pid;
+    const int leader = procfs::status_of(pid).pid;
     read_discovered_nodes(collector, discover_nodes(ProcessTable::read(), leader), options, source);
   } catch (const Error& error) {
     collector.note_unread({source, error.what()});

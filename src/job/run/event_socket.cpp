@@ -63,8 +63,7 @@ std::vector<ProcessEvent> accept_events(int listener) {
     Event event;
     if (recv(link.get(), &event, sizeof event, MSG_WAITALL) != sizeof event) continue;
     if (event.kind == Event::kRegister) send_all(link.get(), bytes_of(getpid()));
-    if (event.is_of_parent != 0)
-      peer.pid = procfs::status(peer.pid, peer.pid).value_or(procfs::Status()).parent;
+    if (event.is_of_parent != 0) peer.pid = procfs::status_of(peer.pid).parent;
     events.push_back(
         {peer.pid, event, event.kind == Event::kRegister ? Descriptor() : std::move(link)});
   }

@@ -28,18 +28,18 @@ bool is_frozen(int pid) {
   });
 }
 
-procfs::Status status_of(int pid) { return procfs::status(pid, pid).value_or(procfs::Status()); }
-
 // One rank that is stopped among running ones is a straggler. Ctrl-Z may stop just the launcher,
 // and the ranks then come to wait for it, to take their output or to finish MPI_Init.
 bool is_suspended(const std::vector<int>& pids) {
   if (pids.empty()) return false;
-  const auto is_stopped = [](int pid) { return status_of(pid).state == 'T' || is_frozen(pid); };
+  const auto is_stopped = [](int pid) {
+    return procfs::status_of(pid).state == 'T' || is_frozen(pid);
+  };
   if (std::all_of(pids.begin(), pids.end(), is_stopped)) return true;
   std::set<int> seen;
-  for (int pid = status_of(pids.front()).parent; pid > 1 && seen.insert(pid).second;
-       pid = status_of(pid).parent) {
-    const auto entry = status_of(pid).state == 'T' ? read_process(pid) : std::nullopt;
+  for (int pid = procfs::status_of(pids.front()).parent; pid > 1 && seen.insert(pid).second;
+       pid = procfs::status_of(pid).parent) {
+    const auto entry = procfs::status_of(pid).state == 'T' ? read_process(pid) : std::nullopt;
     if (entry && is_launcher(entry->program)) return true;
   }
   return false;

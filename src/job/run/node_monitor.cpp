@@ -261,8 +261,7 @@ void NodeMonitor::post_termination(int round) const {
   if (!entry || !entry->identity.rank) return;
   // If the rank has its own pid namespace, the sender's pid means another process to us.
   const bool is_known =
-      first->event.code <= 0 &&
-      procfs::status(first->pid, first->pid).value_or(procfs::Status()).inner_tid == first->pid;
+      first->event.code <= 0 && procfs::status_of(first->pid).inner_tid == first->pid;
   const int sender = is_known ? first->hold().thread.signal->sender() : 0;
   const char* who = sender == first->pid        ? ", that is, from itself"
                     : sender == first->launcher ? ", its launcher, whose output may say why"

@@ -24,7 +24,7 @@ using Words = std::vector<std::string>;
 constexpr std::string_view kList = "mca_base_env_list";
 constexpr std::string_view kDelimiter = "mca_base_env_list_delimiter";
 constexpr std::string_view kFilesExports = "mca_base_env_list_internal";  // the -x of tuning files
-constexpr timeval kMaxSilence{10, 0};
+constexpr timeval kReceiveTimeout{10, 0};
 
 std::string variable_for(std::string_view parameter) {
   return fmt::format("OMPI_MCA_{}", parameter);
@@ -79,7 +79,7 @@ std::string ask_ompi_info(const fs::path& folder, Environment environment) {
       entries_of(environment), {{{STDOUT_FILENO, ends[1]}, {STDERR_FILENO, ends[1]}}});
   close(ends[1]);
   if (!pid) return "";
-  setsockopt(ours.get(), SOL_SOCKET, SO_RCVTIMEO, &kMaxSilence, sizeof kMaxSilence);
+  setsockopt(ours.get(), SOL_SOCKET, SO_RCVTIMEO, &kReceiveTimeout, sizeof kReceiveTimeout);
   const auto text = read_to_end(ours.get());
   if (!text) kill(*pid, SIGKILL);
   waitpid(*pid, nullptr, text ? 0 : WNOHANG);

@@ -24,7 +24,6 @@ using namespace std::chrono_literals;
 constexpr int kHungStatus = 124;
 constexpr int kCannotRunStatus = 126;
 constexpr int kNotFoundStatus = 127;
-constexpr int kSignalStatus = 128;
 constexpr auto kMaxReadingTime = 10s;  // before a SIGTERM is passed on
 constexpr auto kMaxReportTime = 120s;
 constexpr std::array kPassedOn = {SIGHUP, SIGINT,  SIGQUIT, SIGTERM, SIGUSR1,  SIGUSR2, SIGALRM,

@@ -6,6 +6,9 @@
 
 namespace mpiwhy {
 
+// A shell reports a death by a signal as this plus its number.
+inline constexpr int kSignalStatus = 128;
+
 // For a monitor: ignores most signals and only notes SIGTERM, so that a reading under way is
 // finished.
 void shield_from_signals();

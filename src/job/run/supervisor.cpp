@@ -24,7 +24,6 @@ constexpr auto kGraceOfLauncher = 8s;
 constexpr auto kMaxStartTime = 30s;    // until the first rank registers
 constexpr auto kMaxCleanUpTime = 30s;  // from a signal to the launcher's ending of the ranks
 constexpr int kSamplesAtTermination = 3;
-constexpr int kSignalStatus = 128;
 
 bool has_died(const Snapshot& process) { return process.has_died(); }
 
@@ -35,8 +34,6 @@ bool has_failed_for_sure(const Snapshot& process) {
   return process.has_died() &&
          (process.crash || process.exit->kind != Exit::Kind::kStatus || is_by_library);
 }
-
-procfs::Status status_of(int pid) { return procfs::status(pid, pid).value_or(procfs::Status()); }
 
 class Supervisor {
  public:
@@ -82,26 +79,26 @@ class Supervisor {
 
   // We have a session of our own, so a Ctrl-Z stops only the others.
   void keep_time() {
-    const bool is_suspended =
-        !ended_at_ && !ending_at_ &&
-        (status_of(job_.launcher).state == 'T' || status_of(job_.proxy).state == 'T');
+    const bool is_suspended = !ended_at_ && !ending_at_ &&
+                              (procfs::status_of(job_.launcher).state == 'T' ||
+                               procfs::status_of(job_.proxy).state == 'T');
     clock_.tick(is_suspended);
     if (is_suspended) hangs_.note_suspension(now());
   }
 
   // False for a script, which may start any number of jobs.
-  bool runs_one_job() const { return is_launcher(status_of(job_.launcher).name); }
+  bool runs_one_job() const { return is_launcher(procfs::status_of(job_.launcher).name); }
 
   // Outside an allocation, a scheduler's launcher first waits for nodes.
   bool may_be_queued() const {
-    const Launcher& launcher = launcher_of_program(status_of(job_.launcher).name);
+    const Launcher& launcher = launcher_of_program(procfs::status_of(job_.launcher).name);
     return launcher.has_scheduler() && !own_environment().contains(launcher.scheduler.job_variable);
   }
 
   void listen_to_proxy() {
     const std::optional<int> sender = take_termination_signal();
     if (ended_at_) return;
-    if (!has_proxy_ && status_of(job_.launcher).has_ended()) ended_at_ = now();
+    if (!has_proxy_ && procfs::status_of(job_.launcher).has_ended()) ended_at_ = now();
     bool is_terminating = sender.has_value();
     while (has_proxy_ && !ended_at_ && channel_.has_message_within(0ms)) {
       const auto message = channel_.receive();

@@ -54,8 +54,7 @@ class MemberLists {
   std::map<const Communicator*, std::string> texts_;
 };
 
-Json call_json(const std::optional<Operation>& call, std::optional<int> world_size,
-               MemberLists& members) {
+Json call_json(const Boxed<Operation>& call, std::optional<int> world_size, MemberLists& members) {
   if (!call) return nullptr;
   const bool is_wait = call->kind == CallKind::kWaitAll || call->kind == CallKind::kWaitAny;
   const bool has_one_peer =
@@ -82,7 +81,7 @@ Json operation_json(const Operation& operation) {
           {"done", false}};
 }
 
-Json wait_json(const std::optional<Wait>& wait) {
+Json wait_json(const Boxed<Wait>& wait) {
   if (!wait) return nullptr;
   return {{"kind", name_of(wait->kind)},
           {"address", hex(wait->address)},
@@ -104,7 +103,12 @@ Json frame_in(const Snapshot& process, const Frame& frame) {
   return json;
 }
 
-Json thread_json(const Snapshot& process, const Thread& thread, MemberLists& members) {
+Json thread_json(const Snapshot& process, Thread thread, MemberLists& members) {
+  if (thread.start) thread.start->pc = process.address_of(*thread.start);
+  Address pc;  // A Python frame has that of the native frame that runs it.
+  std::vector<Frame>& frames = thread.frames.edit();
+  for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame)
+    frame->pc = pc = frame->is_python && process.was_read() ? pc : process.address_of(*frame);
   return {{"tid", id_json(thread.tid)},
           {"name", maybe(thread.name)},
           {"start", thread.start ? frame_json(*thread.start) : Json()},
@@ -127,7 +131,7 @@ Json threads_json(const Snapshot& process, MemberLists& members) {
   return threads;
 }
 
-Json log_json(const std::optional<LogFacts>& log) {
+Json log_json(const Boxed<LogFacts>& log) {
   if (!log) return nullptr;
   return {{"reporters", log->reporters},
           {"message", maybe(log->message)},
@@ -147,7 +151,7 @@ Json crash_json(const Snapshot& process) {
           {"abort_message", maybe(crash->abort_message)}};
 }
 
-Json python_json(const std::optional<PythonState>& python) {
+Json python_json(const Boxed<PythonState>& python) {
   if (!python) return nullptr;
   return {{"module", python->module.empty() ? Json() : Json(python->module)},
           {"version", maybe(python->version)},
@@ -219,13 +223,13 @@ class ProcessWriter {
   }
 
   // A reader may ask for malloc and free without checking that they are there.
-  Json seen_from(const std::optional<Viewpoint>& viewpoint) const {
+  Json seen_from(const Boxed<Viewpoint>& viewpoint) const {
     Json json = {{"malloc", nullptr}, {"free", nullptr}};
     if (viewpoint) json.update(providers(viewpoint->bindings));
     return json;
   }
 
-  Json pointer(const std::optional<Pointer>& pointer) const {
+  Json pointer(const Boxed<Pointer>& pointer) const {
     if (!pointer) return nullptr;
     const bool in_heap = pointer->place == Pointer::Place::kHeap || pointer->is_cudas();
     const auto owner = in_heap ? pointer->owner : std::nullopt;
@@ -234,7 +238,7 @@ class ProcessWriter {
     return {
         {"address", hex(pointer->address)},
         {"owner", path(owner)},
-        {"owner_base", owner ? hex(process_.modules.at(*owner).base) : Json()},
+        {"owner_base", owner ? hex(process_.base_of(process_.modules.at(*owner))) : Json()},
         {"certainty", name_of(pointer->certainty)},
         {"place", named(kPlaces, pointer->place)},
         {"state", named(kStates, pointer->state)},
@@ -256,23 +260,24 @@ class ProcessWriter {
     const auto& selected_frame = process_.selected;
     const bool use_selection =
         selected_frame && (!process_.crash || (follow_selection_ && !selected_frame->is_default));
-    const std::optional<Viewpoint>& viewpoint =
-        use_selection ? selected_frame->viewpoint : process_.caller;
+    const Boxed<Viewpoint>& viewpoint = use_selection ? selected_frame->viewpoint : process_.caller;
     const AllocatorCall* call = process_.crash && process_.crash->allocator_call
                                     ? &*process_.crash->allocator_call
                                     : nullptr;
     Json modules = Json::array();
     Json allocators = Json::array();
-    for (const Module& module : process_.modules) {
+    std::multimap<Address, const Module&> by_base;
+    for (const Module& module : process_.modules) by_base.emplace(process_.base_of(module), module);
+    for (const auto& [base, module] : by_base) {
       if (!module.bindings.empty()) {
         modules.push_back({{"path", module.path},
-                           {"base", hex(module.base)},
+                           {"base", hex(base)},
                            {"providers", providers(module.bindings)},
                            {"bindings", details(module.bindings)}});
       }
       if (module.allocator) {
         allocators.push_back({{"path", module.path},
-                              {"base", !process_.was_read() ? Json() : hex(module.base)},
+                              {"base", !process_.was_read() ? Json() : hex(base)},
                               {"name", maybe(module.allocator->name)},
                               {"version", maybe(module.allocator->version)}});
       }
@@ -284,16 +289,16 @@ class ProcessWriter {
       caller = call != nullptr ? path(call->caller) : maybe(process_.crash->frame.module);
       if (call != nullptr) seen[call->symbol] = path(call->provider);
     }
-    return {
-        {"caller", std::move(caller)},
-        {"providers", std::move(seen)},
-        {"bindings", viewpoint ? details(viewpoint->bindings) : Json::object()},
-        {"call",
-         call != nullptr ? Json{{"function", call->symbol}, {"heap", path(call->heap)}} : Json()},
-        {"pointer", pointer(process_.asked || call == nullptr ? process_.asked : call->pointer)},
-        {"selected", selected()},
-        {"allocators", std::move(allocators)},
-        {"modules", std::move(modules)}};
+    return {{"caller", std::move(caller)},
+            {"providers", std::move(seen)},
+            {"bindings", viewpoint ? details(viewpoint->bindings) : Json::object()},
+            {"call", call != nullptr ? Json{{"function", call->symbol}, {"heap", path(call->heap)}}
+                                     : Json()},
+            {"pointer", pointer(process_.asked || call == nullptr ? process_.asked
+                                                                  : Boxed<Pointer>(call->pointer))},
+            {"selected", selected()},
+            {"allocators", std::move(allocators)},
+            {"modules", std::move(modules)}};
   }
 
   const Snapshot& process_;

@@ -29,7 +29,7 @@ void write_bindings(Document& document, const Snapshot& process, const ModuleGro
 }
 
 void write_viewpoint(Document& document, const Snapshot& process, const std::string& title,
-                     const std::optional<Viewpoint>& viewpoint) {
+                     const Boxed<Viewpoint>& viewpoint) {
   document.gap();
   document.write(0, Tone::kStrong, title + ":");
   if (!viewpoint || viewpoint->bindings.empty()) {

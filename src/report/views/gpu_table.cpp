@@ -16,10 +16,10 @@ using Row = std::vector<std::string>;
 constexpr std::size_t kMaxNodesShown = 3;
 constexpr std::size_t kMaxRowsShown = 16;
 
-std::string letter_of(std::size_t index) {
+std::string gpu_letter(std::size_t index) {
   constexpr std::size_t kLetters = 26;
   const std::string last(1, static_cast<char>('A' + index % kLetters));
-  return index < kLetters ? last : letter_of(index / kLetters - 1) + last;
+  return index < kLetters ? last : gpu_letter(index / kLetters - 1) + last;
 }
 
 std::string cell_of(const NodeUse& node, std::size_t gpu, const Snapshot& process,
@@ -54,7 +54,7 @@ std::vector<Row> gpu_rows(const NodeUse& node) {
   std::vector<Row> rows = {{"GPU", "UUID", "PCI address", has_memory ? "Memory used" : ""}};
   for (const Gpu& gpu : node.gpus) {
     rows.push_back(
-        {letter_of(rows.size() - 1),
+        {gpu_letter(rows.size() - 1),
          gpu.uuid.value_or(gpu.minor ? fmt::format("unknown; it is /dev/nvidia{}", *gpu.minor)
                                      : "unknown"),
          gpu.pci.value_or("unknown"),
@@ -77,7 +77,7 @@ std::vector<Row> rank_rows(const Job& job, const NodeUse& node, bool all) {
   }
   const Snapshot& first = job.processes[node.processes.front()];
   std::vector<Row> rows = {{first.rank ? "Rank" : "Pid"}};
-  for (std::size_t gpu = 0; gpu < node.gpus.size(); ++gpu) rows.front().push_back(letter_of(gpu));
+  for (std::size_t gpu = 0; gpu < node.gpus.size(); ++gpu) rows.front().push_back(gpu_letter(gpu));
   for (const auto& [cells, processes] : groups) {
     Row& row = rows.emplace_back(cells);
     row.insert(row.begin(),
@@ -116,7 +116,7 @@ std::vector<std::vector<const NodeUse*>> fold_nodes(const Job& job,
 
 std::string label_of(const NodeUse& node, const Gpu& gpu) {
   const auto index = node.index_of(gpu);
-  return index ? letter_of(*index) : gpu.name();
+  return index ? gpu_letter(*index) : gpu.name();
 }
 
 std::vector<GpuTable> gpu_tables(const Job& job, const std::vector<NodeUse>& nodes,

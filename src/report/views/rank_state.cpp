@@ -48,7 +48,7 @@ std::optional<std::string> end_words(const Snapshot& process) {
   return process.sent_signal ? "killed by " + signal_name(process.sent_signal->signal) : "killed";
 }
 
-Activity activity_of(const Snapshot& process) {
+Activity process_activity(const Snapshot& process) {
   if (auto words = end_words(process)) return {RankState::kEnded, std::move(*words)};
   if (process.was_lost()) return {RankState::kUnknown, "lost while it was being read"};
   if (const auto runtime = find_unread_runtime(process); runtime && runtime->is_inside)
@@ -62,10 +62,10 @@ Activity activity_of(const Snapshot& process) {
   if (leader == nullptr || (!process.was_read() && !leader->mpi))
     return {RankState::kUnknown,
             !process.was_read() ? "only named in a log" : "without a readable thread"};
-  return mpiwhy::activity_of(*leader);
+  return activity_of(*leader);
 }
 
-Activity activity_of(const AbsentRank& absent) {
+Activity absent_activity(const AbsentRank& absent) {
   if (absent.fate == AbsentRank::Fate::kGone) return {RankState::kEnded, "gone"};
   if (absent.fate == AbsentRank::Fate::kOnlyWrapper)
     return {RankState::kUnknown, "only a wrapper script"};
@@ -102,7 +102,7 @@ std::vector<RankEntry> rank_entries(const Diagnosis& job) {
   std::vector<RankEntry> entries;
   entries.reserve(job.processes.size() + job.absent.size());
   for (const Snapshot& process : job.processes)
-    entries.push_back({&process, nullptr, process.rank, activity_of(process)});
+    entries.push_back({&process, nullptr, process.rank, process_activity(process)});
   std::vector<int> absent_blamed;
   for (const Finding& finding : job.findings) {
     if (!job.explains_failure(finding)) continue;
@@ -113,7 +113,7 @@ std::vector<RankEntry> rank_entries(const Diagnosis& job) {
   std::sort(absent_blamed.begin(), absent_blamed.end());
   for (const AbsentRank& absent : job.absent) {
     entries.push_back(
-        {nullptr, &absent, absent.rank, activity_of(absent),
+        {nullptr, &absent, absent.rank, absent_activity(absent),
          std::binary_search(absent_blamed.begin(), absent_blamed.end(), absent.rank)});
   }
   return entries;

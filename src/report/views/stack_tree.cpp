@@ -20,7 +20,8 @@ constexpr std::size_t kMaxBranchesShown = 4;
 constexpr std::size_t kMaxLinesShown = 16;
 
 std::vector<StackRun::Line> lines_of(const Snapshot& process, const Thread& thread, bool all) {
-  std::vector<Frame> frames = all ? thread.frames : program_frames(process, thread);
+  std::vector<Frame> frames = all ? std::vector(thread.frames.begin(), thread.frames.end())
+                                  : program_frames(process, thread);
   // Where a running thread happens to be inside its function would keep alike ranks apart.
   if (!all && process.was_read() && !thread.wait && !thread.mpi && !process.crash &&
       !frames.empty()) {

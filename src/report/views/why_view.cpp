@@ -15,7 +15,7 @@
 namespace mpiwhy {
 namespace {
 
-constexpr std::size_t kMaxWaitsShown = 4;
+constexpr std::size_t kMaxWaitsInVerdict = 4;
 constexpr std::size_t kMaxFindingsOnPage = 40;
 
 // The findings that are not shown as the cause of a death.
@@ -129,7 +129,7 @@ void write_survivors(Document& document, const Diagnosis& job, bool any_was_read
   const SurvivorLines survivors = describe_survivors(job);
   const Tone tone = job.deaths.empty() ? Tone::kStrong : Tone::kPlain;
   for (const std::string& line : survivors.unknown) document.add(Document::Status{tone, line});
-  write_waits(document, job, kMaxWaitsShown);
+  write_waits(document, job, kMaxWaitsInVerdict);
   for (const std::string& line : survivors.others) document.add(Document::Status{tone, line});
   write_who_ended_job(document, job);
   if (any_was_read && job.deaths.empty() && job.findings.empty()) write_outlook(document, job);

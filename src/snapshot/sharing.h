@@ -1,0 +1,40 @@
+// Alike ranks differ by chance in where their files are loaded. Once that is taken out, they can
+// share their modules and stacks.
+#pragma once
+
+#include <unordered_map>
+#include <unordered_set>
+
+#include "snapshot/snapshot.h"
+
+namespace mpiwhy {
+
+// For a process that has just been read: sorts its modules, and makes each thread's pcs count from
+// the modules' bases.
+void make_position_independent(Snapshot& process);
+
+class SharingPool {
+ public:
+  // Sorts the modules if it has their bases. A part that equals an earlier process's part is
+  // replaced by that. Throws if an index names no module.
+  void share(Snapshot& process);
+
+ private:
+  struct Hash {
+    std::size_t operator()(const SharedVector<Module>& modules) const;
+    std::size_t operator()(const SharedVector<Frame>& frames) const;
+    std::size_t operator()(const Boxed<Viewpoint>& view) const;
+  };
+  struct SortedModules {
+    SharedVector<Module> modules;
+    std::vector<ModuleIndex> new_indexes;
+  };
+
+  static SortedModules sort(const Snapshot& process);
+
+  std::unordered_map<SharedVector<Module>, SortedModules, Hash> modules_;
+  std::unordered_set<SharedVector<Frame>, Hash> stacks_;
+  std::unordered_set<Boxed<Viewpoint>, Hash> views_;
+};
+
+}  // namespace mpiwhy
