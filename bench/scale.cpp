@@ -22,9 +22,10 @@ std::string collector_output(std::string_view shape, int size) {
   std::string text;
   for_each_synthetic_node(shape, size, [&](const Job& node) {
     const std::string name = fmt::format("synthetic{:06}", *node.processes.front().rank);
+    const std::string id = random_id();
     for (std::string& piece : pack(encode_job(node)))
-      text += WireLine{name, name, WireLine::kData, std::move(piece)}.encode();
-    text += WireLine{name, name, WireLine::kEnd, std::to_string(node.processes.size())}.encode();
+      text += WireLine{id, name, WireLine::kData, std::move(piece)}.encode();
+    text += WireLine{id, name, WireLine::kEnd, std::to_string(node.processes.size())}.encode();
   });
   return text;
 }

@@ -4,6 +4,7 @@ find_package(Threads REQUIRED)
 find_package(fmt 9 REQUIRED)
 find_package(CLI11 2 REQUIRED)
 find_package(nlohmann_json 3 REQUIRED)
+find_package(simdjson REQUIRED)
 
 # Defines the target deps::NAME for a library that comes without a CMake package. Further
 # arguments are file names to prefer.

@@ -8,6 +8,7 @@
     g++ cmake ninja-build ccache
     libfmt-dev libcli11-dev nlohmann-json3-dev libdw-dev libelf-dev libzydis-dev libseccomp-dev
     libiberty-dev libre2-dev libarchive-dev libzstd-dev liblz4-dev zlib1g-dev liblzma-dev libbz2-dev
+    libsimdjson-dev
   )
   DEMO_PACKAGES=("${ENGINE_PACKAGES[@]}" pkgconf gdb openmpi-bin libopenmpi-dev)
   BUILD_PACKAGES=("${DEMO_PACKAGES[@]}" liblldb-19-dev lldb-19)

@@ -1,5 +1,6 @@
 # One library for each folder. A layer may use only the layers that it names.
-# -Os compiles in half the time of -O2, which is kept for the HOT layers: those that loop over bytes.
+# -Os compiles in half the time of -O2, which is kept for the HOT layers: those that loop over bytes
+# or copy every rank.
 function(mpiwhy_layer name)
   cmake_parse_arguments(layer HOT "" "" ${ARGN})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
@@ -30,9 +31,9 @@ endfunction()
 
 mpiwhy_layer(base HOT fmt::fmt)
 mpiwhy_layer(known mpiwhy_base)
-mpiwhy_layer(snapshot mpiwhy_known)
+mpiwhy_layer(snapshot HOT mpiwhy_known)
 mpiwhy_layer(wording mpiwhy_snapshot)
-mpiwhy_layer(store mpiwhy_snapshot nlohmann_json::nlohmann_json)
+mpiwhy_layer(store HOT mpiwhy_snapshot nlohmann_json::nlohmann_json simdjson::simdjson)
 
 mpiwhy_layer(arch HOT mpiwhy_base deps::Zydis deps::seccomp)
 target_compile_definitions(mpiwhy_arch PRIVATE MPIWHY_HOST=${CMAKE_SYSTEM_PROCESSOR})

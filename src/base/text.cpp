@@ -6,6 +6,7 @@
 #include <array>
 #include <bit>
 #include <charconv>
+#include <climits>
 #include <cstring>
 
 namespace mpiwhy {
@@ -75,13 +76,14 @@ std::string in_hexadecimal(std::string_view bytes) {
 }
 
 std::vector<std::string_view> split(std::string_view text, std::string_view separators) {
+  std::array<bool, UCHAR_MAX + 1> separates{};
+  for (const char each : separators) separates[static_cast<unsigned char>(each)] = true;
+  const auto is_separator = [&](char each) { return separates[static_cast<unsigned char>(each)]; };
   std::vector<std::string_view> pieces;
-  std::size_t start = text.find_first_not_of(separators);
-  while (start != std::string_view::npos) {
-    const std::size_t end = separators.size() == 1 ? text.find(separators[0], start)
-                                                   : text.find_first_of(separators, start);
-    pieces.push_back(text.substr(start, end - start));
-    start = text.find_first_not_of(separators, end);
+  for (const char* end = text.begin(); end != text.end();) {
+    const char* start = std::find_if_not(end, text.end(), is_separator);
+    end = std::find_if(start, text.end(), is_separator);
+    if (end != start) pieces.emplace_back(start, end);
   }
   return pieces;
 }

@@ -41,7 +41,8 @@ Reply reply_to(const Request& request, Job read, TextStyle style) {
     }
   };
   write(request.save, read, encode_job);
-  const Diagnosis job = diagnose(std::move(read));
+  reply.diagnosis = std::make_shared<const Diagnosis>(diagnose(std::move(read)));
+  const Diagnosis& job = *reply.diagnosis;
 
   write(request.html, job, [](const Diagnosis& each) {
     return render_html(

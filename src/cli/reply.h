@@ -13,6 +13,7 @@ struct Reply {
   int status = kNoCause;  // `run` gives the job's own
   std::string output;
   std::string errors;
+  std::shared_ptr<const Diagnosis> diagnosis;  // so that the caller decides when it is freed
 };
 
 // Diagnoses the job, and renders the view that was asked for.

@@ -119,8 +119,9 @@ Reply run_view(Request request) {
     request.collect.inspect.address = Address(*address);
   }
   // Freeing a large job would only delay its report.
-  static Job& job = *new Job(collect(request));
-  return reply_to(request, std::move(job), style_of_terminal());
+  Job job = collect(request);
+  static const Reply& reply = *new Reply(reply_to(request, std::move(job), style_of_terminal()));
+  return reply;
 }
 
 }  // namespace

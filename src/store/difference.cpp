@@ -1,5 +1,7 @@
 #include "store/difference.h"
 
+#include <simdjson.h>
+
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
@@ -44,27 +46,30 @@ void set(Json& json, Scalar value) {
 Json& add_member(Json& object, std::string_view key) { return object[std::string(key)]; }
 Json& add_item(Json& array) { return array.emplace_back(); }
 
-bool is_null(const Json& json) { return json.is_null(); }
-bool is_array(const Json& json) { return json.is_array(); }
+bool is_null(const Parsed& json) { return json.is_null(); }
+bool is_array(const Parsed& json) { return json.is_array(); }
 
 template <typename T>
-T scalar_in(const Json& json) {
-  if constexpr (std::is_same_v<T, std::string>) return unescaped(json.get_ref<const T&>());
-  return json.get<T>();
+T scalar_in(const Parsed& json) {
+  if constexpr (std::is_same_v<T, std::string>) {
+    return unescaped(json.get_string());
+  } else {
+    return T(json);
+  }
 }
-template bool scalar_in(const Json&);
-template double scalar_in(const Json&);
-template std::int64_t scalar_in(const Json&);
-template std::uint64_t scalar_in(const Json&);
-template std::string scalar_in(const Json&);
+template bool scalar_in(const Parsed&);
+template double scalar_in(const Parsed&);
+template std::int64_t scalar_in(const Parsed&);
+template std::uint64_t scalar_in(const Parsed&);
+template std::string scalar_in(const Parsed&);
 
-void each_member(const Json& object,
-                 const std::function<void(std::string_view, const Json&)>& use) {
-  for (const auto& [key, value] : object.get_ref<const Json::object_t&>()) use(key, value);
+void each_member(const Parsed& object,
+                 const std::function<void(std::string_view, const Parsed&)>& use) {
+  for (const auto [key, value] : simdjson::dom::object(object)) use(key, value);
 }
 
-void each_item(const Json& array, const std::function<void(const Json&)>& use) {
-  for (const Json& item : array.get_ref<const Json::array_t&>()) use(item);
+void each_item(const Parsed& array, const std::function<void(const Parsed&)>& use) {
+  for (const Parsed item : simdjson::dom::array(array)) use(item);
 }
 
 void expect(bool holds) {
@@ -77,8 +82,8 @@ std::uint64_t number_in(std::string_view text) {
   return *number;
 }
 
-std::size_t index_in(const std::vector<std::string_view>& names, const Json& name) {
-  const auto found = std::find(names.begin(), names.end(), name.get_ref<const std::string&>());
+std::size_t index_in(const std::vector<std::string_view>& names, const Parsed& name) {
+  const auto found = std::find(names.begin(), names.end(), std::string_view(name));
   expect(found != names.end());
   return found - names.begin();
 }

@@ -12,11 +12,18 @@
 #include "base/text.h"
 #include "store/fields.h"
 
+namespace simdjson::dom {
+class element;
+}
+
 namespace mpiwhy::difference {
 
 using Json = nlohmann::json;
+// A large job is hundreds of megabytes of JSON, which simdjson parses many times faster.
+using Parsed = simdjson::dom::element;
 
-// The templates below reach JSON only through these, since its inline code compiles slowly.
+// The templates below reach JSON only through these, since the libraries' inline code compiles
+// slowly.
 enum class Empty : std::uint8_t { kNull, kObject, kArray };
 using Scalar = std::variant<Empty, bool, std::int64_t, std::uint64_t, double, std::string_view>;
 void set(Json& json, Scalar value);
@@ -24,14 +31,15 @@ Json& add_member(Json& object, std::string_view key);
 Json& add_item(Json& array);
 
 // All of these throw if the JSON is not of the value's shape.
-bool is_null(const Json& json);
-bool is_array(const Json& json);
+bool is_null(const Parsed& json);
+bool is_array(const Parsed& json);
 template <typename T>
-T scalar_in(const Json& json);
-void each_member(const Json& object, const std::function<void(std::string_view, const Json&)>& use);
-void each_item(const Json& array, const std::function<void(const Json&)>& use);
+T scalar_in(const Parsed& json);
+void each_member(const Parsed& object,
+                 const std::function<void(std::string_view, const Parsed&)>& use);
+void each_item(const Parsed& array, const std::function<void(const Parsed&)>& use);
 std::uint64_t number_in(std::string_view text);
-std::size_t index_in(const std::vector<std::string_view>& names, const Json& name);
+std::size_t index_in(const std::vector<std::string_view>& names, const Parsed& name);
 void expect(bool holds);
 
 template <typename T, template <typename...> typename Template>
@@ -134,9 +142,9 @@ void write(Json& json, const T& base, const T& value) {
 }
 
 template <typename T>
-[[gnu::noinline]] void read(const Json& json, T& value) {
+[[gnu::noinline]] void read(const Parsed& json, T& value) {
   if constexpr (Struct<T>) {
-    each_member(json, [&](std::string_view key, const Json& member) {
+    each_member(json, [&](std::string_view key, const Parsed& member) {
       const std::string_view* name = names_of<T>().data();
       Stored<T>::with_fields(value, [&](auto&... field) {
         std::ignore = ((key == *name++ && (read(member, field), true)) || ...);
@@ -156,15 +164,15 @@ template <typename T>
     read(json, value.edit());
   } else if constexpr (kIsA<T, std::vector>) {
     if (!is_array(json))
-      return each_member(json, [&](std::string_view key, const Json& item) {
+      return each_member(json, [&](std::string_view key, const Parsed& item) {
         read(item, value.at(number_in(key)));
       });
     value.clear();
-    each_item(json, [&](const Json& item) { read(item, value.emplace_back()); });
+    each_item(json, [&](const Parsed& item) { read(item, value.emplace_back()); });
   } else if constexpr (kIsA<T, std::map>) {
     value.clear();
-    each_member(json,
-                [&](std::string_view key, const Json& item) { read(item, value[number_in(key)]); });
+    each_member(
+        json, [&](std::string_view key, const Parsed& item) { read(item, value[number_in(key)]); });
   } else if constexpr (std::is_enum_v<T>) {
     value = static_cast<T>(index_in(names_of<T>(), json));
   } else if constexpr (std::is_same_v<T, Address>) {

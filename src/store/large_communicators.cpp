@@ -1,5 +1,7 @@
 #include "store/large_communicators.h"
 
+#include <simdjson.h>
+
 #include <nlohmann/json.hpp>
 
 #include "store/difference.h"
@@ -31,11 +33,11 @@ std::string LargeCommunicatorWriter::replace_in(Snapshot& process) {
   return lines;
 }
 
-bool LargeCommunicatorReader::take(const nlohmann::json& line) {
-  if (!line.contains(kNumberKey)) return false;
+bool LargeCommunicatorReader::take(const difference::Parsed& line) {
+  if (line[kNumberKey].error()) return false;
   CommunicatorPointer communicator;
   difference::read(line, communicator);
-  by_number_[line[kNumberKey].get<int>()] = std::move(communicator);
+  by_number_[std::int64_t(line[kNumberKey])] = std::move(communicator);
   return true;
 }
 

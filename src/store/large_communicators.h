@@ -2,9 +2,8 @@
 // holds a stand-in, whose only member is that line's number, negated.
 #pragma once
 
-#include <nlohmann/json_fwd.hpp>
-
 #include "snapshot/communicator_pool.h"
+#include "store/difference.h"
 
 namespace mpiwhy {
 
@@ -21,7 +20,7 @@ class LargeCommunicatorWriter {
 class LargeCommunicatorReader {
  public:
   // False if it is no communicator's line. Throws if it is a damaged one.
-  bool take(const nlohmann::json& line);
+  bool take(const difference::Parsed& line);
   // One whose line was lost becomes unknown.
   void restore_in(Snapshot& process);
   bool has_lost_some() const { return has_lost_some_; }

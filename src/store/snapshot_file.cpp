@@ -1,5 +1,7 @@
 #include "store/snapshot_file.h"
 
+#include <simdjson.h>
+
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
@@ -16,6 +18,7 @@ namespace mpiwhy {
 namespace {
 
 using difference::Json;
+using difference::Parsed;
 
 constexpr int kVersion = 1;
 
@@ -31,6 +34,7 @@ std::string bases_text(const std::vector<std::uint64_t>& model,
 std::vector<std::uint64_t> bases_in(std::string_view text,
                                     const std::vector<std::uint64_t>& model) {
   std::vector<std::uint64_t> bases;
+  bases.reserve(model.size());
   for (std::size_t end = 0; (end = text.find(',')) != std::string_view::npos;
        text.remove_prefix(end + 1))
     bases.push_back(end == 0 ? model.at(bases.size())
@@ -40,7 +44,12 @@ std::vector<std::uint64_t> bases_in(std::string_view text,
 
 // The same for ranks whose lists have the same lengths, so that little differs between them.
 std::string kind_of(const Snapshot& process) {
-  std::string kind = std::to_string(process.modules.size());
+  std::ptrdiff_t slots_read = 0;
+  for (const Module& module : process.modules) {
+    for (const Binding& each : module.bindings)
+      slots_read += each.basis == Binding::Basis::kRead ? 1 : 0;
+  }
+  std::string kind = fmt::format("{} {}", process.modules.size(), slots_read);
   for (const Thread& thread : process.threads) {
     kind += fmt::format("|{}", thread.frames.size());
     const auto communicator = thread.mpi ? thread.mpi->communicator : nullptr;
@@ -50,9 +59,6 @@ std::string kind_of(const Snapshot& process) {
   }
   return kind;
 }
-
-// The parser does not recurse, and neither does read() beyond the depth of the model.
-Json parse_line(std::string_view line) { return Json::parse(line); }
 
 }  // namespace
 
@@ -90,13 +96,17 @@ Job decode_job(std::string_view text, const std::string& source, SharingPool& po
     throw Error("is a snapshot of format {}, and this mpiwhy reads up to {}: use a later release",
                 version, kVersion);
   }
+  simdjson::dom::parser parser;
+  const auto parse_line = [&](std::string_view line) -> Parsed {
+    return parser.parse(line.data(), line.size());
+  };
   Job job;
   std::size_t expected = 0;
   try {
-    const Json head = parse_line(lines.at(0));
-    expected = head.at("processes");
-    difference::read(head.at("absent"), job.absent);
-    difference::read(head.at("unread"), job.unread);
+    const Parsed head = parse_line(lines.at(0));
+    expected = head["processes"];
+    difference::read(head["absent"], job.absent);
+    difference::read(head["unread"], job.unread);
   } catch (const std::exception&) {
     throw Error("is a snapshot whose first line is damaged or cut short");
   }
@@ -104,20 +114,26 @@ Job decode_job(std::string_view text, const std::string& source, SharingPool& po
     throw Error("is a snapshot of over {} processes, which is more than is read", kLargestJob);
   std::map<std::size_t, RelativeSnapshot> models;
   LargeCommunicatorReader communicators;
+  std::set<const Module*> sound_modules;  // lists that the pool holds
+  job.processes.reserve(std::min(expected, lines.size()));
   for (const std::string_view text_of_line : std::span(lines).subspan(1)) {
     if (job.processes.size() == expected) break;  // A launcher may add lines of its own.
     try {
-      const Json line = parse_line(text_of_line);
+      const Parsed line = parse_line(text_of_line);
       if (communicators.take(line)) continue;
-      difference::expect(line.contains("like") || line.contains("model"));
-      RelativeSnapshot read = line.contains("like") ? models.at(line["like"]) : RelativeSnapshot();
+      const auto like = line["like"].get_uint64();
+      const auto model = line["model"].get_uint64();
+      difference::expect(!like.error() || !model.error());
+      RelativeSnapshot read = like.error() ? RelativeSnapshot() : models.at(like.value_unsafe());
       difference::read(line, read.process);
-      read.bases = bases_in(line.at("bases").get_ref<const std::string&>(), read.bases);
-      if (line.contains("model")) models[line["model"]] = read;
+      read.bases = bases_in(line["bases"], read.bases);
+      if (!model.error()) models[model.value_unsafe()] = read;
       Snapshot process = absolute(std::move(read));
       pool.share(process);
       communicators.restore_in(process);
       migrate(process);
+      if (!sound_modules.contains(process.modules.data()) && !has_sound_modules(process)) continue;
+      sound_modules.insert(process.modules.data());
       if (is_sound(process)) job.processes.push_back(std::move(process));
     } catch (const std::exception&) {
       continue;  // It is counted below.

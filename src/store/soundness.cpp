@@ -46,16 +46,18 @@ bool is_sound_cuda(const CudaState& cuda) {
 
 }  // namespace
 
-bool is_sound(const Snapshot& process) {
-  const auto is_sound_module = [&](const Module& module) {
+bool has_sound_modules(const Snapshot& process) {
+  return all(process.modules, [&](const Module& module) {
     const auto& use = module.mpi_use;
     return all(module.bindings, is_known) && (!use || (process.modules[use->linked_with].is_mpi() &&
                                                        process.modules[use->served_by].is_mpi()));
-  };
+  });
+}
+
+bool is_sound(const Snapshot& process) {
   const bool has_place = !process.rank || (*process.rank >= 0 && (process.size || process.log));
-  return has_place && process.size.value_or(0) >= 0 && all(process.modules, is_sound_module) &&
-         all(process.threads, is_sound_thread) && (!process.crash || is_sound_crash(process)) &&
-         is_known_view(process.caller) &&
+  return has_place && process.size.value_or(0) >= 0 && all(process.threads, is_sound_thread) &&
+         (!process.crash || is_sound_crash(process)) && is_known_view(process.caller) &&
          (!process.selected ||
           (is_known_view(process.selected->viewpoint) && is_whole(process.selected->frame))) &&
          (!process.cuda || is_sound_cuda(*process.cuda));

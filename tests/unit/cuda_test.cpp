@@ -145,7 +145,8 @@ std::vector<std::string> findings_of(Diagnosis& job) {
   std::vector<std::string> names;
   names.reserve(job.findings.size());
   for (const Finding& each : job.findings)
-    names.push_back(each.id + (each.severity == Severity::kCause ? " cause" : " hazard"));
+    names.push_back(std::string(each.id) +
+                    (each.severity == Severity::kCause ? " cause" : " hazard"));
   return names;
 }
 
@@ -176,7 +177,7 @@ TEST(CudaRules, ACrashInMpiFinalizeIsPutDownToTheEarlyReset) {
   process.cuda->ended = {context_on(gpus_of("n0")[0], CudaSource::kRecorded, 0)};
   process.cuda->ended[0].ender = {"cuDevicePrimaryCtxReset_v2", 3, 100, 100, 0, MpiPhase::kRunning};
   process.threads = {{100, "app", {Frame()}}};
-  process.threads[0].mpi = {"MPI_Finalize", CallKind::kFinalize};
+  process.threads[0].mpi = Operation{"MPI_Finalize", CallKind::kFinalize};
   process.crash = Crash{SIGSEGV, 100, Frame(), Address(8), Access::kRead};
   EXPECT_THAT(findings_of(job), ElementsAre("cuda-context-order cause"));
 }

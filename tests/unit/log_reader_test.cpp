@@ -22,7 +22,7 @@ std::vector<Snapshot> processes_in(const std::string& log) {
   return reader.finish().processes;
 }
 
-LogFacts facts_in(const std::string& log) { return processes_in(log).at(0).log.value(); }
+LogFacts facts_in(const std::string& log) { return *processes_in(log).at(0).log; }
 
 std::string clue_in(const std::string& log, Kind kind) {
   const LogFacts facts = facts_in(log);

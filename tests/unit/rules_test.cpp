@@ -26,13 +26,13 @@ Snapshot split_rank(int rank) {
   process.size = 8;
   process.pid = 100 + rank;
   process.modules = {{"/app"}, {"/libc.so.6"}, {"/libmpi.so.12"}};
-  process.modules[kApp].is_program = true;
-  process.modules[kApp].bindings = {{"malloc", kMpi, kMpi, Binding::Reason::kPreload},
-                                    {"free", kMpi, kMpi, Binding::Reason::kPreload},
-                                    {"aligned_alloc", kLibc, kLibc}};
-  process.modules[kLibc].allocator = AllocatorIdentity{"glibc", "2.36"};
-  process.modules[kMpi].allocator.emplace();
-  process.modules[kMpi].preloaded = true;
+  process.modules.edit()[kApp].is_program = true;
+  process.modules.edit()[kApp].bindings = {{"malloc", kMpi, kMpi, Binding::Reason::kPreload},
+                                           {"free", kMpi, kMpi, Binding::Reason::kPreload},
+                                           {"aligned_alloc", kLibc, kLibc}};
+  process.modules.edit()[kLibc].allocator = AllocatorIdentity{"glibc", "2.36"};
+  process.modules.edit()[kMpi].allocator.emplace();
+  process.modules.edit()[kMpi].preloaded = true;
   return process;
 }
 
@@ -40,7 +40,7 @@ Snapshot faulting(Snapshot process, std::uint64_t address,
                   const std::vector<std::string>& modules = {"/app"}) {
   Thread thread{process.pid};
   for (const std::string& module : modules) {
-    Frame& frame = thread.frames.emplace_back(Frame{Address(0x1000), "work", module, 0x10});
+    Frame& frame = thread.frames.edit().emplace_back(Frame{Address(0x1000), "work", module, 0x10});
     frame.depth = thread.frames.size() - 1;
   }
   process.crash = Crash{SIGSEGV, process.pid, thread.frames[0], Address(address), Access::kRead};
@@ -92,7 +92,7 @@ Snapshot losing_pointer(std::vector<PointerOrigin> origins) {
   call.heap = kLibc;
   call.origins = std::move(origins);
   process.crash->abort_message = "free(): invalid pointer";
-  process.modules[kApp].bindings.pop_back();
+  process.modules.edit()[kApp].bindings.pop_back();
   return process;
 }
 
@@ -158,9 +158,10 @@ TEST(Rules, AFindingIsOnlyAsCertainAsItsWeakestLink) {
 
 TEST(Rules, ForwardersAndHooksAreNoSecondAllocator) {
   Snapshot process = split_rank(0);
-  process.modules[kApp].bindings[2] = {"reallocarray", kLibc, kMpi};
+  process.modules.edit()[kApp].bindings[2] = {"reallocarray", kLibc, kMpi};
   EXPECT_THAT(findings_for(process), IsEmpty());
-  process.modules[kApp].bindings[2] = {"calloc", kLibc, std::nullopt, Binding::Reason::kPatched};
+  process.modules.edit()[kApp].bindings[2] = {"calloc", kLibc, std::nullopt,
+                                              Binding::Reason::kPatched};
   EXPECT_THAT(findings_for(process), IsEmpty());
 }
 
@@ -174,7 +175,7 @@ TEST(Rules, AStackOverflowInsideFreeIsNoAllocatorsFault) {
 
 TEST(Rules, AnMpichHandleCountsOnlyInsideOpenMpi) {
   Snapshot process = split_rank(0);
-  process.modules[kMpi].runtime = Runtime{Runtime::Kind::kMpi, "Open MPI"};
+  process.modules.edit()[kMpi].runtime = Runtime{Runtime::Kind::kMpi, "Open MPI"};
   const std::vector<std::string> in_mpi = {"/libmpi.so.12", "/app"};
   EXPECT_EQ(findings_for(faulting(process, 0x440000e8, in_mpi)).at(0),
             "mpi-abi-mismatch cause likely");
@@ -185,8 +186,8 @@ TEST(Rules, AnMpichHandleCountsOnlyInsideOpenMpi) {
 TEST(Rules, TwoRuntimesAreTheCauseOnlyWhenOneCallsTheOther) {
   Snapshot process = split_rank(0);
   for (const char* path : {"/libgomp.so.1", "/libiomp5.so"}) {
-    process.modules.push_back({path});
-    process.modules.back().runtime = Runtime{Runtime::Kind::kOpenMp, path};
+    process.modules.edit().push_back({path});
+    process.modules.edit().back().runtime = Runtime{Runtime::Kind::kOpenMp, path};
   }
   EXPECT_EQ(findings_for(faulting(process, 0, {"/libgomp.so.1", "/app", "/libiomp5.so"})).at(0),
             "duplicate-runtime cause likely");
@@ -209,7 +210,7 @@ TEST(Rules, RanksThatDiedAlikeShareOneFinding) {
 TEST(Rules, RanksThatDiedInDifferentFunctionsUnderOneCallAreToldApart) {
   const auto dying_in = [](int rank, const std::string& function) {
     Snapshot process = faulting(split_rank(rank), 0, {"/libc.so.6", "/app"});
-    process.crash->frame.function = process.threads[0].frames[0].function = function;
+    process.crash->frame.function = process.threads[0].frames.edit()[0].function = function;
     return process;
   };
   const std::string text = render_why(
@@ -225,7 +226,7 @@ TEST(Rules, AllocatorsAreClearedOnlyByHeapsAndFilesThatWereRead) {
   EXPECT_THAT(render_why(diagnosed({process}), {}), Not(HasSubstr("No allocator is at fault")));
   process.crash->heaps.intact.push_back(kMpi);
   EXPECT_THAT(render_why(diagnosed({process}), {}), HasSubstr("No allocator is at fault"));
-  process.modules[kMpi].readable = false;
+  process.modules.edit()[kMpi].readable = false;
   EXPECT_THAT(render_why(diagnosed({process}), {}), Not(HasSubstr("No allocator is at fault")));
 }
 

@@ -28,11 +28,11 @@ Diagnosis spoiled(std::string_view shape, const std::string& text) {
   for (Snapshot& process : job.processes) {
     process.source += text;
     spoil(process.host);
-    for (Module& module : process.modules) module.path += text;
+    for (Module& module : process.modules.edit()) module.path += text;
     for (Thread& thread : process.threads) {
       spoil(thread.name);
       if (thread.wait) spoil(thread.wait->symbol);
-      for (Frame& frame : thread.frames) {
+      for (Frame& frame : thread.frames.edit()) {
         for (auto* each : {&frame.function, &frame.module, &frame.file}) spoil(*each);
       }
     }
@@ -68,7 +68,7 @@ TEST(Views, TheUsersOwnFrameIsShownHoweverDeepTheLibraryGoes) {
   Diagnosis job{synthetic_job("crashes", 4)};
   job.processes.resize(1);
   Snapshot& process = job.processes.front();
-  std::vector<Frame>& frames = process.threads.front().frames;
+  std::vector<Frame>& frames = process.threads.front().frames.edit();
   Frame own = *process.responsible_frame();
   own.depth = 0;
   own.function =
@@ -128,7 +128,7 @@ TEST(HtmlPage, ACrashComesWithItsCauseAndItsStack) {
 
 TEST(HtmlPage, ARankWithAnotherAllocatorGetsATableOfItsOwn) {
   Diagnosis job{synthetic_job("ring", 4)};
-  std::vector<Module>& modules = job.processes[2].modules;
+  std::vector<Module>& modules = job.processes[2].modules.edit();
   modules[1].allocator.emplace();
   for (Module& module : modules) module.bindings[1] = {"free", 1, 1, Binding::Reason::kPreload};
   job = diagnose(job);

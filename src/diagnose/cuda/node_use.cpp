@@ -57,6 +57,8 @@ std::optional<std::size_t> NodeUse::index_of(const Gpu& gpu) const {
 }
 
 std::vector<NodeUse> gpu_use_by_node(const Job& job, const std::vector<std::size_t>& members) {
+  const auto has_cuda = [&](std::size_t index) { return job.processes[index].cuda.has_value(); };
+  if (find_first(members, has_cuda) == nullptr) return {};
   std::vector<NodeUse> nodes;
   std::map<std::pair<std::optional<std::string>, std::size_t>, std::size_t> by_host;
   const std::vector<std::size_t> unnamed = unnamed_nodes(job, members);
@@ -66,7 +68,6 @@ std::vector<NodeUse> gpu_use_by_node(const Job& job, const std::vector<std::size
     if (is_new) nodes.push_back({host});
     nodes[known->second].processes.push_back(members[at]);
   }
-  const auto has_cuda = [&](std::size_t index) { return job.processes[index].cuda.has_value(); };
   std::erase_if(
       nodes, [&](const NodeUse& each) { return find_first(each.processes, has_cuda) == nullptr; });
   for (NodeUse& node : nodes) {

@@ -35,6 +35,11 @@ const Wait* endless_wait(const Thread& thread) {
   return is_on_threads && !thread.moved && !wait->timed ? &*wait : nullptr;
 }
 
+bool may_wait_for_helper(const Thread& thread) {
+  return thread.wait &&
+         (thread.role == Thread::Role::kProgram || thread.wait->owner || thread.wait->is_for_gpu());
+}
+
 bool is_moving(const Thread& thread) {
   return thread.moved && thread.role == Thread::Role::kProgram;
 }
@@ -72,9 +77,7 @@ JobGraph::JobGraph(const Job& job, const std::vector<std::size_t>& members, Slee
       processes;  // the rank's node, and the threads'
   processes.reserve(members.size());
   ranks_.reserve(members.size());
-  std::size_t most_nodes = 0;  // but for those of absent ranks
-  for (const std::size_t index : members) most_nodes += 2 * job.processes[index].threads.size() + 1;
-  nodes_.reserve(most_nodes);
+  nodes_.reserve(2 * members.size());
   for (const std::size_t index : members) {
     const Snapshot& process = job.processes[index];
     all_stopped_ = all_stopped_ && process.run_state == RunState::kStopped;
@@ -88,9 +91,14 @@ JobGraph::JobGraph(const Job& job, const std::vector<std::size_t>& members, Slee
       size_ = std::clamp(process.size.value_or(0), size_, kLargestJob);
       messages_.add(process);
     }
-    for (const Thread& thread : process.threads)
-      threads.push_back(
-          add_node({&thread, index, process.rank, process.awaited_operation(thread)}));
+    // Most threads of a large job are idle helpers, which matter only to a thread that waits for
+    // one.
+    const bool needs_helpers = find_first(process.threads, may_wait_for_helper) != nullptr;
+    for (const Thread& thread : process.threads) {
+      if (needs_helpers || thread.role == Thread::Role::kProgram || thread.mpi)
+        threads.push_back(
+            add_node({&thread, index, process.rank, process.awaited_operation(thread)}));
+    }
   }
   for (const AbsentRank& each : job.absent) {
     if (!ranks_.empty() && each.fate == AbsentRank::Fate::kGone)

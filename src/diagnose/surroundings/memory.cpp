@@ -104,6 +104,10 @@ Finding of_unknown_limit(const Snapshot& process, Severity severity) {
 }
 
 std::optional<Finding> known_defect(const Snapshot& process, bool as_cause) {
+  const auto is_defective = [](const Module& each) {
+    return each.allocator && defect_of(*each.allocator) != nullptr;
+  };
+  if (find_first(process.modules, is_defective) == nullptr) return std::nullopt;
   for (const Module& user : process.modules) {
     for (const Binding& binding : user.bindings) {
       const Module* heap = binding.heap ? &process.modules.at(*binding.heap) : nullptr;

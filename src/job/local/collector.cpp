@@ -280,11 +280,15 @@ Job Collector::finish_part() {
   for (Snapshot& process : logged.processes) keep("", std::move(process));
   for (Unread& each : logged.unread) note_unread(std::move(each));
   merge_absent_ranks(job_);
-  const auto key = [](const Snapshot& each) {
-    return std::tuple(each.rank.value_or(INT_MAX), each.pid);
-  };
-  std::stable_sort(job_.processes.begin(), job_.processes.end(),
-                   [&](const Snapshot& a, const Snapshot& b) { return key(a) < key(b); });
+  // Snapshots are large, so only their keys are sorted.
+  std::vector<std::tuple<int, int, std::size_t>> keys;
+  for (const Snapshot& each : job_.processes)
+    keys.emplace_back(each.rank.value_or(INT_MAX), each.pid, keys.size());
+  std::sort(keys.begin(), keys.end());
+  std::vector<Snapshot> sorted;
+  sorted.reserve(keys.size());
+  for (const auto& [rank, pid, index] : keys) sorted.push_back(std::move(job_.processes[index]));
+  job_.processes = std::move(sorted);
   return std::move(job_);
 }
 

@@ -1,8 +1,10 @@
 #include "job/remote/fan_out.h"
 
+#include <future>
 #include <list>
 
 #include "base/containers.h"
+#include "base/processors.h"
 #include "base/text.h"
 #include "job/remote/subprocess.h"
 #include "store/snapshot_file.h"
@@ -49,30 +51,23 @@ class RemoteLaunch {
            Clock::now() < started_at_ + kMaxReadingTime + timeout_;
   }
 
-  void add_result(NodeResults& results, SharingPool& pool) const {
+  void add_result(NodeResults& results, std::vector<SharingPool>& pools) {
+    decode_answers(pools);
     const std::size_t failures_before = results.failures.size();
     const auto fail = [&](const std::string& who, const std::string& reason) {
       results.failures.push_back({who, reason});
     };
     std::size_t started = 0;
-    for (const auto& [id, node] : nodes_) {
+    for (auto& [id, node] : nodes_) {
       if (node.is_duplicate) continue;
       ++started;
-      const std::string name =
-          "node " + (route_.hosts.size() == 1 ? route_.hosts.front() : node.host);
-      try {
-        if (node.bytes.size() > kMaxSnapshotBytes)
-          throw Error("sent over {}, which is more than is read: ask for fewer --ranks",
-                      size_in_words(kMaxSnapshotBytes));
-        if (!node.has_finished)
-          throw Error("began to answer, and then {}",
-                      has_ended_ ? "broke off" + quoted_output() : silence());
-        results.parts.push_back(decode_job(unpack(node.bytes), name, pool));
-        if (node.has_missed_nodes || node.processes_sent != results.parts.back().processes.size())
-          results.has_partial_answer = true;
-      } catch (const Error& error) {
-        fail(name, error.what());
+      if (!node.answer) {
+        fail(name_of(node), node.answer.reason());
+        continue;
       }
+      if (node.has_missed_nodes || node.processes_sent != node.answer->processes.size())
+        results.has_partial_answer = true;
+      results.parts.push_back(std::move(*node.answer));
     }
     const auto short_name = [](std::string_view host) { return host.substr(0, host.find('.')); };
     std::map<std::string_view, Words> heard;
@@ -114,7 +109,44 @@ class RemoteLaunch {
     bool is_duplicate = false;
     bool has_missed_nodes = false;
     std::optional<std::uint64_t> processes_sent;
+    Known<Job> answer = Unknown();
   };
+
+  std::string name_of(const Node& node) const {
+    return "node " + (route_.hosts.size() == 1 ? route_.hosts.front() : node.host);
+  }
+
+  Known<Job> decode(const Node& node, SharingPool& pool) const {
+    if (node.bytes.size() > kMaxSnapshotBytes) {
+      return Unknown{fmt::format("sent over {}, which is more than is read: ask for fewer --ranks",
+                                 size_in_words(kMaxSnapshotBytes))};
+    }
+    if (!node.has_finished)
+      return Unknown{"began to answer, and then " +
+                     (has_ended_ ? "broke off" + quoted_output() : silence())};
+    try {
+      return decode_job(unpack(node.bytes), name_of(node), pool);
+    } catch (const Error& error) {
+      return Unknown{error.what()};
+    }
+  }
+
+  // With one thread for each pool.
+  void decode_answers(std::vector<SharingPool>& pools) {
+    std::vector<Node*> nodes;
+    for (auto& [id, node] : nodes_) nodes.push_back(&node);
+    const std::size_t count = std::min(pools.size(), nodes.size());
+    std::vector<std::future<void>> threads;
+    for (std::size_t slot = 0; slot < count; ++slot) {
+      threads.push_back(std::async([&, slot] {
+        for (std::size_t at = slot; at < nodes.size(); at += count) {
+          nodes[at]->answer = decode(*nodes[at], pools[slot]);
+          nodes[at]->bytes = std::string();
+        }
+      }));
+    }
+    for (std::future<void>& each : threads) each.get();
+  }
 
   void take(std::string_view text, bool is_error) {
     const auto line = WireLine::find_in(text);
@@ -171,7 +203,7 @@ NodeResults read_nodes(const std::vector<Route>& routes, const NodeRequest& requ
   NodeResults results;
   std::size_t hosts = 0;
   for (const Route& route : routes) hosts += route.hosts.size();
-  SharingPool pool;
+  std::vector<SharingPool> pools(usable_processors());
   std::list<RemoteLaunch> running;
   std::list<RemoteLaunch> terminated;
   for (auto next = routes.begin(); next != routes.end() || !running.empty();) {
@@ -194,7 +226,7 @@ NodeResults read_nodes(const std::vector<Route>& routes, const NodeRequest& requ
     for (auto launch = running.begin(); launch != running.end();) {
       const auto current = launch++;
       if (current->advance()) continue;
-      current->add_result(results, pool);
+      current->add_result(results, pools);
       current->process().terminate();
       terminated.splice(terminated.end(), running, current);
       if (terminated.size() > kMaxLaunchesAtOnce) terminated.pop_front();
