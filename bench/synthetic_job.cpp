@@ -211,7 +211,7 @@ class Builder {
   }
 
   void crashes() {
-    compute();
+    compute(0);
     Crash& crash = process().crash.emplace(Crash{SIGSEGV, process().pid, main_thread().frames[0]});
     crash.address = Address(8);
     crash.access = Access::kRead;
@@ -272,8 +272,9 @@ class Builder {
     return bases;
   }
 
-  void compute() {
-    main_thread().frames = stack_of({{"Grid::relax(int)", kProgram, "grid.cpp", 210 + rank_ % 5},
+  void compute() { compute(rank_ % 5); }
+  void compute(int line) {
+    main_thread().frames = stack_of({{"Grid::relax(int)", kProgram, "grid.cpp", 210 + line},
                                      {"Solver::step()", kProgram, "solver.cpp", 88}});
     main_thread().moved = true;
   }

@@ -43,7 +43,8 @@ std::string short_name(const Frame& frame) {
     return fmt::format("{}+{:#x}", base_name(*frame.module), *frame.offset);
   }
   // A log may give only a frame's module, or only its source line.
-  if (frame.module) return std::string(base_name(*frame.module));
+  if (frame.module && (frame.pc.is_null() || frame.file))
+    return std::string(base_name(*frame.module));
   if (frame.file) return fmt::format("{}:{}", base_name(*frame.file), frame.line.value_or(0));
   return fmt::format("address {}", frame.pc);
 }
@@ -60,7 +61,9 @@ const Frame* own_python_frame(std::span<const Frame> frames) {
 
 std::string describe(const Frame& frame) {
   std::string text = short_name(frame);
-  if (frame.function && frame.module) text += fmt::format(" in {}", base_name(*frame.module));
+  const bool is_address = !frame.offset && !frame.file && !frame.pc.is_null();
+  if (frame.module && (frame.function || is_address))
+    text += fmt::format(" in {}", base_name(*frame.module));
   if (frame.file && frame.line && (frame.function || frame.module))
     text += fmt::format(" ({}:{})", base_name(*frame.file), *frame.line);
   return text;

@@ -122,7 +122,7 @@ TEST(OneDiagnosis, TheLogOfAnotherRunStaysApartFromACore) {
     return core_with(fmt::format("[1,0]<stderr>:[n1:{:05}] Signal: Aborted (6)\n", pid))
         .processes.size();
   };
-  EXPECT_EQ(with_pid(20000), 1);
+  EXPECT_EQ(with_pid(synthetic_job("crashes", 4).processes[0].pid), 1);
   EXPECT_EQ(with_pid(777), 2);
   EXPECT_EQ(core_with("srun: error: n1: task 0: Bus error\n").processes.size(), 2);
 }
@@ -157,8 +157,9 @@ TEST(WaitGraphInJson, HasTheWaitsOfRanksAndOfThreads) {
   EXPECT_EQ(graph_of("pairs")["deadlocks"][1]["ranks"], Json({2, 3}));
   const Json lock = graph_of("locks")["threads"][0];
   EXPECT_EQ(lock["kind"], "mutex");
-  EXPECT_EQ(lock["waiter"]["tid"], 20000);
-  EXPECT_EQ(lock["owner"]["tid"], 20001);
+  const std::vector<Thread> threads = synthetic_job("locks", 4).processes[0].threads;
+  EXPECT_EQ(lock["waiter"]["tid"], threads[0].tid);
+  EXPECT_EQ(lock["owner"]["tid"], threads[1].tid);
 }
 
 }  // namespace

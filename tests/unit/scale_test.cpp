@@ -128,6 +128,41 @@ TEST(Scale, ALargeCommunicatorIsSavedAndOpenedOnce) {
   EXPECT_NE(communicator_of(job, 2), communicator_of(job, 3));
 }
 
+TEST(Scale, AlikeRanksOfAllNodesShareTheirModulesAndStacks) {
+  SharingPool pool;
+  std::set<const void*> modules;
+  std::set<const void*> helper_stacks;
+  std::set<Address> addresses;
+  std::vector<Job> nodes;
+  for_each_synthetic_node("ring", 256, [&](const Job& node) {
+    for (const Snapshot& process :
+         nodes.emplace_back(decode_job(encode_job(node), "node", pool)).processes) {
+      modules.insert(process.modules.data());
+      helper_stacks.insert(process.threads.back().frames.data());
+      addresses.insert(process.address_of(process.threads.back().frames.front()));
+    }
+  });
+  EXPECT_EQ(modules.size(), 3);  // They differ in how many slots are filled.
+  EXPECT_EQ(helper_stacks.size(), 1);
+  EXPECT_EQ(addresses.size(), 256);
+}
+
+TEST(Scale, ChangingOneRankLeavesThoseThatItSharesWith) {
+  Job job = synthetic_job("ring", 4);
+  job.processes[0].threads[1].frames.edit().clear();
+  job.processes[0].threads[1].wait->timed = true;
+  EXPECT_FALSE(job.processes[1].threads[1].frames.empty());
+  EXPECT_FALSE(job.processes[1].threads[1].wait->timed);
+}
+
+TEST(Scale, AFrameOutsideAnyModuleKeepsItsAddressWhenSaved) {
+  Job job = synthetic_job("ring", 4);
+  for (Snapshot& process : job.processes)
+    process.threads[0].frames.edit().front() = Frame{Address(0x7000000 + *process.rank)};
+  const Job opened = decode_job(encode_job(job), "saved");
+  EXPECT_EQ(describe(opened.processes.at(3).threads[0].frames.front()), "address 0x7000003");
+}
+
 TEST(Scale, ADamagedCommunicatorCostsNoRank) {
   std::string saved = encode_job(synthetic_job("strides", 40));
   saved.at(saved.find(",38]")) = '?';

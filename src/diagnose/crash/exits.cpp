@@ -47,8 +47,9 @@ std::optional<Finding> ended_the_job(const Snapshot& process) {
   }
   finding.fix = {process.sent_signal
                      ? "Find out who sent it. SIGXCPU and SIGXFSZ come of ulimit -t and ulimit -f."
-                 : process.last_words() != nullptr
-                     ? "Start from its last words, above."
+                 : process.last_words() != nullptr ? "Start from its last words, above."
+                 : process.log
+                     ? "Read what that rank printed last: the reason is the program's own."
                      : "Read what that rank printed last, or give the job's log to mpiwhy."};
   return finding;
 }

@@ -92,6 +92,9 @@ std::optional<Finding> overflow_without_bounds(const Snapshot& process) {
     return std::nullopt;
   }
   finding.fix = fix_for(recursive, is_in_main_stack || !crash.address);
+  // A log may show too little of the stack to rule it out.
+  if (recursive == nullptr)
+    finding.fix.insert(finding.fix.begin(), "Check that any recursion ends.");
   return finding;
 }
 

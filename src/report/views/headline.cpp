@@ -14,14 +14,13 @@ std::string under(const Frame* frame) {
   return frame != nullptr ? ", under " + describe(*frame) : "";
 }
 
-// The nearest function with a name, if the faulting one has none and lies in the same module.
-std::string under_named_caller(const Snapshot& process, const Frame& fault) {
-  const auto frames = process.crash_frames();
+// The innermost frame. If it has no name, also the nearest named caller in the same module.
+std::string innermost_place(const Frame& frame, std::span<const Frame> frames) {
+  if (frame.function || frame.file) return " in " + describe(frame);
   const Frame* named =
       find_first(frames, [](const Frame& each) { return each.function.has_value(); });
-  return fault.module && named != nullptr && named->module == fault.module
-             ? ", under " + short_name(*named)
-             : "";
+  const bool is_near = frame.module && named != nullptr && named->module == frame.module;
+  return " at " + describe(frame) + (is_near ? ", under " + short_name(*named) : "");
 }
 
 std::string crash_place(const Snapshot& process) {
@@ -35,8 +34,7 @@ std::string crash_place(const Snapshot& process) {
   const Frame* fault = process.faulting_frame();
   if (fault == nullptr) return own != nullptr ? " under " + describe(*own) : "";
   if (own == nullptr || (own->depth == fault->depth && !own->is_python))
-    return fault->function ? " in " + describe(*fault)
-                           : " at " + describe(*fault) + under_named_caller(process, *fault);
+    return innermost_place(*fault, process.crash_frames());
   if (crash.raised_by_itself || !fault->function) return " under " + describe(*own);
   return " in " + short_name(*fault) + under(own);
 }
@@ -46,7 +44,10 @@ std::string exit_place(const Snapshot& process) {
   if (thread == nullptr) return "";
   const bool is_in_call =
       thread->mpi && !(process.was_read() && process.exit->kind == Exit::Kind::kAbort);
-  return (is_in_call ? " inside " + thread->mpi->name : "") + under(process.place_of(*thread));
+  const Frame* own = process.place_of(*thread);
+  if (!process.was_read() && !is_in_call && own != nullptr && own == thread->frames.data())
+    return innermost_place(*own, thread->frames);
+  return (is_in_call ? " inside " + thread->mpi->name : "") + under(own);
 }
 
 std::string one_subject(const Snapshot& process, const std::string& of_size) {
