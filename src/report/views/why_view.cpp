@@ -1,5 +1,6 @@
 // The `why` and `verdict` views: the answer first, then its evidence and the fix.
 #include <algorithm>
+#include <functional>
 #include <set>
 
 #include "base/containers.h"
