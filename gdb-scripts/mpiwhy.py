@@ -1,6 +1,6 @@
 """The mpiwhy commands for GDB: `source` this file.
 
-It only passes messages between GDB and `mpiwhy serve`; docs/protocol.md describes them.
+It only passes messages between GDB and `mpiwhy serve`; docs/development.md describes them.
 """
 
 import contextlib

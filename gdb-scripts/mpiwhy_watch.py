@@ -1,4 +1,4 @@
-"""The breakpoints of `mpiwhy cuda --watch`. docs/protocol.md describes the lines that they keep."""
+"""The breakpoints of `mpiwhy cuda --watch`. docs/development.md describes the lines that they keep."""
 
 import contextlib
 import functools

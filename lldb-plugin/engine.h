@@ -1,4 +1,4 @@
-// One run of `mpiwhy serve` on behalf of LLDB. docs/protocol.md describes the conversation.
+// One run of `mpiwhy serve` on behalf of LLDB. docs/development.md describes the conversation.
 #pragma once
 
 #include <lldb/API/SBDebugger.h>

@@ -1,4 +1,4 @@
-// What the recorder keeps about CUDA, in the process's memory. docs/recorder.md describes it.
+// What the recorder keeps about CUDA, in the process's memory. docs/development.md describes it.
 //
 // Cores hold these bytes, and later releases must read them: a change of layout needs a new
 // version, and a reader for the old one.

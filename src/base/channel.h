@@ -1,4 +1,5 @@
-// The framing of the debugger protocol: "VERB LENGTH\n", then LENGTH bytes. See docs/protocol.md.
+// The framing of the debugger protocol: "VERB LENGTH\n", then LENGTH bytes. See
+// docs/development.md.
 #pragma once
 
 #include <chrono>

@@ -1,5 +1,5 @@
 // `mpiwhy serve`: runs one command for the debugger at the other end of a socket.
-// docs/protocol.md describes the conversation.
+// docs/development.md describes the conversation.
 #pragma once
 
 namespace mpiwhy {

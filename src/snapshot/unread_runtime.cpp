@@ -1,51 +1,30 @@
 #include "snapshot/unread_runtime.h"
 
 #include <algorithm>
-#include <array>
 
 #include "base/containers.h"
 #include "base/text.h"
+#include "known/group_runtimes.h"
 
 namespace mpiwhy {
 namespace {
 
-struct Marks {
-  std::string_view name;
-  std::string_view function;  // how its functions' names begin
-  std::string_view library;   // how its file's name begins
-  std::string_view package;   // a folder that holds its Python files or its extension
-  // Its own thread makes MPI calls without end, also while the program hangs.
-  bool always_calls_mpi = false;
-};
-
-// One that is built on another comes before it.
-constexpr auto kRuntimes = std::to_array<Marks>({
-    {"Horovod", "horovod::", "libhorovod", "/horovod/", true},
-    {"NCCL", "c10d::ProcessGroupNCCL::", "libnccl", ""},
-    {"NCCL", "", "librccl", ""},
-    {"Gloo", "gloo::", "libgloo", ""},
-    {"torch.distributed", "c10d::", "", "/torch/distributed/distributed_c10d"},
-    {"OpenSHMEM", "pshmem_", "liboshmem", ""},
-    {"OpenSHMEM", "", "libnvshmem", ""},
-    {"oneCCL", "ccl::", "libccl.", ""},
-});
-
-bool is_in(const Marks& marks, const Frame& frame) {
+bool is_in(const GroupRuntime& runtime, const Frame& frame) {
   const auto begins = [](std::string_view text, std::string_view start) {
     return !start.empty() && text.starts_with(start);
   };
   const std::optional<std::string>& path = frame.is_python ? frame.file : frame.module;
-  if (frame.function && begins(*frame.function, marks.function)) return true;
+  if (frame.function && begins(*frame.function, runtime.function)) return true;
   if (!path) return false;
   // A user's own folder may have the package's name.
   const std::size_t installed = path->find("-packages/");
-  return begins(base_name(*path), marks.library) ||
-         (!marks.package.empty() && installed != std::string::npos &&
-          path->find(marks.package, installed) != std::string::npos);
+  return begins(base_name(*path), runtime.library) ||
+         (!runtime.package.empty() && installed != std::string::npos &&
+          path->find(runtime.package, installed) != std::string::npos);
 }
 
 // The outermost frame of a thread that is the runtime's own, and not of one that has called it.
-bool belongs_to(const Marks& marks, const Snapshot& process, const Thread& thread) {
+bool belongs_to(const GroupRuntime& runtime, const Snapshot& process, const Thread& thread) {
   if (thread.tid == process.pid) return false;
   const std::vector<Frame> inwards(thread.frames.rbegin(), thread.frames.rend());
   const Frame* first = find_first(inwards, [&](const Frame& each) {
@@ -53,7 +32,7 @@ bool belongs_to(const Marks& marks, const Snapshot& process, const Thread& threa
            !each.function.value_or("").starts_with("std::") &&
            each.function != "execute_native_thread_routine";
   });
-  return first == nullptr || is_in(marks, *first) ||
+  return first == nullptr || is_in(runtime, *first) ||
          (!first->is_python && base_name(first->module.value_or("")).starts_with("libtorch"));
 }
 
@@ -78,18 +57,20 @@ std::optional<UnreadRuntime> find_unknown_mpi(const Snapshot& process) {
 
 std::optional<UnreadRuntime> find_unread_runtime(const Snapshot& process) {
   if (!process.was_read() || process.is_check) return std::nullopt;
-  for (const Marks& marks : kRuntimes) {
+  for (const GroupRuntime& runtime : kGroupRuntimes) {
     bool is_running = false;
     for (const Thread& thread : process.threads) {
       // An MPI may do its collectives through one of these.
-      if (thread.role != Thread::Role::kProgram || (thread.mpi && !marks.always_calls_mpi) ||
-          find_first(thread.frames, [&](const Frame& each) { return is_in(marks, each); }) ==
+      if (thread.role != Thread::Role::kProgram || (thread.mpi && !runtime.always_calls_mpi) ||
+          find_first(thread.frames, [&](const Frame& each) { return is_in(runtime, each); }) ==
               nullptr)
         continue;
-      if (!belongs_to(marks, process, thread)) return UnreadRuntime{std::string(marks.name), true};
+      if (!belongs_to(runtime, process, thread))
+        return UnreadRuntime{std::string(runtime.name), true};
       is_running = true;
     }
-    if (is_running && marks.always_calls_mpi) return UnreadRuntime{std::string(marks.name), false};
+    if (is_running && runtime.always_calls_mpi)
+      return UnreadRuntime{std::string(runtime.name), false};
   }
   return find_unknown_mpi(process);
 }

@@ -1,4 +1,5 @@
-// The saved form of a job: for --save, and for what one node tells another. See docs/snapshots.md.
+// The saved form of a job: for --save, and for what one node tells another. See
+// docs/development.md.
 #pragma once
 
 #include <string>
