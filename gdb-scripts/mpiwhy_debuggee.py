@@ -59,6 +59,7 @@ class Debuggee:
         with contextlib.ExitStack() as undo:
             undo.enter_context(self.selection_kept())
             next(each for each in inferior.threads() if each.ptid[1] == tid).switch()
+            self.check_registers_can_be_restored()
             for name, value in self.SETTINGS_FOR_CALLS:
                 undo.enter_context(self.setting(name, value))
             undo.callback(inferior.write_memory, scratch, saved)
@@ -67,6 +68,17 @@ class Debuggee:
             result = int(gdb.parse_and_eval("%s(%s)" % (cast, ", ".join(map(str, arguments)))))
             words = self.SCRATCH.unpack(bytes(inferior.read_memory(scratch, len(saved))))
         return " ".join(map(str, (result, *words)))
+
+    @staticmethod
+    def check_registers_can_be_restored() -> None:
+        """Some GDBs cannot write the vector registers of a processor with AMX, and find that out
+        only after a call has changed them. No program depends on the x87 register tried here."""
+        try:
+            for _ in range(2):
+                gdb.parse_and_eval("$fooff ^= 1")
+        except gdb.error as error:
+            raise gdb.error("this GDB cannot restore this processor's registers after a call (%s), "
+                            "so none was made; use LLDB" % str(error).rstrip(".")) from None
 
     @staticmethod
     @contextlib.contextmanager

@@ -153,6 +153,14 @@ TEST(CudaSources, AllocKnowsDeviceAndManagedMemory) {
 
 class InDebugger : public testing::TestWithParam<std::string> {};
 
+// As GDB 13 on a processor with AMX. GDB itself is asked, without mpiwhy.
+bool cannot_write_vector_registers(const std::string& debugger) {
+  return debugger == "gdb" &&
+         run({{"gdb", "-nx", "-batch", "-ex", "starti", "-ex", "set $xmm0.v2_int64[0] = 1",
+               "/bin/true"}})
+                 .errors.find("Couldn't write extended state") != std::string::npos;
+}
+
 TEST_P(InDebugger, QueryMakesOnlyCallsThatRead) {
   const Scratch scratch;
   const GpuNode node({}, {"DOUBLE_LOG=" + scratch / "calls"});
@@ -164,6 +172,11 @@ TEST_P(InDebugger, QueryMakesOnlyCallsThatRead) {
   EXPECT_EQ(read_whole_file(scratch / "calls"), before) << "nothing runs without --query";
 
   const Json report = report_in(node.attached(GetParam(), pid, {"mpiwhy cuda --query --json"}));
+  if (cannot_write_vector_registers(GetParam())) {
+    EXPECT_THAT(report.at("unread").dump(), HasSubstr("so none was made; use LLDB"));
+    EXPECT_EQ(read_whole_file(scratch / "calls"), before);
+    return;
+  }
   const Json contexts = contexts_of(report, job.odd());
   ASSERT_EQ(contexts.size(), 1U) << report.at("unread");
   EXPECT_EQ(contexts[0].at("source"), "queried");
@@ -186,7 +199,9 @@ TEST_P(InDebugger, QueryGivesUpOnAHeldLockAndLeavesTheRankAsItWas) {
   job.settle();
   const Json report =
       report_in(node.attached(GetParam(), job.pid(0), {"mpiwhy cuda --query --json"}));
-  EXPECT_THAT(report.at("unread").dump(), HasSubstr("did not return in time"));
+  EXPECT_THAT(report.at("unread").dump(),
+              HasSubstr(cannot_write_vector_registers(GetParam()) ? "so none was made"
+                                                                  : "did not return in time"));
   const Json rank = rank_in(node.report(job.target()), 0);
   EXPECT_EQ(rank.at("state"), "free");
   EXPECT_EQ(rank.at("threads").at(0).at("wait").at("call"), "cudaStreamSynchronize");
