@@ -213,9 +213,7 @@ class CallFinder {
     const Operand& operand = instruction.operands.front();
     const LoadedModule* module = process_.module_at(instruction.address);
     if (!operand.is_fixed_memory() || module == nullptr) return nullptr;
-    const auto* slot = find_first(index_.of(module->index).slots, [&](const Slot& each) {
-      return module->place(each.address) == Address(operand.number);
-    });
+    const Slot* slot = index_.slot_at(*module, Address(operand.number));
     return slot != nullptr ? family_function(slot->symbol) : nullptr;
   }
 

@@ -64,6 +64,11 @@ FamilyIndex::FamilyIndex(const std::vector<LoadedModule>& modules) {
   for (const LoadedModule& module : modules) modules_.push_back(family_of(module));
 }
 
+const Slot* FamilyIndex::slot_at(const LoadedModule& module, Address word) const {
+  return find_first(of(module.index).slots,
+                    [&](const Slot& each) { return module.place(each.address) == word; });
+}
+
 const KnownAllocator* FamilyIndex::allocator_in(const LoadedModule& module) const {
   const KnownAllocator* known = of(module.index).known;
   return known != nullptr ? known : recognize_stripped_allocator(module);

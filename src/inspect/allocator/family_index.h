@@ -30,6 +30,7 @@ class FamilyIndex {
   explicit FamilyIndex(const std::vector<LoadedModule>& modules);
 
   const ModuleFamily& of(ModuleIndex module) const { return modules_.at(module); }
+  const Slot* slot_at(const LoadedModule& module, Address word) const;
 
   // Also finds a stripped copy that defines no malloc. That searches the file, so it is lazy.
   const KnownAllocator* allocator_in(const LoadedModule& module) const;

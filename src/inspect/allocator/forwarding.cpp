@@ -1,7 +1,6 @@
 #include "inspect/allocator/forwarding.h"
 
 #include "base/containers.h"
-#include "inspect/loader/slots.h"
 
 namespace mpiwhy {
 namespace {
@@ -112,7 +111,7 @@ Forwarding::Forwards Forwarding::find_forward(Definition definition,
       const Address lead = module.place(file_address);
       if (is_word) {
         forward = forward_through(module, lead);
-        const Slot* slot = slot_at(module, lead);
+        const Slot* slot = index_.slot_at(module, lead);
         if (!forward && slot != nullptr && family_function(slot->symbol)->role == function.role)
           has_lost_slot = true;
       } else {
@@ -132,11 +131,6 @@ Forwarding::Forwards Forwarding::find_forward(Definition definition,
   }
   if (has_lost_slot) return {std::nullopt, true};
   return {inside};
-}
-
-const Slot* Forwarding::slot_at(const LoadedModule& module, Address word) const {
-  return find_first(index_.of(module.index).slots,
-                    [&](const Slot& each) { return module.place(each.address) == word; });
 }
 
 // A hook may have rewritten the slot. But a hook is the start of a function, and is not in libc or
@@ -162,7 +156,7 @@ std::optional<ResolvedSlot> Forwarding::resolve(const LoadedModule& module,
 
 std::optional<Forwarding::Forward> Forwarding::forward_through(const LoadedModule& module,
                                                                Address word) {
-  if (const Slot* slot = slot_at(module, word)) {
+  if (const Slot* slot = index_.slot_at(module, word)) {
     const auto resolved = resolve(module, *slot);
     if (!resolved) return std::nullopt;
     return Forward{resolved->definition, family_function(slot->symbol)};

@@ -37,7 +37,6 @@ class Forwarding {
 
   std::optional<ModuleIndex> follow(Definition definition, const FamilyFunction& function);
   std::optional<ModuleIndex> own_heap(const LoadedModule& module);
-  const Slot* slot_at(const LoadedModule& module, Address word) const;
   Forwards find_forward(Definition definition, const FamilyFunction& function);
   std::optional<Forward> forward_through(const LoadedModule& module, Address word);
   bool is_wrapper(const LoadedModule& module);

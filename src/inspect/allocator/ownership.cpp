@@ -14,11 +14,11 @@ namespace {
 using Place = Pointer::Place;
 
 Pointer plain(Address address, Place place, std::string where) {
-  Pointer pointer;
-  pointer.address = address;
-  pointer.place = place;
-  pointer.where = std::move(where);
-  return pointer;
+  return {.address = address, .place = place, .where = std::move(where)};
+}
+
+Pointer in_heap_of(ModuleIndex owner, Address address, Certainty certainty, std::string how) {
+  return {address, Place::kHeap, owner, certainty, "in the heap", std::move(how)};
 }
 
 Pointer in_module(Address address, const LoadedModule& module) {
@@ -28,18 +28,12 @@ Pointer in_module(Address address, const LoadedModule& module) {
                                 : (flags & PF_X) != 0 ? "code"
                                                       : "constants";
   const auto symbol = module.symbol_at(address);
-  Pointer pointer = plain(address, Place::kStaticData,
-                          fmt::format("in the {} of {}{}", kind, base_name(module.path),
-                                      symbol ? fmt::format(" ({})", demangle(symbol->name)) : ""));
-  pointer.owner = module.index;
-  return pointer;
+  return {address, Place::kStaticData, module.index, Certainty::kProved,
+          fmt::format("in the {} of {}{}", kind, base_name(module.path),
+                      symbol ? fmt::format(" ({})", demangle(symbol->name)) : "")};
 }
 
 }  // namespace
-
-Ownership::Ownership(Process& process, const FamilyIndex& index, Snapshot& snapshot,
-                     bool use_replica)
-    : process_(process), index_(index), snapshot_(snapshot), use_replica_(use_replica) {}
 
 Pointer Ownership::locate(Address address) {
   if (process_.memory().mapping_at(address) == nullptr) {
@@ -97,11 +91,8 @@ Pointer Ownership::classify(Address address) {
       return unknown;
     }
     // A ptmalloc that has no arena yet has never handed anything out.
-    const auto is_this = [&](const Ptmalloc& each) { return each.module == module.index; };
-    if (find_first(heaps().allocators(), is_this) != nullptr ||
-        snapshot_.modules[module.index].is_glibc()) {
+    if (heaps().allocator_in(module.index) != nullptr || snapshot_.modules[module.index].is_glibc())
       refusals.disowned_by.push_back(module.index);
-    }
   }
   Pointer guess = guess_owner(address, refusals);
   guess.disowned_by = std::move(refusals.disowned_by);
@@ -200,7 +191,7 @@ Pointer Ownership::guess_owner(Address address, const Refusals& refusals) {
         candidates.push_back({!is_allocator, *distance, module.index});
     }
   }
-  // So do the variables of every module that has a block from that allocator.
+  // A module that only holds a block from one of these allocators points there too. Drop it.
   const std::vector<Candidate> all = candidates;
   std::erase_if(candidates, [&](const Candidate& user) {
     const auto is_served_by_candidate = [&](const Binding& binding) {
@@ -229,15 +220,15 @@ Pointer Ownership::guess_owner(Address address, const Refusals& refusals) {
         base_name(process_.modules()[candidates.front().module].path));
     return pointer;
   }
-  Pointer pointer = plain(address, Place::kHeap, "in the heap");
-  pointer.owner = candidates.front().module;
+  const ModuleIndex owner = candidates.front().module;
   const bool stands_out =
       candidates.size() == 1 || candidates[1].distance / 4 > candidates[0].distance;
-  pointer.certainty = stands_out ? Certainty::kLikely : Certainty::kPossible;
-  pointer.how = fmt::format("the owner is inferred: the variables of {} point {}into that mapping",
-                            base_name(process_.modules()[*pointer.owner].path),
-                            candidates.size() == 1 ? "" : "nearest to it, of those that point ");
-  if (contains(refusals.starts_no_block_of, *pointer.owner)) {
+  Pointer pointer =
+      in_heap_of(owner, address, stands_out ? Certainty::kLikely : Certainty::kPossible,
+                 fmt::format("the owner is inferred: the variables of {} point {}into that mapping",
+                             base_name(process_.modules()[owner].path),
+                             candidates.size() == 1 ? "" : "nearest to it, of those that point "));
+  if (contains(refusals.starts_no_block_of, owner)) {
     pointer.state = Pointer::State::kInterior;
     pointer.state_detail = "that allocator was asked, and no live block of its own starts there";
   }
@@ -251,13 +242,10 @@ std::optional<Pointer> Ownership::in_unasked_allocator(Address address) {
     if (known == nullptr || module.defined(known->marker) ||
         !holds_system_memory(process_, module, heaps().allocators()))
       continue;
-    Pointer pointer = plain(address, Place::kHeap, "in the heap");
-    pointer.owner = module.index;
-    pointer.certainty = Certainty::kPossible;
-    pointer.how =
+    return in_heap_of(
+        module.index, address, Certainty::kPossible,
         "no other allocator claims it, and that one is in use but is stripped, so it cannot be "
-        "asked";
-    return pointer;
+        "asked");
   }
   return std::nullopt;
 }
@@ -275,12 +263,10 @@ std::optional<Pointer> Ownership::in_records_of_a_module(
     if (distance && (!nearest || *distance < nearest->first)) nearest = {*distance, module.index};
   }
   if (!nearest) return std::nullopt;
-  Pointer pointer = plain(address, Place::kHeap, "in the heap");
-  pointer.owner = nearest->second;
-  pointer.certainty = Certainty::kPossible;
-  pointer.how = fmt::format("the owner is inferred: pages that {} keeps point into that mapping",
-                            base_name(process_.modules()[nearest->second].path));
-  return pointer;
+  return in_heap_of(
+      nearest->second, address, Certainty::kPossible,
+      fmt::format("the owner is inferred: pages that {} keeps point into that mapping",
+                  base_name(process_.modules()[nearest->second].path)));
 }
 
 HeapCheck Ownership::check_heaps(std::optional<Address> fault) {
@@ -304,8 +290,7 @@ HeapCheck Ownership::check_heaps(std::optional<Address> fault) {
 // Whether it is a glibc whose heap we cannot place, so that any address may be in it.
 bool Ownership::has_lost_arenas(const LoadedModule& module) {
   if (!snapshot_.modules[module.index].is_glibc()) return false;
-  const Ptmalloc* found = find_first(
-      heaps().allocators(), [&](const Ptmalloc& each) { return each.module == module.index; });
+  const Ptmalloc* found = heaps().allocator_in(module.index);
   if (found == nullptr) return !has_unused_arena(process_.memory(), module);
   const Address top = found->arenas.front().top;
   return !found->main_heap && !top.is_null() && !module.contains(top);

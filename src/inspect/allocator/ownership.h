@@ -13,9 +13,10 @@ namespace mpiwhy {
 
 class Ownership {
  public:
-  // An allocator that only its heap gives away is added to the snapshot's modules, and a question
-  // that could not be asked to its unread list.
-  Ownership(Process& process, const FamilyIndex& index, Snapshot& snapshot, bool use_replica);
+  // Writes to the snapshot: it marks a module whose heap shows it to be an allocator, and lists
+  // under `unread` each allocator that could not be asked.
+  Ownership(Process& process, const FamilyIndex& index, Snapshot& snapshot, bool use_replica)
+      : process_(process), index_(index), snapshot_(snapshot), use_replica_(use_replica) {}
 
   Pointer locate(Address address);
   std::optional<HeapDamage> find_damage(ModuleIndex allocator) {

@@ -22,8 +22,7 @@ struct Lookup {
 };
 
 CallResult ask_mallctl(Replica& replica, Address function, Address address) {
-  Lookup lookup;
-  lookup.pointer = address;
+  const Lookup lookup{.pointer = address};
   const std::uint64_t at = Replica::scratch_address().value();
   return replica.call(function,
                       {at, at + offsetof(Lookup, arena), at + offsetof(Lookup, arena_size),
@@ -38,9 +37,8 @@ Known<bool> AllocatorOracle::owns(Address address) {
   const CallResult result = known_.query == OwnershipQuery::kMallctl
                                 ? ask_mallctl(replica_, function, address)
                                 : replica_.call(function, {address.value(), 0});
-  // Their tables have no entry for a foreign address, and they do not check for that.
-  // So they read beside null or beside the address. A fault elsewhere is a page that a core left
-  // out.
+  // Allocators look a foreign address up in their tables without a check, and then fault near null
+  // or near the address. That means no. A fault elsewhere is in a page that a core left out.
   const Address fault(result.value);
   if (result.outcome == CallResult::Outcome::kFaulted &&
       (fault.value() < kMaxTableSize || fault - (address - kMaxTableSize) < 2 * kMaxTableSize)) {
@@ -70,14 +68,13 @@ std::optional<std::uint64_t> AllocatorOracle::size_of(Address block) {
 }
 
 Pointer AllocatorOracle::describe(Address address) const {
-  Pointer pointer;
-  pointer.address = address;
-  pointer.place = Pointer::Place::kHeap;
-  pointer.owner = module_.index;
-  pointer.where = "in the heap";
-  pointer.how = fmt::format("{} itself says so: its {}() was asked, in a copy of the memory",
-                            known_.name, known_.marker);
-  return pointer;
+  return {address,
+          Pointer::Place::kHeap,
+          module_.index,
+          Certainty::kProved,
+          "in the heap",
+          fmt::format("{} itself says so: its {}() was asked, in a copy of the memory", known_.name,
+                      known_.marker)};
 }
 
 Known<std::optional<Pointer>> AllocatorOracle::claim(Address address) {

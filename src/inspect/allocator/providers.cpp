@@ -3,7 +3,6 @@
 #include <array>
 
 #include "base/containers.h"
-#include "inspect/loader/slots.h"
 
 namespace mpiwhy {
 namespace {
@@ -75,7 +74,14 @@ std::optional<Binding> Providers::used_binding(const LoadedModule& user,
   }
   if (best)
     return bind(user, function, best->definition, best->bound ? Basis::kRead : Basis::kUnbound);
-  if (user.is_loader() && family.slots.empty()) return loader_binding(user, function);
+  // Since glibc 2.32 the loader has no slots. It looks these up once, in the program's scope, and
+  // keeps them in pointers that have no symbol.
+  if (user.is_loader() && family.slots.empty()) {
+    if (!contains(kLoaderFunctions, function.symbol)) return std::nullopt;
+    const auto definition = link_map_.look_up(user.index, function.symbol);
+    if (!definition) return std::nullopt;
+    return bind(user, function, *definition, Basis::kRead);
+  }
 
   // A library that merely exports a function may never call it, and nobody need bind to it.
   const FamilyEntry* own = family.entry(function.symbol);
@@ -87,16 +93,6 @@ std::optional<Binding> Providers::used_binding(const LoadedModule& user,
   Binding binding = bind(user, function, {user.index, own->address}, Basis::kRead);
   binding.reason = Reason::kLinkedIn;
   return binding;
-}
-
-// Since glibc 2.32 the loader has no slots. It looks these up once, in the program's scope, and
-// keeps them in pointers that have no symbol.
-std::optional<Binding> Providers::loader_binding(const LoadedModule& loader,
-                                                 const FamilyFunction& function) {
-  if (!contains(kLoaderFunctions, function.symbol)) return std::nullopt;
-  const auto definition = link_map_.look_up(loader.index, function.symbol);
-  if (!definition) return std::nullopt;
-  return bind(loader, function, *definition, Basis::kRead);
 }
 
 Binding Providers::bind(const LoadedModule& user, const FamilyFunction& function,

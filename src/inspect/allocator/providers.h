@@ -27,7 +27,6 @@ class Providers {
 
  private:
   std::optional<Binding> used_binding(const LoadedModule& user, const FamilyFunction& function);
-  std::optional<Binding> loader_binding(const LoadedModule& loader, const FamilyFunction& function);
   Binding bind(const LoadedModule& user, const FamilyFunction& function, Definition definition,
                Binding::Basis basis);
   Binding::Reason reason_for(const LoadedModule& user, const FamilyFunction& function,

@@ -1,6 +1,7 @@
 #include "inspect/allocator/ptmalloc_arenas.h"
 
-#include "base/containers.h"
+#include <algorithm>
+
 #include "inspect/allocator/ptmalloc_chunks.h"
 
 namespace mpiwhy {

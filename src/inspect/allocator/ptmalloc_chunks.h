@@ -43,8 +43,10 @@ struct Walk {
   std::optional<Chunk> first_free;  // its links lead to its arena
   std::optional<Address> top;       // the top chunk that ended the walk
   std::optional<HeapDamage> damage;
-  std::optional<Address>
-      freed_twice;  // the damage is that this block is free, and so is a chunk around it
+  // Set if the damage is that this block is free, and so is a chunk around it.
+  std::optional<Address> freed_twice;
+
+  bool is_complete() const { return end == End::kTop || end == End::kFence; }
 };
 
 struct WalkRequest {

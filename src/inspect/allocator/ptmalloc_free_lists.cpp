@@ -21,6 +21,11 @@ constexpr std::uint64_t kMaxTlsSearched = 1U << 20U;
 // from one byte to two in glibc 2.30.
 constexpr std::array<std::uint64_t, 2> kCountSizes = {2, 1};
 
+// 0 if its header cannot be read.
+std::uint64_t size_of_block(Memory& memory, Address block) {
+  return chunk_size(memory.word(block - kWordSize).value_or(0));
+}
+
 // The blocks on a list, up to the first that repeats. `link_offset` is where an element keeps its
 // link. Since glibc 2.32 a link is stored xor-ed with its own address's page number.
 std::vector<Address> read_list(Memory& memory, Address head, std::uint64_t link_offset) {
@@ -53,7 +58,7 @@ std::set<Address> find_tcache_heads(Process& process, const ThreadState& thread)
   memory.scan(tls, [&](Address /*where*/, std::uint64_t value) {
     const Address tcache(value);
     if (tcache.is_null() || !tcache.is_aligned(kChunkHeader)) return true;
-    const std::uint64_t size = chunk_size(memory.word(tcache - kWordSize).value_or(0));
+    const std::uint64_t size = size_of_block(memory, tcache);
     for (const std::uint64_t count_size : kCountSizes) {
       if (size == kChunkHeader + kTcacheBins * (count_size + kWordSize))
         heads.insert(tcache + kTcacheBins * count_size);
@@ -91,16 +96,12 @@ std::optional<Address> find_block_freed_twice(Process& process, const Ptmalloc& 
   std::unordered_set<std::uint64_t> seen;
   std::optional<Address> found;
   const auto check = [&](const std::vector<Address>& blocks) {
-    const auto size_of = [&](Address block) {
-      return chunk_size(memory.word(block - kWordSize).value_or(0));
-    };
     for (const Address block : blocks) {
-      // All blocks on a list have the same size, so another size means that the list has gone
-      // astray.
-      if (found || !has_chunk_header(memory, block) || size_of(block) != size_of(blocks.front()))
+      // All blocks on a list have the same size, so another size means a broken link.
+      if (found || !has_chunk_header(memory, block) ||
+          size_of_block(memory, block) != size_of_block(memory, blocks.front()))
         return;
-      // These lists leave a block marked as in use, so a block that is marked free is also in a
-      // bin.
+      // These lists leave a block marked as in use, so one that is marked free is in a bin too.
       if (!seen.insert(block.value()).second || is_marked_free(memory, block)) found = block;
     }
   };
@@ -111,8 +112,8 @@ std::optional<Address> find_block_freed_twice(Process& process, const Ptmalloc& 
     for (std::uint64_t bin = 0; bin < kTcacheBins; ++bin) {
       const auto blocks = read_list(memory, heads + bin * kWordSize, 0);
       // The program may keep a block of a tcache's size in a thread-local variable too.
-      if (!blocks.empty() && chunk_size(memory.word(blocks.front() - kWordSize).value_or(0)) ==
-                                 kMinChunkSize + bin * kChunkHeader)
+      if (!blocks.empty() &&
+          size_of_block(memory, blocks.front()) == kMinChunkSize + bin * kChunkHeader)
         check(blocks);
     }
   }

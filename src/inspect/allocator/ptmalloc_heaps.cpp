@@ -39,6 +39,10 @@ PtmallocHeaps::PtmallocHeaps(Process& process, std::vector<Ptmalloc> allocators)
   }
 }
 
+const Ptmalloc* PtmallocHeaps::allocator_in(ModuleIndex module) const {
+  return find_first(allocators_, [&](const Ptmalloc& each) { return each.module == module; });
+}
+
 std::optional<Pointer> PtmallocHeaps::in_arena(Address address) {
   if (allocators_.empty()) return std::nullopt;
   auto run = in_thread_heap(address);
@@ -49,12 +53,11 @@ std::optional<Pointer> PtmallocHeaps::in_arena(Address address) {
 }
 
 std::optional<HeapDamage> PtmallocHeaps::find_damage(ModuleIndex module) {
-  for (const Ptmalloc& allocator : allocators_) {
-    if (allocator.module != module) continue;
-    for (const Arena& arena : allocator.arenas) {
-      for (const Walk& walk : walk_arena(allocator, arena)) {
-        if (walk.damage) return walk.damage;
-      }
+  const Ptmalloc* allocator = allocator_in(module);
+  if (allocator == nullptr) return std::nullopt;
+  for (const Arena& arena : allocator->arenas) {
+    for (const Walk& walk : walk_arena(*allocator, arena)) {
+      if (walk.damage) return walk.damage;
     }
   }
   return std::nullopt;
@@ -68,7 +71,7 @@ HeapCheck PtmallocHeaps::check(std::optional<Address> fault) {
       // A thread that holds the arena's lock may be halfway through changing a header.
       const bool is_locked = memory_.read<std::uint32_t>(arena.extent.start) != 0U;
       for (const Walk& walk : walk_arena(allocator, arena)) {
-        is_intact = is_intact && (walk.end == Walk::End::kTop || walk.end == Walk::End::kFence);
+        is_intact = is_intact && walk.is_complete();
         if (!check.damage && !is_locked) check.damage = walk.damage;
         if (!check.freed_twice) check.freed_twice = walk.freed_twice;
       }
@@ -157,8 +160,7 @@ std::optional<PtmallocHeaps::Run> PtmallocHeaps::in_main_heap(Address address) {
       if (others.size() == 1) run.allocator = others.front();
       run.certainty = Certainty::kLikely;
     }
-    const bool ended = run.walk.end == Walk::End::kTop || run.walk.end == Walk::End::kFence;
-    if (!ended || address < run.walk.reached) {
+    if (!run.walk.is_complete() || address < run.walk.reached) {
       // Past damage, or past the limit on chunks, the address may still lie in someone else's run.
       if (!run.walk.goal && claimants.size() > 1) run.certainty = Certainty::kPossible;
       if (run.allocator != nullptr) run.arena = &run.allocator->arenas.front();
@@ -174,12 +176,11 @@ std::optional<PtmallocHeaps::Run> PtmallocHeaps::in_main_heap(Address address) {
 std::optional<PtmallocHeaps::Run> PtmallocHeaps::in_detached_run(Address address) {
   const Mapping* mapping = memory_.mapping_at(address);
   if (mapping == nullptr || !has_chunk_header(memory_, address)) return std::nullopt;
-  Run run;
-  run.walk = walk_chunks(memory_, {{address - kChunkHeader, mapping->range.end}, tops_, address});
-  run.allocator = owner_of(run.walk);
-  if (run.allocator == nullptr) return std::nullopt;
-  run.arena = &run.allocator->arenas.front();
-  return run;
+  const Walk walk =
+      walk_chunks(memory_, {{address - kChunkHeader, mapping->range.end}, tops_, address});
+  const Ptmalloc* owner = owner_of(walk);
+  if (owner == nullptr) return std::nullopt;
+  return Run{owner, &owner->arenas.front(), walk};
 }
 
 const Ptmalloc* PtmallocHeaps::owner_of(const Walk& walk) {
@@ -240,9 +241,7 @@ std::optional<Pointer> PtmallocHeaps::in_own_mapping(Address address) {
   }
   if (!chunk || address >= chunk->end()) return std::nullopt;
 
-  Pointer pointer;
-  pointer.address = address;
-  pointer.place = Pointer::Place::kHeap;
+  Pointer pointer{address, Pointer::Place::kHeap};
   pointer.where = "in its own mapping, from the heap";
   pointer.state = address == chunk->block() ? Pointer::State::kLive : Pointer::State::kInterior;
   pointer.block = Range{chunk->block(), chunk->end()};
@@ -261,10 +260,7 @@ std::optional<Pointer> PtmallocHeaps::in_own_mapping(Address address) {
 }
 
 Pointer PtmallocHeaps::describe(Address address, const Run& run) {
-  Pointer pointer;
-  pointer.address = address;
-  pointer.place = Pointer::Place::kHeap;
-  pointer.certainty = run.certainty;
+  Pointer pointer{address, Pointer::Place::kHeap, std::nullopt, run.certainty};
   pointer.damage = run.walk.damage;
   const bool is_main = run.allocator == nullptr || run.arena == &run.allocator->arenas.front();
   pointer.where = is_main ? "in the main arena" : "in a thread's arena";

@@ -15,6 +15,7 @@ class PtmallocHeaps {
   PtmallocHeaps(Process& process, std::vector<Ptmalloc> allocators);
 
   const std::vector<Ptmalloc>& allocators() const { return allocators_; }
+  const Ptmalloc* allocator_in(ModuleIndex module) const;
 
   // Nothing if the address is in none of their arenas.
   std::optional<Pointer> in_arena(Address address);
