@@ -78,7 +78,7 @@ class Inspection {
         forwarding_(code_, link_map_, family_),
         providers_(code_, link_map_, family_, forwarding_),
         ownership_(process_, family_, snapshot_, options.use_replica),
-        cuda_(target, code_, snapshot_) {}
+        cuda_(target, process_, snapshot_) {}
 
   Snapshot run() {
     read_modules();
@@ -158,10 +158,9 @@ class Inspection {
   void read_allocators() {
     std::vector<Module>& modules = snapshot_.modules.edit();
     for (const LoadedModule& loaded : process_.modules()) {
-      if (const KnownAllocator* known = family_.of(loaded.index).known) {
-        modules[loaded.index].allocator = identify_allocator(process_, loaded, *known);
-      }
       Module& module = modules[loaded.index];
+      if (const KnownAllocator* known = family_.of(loaded.index).known)
+        module.allocator = identify_allocator(process_, loaded, *known);
       if (!module.defines.empty() || (module.allocator && module.allocator->own_free))
         module.needed_by = files_that_need(loaded);
     }

@@ -26,8 +26,7 @@ bool is_nccl(const Frame& frame) {
 
 bool is_in_library(const Frame& frame) {
   const std::string path = frame.module.value_or("");
-  return is_cuda_driver(path) || is_cuda_runtime(path) ||
-         base_name(path).starts_with("libmpiwhy-recorder");
+  return is_cuda_library(path) || base_name(path).starts_with("libmpiwhy-recorder");
 }
 
 bool has_name_of_static_runtime(const Frame& frame) {
@@ -44,6 +43,10 @@ bool is_cuda_driver(std::string_view path) { return base_name(path).starts_with(
 // Python wheels add a hash to the name.
 bool is_cuda_runtime(std::string_view path) {
   return base_name(path).starts_with("libcudart.so") || base_name(path).starts_with("libcudart-");
+}
+
+bool is_cuda_library(std::string_view path) {
+  return is_cuda_driver(path) || is_cuda_runtime(path);
 }
 
 std::span<const Frame> without_cuda_frames(std::span<const Frame> frames) {
@@ -67,8 +70,7 @@ std::span<const Frame> without_cuda_frames(std::span<const Frame> frames) {
 std::optional<Wait> find_gpu_wait(Code& code, const Snapshot& process, const UnwoundStack& stack,
                                   const Thread& thread) {
   const auto is_gpus = [](const Frame& each) {
-    const std::string path = each.module.value_or("");
-    return is_cuda_driver(path) || is_cuda_runtime(path) || is_nccl(each);
+    return is_cuda_library(each.module.value_or("")) || is_nccl(each);
   };
   std::span<const Frame> frames = thread.frames;
   const auto first = std::find_if(frames.begin(), frames.end(), is_gpus);

@@ -11,6 +11,7 @@ namespace mpiwhy {
 
 bool is_cuda_driver(std::string_view path);
 bool is_cuda_runtime(std::string_view path);
+bool is_cuda_library(std::string_view path);  // either of those
 
 // The frames that are left once the driver's and the runtime's are taken off the inner end, also
 // where that runtime is linked into its caller.

@@ -67,11 +67,11 @@ void CudaInspection::read(const LinkMap& link_map, const Symbolizer& symbolizer,
 
   CudaState& state = snapshot_.cuda.emplace();
   state.runtimes = std::move(runtimes);
-  if (driver_ != nullptr) describe_driver(code_, *driver_, state);
+  if (driver_ != nullptr) describe_driver(process_, *driver_, state);
   const auto found = read_environment(link_map);
   const Environment environment = found.value_or(Environment());
   state.visible = {found.has_value(), visible_devices_in(environment)};
-  state.layers = find_transport_layers(code_, snapshot_, environment);
+  state.layers = find_transport_layers(process_, snapshot_, environment);
 
   const bool has_driver = driver_ != nullptr && !state.stub_because;
   CudaSigns signs =
@@ -167,9 +167,9 @@ void CudaInspection::add_gpus(const NodeSurvey& survey, const Environment& envir
 
 std::optional<Pointer> CudaInspection::locate(Address address) const {
   if (!snapshot_.cuda) return std::nullopt;
-  return DeviceMemory(process_, *snapshot_.cuda, records_ ? &*records_ : nullptr,
-                      driver_ != nullptr ? std::optional(driver_->index) : std::nullopt)
-      .locate(address);
+  return in_device_memory(process_, *snapshot_.cuda, records_,
+                          driver_ != nullptr ? std::optional(driver_->index) : std::nullopt,
+                          address);
 }
 
 void CudaInspection::find_device_pointers() {

@@ -20,8 +20,8 @@ struct CudaOptions {
 
 class CudaInspection {
  public:
-  CudaInspection(Target& target, Code& code, Snapshot& snapshot)
-      : target_(target), code_(code), process_(code.process()), snapshot_(snapshot) {}
+  CudaInspection(Target& target, Process& process, Snapshot& snapshot)
+      : target_(target), process_(process), snapshot_(snapshot) {}
 
   // Sets the snapshot's `cuda`, if the process uses CUDA. Needs the modules, threads and crash.
   void read(const LinkMap& link_map, const Symbolizer& symbolizer, const CudaOptions& options);
@@ -37,7 +37,6 @@ class CudaInspection {
   void find_device_pointers();
 
   Target& target_;
-  Code& code_;
   Process& process_;
   Snapshot& snapshot_;
   const LoadedModule* driver_ = nullptr;

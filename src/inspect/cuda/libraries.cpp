@@ -42,14 +42,14 @@ const LoadedModule* find_driver(const Process& process) {
   });
 }
 
-void describe_driver(Code& code, const LoadedModule& driver, CudaState& state) {
+void describe_driver(const Process& process, const LoadedModule& driver, CudaState& state) {
   state.driver = driver.path;
   state.driver_version = version_in_name(driver.path);
   if (state.driver_version == "1") state.driver_version.reset();  // That is only the soname's.
 
   const auto result_of = [&](std::string_view name) {
     const auto function = driver.exported(name);
-    return function ? constant_result(code.architecture(), code.process().constant_bytes(*function))
+    return function ? constant_result(process.architecture(), process.constant_bytes(*function))
                     : std::nullopt;
   };
   // Older stubs return other numbers, but the same number from every function.

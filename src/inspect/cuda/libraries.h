@@ -11,7 +11,7 @@ namespace mpiwhy {
 const LoadedModule* find_driver(const Process& process);
 
 // Fills in the driver's path, version and whether it is the stub.
-void describe_driver(Code& code, const LoadedModule& driver, CudaState& state);
+void describe_driver(const Process& process, const LoadedModule& driver, CudaState& state);
 
 // A runtime unloads the stub again, so this looks at what LD_LIBRARY_PATH would have given it.
 void look_for_stub_on_path(const Environment& environment, CudaState& state);

@@ -12,7 +12,6 @@
 
 #include <csignal>
 #include <cstring>
-#include <optional>
 #include <string>
 #include <vector>
 

@@ -40,8 +40,7 @@ void make_valid(Kept& kept) {
 
 // Only as much of each table is read as is in use: a debugger's reads are slow.
 Known<CudaRecords> read_records(Memory& memory, Address start) {
-  CudaRecords result;
-  result.kept = std::make_unique<Kept>();
+  CudaRecords result{std::make_unique<Kept>()};
   Kept& kept = *result.kept;
   const auto read = [&](const void* first, std::size_t size) {
     const std::size_t offset = static_cast<const char*>(first) - reinterpret_cast<char*>(&kept);
@@ -50,10 +49,10 @@ Known<CudaRecords> read_records(Memory& memory, Address start) {
   const auto read_table = [&](auto& table, std::uint32_t count) {
     return read(table.data(), std::min<std::size_t>(count, table.size()) * sizeof table[0]);
   };
-  bool is_whole = read(&kept, offsetof(Kept, modules));
-  is_whole = is_whole && read_table(kept.modules, kept.module_count) &&
-             read_table(kept.threads, kept.thread_count) &&
-             read_table(kept.allocations, kept.allocation_count);
+  bool is_whole = read(&kept, offsetof(Kept, modules)) &&
+                  read_table(kept.modules, kept.module_count) &&
+                  read_table(kept.threads, kept.thread_count) &&
+                  read_table(kept.allocations, kept.allocation_count);
   for (records::Context& context : kept.contexts) {
     is_whole = is_whole && read(&context, sizeof context);
     if (context.state == State::kUnused) break;

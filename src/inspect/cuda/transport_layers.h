@@ -4,13 +4,13 @@
 #include <vector>
 
 #include "inspect/environment.h"
-#include "process/code.h"
+#include "process/process.h"
 #include "snapshot/snapshot.h"
 
 namespace mpiwhy {
 
 // MPI comes first. A layer that is not loaded is left out.
-std::vector<TransportLayer> find_transport_layers(Code& code, const Snapshot& snapshot,
+std::vector<TransportLayer> find_transport_layers(Process& process, const Snapshot& snapshot,
                                                   const Environment& environment);
 
 }  // namespace mpiwhy

@@ -33,8 +33,6 @@ void take_frames(const Fields& fields, std::size_t first, records::Call& call) {
 
 class Replay {
  public:
-  Replay() { result_.kept = std::make_unique<records::CudaRecords>(); }
-
   void take(const Fields& fields) {
     const int pid = static_cast<int>(number_at(fields, 1));
     const int tid = static_cast<int>(number_at(fields, 2));
@@ -46,9 +44,7 @@ class Replay {
   }
 
   CudaRecords finish() {
-    result_.is_watched = true;
-    // The driver takes no call before cuInit, so without a record of cuInit we have missed the
-    // start.
+    // The driver takes no call before cuInit, so without its record we have missed the start.
     result_.is_late = result_.is_late || (kept().initialized.order == 0 && had_driver_);
     return std::move(result_);
   }
@@ -124,7 +120,7 @@ class Replay {
     return &(kept().threads[kept().thread_count++] = {tid});
   }
 
-  CudaRecords result_;
+  CudaRecords result_{.kept = std::make_unique<records::CudaRecords>(), .is_watched = true};
   int pid_ = 0;
   bool had_driver_ = false;
   std::map<int, std::vector<records::Event>> under_way_;

@@ -1,4 +1,4 @@
-// The calls that a debugger's breakpoints have seen. docs/protocol.md describes their lines.
+// The calls that a debugger's breakpoints have seen. docs/development.md describes their lines.
 #pragma once
 
 #include <memory>
