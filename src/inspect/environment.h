@@ -16,8 +16,7 @@ Environment parse_environment(std::string_view strings);
 
 Environment own_environment();
 
-// The environment that the process started with. Nothing if the top of the main stack cannot be
-// read.
+// The environment that the process started with. Nothing if its stack cannot be read.
 std::optional<Environment> initial_environment(const ProcessState& state, Memory& memory);
 
 // The environment after any setenv. `environ` is the address of libc's variable of that name.

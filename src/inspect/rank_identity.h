@@ -28,8 +28,7 @@ std::optional<std::string> own_scheduler_node();
 // Whether the file is an MPI library itself, rather than one of its transports.
 bool is_mpi_library(std::string_view path);
 
-// A core has no ancestry, but MPICH keeps the name that Hydra gave the job. Empty if it is not
-// found.
+// A core has no ancestry, but MPICH keeps the name that Hydra gave the job. Empty if not found.
 std::string hydra_job_name(const ProcessState& state, Memory& memory);
 
 }  // namespace mpiwhy

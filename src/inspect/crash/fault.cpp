@@ -27,23 +27,21 @@ class FaultFinder {
   Ending find() {
     if (frames_.empty()) return {};
     const auto signal = thread_.signal;
-    const bool dying = signal && contains(kCrashSignals, signal->number);
     // The outermost handler comes first: a handler may itself crash.
     bool in_handler = false;
     for (std::size_t depth = frames_.size() - 1; depth > 0; --depth) {
       if (!frames_[depth - 1].is_signal_return) continue;
       in_handler = true;
-      if (auto fault = fault_under_handler(depth)) return {std::move(fault), std::nullopt};
+      if (auto fault = fault_under_handler(depth)) return {std::move(fault)};
     }
-    if (!dying) {
-      if (!signal || !contains(kOtherFatalSignals, signal->number)) return {};
-      return sent(*signal);
-    }
-    if (!signal->code || signal->is_fault()) return {direct_fault(*signal), std::nullopt};
+    if (!signal) return {};
+    if (contains(kOtherFatalSignals, signal->number)) return sent(*signal);
+    if (!contains(kCrashSignals, signal->number)) return {};
+    if (!signal->code || signal->is_fault()) return {direct_fault(*signal)};
     if (!is_own(*signal)) return sent(*signal);
     if (in_handler && !is_sending(0, "abort"))
       return {std::nullopt, SentSignal{signal->number, {}}};
-    if (is_sending(0)) return {raised(signal->number, 0), std::nullopt};
+    if (is_sending(0)) return {raised(signal->number, 0)};
     return after_returned_handler(*signal);
   }
 
@@ -69,8 +67,7 @@ class FaultFinder {
   }
 
   static Fault fault_at(int signal, std::size_t depth, std::optional<FaultingAccess> access = {}) {
-    Fault fault;
-    fault.depth = depth;
+    Fault fault{.depth = depth};
     fault.crash.signal = signal;
     if (access) {
       fault.crash.address = access->address;
@@ -89,8 +86,7 @@ class FaultFinder {
   Fault direct_fault(const SignalInfo& signal) {
     if (signal.number == SIGABRT) return raised(SIGABRT, 0);
     if (signal.number != SIGSEGV && signal.number != SIGBUS) return fault_at(signal.number, 0);
-    // The kernel gives no address for a non-canonical pointer, nor when a handler's frame did not
-    // fit.
+    // The kernel gives no address for a non-canonical pointer, or if a signal frame did not fit.
     if (!signal.code || signal.code == SI_KERNEL) {
       return fault_at(signal.number, 0, impossible_access(code_, thread_, frames_[0]));
     }
@@ -164,13 +160,13 @@ class FaultFinder {
       return sent(saved->info);
     }
     std::optional<Fault> fault = saved ? explain(*saved, 0) : std::nullopt;
-    if (!fault && echo.number == SIGABRT) return {raised(SIGABRT, 0), std::nullopt};
+    if (!fault && echo.number == SIGABRT) return {raised(SIGABRT, 0)};
     if (!fault) {
       const auto access = impossible_access(code_, thread_, frames_[0]);
       fault = fault_at(echo.number, 0, access && !access->misaligned ? access : std::nullopt);
     }
     fault->crash.caught = saved || fault->crash.address;
-    return {std::move(fault), std::nullopt};
+    return {std::move(fault)};
   }
 
   Code& code_;

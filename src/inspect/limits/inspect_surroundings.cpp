@@ -5,7 +5,6 @@
 #include <csignal>
 
 #include "base/containers.h"
-#include "base/text.h"
 #include "inspect/limits/limits.h"
 #include "inspect/limits/scratch.h"
 

@@ -1,6 +1,5 @@
 #include "inspect/loader/runtimes.h"
 
-#include "base/containers.h"
 #include "inspect/loader/slots.h"
 #include "known/runtimes.h"
 

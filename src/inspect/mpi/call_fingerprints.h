@@ -1,5 +1,4 @@
-// Hashes what would differ if a thread had left its MPI call and come back, or had made progress in
-// it.
+// Hashes what changes when a thread makes progress in its MPI call, or leaves it and comes back.
 #pragma once
 
 #include "inspect/mpi/call_requests.h"

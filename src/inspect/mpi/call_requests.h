@@ -16,6 +16,11 @@ using Requests = std::vector<const MpiRequest*>;
 Requests own_requests(Memory& memory, const CallSite& site, const RequestTable& table,
                       const MpiRequest& known);
 
+// Open MPI's blocking receive over UCX has its request on the call's own stack. This fills in the
+// peer and the tag from it, if the call is such a receive. `context` is the communicator's.
+void complete_from_ucx(Process& process, const CallSite& site, std::uint32_t context,
+                       MpiRequest& known);
+
 struct AwaitedRequests {
   Requests pending;
   bool has_others = false;  // some that are pending are not in the table

@@ -10,7 +10,6 @@
 #include "inspect/mpi/call_requests.h"
 #include "inspect/mpi/library_queries.h"
 #include "inspect/mpi/recorded_mpi.h"
-#include "inspect/mpi/ucx_receive.h"
 #include "inspect/recorder.h"
 #include "inspect/threads/fingerprint.h"
 
@@ -30,8 +29,8 @@ std::optional<MpiLibrary> find_library(const Process& process, const LinkMap& li
   if (family == nullptr) return std::nullopt;
   const auto value_of = [&](const PredefinedHandle& handle) {
     if (handle.symbol.empty()) return handle.value;
-    const auto bound =
-        link_map.look_up(module.index, handle.symbol);  // The program may hold a copy.
+    // The program may hold a copy.
+    const auto bound = link_map.look_up(module.index, handle.symbol);
     return (bound ? bound->address : module.exported(handle.symbol).value_or(Address())).value();
   };
   return MpiLibrary{module, family->abi, family->code_base, value_of(family->abi.world),
@@ -218,8 +217,7 @@ class MpiInspection {
   void add_transfer(const CallSite& site, const Arguments& arguments, MpiRequest::Kind kind,
                     Operation& call, Requests& own) {
     const bool sends = kind == MpiRequest::Kind::kSend;
-    MpiRequest known;
-    known.kind = kind;
+    MpiRequest known{.kind = kind};
     known.communicator = arguments.word(letter::kCommunicator);
     known.tag = arguments.number(sends ? letter::kSendTag : letter::kReceiveTag);
     known.peer = arguments.number(sends ? letter::kDestination : letter::kSource);
@@ -282,8 +280,7 @@ class MpiInspection {
       if (request.internal) own.push_back(&request);
     }
     call.shows_no_request = own.empty();
-    // The internal requests name the communicator, unless a non-blocking collective has requests
-    // too.
+    // The internal requests name the communicator, unless a non-blocking collective has some too.
     auto handle = arguments.word(letter::kCommunicator);
     const auto is_other = [](const MpiRequest& each) {
       return each.kind == MpiRequest::Kind::kOther;

@@ -1,7 +1,6 @@
 #include "inspect/mpi/library_queries.h"
 
 #include <algorithm>
-#include <array>
 
 #include "inspect/mpi/replica_patches.h"
 
@@ -41,10 +40,9 @@ LibraryQueries::LibraryQueries(Process& process, const MpiLibrary& library,
     : process_(process), library_(library), thread_pointer_(std::move(thread_pointer)) {
   if (!thread_pointer_) {
     gave_up_because_ = thread_pointer_.reason();
-    return;
-  }
-  if (library.code_base == MpiCodeBase::kOpenMpi)
+  } else if (library.code_base == MpiCodeBase::kOpenMpi) {
     state_ = read_open_mpi_state(process, library.module, Address(library.world));
+  }
 }
 
 CallResult LibraryQueries::call(std::string_view function,

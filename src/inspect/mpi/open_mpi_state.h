@@ -1,5 +1,4 @@
-// What Open MPI's own variables say of its state. For most ranks that spares the start of a
-// replica.
+// What Open MPI's own variables say of its state. With that, most ranks need no replica.
 #pragma once
 
 #include "process/process.h"

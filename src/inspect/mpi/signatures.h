@@ -1,7 +1,6 @@
 // The MPI calls that can block, and where each has the arguments that say what it waits for.
 #pragma once
 
-#include <string>
 #include <string_view>
 
 #include "snapshot/mpi.h"

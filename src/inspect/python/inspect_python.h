@@ -1,8 +1,6 @@
 // Puts a process's Python frames into its native stacks, and finds the waits for the GIL.
 #pragma once
 
-#include <map>
-#include <optional>
 #include <vector>
 
 #include "inspect/python/interpreter.h"

@@ -22,8 +22,8 @@ struct PythonLayout {
   Offset current_frame = 0;  // in 3.11 and 3.12, a _PyCFrame that leads to it
   Offset previous_frame = 0, code = 0, instruction = 0, owner = 0;
   Offset file = 0, name = 0, first_line = 0, line_table = 0, bytecode = 0;
-  Offset own_copy_index = 0,
-         own_copies = 0;  // of the bytecode, which each thread has without a GIL
+  // Without a GIL, each thread has its own copy of the bytecode.
+  Offset own_copy_index = 0, own_copies = 0;
   Offset ascii_text = 0, tuple_items = 0;
   Offset text_kind_shift = 2;
 

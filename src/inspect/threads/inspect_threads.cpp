@@ -1,6 +1,7 @@
 #include "inspect/threads/inspect_threads.h"
 
-#include "base/containers.h"
+#include <algorithm>
+
 #include "inspect/cuda/gpu_calls.h"
 #include "inspect/threads/fingerprint.h"
 #include "inspect/threads/open_mp.h"

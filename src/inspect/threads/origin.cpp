@@ -48,8 +48,8 @@ void find_origin(Code& code, const Symbolizer& symbolizer, const Snapshot& proce
   if (thread.start) inwards.insert(inwards.begin(), *thread.start);
   const Frame* own = process.first_own_frame(inwards);
   const Module* starter = process.module_of(inwards.front());
-  const bool is_pythons =
-      starter != nullptr && starter->is_python;  // whatever library it is in now
+  // A thread that Python started belongs to Python, whichever library it is in now.
+  const bool is_pythons = starter != nullptr && starter->is_python;
   thread.library = own != nullptr && !is_pythons ? own->module : inwards.front().module;
   // A worker may run any code next, whichever library it is in now.
   if (starter != nullptr && starter->is_open_mp()) return;
