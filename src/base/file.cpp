@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <filesystem>
@@ -69,12 +70,17 @@ bool write_all(int descriptor, std::string_view content) {
   return true;
 }
 
+bool is_special_file(const std::string& path) {
+  std::error_code ignored;
+  return path.starts_with("/dev/std") || path.starts_with("/dev/fd/") ||
+         std::filesystem::is_other(path, ignored);
+}
+
 void replace_file(const std::string& path, std::string_view content) {
   if (is_other_users_link(path)) throw Error("cannot be written: it is another user's link");
   // A link is followed, and a device or a pipe is written to as it is.
   std::error_code error;
-  const bool is_special = std::filesystem::is_other(path, error) || path.starts_with("/dev/std") ||
-                          path.starts_with("/dev/fd/");
+  const bool is_special = is_special_file(path);
   const std::string resolved = std::filesystem::canonical(path, error);
   const std::string target = error || is_special ? path : resolved;
   const std::string draft = is_special ? target : fmt::format("{}.{}.part", target, getpid());
@@ -89,6 +95,18 @@ void replace_file(const std::string& path, std::string_view content) {
   const int reason = errno;
   if (file && !is_special) unlink(draft.c_str());
   throw Error("cannot be written: {}", error_text(reason));
+}
+
+std::vector<int> numbered_entries(const std::string& folder) {
+  std::vector<int> numbers;
+  std::error_code error;
+  std::filesystem::directory_iterator entry(folder, error);
+  for (; !error && entry != std::filesystem::directory_iterator(); entry.increment(error)) {
+    if (const auto number = parse_int(entry->path().filename().native()))
+      numbers.push_back(*number);
+  }
+  std::sort(numbers.begin(), numbers.end());
+  return numbers;
 }
 
 std::optional<std::string> find_program(const std::string& name,

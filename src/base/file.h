@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "base/bytes.h"
 
@@ -49,8 +50,14 @@ std::optional<std::string> read_to_end(int descriptor);
 // Returns false, with errno set, if it could not.
 bool write_all(int descriptor, std::string_view content);
 
+// A terminal, a pipe or the like, which is written to and not replaced.
+bool is_special_file(const std::string& path);
+
 // The file has its old content or all of the new, whatever happens. Throws if it cannot be written.
 void replace_file(const std::string& path, std::string_view content);
+
+// The entries of a folder whose names are numbers, as in /proc, sorted.
+std::vector<int> numbered_entries(const std::string& folder);
 
 // As a shell would find it. `folders` is the PATH to use, if not ours.
 std::optional<std::string> find_program(const std::string& name,

@@ -3,23 +3,10 @@
 #include <spawn.h>
 
 #include <csignal>
-#include <filesystem>
 
 #include "base/file.h"
-#include "base/text.h"
 
 namespace mpiwhy {
-namespace {
-
-void close_others(const std::map<int, int>& kept, posix_spawn_file_actions_t& actions) {
-  std::error_code error;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", error)) {
-    const auto number = parse_int(entry.path().filename().native());
-    if (number && !kept.contains(*number)) posix_spawn_file_actions_addclose(&actions, *number);
-  }
-}
-
-}  // namespace
 
 Known<pid_t> spawn(const std::vector<std::string>& command,
                    const std::vector<std::string>& environment, const SpawnOptions& options) {
@@ -27,7 +14,12 @@ Known<pid_t> spawn(const std::vector<std::string>& command,
   posix_spawn_file_actions_init(&actions);
   for (const auto& [theirs, ours] : options.descriptors)
     posix_spawn_file_actions_adddup2(&actions, ours, theirs);
-  if (options.closes_other_descriptors) close_others(options.descriptors, actions);
+  if (options.closes_other_descriptors) {
+    for (const int number : numbered_entries("/proc/self/fd")) {
+      if (!options.descriptors.contains(number))
+        posix_spawn_file_actions_addclose(&actions, number);
+    }
+  }
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   sigset_t none;

@@ -46,19 +46,13 @@ std::string start_of(const std::string& path) {
 
 }  // namespace
 
-bool is_device(const std::string& path) {
-  std::error_code ignored;
-  return path.starts_with("/dev/std") || path.starts_with("/dev/fd/") ||
-         fs::is_other(path, ignored);
-}
-
 void check_outputs_destroy_nothing(const Request& request) {
   std::map<fs::path, std::string_view> taken;
   std::error_code ignored;
   for (const auto& [option, path] : outputs_of(request)) {
     if (path == "-") throw Error("{} needs a file's name; /dev/stdout is one", option);
     if (path.empty() || path.starts_with("--")) throw Error("{} needs a file's name", option);
-    if (is_device(path)) continue;
+    if (is_special_file(path)) continue;
     const fs::path place = fs::weakly_canonical(fs::absolute(path, ignored), ignored);
     if (const auto [other, is_new] = taken.try_emplace(place, option); !is_new && !place.empty())
       throw Error("{} and {} both name {}", other->second, option, path);
@@ -76,7 +70,7 @@ void check_outputs_destroy_nothing(const Request& request) {
 
 void check_outputs_are_writable(const Request& request) {
   for (const auto& [option, path] : outputs_of(request)) {
-    if (is_device(path)) continue;
+    if (is_special_file(path)) continue;
     std::error_code ignored;
     if (is_other_users_link(path)) throw Error("{} is another user's symbolic link", path);
     if (fs::is_directory(path, ignored)) throw Error("{} is a folder", path);
@@ -88,7 +82,7 @@ void check_outputs_are_writable(const Request& request) {
 void rename_old_outputs(const Request& request) {
   for (const auto& [option, path] : outputs_of(request)) {
     struct stat file {};
-    if (is_device(path) || stat(path.c_str(), &file) != 0 || file.st_size == 0 ||
+    if (is_special_file(path) || stat(path.c_str(), &file) != 0 || file.st_size == 0 ||
         is_our_own_stream(file))
       continue;
     std::error_code error;
@@ -101,7 +95,7 @@ void rename_old_outputs(const Request& request) {
 }
 
 std::string next_free_name(const std::string& path) {
-  if (is_device(path)) return path;
+  if (is_special_file(path)) return path;
   std::error_code ignored;
   for (int number = 2;; ++number) {
     std::string name = fmt::format("{}.{}", path, number);

@@ -5,9 +5,6 @@
 
 namespace mpiwhy {
 
-// A terminal, a pipe or the like, which is written to and not replaced.
-bool is_device(const std::string& path);
-
 // If the user forgets the file's name, the next word becomes the output, and that is often a core.
 void check_outputs_destroy_nothing(const Request& request);
 

@@ -2,6 +2,7 @@
 
 #include <cstdio>
 
+#include "base/file.h"
 #include "base/text.h"
 #include "cli/outputs.h"
 #include "diagnose/diagnose.h"
@@ -64,7 +65,7 @@ class Reports {
       return reply.errors + printable(fmt::format("mpiwhy: {} {}", *request.output, error.what())) +
              "\n" + text;
     }
-    if (!request.json && !is_device(*request.output)) written_ += text + "\n";
+    if (!request.json && !is_special_file(*request.output)) written_ += text + "\n";
     return reply.errors + printable(fmt::format("mpiwhy: The report is in {}.", *request.output)) +
            "\n";
   }

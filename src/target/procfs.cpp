@@ -131,18 +131,6 @@ std::string why_denied(const Status& status, int error_number) {
       error_text(error_number));
 }
 
-std::vector<int> numbered_entries(const std::string& folder) {
-  std::vector<int> numbers;
-  std::error_code error;
-  std::filesystem::directory_iterator entry(folder, error);
-  for (; !error && entry != std::filesystem::directory_iterator(); entry.increment(error)) {
-    if (const auto number = parse_int(entry->path().filename().native()))
-      numbers.push_back(*number);
-  }
-  std::sort(numbers.begin(), numbers.end());
-  return numbers;
-}
-
 std::vector<int> list_threads(int pid) {
   return numbered_entries(fmt::format("/proc/{}/task", pid));
 }

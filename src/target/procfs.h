@@ -63,8 +63,6 @@ std::optional<std::string> open_file(int tid, std::uint64_t descriptor);
 // Completes "pid N ...": why it may not be read, and the remedy.
 std::string why_denied(const Status& status, int error_number);
 
-// The entries of a folder of /proc whose names are numbers, sorted.
-std::vector<int> numbered_entries(const std::string& folder);
 std::vector<int> list_threads(int pid);
 std::vector<Mapping> parse_mappings(std::string_view maps);
 std::vector<Mapping> mappings(int pid, int tid);

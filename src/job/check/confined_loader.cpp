@@ -15,7 +15,6 @@
 #include "base/owner.h"
 #include "base/spawn.h"
 #include "process/seccomp_filter.h"
-#include "target/procfs.h"
 
 namespace mpiwhy {
 namespace {
@@ -80,7 +79,7 @@ pid_t start_confined_loader(const LoaderCommand& command,
   const std::vector<std::string> words = {command.name, command.program};
   const std::vector<char*> arguments = null_terminated(words);
   const std::vector<char*> variables = null_terminated(environment);
-  const std::vector<int> inherited = procfs::numbered_entries("/proc/self/fd");
+  const std::vector<int> inherited = numbered_entries("/proc/self/fd");
   const pid_t pid = fork();
   if (pid < 0) throw Error("cannot be listed: {}", error_text(errno));
   if (pid > 0) return pid;

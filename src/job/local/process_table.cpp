@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/deadline.h"
+#include "base/file.h"
 #include "base/processors.h"
 #include "base/text.h"
 #include "target/procfs.h"
@@ -107,7 +108,7 @@ bool shares_our_network(int pid) {
 
 ProcessTable ProcessTable::read() {
   std::vector<ProcessEntry> entries;
-  for (const int pid : procfs::numbered_entries("/proc")) {
+  for (const int pid : numbered_entries("/proc")) {
     auto entry = pid != getpid() ? read_stat(pid) : std::nullopt;
     if (entry) entries.push_back(std::move(*entry));
   }
@@ -155,7 +156,7 @@ const ProcessEntry* ProcessTable::launcher_of(const ProcessEntry& entry) const {
 std::vector<int> listening_ports(int pid) {
   constexpr std::string_view kListening = "0A";
   std::set<std::string> files;
-  for (const int descriptor : procfs::numbered_entries(fmt::format("/proc/{}/fd", pid))) {
+  for (const int descriptor : numbered_entries(fmt::format("/proc/{}/fd", pid))) {
     files.insert(procfs::open_file(pid, descriptor).value_or(""));
   }
   std::vector<int> ports;

@@ -100,7 +100,7 @@ std::string protocol_of(int tid, int descriptor) {
 // Lists the TCP sockets, with no bytes so far.
 void survey_descriptors(int tid, Traffic& traffic) {
   constexpr std::string_view kSocket = "socket:[";
-  for (const int descriptor : procfs::numbered_entries(fmt::format("/proc/{}/fd", tid))) {
+  for (const int descriptor : numbered_entries(fmt::format("/proc/{}/fd", tid))) {
     const std::string file = procfs::open_file(tid, descriptor).value_or("");
     if (is_device(file) && !file.starts_with("/sys/") && !starts_with_any(file, kQuietDevices))
       traffic.incomplete_because = fmt::format("what passes through {} cannot be seen", file);

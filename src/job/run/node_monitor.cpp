@@ -327,7 +327,7 @@ void NodeMonitor::post_status() {
 void monitor_node(const RunSettings& settings, const RenderJob& render) {
   // We have inherited a rank's descriptors, which the launcher waits on, and its binding to one
   // core.
-  for (const int number : procfs::numbered_entries("/proc/self/fd")) {
+  for (const int number : numbered_entries("/proc/self/fd")) {
     if (number != STDIN_FILENO) close(number);
   }
   const Descriptor output(open("/dev/null", O_WRONLY));

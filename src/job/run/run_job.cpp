@@ -14,7 +14,6 @@
 #include "base/text.h"
 #include "job/run/launch_line.h"
 #include "job/run/signals.h"
-#include "target/procfs.h"
 
 namespace mpiwhy {
 namespace {
@@ -59,7 +58,7 @@ struct Helper {
     const Descriptor theirs(ends[1]);
     pid = fork();
     if (pid != 0) return;
-    for (const int number : procfs::numbered_entries("/proc/self/fd")) {
+    for (const int number : numbered_entries("/proc/self/fd")) {
       if (number != theirs.get() && number != kept && number != STDERR_FILENO) close(number);
     }
     const Descriptor input(open("/dev/null", O_RDONLY));
