@@ -1,15 +1,16 @@
 #include "target/core_file.h"
 
+#include <byteswap.h>
 #include <elf.h>
 
 #include <algorithm>
+#include <array>
 
+#include "base/containers.h"
 #include "base/elf_note.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "target/core_header.h"
-#include "target/unpacked_core.h"
 
 namespace mpiwhy {
 namespace {
@@ -32,6 +33,44 @@ struct ProcessNote {
   std::array<char, 16> name;
   std::array<char, 80> arguments;
 };
+
+std::string name_of_machine(std::uint16_t machine) {
+  constexpr auto kNames = std::to_array<std::pair<int, std::string_view>>({
+      {EM_X86_64, "x86-64"},
+      {EM_386, "x86"},
+      {EM_AARCH64, "AArch64"},
+      {EM_ARM, "Arm"},
+      {EM_PPC64, "POWER"},
+      {EM_PPC, "PowerPC"},
+      {EM_S390, "IBM Z"},
+      {EM_RISCV, "RISC-V"},
+      {EM_SPARCV9, "SPARC"},
+      {EM_MIPS, "MIPS"},
+      {EM_CUDA, "NVIDIA GPU"},
+      {EM_AMDGPU, "AMD GPU"},
+  });
+  const auto* known = find_first(kNames, [&](const auto& each) { return each.first == machine; });
+  return known != nullptr ? std::string(known->second) : fmt::format("ELF machine {}", machine);
+}
+
+// Throws unless the header is that of a core of a known architecture.
+Elf64_Ehdr parse_core_header(Bytes start) {
+  if (start.empty())
+    throw Error("is empty: if it is a core, check ulimit -c and the disk quota where the job ran");
+  if (!as_text(start).starts_with(ELFMAG)) throw Error("is not a core file");
+  const auto header = load<Elf64_Ehdr>(start);
+  if (!header) throw Error("is cut short: only {} are there", size_in_words(start.size()));
+  const auto number = [&](std::uint16_t value) -> std::uint16_t {
+    return header->e_ident[EI_DATA] == ELFDATA2MSB ? bswap_16(value) : value;
+  };
+  if (number(header->e_type) != ET_CORE) throw Error("is a program or library, not a core file");
+  const bool is_wide = header->e_ident[EI_CLASS] == ELFCLASS64;
+  if (!is_wide || architecture_of(header->e_machine) == nullptr) {
+    throw Error("is a {}core of another architecture, {}; only 64-bit x86 is read",
+                is_wide ? "" : "32-bit ", name_of_machine(number(header->e_machine)));
+  }
+  return *header;
+}
 
 std::string read_part(const RegularFile& file, std::uint64_t offset, std::uint64_t size) {
   if (offset >= file.size) return {};
@@ -250,7 +289,8 @@ std::unique_ptr<Target> open_core(const std::string& path, const std::string& so
 }
 
 std::unique_ptr<Target> open_core(Unpacker& bytes, const std::string& source) {
-  return std::make_unique<CoreFile>(unpack_core(bytes), source);
+  parse_core_header(bytes.peek());  // so that nothing but a core is copied
+  return std::make_unique<CoreFile>(unpack_to_file(bytes), source);
 }
 
 bool looks_like_core(const std::string& path) {
@@ -260,8 +300,7 @@ bool looks_like_core(const std::string& path) {
   try {
     const std::string start = read_part(open_regular_file(path), 0, sizeof(Elf64_Ehdr));
     const auto header = load<Elf64_Ehdr>(start);
-    if (header && start.starts_with(ELFMAG)) return header->e_type == ET_CORE;
-    return named_so;
+    return header && start.starts_with(ELFMAG) ? header->e_type == ET_CORE : named_so;
   } catch (const Error&) {
     return named_so;
   }

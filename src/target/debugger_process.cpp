@@ -3,7 +3,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <csignal>
 
 #include "base/containers.h"
@@ -54,7 +53,7 @@ class DebuggerProcess final : public Target {
  private:
   // A signal for a thread that the debugger has yet to start would be left over.
   bool is_running(int tid) {
-    while (procfs::status(state_.pid, tid).value_or(procfs::Status()).state == 't') {
+    while (procfs::status_of(state_.pid, tid).state == 't') {
       if (channel_.has_message_within(kCallTimeout)) return false;
     }
     return true;
@@ -90,7 +89,7 @@ ThreadState parse_thread_message(std::string_view payload) {
 std::unique_ptr<Target> open_debugger_process(Channel& channel, int pid,
                                               std::vector<ThreadState> threads) {
   if (threads.empty()) throw Error("has no stopped thread: interrupt it first");
-  if (procfs::status(pid, threads.front().tid).value_or(procfs::Status()).tracer == 0) {
+  if (procfs::status_of(pid, threads.front().tid).tracer == 0) {
     throw Error("is not on this machine: save a core of it, and open that with --sysroot");
   }
   ProcessState state = procfs::describe(pid, threads.front().tid);

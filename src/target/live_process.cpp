@@ -142,7 +142,7 @@ class LiveProcess final : public Target {
   // else does.
   void wait_for_same_sleep(const ThreadState& thread,
                            std::chrono::steady_clock::time_point deadline) {
-    // Only a lock's owner depends on that.
+    // Only the search for a lock's owner needs that, so other sleeps are not waited for.
     if (!contains(std::array{SYS_futex, SYS_restart_syscall}, thread.system_call)) return;
     while (!switches_.contains(thread.tid) && std::chrono::steady_clock::now() < deadline) {
       const auto sleep = procfs::sleep_of(state_.pid, thread.tid);

@@ -71,7 +71,6 @@ std::optional<Status> status(int pid, int tid) {
   const std::string_view tids = field("\nNSpid:");
   status.inner_tid = parse_int(tids.substr(tids.rfind('\t') + 1)).value_or(0);
   status.size = first_number("\nVmSize:") * 1024;
-  status.threads = static_cast<int>(first_number("\nThreads:"));
   status.switches = first_number("\nvoluntary_ctxt_switches:");
   status.switches += first_number("\nnonvoluntary_ctxt_switches:");
   if (status.inner_tid == 0) status.inner_tid = tid;
@@ -86,7 +85,7 @@ std::optional<Owner> owner_of(int pid) {
 
 std::optional<int> find_live_thread(int pid) {
   for (const int tid : list_threads(pid)) {
-    if (!status(pid, tid).value_or(Status()).has_ended()) return tid;
+    if (!status_of(pid, tid).has_ended()) return tid;
   }
   return std::nullopt;
 }

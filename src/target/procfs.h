@@ -13,7 +13,7 @@ namespace mpiwhy::procfs {
 std::optional<std::string> read(int pid, std::string_view file);
 std::optional<std::string> read_task(int pid, int tid, std::string_view file);
 
-// The kernel is slow to list mappings. So a list is used once more, while the size has not changed.
+// The kernel is slow to list mappings, so a list is reused while the address space keeps its size.
 struct RecentMaps {
   std::uint64_t size = 0;
   std::string text;
@@ -27,7 +27,6 @@ struct Status {
   int parent = 0;
   int tracer = 0;
   int inner_tid = 0;
-  int threads = 0;
   std::uint64_t size = 0;  // of the address space, in bytes
   std::uint64_t uid = 0;   // the real one, which a set-uid program does not change
   std::uint64_t gid = 0;
@@ -36,8 +35,9 @@ struct Status {
   bool has_ended() const { return state == 'Z' || state == 'X'; }
 };
 std::optional<Status> status(int pid, int tid);
-// Of its main thread. Empty if it has gone.
-inline Status status_of(int pid) { return status(pid, pid).value_or(Status()); }
+// Of a thread, or of the main thread. Empty if it has gone.
+inline Status status_of(int pid, int tid) { return status(pid, tid).value_or(Status()); }
+inline Status status_of(int pid) { return status_of(pid, pid); }
 
 // Nothing if it has gone.
 std::optional<Owner> owner_of(int pid);

@@ -1,4 +1,4 @@
-// The port: all that the engine needs from a core, a live process or a debugger.
+// All that the engine needs from a core, a live process or a debugger.
 #pragma once
 
 #include <cstdint>

@@ -17,7 +17,7 @@ constexpr std::chrono::milliseconds kPause(2);
 
 // The process of the mpiwhy that has stopped this thread.
 std::optional<int> holder_of(int pid, int tid) {
-  const int tracer = procfs::status(pid, tid).value_or(procfs::Status()).tracer;
+  const int tracer = procfs::status_of(pid, tid).tracer;
   if (tracer == 0 || !is_mpiwhy(tracer)) return std::nullopt;
   return procfs::status_of(tracer).pid;
 }

@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/file.h"
+
 struct archive;
 
 namespace mpiwhy {
@@ -40,5 +42,9 @@ class Unpacker {
   bool at_end_ = false;
   std::optional<std::string> problem_;
 };
+
+// For a core, which is read out of order. The copy has no name, and holes where the content has
+// zeros. Throws if there is no room for it.
+RegularFile unpack_to_file(Unpacker& bytes);
 
 }  // namespace mpiwhy

@@ -30,7 +30,7 @@ bool may_be_stuck(const Snapshot& process) {
 // An exiting process gives up its memory before it becomes a zombie.
 bool has_ended(int pid) {
   const auto tid = procfs::find_live_thread(pid);
-  return !tid || procfs::status(pid, *tid).value_or(procfs::Status()).size == 0;
+  return !tid || procfs::status_of(pid, *tid).size == 0;
 }
 
 void note_loss(Snapshot& process, const std::string& reason) {
