@@ -18,14 +18,6 @@ namespace {
 
 using Fate = AbsentRank::Fate;
 
-Known<std::optional<FoundJob>> try_find_job(int pid) {
-  try {
-    return find_job(pid);
-  } catch (const Error& error) {
-    return Unknown{error.what()};
-  }
-}
-
 // A wrapper or a child has a rank's variables, but is not that rank.
 void disown_rank(Snapshot& process, const FoundJob& job) {
   if (find_first(job.ranks, [&](const FoundRank& each) { return each.pid == process.pid; }) ==
@@ -70,14 +62,14 @@ void Collector::add_process(int pid) {
   Known<Snapshot> snapshot =
       std::move(sampler_.sample({pid}, options_.samples, options_.inspect).front());
   if (snapshot && snapshot->rank) {
-    const auto found = try_find_job(pid);
+    const auto found = find_job(pid);
     if (found && *found) disown_rank(*snapshot, **found);
   }
   keep(source, std::move(snapshot));
 }
 
 void Collector::add_job(int pid) {
-  const auto found = try_find_job(pid);
+  const auto found = find_job(pid);
   if (!found) return note_unread({fmt::format("pid {}", pid), found.reason()});
   if (!*found) return add_process(pid);
   if ((*found)->size == 0) {
@@ -101,7 +93,7 @@ void Collector::add_named(int pid) {
 }
 
 void Collector::add_siblings_of_process(int pid) {
-  const auto found = try_find_job(pid);
+  const auto found = find_job(pid);
   if (!found || !*found || (*found)->size == 0) return;
   for (Snapshot& held : job_.processes) disown_rank(held, **found);
   drop_debugger_options();
@@ -168,7 +160,7 @@ void Collector::settle_absent_ranks(std::vector<AbsentRank> absent, int named,
   // A job that is only starting may have got its last ranks by now.
   const auto is_gone = [](const AbsentRank& each) { return each.fate == Fate::kGone; };
   const bool look_again = !all_have_started && std::any_of(absent.begin(), absent.end(), is_gone);
-  const auto again = look_again ? try_find_job(named) : Unknown();
+  const auto again = look_again ? find_job(named) : Unknown();
   for (AbsentRank& each : absent) {
     if (each.fate == Fate::kOnlyWrapper && all_have_started) each.fate = Fate::kGone;
     if (!is_gone(each) || !again || !*again) continue;

@@ -6,7 +6,6 @@
 #include <tuple>
 
 #include "base/containers.h"
-#include "base/error.h"
 #include "base/rank_set.h"
 #include "base/text.h"
 #include "job/local/process_table.h"
@@ -254,10 +253,21 @@ class JobFinder {
 
 }  // namespace
 
-std::optional<FoundJob> find_job(int pid) {
+Known<std::optional<FoundJob>> find_job(int pid) {
   const auto status = procfs::status(pid, pid);  // The number may be a thread's.
-  if (!status) return std::nullopt;
-  return JobFinder(status->pid).find();
+  try {
+    return status ? JobFinder(status->pid).find() : std::nullopt;
+  } catch (const Error& error) {
+    return Unknown{error.what()};
+  }
+}
+
+std::vector<int> find_rank_pids(int pid) {
+  const auto job = find_job(pid);
+  if (!job || !*job) return {};
+  std::vector<int> pids;
+  for (const FoundRank& rank : (*job)->ranks) pids.push_back(rank.pid);
+  return pids;
 }
 
 }  // namespace mpiwhy

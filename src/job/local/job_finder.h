@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/error.h"
 #include "snapshot/job.h"
 #include "target/procfs.h"
 
@@ -32,7 +33,10 @@ struct FoundJob {
 };
 
 // Nothing if the process is no part of a job; no ranks if it is a launcher that has none here.
-// Throws if it leads to several jobs.
-std::optional<FoundJob> find_job(int pid);
+// Unknown if it leads to several jobs, or to a child that cannot be read.
+Known<std::optional<FoundJob>> find_job(int pid);
+
+// The pids of that job's ranks. Empty if it has none here, or not yet.
+std::vector<int> find_rank_pids(int pid);
 
 }  // namespace mpiwhy

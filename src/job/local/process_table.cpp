@@ -48,19 +48,6 @@ std::optional<ProcessEntry> read_stat(int pid) {
   return entry;
 }
 
-std::string_view permissions_in(std::string_view line) {
-  return line.substr(line.find(' ') + 1, 4);
-}
-
-void read_maps(int tid, ProcessEntry& entry) {
-  std::string maps = procfs::read_task(entry.pid, tid, "maps").value_or("");
-  entry.has_mpi = maps_mpi(maps);
-  entry.shares_memory = maps.find(" rw-s ") != std::string::npos;
-  if (!maps.empty())
-    entry.maps =
-        std::make_shared<procfs::RecentMaps>(procfs::RecentMaps{entry.size, std::move(maps)});
-}
-
 ProcessEntry with_environment(ProcessEntry entry) {
   if (entry.is_zombie) return entry;
   int tid = entry.pid;
@@ -81,7 +68,12 @@ ProcessEntry with_environment(ProcessEntry entry) {
   std::error_code error_code;  // The name in stat may be a script's, which hides the shell's.
   const auto program = std::filesystem::read_symlink(fmt::format("/proc/{}/exe", tid), error_code);
   if (!error_code) entry.program = program.filename();
-  read_maps(tid, entry);
+  std::string maps = procfs::read_task(entry.pid, tid, "maps").value_or("");
+  entry.has_mpi = maps_mpi(maps);
+  entry.shares_memory = maps.find(" rw-s ") != std::string::npos;
+  if (!maps.empty())
+    entry.maps =
+        std::make_shared<procfs::RecentMaps>(procfs::RecentMaps{entry.size, std::move(maps)});
   return entry;
 }
 
@@ -96,7 +88,8 @@ std::optional<ProcessEntry> read_process(int pid) {
 bool maps_mpi(std::string_view maps) {
   const auto lines = split(maps, "\n");
   return std::any_of(lines.begin(), lines.end(), [](std::string_view line) {
-    return permissions_in(line) == "r-xp" && is_mpi_library(line);
+    const std::string_view permissions = line.substr(line.find(' ') + 1, 4);
+    return permissions == "r-xp" && is_mpi_library(line);
   });
 }
 
@@ -112,12 +105,10 @@ ProcessTable ProcessTable::read() {
     auto entry = pid != getpid() ? read_stat(pid) : std::nullopt;
     if (entry) entries.push_back(std::move(*entry));
   }
-  auto whole = run_with_deadline<ProcessEntry>(entries.size(), kDeadline,
-                                               [&](std::size_t /*slot*/) {
-                                                 return [entries](std::size_t index) {
-                                                   return with_environment(entries[index]);
-                                                 };
-                                               },
+  const auto make_worker = [&](std::size_t /*slot*/) {
+    return [entries](std::size_t index) { return with_environment(entries[index]); };
+  };
+  auto whole = run_with_deadline<ProcessEntry>(entries.size(), kDeadline, make_worker,
                                                {usable_processors()});
   ProcessTable table;
   for (std::size_t index = 0; index < entries.size(); ++index) {

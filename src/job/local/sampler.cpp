@@ -55,6 +55,14 @@ Known<Snapshot> try_inspect(const OpenTarget& open, ImageStore& images,
 
 }  // namespace
 
+std::vector<Snapshot*> snapshots_read(std::vector<Known<Snapshot>>& results) {
+  std::vector<Snapshot*> read;
+  for (Known<Snapshot>& each : results) {
+    if (each) read.push_back(&*each);
+  }
+  return read;
+}
+
 Sampler::Sampler(std::string sysroot, std::vector<std::string> files, Progress progress)
     : sysroot_(std::move(sysroot)), files_(std::move(files)), progress_(std::move(progress)) {}
 
@@ -124,10 +132,7 @@ std::vector<Known<Snapshot>> Sampler::sample(const std::vector<int>& pids, int s
                                              const InspectOptions& options, const MapsByPid& maps,
                                              ProgressTracker* progress) {
   std::vector<Known<Snapshot>> results = sample_once(pids, options, maps);
-  std::vector<Snapshot*> firsts;
-  for (Known<Snapshot>& result : results) {
-    if (result) firsts.push_back(&*result);
-  }
+  const std::vector<Snapshot*> firsts = snapshots_read(results);
   ProgressTracker own;
   if (samples > 1) track(firsts, samples, options, progress != nullptr ? *progress : own);
   if (options.fingerprints_only) return results;
@@ -159,11 +164,7 @@ void Sampler::sample_again(const std::vector<Snapshot*>& firsts, const InspectOp
   pids.reserve(firsts.size());
   for (const Snapshot* first : firsts) pids.push_back(first->pid);
   std::vector<Known<Snapshot>> later = sample_once(pids, light);
-  std::vector<Snapshot*> read;
-  for (Known<Snapshot>& each : later) {
-    if (each) read.push_back(&*each);
-  }
-  progress.compare(read);
+  progress.compare(snapshots_read(later));
   for (std::size_t index = 0; index < firsts.size(); ++index) {
     // What was read of a process on its way out shows no progress.
     if (later[index] && later[index]->observation && !has_ended(firsts[index]->pid)) {

@@ -21,6 +21,9 @@ using Progress = std::function<void(std::string_view things, std::size_t done, s
 using MapsByPid = std::map<int, std::shared_ptr<const procfs::RecentMaps>>;
 using OpenTarget = std::function<std::unique_ptr<Target>()>;
 
+// Pointers to the results that are not failures.
+std::vector<Snapshot*> snapshots_read(std::vector<Known<Snapshot>>& results);
+
 // A source that fails gets the reason as its result, and does not affect the others.
 class Sampler {
  public:

@@ -1,9 +1,10 @@
-// Samples a node's ranks at intervals, for --hang-after.
+// For --hang-after: samples a node's ranks, and times how long they have waited without progress.
 #pragma once
 
-#include "job/local/progress_tracker.h"
+#include <map>
+
 #include "job/local/sampler.h"
-#include "job/run/hang_clock.h"
+#include "job/run/rendezvous.h"
 
 namespace mpiwhy {
 
@@ -15,10 +16,21 @@ class HangSampler {
   NodeStatus sample(const std::vector<int>& pids);
 
  private:
+  struct Seen {
+    std::uint64_t fingerprint = 0;
+    bool polls = false;
+    Seconds since{0};
+  };
+
+  Seconds time_waited(const Snapshot& rank, std::map<int, Seen>& threads);
+
   Seconds period_;
   Sampler sampler_;
   ProgressTracker tracker_;
-  HangClock clock_;
+  std::map<int, Seen> threads_;  // by tid
+  Seconds now_{0};               // without suspensions
+  Seconds last_progress_{0};
+  std::uint64_t samples_ = 0;
   Clock::time_point sampled_at_ = Clock::now();
   bool was_suspended_ = false;
 };

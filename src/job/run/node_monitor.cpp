@@ -225,16 +225,12 @@ void NodeMonitor::read_single_process(const ProcessEvent& incoming, const Proces
 
 std::vector<ProcessEntry> NodeMonitor::ranks() const {
   if (processes_.has_ranks() || !launcher_) return processes_.ranks();
-  std::vector<ProcessEntry> entries;
   std::map<std::string, NodeStatus> others = rendezvous_.nodes();
   others.erase(name_);
-  try {
-    const auto job = others.empty() ? find_job(*launcher_) : std::nullopt;
-    for (const FoundRank& rank : job.value_or(FoundJob()).ranks) {
-      if (auto entry = read_process(rank.pid)) entries.push_back(std::move(*entry));
-    }
-  } catch (const Error&) {
-    return {};  // It has no ranks here, or not yet.
+  if (!others.empty()) return {};
+  std::vector<ProcessEntry> entries;
+  for (const int pid : find_rank_pids(*launcher_)) {
+    if (auto entry = read_process(pid)) entries.push_back(std::move(*entry));
   }
   return entries;
 }

@@ -30,17 +30,6 @@ std::vector<int> children_of(int pid) {
   return children;
 }
 
-// For a launcher whose ranks are not its descendants, as srun's are not.
-std::vector<int> detached_ranks_of(int pid) {
-  std::vector<int> pids;
-  try {
-    for (const FoundRank& rank : find_job(pid).value_or(FoundJob()).ranks) pids.push_back(rank.pid);
-  } catch (const Error&) {
-    return {};  // It has none here, or not yet.
-  }
-  return pids;
-}
-
 // Nothing if the process is monitored.
 std::optional<std::string> why_unmonitored(int pid, std::string_view maps) {
   const Environment environment = parse_environment(procfs::read(pid, "environ").value_or(""));
@@ -122,7 +111,7 @@ std::optional<std::string> UnmonitoredSearch::search(const ProcessRegistry& proc
     }
     if (!launcher_of_program(entry->program).variables.launcher_port.empty() &&
         !processes.has_ranks())
-      below = detached_ranks_of(pid);
+      below = find_rank_pids(pid);  // Such a launcher's ranks are not its descendants.
     pids.insert(pids.end(), below.begin(), below.end());
   }
   pause_ = std::clamp(2 * pause_, kMinPause, kMaxPause);
