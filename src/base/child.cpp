@@ -2,7 +2,6 @@
 
 #include <sys/socket.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 #include <array>
 #include <cerrno>
@@ -11,7 +10,6 @@
 
 #include "base/error.h"
 #include "base/spawn.h"
-#include "base/text.h"
 
 namespace mpiwhy {
 namespace {

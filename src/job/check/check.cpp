@@ -11,11 +11,12 @@
 #include <thread>
 
 #include "base/containers.h"
+#include "base/error.h"
 #include "base/file.h"
 #include "base/owner.h"
 #include "base/text.h"
 #include "job/check/confined_loader.h"
-#include "job/local/process_table.h"
+#include "known/launchers.h"
 #include "target/live_process.h"
 #include "target/procfs.h"
 

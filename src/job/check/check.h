@@ -7,7 +7,6 @@
 #include <string>
 #include <vector>
 
-#include "base/error.h"
 #include "inspect/inspect.h"
 
 namespace mpiwhy {

@@ -5,7 +5,6 @@
 #include <tuple>
 
 #include "base/containers.h"
-#include "base/error.h"
 #include "job/local/absent_ranks.h"
 #include "job/local/process_table.h"
 #include "snapshot/communicator_pool.h"
@@ -85,7 +84,7 @@ void Collector::add_named(int pid) {
   const auto is_it = [&](const Snapshot& each) { return each.pid == entry->pid; };
   if (!entry || !named_ || find_first(job_.processes, is_it) != nullptr) return;
   if (named_ == FoundJob::Named::kOther) return add_process(entry->pid);
-  // It is listed as unread already.
+  // A wanted rank that was not read is listed as unread already.
   if (named_ == FoundJob::Named::kRank && is_wanted(entry->identity.rank)) return;
   job_.named_process = fmt::format(
       "Pid {0} ({1}) {2}; to read it: mpiwhy --only -p {0}", entry->pid, entry->program,

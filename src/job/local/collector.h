@@ -2,8 +2,6 @@
 // others. Live processes are read in collector.cpp, and files in input_files.cpp.
 #pragma once
 
-#include <functional>
-#include <memory>
 #include <optional>
 #include <set>
 #include <string>

@@ -195,7 +195,7 @@ ProgressTracker::Usage ProgressTracker::usage_of(int pid, int tid) {
   const std::string io = procfs::read_task(pid, tid, "io").value_or("");
   Usage usage{parse_number(schedule.substr(0, schedule.find(' '))),
               field_of(io, "rchar:").value_or(0) + field_of(io, "wchar:").value_or(0)};
-  // The kernel keeps no statistics.
+  // Zero means that this kernel keeps no statistics.
   if (usage.nanoseconds_run == 0U) usage.nanoseconds_run.reset();
   return usage;
 }

@@ -54,15 +54,12 @@ class RemoteLaunch {
   void add_result(NodeResults& results, std::vector<SharingPool>& pools) {
     decode_answers(pools);
     const std::size_t failures_before = results.failures.size();
-    const auto fail = [&](const std::string& who, const std::string& reason) {
-      results.failures.push_back({who, reason});
-    };
     std::size_t started = 0;
     for (auto& [id, node] : nodes_) {
       if (node.is_duplicate) continue;
       ++started;
       if (!node.answer) {
-        fail(name_of(node), node.answer.reason());
+        results.failures.push_back({name_of(node), node.answer.reason()});
         continue;
       }
       if (node.has_missed_nodes || node.processes_sent != node.answer->processes.size())
@@ -79,16 +76,14 @@ class RemoteLaunch {
       return started >= route_.hosts.size() || (route_.hosts.size() == 1 && !nodes_.empty()) ||
              (alike != heard.end() && find_first(alike->second, is_this) != nullptr);
     });
-    const std::string reason =
-        has_ended_ ? "was not reached" + quoted_output() : silence() + quoted_output();
+    const std::string reason = (has_ended_ ? "was not reached" : silence()) + quoted_output();
     if (!missing.empty()) {
-      fail(missing.size() == 1 ? "node " + missing.front()
-                               : "each of nodes " + list_in_words(missing, missing.size()),
-           reason);
+      const char* kind = missing.size() == 1 ? "node " : "each of nodes ";
+      results.failures.push_back({kind + list_in_words(missing, missing.size()), reason});
     } else if (route_.hosts.empty() && (nodes_.empty() || process_.has_failed() || !has_ended_)) {
-      fail(fmt::format("{} node behind '{}'", nodes_.empty() ? "each" : "some",
-                       join(route_.prefix, " ")),
-           reason);
+      const char* which = nodes_.empty() ? "each" : "some";
+      results.failures.push_back(
+          {fmt::format("{} node behind '{}'", which, join(route_.prefix, " ")), reason});
     }
     results.unreached.insert(results.unreached.end(), missing.begin(), missing.end());
     results.launcher_gave_up = results.launcher_gave_up || has_ended_ || nodes_.empty();
@@ -131,7 +126,7 @@ class RemoteLaunch {
     }
   }
 
-  // With one thread for each pool.
+  // Decodes in parallel, with one thread for each pool.
   void decode_answers(std::vector<SharingPool>& pools) {
     std::vector<Node*> nodes;
     for (auto& [id, node] : nodes_) nodes.push_back(&node);

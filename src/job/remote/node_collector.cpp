@@ -5,7 +5,6 @@
 
 #include <future>
 
-#include "base/containers.h"
 #include "base/file.h"
 #include "base/processors.h"
 #include "job/remote/fan_out.h"

@@ -17,10 +17,6 @@ Words words_of(int pid) {
   return {words.begin(), words.end()};
 }
 
-bool is_ssh_client(const ProcessEntry& entry) {
-  return launcher_of_program(entry.program).remote.kind == RemoteStart::Kind::kShellOnHost;
-}
-
 // ssh may carry a daemon's whole command line as one argument, so the words are split again.
 std::string launcher_address_in(const Words& command) {
   const std::string line = join(command, " ");
@@ -79,23 +75,23 @@ JobNodes discover_nodes(const ProcessTable& table, int pid) {
   bool is_head = false;
   for (const auto& [each, entry] : table.entries()) {
     if (each != root && !table.descends_from(entry, root)) continue;
-    const bool is_rank =
-        entry.identity.rank && !is_launcher(entry.program) && !is_ssh_client(entry);
-    if (!is_rank && !is_launcher(entry.program) && !is_ssh_client(entry)) continue;
+    const bool is_ssh_client = is_ssh(entry.program);
+    const bool starts_ranks = is_launcher(entry.program) || is_ssh_client;
+    if (!starts_ranks && !entry.identity.rank) continue;
     const Environment environment = parse_environment(procfs::read(each, "environ").value_or(""));
-    Words words = is_rank ? Words() : words_of(each);
+    Words words = starts_ranks ? words_of(each) : Words();
     // The owner is read last, in case the pid has passed to another process meanwhile.
     const auto owner = procfs::owner_of(each);
     if (!owner) continue;
     if (owner->uid != geteuid()) nodes.is_other_users = true;
     if (!nodes.selector.uid || owner->uid != geteuid()) nodes.selector.uid = owner->uid;
     note_scheduler_job(environment, nodes);
-    if (is_rank) {
+    if (!starts_ranks) {
       if (entry.has_mpi || nodes.selector.name.empty()) nodes.selector.name = entry.identity.job;
       continue;
     }
     const std::string address = launcher_address_in(words);
-    if (!address.empty() && (nodes.selector.daemon.empty() || is_ssh_client(entry)))
+    if (!address.empty() && (nodes.selector.daemon.empty() || is_ssh_client))
       nodes.selector.daemon = address;
     const Launcher& launcher = launcher_of_program(entry.program);
     if (launcher.has_scheduler() && !nodes.scheduler_launcher) {
@@ -103,10 +99,10 @@ JobNodes discover_nodes(const ProcessTable& table, int pid) {
       nodes.scheduler_launcher = each;
     }
     if (const auto host =
-            is_ssh_client(entry) && !address.empty() ? ssh_destination(words) : std::nullopt) {
+            is_ssh_client && !address.empty() ? ssh_destination(words) : std::nullopt) {
       words.resize(*host + 1);
       nodes.ssh_commands.push_back({words, {words.back()}});
-    } else if (address.empty() && !is_ssh_client(entry) && !launcher.has_scheduler()) {
+    } else if (address.empty() && !is_ssh_client && !launcher.has_scheduler()) {
       is_head = true;
       if (nodes.hosts.empty() && !nodes.is_other_users)
         nodes.hosts = hosts_named_in(words, fmt::format("/proc/{}/cwd", each));
@@ -125,7 +121,7 @@ JobNodes discover_nodes(const ProcessTable& table, int pid) {
 std::vector<int> launcher_roots(const ProcessTable& table, const std::string& launcher_address) {
   std::vector<int> roots;
   for (const auto& [pid, entry] : table.entries()) {
-    if ((!is_launcher(entry.program) && !is_ssh_client(entry)) ||
+    if ((!is_launcher(entry.program) && !is_ssh(entry.program)) ||
         launcher_address_in(words_of(pid)) != launcher_address || !shares_our_network(pid))
       continue;
     if (const ProcessEntry* top = top_launcher(table, &entry)) add_once(roots, top->pid);

@@ -41,9 +41,6 @@ std::optional<std::size_t> find_program_in(const Words& words, Test test) {
 bool is_remote_shell(std::string_view program) {
   return launcher_of_program(program).is_remote_shell();
 }
-bool is_ssh(std::string_view program) {
-  return launcher_of_program(program).remote.kind == RemoteStart::Kind::kShellOnHost;
-}
 
 // The row of a program like pdsh in the command, or null.
 const RemoteStart* parallel_shell_in(const Words& words) {
@@ -81,6 +78,10 @@ void expand(const std::string& pattern, Words& hosts) {
 }
 
 }  // namespace
+
+bool is_ssh(std::string_view program) {
+  return launcher_of_program(program).remote.kind == RemoteStart::Kind::kShellOnHost;
+}
 
 Words Route::command(const Words& remote) const {
   const bool has_shell = find_program_in(prefix, is_remote_shell).has_value();

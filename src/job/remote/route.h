@@ -27,6 +27,8 @@ struct Route {
 // Splits at spaces, with quotes and backslashes as in a shell, but expands nothing. Throws.
 Words split_command(std::string_view text);
 
+bool is_ssh(std::string_view program);
+
 // The index of the host in an ssh command line.
 std::optional<std::size_t> ssh_destination(const Words& words);
 

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <set>
 #include <thread>
 
 #include "base/containers.h"
@@ -54,25 +55,23 @@ void replace_processes(Job& job, std::vector<Snapshot> newer) {
 
 }  // namespace
 
-NodeMonitor::NodeMonitor(Descriptor listener, RunSettings settings, RenderJob render)
+NodeMonitor::NodeMonitor(Descriptor listener, RunSettings settings, RenderJob render,
+                         std::optional<int> launcher)
     : listener_(std::move(listener)),
       settings_(std::move(settings)),
       render_(std::move(render)),
       rendezvous_(settings_.folder),
-      name_(own_name()) {}
+      name_(own_name()),
+      launcher_(launcher) {}
 
 void NodeMonitor::step(int other) {
-  wait(other);
-  catch_up();
-}
-
-void NodeMonitor::wait(int other) const {
   std::vector<pollfd> waits = {{listener_.get(), POLLIN, 0}, {other, POLLIN, 0}};
   processes_.add_exit_polls(waits);
   const Clock::duration until_search = unmonitored_.due_at() - Clock::now();
   const auto time = std::clamp<Clock::duration>(until_search, kHoldingWait,
                                                 held_.empty() ? kIdleWait : kHoldingWait);
   poll(waits.data(), waits.size(), static_cast<int>(time / 1ms));
+  catch_up();
 }
 
 void NodeMonitor::catch_up() {

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <functional>
-#include <set>
 
 #include "job/local/collector.h"
 #include "job/run/crash_throttle.h"
@@ -20,11 +19,9 @@ using RenderJob = std::function<std::string(Job)>;
 class NodeMonitor {
  public:
   // If the rendezvous directory cannot be written, `render` makes a report of this node alone,
-  // which the dying process prints.
-  NodeMonitor(Descriptor listener, RunSettings settings, RenderJob render);
-
-  // If no rank ever registers, the ranks are looked for from this launcher.
-  void fall_back_on(int launcher) { launcher_ = launcher; }
+  // which the dying process prints. If no rank registers, ranks are looked for from `launcher`.
+  NodeMonitor(Descriptor listener, RunSettings settings, RenderJob render,
+              std::optional<int> launcher = {});
 
   // Waits a short while, or until `other` can be read, and does what is due.
   void step(int other = -1);
@@ -46,7 +43,6 @@ class NodeMonitor {
     Seconds at{0};
   };
 
-  void wait(int other) const;
   void receive(const RunControl& control);
   void admit(ProcessEvent incoming, const RunControl& control);
   void read_single_process(const ProcessEvent& incoming, const ProcessEntry& entry);

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "base/containers.h"
 #include "target/procfs.h"
 
 namespace mpiwhy {
@@ -105,7 +106,7 @@ std::optional<Snapshot> ProcessRegistry::as_oom_victim(int pid, const Process& p
   std::uint64_t& known = oom_kills_[process.cgroup->name()];
   if (process.cgroup->oom_kills() <= known) return std::nullopt;
   const auto victims = oom_victims_in_kernel_log();
-  const bool is_named = std::find(victims.begin(), victims.end(), pid) != victims.end();
+  const bool is_named = contains(victims, pid);
   if (!is_named && !victims.empty() && processes_.contains(victims.back())) return std::nullopt;
   ++known;
   Snapshot victim{fmt::format("pid {}", pid),

@@ -1,6 +1,7 @@
 #include "job/run/rendezvous.h"
 
 #include <fcntl.h>
+#include <fmt/core.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -8,9 +9,7 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "base/error.h"
 #include "base/file.h"
-#include "base/text.h"
 #include "inspect/limits/scratch.h"
 
 namespace mpiwhy {

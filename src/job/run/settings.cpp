@@ -25,8 +25,9 @@ RunSettings RunSettings::decode(std::string_view text) {
 }
 
 Seconds RunSettings::period() const {
-  constexpr int kLooks = 6;
-  return std::clamp<Seconds>(hang_after / kLooks, milliseconds(250), std::chrono::minutes(1));
+  constexpr int kSamplesPerWait = 6;
+  return std::clamp<Seconds>(hang_after / kSamplesPerWait, milliseconds(250),
+                             std::chrono::minutes(1));
 }
 
 }  // namespace mpiwhy

@@ -6,7 +6,7 @@
 
 namespace mpiwhy {
 
-// A shell reports a death by a signal as this plus its number.
+// A shell reports a death by a signal as this status plus the signal's number.
 inline constexpr int kSignalStatus = 128;
 
 // For a monitor: ignores most signals and only notes SIGTERM, so that a reading under way is

@@ -44,10 +44,8 @@ class Supervisor {
         job_(job),
         channel_(job.socket),
         rendezvous_(settings.folder),
-        monitor_(std::move(listener), settings, reporting.render),
-        hangs_(settings) {
-    monitor_.fall_back_on(job.launcher);
-  }
+        monitor_(std::move(listener), settings, reporting.render, job.launcher),
+        hangs_(settings) {}
 
   void run() {
     while (!ended_at_ || round_is_open_ ||
@@ -127,8 +125,7 @@ class Supervisor {
         !may_be_queued()) {
       warning = fmt::format(
           "No rank has been heard from in {} s. If they have started, they are not monitored, as "
-          "in "
-          "a container, or their nodes do not see {}.",
+          "in a container, or their nodes do not see {}.",
           kMaxStartTime.count(), printable(settings_.folder));
     }
     if (warning.empty()) return;

@@ -59,8 +59,7 @@ std::optional<std::string> why_unmonitored(int pid, std::string_view maps) {
 std::string cleared_environment_warning(const ProcessEntry& rank) {
   return fmt::format(
       "Rank {} (pid {} on {}) is not monitored: env has cleared its environment. Pass LD_PRELOAD "
-      "and "
-      "{} on to it.",
+      "and {} on to it.",
       rank.identity.rank.value_or(0), rank.pid, procfs::host_name(), preload::kVariable);
 }
 
