@@ -17,7 +17,7 @@ namespace mpiwhy {
 namespace {
 
 std::string unread_lines(const Job& job, const TextStyle& style) {
-  // A verdict is to stay short.
+  // Beside a verdict, which must stay short, only one source is listed.
   const std::size_t most = job.processes.empty() ? 16 : 1;
   const std::size_t shown = style.all ? job.unread.size() : std::min(job.unread.size(), most);
   Document document;

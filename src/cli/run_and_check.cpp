@@ -1,6 +1,7 @@
 #include "cli/run_and_check.h"
 
 #include <cstdio>
+#include <functional>
 
 #include "base/file.h"
 #include "base/text.h"
@@ -83,10 +84,7 @@ Reply run_launch_line(const Request& request, const TextStyle& style) {
   rename_old_outputs(request);
   Reports reports(request, style);
   const Reporting reporting{request.collect, node_report,
-                            [&](const std::string& headline, std::optional<Job> job) {
-                              reports.deliver(headline, std::move(job));
-                            },
-                            has_cause};
+                            std::bind_front(&Reports::deliver, &reports), has_cause};
   return {run_job({request.operands, Seconds(request.hang_after.value_or(0)), request.record,
                    request.keep_going},
                   reporting)};

@@ -170,8 +170,7 @@ class DebuggerSession {
       collector.note_unread(
           {"the debugger", "has no process and no core: run the program, attach, or open a core"});
     }
-    Job job = collector.finish();
-    return reply_to(request, std::move(job), style);
+    return reply_to(request, collector.finish(), style);
   }
 
   Debuggee ask_for_debuggee() {

@@ -45,8 +45,7 @@ void check_operand(const std::string& word) {
 bool is_program(const std::string& path) {
   try {
     Elf64_Ehdr head{};
-    read_at(open_regular_file(path).descriptor.get(), 0,
-            {reinterpret_cast<char*>(&head), sizeof head});
+    read_at(open_regular_file(path).descriptor.get(), 0, buffer_of(head));
     return std::memcmp(head.e_ident, ELFMAG, SELFMAG) == 0 &&
            (head.e_type == ET_EXEC || head.e_type == ET_DYN);
   } catch (const Error&) {
@@ -118,8 +117,8 @@ Reply run_view(Request request) {
       throw Error("--address {} is not a number; write it like 0x55d0c3a41f00", *request.address);
     request.collect.inspect.address = Address(*address);
   }
-  // Freeing a large job would only delay its report.
   Job job = collect(request);
+  // Never destroyed: freeing a large job would only delay its report.
   static const Reply& reply = *new Reply(reply_to(request, std::move(job), style_of_terminal()));
   return reply;
 }
