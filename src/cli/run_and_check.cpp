@@ -1,7 +1,9 @@
 #include "cli/run_and_check.h"
 
 #include <cstdio>
+#include <functional>
 
+#include "base/file.h"
 #include "base/text.h"
 #include "cli/outputs.h"
 #include "diagnose/diagnose.h"
@@ -64,7 +66,7 @@ class Reports {
       return reply.errors + printable(fmt::format("mpiwhy: {} {}", *request.output, error.what())) +
              "\n" + text;
     }
-    if (!request.json && !is_device(*request.output)) written_ += text + "\n";
+    if (!request.json && !is_special_file(*request.output)) written_ += text + "\n";
     return reply.errors + printable(fmt::format("mpiwhy: The report is in {}.", *request.output)) +
            "\n";
   }
@@ -82,10 +84,7 @@ Reply run_launch_line(const Request& request, const TextStyle& style) {
   rename_old_outputs(request);
   Reports reports(request, style);
   const Reporting reporting{request.collect, node_report,
-                            [&](const std::string& headline, std::optional<Job> job) {
-                              reports.deliver(headline, std::move(job));
-                            },
-                            has_cause};
+                            std::bind_front(&Reports::deliver, &reports), has_cause};
   return {run_job({request.operands, Seconds(request.hang_after.value_or(0)), request.record,
                    request.keep_going},
                   reporting)};

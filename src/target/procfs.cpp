@@ -71,7 +71,6 @@ std::optional<Status> status(int pid, int tid) {
   const std::string_view tids = field("\nNSpid:");
   status.inner_tid = parse_int(tids.substr(tids.rfind('\t') + 1)).value_or(0);
   status.size = first_number("\nVmSize:") * 1024;
-  status.threads = static_cast<int>(first_number("\nThreads:"));
   status.switches = first_number("\nvoluntary_ctxt_switches:");
   status.switches += first_number("\nnonvoluntary_ctxt_switches:");
   if (status.inner_tid == 0) status.inner_tid = tid;
@@ -86,7 +85,7 @@ std::optional<Owner> owner_of(int pid) {
 
 std::optional<int> find_live_thread(int pid) {
   for (const int tid : list_threads(pid)) {
-    if (!status(pid, tid).value_or(Status()).has_ended()) return tid;
+    if (!status_of(pid, tid).has_ended()) return tid;
   }
   return std::nullopt;
 }
@@ -129,18 +128,6 @@ std::string why_denied(const Status& status, int error_number) {
       "may not be traced ({}): it is set-uid or not dumpable, or a container forbids ptrace. Run "
       "mpiwhy as root, or give the container CAP_SYS_PTRACE",
       error_text(error_number));
-}
-
-std::vector<int> numbered_entries(const std::string& folder) {
-  std::vector<int> numbers;
-  std::error_code error;
-  std::filesystem::directory_iterator entry(folder, error);
-  for (; !error && entry != std::filesystem::directory_iterator(); entry.increment(error)) {
-    if (const auto number = parse_int(entry->path().filename().native()))
-      numbers.push_back(*number);
-  }
-  std::sort(numbers.begin(), numbers.end());
-  return numbers;
 }
 
 std::vector<int> list_threads(int pid) {

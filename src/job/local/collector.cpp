@@ -5,7 +5,6 @@
 #include <tuple>
 
 #include "base/containers.h"
-#include "base/error.h"
 #include "job/local/absent_ranks.h"
 #include "job/local/process_table.h"
 #include "snapshot/communicator_pool.h"
@@ -17,14 +16,6 @@ namespace mpiwhy {
 namespace {
 
 using Fate = AbsentRank::Fate;
-
-Known<std::optional<FoundJob>> try_find_job(int pid) {
-  try {
-    return find_job(pid);
-  } catch (const Error& error) {
-    return Unknown{error.what()};
-  }
-}
 
 // A wrapper or a child has a rank's variables, but is not that rank.
 void disown_rank(Snapshot& process, const FoundJob& job) {
@@ -70,14 +61,14 @@ void Collector::add_process(int pid) {
   Known<Snapshot> snapshot =
       std::move(sampler_.sample({pid}, options_.samples, options_.inspect).front());
   if (snapshot && snapshot->rank) {
-    const auto found = try_find_job(pid);
+    const auto found = find_job(pid);
     if (found && *found) disown_rank(*snapshot, **found);
   }
   keep(source, std::move(snapshot));
 }
 
 void Collector::add_job(int pid) {
-  const auto found = try_find_job(pid);
+  const auto found = find_job(pid);
   if (!found) return note_unread({fmt::format("pid {}", pid), found.reason()});
   if (!*found) return add_process(pid);
   if ((*found)->size == 0) {
@@ -93,7 +84,7 @@ void Collector::add_named(int pid) {
   const auto is_it = [&](const Snapshot& each) { return each.pid == entry->pid; };
   if (!entry || !named_ || find_first(job_.processes, is_it) != nullptr) return;
   if (named_ == FoundJob::Named::kOther) return add_process(entry->pid);
-  // It is listed as unread already.
+  // A wanted rank that was not read is listed as unread already.
   if (named_ == FoundJob::Named::kRank && is_wanted(entry->identity.rank)) return;
   job_.named_process = fmt::format(
       "Pid {0} ({1}) {2}; to read it: mpiwhy --only -p {0}", entry->pid, entry->program,
@@ -101,7 +92,7 @@ void Collector::add_named(int pid) {
 }
 
 void Collector::add_siblings_of_process(int pid) {
-  const auto found = try_find_job(pid);
+  const auto found = find_job(pid);
   if (!found || !*found || (*found)->size == 0) return;
   for (Snapshot& held : job_.processes) disown_rank(held, **found);
   drop_debugger_options();
@@ -168,7 +159,7 @@ void Collector::settle_absent_ranks(std::vector<AbsentRank> absent, int named,
   // A job that is only starting may have got its last ranks by now.
   const auto is_gone = [](const AbsentRank& each) { return each.fate == Fate::kGone; };
   const bool look_again = !all_have_started && std::any_of(absent.begin(), absent.end(), is_gone);
-  const auto again = look_again ? try_find_job(named) : Unknown();
+  const auto again = look_again ? find_job(named) : Unknown();
   for (AbsentRank& each : absent) {
     if (each.fate == Fate::kOnlyWrapper && all_have_started) each.fate = Fate::kGone;
     if (!is_gone(each) || !again || !*again) continue;

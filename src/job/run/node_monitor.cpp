@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <set>
 #include <thread>
 
 #include "base/containers.h"
@@ -54,25 +55,23 @@ void replace_processes(Job& job, std::vector<Snapshot> newer) {
 
 }  // namespace
 
-NodeMonitor::NodeMonitor(Descriptor listener, RunSettings settings, RenderJob render)
+NodeMonitor::NodeMonitor(Descriptor listener, RunSettings settings, RenderJob render,
+                         std::optional<int> launcher)
     : listener_(std::move(listener)),
       settings_(std::move(settings)),
       render_(std::move(render)),
       rendezvous_(settings_.folder),
-      name_(own_name()) {}
+      name_(own_name()),
+      launcher_(launcher) {}
 
 void NodeMonitor::step(int other) {
-  wait(other);
-  catch_up();
-}
-
-void NodeMonitor::wait(int other) const {
   std::vector<pollfd> waits = {{listener_.get(), POLLIN, 0}, {other, POLLIN, 0}};
   processes_.add_exit_polls(waits);
   const Clock::duration until_search = unmonitored_.due_at() - Clock::now();
   const auto time = std::clamp<Clock::duration>(until_search, kHoldingWait,
                                                 held_.empty() ? kIdleWait : kHoldingWait);
   poll(waits.data(), waits.size(), static_cast<int>(time / 1ms));
+  catch_up();
 }
 
 void NodeMonitor::catch_up() {
@@ -225,16 +224,12 @@ void NodeMonitor::read_single_process(const ProcessEvent& incoming, const Proces
 
 std::vector<ProcessEntry> NodeMonitor::ranks() const {
   if (processes_.has_ranks() || !launcher_) return processes_.ranks();
-  std::vector<ProcessEntry> entries;
   std::map<std::string, NodeStatus> others = rendezvous_.nodes();
   others.erase(name_);
-  try {
-    const auto job = others.empty() ? find_job(*launcher_) : std::nullopt;
-    for (const FoundRank& rank : job.value_or(FoundJob()).ranks) {
-      if (auto entry = read_process(rank.pid)) entries.push_back(std::move(*entry));
-    }
-  } catch (const Error&) {
-    return {};  // It has no ranks here, or not yet.
+  if (!others.empty()) return {};
+  std::vector<ProcessEntry> entries;
+  for (const int pid : find_rank_pids(*launcher_)) {
+    if (auto entry = read_process(pid)) entries.push_back(std::move(*entry));
   }
   return entries;
 }
@@ -327,7 +322,7 @@ void NodeMonitor::post_status() {
 void monitor_node(const RunSettings& settings, const RenderJob& render) {
   // We have inherited a rank's descriptors, which the launcher waits on, and its binding to one
   // core.
-  for (const int number : procfs::numbered_entries("/proc/self/fd")) {
+  for (const int number : numbered_entries("/proc/self/fd")) {
     if (number != STDIN_FILENO) close(number);
   }
   const Descriptor output(open("/dev/null", O_WRONLY));
