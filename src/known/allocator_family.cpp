@@ -7,10 +7,7 @@
 namespace mpiwhy {
 namespace {
 
-constexpr Role kAllocate = Role::kAllocate;
-constexpr Role kRelease = Role::kRelease;
-constexpr Role kResize = Role::kResize;
-constexpr Role kMeasure = Role::kMeasure;
+using enum Role;
 
 constexpr auto kFamily = std::to_array<FamilyFunction>({
     {"malloc", kAllocate},

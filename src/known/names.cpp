@@ -8,19 +8,20 @@
 #include "base/containers.h"
 #include "base/text.h"
 #include "known/allocator_family.h"
+#include "known/launchers.h"  // for WordList
 
 namespace mpiwhy {
 namespace {
 
 using enum Component;
 
-// Names are separated by spaces. Each stands for the first words of a file's or a function's name,
-// so a word that programs use too needs its next word, or else goes under `whole_functions`.
+// An entry of `libraries` or `functions` matches the first words of a name. If programs use that
+// word too, add the next word to the entry, or list it under `whole_functions`.
 struct Names {
   Component component;
-  std::string_view libraries;
-  std::string_view functions;
-  std::string_view whole_functions;
+  WordList libraries;
+  WordList functions;
+  WordList whole_functions;
 };
 
 // Open MPI and PMIx name both their plugins and the plugins' functions after these.
@@ -84,7 +85,7 @@ constexpr auto kNames = std::to_array<Names>({
 });
 
 struct Alias {
-  std::string_view names;  // as in `Names`
+  WordList names;  // as in `Names`
   std::string_view meaning;
   std::string_view whole_name;
 };
@@ -117,18 +118,8 @@ bool has_letter_at(std::string_view name, std::size_t at) {
   return at < name.size() && std::isalpha(static_cast<unsigned char>(name[at])) != 0;
 }
 
-template <typename Test>
-bool any_name(std::string_view list, Test test) {
-  while (!list.empty()) {
-    const std::string_view name = list.substr(0, list.find(' '));
-    if (test(name)) return true;
-    list.remove_prefix(std::min(name.size() + 1, list.size()));
-  }
-  return false;
-}
-
-bool starts_with_any(std::string_view name, std::string_view list) {
-  return any_name(list, [&](std::string_view words) {
+bool starts_with_any(std::string_view name, WordList list) {
+  return any_word(list, [&](std::string_view words) {
     const bool ends_in_separator = std::ispunct(static_cast<unsigned char>(words.back())) != 0;
     return name.starts_with(words) && (ends_in_separator || !has_letter_at(name, words.size()));
   });
@@ -154,8 +145,7 @@ bool is_function_of(Component component, std::string_view function) {
   const std::string_view whole = function.substr(0, function.find_first_of("@."));
   return std::any_of(kNames.begin(), kNames.end(), [&](const Names& row) {
     return row.component == component &&
-           (starts_with_any(function, row.functions) ||
-            any_name(row.whole_functions, [&](std::string_view each) { return each == whole; }));
+           (starts_with_any(function, row.functions) || lists_word(row.whole_functions, whole));
   });
 }
 
