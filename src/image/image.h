@@ -31,8 +31,8 @@ class Image {
   // The first constant string that holds the marker, whole.
   std::optional<std::string_view> find_string(std::string_view marker) const;
 
-  // What a higher layer works out from this file alone, and so need do only for the first process.
-  // Each user has a type of its own.
+  // Caches what a higher layer works out from this file alone, for all processes that load it.
+  // The type is the cache's key, so each caller needs a type of its own.
   template <typename Facts, typename Make>
   Facts& facts(Make make) {
     for (const auto& [type, known] : facts_) {

@@ -96,7 +96,7 @@ Image* ImageStore::adopt(std::string bytes) {
   Image*& known = by_contents_[std::hash<std::string>()(bytes)];
   if (known != nullptr && as_text(known->file().bytes()) == bytes) return known;
   try {
-    known = keep(ElfFile::from_bytes(std::move(bytes)));
+    known = &images_.emplace_back(ElfFile::from_bytes(std::move(bytes)), sysroot_);
     return known;
   } catch (const Error&) {
     return nullptr;
@@ -106,16 +106,12 @@ Image* ImageStore::adopt(std::string bytes) {
 Known<Image*> ImageStore::open(const std::string& path) {
   if (!by_path_.contains(path)) {
     try {
-      by_path_.emplace(path, keep(ElfFile::open(path)));
+      by_path_.emplace(path, &images_.emplace_back(ElfFile::open(path), sysroot_));
     } catch (const Error& error) {
       by_path_.emplace(path, Unknown{error.what()});
     }
   }
   return by_path_.at(path);
-}
-
-Image* ImageStore::keep(std::unique_ptr<ElfFile> file) {
-  return images_.emplace_back(std::make_unique<Image>(std::move(file), sysroot_)).get();
 }
 
 }  // namespace mpiwhy

@@ -1,7 +1,7 @@
 // Finds the very file that a process loaded, and refuses any other build of it.
 #pragma once
 
-#include <memory>
+#include <list>
 #include <optional>
 #include <string>
 #include <unordered_map>
@@ -35,11 +35,10 @@ class ImageStore {
 
  private:
   Known<Image*> open(const std::string& path);
-  Image* keep(std::unique_ptr<ElfFile> file);
 
   std::string sysroot_;
   std::vector<std::string> files_;
-  std::vector<std::unique_ptr<Image>> images_;
+  std::list<Image> images_;
   std::unordered_map<std::string, Known<Image*>> by_path_;
   std::unordered_map<std::string, Image*> by_build_id_;
   std::unordered_map<std::size_t, Image*> by_contents_;  // by their hash

@@ -67,7 +67,7 @@ std::optional<std::string> fortran_procedure(std::string_view name) {
     const std::size_t at = both.find(middle);
     if (at != std::string_view::npos && is_name(both.substr(0, at)) &&
         is_name(both.substr(at + middle.size())))
-      return std::string(both.substr(0, at)) + "::" + std::string(both.substr(at + middle.size()));
+      return std::string(both).replace(at, middle.size(), "::");
   }
   return std::nullopt;
 }

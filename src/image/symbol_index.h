@@ -55,7 +55,7 @@ class SymbolIndex {
 
   std::vector<SymbolTable> tables_;
   std::unordered_map<std::uint64_t, std::optional<Symbol>> answers_;
-  std::vector<Entry> entries_;  // sorted, once there have been enough questions to pay for that
+  std::vector<Entry> entries_;  // sorted; built only after enough look-ups to repay the sort
 };
 
 // C++ names, and Fortran's module procedures. Also drops suffixes such as ".cold" and ".isra.0".
