@@ -9,8 +9,6 @@
 namespace mpiwhy {
 namespace {
 
-using MaybeValue = std::optional<FlowValue>;
-
 struct Reading {
   std::uint64_t value = 0;
   bool exact = true;
@@ -106,13 +104,14 @@ void add_changed_registers(const FlowState& state, const UnwoundFrame& frame,
   }
 }
 
-// The callee's state on entry, if the call passes on an argument that is still `wanted`.
-template <typename Test>
-std::optional<FlowState> passed_on(Code& code, FlowState& at_call, Test wanted) {
+// The callee's state on entry, if the call passes on an argument that has no readings yet.
+std::optional<FlowState> passed_on(Code& code, FlowState& at_call,
+                                   const std::vector<Readings>& readings) {
   std::optional<FlowState> start;
   for (std::size_t index = 0; index < kMaxArguments; ++index) {
     const MaybeValue value = at_call.argument_for_call(index);
-    if (!value || !wanted(*value)) continue;
+    if (!value || !value->is_argument() || !readings[value->symbol - FlowValue::kArgument].empty())
+      continue;
     if (!start) start.emplace(code.architecture(), FlowState::Mode::kAllPaths);
     start->set_argument(index, *value);
   }
@@ -149,9 +148,7 @@ std::vector<Readings> readings_in_callees(Code& code, const CallOnStack& call,
       readings[i] = fit_to(parameters[i], std::move(found));
     }
     if (frame.interrupted || index == 0) break;
-    start = passed_on(code, *state, [&](FlowValue value) {
-      return value.is_argument() && readings[value.symbol - FlowValue::kArgument].empty();
-    });
+    start = passed_on(code, *state, readings);
     entry = start ? called_address(code, frame) : std::nullopt;
   }
   return readings;
@@ -160,9 +157,10 @@ std::vector<Readings> readings_in_callees(Code& code, const CallOnStack& call,
 // What `pick` chooses at the frame's call. Which way the caller came is unknown, so every way must
 // give the same value.
 template <typename Pick>
-std::optional<Reading> reading_at_call(Memory& memory, const UnwoundFrame& frame,
+std::optional<Reading> reading_at_call(Code& code, const UnwoundFrame& frame,
                                        std::vector<FlowState>& ways, Parameter parameter,
                                        Pick pick) {
+  Memory& memory = code.process().memory();
   std::optional<Reading> result;
   for (FlowState& state : ways) {
     const MaybeValue value = pick(state);
@@ -215,8 +213,7 @@ void add_readings_in_caller(Code& code, const CallOnStack& call,
                                 flow_into_tail_call(code, call.called.front(), call.entry, state);
         return is_reached ? state.argument_on_entry(parameters[i].index) : std::nullopt;
       };
-      const auto reading =
-          reading_at_call(code.process().memory(), frame, further, parameters[i], pick);
+      const auto reading = reading_at_call(code, frame, further, parameters[i], pick);
       if (reading) readings[i].push_back(*reading);
       continue;
     }
@@ -227,7 +224,7 @@ void add_readings_in_caller(Code& code, const CallOnStack& call,
       return FlowValue{given->symbol, given->offset + passed[i]->offset,
                        given->narrow || passed[i]->narrow};
     };
-    const auto reading = reading_at_call(code.process().memory(), frame, ways, parameters[i], pick);
+    const auto reading = reading_at_call(code, frame, ways, parameters[i], pick);
     if (reading) readings[i].push_back(*reading);
   }
 }
@@ -239,9 +236,8 @@ std::optional<Address> called_address(Code& code, const UnwoundFrame& frame) {
   if (call == nullptr) return std::nullopt;
   if (const auto fixed = code.destination(*call)) return fixed;
   std::vector<FlowState> ways = flow_on_approaches(code, *call);
-  const auto reading =
-      reading_at_call(code.process().memory(), frame, ways, {},
-                      [&](FlowState& state) { return state.read(call->operands.front()); });
+  const auto callee = [&](FlowState& state) { return state.read(call->operands.front()); };
+  const auto reading = reading_at_call(code, frame, ways, {}, callee);
   if (!reading || !code.process().is_code(Address(reading->value))) return std::nullopt;
   return Address(reading->value);
 }
@@ -249,7 +245,7 @@ std::optional<Address> called_address(Code& code, const UnwoundFrame& frame) {
 std::optional<int> system_call_number(Code& code, const Instruction& call) {
   std::vector<FlowState> ways = flow_on_approaches(code, call);
   const auto reading = reading_at_call(
-      code.process().memory(), UnwoundFrame{&code.architecture()}, ways, {0, true},
+      code, UnwoundFrame{&code.architecture()}, ways, {0, true},
       [&](FlowState& state) { return state.get(code.architecture().system_call_number); });
   return reading ? std::optional(static_cast<int>(reading->value)) : std::nullopt;
 }

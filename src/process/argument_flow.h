@@ -50,4 +50,14 @@ inline Known<RecoveredArgument> recover_first_pointer(Code& code, const CallOnSt
   return recover_arguments(code, call, {Parameter()}).front();
 }
 
+struct FfiCall {
+  Address function;
+  std::vector<std::uint64_t> arguments;  // the leading arguments that go in general registers
+};
+
+// Nothing unless the frame at `index` is libffi's, and waits in the call that it was asked to make.
+// In ffi_call.cpp.
+std::optional<FfiCall> read_ffi_call(Code& code, std::span<const UnwoundFrame> frames,
+                                     std::size_t index);
+
 }  // namespace mpiwhy

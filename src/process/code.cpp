@@ -184,8 +184,8 @@ bool Code::may_return(Address function, int depth) {
 // name can tell.
 bool Code::goes_through_slot_of_no_return(const Instruction& call) {
   const auto slot = slot_of(call);
-  const LoadedModule* module = process_.module_at(call.address);
   if (!slot) return false;
+  const LoadedModule* module = process_.module_at(call.address);
   struct SlotsOfNoReturn : std::vector<Slot> {};
   const auto& slots = module->image->facts<SlotsOfNoReturn>([&] {
     return SlotsOfNoReturn{module->image->dynamic().slots([](std::string_view name) {
@@ -193,8 +193,8 @@ bool Code::goes_through_slot_of_no_return(const Instruction& call) {
              (name.starts_with("_ZSt") && name.find("__throw_") != std::string_view::npos);
     })};
   });
-  return find_first(slots, [&](const Slot& each) { return module->place(each.address) == slot; }) !=
-         nullptr;
+  const auto is_it = [&](const Slot& each) { return module->place(each.address) == slot; };
+  return std::any_of(slots.begin(), slots.end(), is_it);
 }
 
 bool Code::falls_through(const Instruction& instruction) {
@@ -224,10 +224,9 @@ std::vector<Address> Code::jump_path(Address entry, Address goal) {
   for (std::size_t i = 0; i < steps.size() && i < kMaxFunctionsOnPath; ++i) {
     const auto& instructions = listing(steps[i].entered_at);
     if (covers(instructions, goal)) {
-      std::vector<Address> path = {steps[i].entered_at};
-      for (std::size_t at = i; at != 0; at = steps[at].from) {
-        path.insert(path.begin(), steps[steps[at].from].entered_at);
-      }
+      std::vector<Address> path = {entry};
+      for (std::size_t at = i; at != 0; at = steps[at].from)
+        path.insert(path.begin() + 1, steps[at].entered_at);
       return path;
     }
     for (const Instruction* each : instructions) {

@@ -26,7 +26,7 @@ class Code {
   const std::vector<const Instruction*>& listing(Address address);
 
   // What `find` works out from the code at the address, once for all processes that load its file.
-  // So the answer must hold no address of this process. Each user has a type of its own.
+  // So the answer must hold no address of this process. Each caller needs its own `Answer` type.
   template <typename Answer, typename Find>
   const Answer& once_per_file(Address address, Find find) {
     const LoadedModule& module = *process_.module_at(address);

@@ -1,12 +1,12 @@
-#include "process/ffi_call.h"
-
+// Reads a call that libffi makes, as for Python's ctypes. Its registers are loaded from stack that
+// the callee overwrites, but the arguments of ffi_call still describe them.
 #include "process/argument_flow.h"
 
 namespace mpiwhy {
 namespace {
 
 constexpr std::size_t kMaxFramesInLibffi = 3;
-constexpr std::uint32_t kMaxArguments = 64;
+constexpr std::uint32_t kMaxFfiArguments = 64;
 
 // The public parts of <ffi.h>'s ffi_cif and ffi_type.
 struct Interface {
@@ -32,7 +32,7 @@ std::vector<std::uint64_t> read_arguments(Process& process, Address interface, A
   Memory& memory = process.memory();
   std::vector<std::uint64_t> arguments;
   const auto call = memory.read<Interface>(interface);
-  const std::uint32_t count = call ? std::min(call->argument_count, kMaxArguments) : 0;
+  const std::uint32_t count = call ? std::min(call->argument_count, kMaxFfiArguments) : 0;
   for (std::uint32_t i = 0; i < count && arguments.size() < process.architecture().arguments.size();
        ++i) {
     const Address where = memory.pointer(call->argument_types + i * kWordSize).value_or(Address());

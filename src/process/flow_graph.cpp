@@ -11,7 +11,7 @@ constexpr std::size_t kMaxInstructions = 100000;
 }  // namespace
 
 void FlowGraph::add_entry(Address entry) {
-  entries_.push_back(entry);
+  entries_.insert(entry);
   explore(entry);
 }
 
@@ -20,8 +20,6 @@ void FlowGraph::connect(const Instruction& jump, Address destination) {
   explore(destination);
   add_once(predecessors_[destination], &jump);
 }
-
-bool FlowGraph::is_entry(Address address) const { return mpiwhy::contains(entries_, address); }
 
 std::span<const Instruction* const> FlowGraph::predecessors(Address address) const {
   const auto found = predecessors_.find(address);

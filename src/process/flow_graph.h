@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <map>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -25,7 +26,7 @@ class FlowGraph {
   void connect(const Instruction& jump, Address destination);
 
   bool contains(Address address) const { return predecessors_.contains(address); }
-  bool is_entry(Address address) const;
+  bool is_entry(Address address) const { return entries_.contains(address); }
   bool is_complete() const { return is_complete_; }
   std::span<const Instruction* const> predecessors(Address address) const;
   const std::vector<const Instruction*>& exits() const { return exits_; }
@@ -37,7 +38,7 @@ class FlowGraph {
 
   Code& code_;
   ExitTest is_exit_;
-  std::vector<Address> entries_;
+  std::set<Address> entries_;
   std::map<Address, std::vector<const Instruction*>> predecessors_;
   std::vector<const Instruction*> exits_;
   std::vector<const Instruction*> open_jumps_;

@@ -7,8 +7,6 @@
 namespace mpiwhy {
 namespace {
 
-using MaybeValue = std::optional<FlowValue>;
-
 MaybeValue plus(MaybeValue value, std::uint64_t bytes) {
   return value ? MaybeValue(*value + bytes) : std::nullopt;
 }
@@ -92,8 +90,6 @@ MaybeValue FlowState::argument(std::size_t index, std::uint64_t pushed) {
 MaybeValue FlowState::argument_on_entry(std::size_t index) {
   return argument(index, architecture_->pushed_by_call());
 }
-
-MaybeValue FlowState::argument_for_call(std::size_t index) { return argument(index, 0); }
 
 void FlowState::set(Register name, MaybeValue value) {
   registers_.at(name) = value ? value : fresh();

@@ -32,6 +32,8 @@ struct FlowValue {
   bool operator==(const FlowValue&) const = default;
 };
 
+using MaybeValue = std::optional<FlowValue>;
+
 // Four or eight bytes of memory with a known value.
 struct FlowCell {
   FlowValue address;
@@ -51,21 +53,21 @@ class FlowState {
 
   FlowState(const Architecture& architecture, Mode mode);
 
-  std::optional<FlowValue> get(Register name) const;
-  std::optional<FlowValue> stack_pointer() const { return get(architecture_->stack_pointer); }
-  void set(Register name, std::optional<FlowValue> value);
+  MaybeValue get(Register name) const;
+  MaybeValue stack_pointer() const { return get(architecture_->stack_pointer); }
+  void set(Register name, MaybeValue value);
   const std::vector<FlowCell>& cells() const { return cells_; }
 
   // The argument that a callee-saved register holds, unless it has not been touched yet.
-  std::optional<FlowValue> get_if_touched(Register name) const;
+  MaybeValue get_if_touched(Register name) const;
 
   // An argument's register or stack slot: at a function's entry, or just before a call.
   void set_argument(std::size_t index, FlowValue value);
-  std::optional<FlowValue> argument_on_entry(std::size_t index);
-  std::optional<FlowValue> argument_for_call(std::size_t index);
+  MaybeValue argument_on_entry(std::size_t index);
+  MaybeValue argument_for_call(std::size_t index) { return argument(index, 0); }
 
   // On one path, memory gets its name when it is first read.
-  std::optional<FlowValue> read(const Operand& operand);
+  MaybeValue read(const Operand& operand);
 
   void execute(const Instruction& instruction);
 
@@ -80,22 +82,22 @@ class FlowState {
   bool merge(const FlowState& other);
 
  private:
-  std::optional<FlowValue> fresh();
-  std::optional<FlowValue> address_of(const Operand& operand) const;
-  std::optional<FlowValue> load(std::optional<FlowValue> address, std::uint64_t size = kWordSize);
+  MaybeValue fresh();
+  MaybeValue address_of(const Operand& operand) const;
+  MaybeValue load(MaybeValue address, std::uint64_t size = kWordSize);
   bool has_escaped(FlowValue address) const;
 
-  void store(std::optional<FlowValue> address, std::uint64_t size, std::optional<FlowValue> value);
-  void write(const Operand& operand, std::optional<FlowValue> value);
-  void note_escape(std::optional<FlowValue> value);
+  void store(MaybeValue address, std::uint64_t size, MaybeValue value);
+  void write(const Operand& operand, MaybeValue value);
+  void note_escape(MaybeValue value);
   void move_stack(std::uint64_t bytes);
   void clobber(const Step& step);
   void execute_step(const Step& step);
-  std::optional<FlowValue> argument(std::size_t index, std::uint64_t pushed);
+  MaybeValue argument(std::size_t index, std::uint64_t pushed);
 
   const Architecture* architecture_;
   Mode mode_;
-  std::array<std::optional<FlowValue>, kMaxRegisters> registers_;
+  std::array<MaybeValue, kMaxRegisters> registers_;
   std::vector<FlowCell> cells_;
   // Other code may hold the addresses of locals from this offset up, or of the stack's arguments.
   std::int64_t escaped_from_ = INT64_MAX;

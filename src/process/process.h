@@ -1,7 +1,6 @@
 // One stop of one process: its memory, and the modules that are loaded in it.
 #pragma once
 
-#include <map>
 #include <optional>
 #include <vector>
 

@@ -1,8 +1,7 @@
 // Works out a value of a ReverseState from the loads and stores on its path, and from the memory
-// as it is now. Nothing is kept: an address that is learned later may change the answer.
+// as it is now. Nothing is cached: an address that is learned later may change the answer.
 #include <map>
 
-#include "base/containers.h"
 #include "process/reverse_state.h"
 
 namespace mpiwhy {

@@ -4,7 +4,6 @@
 #include <utility>
 
 namespace mpiwhy {
-namespace {}  // namespace
 
 ReverseState::ReverseState(Memory& memory, Address stack_pointer)
     : architecture_(&memory.architecture()),
@@ -42,8 +41,6 @@ bool ReverseState::require_saved(const Terms& saved) {
   return true;
 }
 
-Term ReverseState::take(Register name) { return std::exchange(registers_.at(name), fresh()); }
-
 Term ReverseState::address_of(const Operand& operand) {
   Term address = (operand.base ? get(*operand.base) : Term()) + operand.number;
   const auto add = [&](Term index, std::uint64_t scale) {
@@ -71,7 +68,7 @@ void ReverseState::note_unknown_stores() { accesses_.push_back({MemoryAccess::Ki
 
 // What the instruction wrote there.
 Term ReverseState::undo_write(const Operand& target) {
-  if (target.is_register()) return take(*target.base);
+  if (target.is_register()) return std::exchange(registers_.at(*target.base), fresh());
   const Term value = fresh();
   if (target.is_memory())
     accesses_.push_back({MemoryAccess::Kind::kStore, address_of(target), value, target.size});
@@ -101,7 +98,7 @@ bool ReverseState::undo_arithmetic(const Step& step) {
     undo_any(step);
     return true;
   }
-  const Term written = take(*target.base);
+  const Term written = undo_write(target);
   const Term before = get(*target.base);
   const std::uint64_t sign = step.operation == Opcode::kSubtract ? -1ULL : 1;
   if (shifts) {

@@ -94,7 +94,6 @@ class ReverseState {
     bool narrow = false;
   };
 
-  Term take(Register name);
   Term address_of(const Operand& operand);
   Term undo_write(const Operand& target);
   bool equate(const Operand& target, Term written, Term source, bool is_narrow = false);

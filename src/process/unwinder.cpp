@@ -111,17 +111,15 @@ class Unwinder {
   // After alloca the distance is unknown. The frame then ends at a call to this very function.
   std::optional<Address> find_return_address(Address from, Address function) {
     std::optional<Address> found;
-    process_.memory().scan({from, from + kMaxDynamicFrameSize}, [&](Address where,
-                                                                    std::uint64_t value) {
-      const Instruction* call = process_.is_code(Address(value))
-                                    ? code_.at(Address(value) - architecture_.call_lengths.front())
-                                    : nullptr;
-      const auto callee = call != nullptr && call->operation == Opcode::kCall
-                              ? code_.destination(*call)
-                              : std::nullopt;
+    const auto visit = [&](Address where, std::uint64_t value) {
+      if (!process_.is_code(Address(value))) return true;
+      const Instruction* call = code_.at(Address(value) - architecture_.call_lengths.front());
+      if (call == nullptr || call->operation != Opcode::kCall) return true;
+      const auto callee = code_.destination(*call);
       if (callee && code_.past_stubs(*callee) == function) found = where;
       return !found;
-    });
+    };
+    process_.memory().scan({from, from + kMaxDynamicFrameSize}, visit);
     return found;
   }
 

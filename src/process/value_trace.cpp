@@ -3,7 +3,6 @@
 #include <map>
 
 #include "base/containers.h"
-#include "process/ffi_call.h"
 #include "process/flow.h"
 #include "process/trace_path.h"
 
@@ -160,14 +159,11 @@ class Tracer {
     if (known == frame_graphs_.end()) {
       const auto function = code_.function_at(path.at);
       if (!function) return false;
-      std::vector<Address> called;
-      if (has_caller(path.frame)) {
-        if (const auto target = called_by(path.frame + 1, nesting)) called = {*target};
-      }
-      known = frame_graphs_
-                  .emplace(path.frame,
-                           build_frame_graph(path.frame, called, function->start, path.at, nesting))
-                  .first;
+      const auto target =
+          has_caller(path.frame) ? called_by(path.frame + 1, nesting) : std::nullopt;
+      const auto called = target ? std::vector{*target} : std::vector<Address>();
+      FrameGraph built = build_frame_graph(path.frame, called, function->start, path.at, nesting);
+      known = frame_graphs_.emplace(path.frame, std::move(built)).first;
     }
     path.graph = &known->second.graph;
     return true;
@@ -285,12 +281,10 @@ class Tracer {
     skipped.writers.insert(call.address);
     ++skipped.length;
     auto target = code_.destination(call);
-    if (!target && (needs_register || needs.memory))
-      target = target_of(call, skipped, search.nesting);
-    if (!target) {
-      if (needs_register || needs.memory) return search.give_up(path);
+    if (!target && !needs_register && !needs.memory)
       return search.work.push_back(std::move(skipped));
-    }
+    if (!target) target = target_of(call, skipped, search.nesting);
+    if (!target) return search.give_up(path);
     const Address function = code_.past_stubs(*target);
     const std::string_view name = name_of(call, function);
     if (is_summarized(function, name)) {
