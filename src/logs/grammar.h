@@ -1,5 +1,4 @@
-// The formats that are understood, as tables. A new format is a few rows in grammar.cpp, and a
-// test.
+// The formats that are understood, as tables. A new format is a few rows in grammar.cpp and a test.
 //
 // A pattern is RE2's, with two additions. A space stands for any number of spaces, since mail and
 // web pages lose some. {NAME} captures that field in its usual form; (?P<NAME>...) in any other.

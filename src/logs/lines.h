@@ -1,9 +1,13 @@
 // Gives back the lines that a job wrote, whatever a terminal or a mail program has done to them.
 #pragma once
 
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "target/unpacker.h"
 
 namespace mpiwhy::logs {
 
@@ -31,22 +35,18 @@ class LineReader {
   virtual void read_line(std::string_view line) = 0;
 };
 
-class LineSplitter {
- public:
-  explicit LineSplitter(LineReader& reader) : reader_(reader) {}
+// Gives the reader each line, in UTF-8. Throws if the content is not text. Returns why the end is
+// missing, if it is.
+std::optional<std::string> read_lines(Unpacker& bytes, LineReader& reader);
 
-  void add(std::string_view block);
-  void finish();
-
- private:
-  void split(std::string_view text);
-  void pass_on(std::string_view line);
-
-  LineReader& reader_;
-  std::string text_;  // the lines held back from the previous block, and then the new block
-  std::vector<RawLine> lines_;
-  std::string shortened_;
-  std::string cleaned_;
+struct JoinedLine {
+  std::size_t first = 0;  // the index of its first piece
+  std::size_t count = 0;
+  std::string text;
 };
+
+// Wrapping can only be guessed from the widths of the lines. So nothing is joined unless the
+// grammar then finds more in the text than it does in the lines as they stand.
+std::vector<JoinedLine> unwrap(std::span<const RawLine> lines, LineReader& reader);
 
 }  // namespace mpiwhy::logs

@@ -88,7 +88,7 @@ bool may_end_as(const LoggedProcess& process, int signal, const Report& notice) 
 // A notice is a launcher's report of how a process ended.
 class Matching {
  public:
-  explicit Matching(const std::vector<Report>& reports) {
+  LoggedProcesses match(const std::vector<Report>& reports) {
     std::vector<const Report*> anonymous;
     std::vector<const Report*> notices;
     for (const Report& report : reports) {
@@ -110,9 +110,8 @@ class Matching {
     eliminate(false);
     for (const Report* notice : notices) add_nameless_notice(*notice);
     std::erase_if(result_.processes, [](const auto& each) { return each.reports.empty(); });
+    return std::move(result_);
   }
-
-  LoggedProcesses take() { return std::move(result_); }
 
  private:
   void add_named(const Report& report, std::optional<int> rank) {
@@ -307,7 +306,7 @@ const Report* LoggedProcess::last_by(const Author* author) const {
 }
 
 LoggedProcesses match_processes(const std::vector<Report>& reports) {
-  return Matching(reports).take();
+  return Matching().match(reports);
 }
 
 }  // namespace mpiwhy::logs

@@ -7,7 +7,6 @@
 #include "base/text.h"
 #include "logs/scanner.h"
 #include "logs/snapshots.h"
-#include "logs/text_source.h"
 
 namespace mpiwhy {
 namespace {
@@ -35,7 +34,7 @@ struct LogReader::State {
   logs::Matcher matcher;
   logs::Reports reports;
   std::vector<logs::LogFile> files;
-  std::vector<std::size_t> read_files;
+  std::vector<std::string> text_sources;  // of the files that were text
   std::set<std::pair<dev_t, ino_t>> seen;
   std::vector<Unread> unread;
 };
@@ -54,11 +53,9 @@ void LogReader::read(Unpacker& bytes, const std::string& source) {
   state_->files.push_back(std::move(file));
   state_->reports.begin_file();
   logs::Scanner scanner(state_->matcher, state_->reports, rank_in_name(source));
-  logs::LineSplitter lines(scanner);
-  const auto problem = logs::read_text(bytes, [&](std::string_view block) { lines.add(block); });
-  lines.finish();
+  const auto problem = logs::read_lines(bytes, scanner);
   scanner.finish();
-  state_->read_files.push_back(state_->files.size() - 1);
+  state_->text_sources.push_back(source);
   if (problem) state_->unread.push_back({source, "could not be read to its end: " + *problem});
 }
 
@@ -75,14 +72,14 @@ LogReading LogReader::finish() {
 
   if (const std::size_t left_out = found.dropped + logged.left_out; left_out != 0) {
     reading.unread.push_back(
-        {state->files[state->read_files.front()].source,
+        {state->text_sources.front(),
          fmt::format("has more reports of processes than are kept: {} are left out", left_out)});
   }
   // Beside a file that shows the failure, a file that shows none is only the job's other stream.
   if (!reading.processes.empty()) return reading;
-  for (const std::size_t file : state->read_files) {
+  for (const std::string& source : state->text_sources) {
     reading.unread.push_back(
-        {state->files[file].source,
+        {source,
          "is not a core file, and as a job log it shows no failure that mpiwhy recognizes. Name "
          "the job's error output too, or catch the next failure with: mpiwhy run -- LAUNCH..."});
   }

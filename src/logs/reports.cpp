@@ -16,12 +16,11 @@ constexpr std::uint64_t kMaxLinesApart = 20000;  // after so many lines, a repor
 
 // "ValueError: text", "pkg.mod.Oops" or "socket.timeout: text", and not a line of source.
 bool names_exception(std::string_view line) {
-  const std::size_t end = std::find_if(line.begin(), line.end(),
-                                       [](char c) {
-                                         return (c < 'a' || c > 'z') && (c < 'A' || c > 'Z') &&
-                                                (c < '0' || c > '9') && c != '_' && c != '.';
-                                       }) -
-                          line.begin();
+  const auto ends_name = [](char c) {
+    return (c < 'a' || c > 'z') && (c < 'A' || c > 'Z') && (c < '0' || c > '9') && c != '_' &&
+           c != '.';
+  };
+  const std::size_t end = std::find_if(line.begin(), line.end(), ends_name) - line.begin();
   const bool has_text = line.substr(end).starts_with(':');
   if (end == 0 || (end < line.size() && !has_text) || std::isdigit(line[0]) != 0) return false;
   const std::size_t last = line.rfind('.', end - 1) + 1;
@@ -127,14 +126,13 @@ Report* Reports::report_lacking(const LineRow& row, const Match& match, const Wr
 void Reports::add(const LineRow& row, const Match& match, const Writer& writer) {
   Report* report = nullptr;
   switch (row.step) {
-    case Step::kBegin:
     case Step::kBeginText:
-      if (row.step == Step::kBeginText) {
-        if (row.author.looks_like_output && writer.author != &row.author) return;
-        // A handler may go on to report its signal as an error.
-        const Report* earlier = latest(row.author, writer);
-        if (earlier != nullptr && earlier->signal != 0) return;
-      }
+      if (row.author.looks_like_output && writer.author != &row.author) return;
+      // A handler may go on to report its signal as an error.
+      report = latest(row.author, writer);
+      if (report != nullptr && report->signal != 0) return;
+      [[fallthrough]];
+    case Step::kBegin:
       report = &begin(row.author, writer);
       report->has_heading = true;
       break;
@@ -165,15 +163,15 @@ void Reports::add(const LineRow& row, const Match& match, const Writer& writer) 
     case Step::kPlace: return add_place(match, writer);
     case Step::kThread: return add_thread(row.author, match, writer);
     case Step::kCurrentThread: report = latest(row.author, writer); break;
-    case Step::kChain:
+    case Step::kChain: {
       // The next traceback takes the place of the exception that was caught.
-      if (auto& recent = histories_[&row.author].recent; !recent.empty()) {
-        const auto caught = std::find_if(recent.rbegin(), recent.rend(), [&](const Pointer& each) {
-          return !each->text.empty() && each->rank == writer.rank && each->label == writer.label;
-        });
-        if (caught != recent.rend()) recent.erase(std::next(caught).base());
-      }
+      auto& recent = histories_[&row.author].recent;
+      const auto caught = std::find_if(recent.rbegin(), recent.rend(), [&](const Pointer& each) {
+        return !each->text.empty() && each->rank == writer.rank && each->label == writer.label;
+      });
+      if (caught != recent.rend()) recent.erase(std::next(caught).base());
       return;
+    }
     case Step::kEnd: return close(latest(row.author, writer), writer);
     case Step::kRankOfJob: return clues_.add_greeting(match, writer, {files_ - 1, line_});
     case Step::kCtest: files_of_tests_.insert(files_ - 1); return;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <functional>
 
 #include "base/containers.h"
 #include "base/text.h"
@@ -91,8 +92,13 @@ class Builder {
  private:
   template <typename Test>
   const Report* first(Test test) const {
-    const auto found = find_first(reports_, [&](const Report* each) { return test(*each); });
+    const auto found = find_first(
+        reports_, [&](const Report* each) { return static_cast<bool>(std::invoke(test, *each)); });
     return found != nullptr ? *found : nullptr;
+  }
+
+  const Report* first_by(Role role) const {
+    return first([&](const Report& each) { return each.author->role == role; });
   }
 
   const Report* last_ending_with(Ending ending) const {
@@ -127,8 +133,7 @@ class Builder {
     const Report* native = first([&](const Report& each) {
       return has_stack(each) && !each.author->prints_python && each.author->role != Role::kKernel;
     });
-    if (native == nullptr)
-      native = first([](const Report& each) { return each.author->role == Role::kKernel; });
+    if (native == nullptr) native = first_by(Role::kKernel);
     const Report* python = first([&](const Report& each) {
       return has_stack(each) && each.author->prints_python && !each.author->ends_with_exception;
     });
@@ -154,9 +159,8 @@ class Builder {
       frames.push_back({.file = placed->source_file, .line = placed->source_line});
     if (const Report* with_tid = first([](const Report& each) { return each.tid != 0; }))
       failing.thread.tid = with_tid->tid;
-    process_.log->stack_was_dropped = frames.empty() && first([](const Report& each) {
-                                                          return each.stack_was_dropped;
-                                                        }) != nullptr;
+    process_.log->stack_was_dropped =
+        frames.empty() && first(&Report::stack_was_dropped) != nullptr;
     if (!starts_at_fault_)
       process_.log->notes.emplace_back(
           "The log begins in the middle of the stack: the faulting frame is missing.");
@@ -240,9 +244,7 @@ class Builder {
     crash.raised_by_itself = signal_ == SIGABRT;
     crash.abort_message = abort_message_;
     crash.allocator_call = allocator_call_;
-    crash.caught = first([](const Report& each) {
-                     return each.author->role == Role::kSignalHandler;
-                   }) != nullptr;
+    crash.caught = first_by(Role::kSignalHandler) != nullptr;
 
     // With a code of 0 or less, a process sent the signal, and the "address" is its pid. The
     // kernel's own code goes with a fault that has no address.
@@ -266,8 +268,7 @@ class Builder {
     process_.log->access_was_denied = was_denied;
     if (signal_ == SIGSEGV && (was_denied || report->signal_code))
       crash.address_is = was_denied ? "mapped, but not for that access" : "not mapped";
-    if (const Report* kernel =
-            first([](const Report& each) { return each.page_fault.has_value(); })) {
+    if (const Report* kernel = first(&Report::page_fault)) {
       crash.stack_pointer = Address(kernel->stack_pointer.value_or(0));
       crash.access = (*kernel->page_fault & kFaultWasFetch) != 0   ? Access::kExecute
                      : (*kernel->page_fault & kFaultWasWrite) != 0 ? Access::kWrite
@@ -277,13 +278,12 @@ class Builder {
 
   void add_end() {
     const Report* abort = last_ending_with(Ending::kMpiAbort);
-    const Report* exit = first([](const Report& each) { return each.exit_code.has_value(); });
+    const Report* exit = first(&Report::exit_code);
     const bool has_failed =
         process_.log->message || abort != nullptr || last_ending_with(Ending::kMpiError) != nullptr;
-    const bool handler_aborts =
-        first([](const Report& each) {
-          return each.author->after_signal == Author::AfterSignal::kCallsMpiAbort;
-        }) != nullptr;
+    const Report* aborting_handler = first([](const Report& each) {
+      return each.author->after_signal == Author::AfterSignal::kCallsMpiAbort;
+    });
     const auto end = [&](Exit::Kind kind, std::optional<int> code) {
       process_.exit = Exit{.kind = kind, .code = code, .certainty = Certainty::kLikely};
     };
@@ -291,7 +291,7 @@ class Builder {
       add_crash();
     } else if (last_ending_with(Ending::kOomKill) != nullptr) {
       end(Exit::Kind::kOomKill, std::nullopt);
-    } else if (signal_ != 0 && (!has_failed || handler_aborts)) {
+    } else if (signal_ != 0 && (!has_failed || aborting_handler != nullptr)) {
       process_.sent_signal = SentSignal{signal_, std::nullopt};
     } else if (abort != nullptr) {
       end(Exit::Kind::kAbort, abort->abort_code);

@@ -70,55 +70,36 @@ bool follows_call(const ElfFile& file, std::uint64_t address) {
          });
 }
 
+// Every pc is a return address but those of the first frame, of a trampoline, and of the frame
+// that a signal interrupted.
+bool is_return(std::span<const PrintedFrame> printed, std::size_t index) {
+  const auto is_trampoline = [](const PrintedFrame& each) {
+    return each.function.empty() && each.pc.value_or(1) % 16 == 0 &&
+           module_named(each.module).is_glibc();
+  };
+  return index != 0 && !is_trampoline(printed[index]) && !is_trampoline(printed[index - 1]);
+}
+
 // A log has no build id. But each symbol must be where the log says, and each return address must
 // follow a call; a file that was rebuilt with any change seldom passes both.
-class FileCheck {
- public:
-  FileCheck(Image& image, std::span<const PrintedFrame> printed, std::span<const Frame> frames)
-      : image_(image), printed_(printed), frames_(frames) {}
-
-  Known<std::uint64_t> offset_of(std::size_t index) const {
-    const PrintedFrame& printed = printed_[index];
-    std::optional<std::uint64_t> offset = frames_[index].offset;
-    if (!printed.function.empty() && printed.offset) {
-      const auto symbol = image_.dynamic().find(printed.function);
-      if (!symbol) return Unknown{fmt::format("it has no {}", demangle(printed.function))};
-      // A symbol can have several versions, so the base counts where it is known.
-      const auto there = offset ? image_.symbol_at(*offset - *printed.offset) : std::nullopt;
-      if (offset ? !there || there->address != *offset - *printed.offset
-                 : (*printed.pc - *symbol - *printed.offset) % kPageSize != 0)
-        return Unknown{fmt::format("{} is elsewhere in it", demangle(printed.function))};
-      if (!offset) offset = *symbol + *printed.offset;
-    }
-    const Elf64_Phdr* segment = offset ? image_.file().head().load_at(*offset) : nullptr;
-    if (segment == nullptr || (segment->p_flags & PF_X) == 0)
-      return Unknown{fmt::format("it has no code at {:#x}", offset.value_or(0))};
-    if (is_return(index) && !follows_call(image_.file(), *offset))
-      return Unknown{fmt::format("no call comes before {:#x}", *offset)};
-    return *offset;
+Known<std::uint64_t> checked_offset(Image& image, const PrintedFrame& printed,
+                                    std::optional<std::uint64_t> offset, bool is_return_address) {
+  if (!printed.function.empty() && printed.offset) {
+    const auto symbol = image.dynamic().find(printed.function);
+    if (!symbol) return Unknown{fmt::format("it has no {}", demangle(printed.function))};
+    // A symbol can have several versions, so the base counts where it is known.
+    const auto there = offset ? image.symbol_at(*offset - *printed.offset) : std::nullopt;
+    if (offset ? !there || there->address != *offset - *printed.offset
+               : (*printed.pc - *symbol - *printed.offset) % kPageSize != 0)
+      return Unknown{fmt::format("{} is elsewhere in it", demangle(printed.function))};
+    if (!offset) offset = *symbol + *printed.offset;
   }
-
-  // Every pc is a return address but those of the first frame, of a trampoline, and of the frame
-  // that a signal interrupted.
-  bool is_return(std::size_t index) const {
-    const auto is_trampoline = [&](std::size_t at) {
-      return printed_[at].function.empty() && printed_[at].pc.value_or(1) % 16 == 0 &&
-             module_named(printed_[at].module).is_glibc();
-    };
-    return index != 0 && !is_trampoline(index) && !is_trampoline(index - 1);
-  }
-
- private:
-  Image& image_;
-  std::span<const PrintedFrame> printed_;
-  std::span<const Frame> frames_;
-};
-
-Known<Image*> find_image(const std::string& path, const LogFile& log, ImageStore& images) {
-  Known<Image*> image = images.find({path});
-  if (!image && !path.starts_with('/') && !log.folder.empty())
-    image = images.find({log.folder + "/" + path});
-  return image;
+  const Elf64_Phdr* segment = offset ? image.file().head().load_at(*offset) : nullptr;
+  if (segment == nullptr || (segment->p_flags & PF_X) == 0)
+    return Unknown{fmt::format("it has no code at {:#x}", offset.value_or(0))};
+  if (is_return_address && !follows_call(image.file(), *offset))
+    return Unknown{fmt::format("no call comes before {:#x}", *offset)};
+  return *offset;
 }
 
 // Adds names and lines from the files at hand. A frame becomes several where calls were inlined.
@@ -134,23 +115,25 @@ std::vector<Frame> look_up(const Report& report, std::span<const PrintedFrame> p
   }
   std::vector<std::string> trusted;
   for (const auto& [path, indexes] : by_module) {
-    const Known<Image*> image = find_image(path, log, images);
+    Known<Image*> image = images.find({path});
+    if (!image && !path.starts_with('/') && !log.folder.empty())
+      image = images.find({log.folder + "/" + path});
     if (!image) continue;
     const ElfFile& file = (*image)->file();
-    const FileCheck check(**image, printed, frames);
+    // This machine's libc is seldom the cluster's, which is not worth a message.
+    const bool matters = !is_runtime_frame({.module = path});
     std::vector<std::uint64_t> offsets;
     std::string objection;
     // A copy is always newer than the log, but a newer file at the log's own path was rebuilt.
     if (file.path() == path && log.modified && file.modified() > *log.modified + kClockSkew &&
-        !is_runtime_frame({.module = path}))
+        matters)
       objection = "it is newer than the log";
     for (const std::size_t i : indexes) {
-      const auto offset = check.offset_of(i);
+      const auto offset =
+          checked_offset(**image, printed[i], frames[i].offset, is_return(printed, i));
       if (offset) offsets.push_back(*offset);
       if (!offset) objection = offset.reason();
     }
-    // This machine's libc is seldom the cluster's, which is not worth a message.
-    const bool matters = !is_runtime_frame({.module = path});
     if (!objection.empty()) {
       if (matters) {
         add_once(process.unread,
@@ -164,8 +147,8 @@ std::vector<Frame> look_up(const Report& report, std::span<const PrintedFrame> p
     for (std::size_t n = 0; n < indexes.size(); ++n) {
       Frame frame = frames[indexes[n]];
       frame.offset = offsets[n];
-      expanded[indexes[n]] =
-          named_frames(frame, **image, offsets[n] - (check.is_return(indexes[n]) ? 1 : 0), false);
+      const std::uint64_t site = offsets[n] - (is_return(printed, indexes[n]) ? 1 : 0);
+      expanded[indexes[n]] = named_frames(frame, **image, site, false);
     }
   }
   if (!trusted.empty()) {

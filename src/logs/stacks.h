@@ -3,7 +3,6 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
 #include "image/image_store.h"
 #include "logs/printed_report.h"

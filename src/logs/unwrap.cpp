@@ -1,10 +1,10 @@
-#include "logs/unwrap.h"
-
+// Joins the lines that a mail program or a terminal has wrapped.
 #include <algorithm>
 #include <array>
 #include <cctype>
 
 #include "base/containers.h"
+#include "logs/lines.h"
 
 namespace mpiwhy::logs {
 namespace {
@@ -68,8 +68,7 @@ std::vector<Wrapping> possible_wrappings(std::span<const RawLine> lines) {
     }
   }
 
-  // Where lines are cut at a column, many end there, and hardly any later (a mail's header
-  // may).
+  // Where lines are cut at a column, many end there, and hardly any later (a mail's header may).
   std::size_t column = 0;
   for (std::size_t width = kMaxTerminalWidth, wider = with_width.back(); width >= kMinWrapWidth;
        wider += with_width.at(width--)) {
