@@ -1,9 +1,9 @@
 #include "diagnose/deaths.h"
 
-#include <algorithm>
 #include <csignal>
 #include <map>
 
+#include "diagnose/lists.h"
 #include "diagnose/process_findings.h"
 
 namespace mpiwhy {
@@ -104,9 +104,9 @@ class DeathFinder {
   DeathFinder(const Job& job, FindingList& others)
       : job_(job),
         others_(others),
-        log_shows_failure_(std::any_of(
-            job.processes.begin(), job.processes.end(),
-            [](const Snapshot& each) { return !each.was_read() && !each.sent_signal; })) {}
+        log_shows_failure_(any_of(job.processes, [](const Snapshot& each) {
+          return !each.was_read() && !each.sent_signal;
+        })) {}
 
   std::vector<DeathGroup> run() {
     for (const bool is_second_pass : {false, true}) {
@@ -114,9 +114,8 @@ class DeathFinder {
         if (lacks_details(job_.processes[index]) == is_second_pass) judge(index);
       }
     }
-    std::stable_sort(groups_.begin(), groups_.end(), [&](const DeathGroup& a, const DeathGroup& b) {
-      return weight(a) > weight(b);
-    });
+    const auto weight_of = [&](const DeathGroup& each) { return weight(each); };
+    sort_by(groups_, weight_of, std::greater());
     // After one failure the other ranks exit with errors, and a log does not show which came first.
     for (DeathGroup& group : groups_) {
       if (&group != groups_.data() && only_exited(group)) group.cause.reset();

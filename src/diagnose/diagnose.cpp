@@ -2,19 +2,16 @@
 
 #include <algorithm>
 
-#include "base/containers.h"
 #include "diagnose/allocator/allocator_verdict.h"
-#include "diagnose/append.h"
 #include "diagnose/deaths.h"
 #include "diagnose/hang/hang.h"
 #include "diagnose/hang/survivors.h"
+#include "diagnose/lists.h"
 #include "diagnose/merge_logs.h"
 #include "diagnose/rule_table.h"
 
 namespace mpiwhy {
 namespace {
-
-bool is_cause(const Finding& finding) { return finding.severity == Severity::kCause; }
 
 void apply_job_rules(const Job& job, FindingList& findings) {
   for (const Rule& rule : rule_table()) {
@@ -38,7 +35,7 @@ void apply_death_rules(const Job& job, std::vector<DeathGroup>& groups,
     std::erase_if(others, [&](const Finding& each) {
       return each.id == finding->id && each.processes == finding->processes;
     });
-    if (is_cause(*finding)) {
+    if (finding->is_cause()) {
       group.cause = std::move(finding);
     } else {
       others.push_back(std::move(*finding));
@@ -58,7 +55,7 @@ Hang find_hang(const Job& job, const std::vector<DeathGroup>& groups, bool faile
   const auto is_ending_job = [](const Snapshot& each) {
     return each.was_read() && each.exit && each.has_died();
   };
-  if (find_first(job.processes, is_ending_job) != nullptr) {
+  if (any_of(job.processes, is_ending_job)) {
     hang.findings.clear();
     hang.waits.deadlocks.clear();
   }
@@ -67,10 +64,10 @@ Hang find_hang(const Job& job, const std::vector<DeathGroup>& groups, bool faile
 
 // Where a crash's handler is deadlocked, the failure that the user sees is the hang.
 bool ends_in_deadlock(const DeathGroup& group, const Hang& hang) {
-  return find_first(hang.findings, [&](const Finding& each) {
-           return is_cause(each) && each.subject == Subject::kThreadDeadlock &&
-                  contains(each.processes, group.processes.front());
-         }) != nullptr;
+  return any_of(hang.findings, [&](const Finding& each) {
+    return each.is_cause() && each.subject == Subject::kThreadDeadlock &&
+           contains(each.processes, group.processes.front());
+  });
 }
 
 Death make_death(const Job& job, DeathGroup group, Severity severity, FindingList& findings) {
@@ -96,7 +93,7 @@ Diagnosis diagnose(Job job) {
   apply_job_rules(job, merged);
   std::vector<Finding> others = merged.take();
   apply_death_rules(job, groups, others);
-  Hang hang = find_hang(job, groups, std::any_of(others.begin(), others.end(), is_cause));
+  Hang hang = find_hang(job, groups, any_of(others, &Finding::is_cause));
 
   // Causes come before hazards. Among each, deaths come before hangs, and hangs before the rest.
   Diagnosis diagnosis;

@@ -2,23 +2,22 @@
 
 #include <algorithm>
 
+#include "diagnose/lists.h"
+
 namespace mpiwhy {
 
 std::vector<int> Diagnosis::ranks_to_blame(const Finding& finding) const {
   std::vector<int> ranks = ranks_of(finding.processes);
-  ranks.insert(ranks.end(), finding.absent_ranks.begin(), finding.absent_ranks.end());
+  append(ranks, finding.absent_ranks);
   std::sort(ranks.begin(), ranks.end());
   return ranks;
 }
 
-bool Diagnosis::has_cause() const {
-  return std::any_of(findings.begin(), findings.end(),
-                     [](const Finding& each) { return each.severity == Severity::kCause; });
-}
+bool Diagnosis::has_cause() const { return any_of(findings, &Finding::is_cause); }
 
 bool Diagnosis::explains_failure(const Finding& finding) const {
   const bool holds_up = finding.shown_thread || !finding.absent_ranks.empty();
-  return finding.severity == Severity::kCause || (holds_up && deaths.empty() && !has_cause());
+  return finding.is_cause() || (holds_up && deaths.empty() && !has_cause());
 }
 
 const Finding* Diagnosis::lead() const {

@@ -50,6 +50,8 @@ struct Finding {
   // These come from the rule's row in the table.
   std::string_view id;
   Subject subject = Subject::kLibraries;
+
+  bool is_cause() const { return severity == Severity::kCause; }
 };
 
 }  // namespace mpiwhy

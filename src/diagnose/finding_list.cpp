@@ -2,7 +2,7 @@
 
 #include <unordered_set>
 
-#include "diagnose/append.h"
+#include "diagnose/lists.h"
 
 namespace mpiwhy {
 

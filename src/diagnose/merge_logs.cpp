@@ -2,8 +2,9 @@
 
 #include <algorithm>
 #include <csignal>
-#include <functional>
 #include <map>
+
+#include "diagnose/lists.h"
 
 namespace mpiwhy {
 namespace {
@@ -39,8 +40,8 @@ bool got_sigkill(const Snapshot& process) {
 
 // A scheduler reports an OOM kill for the whole job. It is about the process that was killed.
 void assign_oom_kill(std::vector<Snapshot>& processes) {
-  const bool is_named = std::any_of(processes.begin(), processes.end(), was_oom_killed);
-  const bool has_sigkill = std::any_of(processes.begin(), processes.end(), got_sigkill);
+  const bool is_named = any_of(processes, was_oom_killed);
+  const bool has_sigkill = any_of(processes, got_sigkill);
   for (Snapshot& process : processes) {
     if (process.log && !was_oom_killed(process) &&
         (is_named || (has_sigkill && !got_sigkill(process))))
@@ -60,7 +61,7 @@ void make_sound(Snapshot& logged) {
 
 void merge_logs(Job& job) {
   std::vector<Snapshot>& processes = job.processes;
-  if (std::all_of(processes.begin(), processes.end(), std::mem_fn(&Snapshot::was_read))) return;
+  if (all_of(processes, &Snapshot::was_read)) return;
   assign_oom_kill(processes);
   std::multimap<int, Snapshot*> by_rank;
   std::multimap<int, Snapshot*> by_pid;

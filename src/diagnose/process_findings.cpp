@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/containers.h"
+#include "diagnose/lists.h"
 #include "diagnose/rule_table.h"
 
 namespace mpiwhy {
@@ -43,9 +43,8 @@ ProcessFindings findings_of(const Snapshot& process, bool has_failed) {
     if ((rule.needs & ~facts) != 0 || (rule.use == Use::kCause && !needs_cause)) continue;
     for (Finding& finding : apply(rule, process)) {
       rule.stamp(finding);
-      const bool is_cause =
-          needs_cause && (rule.use == Use::kCause ||
-                          (rule.use == Use::kEither && finding.severity == Severity::kCause));
+      const bool is_cause = needs_cause && (rule.use == Use::kCause ||
+                                            (rule.use == Use::kEither && finding.is_cause()));
       if (!process.was_read() || (is_cause && rule.use == Use::kEither))
         finding.certainty = std::min(finding.certainty, Certainty::kLikely);
       if (rule.use != Use::kHazard)
@@ -55,7 +54,7 @@ ProcessFindings findings_of(const Snapshot& process, bool has_failed) {
       };
       if (is_cause) {
         cause = std::move(finding);
-      } else if (find_first(others, is_same) == nullptr) {
+      } else if (!any_of(others, is_same)) {
         others.push_back(std::move(finding));
       }
     }

@@ -1,8 +1,5 @@
 #include "wording/activity.h"
 
-#include <array>
-
-#include "base/containers.h"
 #include "base/rank_set.h"
 #include "base/text.h"
 
@@ -17,6 +14,19 @@ std::string_view noun_of(Transfer::Kind kind) {
   return kind == Transfer::Kind::kReceive ? "a receive"
          : kind == Transfer::Kind::kSend  ? "a send"
                                           : "an unexpected message";
+}
+
+// "from rank 1, tag 7", or "to an unknown rank, tag unknown".
+std::string envelope_phrase(const Transfer& transfer) {
+  const std::string peer = !transfer.peer             ? "an unknown rank"
+                           : transfer.peer == kAny    ? "any rank"
+                           : transfer.peer == kNobody ? "MPI_PROC_NULL"
+                                                      : fmt::format("rank {}", *transfer.peer);
+  const std::string tag = !transfer.tag          ? "tag unknown"
+                          : transfer.tag == kAny ? "any tag"
+                                                 : fmt::format("tag {}", *transfer.tag);
+  return fmt::format("{} {}, {}", transfer.kind == Transfer::Kind::kSend ? "to" : "from", peer,
+                     tag);
 }
 
 std::string awaited_phrase(const Operation& call) {
@@ -42,18 +52,6 @@ std::string describe(const CommunicatorPointer& communicator) {
   return fmt::format(
       "{} ({}{})", communicator->label(), ranks_in_words(communicator->members),
       communicator->remote.empty() ? "" : ", facing " + ranks_in_words(communicator->remote));
-}
-
-std::string envelope_phrase(const Transfer& transfer) {
-  const std::string peer = !transfer.peer             ? "an unknown rank"
-                           : transfer.peer == kAny    ? "any rank"
-                           : transfer.peer == kNobody ? "MPI_PROC_NULL"
-                                                      : fmt::format("rank {}", *transfer.peer);
-  const std::string tag = !transfer.tag          ? "tag unknown"
-                          : transfer.tag == kAny ? "any tag"
-                                                 : fmt::format("tag {}", *transfer.tag);
-  return fmt::format("{} {}, {}", transfer.kind == Transfer::Kind::kSend ? "to" : "from", peer,
-                     tag);
 }
 
 std::string describe(const Transfer& transfer) {

@@ -10,9 +10,6 @@ namespace mpiwhy {
 // "MPI_COMM_WORLD", or "communicator 3 (ranks 0,2)".
 std::string describe(const CommunicatorPointer& communicator);
 
-// "from rank 1, tag 7", or "to an unknown rank, tag unknown".
-std::string envelope_phrase(const Transfer& transfer);
-
 // "a receive from rank 1, tag 7, on MPI_COMM_WORLD (40 bytes)".
 std::string describe(const Transfer& transfer);
 

@@ -11,17 +11,12 @@ std::string thread_phrase(const Snapshot& process, int tid, bool with_tid) {
   return with_tid ? fmt::format("thread {}", tid) : "another thread";
 }
 
-std::string_view phase_phrase(MpiPhase phase) {
-  constexpr auto kPhrases =
-      std::to_array<std::string_view>({"before MPI_Init", "during MPI_Init", "after MPI_Init",
-                                       "during MPI_Finalize", "after MPI_Finalize"});
-  return kPhrases.at(static_cast<std::size_t>(phase));
-}
-
 std::string origin_phrase(const Snapshot& process, const CudaCall& call, bool with_tid) {
+  constexpr std::array kPhases = {"before MPI_Init", "during MPI_Init", "after MPI_Init",
+                                  "during MPI_Finalize", "after MPI_Finalize"};
   std::string text = "by " + thread_phrase(process, call.tid, with_tid);
   if (call.caller() != nullptr) text += ", in " + describe(*call.caller());
-  return call.phase ? fmt::format("{}, {}", text, phase_phrase(*call.phase)) : text;
+  return call.phase ? text + ", " + kPhases.at(static_cast<std::size_t>(*call.phase)) : text;
 }
 
 std::string gpu_phrase(const CudaContext& context) {

@@ -10,9 +10,6 @@ namespace mpiwhy {
 // "the main thread", or "thread 4712"; without its tid, "another thread".
 std::string thread_phrase(const Snapshot& process, int tid, bool with_tid = true);
 
-// "before MPI_Init".
-std::string_view phase_phrase(MpiPhase phase);
-
 // "by the main thread, in setup() in libsolver.so (solver.c:8), before MPI_Init".
 std::string origin_phrase(const Snapshot& process, const CudaCall& call, bool with_tid = true);
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 
-#include "base/containers.h"
 #include "base/text.h"
 #include "diagnose/allocator/call_evidence.h"
+#include "diagnose/lists.h"
 #include "wording/allocators.h"
 
 namespace mpiwhy {
@@ -42,10 +42,9 @@ std::optional<AllocatorVerdict> verdict_on_pointer(const Snapshot& process,
                                                    const AllocatorCall& call) {
   using Place = Pointer::Place;
   if (const auto& pointer = call.pointer) {
-    const bool is_sure = pointer->certainty == Certainty::kProved && call.pointer_is_exact;
+    const bool is_sure = pointer_certainty(call) == Certainty::kProved;
     const char* start = is_sure ? "No allocator mismatch" : kUnlikely;
-    if (pointer->place == Place::kHeap && pointer->owner &&
-        (pointer->owner == call.heap || pointer->owner == call.declined_by)) {
+    if (pointer->place == Place::kHeap && pointer->owner && has_reached(call, pointer->owner)) {
       return AllocatorVerdict{
           start,
           fmt::format("the pointer is from {}, which {}", allocator_label(process, *pointer->owner),
@@ -60,8 +59,7 @@ std::optional<AllocatorVerdict> verdict_on_pointer(const Snapshot& process,
   const auto may_be_foreign = [&](const PointerOrigin& each) {
     return each.kind == PointerOrigin::Kind::kUnknown || is_foreign(call, each);
   };
-  if (call.origins.empty() || find_first(call.origins, may_be_foreign) != nullptr)
-    return std::nullopt;
+  if (call.origins.empty() || any_of(call.origins, may_be_foreign)) return std::nullopt;
   return AllocatorVerdict{kUnlikely,
                           "the code shows no way for another allocator's block to get here"};
 }
@@ -99,9 +97,8 @@ AllocatorVerdict verdict_outside_allocator(const Snapshot& process,
   const std::string_view place =
       crash.allocator_call ? "it merely ran out of stack" : "the crash is outside malloc and free";
   // A call that has run out of stack may have left a header half written.
-  if (check.damage && !crash.allocator_call) {
+  if (check.damage && !crash.allocator_call)
     return {kDamaged, join(damage_evidence(*check.damage), "; ")};
-  }
   if (check.freed_twice) {
     return {kDamaged, fmt::format("the block at {} is listed as free twice", *check.freed_twice)};
   }
@@ -131,11 +128,10 @@ AllocatorVerdict verdict_without_memory(const Snapshot& process, bool is_inside)
   if (is_inside)
     return {"A mix of allocators is not ruled out", "a log does not show who allocated the block"};
   if (process.last_words() != nullptr) return {};
-  const auto frames = process.crash_frames();
   const auto is_named = [](const Frame& each) {
     return !each.is_python && (each.function || each.module);
   };
-  if (process.faulting_frame() == nullptr || find_first(frames, is_named) == nullptr)
+  if (process.faulting_frame() == nullptr || !any_of(process.crash_frames(), is_named))
     return {kUnknown, "the log does not show the faulting code"};
   return {"Nothing points at an allocator", "no frame is in malloc or free"};
 }
@@ -148,10 +144,8 @@ bool may_hide_allocator_call(const Snapshot& process) {
     return module == nullptr || module->is_program ||
            !(module->is_system_runtime() || module->allocator || !module->readable);
   };
-  const auto frames = process.crash_frames();
   return process.was_read() && !process.crash->allocator_call &&
-         process.crashed_thread()->cut_because &&
-         std::none_of(frames.begin(), frames.end(), is_program_code);
+         process.crashed_thread()->cut_because && !any_of(process.crash_frames(), is_program_code);
 }
 
 AllocatorVerdict allocator_verdict(const Snapshot& process, const std::optional<Finding>& cause) {
@@ -187,9 +181,7 @@ AllocatorVerdict allocator_verdict(const Snapshot& process, const std::optional<
                                                allocator_label(process, heaps.front()))
                                  : "more than one allocator serves this process";
   if (is_inside) return verdict_inside_allocator(process, heaps, served);
-  if (may_hide_allocator_call(process)) {
-    return {kUnknown, "the stack ends early; " + served};
-  }
+  if (may_hide_allocator_call(process)) return {kUnknown, "the stack ends early; " + served};
   const bool has_stray_pointer =
       is_about(Subject::kStrayPointer) ||
       (is_about(Subject::kNullPointer) && cause->certainty != Certainty::kProved);

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "base/containers.h"
+#include "diagnose/lists.h"
 #include "known/allocator_family.h"
 #include "wording/allocators.h"
 
@@ -12,22 +12,19 @@ namespace {
 std::vector<std::string> lost_pointer_evidence(const Snapshot& process, const AllocatorCall& call) {
   std::vector<std::string> evidence = {fmt::format(
       "the pointer given to {} is unknown: {}", called_name(call), call.pointer_unknown_because)};
-  bool is_traced = !call.origins.empty();
   for (const PointerOrigin& origin : call.origins) {
-    if (origin.kind == PointerOrigin::Kind::kUnknown) {
-      is_traced = false;
-    }
-    if (!origin.description.empty()) {
-      evidence.push_back(fmt::format("going by the code, it {} {}",
-                                     call.origins.size() == 1 ? "is" : "may be",
-                                     origin.description));
-    }
+    if (origin.description.empty()) continue;
+    evidence.push_back(fmt::format("going by the code, it {} {}",
+                                   call.origins.size() == 1 ? "is" : "may be", origin.description));
   }
-  if (is_traced) return evidence;
+  const auto is_traced = [](const auto& each) {
+    return each.kind != PointerOrigin::Kind::kUnknown;
+  };
+  if (!call.origins.empty() && all_of(call.origins, is_traced)) return evidence;
   if (evidence.size() > 1 && contains(call.origins, PointerOrigin()))
     evidence.emplace_back("it may also have come by a way that could not be followed");
   for (const ModuleIndex heap : process.crash->heaps.in_use) {
-    if (heap != call.heap && heap != call.declined_by)
+    if (!has_reached(call, heap))
       evidence.push_back(fmt::format("{} is in use too, so it may be a block from there",
                                      allocator_label(process, heap)));
   }
@@ -38,9 +35,18 @@ std::vector<std::string> lost_pointer_evidence(const Snapshot& process, const Al
 
 std::string called_name(const AllocatorCall& call) { return family_function(call.symbol)->name(); }
 
+bool has_reached(const AllocatorCall& call, std::optional<ModuleIndex> heap) {
+  return heap == call.heap || heap == call.declined_by;
+}
+
+Certainty pointer_certainty(const AllocatorCall& call) {
+  return std::min(call.pointer->certainty,
+                  call.pointer_is_exact ? Certainty::kProved : Certainty::kLikely);
+}
+
 bool is_foreign(const AllocatorCall& call, const PointerOrigin& origin) {
-  return origin.kind == PointerOrigin::Kind::kBlock && origin.heap && origin.heap != call.heap &&
-         origin.heap != call.declined_by;
+  return origin.kind == PointerOrigin::Kind::kBlock && origin.heap &&
+         !has_reached(call, origin.heap);
 }
 
 bool lies_as_a_large_block(const Snapshot& process, const AllocatorCall& call) {
@@ -53,9 +59,8 @@ bool lies_as_a_large_block(const Snapshot& process, const AllocatorCall& call) {
 
 bool is_stale_large_block(const Snapshot& process, const AllocatorCall& call) {
   const Pointer& pointer = *call.pointer;
-  return pointer.place == Pointer::Place::kHeap && pointer.owner != call.heap &&
-         pointer.owner != call.declined_by && pointer.state == Pointer::State::kInterior &&
-         lies_as_a_large_block(process, call);
+  return pointer.place == Pointer::Place::kHeap && !has_reached(call, pointer.owner) &&
+         pointer.state == Pointer::State::kInterior && lies_as_a_large_block(process, call);
 }
 
 std::vector<std::string> passed_pointer_evidence(const Snapshot& process,

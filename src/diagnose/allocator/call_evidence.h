@@ -11,7 +11,13 @@ namespace mpiwhy {
 // "free", or "operator delete[]".
 std::string called_name(const AllocatorCall& call);
 
-// A block of an allocator that the call never came to.
+// Whether the call was in that allocator, or was passed on by it.
+bool has_reached(const AllocatorCall& call, std::optional<ModuleIndex> heap);
+
+// How sure the place and the owner of the call's pointer are. The call must have a pointer.
+Certainty pointer_certainty(const AllocatorCall& call);
+
+// Whether the origin is a block of an allocator that the call never reached.
 bool is_foreign(const AllocatorCall& call, const PointerOrigin& origin);
 
 // ptmalloc gives a large block a mapping of its own, and puts it just after a header there.

@@ -1,9 +1,8 @@
 // double-free, invalid-free and heap-corruption: the program's own mistakes with one allocator.
 #include <algorithm>
-#include <array>
 
-#include "base/containers.h"
 #include "diagnose/allocator/call_evidence.h"
+#include "diagnose/lists.h"
 #include "diagnose/rules.h"
 #include "known/abort_messages.h"
 #include "wording/allocators.h"
@@ -28,10 +27,9 @@ struct Verdict {
 
 constexpr std::uint64_t kSmallestBlock = 32;
 
-constexpr std::string_view kDoubleFreeSummary = "a block was freed twice";
-constexpr std::string_view kCorruptionSummary = "something overwrote the allocator's own records";
-
-constexpr std::string_view kFreeListSummary =
+constexpr const char* kDoubleFreeSummary = "a block was freed twice";
+constexpr const char* kCorruptionSummary = "something overwrote the allocator's own records";
+constexpr const char* kFreeListSummary =
     "a block was freed twice, or written to after it was freed";
 
 const AbortMessage* known_message(const Crash& crash) {
@@ -49,10 +47,8 @@ std::optional<Verdict> judge_message(const Crash& crash) {
   if (known == nullptr) return std::nullopt;
   const Certainty certainty = known->is_ambiguous ? Certainty::kPossible : Certainty::kLikely;
   switch (known->complaint) {
-    case Complaint::kDoubleFree:
-      return Verdict{Misuse::kDoubleFree, certainty, std::string(kDoubleFreeSummary)};
-    case Complaint::kCorruption:
-      return Verdict{Misuse::kCorruption, certainty, std::string(kCorruptionSummary)};
+    case Complaint::kDoubleFree: return Verdict{Misuse::kDoubleFree, certainty, kDoubleFreeSummary};
+    case Complaint::kCorruption: return Verdict{Misuse::kCorruption, certainty, kCorruptionSummary};
     case Complaint::kInvalidPointer:
       return Verdict{
           Misuse::kInvalidFree, certainty,
@@ -63,10 +59,8 @@ std::optional<Verdict> judge_message(const Crash& crash) {
 }
 
 std::optional<Verdict> judge_pointer(const Snapshot& process, const AllocatorCall& call) {
-  const Crash& crash = *process.crash;
   const Pointer& pointer = *call.pointer;
-  const Certainty certainty =
-      std::min(pointer.certainty, call.pointer_is_exact ? Certainty::kProved : Certainty::kLikely);
+  const Certainty certainty = pointer_certainty(call);
   const auto invalid = [&](std::string_view what) {
     return Verdict{Misuse::kInvalidFree, certainty,
                    fmt::format("{} was given {}", called_name(call), what)};
@@ -116,9 +110,8 @@ std::optional<Verdict> judge_pointer(const Snapshot& process, const AllocatorCal
                    "either the pointer was moved, or its block was freed before"};
   }
   // A free that fails on the unsorted list has already marked its own block as free.
-  if (pointer.state == State::kFreed && !has_failed(Check::kUnsortedList, crash)) {
-    return Verdict{Misuse::kDoubleFree, certainty, std::string(kDoubleFreeSummary)};
-  }
+  if (pointer.state == State::kFreed && !has_failed(Check::kUnsortedList, *process.crash))
+    return Verdict{Misuse::kDoubleFree, certainty, kDoubleFreeSummary};
   if (pointer.state != State::kInterior) return std::nullopt;
   Verdict verdict = invalid("a pointer into the middle of a block");
   if (pointer.address.is_aligned(2 * kWordSize)) {
@@ -133,16 +126,16 @@ std::optional<Verdict> judge_pointer(const Snapshot& process, const AllocatorCal
 std::optional<Verdict> judge_origins(const AllocatorCall& call) {
   using Kind = PointerOrigin::Kind;
   const auto all_are = [&](std::initializer_list<Kind> kinds) {
-    return std::all_of(call.origins.begin(), call.origins.end(),
-                       [&](const PointerOrigin& each) { return contains(kinds, each.kind); });
+    return all_of(call.origins,
+                  [&](const PointerOrigin& each) { return contains(kinds, each.kind); });
   };
   const auto is_freed = [&](const PointerOrigin& each) {
     return each.kind == Kind::kFreed && each.heap == call.heap;
   };
-  if (find_first(call.origins, is_freed) != nullptr && all_are({Kind::kFreed, Kind::kUnknown})) {
+  if (any_of(call.origins, is_freed) && all_are({Kind::kFreed, Kind::kUnknown})) {
     return Verdict{Misuse::kDoubleFree,
                    all_are({Kind::kFreed}) ? Certainty::kLikely : Certainty::kPossible,
-                   std::string(kDoubleFreeSummary)};
+                   kDoubleFreeSummary};
   }
   if (call.origins.empty() || !all_are({Kind::kNoHeap, Kind::kInterior})) return std::nullopt;
   return Verdict{
@@ -171,7 +164,6 @@ std::optional<Verdict> judge(const Snapshot& process) {
                    true};
   }
   auto verdict = judge_message(crash);
-  const std::string corruption(kCorruptionSummary);
   // Damage elsewhere in the heap may have lain there harmlessly.
   const bool takes_pointer = call->pointer || !call->pointer_unknown_because.empty();
   const bool is_at_block =
@@ -183,27 +175,25 @@ std::optional<Verdict> judge(const Snapshot& process) {
     const std::uint64_t field = call->damage->size_field;
     const bool is_overwritten =
         field < kSmallestBlock || field > UINT32_MAX || (field & kWordSize) != 0;
-    const bool is_proved =
-        is_at_block ? call->pointer_is_exact && call->pointer->certainty == Certainty::kProved
-                    : !takes_pointer && is_overwritten;
+    const bool is_proved = is_at_block ? pointer_certainty(*call) == Certainty::kProved
+                                       : !takes_pointer && is_overwritten;
     return Verdict{Misuse::kCorruption, is_proved ? Certainty::kProved : Certainty::kLikely,
-                   corruption};
+                   kCorruptionSummary};
   }
   const bool is_live = call->pointer && call->pointer->state == State::kLive;
   if (verdict && is_live && verdict->certainty == Certainty::kPossible) {
-    return Verdict{Misuse::kCorruption, Certainty::kLikely, corruption};
+    return Verdict{Misuse::kCorruption, Certainty::kLikely, kCorruptionSummary};
   }
   if (verdict && verdict->misuse == Misuse::kCorruption && !call->pointer &&
       contains(crash.heaps.intact, call->heap)) {
     if (has_failed(Check::kMergedNeighbour, crash)) {
-      return Verdict{Misuse::kDoubleFree, Certainty::kLikely, std::string(kDoubleFreeSummary),
+      return Verdict{Misuse::kDoubleFree, Certainty::kLikely, kDoubleFreeSummary,
                      "every header in the heap is right, so glibc read an old one, of a block that "
                      "has been merged",
                      !takes_pointer};
     }
     // It is a free list that is wrong then, and a second free does that too.
-    if (!takes_pointer)
-      return Verdict{Misuse::kCorruption, Certainty::kPossible, std::string(kFreeListSummary)};
+    if (!takes_pointer) return Verdict{Misuse::kCorruption, Certainty::kPossible, kFreeListSummary};
     verdict->certainty = Certainty::kPossible;
   }
   if (verdict) return verdict;
@@ -240,8 +230,7 @@ std::vector<std::string> fix_for(const Verdict& verdict, const Snapshot& process
     case Misuse::kCorruption: break;
   }
   return {fmt::format("Look for a write past the end of a block, before its start, or into a block "
-                      "that was freed{}. "
-                      "It happened before this call.",
+                      "that was freed{}. It happened before this call.",
                       verdict.certainty == Certainty::kPossible ? "; or for a second free" : ""),
           fmt::format("To catch the write itself, {}.", tools)};
 }
@@ -255,10 +244,8 @@ std::optional<Finding> finding_if(Misuse misuse, const Snapshot& process) {
   if (const auto& call = crash.allocator_call) {
     finding.evidence = passed_pointer_evidence(process, *call);
     if (!verdict->note.empty()) finding.evidence.emplace_back(verdict->note);
-    if (call->damage && verdict->misuse == Misuse::kCorruption) {
-      for (std::string& line : damage_evidence(*call->damage))
-        finding.evidence.push_back(std::move(line));
-    }
+    if (call->damage && verdict->misuse == Misuse::kCorruption)
+      append(finding.evidence, damage_evidence(*call->damage));
     if (verdict->was_earlier && crash.heaps.freed_twice)
       finding.evidence.push_back(
           fmt::format("the block at {} is listed as free twice", *crash.heaps.freed_twice));

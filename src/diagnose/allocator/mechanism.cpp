@@ -1,11 +1,10 @@
 #include "diagnose/allocator/mechanism.h"
 
-#include <algorithm>
 #include <tuple>
 
-#include "base/containers.h"
 #include "base/text.h"
 #include "diagnose/allocator/call_evidence.h"
+#include "diagnose/lists.h"
 #include "known/allocator_family.h"
 #include "wording/allocators.h"
 
@@ -64,14 +63,12 @@ class Explainer {
         if (fits && binding.heap == heap) routes.push_back(route);
       }
     }
-    const auto rank = [&](const Route& route) {
+    sort_by(routes, [&](const Route& route) {
       return std::tuple(route.user != heaps_.caller, route.binding->basis != Binding::Basis::kRead,
                         !giving && route.function().is_operator() != heaps_.freed_by_operator,
                         route.user == heap, module(route.user).is_system_runtime(),
                         !module(route.user).is_glibc());
-    };
-    std::stable_sort(routes.begin(), routes.end(),
-                     [&](const Route& a, const Route& b) { return rank(a) < rank(b); });
+    });
     return routes;
   }
 
@@ -82,7 +79,8 @@ class Explainer {
   }
 
   // One line for each side, where there is a route to show.
-  std::vector<std::string> both_sides(const Route* give, const Route* take) const {
+  std::vector<std::string> both_sides(const Route* give = nullptr,
+                                      const Route* take = nullptr) const {
     if (give == nullptr && !gives_.empty()) give = &gives_.front();
     if (take == nullptr && !takes_.empty()) take = &takes_.front();
     std::vector<std::string> lines;
@@ -134,8 +132,7 @@ class Explainer {
     if (!module(heaps_.giver).in_other_namespace && !module(heaps_.taker).in_other_namespace) {
       return std::nullopt;
     }
-    Mechanism found{
-        "dlmopen loaded a second copy of the allocator", both_sides(nullptr, nullptr), {}};
+    Mechanism found{"dlmopen loaded a second copy of the allocator", both_sides()};
     found.evidence.emplace_back("each dlmopen namespace has its own libc, and so its own heap");
     found.fix = {"Open the library with dlopen, not dlmopen, so that it shares the program's libc.",
                  "Or free each block in the namespace that allocated it, through a function of "
@@ -153,7 +150,7 @@ class Explainer {
     const std::string& symbol = route->binding->symbol;
     Mechanism found{
         fmt::format("ld.so allocates TLS blocks with {}, which {} does not define", symbol, taker_),
-        both_sides(route, nullptr), complete_or_remove(symbol)};
+        both_sides(route), complete_or_remove(symbol)};
     found.evidence.emplace_back(
         "glibc frees an ended thread's TLS blocks when it reuses or drops its stack");
     return found;
@@ -177,13 +174,12 @@ class Explainer {
 
   std::optional<Mechanism> by_private_copy() const {
     const auto is_private = [&](ModuleIndex heap, const std::vector<Route>& routes) {
-      return !module(heap).is_glibc() &&
-             std::all_of(routes.begin(), routes.end(), [&](const Route& each) {
-               // A library that asks for another version of it than libc's gets the allocator's.
-               const bool is_bystander = each.binding->symbol == "reallocarray" &&
-                                         each.user != heaps_.caller && has_own_names(heap);
-               return is_bystander || (each.user == heap && !module(heap).is_program);
-             });
+      return !module(heap).is_glibc() && all_of(routes, [&](const Route& each) {
+        // A library that asks for another version of it than libc's gets the allocator's.
+        const bool is_bystander = each.binding->symbol == "reallocarray" &&
+                                  each.user != heaps_.caller && has_own_names(heap);
+        return is_bystander || (each.user == heap && !module(heap).is_program);
+      });
     };
     const bool giver_is_private = is_private(heaps_.giver, gives_);
     if (!giver_is_private && !is_private(heaps_.taker, takes_)) return std::nullopt;
@@ -193,8 +189,7 @@ class Explainer {
     if (has_own_names(heap)) return by_own_names(giver_is_private);
     Mechanism found{
         fmt::format("{} has an allocator of its own, beside the program's malloc", name),
-        both_sides(nullptr, nullptr),
-        {}};
+        both_sides()};
     found.evidence.push_back(fmt::format("no other module's malloc or free leads to {}", name));
     found.fix = {
         giver_is_private
@@ -209,7 +204,7 @@ class Explainer {
   Mechanism by_python() const {
     return {
         "Python has an allocator of its own for small objects and buffers",
-        both_sides(nullptr, nullptr),
+        both_sides(),
         {"If the memory belongs to a Python object, such as a ctypes array or bytes, do not free "
          "it: give the library a copy from malloc.",
          "If it is from PyMem_Malloc or PyObject_Malloc, use PyMem_Free or PyObject_Free."}};
@@ -250,7 +245,7 @@ class Explainer {
     if (!heaps_.declined_by) return std::nullopt;
     const std::string first = module_name(process_, *heaps_.declined_by);
     return Mechanism{fmt::format("{} passes on the blocks that are not its own", first),
-                     both_sides(nullptr, nullptr),
+                     both_sides(),
                      {fmt::format("Give the block back through {}'s own release function.", giver_),
                       "Or leave the process one allocator. " + remove(heaps_.giver)}};
   }
@@ -282,7 +277,7 @@ class Explainer {
     const std::string name = module_name(process_, *library);
     Mechanism found{
         fmt::format("{} was loaded after libc, so it serves only some of the calls", name),
-        both_sides(nullptr, nullptr),
+        both_sides(),
         {fmt::format("Put {} in LD_PRELOAD, so that it serves every module.", name),
          fmt::format("Or relink whatever brings {} in without it.", name)}};
     if (has_own_names(intruder())) {
@@ -308,11 +303,10 @@ class Explainer {
     const auto is_own_operator = [](const Route& each) {
       return each.function().is_operator() && each.is_direct();
     };
+    const auto is_malloc = [](const Route& each) { return each.binding->symbol == "malloc"; };
     const bool by_new = !gives_.empty() && is_own_operator(gives_.front());
-    const bool by_delete = !takes_.empty() && is_own_operator(takes_.front()) && !gives_.empty() &&
-                           std::any_of(gives_.begin(), gives_.end(), [](const Route& each) {
-                             return each.binding->symbol == "malloc";
-                           });
+    const bool by_delete =
+        !takes_.empty() && is_own_operator(takes_.front()) && any_of(gives_, is_malloc);
     const Route* route = by_delete ? &takes_.front() : by_new ? &gives_.front() : nullptr;
     if (route == nullptr) return std::nullopt;
     const std::string operators = module_name(process_, route->binding->provider);
@@ -321,7 +315,7 @@ class Explainer {
                                                : takes_.front().function().name();
     return Mechanism{
         fmt::format("{} and {} come from different libraries", route->function().name(), other),
-        both_sides(nullptr, nullptr),
+        both_sides(),
         {"Release memory from new with delete, and memory from malloc with free.",
          fmt::format(
              "Without a rebuild, let one library provide both: put {} first in LD_PRELOAD if it "
@@ -349,7 +343,7 @@ class Explainer {
     if (missing.empty()) {
       return {fmt::format("something called {} of {} directly", frees_slip ? "free" : "malloc",
                           frees_slip ? taker_ : giver_),
-              both_sides(nullptr, nullptr),
+              both_sides(),
               {remove(intruder()),
                "Or find the code that gets that function from one library, through dlsym or "
                "ctypes, or that has since been unloaded."}};

@@ -2,10 +2,10 @@
 #include <algorithm>
 #include <csignal>
 
-#include "base/containers.h"
 #include "base/text.h"
 #include "diagnose/allocator/call_evidence.h"
 #include "diagnose/allocator/mechanism.h"
+#include "diagnose/lists.h"
 #include "diagnose/rules.h"
 #include "known/abort_messages.h"
 #include "known/allocator_family.h"
@@ -49,8 +49,7 @@ Finding mismatch(const Snapshot& process, ModuleIndex owner, Certainty certainty
                                                                : "measured",
                               name_for_summary(process, *call.heap), mechanism.summary),
                   std::move(mechanism.evidence), std::move(mechanism.fix)};
-  for (std::string& line : passed_pointer_evidence(process, call))
-    finding.evidence.push_back(std::move(line));
+  append(finding.evidence, passed_pointer_evidence(process, call));
   finding.evidence.push_back(caller_evidence(process, call));
   if (&function == &unnamed_release()) {
     finding.certainty = std::min(certainty, Certainty::kLikely);
@@ -73,8 +72,7 @@ std::optional<Finding> mismatch_without_pointer(const Snapshot& process) {
     const auto differs = [&](const PointerOrigin& each) {
       return each.kind != PointerOrigin::Kind::kUnknown || each.heap != heap;
     };
-    if (!heap || heap == call.heap || heap == call.declined_by || call.damage ||
-        find_first(call.origins, differs) != nullptr)
+    if (!heap || has_reached(call, heap) || call.damage || any_of(call.origins, differs))
       return std::nullopt;
     return mismatch(process, *heap, Certainty::kPossible);
   }
@@ -148,47 +146,42 @@ std::optional<Finding> allocator_mismatch(const Snapshot& process) {
   if (!call || !call->heap) return std::nullopt;
   if (!call->pointer) return mismatch_without_pointer(process);
   const Pointer& pointer = *call->pointer;
-  if (pointer.place != Pointer::Place::kHeap || !pointer.owner || pointer.owner == call->heap ||
-      pointer.owner == call->declined_by || is_stale_large_block(process, *call)) {
+  if (pointer.place != Pointer::Place::kHeap || !pointer.owner ||
+      has_reached(*call, pointer.owner) || is_stale_large_block(process, *call)) {
     return std::nullopt;
   }
   if (pointer.certainty == Certainty::kPossible && !contains(pointer.disowned_by, *call->heap) &&
       !process.modules.at(*call->heap).is_glibc()) {
     return std::nullopt;  // It may well be the running allocator's own.
   }
-  return mismatch(process, *pointer.owner,
-                  std::min(pointer.certainty,
-                           call->pointer_is_exact ? Certainty::kProved : Certainty::kLikely));
+  return mismatch(process, *pointer.owner, pointer_certainty(*call));
 }
 
 std::optional<Finding> allocator_split(const Snapshot& process) {
   const auto usual = usual_heap(process);
   if (!usual) return std::nullopt;
-  struct Stray {
-    const Binding* binding;
-    bool gives;
+  // Picks a binding to another heap: one read from a slot if possible, then one that allocates.
+  const auto gives = [](const Binding& each) {
+    return family_function(each.symbol)->gives_pointer();
   };
-  std::vector<Stray> strays;
+  const auto order = [&](const Binding& each) { return std::pair(each.basis, !gives(each)); };
+  const Binding* stray = nullptr;
   for (ModuleIndex user = 0; user < process.modules.size(); ++user) {
     for (const Binding& binding : process.modules[user].bindings) {
       // An allocator's calls to itself serve nobody else.
       const bool is_internal = binding.heap == user && binding.reason != Binding::Reason::kLinkedIn;
       if (!binding.heap || binding.heap == usual || is_internal) continue;
-      strays.push_back({&binding, family_function(binding.symbol)->gives_pointer()});
+      if (stray == nullptr || order(binding) < order(*stray)) stray = &binding;
     }
   }
-  if (strays.empty()) return std::nullopt;
-  const Stray stray =
-      *std::min_element(strays.begin(), strays.end(), [](const Stray& a, const Stray& b) {
-        return std::pair(a.binding->basis, !a.gives) < std::pair(b.binding->basis, !b.gives);
-      });
-  const ModuleIndex other = *stray.binding->heap;
+  if (stray == nullptr) return std::nullopt;
+  const ModuleIndex other = *stray->heap;
   Mechanism mechanism =
-      explain(process, stray.gives ? TwoHeaps{other, *usual} : TwoHeaps{*usual, other});
+      explain(process, gives(*stray) ? TwoHeaps{other, *usual} : TwoHeaps{*usual, other});
   mechanism.evidence.emplace_back(
       "this does harm once a block from one of them is freed by the other");
   return Finding{
-      stray.binding->basis == Binding::Basis::kRead ? Certainty::kProved : Certainty::kLikely,
+      stray->basis == Binding::Basis::kRead ? Certainty::kProved : Certainty::kLikely,
       Severity::kHazard,
       fmt::format("both {} and {} serve this process: {}", name_for_summary(process, *usual),
                   name_for_summary(process, other), mechanism.summary),

@@ -1,8 +1,7 @@
 #include "diagnose/crash/fault_evidence.h"
 
-#include <algorithm>
-
 #include "base/text.h"
+#include "diagnose/lists.h"
 #include "wording/activity.h"
 
 namespace mpiwhy {
@@ -35,8 +34,7 @@ std::string in_place_to_check(const Snapshot& process, std::vector<std::string>&
 }
 
 bool has_crash_frame_in(Component component, const Snapshot& process) {
-  const auto frames = process.crash_frames();
-  return std::any_of(frames.begin(), frames.end(), [&](const Frame& each) {
+  return any_of(process.crash_frames(), [&](const Frame& each) {
     return (each.module && is_library_of(component, *each.module)) ||
            (each.function && !each.is_python && is_function_of(component, *each.function));
   });

@@ -1,5 +1,4 @@
 // null-dereference and bad-address: faults that no allocator has a part in.
-#include <algorithm>
 #include <cerrno>
 #include <csignal>
 

@@ -3,9 +3,9 @@
 #include <csignal>
 #include <map>
 
-#include "base/containers.h"
 #include "base/text.h"
 #include "diagnose/crash/fault_evidence.h"
+#include "diagnose/lists.h"
 #include "diagnose/rules.h"
 #include "known/addresses.h"
 
@@ -30,8 +30,8 @@ std::vector<std::string> fix_for(const Frame* recursive, bool is_main_thread) {
       is_main_thread
           ? "If it needs that much, raise ulimit -s in the job script, where it reaches every rank."
           : "If it needs that much, give the thread more: OMP_STACKSIZE, "
-            "pthread_attr_setstacksize, or a "
-            "larger ulimit -s (not 'unlimited', which gives threads 2 MiB)."};
+            "pthread_attr_setstacksize, or a larger ulimit -s (not 'unlimited', which gives "
+            "threads 2 MiB)."};
 }
 
 // Only the thread's own stack has known bounds. On any other, the stack pointer itself has come to
@@ -64,7 +64,7 @@ const Frame* recursive_frame(const Snapshot& process) {
   const auto is_interpreter = [](const Frame& each) {
     return each.function && is_function_of(Component::kPythonInterpreter, *each.function);
   };
-  return fills_stack && find_first(frames, is_interpreter) == nullptr ? frame : nullptr;
+  return fills_stack && !any_of(frames, is_interpreter) ? frame : nullptr;
 }
 
 // A log does not show where the stack ends.

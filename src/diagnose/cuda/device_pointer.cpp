@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <csignal>
 
-#include "base/containers.h"
 #include "base/text.h"
 #include "diagnose/crash/fault_evidence.h"
+#include "diagnose/lists.h"
 #include "diagnose/rules.h"
 #include "known/addresses.h"
 #include "wording/activity.h"
@@ -13,6 +13,10 @@
 
 namespace mpiwhy {
 namespace {
+
+bool refuses_device_pointers(const TransportLayer& layer) {
+  return layer.takes_device_pointers == false;
+}
 
 void add_pointer(const Snapshot& process, Pointer pointer, const std::string& lead,
                  Finding& finding) {
@@ -26,7 +30,7 @@ void blame_layers(const CudaState& cuda, Finding& finding) {
   std::vector<std::string> names;
   for (const TransportLayer& layer : cuda.layers) {
     finding.evidence.push_back(describe(layer));
-    if (layer.takes_device_pointers != false) continue;
+    if (!refuses_device_pointers(layer)) continue;
     names.push_back(layer.name);
     finding.fix.push_back(layer.remedy);
   }
@@ -75,8 +79,7 @@ std::optional<Finding> fault_on_device_memory(const Snapshot& process) {
 
 // Open MPI without CUDA still passes a device pointer on to a UCX that has it.
 bool no_layer_takes_them(const CudaState& cuda) {
-  const auto takes = [](const TransportLayer& each) { return each.takes_device_pointers != false; };
-  return !cuda.layers.empty() && std::none_of(cuda.layers.begin(), cuda.layers.end(), takes);
+  return !cuda.layers.empty() && all_of(cuda.layers, refuses_device_pointers);
 }
 
 Finding device_buffer(const Snapshot& process, const Thread& thread) {
@@ -147,9 +150,8 @@ std::optional<Finding> device_pointer_on_host(const Snapshot& process) {
   if (!process.was_read()) return denied_access_under_mpi(process);
   if (!process.cuda) return std::nullopt;
   if (process.cuda->fault) return fault_on_device_memory(process);
-  const auto lacks = [](const TransportLayer& each) { return each.takes_device_pointers == false; };
   if (!has_aborted_in_mpi(process) || !process.crashed_call()->device_buffer ||
-      find_first(process.cuda->layers, lacks) == nullptr)
+      !any_of(process.cuda->layers, refuses_device_pointers))
     return std::nullopt;
   // The kernel copies a large message, and says "Bad address" where the processor would fault.
   Finding finding = device_buffer(process, *process.crashed_thread());

@@ -1,12 +1,11 @@
 // cuda-stub-driver, cuda-context-after-fork, cuda-no-current-context and cuda-context-order: what
 // one process does wrong by itself. Each is a hazard, unless the process crashed just as it would.
 #include <algorithm>
-#include <array>
 #include <cctype>
 
-#include "base/containers.h"
 #include "base/text.h"
 #include "diagnose/cuda/node_use.h"
+#include "diagnose/lists.h"
 #include "diagnose/rules.h"
 #include "wording/activity.h"
 #include "wording/allocators.h"
@@ -35,15 +34,13 @@ bool has_crashed_in(const Snapshot& process, int tid) {
 }
 
 bool mpi_may_use_cuda(const CudaState& cuda) {
-  return find_first(cuda.layers, [](const TransportLayer& each) {
-           return each.takes_device_pointers != false;
-         }) != nullptr;
+  return any_of(cuda.layers,
+                [](const TransportLayer& each) { return each.takes_device_pointers != false; });
 }
 
 // Whether it has an identifier of CUDA's: cuInit, cudaSuccess, CUDA_SUCCESS, CUresult.
 bool names_cuda(std::string_view code) {
-  const auto words = split(code, " `'()!=<>&|,*.-");
-  return std::any_of(words.begin(), words.end(), [](std::string_view word) {
+  return any_of(split(code, " `'()!=<>&|,*.-"), [](std::string_view word) {
     const bool is_driver_call = word.size() > 2 && word.starts_with("cu") &&
                                 std::isupper(static_cast<unsigned char>(word[2])) != 0;
     return is_driver_call || word.starts_with("cuda") || word.starts_with("CUDA") ||
@@ -126,8 +123,7 @@ std::optional<Finding> use_after_fork(const Snapshot& process) {
       hazard(Certainty::kProved, "a forked child uses CUDA, which its parent had initialized");
   finding.fix = {
       "Fork before the first CUDA call, or start the child with exec or posix_spawn. In Python, "
-      "use "
-      "multiprocessing's \"spawn\" start method."};
+      "use multiprocessing's \"spawn\" start method."};
   if (const auto& call = cuda.call_after_fork) {
     finding.evidence = {
         fmt::format("the child, pid {}, called {}{}", call->pid, call->function,
@@ -219,7 +215,7 @@ std::optional<Finding> context_ended_too_early(const Snapshot& process) {
     return each.source() != CudaSource::kInferred && !each.is_known_unused() &&
            !(each.creator && each.creator->phase > MpiPhase::kRunning);
   };
-  if (find_first(cuda.contexts, is_left) != nullptr) return std::nullopt;
+  if (any_of(cuda.contexts, is_left)) return std::nullopt;
 
   const Thread* finalizer = find_first(process.threads, [](const Thread& each) {
     return each.mpi && each.mpi->kind == CallKind::kFinalize;

@@ -5,7 +5,7 @@
 #include <tuple>
 
 #include "base/components.h"
-#include "base/containers.h"
+#include "diagnose/lists.h"
 
 namespace mpiwhy {
 namespace {
@@ -43,7 +43,7 @@ void add_gpu(NodeUse& node, const Gpu& gpu) {
   const auto may_be_it = [&](const Gpu& each) { return is_same_gpu(each, gpu) == true; };
   if (const auto known = node.index_of(gpu)) {
     node.gpus[*known].complete_from(gpu);
-  } else if (node.gpus.size() < kMaxGpusInNode && find_first(node.gpus, may_be_it) == nullptr) {
+  } else if (node.gpus.size() < kMaxGpusInNode && !any_of(node.gpus, may_be_it)) {
     node.gpus.push_back(gpu);
   }
 }
@@ -58,7 +58,7 @@ std::optional<std::size_t> NodeUse::index_of(const Gpu& gpu) const {
 
 std::vector<NodeUse> gpu_use_by_node(const Job& job, const std::vector<std::size_t>& members) {
   const auto has_cuda = [&](std::size_t index) { return job.processes[index].cuda.has_value(); };
-  if (find_first(members, has_cuda) == nullptr) return {};
+  if (!any_of(members, has_cuda)) return {};
   std::vector<NodeUse> nodes;
   std::map<std::pair<std::optional<std::string>, std::size_t>, std::size_t> by_host;
   const std::vector<std::size_t> unnamed = unnamed_nodes(job, members);
@@ -68,14 +68,11 @@ std::vector<NodeUse> gpu_use_by_node(const Job& job, const std::vector<std::size
     if (is_new) nodes.push_back({host});
     nodes[known->second].processes.push_back(members[at]);
   }
-  std::erase_if(
-      nodes, [&](const NodeUse& each) { return find_first(each.processes, has_cuda) == nullptr; });
+  std::erase_if(nodes, [&](const NodeUse& each) { return !any_of(each.processes, has_cuda); });
   for (NodeUse& node : nodes) {
     for (const std::size_t index : node.processes)
       each_gpu(job.processes[index], [&](const Gpu& gpu) { add_gpu(node, gpu); });
-    std::stable_sort(node.gpus.begin(), node.gpus.end(), [](const Gpu& a, const Gpu& b) {
-      return std::tie(a.pci, a.minor) < std::tie(b.pci, b.minor);
-    });
+    sort_by(node.gpus, [](const Gpu& each) { return std::tie(each.pci, each.minor); });
   }
   return nodes;
 }
@@ -84,16 +81,13 @@ const CudaContext* misplaced_by_mpi_init(const CudaState& cuda) {
   const auto is_made = [](const CudaContext& context, MpiPhase phase) {
     return context.creator && context.creator->phase == phase;
   };
+  if (any_of(cuda.contexts, [&](const auto& each) { return is_made(each, MpiPhase::kBefore); }))
+    return nullptr;
   return find_first(cuda.contexts, [&](const CudaContext& early) {
     const auto is_chosen_later = [&](const CudaContext& each) {
       return is_made(each, MpiPhase::kRunning) && each.device != early.device;
     };
-    const auto was_chosen_before = [&](const CudaContext& each) {
-      return is_made(each, MpiPhase::kBefore);
-    };
-    return is_made(early, MpiPhase::kInInit) &&
-           find_first(cuda.contexts, is_chosen_later) != nullptr &&
-           find_first(cuda.contexts, was_chosen_before) == nullptr;
+    return is_made(early, MpiPhase::kInInit) && any_of(cuda.contexts, is_chosen_later);
   });
 }
 

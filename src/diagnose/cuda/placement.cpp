@@ -1,12 +1,10 @@
 // cuda-stray-context and cuda-shared-device: how a node's ranks are spread over its GPUs.
-#include <algorithm>
-#include <map>
 #include <set>
 
-#include "base/containers.h"
 #include "base/rank_set.h"
 #include "base/text.h"
 #include "diagnose/cuda/node_use.h"
+#include "diagnose/lists.h"
 #include "diagnose/rules.h"
 #include "wording/activity.h"
 #include "wording/cuda.h"
@@ -100,10 +98,9 @@ class Node {
     const std::uint64_t allocated = context.allocated.value_or(0);
     const std::uint64_t at_home = home.allocated.value_or(0);
     if (allocated != 0 && allocated >= (at_home != 0 ? at_home / 2 : kLargestWarmUp)) return false;
-    if (context.is_current_on(rank.pid) && home.allocated.value_or(0) == 0) return false;
-    const std::uint64_t memory = context.memory.value_or(0);
+    if (context.is_current_on(rank.pid) && at_home == 0) return false;
     // A library's stray context holds its kernels too, and may outweigh a small program's own.
-    return memory < kLargestBareContext && allocated < kLargestBareContext;
+    return context.memory.value_or(0) < kLargestBareContext && allocated < kLargestBareContext;
   }
 
   // Something else made it on the default device, and nothing has used it.
@@ -129,7 +126,7 @@ class Node {
     const auto was_home = [&](const CudaContext& each) {
       return each.was_used && is_elsewhere(context, each);
     };
-    return context.is_known_unused() && find_first(process(index).cuda->ended, was_home) != nullptr;
+    return context.is_known_unused() && any_of(process(index).cuda->ended, was_home);
   }
 
   Finding stray(std::size_t index, const CudaContext& context, const CudaContext& home) const {
@@ -177,11 +174,10 @@ class Node {
       const auto is_placed = [&](const CudaContext& each) {
         return use_.index_of(each.gpu).has_value();
       };
-      return !cuda || ((cuda->all_shown_by || !cuda->contexts.empty()) &&
-                       std::all_of(cuda->contexts.begin(), cuda->contexts.end(), is_placed));
+      return !cuda ||
+             ((cuda->all_shown_by || !cuda->contexts.empty()) && all_of(cuda->contexts, is_placed));
     };
-    const bool knows_job =
-        has_all_ranks_ && std::all_of(use_.processes.begin(), use_.processes.end(), is_told);
+    const bool knows_job = has_all_ranks_ && all_of(use_.processes, is_told);
     std::vector<std::size_t> idle;
     for (std::size_t gpu = 0; gpu < use_.gpus.size(); ++gpu) {
       const std::optional<int> processes = use_.gpus[gpu].processes;
@@ -221,8 +217,7 @@ class Node {
             ? "Let each rank choose its GPU by its rank on the node: cudaSetDevice(local_rank % "
               "count), or a CUDA_VISIBLE_DEVICES of its own."
             : "Give each rank a CUDA_VISIBLE_DEVICES of its own, as srun --gpus-per-task=1 does. "
-              "If "
-              "the job was granted only this GPU, ask for more."};
+              "If the job was granted only this GPU, ask for more."};
     return finding;
   }
 

@@ -1,12 +1,11 @@
 #include "diagnose/hang/collective_mismatch.h"
 
-#include <algorithm>
 #include <set>
 #include <tuple>
 
-#include "base/containers.h"
 #include "base/rank_set.h"
 #include "base/text.h"
+#include "diagnose/lists.h"
 #include "wording/activity.h"
 
 namespace mpiwhy {
@@ -28,9 +27,9 @@ std::vector<int> ranks_of(const JobGraph& graph, const Nodes& threads) {
 // equals, the one that has given up is the odd one.
 Weight weight(const Collective& collective, std::size_t in_knot,
               const std::vector<CommunicatorPointer>& communicators) {
-  const bool is_same_communicator = std::all_of(
-      communicators.begin(), communicators.end(),
-      [&](const auto& each) { return may_be_same(each, collective.call->communicator); });
+  const bool is_same_communicator = all_of(communicators, [&](const auto& each) {
+    return may_be_same(each, collective.call->communicator);
+  });
   return {is_same_communicator ? collective.inside.size() : in_knot, collective.inside.size(),
           collective.call->kind != CallKind::kFinalize};
 }
@@ -52,22 +51,19 @@ class Mismatch {
       const Weight of_it = weight(graph.collectives()[collective], members.size(), communicators);
       weighed.emplace_back(of_it, std::move(members));
     }
-    std::stable_sort(weighed.begin(), weighed.end(),
-                     [](const auto& a, const auto& b) { return a.first > b.first; });
+    sort_by(weighed, &std::pair<Weight, Nodes>::first, std::greater());
     has_majority_ = weighed[0].first != weighed[1].first;
     for (auto& each : weighed) groups_.push_back(std::move(each.second));
   }
 
   Finding explain() {
-    // Where two differ only in an argument, the rest have gone on from there.
-    const bool rest_have_gone_on = groups_.size() > 2 && name(groups_[1]) == name(groups_[2]) &&
-                                   std::all_of(groups_.begin() + 2, groups_.end(), [&](auto& each) {
-                                     return name(each) == name(groups_[1]);
-                                   });
-    const auto has_usual_name = [&](const Nodes& each) { return name(each) == name(groups_[0]); };
-    if (rest_have_gone_on) return different_arguments(1);
-    if (std::all_of(groups_.begin(), groups_.end(), has_usual_name)) return different_arguments(0);
-    return different_calls();
+    const auto are_same_call = [&](std::span<const Nodes> groups) {
+      return all_of(groups, [&](const Nodes& each) { return name(each) == name(groups.front()); });
+    };
+    // If the minorities differ only in an argument, the majority has already passed that call.
+    if (groups_.size() > 2 && are_same_call(std::span(groups_).subspan(1)))
+      return different_arguments(1);
+    return are_same_call(groups_) ? different_arguments(0) : different_calls();
   }
 
  private:
@@ -80,14 +76,9 @@ class Mismatch {
     return std::span(groups_).subspan(has_majority_ ? 1 : 0);
   }
 
-  void blame(Finding& finding, const Nodes& group) const {
-    if (finding.processes.empty()) finding.shown_thread = graph_.node(group.front()).thread->tid;
-    for (const Node index : group) finding.processes.push_back(*graph_.node(index).process);
-  }
-
   Finding different_arguments(std::size_t first) const {
     Finding finding{Certainty::kProved};
-    for (const Nodes& group : odd_groups()) blame(finding, group);
+    for (const Nodes& group : odd_groups()) blame(graph_, group, finding);
     const Operation& odd = call(groups_[first + 1]);
     const std::string_view what =
         may_be_same(call(groups_[first]).communicator, odd.communicator) ? "root" : "communicator";
@@ -109,7 +100,7 @@ class Mismatch {
       return its.root && peers == std::vector{*its.root};
     };
     return its.kind == CallKind::kCollective &&
-           !(comes_from_root && std::any_of(group.begin(), group.end(), needs_only_root));
+           !(comes_from_root && any_of(group, needs_only_root));
   }
 
   // It is in a call that the majority may be through, and needs only ranks that are in a third.
@@ -121,8 +112,7 @@ class Mismatch {
     }
     const std::vector<int>& awaited = collective(group).absent;
     return has_majority_ && others_may_have_passed(group) && !awaited.empty() &&
-           std::all_of(awaited.begin(), awaited.end(),
-                       [&](int each) { return odd.contains(each); });
+           all_of(awaited, [&](int each) { return odd.contains(each); });
   }
 
   Finding different_calls() const {
@@ -133,13 +123,13 @@ class Mismatch {
     for (const Nodes& group : odd_groups()) {
       if (groups_.size() <= kMaxGroupsCompared && is_held_up_by_odd_ranks(group)) continue;
       blamed.push_back(&group);
-      blame(finding, group);
+      blame(graph_, group, finding);
       add_once(names, name(group));
     }
     const auto finalizes = [&](const Nodes* each) {
       return call(*each).kind == CallKind::kFinalize;
     };
-    finding.fix = {std::any_of(blamed.begin(), blamed.end(), finalizes)
+    finding.fix = {any_of(blamed, finalizes)
                        ? "See why that rank left early: an error path or an exception that skips "
                          "the collective. On an error, call MPI_Abort."
                        : "Make every member call the same collectives in the same order: look "
@@ -197,6 +187,11 @@ class Mismatch {
 
 Finding explain_different_collectives(const JobGraph& graph, const Nodes& threads) {
   return Mismatch(graph, threads).explain();
+}
+
+void blame(const JobGraph& graph, const Nodes& threads, Finding& finding) {
+  if (finding.processes.empty()) finding.shown_thread = graph.node(threads.front()).thread->tid;
+  for (const Node index : threads) finding.processes.push_back(*graph.node(index).process);
 }
 
 std::vector<std::string> describe_members(const JobGraph& graph, const Nodes& threads) {

@@ -1,13 +1,12 @@
 // thread-deadlock, collective-mismatch, message-mismatch and mpi-deadlock: what a knot of waits
 // means.
 #include <algorithm>
-#include <array>
 #include <set>
 
-#include "base/containers.h"
 #include "base/text.h"
 #include "diagnose/hang/collective_mismatch.h"
 #include "diagnose/hang/stillness.h"
+#include "diagnose/lists.h"
 #include "diagnose/rules.h"
 #include "wording/activity.h"
 
@@ -48,7 +47,7 @@ class KnotExplainer {
   std::optional<Finding> thread_deadlock() const {
     if (!in_operation_.empty()) return std::nullopt;
     Finding finding{Certainty::kProved};
-    blame(finding, threads_);
+    blame(graph_, threads_, finding);
     finding.evidence = links();
     const Wait& wait = *thread(threads_.front()).wait;
     if (threads_.size() > 1) {
@@ -96,8 +95,8 @@ class KnotExplainer {
     const auto is_in_another = [&](Node each) {
       return node(each).collective != node(in_operation_.front()).collective;
     };
-    if (has_lock() || !std::all_of(in_operation_.begin(), in_operation_.end(), is_collective) ||
-        std::none_of(in_operation_.begin(), in_operation_.end(), is_in_another))
+    if (has_lock() || !all_of(in_operation_, is_collective) ||
+        !any_of(in_operation_, is_in_another))
       return std::nullopt;
     Finding finding = explain_different_collectives(graph_, in_operation_);
     const std::vector<std::string> lines = links();
@@ -133,7 +132,7 @@ class KnotExplainer {
     const std::string_view what = tag_differs ? "tag" : "communicator";
     finding.summary = fmt::format(
         "a message was sent with another {} than its receive wants, between {{}}", what);
-    for (std::string& line : links()) finding.evidence.push_back(std::move(line));
+    append(finding.evidence, links());
     finding.fix = {fmt::format(
         "Make the sender and the receiver agree on the {}, and on the order of their messages.",
         what)};
@@ -152,23 +151,21 @@ class KnotExplainer {
       add_once(names, call(index).name);
       const auto is_send = [](const Transfer& each) { return each.kind == Transfer::Kind::kSend; };
       const auto& transfers = call(index).outstanding;
-      all_send = all_send && !transfers.empty() &&
-                 std::all_of(transfers.begin(), transfers.end(), is_send);
+      all_send = all_send && !transfers.empty() && all_of(transfers, is_send);
     }
     if (!finalizing.empty() && !others.empty()) {
       const bool left_early = finalizing.size() <= others.size();
-      blame(finding, left_early ? finalizing : others);
+      blame(graph_, left_early ? finalizing : others, finding);
       finding.summary =
           left_early ? "MPI_Finalize was called by {}, while another rank still waits for a "
                        "message to pass"
                      : "other ranks have called MPI_Finalize, but a message is still awaited by {}";
       finding.fix = {
           "Pair every receive and send before MPI_Finalize: look for a wrong peer, a loop count "
-          "that differs, or "
-          "an error path. On an error, call MPI_Abort."};
+          "that differs, or an error path. On an error, call MPI_Abort."};
       return finding;
     }
-    blame(finding, in_operation_);
+    blame(graph_, in_operation_, finding);
     std::sort(names.begin(), names.end());
     finding.summary = fmt::format("a closed cycle of waits in {} holds {{}}", list_in_words(names));
     finding.fix = {all_send ? "A large send returns only once it is received. Post the receives "
@@ -185,30 +182,20 @@ class KnotExplainer {
   const Thread& thread(Node index) const { return *node(index).thread; }
   const Operation& call(Node index) const { return *node(index).operation; }
 
-  template <typename Test>
-  bool has_thread(Test test) const {
-    return std::any_of(threads_.begin(), threads_.end(), test);
-  }
-
   bool has_ownerless_wait() const {
-    return has_thread([&](Node each) { return node(each).edge == Edge::kOwnerless; });
+    return any_of(threads_, [&](Node each) { return node(each).edge == Edge::kOwnerless; });
   }
 
   bool has_lock() const {
-    return has_thread([&](Node each) {
+    return any_of(threads_, [&](Node each) {
       return node(each).edge == Edge::kOwner && !thread(each).wait->is_for_a_thread();
     });
   }
 
   bool has_wait(Wait::Kind kind) const {
-    return has_thread([&](Node each) {
+    return any_of(threads_, [&](Node each) {
       return node(each).edge == Edge::kOwner && thread(each).wait->kind == kind;
     });
-  }
-
-  void blame(Finding& finding, const Nodes& threads) const {
-    if (finding.processes.empty()) finding.shown_thread = thread(threads.front()).tid;
-    for (const Node index : threads) finding.processes.push_back(*node(index).process);
   }
 
   // However many they are, these are the ones that left.
@@ -220,7 +207,7 @@ class KnotExplainer {
     });
     if (failed.empty()) return;
     finding.processes.clear();
-    blame(finding, failed);
+    blame(graph_, failed, finding);
     const Snapshot& first = graph_.process_of(failed.front());
     finding.summary =
         "an uncaught Python exception ended {}, and MPI_Finalize now waits there for the others";
@@ -299,8 +286,7 @@ class KnotExplainer {
                                         : fmt::format("thread {}{}", thread(index).tid, of),
                                     activity(process, thread(index))));
       } else {
-        for (std::string& line : describe_members(graph_, graph_.collectives()[*collective].inside))
-          lines.push_back(std::move(line));
+        append(lines, describe_members(graph_, graph_.collectives()[*collective].inside));
       }
       if (count <= kLinksBeforeCut) lines_before_cut = lines.size();
     }

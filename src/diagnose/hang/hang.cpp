@@ -1,15 +1,10 @@
 #include "diagnose/hang/hang.h"
 
-#include <algorithm>
-#include <unordered_set>
-
-#include "base/containers.h"
 #include "base/rank_set.h"
-#include "base/text.h"
-#include "diagnose/append.h"
 #include "diagnose/finding_list.h"
 #include "diagnose/hang/rank_waits.h"
 #include "diagnose/hang/stragglers.h"
+#include "diagnose/lists.h"
 #include "diagnose/rule_table.h"
 #include "wording/activity.h"
 
@@ -31,8 +26,7 @@ bool is_only_ownerless(const JobGraph& graph, const Nodes& knot) {
     return node.edge == Edge::kOperation ||
            (node.edge == Edge::kOwner && !node.thread->wait->is_for_a_thread());
   };
-  return std::any_of(knot.begin(), knot.end(), is_ownerless) &&
-         std::none_of(knot.begin(), knot.end(), is_firm);
+  return any_of(knot, is_ownerless) && !any_of(knot, is_firm);
 }
 
 // Threads that only wait to be woken are taken to be idle, so that their rank is a straggler.
@@ -42,8 +36,8 @@ std::vector<Nodes> firm_knots(JobGraph& graph) {
     bool has_changed = false;
     for (const Nodes& knot : knots) {
       if (!is_only_ownerless(graph, knot)) continue;
-      for (const WaitGraph::Node index : knot) {
-        if (graph.node(index).edge == GraphNode::Edge::kOwnerless) graph.graph().set_free(index);
+      for (const Node index : knot) {
+        if (graph.node(index).edge == Edge::kOwnerless) graph.graph().set_free(index);
       }
       has_changed = true;
     }
@@ -57,7 +51,7 @@ std::vector<Finding> find_deadlocks(JobGraph& graph, const std::vector<bool>& is
   const auto is_dead_rank = [&](const Nodes& knot) {
     return knot.size() == 1 && graph.node(knot.front()).thread == nullptr;
   };
-  const bool has_death = std::any_of(knots.begin(), knots.end(), is_dead_rank);
+  const bool has_death = any_of(knots, is_dead_rank);
   std::vector<Finding> findings;
   for (const Nodes& knot : knots) {
     if (is_dead_rank(knot)) continue;
@@ -86,11 +80,11 @@ std::vector<Finding> find_open_cycles(const Job& job, const std::vector<std::siz
                                       const std::vector<bool>& is_explained, WaitFor& waits) {
   const auto has_sleeper = [&](std::size_t index) {
     const Snapshot& process = job.processes[index];
-    return std::any_of(process.threads.begin(), process.threads.end(), [&](const Thread& each) {
+    return any_of(process.threads, [&](const Thread& each) {
       return each.role == Thread::Role::kProgram && each.wait && each.tid != process.pid;
     });
   };
-  if (std::none_of(members.begin(), members.end(), has_sleeper)) return {};
+  if (!any_of(members, has_sleeper)) return {};
   JobGraph graph(job, members, JobGraph::Sleepers::kNeverSend);
   std::vector<Finding> findings = find_deadlocks(graph, is_explained, waits);
   for (Finding& finding : findings) {
@@ -152,7 +146,7 @@ void point_at_shared_node(const Job& job, std::vector<Finding>& findings) {
   const auto is_elsewhere = [&](const Snapshot& each) {
     return each.was_read() && each.host && each.host != host;
   };
-  if (find_first(job.processes, is_elsewhere) == nullptr) return;
+  if (!any_of(job.processes, is_elsewhere)) return;
   first->evidence.push_back(fmt::format("all {} ranks that lag are on one host, {}", count, host));
   first->fix.push_back(fmt::format(
       "Check the load, memory and file systems of {0}, and try without it (Slurm's --exclude={0}).",
@@ -181,8 +175,7 @@ Hang diagnose_hang(const Job& job, const std::vector<std::size_t>& explained) {
     append(hang.waits.ranks, rank_waits(graph));
     append(hang.waits.threads, thread_waits(graph));
   }
-  std::stable_sort(hang.findings.begin(), hang.findings.end(),
-                   [](const Finding& a, const Finding& b) { return a.certainty > b.certainty; });
+  sort_by(hang.findings, &Finding::certainty, std::greater());
   point_at_shared_node(job, hang.findings);
   return hang;
 }

@@ -3,9 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "base/containers.h"
 #include "base/rank_set.h"
-#include "wording/activity.h"
+#include "diagnose/lists.h"
 
 namespace mpiwhy {
 namespace {
@@ -73,16 +72,14 @@ std::optional<std::pair<int, int>> collective_key(const Operation& call) {
 
 JobGraph::JobGraph(const Job& job, const std::vector<std::size_t>& members, Sleepers sleepers)
     : job_(job), sleepers_(sleepers) {
-  std::vector<std::pair<std::optional<Node>, Nodes>>
-      processes;  // the rank's node, and the threads'
+  std::vector<std::pair<std::optional<Node>, Nodes>> processes;  // a rank and its threads
   processes.reserve(members.size());
   ranks_.reserve(members.size());
   nodes_.reserve(2 * members.size());
   for (const std::size_t index : members) {
     const Snapshot& process = job.processes[index];
     all_stopped_ = all_stopped_ && process.run_state == RunState::kStopped;
-    any_moved_ =
-        any_moved_ || std::any_of(process.threads.begin(), process.threads.end(), is_moving);
+    any_moved_ = any_moved_ || any_of(process.threads, is_moving);
     auto& [rank, threads] = processes.emplace_back();
     // Of several cores of one rank, the first stands for it.
     if (process.rank && ranks_.contains(*process.rank)) continue;
@@ -93,7 +90,7 @@ JobGraph::JobGraph(const Job& job, const std::vector<std::size_t>& members, Slee
     }
     // Most threads of a large job are idle helpers, which matter only to a thread that waits for
     // one.
-    const bool needs_helpers = find_first(process.threads, may_wait_for_helper) != nullptr;
+    const bool needs_helpers = any_of(process.threads, may_wait_for_helper);
     for (const Thread& thread : process.threads) {
       if (needs_helpers || thread.role == Thread::Role::kProgram || thread.mpi)
         threads.push_back(
@@ -120,9 +117,8 @@ JobGraph::JobGraph(const Job& job, const std::vector<std::size_t>& members, Slee
   std::vector<Collective*> by_size;
   by_size.reserve(collectives_.size());
   for (Collective& collective : collectives_) by_size.push_back(&collective);
-  std::stable_sort(by_size.begin(), by_size.end(), [](const Collective* a, const Collective* b) {
-    return a->inside.size() > b->inside.size();
-  });
+  const auto size_of = [](const Collective* each) { return each->inside.size(); };
+  sort_by(by_size, size_of, std::greater());
   for (Collective* collective : by_size) add_collective_wait(*collective);
   for (Node index = 0; index < nodes_.size(); ++index) {
     if (node(index).thread == nullptr && node(index).rank)
@@ -152,8 +148,8 @@ Nodes JobGraph::rank_nodes(const std::vector<int>& ranks) {
 
 const Snapshot* JobGraph::process_of_rank(int rank) const {
   const auto found = ranks_.find(rank);
-  return found != ranks_.end() && node(found->second).process ? &process_of(found->second)
-                                                              : nullptr;
+  if (found == ranks_.end() || !node(found->second).process) return nullptr;
+  return &process_of(found->second);
 }
 
 const AbsentRank* JobGraph::absent(int rank) const {
@@ -210,8 +206,8 @@ void JobGraph::add_owner_waits() {
     const std::optional<std::string>& host = process_of(index).host;
     return host ? std::string_view(*host) : std::string_view();
   };
-  const bool any_is_shared = std::any_of(
-      waiters.begin(), waiters.end(), [&](Node each) { return node(each).thread->wait->shared; });
+  const bool any_is_shared =
+      any_of(waiters, [&](Node each) { return node(each).thread->wait->shared; });
   for (Node index = 0; index < nodes_.size(); ++index) {
     const Thread* thread = node(index).thread;
     if (thread == nullptr) continue;
@@ -266,8 +262,8 @@ void JobGraph::add_rank_wait(Node rank, const Nodes& threads) {
   const RunState state = run_state(process);
   if (state == RunState::kStopped || state == RunState::kUninterruptible) return;
   const auto is_in_mpi = [&](Node each) { return node(each).operation != nullptr; };
-  const bool one_at_a_time = process.mpi && process.mpi->thread_multiple == false &&
-                             std::any_of(threads.begin(), threads.end(), is_in_mpi);
+  const bool one_at_a_time =
+      process.mpi && process.mpi->thread_multiple == false && any_of(threads, is_in_mpi);
   Nodes actors = threads;
   std::erase_if(actors, [&](Node each) {
     const Thread& thread = *node(each).thread;
@@ -290,7 +286,7 @@ bool JobGraph::is_about_to_complete(const Snapshot& process, const Transfer& tra
       return each.mpi && !(each.wait && each.wait->owner);
     };
     return peer != nullptr && !peer->crash && run_state(*peer) == RunState::kFree &&
-           std::any_of(peer->threads.begin(), peer->threads.end(), is_in_mpi);
+           any_of(peer->threads, is_in_mpi);
   };
   return messages_.has_match(*process.rank, transfer, will_do);
 }
@@ -312,8 +308,7 @@ void JobGraph::add_transfer_waits(Node index) {
   const bool any_will_do = call.kind == CallKind::kWaitAny || call.needs_only_some;
   Nodes targets;
   std::vector<int> awaited;
-  bool is_guessed =
-      call.shows_no_request || call.polls;  // A loop of polls may have its own way out.
+  bool is_guessed = call.shows_no_request || call.polls;  // A polling loop may have another exit.
   bool names_all = true;
   for (const Transfer& transfer : call.outstanding) {
     if (is_about_to_complete(process_of(index), transfer)) {
@@ -357,7 +352,7 @@ void JobGraph::add_nccl_waits() {
     const bool is_outside = process == nullptr
                                 ? !graph_.is_free(index)
                                 : process->crash || run_state(*process) == RunState::kStopped ||
-                                      find_first(process->threads, is_in_call) == nullptr;
+                                      !any_of(process->threads, is_in_call);
     if (is_outside) outside_nccl_.push_back(rank);
   }
   if (outside_nccl_.empty()) return;
@@ -437,7 +432,7 @@ void JobGraph::add_collective_wait(Collective& collective) {
   std::erase_if(absent, [&](int rank) {
     if (is_among(inside, rank)) return true;
     const Snapshot* process = any_moved_ ? process_of_rank(rank) : nullptr;
-    return process != nullptr && find_first(process->threads, has_come) != nullptr;
+    return process != nullptr && any_of(process->threads, has_come);
   });
   // If they wait only for each other, they are moving data, and the absent ones may have left.
   if (peers_are_known && !internal_peers.empty() &&
@@ -456,17 +451,14 @@ void JobGraph::add_collective_wait(Collective& collective) {
       return its != nullptr ? is_same_collective(*its, call) : each.frames.empty();
     };
     // It may have begun a non-blocking one, and gone on to other calls.
-    return call.awaited_collective ||
-           (process != nullptr &&
-            std::any_of(process->threads.begin(), process->threads.end(), is_inside));
+    return call.awaited_collective || (process != nullptr && any_of(process->threads, is_inside));
   };
   const bool is_known =
       call.communicator && (call.communicator->is_world || !call.communicator->members.empty());
   collective.needs_all = is_known && call.kind != CallKind::kCollective &&
-                         call.communicator->remote.empty() &&
-                         std::none_of(absent.begin(), absent.end(), may_be_inside);
+                         call.communicator->remote.empty() && !any_of(absent, may_be_inside);
   const auto is_peer = [&](int rank) { return is_among(internal_peers, rank); };
-  if (!collective.needs_all && std::any_of(absent.begin(), absent.end(), is_peer)) {
+  if (!collective.needs_all && any_of(absent, is_peer)) {
     std::erase_if(absent, [&](int rank) { return !is_peer(rank) && !may_be_inside(rank); });
   }
 

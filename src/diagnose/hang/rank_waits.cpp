@@ -4,6 +4,8 @@
 #include <set>
 #include <tuple>
 
+#include "diagnose/lists.h"
+
 namespace mpiwhy {
 namespace {
 
@@ -39,7 +41,7 @@ Nodes waiting_threads(const JobGraph& graph) {
       const Thread& thread = *graph.node(each).thread;
       return graph.graph().is_free(each) && thread.moved && (thread.mpi || !thread.wait);
     };
-    if (std::any_of(actors.begin(), actors.end(), works)) continue;
+    if (any_of(actors, works)) continue;
     for (const Node actor : actors) {
       const GraphNode::Edge edge = graph.node(actor).edge;
       if (edge == GraphNode::Edge::kOperation || edge == GraphNode::Edge::kNccl)
@@ -51,7 +53,6 @@ Nodes waiting_threads(const JobGraph& graph) {
 
 std::vector<RankWait> rank_waits(const JobGraph& graph) {
   std::vector<RankWait> waits;
-
   const auto is_before = [&](std::size_t a, std::size_t b) {
     const auto key = [](const RankWait& each) {
       return std::tuple<const std::vector<int>&, const std::string&, bool, bool>(

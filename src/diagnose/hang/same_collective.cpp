@@ -5,6 +5,7 @@
 #include "base/rank_set.h"
 #include "diagnose/hang/collective_mismatch.h"
 #include "diagnose/hang/stillness.h"
+#include "diagnose/lists.h"
 #include "diagnose/rules.h"
 #include "wording/activity.h"
 
@@ -16,10 +17,6 @@ using Nodes = WaitGraph::Nodes;
 constexpr std::size_t kMaxLines = 4;
 // A collective of more elements may take so long that those who finish first get ahead.
 constexpr int kLargestQuickCount = 1 << 20;
-
-const Operation& call_of(const JobGraph& graph, const Nodes& group) {
-  return *graph.node(group.front()).operation;
-}
 
 // The first round in which the two made different calls.
 std::optional<std::uint64_t> parting_round(const Operation& a, const Operation& b) {
@@ -55,10 +52,10 @@ std::optional<Finding> rounds_apart(const JobGraph& graph, const Collective& col
   std::vector<Nodes> groups;
   groups.reserve(by_round.size());
   for (auto& [round, group] : by_round) groups.push_back(std::move(group));
-  std::stable_sort(groups.begin(), groups.end(),
-                   [](const Nodes& a, const Nodes& b) { return a.size() > b.size(); });
-  const Operation& usual = call_of(graph, groups[0]);
-  const Operation& odd = call_of(graph, groups[1]);
+  const auto size_of = [](const Nodes& each) { return each.size(); };
+  sort_by(groups, size_of, std::greater());
+  const Operation& usual = *graph.node(groups[0].front()).operation;
+  const Operation& odd = *graph.node(groups[1].front()).operation;
   const auto parted = parting_round(usual, odd);
   // Without that, they may just be waiting for a rank that is late, or be on their way.
   const bool is_stuck = all_are_watched && collective.absent.empty();
@@ -70,15 +67,10 @@ std::optional<Finding> rounds_apart(const JobGraph& graph, const Collective& col
       fmt::format(
           "all are in {}, but not in the same round: the count of collectives differs in {{}}",
           usual.awaited_collective.value_or(usual.name))};
-  for (const Nodes& group :
-       std::span(groups).subspan(groups[0].size() > groups[1].size() ? 1 : 0)) {
-    if (finding.processes.empty()) finding.shown_thread = graph.node(group.front()).thread->tid;
-    for (const WaitGraph::Node each : group) finding.processes.push_back(*graph.node(each).process);
-  }
-  for (const Nodes& group : std::span(groups).first(std::min(groups.size(), kMaxLines))) {
-    for (std::string& line : describe_members(graph, group))
-      finding.evidence.push_back(std::move(line));
-  }
+  for (const Nodes& group : std::span(groups).subspan(groups[0].size() > groups[1].size() ? 1 : 0))
+    blame(graph, group, finding);
+  for (const Nodes& group : std::span(groups).first(std::min(groups.size(), kMaxLines)))
+    append(finding.evidence, describe_members(graph, group));
   if (parted) {
     finding.evidence.push_back(
         fmt::format("collective {} there was {} in rank {}, but {} in rank {}", *parted,
@@ -103,26 +95,21 @@ std::optional<Finding> nobody_sends(const JobGraph& graph, const Collective& col
       return std::binary_search(inside.begin(), inside.end(), rank);
     };
     return call.only_receives && process.samples > 1 && process.run_state == RunState::kFree &&
-           call.count.value_or(0) <= kLargestQuickCount &&
-           std::all_of(call.internal_peers.begin(), call.internal_peers.end(), is_inside);
+           call.count.value_or(0) <= kLargestQuickCount && all_of(call.internal_peers, is_inside);
   };
-  if (inside.size() < 2 ||
-      !std::all_of(collective.inside.begin(), collective.inside.end(), waits_within))
-    return std::nullopt;
+  if (inside.size() < 2 || !all_of(collective.inside, waits_within)) return std::nullopt;
   const std::string& name = collective.call->name;
   Finding finding{
       Certainty::kLikely, Severity::kCause,
       fmt::format(
           "the arguments of {} do not agree among {{}}: each waits for data, and none sends",
           name)};
-  finding.shown_thread = graph.node(collective.inside.front()).thread->tid;
+  blame(graph, collective.inside, finding);
   for (const WaitGraph::Node each : collective.inside) {
-    const Thread& thread = *graph.node(each).thread;
-    finding.processes.push_back(*graph.node(each).process);
-    if (finding.evidence.size() == kMaxLines) continue;
+    if (finding.evidence.size() == kMaxLines) break;
     finding.evidence.push_back(
         fmt::format("rank {} {}; the library receives from {} there", *graph.node(each).rank,
-                    activity(graph.process_of(each), thread),
+                    activity(graph.process_of(each), *graph.node(each).thread),
                     ranks_in_words(graph.node(each).operation->internal_peers)));
   }
   limit_to(stillness_of(graph, collective.inside), finding);

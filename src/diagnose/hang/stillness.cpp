@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "base/containers.h"
+#include "diagnose/lists.h"
 #include "wording/activity.h"
 
 namespace mpiwhy {
@@ -118,9 +118,8 @@ Certainty certainty_of_wait(const JobGraph& graph, Node thread) {
 
 Stillness stillness_of(const JobGraph& graph, const WaitGraph::Nodes& threads) {
   // A rank that waits for a lock takes in nothing, so what is sent to it may well stay unsent.
-  const bool all_take_in =
-      threads.size() > 1 && std::all_of(threads.begin(), threads.end(),
-                                        [&](Node each) { return waits_in_operation(graph, each); });
+  const auto takes_in = [&](Node each) { return waits_in_operation(graph, each); };
+  const bool all_take_in = threads.size() > 1 && all_of(threads, takes_in);
   Doubt worst = Doubt::kNone;
   Node doubted = threads.front();
   std::optional<Witness> weakest;

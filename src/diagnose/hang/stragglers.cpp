@@ -1,13 +1,10 @@
 #include "diagnose/hang/stragglers.h"
 
 #include <algorithm>
-#include <set>
 
-#include "base/containers.h"
-#include "base/rank_set.h"
-#include "base/text.h"
 #include "diagnose/hang/rank_waits.h"
 #include "diagnose/hang/stillness.h"
+#include "diagnose/lists.h"
 #include "diagnose/rule_table.h"
 #include "known/names.h"
 #include "wording/activity.h"
@@ -25,7 +22,7 @@ std::vector<std::string> advice_on_gpu_wait(const Snapshot& process, bool in_ncc
     return is_library_of(Component::kNccl, each.path);
   };
   std::vector<std::string> fix;
-  if (in_nccl || find_first(process.modules, is_nccl) != nullptr) {
+  if (in_nccl || any_of(process.modules, is_nccl)) {
     fix.emplace_back(
         "NCCL may be waiting for the very ranks that wait for this one. Check that all ranks make "
         "their NCCL and MPI calls in the same order; NCCL_DEBUG=INFO logs them.");
@@ -55,12 +52,11 @@ class Stragglers {
     const auto is_in_call = [&](const auto& rank) {
       if (graph.graph().is_free(rank.second)) return false;
       const Nodes& actors = graph.graph().waits_of(rank.second).front();
-      return std::any_of(actors.begin(), actors.end(), [&](Node each) { return is_waiter_[each]; });
+      return any_of(actors, [&](Node each) { return is_waiter_[each]; });
     };
     const auto& ranks = graph.ranks();
-    all_others_wait_ = std::all_of(ranks.begin(), ranks.end(), [&](const auto& each) {
-      return awaited_[each.second] || is_in_call(each);
-    });
+    all_others_wait_ =
+        all_of(ranks, [&](const auto& each) { return awaited_[each.second] || is_in_call(each); });
     const std::vector<bool> stuck = graph.graph().stuck();
     Nodes for_good = waiters_;
     // A rank may well be gone by the time that the last ones are seen in MPI_Finalize.
@@ -193,17 +189,17 @@ class Stragglers {
     const Nodes actors = graph.is_free(index) ? Nodes() : graph.waits_of(index).front();
     const auto is_free = [&](Node each) { return graph.is_free(each); };
     const auto is_waiter = [&](Node each) { return is_waiter_[each]; };
-    if (!actors.empty() && (std::none_of(actors.begin(), actors.end(), is_free) ||
-                            std::any_of(actors.begin(), actors.end(), is_waiter))) {
+    if (!actors.empty() && (!any_of(actors, is_free) || any_of(actors, is_waiter))) {
       return std::nullopt;
     }
     Finding finding{Certainty::kProved, Severity::kHazard};
     const auto threads = threads_to_tell(index, actors);
     tell_threads(process, threads, finding);
-    const Thread* last = threads.back();
+    const Thread unread{};  // Stands in for a missing thread: it is in no call and no wait.
+    const Thread& last = threads.back() != nullptr ? *threads.back() : unread;
     const RunState state = graph_.run_state(process);
     // The samples compare the MPI call, and not what runs inside it.
-    const bool is_called_back = last != nullptr && last->mpi && last->mpi->is_in_callback;
+    const bool is_called_back = last.mpi && last.mpi->is_in_callback;
     std::string_view doing = "work";
     finding.fix = {
         "If that is meant to take this long, nothing is wrong but the balance of the work. Look "
@@ -218,16 +214,15 @@ class Stragglers {
       finding.fix = {"Continue it in that debugger, or detach, and look again."};
     } else if (is_called_back) {
       doing = "the program's own code, which MPI has called back,";
-    } else if (last != nullptr && last->mpi && last->progress.made_call) {
+    } else if (last.mpi && last.progress.made_call) {
       doing = "work and other MPI calls";
-    } else if (last != nullptr && last->mpi &&
-               (last->progress.works_in_call || last->waits_for_file())) {
-      doing = last->mpi->name;
+    } else if (last.mpi && (last.progress.works_in_call || last.waits_for_file())) {
+      doing = last.mpi->name;
       finding.fix = {
           "That call is busy with files, libraries or a large message. If it stays slow, check the "
           "file systems and the network of that node."};
-    } else if (last != nullptr && last->mpi) {
-      doing = last->mpi->name;
+    } else if (last.mpi) {
+      doing = last.mpi->name;
       // Seen once, both ends of any message on its way look like this.
       if (process.samples == 1) finding.certainty = Certainty::kPossible;
       finding.fix = {
@@ -236,32 +231,31 @@ class Stragglers {
       if (process.mpi && !process.mpi->is_recorded)
         finding.fix.emplace_back(
             "In another run, the recorder would show it: preload libmpiwhy-recorder.so.");
-    } else if (last != nullptr && last->gpu_wait() != nullptr) {
-      const bool in_nccl = last->wait->kind == Wait::Kind::kNccl;
+    } else if (last.gpu_wait() != nullptr) {
+      const bool in_nccl = last.wait->kind == Wait::Kind::kNccl;
       finding.summary = fmt::format("{} wait for {{}}, where a thread waits for its GPU{}",
                                     others(), in_nccl ? " and NCCL" : "");
       finding.fix = advice_on_gpu_wait(process, in_nccl);
-    } else if (last != nullptr && last->wait && last->wait->kind != Wait::Kind::kSystemCall) {
+    } else if (last.wait && last.wait->kind != Wait::Kind::kSystemCall) {
       doing = "a wait among threads";
       finding.fix = {
           "See with mpiwhy threads which thread is to wake it. If none will, that is the cause."};
-    } else if (last != nullptr && last->wait) {
+    } else if (last.wait) {
       doing = "a sleep or I/O";
     }
     if (state != RunState::kFree)
       finding.evidence.insert(finding.evidence.begin(),
                               fmt::format("pid {} {}", process.pid, run_state_phrase(state)));
-    if (last != nullptr && process.samples > 1 && !last->frames.empty() && !is_called_back &&
-        (!last->wait || last->gpu_wait() != nullptr)) {
-      finding.evidence.emplace_back(last->moved ? "it is moving" : "it has not moved");
+    if (process.samples > 1 && !last.frames.empty() && !is_called_back &&
+        (!last.wait || last.gpu_wait() != nullptr)) {
+      finding.evidence.emplace_back(last.moved ? "it is moving" : "it has not moved");
     }
     if (finding.summary.empty())
       finding.summary = fmt::format("{} are held up by {} in {{}}", others(), doing);
     add_waiting(index, finding);
     // A rank that polls, or that has gone on to a call, may itself be waiting for another by now.
-    const bool has_made_call = last != nullptr && last->progress.made_call;
-    if (has_made_call && finding.certainty == Certainty::kPossible) return std::nullopt;
-    if (last != nullptr && ((last->mpi && last->mpi->polls) || last->progress.last_call))
+    if (last.progress.made_call && finding.certainty == Certainty::kPossible) return std::nullopt;
+    if ((last.mpi && last.mpi->polls) || last.progress.last_call)
       finding.certainty = Certainty::kPossible;
     return finding;
   }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/containers.h"
+#include "diagnose/lists.h"
 #include "snapshot/unread_runtime.h"
 
 namespace mpiwhy {
@@ -25,7 +25,7 @@ Verdict judge_motion(const Snapshot& process) {
   constexpr Verdict kWaits = {State::kWaits, Outlook::kWaits};
   const Thread* main =
       find_first(process.threads, [&](const Thread& each) { return each.tid == process.pid; });
-  if (find_first(process.threads, progresses) != nullptr) {
+  if (any_of(process.threads, progresses)) {
     // A thread in the background may go on with its calls, whatever has become of the program.
     if (main == nullptr || progresses(*main) || (main->wait && main->wait->is_for_a_thread()))
       return {State::kProgresses, Outlook::kProgresses};
@@ -40,7 +40,7 @@ Verdict judge_motion(const Snapshot& process) {
     return main != nullptr && computes(*main) ? Verdict{State::kMainThreadRuns, Outlook::kRuns}
                                               : kWaits;
   }
-  if (find_first(process.threads, computes) != nullptr) return {State::kRuns, Outlook::kRuns};
+  if (any_of(process.threads, computes)) return {State::kRuns, Outlook::kRuns};
   return has_traffic ? Verdict{State::kAlwaysOutside, Outlook::kRuns} : kWaits;
 }
 
@@ -72,14 +72,13 @@ Outlook best_outlook(const Diagnosis& diagnosis) {
   const auto is_unread = [](const AbsentRank& each) {
     return each.fate == AbsentRank::Fate::kUnread;
   };
-  if (find_first(diagnosis.absent, is_unread) != nullptr) return Outlook::kUnknown;
+  if (any_of(diagnosis.absent, is_unread)) return Outlook::kUnknown;
   const auto jobs = diagnosis.by_job();
   const auto lacks_ranks = [&](const auto& members) {
     return diagnosis.processes[members.front()].size > std::ssize(members);
   };
-  return diagnosis.waits.ranks.empty() && find_first(jobs, lacks_ranks) == nullptr
-             ? Outlook::kProgresses
-             : Outlook::kWaits;
+  return diagnosis.waits.ranks.empty() && !any_of(jobs, lacks_ranks) ? Outlook::kProgresses
+                                                                     : Outlook::kWaits;
 }
 
 }  // namespace

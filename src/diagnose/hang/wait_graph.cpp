@@ -1,9 +1,9 @@
 #include "diagnose/hang/wait_graph.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "base/components.h"
+#include "diagnose/lists.h"
 
 namespace mpiwhy {
 
@@ -55,8 +55,7 @@ std::vector<Nodes> WaitGraph::knots() const {
   Edges endless;
   for (Node node = 0; node < size(); ++node) {
     for (const Nodes& wait : waits_[node]) {
-      if (!std::all_of(wait.begin(), wait.end(), [&](Node each) { return is_stuck[each]; }))
-        continue;
+      if (!all_of(wait, [&](Node each) { return is_stuck[each]; })) continue;
       for (const Node target : wait) endless.emplace_back(node, target);
     }
   }

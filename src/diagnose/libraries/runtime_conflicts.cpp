@@ -1,12 +1,11 @@
 // duplicate-runtime and mpi-abi-mismatch.
 #include <array>
 
-#include "base/containers.h"
 #include "base/text.h"
 #include "diagnose/crash/fault_evidence.h"
+#include "diagnose/lists.h"
 #include "diagnose/rules.h"
 #include "known/addresses.h"
-#include "wording/allocators.h"
 
 namespace mpiwhy {
 namespace {
@@ -45,7 +44,7 @@ std::vector<const Module*> copies_of(const Snapshot& process, Kind kind) {
   }
   // LLVM's C++ runtime is two libraries, and either may hold the ABI's functions.
   const auto is_llvm = [](const Module* each) { return each->runtime->family == "libc++"; };
-  if (std::all_of(copies.begin(), copies.end(), is_llvm)) return {};
+  if (all_of(copies, is_llvm)) return {};
   return copies;
 }
 
@@ -111,16 +110,14 @@ std::optional<Finding> runtime_clash(const Snapshot& process) {
   const Frame* innermost = process.first_own_frame(frames);
   for (const RuntimeKind& kind : kKinds) {
     const auto copies = copies_of(process, kind.kind);
+    if (copies.size() < 2) continue;
     const auto is_on_stack = [&](const Module* copy) {
-      return find_first(frames, [&](const Frame& each) { return each.module == copy->path; }) !=
-             nullptr;
+      return any_of(frames, [&](const Frame& each) { return each.module == copy->path; });
     };
     const auto is_at = [&](const Frame* frame) {
-      return frame != nullptr && find_first(copies, [&](const Module* each) {
-                                   return each->path == frame->module;
-                                 }) != nullptr;
+      return frame != nullptr &&
+             any_of(copies, [&](const Module* each) { return each->path == frame->module; });
     };
-    if (copies.size() < 2) continue;
     const bool gave_up =
         process.crash->raised_by_itself && is_at(innermost) && kind.kind == Kind::kOpenMp;
     const bool mixed = (is_at(innermost) || is_at(&process.crash->frame)) &&
@@ -154,10 +151,9 @@ std::optional<Finding> wrong_mpi_linked(const Snapshot& process) {
 
 std::optional<Finding> foreign_mpi_handle(const Snapshot& process) {
   const Crash& crash = *process.crash;
-  const auto frames = process.crash_frames();
   const Module* server = nullptr;
   const Frame* caller = nullptr;
-  for (const Frame& frame : frames) {
+  for (const Frame& frame : process.crash_frames()) {
     const Module* module = process.module_of(frame);
     const bool in_mpi = module != nullptr && module->is_mpi();
     if (in_mpi) server = module;
@@ -185,9 +181,8 @@ std::optional<Finding> foreign_mpi_handle(const Snapshot& process) {
           "{} was built for {}, but runs on {}", name,
           is_handle ? "MPICH" : process.modules.at(user->mpi_use->linked_with).runtime->family,
           family),
-      {},
+      {access_evidence(process)},
       abi_fix(process, name, family, server)};
-  finding.evidence.push_back(access_evidence(process));
   if (is_handle) {
     finding.evidence.push_back(fmt::format(
         "MPICH and its relatives number {} from {:#x}; Open MPI takes that for a pointer",

@@ -1,6 +1,4 @@
 // launcher-mismatch.
-#include <cerrno>
-
 #include "diagnose/rules.h"
 #include "known/launchers.h"
 

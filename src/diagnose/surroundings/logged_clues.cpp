@@ -20,10 +20,10 @@ constexpr std::uint64_t kMaxSmallRequest = 4 << 20;
 
 struct Meaning {
   Kind kind;
-  Certainty certainty;
   std::string_view summary;
   std::string_view evidence;
   std::array<std::string_view, 2> fix;
+  Certainty certainty = kLikely;
 };
 
 constexpr std::string_view kCheckNode =
@@ -41,74 +41,64 @@ constexpr std::string_view kSeeLibraries =
 
 constexpr auto kMeanings = std::to_array<Meaning>({
     {Kind::kOomKill,
-     kLikely,
      "the job used more memory than it may, and was killed for it",
      "the process that is killed is the largest, which need not be the one that grew",
      {"Ask for more memory (--mem or --mem-per-cpu), or put fewer ranks on a node.",
       "To see what each rank used: sacct -j JOB -o JobID,MaxRSS,MaxRSSTask,ReqMem"}},
     {Kind::kPmixStoreFailed,
-     kLikely,
      "Open MPI could not create its files in TMPDIR, which probably has no inodes left",
      "PMIx says ERROR there when a file cannot be made, and OUT-OF-RESOURCE when it cannot grow",
      {kMoreScratch, kCheckNode}},
     {Kind::kPmixStoreFull,
-     kLikely,
      "Open MPI found no room for its files in TMPDIR",
      "PMIx keeps 8 MiB there, and each mpirun that is killed leaves them behind; df may show free "
      "space again afterwards",
      {kMoreScratch, kCheckNode}},
     {Kind::kScratchFull,
-     kLikely,
      "TMPDIR or /dev/shm has no room left",
      "",
      {"Remove what killed jobs have left there, or set TMPDIR to a folder with more room. In a "
       "container, give /dev/shm more, as with docker run --shm-size.",
       kCheckNode}},
     {Kind::kWrongLauncher,
-     kLikely,
      "the MPI library cannot talk to the launcher",
      "",
      {kRightLauncher, kSeeLibraries}},
     {Kind::kLoneRank,
-     kLikely,
      "each process believes that it is rank 0 of 1: its MPI cannot talk to the launcher",
      "so each runs the whole problem alone; separate runs of one rank would print the same",
      {kRightLauncher, "To be sure: mpiwhy run -- LAUNCH..."}},
     {Kind::kMissingMpiSymbol,
-     kLikely,
      "a part of the program was built for another MPI than the one that is loaded",
      "names that begin with ompi_ are Open MPI's, and those with MPIR_ are MPICH's",
      {"Rebuild that part with the mpicc of the MPI in use, or load the MPI that it was built for.",
       kSeeLibraries}},
     {Kind::kTwoOpenMps,
-     kLikely,
      "two OpenMP runtimes are loaded",
      "",
      {"Build all parts with one compiler's OpenMP.", kSeeLibraries}},
     {Kind::kCudaStub,
-     kLikely,
      "the CUDA toolkit's stub was loaded in place of the driver",
      "",
      {"Take the toolkit's stubs folder out of LD_LIBRARY_PATH and of the program's run path.",
       kSeeLibraries}},
-    {Kind::kReallocFailed, kLikely, "an allocation failed", "", {kSeeLimits}},
+    {Kind::kReallocFailed, "an allocation failed", "", {kSeeLimits}},
     {Kind::kAllocationFailed,
-     kLikely,
      "an allocation failed",
      "the log cannot tell a limit (ulimit -v, the cgroup, the map count) from a size that is wrong",
      {"Check the size that it asks for, and the job's limits.", kSeeLimits}},
     {Kind::kDiskFull,
-     kPossible,
      "a file system is full",
      "the log does not show whether that is a scratch folder",
-     {"Check df -h, df -i and the quota where the job writes.", kCheckNode}},
+     {"Check df -h, df -i and the quota where the job writes.", kCheckNode},
+     kPossible},
 });
 
 // A null pointer is what a failed allocation returns, and SIGBUS what a full folder gives. Any
 // other fault speaks for itself.
 void relate_to_fault(const Snapshot& process, Kind kind, Finding& finding) {
   const auto& crash = process.crash;
-  if (!crash || !crash->address || finding.severity != Severity::kCause) return;
+  if (!crash || !crash->address || !finding.is_cause()) return;
   const bool is_null =
       crash->signal == SIGSEGV && crash->address->value() + kPageSize < kNullPage + kPageSize;
   const bool is_of_launcher = kind == Kind::kWrongLauncher || kind == Kind::kLoneRank;

@@ -3,9 +3,8 @@
 #include <cerrno>
 #include <csignal>
 
-#include "base/containers.h"
 #include "diagnose/allocator/call_evidence.h"
-#include "diagnose/append.h"
+#include "diagnose/lists.h"
 #include "diagnose/rules.h"
 #include "known/allocator_defects.h"
 #include "wording/allocators.h"
@@ -107,7 +106,7 @@ std::optional<Finding> known_defect(const Snapshot& process, bool as_cause) {
   const auto is_defective = [](const Module& each) {
     return each.allocator && defect_of(*each.allocator) != nullptr;
   };
-  if (find_first(process.modules, is_defective) == nullptr) return std::nullopt;
+  if (!any_of(process.modules, is_defective)) return std::nullopt;
   for (const Module& user : process.modules) {
     for (const Binding& binding : user.bindings) {
       const Module* heap = binding.heap ? &process.modules.at(*binding.heap) : nullptr;
@@ -195,9 +194,8 @@ std::optional<Finding> failed_allocation(const Snapshot& process) {
     return each.most && each.kind <= Limit::Kind::kData;
   });
   if (set != nullptr) return at_limit(process, *set);
-  if (process.from_core && has_given_up(process))
-    return of_unknown_limit(process, Severity::kCause);
-  return std::nullopt;
+  if (!process.from_core || !has_given_up(process)) return std::nullopt;
+  return of_unknown_limit(process, Severity::kCause);
 }
 
 std::optional<Finding> known_allocator_defect(const Snapshot& process) {

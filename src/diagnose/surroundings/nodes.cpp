@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/text.h"
+#include "diagnose/lists.h"
 #include "diagnose/rules.h"
 
 namespace mpiwhy {
@@ -22,12 +23,9 @@ std::optional<Finding> difference_in(const ByNode& values, const Members& member
   std::map<std::set<std::string>, std::vector<std::string>> groups;
   for (const auto& [node, own] : values) groups[own].emplace_back(node);
   const auto shares_with_all = [&](const std::string& value) {
-    return std::all_of(groups.begin(), groups.end(),
-                       [&](const auto& each) { return each.first.contains(value); });
+    return all_of(groups, [&](const auto& each) { return each.first.contains(value); });
   };
-  if (groups.size() < 2 ||
-      std::any_of(groups.begin()->first.begin(), groups.begin()->first.end(), shares_with_all))
-    return std::nullopt;
+  if (groups.size() < 2 || any_of(groups.begin()->first, shares_with_all)) return std::nullopt;
   const auto weight = [&](const auto& group) {
     std::size_t ranks = 0;
     for (const std::string& node : group.second) ranks += members.at(node).size();
@@ -41,9 +39,7 @@ std::optional<Finding> difference_in(const ByNode& values, const Members& member
       finding.evidence.push_back(
           fmt::format("on {}: {}", list_in_words(nodes), list_in_words({own.begin(), own.end()})));
     if (&own == &usual->first) continue;
-    for (const std::string& node : nodes)
-      finding.processes.insert(finding.processes.end(), members.at(node).begin(),
-                               members.at(node).end());
+    for (const std::string& node : nodes) append(finding.processes, members.at(node));
   }
   std::sort(finding.processes.begin(), finding.processes.end());
   return finding;
@@ -93,28 +89,25 @@ std::optional<Finding> compare_builds(const Job& job, const Members& members) {
   std::vector<std::string> names;
   for (const auto& [name, values] : unlike) {
     auto finding =
-        difference_in(values, members, fmt::format("the nodes run different builds of {}", name),
+        difference_in(values, members, "the nodes run different builds of ",
                       "Install the same build on every node, or load it from the shared file "
                       "system. To test it, leave those nodes out.");
     if (!finding) continue;
     findings.push_back(std::move(*finding));
     names.emplace_back(name);
   }
-  // A node with another system image differs in dozens.
-  if (findings.size() > 1) {
-    findings.front().summary =
-        "the nodes run different builds of " + list_in_words(names, kMaxLibrariesTold + 1);
-    for (Finding& other : std::span(findings).subspan(1)) {
-      if (&other - findings.data() < std::ptrdiff_t{kMaxLibrariesTold})
-        findings.front().evidence.insert(findings.front().evidence.end(), other.evidence.begin(),
-                                         other.evidence.end());
-      std::vector<std::size_t> both;
-      std::set_union(findings.front().processes.begin(), findings.front().processes.end(),
-                     other.processes.begin(), other.processes.end(), std::back_inserter(both));
-      findings.front().processes = std::move(both);
-    }
+  if (findings.empty()) return std::nullopt;
+  // A node with another system image differs in dozens of libraries, so they share one finding.
+  Finding first = std::move(findings.front());
+  first.summary += list_in_words(names, kMaxLibrariesTold + 1);
+  for (std::size_t i = 1; i < findings.size(); ++i) {
+    if (i < kMaxLibrariesTold) append(first.evidence, findings[i].evidence);
+    std::vector<std::size_t> both;
+    std::set_union(first.processes.begin(), first.processes.end(), findings[i].processes.begin(),
+                   findings[i].processes.end(), std::back_inserter(both));
+    first.processes = std::move(both);
   }
-  return findings.empty() ? std::nullopt : std::optional(std::move(findings.front()));
+  return first;
 }
 
 std::optional<Finding> compare_preloads(const Job& job, const Members& members) {

@@ -11,10 +11,6 @@ namespace {
 
 using Use = ScratchFolder::Use;
 
-bool lacks_room(const ScratchFolder& folder) {
-  return folder.lacks_bytes() || folder.lacks_inodes();
-}
-
 Finding full_folder(const ScratchFolder& folder) {
   const bool is_temporary = folder.use == Use::kTemporary;
   Finding finding{Certainty::kProved,
@@ -49,7 +45,7 @@ Finding full_folder(const ScratchFolder& folder) {
 
 const ScratchFolder* first_full(const Snapshot& process) {
   return find_first(process.surroundings.scratch, [](const ScratchFolder& each) {
-    return each.use != Use::kFaultingFile && lacks_room(each);
+    return each.use != Use::kFaultingFile && (each.lacks_bytes() || each.lacks_inodes());
   });
 }
 
