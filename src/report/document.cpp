@@ -23,6 +23,9 @@ void Document::write(std::size_t indent, Tone tone, std::string_view label, std:
   add(Paragraph{indent, tone, std::string(label), std::string(text)});
 }
 
-void Document::gap() { add(Gap()); }
+void Document::heading(std::string_view label, std::string_view text) {
+  gap();
+  write(0, Tone::kStrong, label, text);
+}
 
 }  // namespace mpiwhy

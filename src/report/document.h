@@ -75,7 +75,9 @@ class Document {
   void add(Block block) { blocks_.push_back(std::move(block)); }
   void write(std::size_t indent, std::string_view text) { write(indent, Tone::kPlain, "", text); }
   void write(std::size_t indent, Tone tone, std::string_view label, std::string_view text = {});
-  void gap();
+  void gap() { add(Gap()); }
+  // A gap, and then a line with a strong label.
+  void heading(std::string_view label, std::string_view text = {});
   const std::vector<Block>& blocks() const { return blocks_; }
 
   std::string title;  // the answer in one sentence

@@ -1,6 +1,5 @@
 #include "report/html/html.h"
 
-#include <algorithm>
 #include <array>
 #include <set>
 

@@ -1,11 +1,11 @@
 // The map of ranks: a tile for each node, a cell for each rank, and their legend.
 #include <algorithm>
 #include <map>
-#include <tuple>
 #include <unordered_map>
 
 #include "base/rank_set.h"
 #include "base/text.h"
+#include "diagnose/lists.h"
 #include "report/html/sections.h"
 #include "report/views/grouping.h"
 #include "report/views/headline.h"
@@ -115,9 +115,7 @@ class RankMap {
         tile.oddest = kind_of_[index];
     }
     if (!is_dense_) return tiles;
-    std::stable_sort(tiles.begin(), tiles.end(), [&](const Tile& a, const Tile& b) {
-      return kinds_[a.oddest].oddity() < kinds_[b.oddest].oddity();
-    });
+    sort_by(tiles, [&](const Tile& each) { return kinds_[each.oddest].oddity(); });
     return tiles;
   }
 
@@ -137,8 +135,7 @@ class RankMap {
     std::vector<const Kind*> kinds;
     kinds.reserve(kinds_.size());
     for (const Kind& kind : kinds_) kinds.push_back(&kind);
-    std::stable_sort(kinds.begin(), kinds.end(),
-                     [](const Kind* a, const Kind* b) { return a->oddity() < b->oddity(); });
+    sort_by(kinds, &Kind::oddity);
     markup_.add("<ul class=legend>");
     for (const Kind* kind : kinds) {
       if (kind != commonest_ && kinds.size() > kMaxKindsInLegend &&

@@ -1,7 +1,6 @@
 // The merged stacks, as a tree that folds without any script.
-#include <algorithm>
 
-#include "base/text.h"
+#include "diagnose/lists.h"
 #include "report/html/sections.h"
 #include "report/views/headline.h"
 #include "report/views/stack_tree.h"
@@ -61,8 +60,8 @@ class TreeMarkup {
   }
 
   void add_run(const StackRun& run, std::size_t depth) {
-    const bool is_blamed = std::all_of(run.processes.begin(), run.processes.end(),
-                                       [&](std::size_t each) { return entries_[each].is_blamed; });
+    const bool is_blamed =
+        all_of(run.processes, [&](std::size_t each) { return entries_[each].is_blamed; });
     const bool folds = run.lines.size() > 1 || !run.children.empty();
     if (folds) {
       markup_.add("<details class=run{}><summary>", lines_ < kMaxLinesInTheOpen ? " open" : "");
@@ -93,15 +92,14 @@ class TreeMarkup {
 };
 
 bool has_stack(const Snapshot& process) {
-  return std::any_of(process.threads.begin(), process.threads.end(),
-                     [](const Thread& each) { return !each.frames.empty(); });
+  return any_of(process.threads, [](const Thread& each) { return !each.frames.empty(); });
 }
 
 }  // namespace
 
 Markup stacks_section(const Diagnosis& job, const std::vector<RankEntry>& entries) {
   Markup markup;
-  if (std::none_of(job.processes.begin(), job.processes.end(), has_stack)) return markup;
+  if (!any_of(job.processes, has_stack)) return markup;
   markup.add(
       "<p class='tools scripted' hidden><input id=stack-search type=search "
       "placeholder='Search frames  ( / )' aria-label='Search frames'> "

@@ -1,12 +1,11 @@
 // The allocator table and the GPU table.
 #include <algorithm>
-#include <map>
-#include <tuple>
 
 #include "base/text.h"
 #include "report/html/sections.h"
 #include "report/views/allocator_table.h"
 #include "report/views/gpu_table.h"
+#include "report/views/grouping.h"
 #include "report/views/headline.h"
 
 namespace mpiwhy::html {
@@ -22,8 +21,7 @@ struct AllocatorRow {
   std::string provider;
   bool is_odd = false;
 
-  auto key() const { return std::tie(modules, functions, provider, is_odd); }
-  bool operator<(const AllocatorRow& other) const { return key() < other.key(); }
+  auto operator<=>(const AllocatorRow&) const = default;
 };
 
 std::vector<AllocatorRow> allocator_rows(const Snapshot& process) {
@@ -60,17 +58,12 @@ void add_table(Markup& markup, const std::vector<std::vector<std::string>>& rows
 }
 
 Markup allocators_section(const Diagnosis& job) {
-  std::map<std::vector<AllocatorRow>, std::vector<std::size_t>> by_rows;
+  Groups<std::vector<AllocatorRow>, std::size_t> by_rows;
   for (std::size_t index = 0; index < job.processes.size(); ++index) {
     if (auto rows = allocator_rows(job.processes[index]); !rows.empty())
-      by_rows[std::move(rows)].push_back(index);
+      by_rows.add(std::move(rows), index);
   }
-  std::vector<std::pair<std::vector<AllocatorRow>, std::vector<std::size_t>>> tables(
-      by_rows.begin(), by_rows.end());
-  std::sort(tables.begin(), tables.end(), [](const auto& a, const auto& b) {
-    return std::pair(a.second.size(), a.second.front()) <
-           std::pair(b.second.size(), b.second.front());
-  });
+  auto tables = by_rows.take_rarest_first();
   Markup markup;
   if (tables.size() > kMaxTables) {
     markup.add("<p class=note>Left out: {}. <code>mpiwhy alloc</code> has them.</p>",

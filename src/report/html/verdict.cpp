@@ -34,13 +34,12 @@ class Printer {
 
   void operator()(const Document::FindingCard& card) {
     const Finding& finding = *card.finding;
-    const bool is_cause = finding.severity == Severity::kCause;
     close_card();
     is_in_card_ = true;
     markup_.add(
         "<article class='card {}'><p class=tags><b class=tag>{}, {}</b> <code>{}</code> {}</p>",
-        is_cause ? "cause" : "hazard", is_cause ? "Cause" : "Hazard", name_of(finding.certainty),
-        finding.id, card.ranks);
+        finding.is_cause() ? "cause" : "hazard", finding.is_cause() ? "Cause" : "Hazard",
+        name_of(finding.certainty), finding.id, card.ranks);
     if (card.title != title_) markup_.add("<p class=summary>{}</p>", card.title);
     markup_.add("<div class=columns>");
     add_list("evidence", finding.evidence);

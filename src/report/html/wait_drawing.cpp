@@ -4,8 +4,8 @@
 #include <cmath>
 #include <map>
 
-#include "base/containers.h"
 #include "base/text.h"
+#include "diagnose/lists.h"
 #include "report/document.h"
 #include "report/html/sections.h"
 #include "report/views/wait_picture.h"
@@ -164,7 +164,7 @@ class Drawing {
     const auto is_reverse = [&](const Arrow& each) {
       return each.from == arrow.to && each.to == arrow.from;
     };
-    const bool has_reverse = find_first(picture_.arrows, is_reverse) != nullptr;
+    const bool has_reverse = any_of(picture_.arrows, is_reverse);
     std::optional<std::pair<int, Curve>> best;
     for (const double bend : {0, 34, -34, 80, -80, 120, -120, 200, -200, 300, -300}) {
       if (has_reverse && bend <= 0) continue;
@@ -239,11 +239,10 @@ Markup waits_section(const Diagnosis& job, const std::vector<RankEntry>& entries
   markup.add("<figure class=card><div class=scrolls tabindex=0>");
   Drawing(picture).draw(markup);
   markup.add("</div><figcaption>An arrow points at who is waited for.");
-  if (find_first(picture.arrows, [](const Arrow& each) { return each.is_in_deadlock; }) != nullptr)
-    markup.add(" Thick red ones close a cycle.");
-  if (find_first(picture.arrows, [](const Arrow& each) { return each.is_loose; }) != nullptr)
+  if (any_of(picture.arrows, &Arrow::is_in_deadlock)) markup.add(" Thick red ones close a cycle.");
+  if (any_of(picture.arrows, &Arrow::is_loose))
     markup.add(" A dashed one is not certain, or another rank may end that wait.");
-  if (find_first(picture.arrows, [](const Arrow& each) { return each.from == each.to; }) != nullptr)
+  if (any_of(picture.arrows, [](const Arrow& each) { return each.from == each.to; }))
     markup.add(" A loop is a wait within its box.");
   if (picture.boxes_left_out != 0)
     markup.add(" Left out: {}.", counted(picture.boxes_left_out, "smaller group"));

@@ -81,7 +81,8 @@ Json cuda_json(const Snapshot& process) {
           {"visible_devices", visible_json(cuda.visible)},
           {"gpus", array_of(cuda.node_gpus, gpu_json)},
           {"contexts", array_of(cuda.contexts, context_json)},
-          {"contexts_complete", cuda.all_shown_by || !cuda.driver || cuda.stub_because}};
+          {"contexts_complete",
+           process.was_read() && (cuda.all_shown_by || !cuda.driver || cuda.stub_because)}};
 }
 
 }  // namespace mpiwhy

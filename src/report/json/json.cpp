@@ -38,21 +38,18 @@ Json transfer_json(const Transfer& transfer) {
           {"bytes", maybe(transfer.bytes)}};
 }
 
-// Every member of a communicator asks for the same text.
-class MemberLists {
- public:
-  Json of(const CommunicatorPointer& communicator, std::optional<int> world_size) {
-    if (communicator && communicator->is_world && world_size)
-      return world_size == 1 ? "0" : fmt::format("0-{}", *world_size - 1);
-    if (!communicator || communicator->members.empty()) return nullptr;
-    const auto [known, is_new] = texts_.try_emplace(communicator.get());
-    if (is_new) known->second = RankSet::of(communicator->members).text();
-    return known->second;
-  }
+// A cache, since every member of a communicator asks for the same text.
+using MemberLists = std::map<const Communicator*, std::string>;
 
- private:
-  std::map<const Communicator*, std::string> texts_;
-};
+Json members_json(const CommunicatorPointer& communicator, std::optional<int> world_size,
+                  MemberLists& lists) {
+  if (communicator && communicator->is_world && world_size)
+    return world_size == 1 ? "0" : fmt::format("0-{}", *world_size - 1);
+  if (!communicator || communicator->members.empty()) return nullptr;
+  const auto [known, is_new] = lists.try_emplace(communicator.get());
+  if (is_new) known->second = RankSet::of(communicator->members).text();
+  return known->second;
+}
 
 Json call_json(const Boxed<Operation>& call, std::optional<int> world_size, MemberLists& members) {
   if (!call) return nullptr;
@@ -64,7 +61,7 @@ Json call_json(const Boxed<Operation>& call, std::optional<int> world_size, Memb
           {"peer", rank_or_tag(transfer.peer)},
           {"tag", rank_or_tag(transfer.tag)},
           {"communicator", label(call->communicator)},
-          {"members", members.of(call->communicator, world_size)},
+          {"members", members_json(call->communicator, world_size, members)},
           {"count", maybe(call->count)},
           {"root", maybe(call->root)},
           {"round", maybe(call->round)},
@@ -187,7 +184,7 @@ class ProcessWriter {
                                                     process_.mpi->unexpected_unknown_because))},
         {"operations", array_of(process_.operations, operation_json)},
         {"python", python_json(process_.python)},
-        {"cuda", cuda()},
+        {"cuda", cuda_json(process_)},
         {"log", log_json(process_.log)},
         {"exit", exit_json(process_.exit)},
         {"surroundings", surroundings_json(process_)}};
@@ -198,12 +195,6 @@ class ProcessWriter {
     // A log may name a function, but not its module.
     return index && !process_.modules.at(*index).path.empty() ? Json(process_.modules[*index].path)
                                                               : Json();
-  }
-
-  Json cuda() const {
-    Json json = cuda_json(process_);
-    if (!process_.was_read()) json["contexts_complete"] = false;
-    return json;
   }
 
   Json providers(const std::vector<Binding>& bindings) const {
@@ -312,7 +303,7 @@ Json finding_json(const Diagnosis& job, const Finding& finding) {
   }
   return {{"id", finding.id},
           {"certainty", name_of(finding.certainty)},
-          {"severity", finding.severity == Severity::kCause ? "cause" : "hazard"},
+          {"severity", finding.is_cause() ? "cause" : "hazard"},
           {"ranks", job.ranks_to_blame(finding)},
           {"pids", pids},
           {"summary", finding.summary},

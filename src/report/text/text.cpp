@@ -19,7 +19,7 @@ class Printer {
  public:
   explicit Printer(const TextStyle& style) : style_(style) {}
 
-  void operator()(Document::Gap /*gap*/) { wants_gap_ = !text_.empty(); }
+  void operator()(Document::Gap /*gap*/) { gap(); }
 
   void operator()(const Document::Paragraph& each) {
     write(each.indent, each.tone, each.label, each.text);
@@ -36,7 +36,7 @@ class Printer {
 
   void operator()(const Document::FindingCard& card) {
     const Finding& finding = *card.finding;
-    const bool is_cause = finding.severity == Severity::kCause;
+    const bool is_cause = finding.is_cause();
     gap();
     write(0, is_cause ? Tone::kBad : Tone::kWarning,
           fmt::format("{} ({}{}{}): ", is_cause ? "Cause" : "Hazard", name_of(finding.certainty),
@@ -92,7 +92,7 @@ class Printer {
   std::string take() { return std::move(text_); }
 
  private:
-  void gap() { (*this)(Document::Gap()); }
+  void gap() { wants_gap_ = !text_.empty(); }
 
   // Wrapped lines are indented further.
   void write(std::size_t indent, Tone tone, std::string_view label, std::string_view text = {}) {

@@ -1,11 +1,11 @@
 // The `alloc` view: whose heap a pointer is in, and who provides what to whom.
-#include <map>
 
 #include "base/containers.h"
 #include "base/text.h"
 #include "known/allocator_family.h"
 #include "report/text/text.h"
 #include "report/views/allocator_table.h"
+#include "report/views/grouping.h"
 #include "report/views/headline.h"
 #include "report/views/sections.h"
 #include "report/views/views.h"
@@ -30,8 +30,7 @@ void write_bindings(Document& document, const Snapshot& process, const ModuleGro
 
 void write_viewpoint(Document& document, const Snapshot& process, const std::string& title,
                      const Boxed<Viewpoint>& viewpoint) {
-  document.gap();
-  document.write(0, Tone::kStrong, title + ":");
+  document.heading(title + ":");
   if (!viewpoint || viewpoint->bindings.empty()) {
     document.write(2, !viewpoint ? "unknown: that code is in no loaded file"
                       : process.modules[viewpoint->module].readable
@@ -121,14 +120,11 @@ void write_providers(Document& document, const Snapshot& process) {
   if (process.crash || !selected)
     write_viewpoint(document, process, caller_title(process), process.caller);
   for (const ModuleGroup& row : fold_modules(process)) {
-    document.gap();
-    document.write(0, Tone::kStrong,
-                   fmt::format("Used by {}: ", counted(row.modules.size(), "module")),
-                   modules_named(document, process, row.modules));
+    document.heading(fmt::format("Used by {}: ", counted(row.modules.size(), "module")),
+                     modules_named(document, process, row.modules));
     write_bindings(document, process, row);
   }
-  document.gap();
-  document.write(0, Tone::kStrong, "Allocators loaded:");
+  document.heading("Allocators loaded:");
   std::vector<std::string> lines;
   for (const Module& module : process.modules) {
     if (!module.allocator) continue;
@@ -143,9 +139,7 @@ void write_providers(Document& document, const Snapshot& process) {
 
 void write_limits(Document& document, const Snapshot& process, bool is_alone) {
   if (process.surroundings.limits.empty()) return;
-  document.gap();
-  document.write(0, Tone::kStrong,
-                 is_alone ? "Use and limits:" : "Use and limits of the first of them:");
+  document.heading(is_alone ? "Use and limits:" : "Use and limits of the first of them:");
   for (const Limit& limit : process.surroundings.limits) document.write(2, describe(limit));
 }
 
@@ -153,20 +147,16 @@ void write_limits(Document& document, const Snapshot& process, bool is_alone) {
 
 void alloc_view(Document& document, const Diagnosis& job) {
   // Ranks with the same bindings are shown once.
-  std::vector<std::vector<std::size_t>> groups;
-  std::map<std::string, std::size_t> by_text;
+  Groups<std::string, std::size_t> by_text;
   for (std::size_t index = 0; index < job.processes.size(); ++index) {
     Document draft;
     write_providers(draft, job.processes[index]);
-    const auto [known, is_new] = by_text.try_emplace(print_text(draft), groups.size());
-    if (is_new) groups.emplace_back();
-    groups[known->second].push_back(index);
+    by_text.add(print_text(draft), index);
   }
 
-  for (const std::vector<std::size_t>& group : groups) {
+  for (const auto& [text, group] : by_text.take()) {
     const Snapshot& first = job.processes[group.front()];
-    document.gap();
-    document.write(0, Tone::kStrong, subject(job, group));
+    document.heading(subject(job, group));
     // An address means something else in each process; a freed pointer's story is the same.
     for (const std::size_t index :
          std::span(group).first(first.asked || document.shows_all() ? group.size() : 1)) {

@@ -2,8 +2,8 @@
 
 #include <tuple>
 
-#include "base/containers.h"
 #include "base/text.h"
+#include "diagnose/lists.h"
 #include "known/allocator_family.h"
 #include "wording/allocators.h"
 
@@ -11,7 +11,7 @@ namespace mpiwhy {
 namespace {
 
 bool agrees_with(const ModuleGroup& group, const Module& module) {
-  return std::all_of(module.bindings.begin(), module.bindings.end(), [&](const Binding& each) {
+  return all_of(module.bindings, [&](const Binding& each) {
     const auto known = group.bindings.find(each.symbol);
     return known == group.bindings.end() || known->second->provider == each.provider;
   });
@@ -81,7 +81,7 @@ std::vector<Provision> provisions_of(const Snapshot& process, const ModuleGroup&
   for (std::size_t i = 0; i < provisions.size(); ++i) {
     const auto is_provided = [&](const Binding& each) { return contains(symbols[i], each.symbol); };
     for (const ModuleIndex index : group.modules) {
-      if (find_first(process.modules[index].bindings, is_provided) != nullptr)
+      if (any_of(process.modules[index].bindings, is_provided))
         provisions[i].users.push_back(index);
     }
   }

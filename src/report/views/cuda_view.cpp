@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <map>
 
-#include "base/containers.h"
 #include "base/text.h"
+#include "diagnose/lists.h"
 #include "report/views/gpu_table.h"
 #include "report/views/grouping.h"
 #include "report/views/headline.h"
@@ -153,10 +153,8 @@ void add_libraries(Grouping& lines, std::size_t index, const CudaState& cuda) {
 void write_creators_stacks(Document& document, const Snapshot& process) {
   for (const CudaContext& context : process.cuda->contexts) {
     if (!context.creator) continue;
-    document.gap();
-    document.write(0, Tone::kStrong,
-                   fmt::format("Where {} made its context on {}:", process_name(process),
-                               gpu_phrase(context)));
+    document.heading(fmt::format("Where {} made its context on {}:", process_name(process),
+                                 gpu_phrase(context)));
     for (const Frame& frame : context.creator->frames) document.write(2, frame_line(frame, true));
   }
 }
@@ -209,30 +207,27 @@ void cuda_view(Document& document, const Diagnosis& job) {
   write_limits_of_logs(document, job,
                        "A log does not show CUDA's contexts or devices. For those: mpiwhy run "
                        "--record -- LAUNCH...");
-  bool has_other_cause = false;
   for (const Finding& finding : job.findings) {
-    if (finding.subject == Subject::kCuda) {
+    if (finding.subject == Subject::kCuda)
       write_finding(document, job, finding, job.processes.size() > 1);
-    } else {
-      has_other_cause = has_other_cause || finding.severity == Severity::kCause;
-    }
   }
   // A file that cannot be read is still known by its name, so only a whole process can hide CUDA.
-  const bool has_cuda = find_first(job.processes, [](const Snapshot& each) {
-                          return each.cuda.has_value();
-                        }) != nullptr;
+  const bool has_cuda = any_of(job.processes, &Snapshot::cuda);
   std::size_t unread_files = 0;
   for (const Snapshot& process : job.processes)
     unread_files = std::max(unread_files, process.unread.size());
   if (has_cuda || job.unread.size() > unread_files) write_unread(document, job);
   document.gap();
-  if (find_first(job.processes, lacks_creators) != nullptr) {
+  if (any_of(job.processes, lacks_creators)) {
     document.write(
         0,
         "To see who makes each context and who has it current, preload libmpiwhy-recorder.so, or "
         "give mpiwhy cuda --watch in a debugger before the run.");
   }
-  if (has_cuda && has_other_cause)
+  const auto is_other_cause = [](const Finding& each) {
+    return each.is_cause() && each.subject != Subject::kCuda;
+  };
+  if (has_cuda && any_of(job.findings, is_other_cause))
     document.write(0, "A cause was found outside CUDA's contexts: mpiwhy why");
 }
 

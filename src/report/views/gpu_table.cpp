@@ -1,11 +1,10 @@
 #include "report/views/gpu_table.h"
 
 #include <algorithm>
-#include <map>
 
-#include "base/containers.h"
 #include "base/rank_set.h"
 #include "base/text.h"
+#include "diagnose/lists.h"
 #include "report/views/grouping.h"
 
 namespace mpiwhy {
@@ -49,8 +48,7 @@ Row cells_of(const NodeUse& node, const Snapshot& process, bool with_memory) {
 }
 
 std::vector<Row> gpu_rows(const NodeUse& node) {
-  const bool has_memory =
-      find_first(node.gpus, [](const Gpu& each) { return each.used_memory; }) != nullptr;
+  const bool has_memory = any_of(node.gpus, &Gpu::used_memory);
   std::vector<Row> rows = {{"GPU", "UUID", "PCI address", has_memory ? "Memory used" : ""}};
   for (const Gpu& gpu : node.gpus) {
     rows.push_back(
@@ -67,18 +65,13 @@ std::vector<Row> gpu_rows(const NodeUse& node) {
 }
 
 std::vector<Row> rank_rows(const Job& job, const NodeUse& node, bool all) {
-  std::vector<std::pair<Row, std::vector<std::size_t>>> groups;
-  std::map<Row, std::size_t> by_cells;
-  for (const std::size_t index : node.processes) {
-    const auto [known, is_new] =
-        by_cells.try_emplace(cells_of(node, job.processes[index], true), groups.size());
-    if (is_new) groups.push_back({known->first, {}});
-    groups[known->second].second.push_back(index);
-  }
+  Groups<Row, std::size_t> by_cells;
+  for (const std::size_t index : node.processes)
+    by_cells.add(cells_of(node, job.processes[index], true), index);
   const Snapshot& first = job.processes[node.processes.front()];
   std::vector<Row> rows = {{first.rank ? "Rank" : "Pid"}};
   for (std::size_t gpu = 0; gpu < node.gpus.size(); ++gpu) rows.front().push_back(gpu_letter(gpu));
-  for (const auto& [cells, processes] : groups) {
+  for (const auto& [cells, processes] : by_cells.take()) {
     Row& row = rows.emplace_back(cells);
     row.insert(row.begin(),
                first.rank ? rank_list(job, processes, all) : std::to_string(first.pid));
@@ -95,21 +88,15 @@ std::string models_of(const NodeUse& node) {
 }
 
 // Nodes are alike if their ranks, taken in order, sit on the same GPUs.
-std::vector<std::vector<const NodeUse*>> fold_nodes(const Job& job,
-                                                    const std::vector<NodeUse>& nodes, bool all) {
-  std::vector<std::vector<const NodeUse*>> groups;
-  std::map<std::string, std::size_t> by_shape;
+auto fold_nodes(const Job& job, const std::vector<NodeUse>& nodes, bool all) {
+  Groups<std::string, const NodeUse*> by_shape;
   for (const NodeUse& node : nodes) {
     std::string shape = all ? node.host.value_or("") : models_of(node);
     for (const std::size_t index : node.processes)
       shape += "|" + join(cells_of(node, job.processes[index], false), ",");
-    const auto [known, is_new] = by_shape.try_emplace(shape, groups.size());
-    if (is_new) groups.emplace_back();
-    groups[known->second].push_back(&node);
+    by_shape.add(shape, &node);
   }
-  std::stable_sort(groups.begin(), groups.end(),
-                   [](const auto& a, const auto& b) { return a.size() < b.size(); });
-  return groups;
+  return by_shape.take_rarest_first();
 }
 
 }  // namespace
@@ -122,7 +109,7 @@ std::string label_of(const NodeUse& node, const Gpu& gpu) {
 std::vector<GpuTable> gpu_tables(const Job& job, const std::vector<NodeUse>& nodes,
                                  bool each_node) {
   std::vector<GpuTable> tables;
-  for (const auto& group : fold_nodes(job, nodes, each_node)) {
+  for (const auto& [shape, group] : fold_nodes(job, nodes, each_node)) {
     const NodeUse& node = *group.front();
     if (node.gpus.empty()) continue;
     tables.push_back({fmt::format("{} of {}{}", counted(node.gpus.size(), "GPU"),
@@ -132,7 +119,7 @@ std::vector<GpuTable> gpu_tables(const Job& job, const std::vector<NodeUse>& nod
     std::vector<std::size_t> processes;
     for (const NodeUse* other : std::span(group).subspan(1)) {
       if (other->host) hosts.push_back(*other->host);
-      processes.insert(processes.end(), other->processes.begin(), other->processes.end());
+      append(processes, other->processes);
     }
     if (const std::size_t unnamed = group.size() - 1 - hosts.size(); unnamed != 0)
       hosts.push_back(counted(unnamed, "unknown host"));
@@ -149,8 +136,7 @@ void write_gpu_tables(Document& document, const Job& job, const std::vector<Node
   std::vector<GpuTable> tables = gpu_tables(job, nodes, all);
   const std::size_t shown = all ? tables.size() : std::min(tables.size(), kMaxNodesShown);
   for (GpuTable& table : std::span(tables).first(shown)) {
-    document.gap();
-    document.write(0, Tone::kStrong, table.title + ":");
+    document.heading(table.title + ":");
     document.add(Document::Table{2, table.gpus});
     const std::size_t rows = table.ranks.size() - 1;
     const std::size_t left_out = all ? 0 : rows - std::min(rows, kMaxRowsShown);

@@ -4,7 +4,7 @@
 #include <unordered_map>
 
 #include "base/rank_set.h"
-#include "base/text.h"
+#include "diagnose/lists.h"
 #include "wording/activity.h"
 
 namespace mpiwhy {
@@ -67,13 +67,9 @@ void Grouping::write(Document& document, const Diagnosis& job, std::string_view 
   std::vector<Group> found = groups(false, all ? lines_.size() : kMaxLines);
   const bool is_crowded = !all && found.size() > kMaxLines;
   if (is_crowded) found = groups(true, lines_.size());
-  if (order_ == Order::kOddFirst) {
-    std::stable_sort(found.begin(), found.end(), [](const Group& a, const Group& b) {
-      return a.processes.size() < b.processes.size();
-    });
-  }
-  document.gap();
-  document.write(0, Tone::kStrong, title);
+  if (order_ == Order::kOddFirst)
+    sort_by(found, [](const Group& each) { return each.processes.size(); });
+  document.heading(title);
   const std::size_t shown = is_crowded ? std::min(found.size(), kLinesBeforeCut) : found.size();
   for (const auto& [text, processes, is_mixed] : std::span(found).first(shown)) {
     const std::string ranks = rank_list(job, processes, all);

@@ -1,11 +1,13 @@
 // Lines of text, each shown once with the ranks that it is true of.
 #pragma once
 
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "diagnose/diagnosis.h"
+#include "diagnose/lists.h"
 #include "report/document.h"
 
 namespace mpiwhy {
@@ -16,6 +18,28 @@ std::string pattern_of(std::string_view text);
 
 // The ranks of these processes, in brief unless the document shows all. Empty if they are none.
 std::string rank_list(const Job& job, const std::vector<std::size_t>& processes, bool all = false);
+
+// Collects the items that have the same key. Groups are in the order of their first items.
+template <typename Key, typename Item>
+class Groups {
+ public:
+  void add(Key key, Item item) {
+    const auto [known, is_new] = by_key_.try_emplace(std::move(key), groups_.size());
+    if (is_new) groups_.push_back({known->first, {}});
+    groups_[known->second].second.push_back(item);
+  }
+
+  auto take() { return std::move(groups_); }
+
+  auto take_rarest_first() {
+    sort_by(groups_, [](const auto& each) { return each.second.size(); });
+    return take();
+  }
+
+ private:
+  std::vector<std::pair<Key, std::vector<Item>>> groups_;
+  std::map<Key, std::size_t> by_key_;
+};
 
 class Grouping {
  public:

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <array>
 
+#include "diagnose/lists.h"
 #include "snapshot/unread_runtime.h"
-#include "wording/activity.h"
 
 namespace mpiwhy {
 namespace {
@@ -107,8 +107,7 @@ std::vector<RankEntry> rank_entries(const Diagnosis& job) {
   for (const Finding& finding : job.findings) {
     if (!job.explains_failure(finding)) continue;
     for (const std::size_t index : finding.processes) entries.at(index).is_blamed = true;
-    absent_blamed.insert(absent_blamed.end(), finding.absent_ranks.begin(),
-                         finding.absent_ranks.end());
+    append(absent_blamed, finding.absent_ranks);
   }
   std::sort(absent_blamed.begin(), absent_blamed.end());
   for (const AbsentRank& absent : job.absent) {

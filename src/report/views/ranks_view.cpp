@@ -3,6 +3,7 @@
 #include <map>
 
 #include "base/text.h"
+#include "diagnose/lists.h"
 #include "report/views/grouping.h"
 #include "report/views/headline.h"
 #include "report/views/sections.h"
@@ -17,6 +18,20 @@ namespace {
 constexpr std::size_t kMaxWaitsShown = 16;
 constexpr std::size_t kMaxTransfersOfRank = 6;
 
+// Like activity(), but without the details that differ by chance between running ranks.
+std::string doing(const Snapshot& process, const Thread& thread, bool has_unread_runtime) {
+  if (thread.moved && thread.mpi) {
+    if (thread.mpi->polls) return "polls with " + thread.mpi->name;
+    return (has_unread_runtime ? "was seen in " : "makes progress, and was seen in ") +
+           thread.mpi->name;
+  }
+  const bool runs = !thread.mpi && !thread.wait && !thread.frames.empty();
+  const Frame* place = process.place_of(thread);
+  if (!runs || place == nullptr) return activity(process, thread);
+  if (place->function) return "computes in " + short_name(*place);
+  return fmt::format("computes in {}", base_name(place->module.value_or("generated code")));
+}
+
 void add_activities(Grouping& lines, std::size_t index, const Snapshot& process) {
   if (!process.was_read()) return lines.add(index, fate(process, false));
   if (process.crash)
@@ -27,24 +42,11 @@ void add_activities(Grouping& lines, std::size_t index, const Snapshot& process)
   if (process.was_lost()) lines.add(index, *process.observation->lost_because);
   const auto runtime = find_unread_runtime(process);
   if (runtime) lines.add(index, describe(*runtime, false));
-  const bool is_unread = runtime.has_value();
   const std::string_view state = run_state_phrase(process.run_state);
   const Thread* leading = process.leading_thread();
   for (const Thread& thread : process.threads) {
     if (!thread.mpi && &thread != leading) continue;
-    const bool runs = !thread.mpi && !thread.wait && !thread.frames.empty();
-    const Frame* place = process.place_of(thread);
-    std::string text =
-        thread.moved && thread.mpi ? (thread.mpi->polls ? "polls with "
-                                      : is_unread       ? "was seen in "
-                                                        : "makes progress, and was seen in ") +
-                                         thread.mpi->name
-        : runs && place != nullptr
-            ? "computes in " +
-                  (place->function
-                       ? short_name(*place)
-                       : std::string(base_name(place->module.value_or("generated code"))))
-            : activity(process, thread);
+    const std::string text = doing(process, thread, runtime.has_value());
     lines.add(index, state.empty() ? text : fmt::format("{}; it {}", state, text));
   }
 }
@@ -68,8 +70,7 @@ void add_pending(Grouping& lines, std::size_t index, const Snapshot& process, bo
 // One of the ranks that a finding blames, or any other that no debugger has.
 void write_how_to_open(Document& document, const Diagnosis& job) {
   std::vector<std::size_t> candidates;
-  for (const Finding& finding : job.findings)
-    candidates.insert(candidates.end(), finding.processes.begin(), finding.processes.end());
+  for (const Finding& finding : job.findings) append(candidates, finding.processes);
   for (std::size_t index = 0; index < job.processes.size(); ++index) candidates.push_back(index);
   for (const std::size_t index : candidates) {
     const Snapshot& process = job.processes[index];
@@ -100,9 +101,8 @@ void ranks_view(Document& document, const Diagnosis& job) {
     const auto has_stack = [&](std::size_t each) {
       return !job.processes[each].threads.front().frames.empty();
     };
-    if (!was_read && std::none_of(members.begin(), members.end(), has_stack)) continue;
-    document.gap();
-    document.write(0, Tone::kStrong, "Stacks, outermost frame first:");
+    if (!was_read && !any_of(members, has_stack)) continue;
+    document.heading("Stacks, outermost frame first:");
     write_stack_tree(document, job, members);
     pending.write(document, job, "Pending messages:");
   }

@@ -1,8 +1,8 @@
 #include "report/views/sections.h"
 
-#include "base/containers.h"
 #include "base/rank_set.h"
 #include "base/text.h"
+#include "diagnose/lists.h"
 #include "known/allocator_family.h"
 #include "report/views/headline.h"
 #include "wording/activity.h"
@@ -101,7 +101,7 @@ void write_finding(Document& document, const Diagnosis& job, const Finding& find
 void write_findings_in_brief(Document& document, const Diagnosis& job) {
   document.gap();
   for (const Finding& finding : job.findings) {
-    const bool is_cause = finding.severity == Severity::kCause;
+    const bool is_cause = finding.is_cause();
     document.write(
         0, is_cause ? Tone::kBad : Tone::kWarning,
         fmt::format("{} ({}): ", is_cause ? "Cause" : "Hazard", name_of(finding.certainty)),
@@ -118,8 +118,7 @@ void write_unread(Document& document, const Diagnosis& job) {
 }
 
 void write_limits_of_logs(Document& document, const Diagnosis& job, std::string_view text) {
-  if (find_first(job.processes, [](const Snapshot& each) { return !each.was_read(); }) == nullptr)
-    return;
+  if (all_of(job.processes, &Snapshot::was_read)) return;
   document.gap();
   document.write(0, text);
 }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
 #include "diagnose/diagnosis.h"
 #include "report/document.h"

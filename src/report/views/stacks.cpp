@@ -2,6 +2,7 @@
 
 #include "base/containers.h"
 #include "base/text.h"
+#include "report/document.h"
 
 namespace mpiwhy {
 namespace {

@@ -5,7 +5,6 @@
 #include <string>
 #include <vector>
 
-#include "report/document.h"
 #include "snapshot/snapshot.h"
 
 namespace mpiwhy {

@@ -1,11 +1,10 @@
 #include "report/views/survivors.h"
 
-#include <algorithm>
 #include <map>
 
-#include "base/containers.h"
 #include "base/rank_set.h"
 #include "base/text.h"
+#include "diagnose/lists.h"
 #include "report/views/headline.h"
 #include "snapshot/unread_runtime.h"
 #include "wording/activity.h"
@@ -141,19 +140,16 @@ SurvivorLines describe_survivors(const Diagnosis& job) {
 }
 
 std::string describe_outlook(const Diagnosis& job) {
-  const auto is_missing = [](const Module& each) { return !each.readable; };
-  const auto lacks_files = [&](const Snapshot& each) {
-    return each.modules.empty() || find_first(each.modules, is_missing) != nullptr;
+  const auto has_all_files = [](const Snapshot& each) {
+    return !each.modules.empty() && all_of(each.modules, &Module::readable);
   };
-  const std::string_view libraries =
-      find_first(job.processes, lacks_files) == nullptr
-          ? "The allocators and runtimes that are loaded do not clash."
-          : "The allocators and runtimes that could be read do not clash.";
   constexpr std::array kOfHangs = {
       "Whether the job hangs is unknown.", "No cause is found, but a hang is not ruled out.",
       "Nothing is seen to be blocked, but a loop that spins for ever looks like work.",
       "No deadlock is seen."};
-  return fmt::format("{} {}", kOfHangs.at(static_cast<std::size_t>(job.outlook)), libraries);
+  return fmt::format("{} The allocators and runtimes that {} do not clash.",
+                     kOfHangs.at(static_cast<std::size_t>(job.outlook)),
+                     all_of(job.processes, has_all_files) ? "are loaded" : "could be read");
 }
 
 }  // namespace mpiwhy

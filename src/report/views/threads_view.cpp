@@ -1,8 +1,8 @@
 // The `threads` view: every thread, where it came from, and what it waits for.
-#include <map>
 
 #include "base/containers.h"
 #include "base/text.h"
+#include "report/views/grouping.h"
 #include "report/views/headline.h"
 #include "report/views/sections.h"
 #include "report/views/stacks.h"
@@ -26,18 +26,14 @@ std::string origin_phrase(const Snapshot& process, const Thread& thread) {
 }
 
 // Threads of a pool that do the same share an entry.
-std::vector<std::vector<const Thread*>> alike_threads(const Snapshot& process, bool all) {
-  std::vector<std::vector<const Thread*>> groups;
-  std::map<std::string, std::size_t> by_text;
+auto alike_threads(const Snapshot& process, bool all) {
+  Groups<std::string, const Thread*> by_text;
   for (const Thread& thread : process.threads) {
-    const std::string text =
-        fmt::format("{}|{}|{}|{}", all ? thread.tid : 0, thread.name.value_or(""),
-                    origin_phrase(process, thread), activity(process, thread));
-    const auto [known, is_new] = by_text.try_emplace(text, groups.size());
-    if (is_new) groups.emplace_back();
-    groups[known->second].push_back(&thread);
+    by_text.add(fmt::format("{}|{}|{}|{}", all ? thread.tid : 0, thread.name.value_or(""),
+                            origin_phrase(process, thread), activity(process, thread)),
+                &thread);
   }
-  return groups;
+  return by_text.take();
 }
 
 void write_frames(Document& document, std::size_t indent, const Snapshot& process,
@@ -62,7 +58,7 @@ void write_logged_threads(Document& document, const Diagnosis& job,
 }
 
 void write_threads(Document& document, const Snapshot& process) {
-  for (const auto& group : alike_threads(process, document.shows_all())) {
+  for (const auto& [text, group] : alike_threads(process, document.shows_all())) {
     const Thread& thread = *group.front();
     std::vector<std::string> tids;
     tids.reserve(group.size());
@@ -91,10 +87,9 @@ void threads_view(Document& document, const Diagnosis& job) {
     const Snapshot& process = job.processes[index];
     if (!process.was_read()) continue;
     const std::string_view state = run_state_phrase(process.run_state);
-    document.gap();
-    document.write(0, Tone::kStrong, subject(job, {index}),
-                   fmt::format(" has {}{}{}", counted(process.threads.size(), "thread"),
-                               state.empty() ? "" : ", and ", state));
+    document.heading(subject(job, {index}),
+                     fmt::format(" has {}{}{}", counted(process.threads.size(), "thread"),
+                                 state.empty() ? "" : ", and ", state));
     write_threads(document, process);
   }
   for (const Death& death : job.deaths) {

@@ -7,9 +7,9 @@
 #include <unordered_map>
 
 #include "base/components.h"
-#include "base/containers.h"
 #include "base/rank_set.h"
 #include "base/text.h"
+#include "diagnose/lists.h"
 #include "wording/activity.h"
 
 namespace mpiwhy {
@@ -176,8 +176,7 @@ class Folder {
       return std::pair(group.is_deadlocked || nodes_[group.nodes.front()].is_blamed,
                        group.cycle ? 0 : group.nodes.size());
     };
-    std::stable_sort(kept.begin(), kept.end(),
-                     [&](std::size_t a, std::size_t b) { return weight(a) > weight(b); });
+    sort_by(kept, weight, std::greater());
     kept.resize(std::min(kept.size(), kMaxBoxes));
     std::sort(kept.begin(), kept.end());
     WaitPicture picture{{}, {}, groups_.size() - kept.size()};

@@ -1,10 +1,8 @@
 // The `why` and `verdict` views: the answer first, then its evidence and the fix.
-#include <algorithm>
-#include <functional>
 #include <set>
 
-#include "base/containers.h"
 #include "base/text.h"
+#include "diagnose/lists.h"
 #include "report/views/deaths.h"
 #include "report/views/headline.h"
 #include "report/views/sections.h"
@@ -38,10 +36,10 @@ void write_other_findings(Document& document, const Diagnosis& job, Severity sev
   const std::size_t shown = document.shown(findings.size(), findings.size(), kMaxFindingsOnPage);
   for (const Finding* finding : std::span(findings).first(shown)) {
     const auto has_same_fix = [&](const Finding& each) {
-      return each.severity == Severity::kCause && each.fix == finding->fix;
+      return each.is_cause() && each.fix == finding->fix;
     };
     if (severity == Severity::kHazard && !document.shows_all() && !finding->shown_thread &&
-        !finding->fix.empty() && find_first(job.findings, has_same_fix) != nullptr) {
+        !finding->fix.empty() && any_of(job.findings, has_same_fix)) {
       document.gap();
       document.write(0,
                      fmt::format("{} {} the same fix [{}].", subject(job, finding->processes),
@@ -72,13 +70,11 @@ void write_who_ended_job(Document& document, const Diagnosis& job) {
     });
     return process != nullptr ? process->log->clue(kind) : nullptr;
   };
-  const bool has_victims = find_first(job.survivors, [&](const Survivor& each) {
-                             return !job.processes[each.process].was_read();
-                           }) != nullptr;
-  const bool has_failure =
-      find_first(job.deaths, [&](const Death& each) {
-        return each.cause || !is_only_clue(job.processes[each.processes.front()]);
-      }) != nullptr;
+  const bool has_victims = any_of(
+      job.survivors, [&](const Survivor& each) { return !job.processes[each.process].was_read(); });
+  const bool has_failure = any_of(job.deaths, [&](const Death& each) {
+    return each.cause || !is_only_clue(job.processes[each.processes.front()]);
+  });
   const LogClue* time_limit = clue_of(LogClue::Kind::kTimeLimit);
   const LogClue* cancelled =
       time_limit != nullptr ? time_limit : clue_of(LogClue::Kind::kCancelled);
@@ -106,7 +102,7 @@ void write_outlook(Document& document, const Diagnosis& job) {
   const auto has_pending = [](const Snapshot& each) {
     return each.mpi && !each.mpi->pending.empty();
   };
-  if (job.outlook != Outlook::kProgresses && find_first(job.processes, has_pending) != nullptr) {
+  if (job.outlook != Outlook::kProgresses && any_of(job.processes, has_pending)) {
     document.write(
         0, "Messages are pending, which a rank may be polling for; mpiwhy ranks lists them.");
   }
@@ -115,8 +111,7 @@ void write_outlook(Document& document, const Diagnosis& job) {
     return each.mpi && !each.mpi->is_recorded && leader != nullptr && leader->mpi &&
            !leader->moved && (leader->mpi->is_collective() || leader->mpi->waits_for_more);
   };
-  if (job.processes.size() > 1 &&
-      std::all_of(job.processes.begin(), job.processes.end(), lacks_round)) {
+  if (job.processes.size() > 1 && all_of(job.processes, lacks_round)) {
     document.write(
         0,
         "They may be in different rounds of their collectives. The recorder would show that: "
@@ -143,10 +138,9 @@ void write_next_commands(Document& document, const Diagnosis& job, const Finding
   if (blamed != nullptr && !blamed->selected && blamed->run_state != RunState::kTraced)
     document.add(Document::Hint{how_to_open(*blamed)});
   document.write(0, job.named_process);
-  const auto has_cuda = [](const Snapshot& each) { return each.cuda.has_value(); };
   document.add(Document::Hint{fmt::format(
       "More: {}{}mpiwhy threads, mpiwhy alloc{}", job.processes.size() > 1 ? "mpiwhy ranks, " : "",
-      find_first(job.processes, has_cuda) != nullptr ? "mpiwhy cuda, " : "",
+      any_of(job.processes, &Snapshot::cuda) ? "mpiwhy cuda, " : "",
       job.deaths.empty() || document.shows_all() ? "" : ", mpiwhy why --all")});
 }
 
@@ -158,8 +152,7 @@ void why_view(Document& document, const Diagnosis& job) {
                    : !job.deaths.empty()   ? headline(job, job.deaths.front().processes)
                    : job.processes.empty() ? "Nothing could be read"
                                            : "No cause found";
-  const bool any_was_read =
-      std::any_of(job.processes.begin(), job.processes.end(), std::mem_fn(&Snapshot::was_read));
+  const bool any_was_read = any_of(job.processes, &Snapshot::was_read);
   const Finding* with_stack = nullptr;
   if (lead == nullptr) write_deaths(document, job);
   write_survivors(document, job, any_was_read);
@@ -167,9 +160,8 @@ void why_view(Document& document, const Diagnosis& job) {
   if (lead != nullptr) write_deaths(document, job);
   write_other_findings(document, job, Severity::kHazard, with_stack);
   write_unread(document, job);
-  const bool has_crash = find_first(job.processes, [](const Snapshot& each) {
-                           return each.crash && !each.was_read();
-                         }) != nullptr;
+  const bool has_crash =
+      any_of(job.processes, [](const Snapshot& each) { return each.crash && !each.was_read(); });
   write_limits_of_logs(
       document, job,
       fmt::format("A log gives hints. For proof, run the job again as mpiwhy run -- LAUNCH...{}",
@@ -181,8 +173,7 @@ void verdict_view(Document& document, const Diagnosis& job) {
   for (const Death& death : job.deaths)
     document.write(0, Tone::kBad, "mpiwhy: ", verdict_line(job, death));
   for (const Finding* finding : other_findings(job)) {
-    if (finding->severity != Severity::kCause &&
-        (finding->subject != Subject::kSlowRank || job.has_cause()))
+    if (!finding->is_cause() && (finding->subject != Subject::kSlowRank || job.has_cause()))
       continue;
     document.write(0, Tone::kBad, "mpiwhy: ",
                    fmt::format("{} [{}, {}]", capitalized(finding->summary), finding->id,
