@@ -24,7 +24,8 @@ Ending ending_of(const Snapshot& process) {
   return {0, sent, process.exit->kind, process.exit->code};
 }
 
-// Where in an allocator a rank dies is chance; where it called the allocator from is not.
+// The frame that deaths are grouped by. For a crash in an allocator that is the caller, since the
+// place inside the allocator varies by chance.
 const Frame* place_of_death(const Snapshot& process) {
   const Thread* thread = process.ending_thread();
   if (thread == nullptr || thread->frames.empty()) return nullptr;
@@ -37,7 +38,7 @@ const Frame* place_of_death(const Snapshot& process) {
                                        : &thread->frames.front();
 }
 
-// The function that it crashed in, where that is not chance.
+// The function that it crashed in, or the allocator or MPI function that it had called.
 std::string function_of_crash(const Snapshot& process) {
   const Crash& crash = *process.crash;
   if (crash.allocator_call) return crash.allocator_call->symbol;
@@ -69,7 +70,7 @@ struct DeathKey {
 DeathKey death_key(const Snapshot& process, const std::optional<Finding>& cause) {
   DeathKey key{process.was_read()};
   if (cause) key.cause = key_of(*cause);
-  // Where in a recursion the stack ends is chance too.
+  // Where a stack runs out varies by chance, so the place is left out.
   if (cause && cause->subject == Subject::kStack) return key;
   const std::string* words = process.last_words();
   if (words != nullptr && !(cause && process.was_read())) key.last_words = without_numbers(*words);
@@ -93,7 +94,7 @@ bool was_cut_off(const Snapshot& logged) {
          !logged.log->is_listed_twice && !logged.log->stack_was_dropped;
 }
 
-// A log says how it ended, but its stack is missing or stands under another entry.
+// A log says how the process ended, but its stack is missing or belongs to another entry.
 bool lacks_details(const Snapshot& process) {
   return !process.was_read() &&
          (process.log->is_listed_twice || process.log->stack_was_dropped || was_cut_off(process));
@@ -133,7 +134,7 @@ class DeathFinder {
            !first_of(group).was_read();
   }
 
-  // When one rank crashes, the others report errors.
+  // The order of the groups. A crash outweighs an error, since it makes other ranks report errors.
   std::tuple<bool, Certainty, bool, bool, bool, bool, bool> weight(const DeathGroup& group) const {
     const Snapshot& process = first_of(group);
     const bool has_cause = group.cause && !only_exited(group);
@@ -152,7 +153,7 @@ class DeathFinder {
     const bool has_failed = process.has_died() || !process.was_read();
     auto [cause, others] = findings_of(process, has_failed);
     if (!process.was_read() && process.sent_signal) {
-      // A launcher clears up with signals. Only SIGKILL may be the kernel's, for lack of memory.
+      // A launcher kills the other ranks after a failure. Only SIGKILL may be the OOM killer's.
       const bool is_clean_up = log_shows_failure_ && process.sent_signal->signal != SIGKILL;
       if (is_clean_up || (!cause && others.empty())) return;
     }

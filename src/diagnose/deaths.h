@@ -1,4 +1,5 @@
-// Tells the processes that failed from their victims, and groups those that failed alike.
+// Separates the processes that failed from those that were killed as a result, and groups those
+// that failed alike.
 #pragma once
 
 #include <optional>
@@ -14,8 +15,8 @@ struct DeathGroup {
   std::optional<Finding> cause;
 };
 
-// Applies the rules to each process. Returns the groups, the most telling first, and adds all other
-// findings to `others`.
+// Applies the rules to each process. Returns the groups, the most informative first, and adds all
+// other findings to `others`.
 std::vector<DeathGroup> find_deaths(const Job& job, FindingList& others);
 
 }  // namespace mpiwhy

@@ -43,7 +43,7 @@ void apply_death_rules(const Job& job, std::vector<DeathGroup>& groups,
   }
 }
 
-// Ranks that never got started together, or whose job a rank is ending, only seem to hang.
+// Ranks only seem to hang if the job failed to start, or if one of them is ending it.
 Hang find_hang(const Job& job, const std::vector<DeathGroup>& groups, bool failed_to_start) {
   if (failed_to_start) return {};
   std::vector<std::size_t> explained;
@@ -76,7 +76,7 @@ Death make_death(const Job& job, DeathGroup group, Severity severity, FindingLis
   if (!group.cause) return death;
   Finding& cause = *group.cause;
   cause.severity = severity;
-  // Faults in two places are two findings; a cause that lies around the job is one.
+  // Crashes in two places are two findings, but a cause with no place of its own is merged.
   const bool has_own_place = cause.processes.empty() &&
                              (first.was_read() || (first.crash && !first.crash_frames().empty()));
   if (cause.processes.empty()) cause.processes = death.processes;

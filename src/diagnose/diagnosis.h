@@ -11,7 +11,7 @@
 
 namespace mpiwhy {
 
-// Whether an allocator has a part in a crash whose cause does not say so. Empty if the cause does.
+// Whether an allocator is involved in a crash. Empty if the crash's cause already says so.
 struct AllocatorVerdict {
   std::string conclusion;
   std::string reason;
@@ -45,8 +45,7 @@ struct ThreadWait {
 struct WaitFor {
   std::vector<RankWait> ranks;  // the largest group first
   std::vector<ThreadWait> threads;
-  std::vector<std::vector<std::size_t>>
-      deadlocks;  // the processes of each cycle that has a finding
+  std::vector<std::vector<std::size_t>> deadlocks;  // the processes of each reported cycle
 };
 
 // How well a hang is ruled out. The weakest is first.
@@ -82,7 +81,7 @@ struct Diagnosis : Job {
 
   std::vector<int> ranks_to_blame(const Finding& finding) const;
   bool has_cause() const;
-  // A cause does. So does a hazard that holds other ranks up, if nothing else has failed.
+  // True of a cause, and of a hazard that holds other ranks up if nothing else has failed.
   bool explains_failure(const Finding& finding) const;
   // The finding that a report opens with. Null if it opens with a death, or if there is none.
   const Finding* lead() const;

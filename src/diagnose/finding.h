@@ -44,7 +44,7 @@ struct Finding {
   std::vector<std::string> fix;
   std::vector<std::size_t> processes;  // to blame, as indexes into Job::processes
   std::vector<int> absent_ranks;       // also to blame, but without a snapshot
-  std::optional<int> shown_thread;     // of the first process: the one whose stack tells most
+  std::optional<int> shown_thread;     // the tid, in the first process, whose stack is shown
   int variant = 0;  // tells apart findings of one id that a process may have together
 
   // These come from the rule's row in the table.

@@ -10,8 +10,8 @@
 
 namespace mpiwhy {
 
-// Findings merge by id, variant, severity and certainty. The summary only keeps them apart, so that
-// ranks share a sentence only if it is true of each.
+// Findings merge if their id, variant, severity, certainty and summary are equal. The summary
+// counts so that ranks share a sentence only if it is true of each.
 using FindingKey = std::tuple<std::string_view, int, Severity, Certainty, std::string>;
 FindingKey key_of(const Finding& finding);
 
@@ -22,7 +22,7 @@ class FindingList {
   // Adds it even if an equal one is there.
   std::size_t add(Finding finding);
   std::size_t size() const { return findings_.size(); }
-  // No finding then names a process twice.
+  // Removes repeated processes from each finding, and hands the list over.
   std::vector<Finding> take();
 
  private:

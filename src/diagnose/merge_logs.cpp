@@ -11,8 +11,8 @@ namespace {
 
 using Clue = LogClue::Kind;
 
-// The log of another run has the same ranks. A launcher may name the pid of a rank's wrapper
-// script.
+// An equal rank is not enough, since the log may be of another run. A launcher may name the pid of
+// a rank's wrapper script.
 bool is_same_process(const Snapshot& logged, const Snapshot& read) {
   if (logged.pid != 0) return logged.pid == read.pid || (logged.rank && logged.pid == read.parent);
   return (!logged.size || logged.size == read.size) &&
@@ -38,7 +38,7 @@ bool got_sigkill(const Snapshot& process) {
   return process.sent_signal && process.sent_signal->signal == SIGKILL;
 }
 
-// A scheduler reports an OOM kill for the whole job. It is about the process that was killed.
+// A scheduler reports an OOM kill for the whole job. Keeps that clue only for the killed process.
 void assign_oom_kill(std::vector<Snapshot>& processes) {
   const bool is_named = any_of(processes, was_oom_killed);
   const bool has_sigkill = any_of(processes, got_sigkill);
@@ -50,7 +50,7 @@ void assign_oom_kill(std::vector<Snapshot>& processes) {
   }
 }
 
-// A saved snapshot may have been edited.
+// Restores what the rules assume of a logged process, since a saved snapshot may have been edited.
 void make_sound(Snapshot& logged) {
   if (logged.threads.empty()) logged.threads.emplace_back();
   if (logged.crash) logged.crash->tid = logged.threads.front().tid;

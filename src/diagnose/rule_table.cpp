@@ -60,7 +60,7 @@ constexpr auto kRules = std::to_array<Rule>({
     {"memory-limit", kFailedAllocation, kEither, kLog, logged<Clue::kAllocationFailed>},
     {"scratch-full", kScratch, kEither, kLog, logged<Clue::kDiskFull>},
 
-    // How the process died, for want of a deeper cause.
+    // How the process died, if no deeper cause was found.
     {"null-dereference", kNullPointer, kCause, kFaultAddress, null_dereference},
     {"scratch-full", kScratch, kCause, kFaultAddress, fault_in_shared_memory},
     {"bad-address", kStrayPointer, kCause, kFaultAddress, bad_address},

@@ -25,8 +25,8 @@ struct Rule {
   enum class Use : std::uint8_t {
     kCause,   // of a death; only the first that applies counts
     kHazard,  // every one that applies counts
-    // A hazard, unless it claims to be the cause and no earlier rule is. That something is wrong
-    // may be proved, but not that the death came of it: as a cause it is at most likely.
+    // A hazard, unless it reports a cause and no earlier rule has. As a cause it is at most likely:
+    // the mistake may be proved, but not that the process died of it.
     kEither,
   };
 

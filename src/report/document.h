@@ -38,7 +38,7 @@ class Document {
     Tone tone = Tone::kPlain;
     std::string text;
   };
-  // A command to try next. A page, which is often read elsewhere, leaves it out.
+  // A command to try next. The HTML page leaves it out, since it is often read on another machine.
   struct Hint {
     std::string text;
   };
@@ -87,7 +87,7 @@ class Document {
   std::vector<Block> blocks_;
 };
 
-// At most that many bytes, of which the last three are dots if it is cut. No character is split.
+// Cuts the text to `most` bytes, ending in "..." if it was longer. No character is split.
 std::string shortened(std::string_view text, std::size_t most);
 std::size_t characters_in(std::string_view text);
 

@@ -69,7 +69,7 @@ AllocatorVerdict verdict_inside_allocator(const Snapshot& process,
                                           const std::string& served) {
   const Crash& crash = *process.crash;
   if (heaps.size() > 1) return {kPossible, served};
-  // An allocator that no slot leads to still hands out blocks under names of its own.
+  // An allocator that is nobody's malloc may still hand out blocks through its own API.
   std::vector<std::string> others;
   for (const ModuleIndex each : crash.heaps.in_use) {
     if (each != heaps.front()) others.push_back(allocator_label(process, each));
@@ -79,7 +79,7 @@ AllocatorVerdict verdict_inside_allocator(const Snapshot& process,
                                    others.size() == 1 ? "is" : "are")};
   }
   const auto& call = crash.allocator_call;
-  // A stripped library may hide an allocator, which only the pointer would give away.
+  // A stripped library may contain an allocator, which only the pointer's owner would reveal.
   if (!call || !call->pointer_unknown_because.empty() ||
       (call->pointer && (call->pointer->place == Pointer::Place::kUnknown ||
                          call->pointer->certainty == Certainty::kPossible))) {
@@ -106,7 +106,7 @@ AllocatorVerdict verdict_outside_allocator(const Snapshot& process,
   for (const ModuleIndex each : check.in_use) {
     if (!contains(check.intact, each)) unchecked.push_back(allocator_label(process, each));
   }
-  // A snapshot of an earlier release holds no check at all.
+  // Snapshots from earlier releases have no heap check.
   if (!check.was_made) unchecked = {allocator_label(process, heaps.front())};
   const std::string and_served = (heaps.size() == 1 ? "and " : "although ") + served;
   if (!unchecked.empty()) {

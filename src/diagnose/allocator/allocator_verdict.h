@@ -1,5 +1,5 @@
-// Says whether an allocator has a part in a crash whose cause does not. An all-clear is given only
-// for what was read.
+// Says whether an allocator is involved in a crash whose cause does not mention one. It rules that
+// out only as far as the process could be read.
 #pragma once
 
 #include <optional>
@@ -11,7 +11,8 @@ namespace mpiwhy {
 // Empty if the cause already speaks of the allocator.
 AllocatorVerdict allocator_verdict(const Snapshot& process, const std::optional<Finding>& cause);
 
-// The stack ends before it has left the libraries that an allocator call would pass through.
+// Whether the stack is cut off while still inside system libraries or an allocator, so that a call
+// of malloc or free may be in the missing part.
 bool may_hide_allocator_call(const Snapshot& process);
 
 }  // namespace mpiwhy

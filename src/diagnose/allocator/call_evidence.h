@@ -20,10 +20,10 @@ Certainty pointer_certainty(const AllocatorCall& call);
 // Whether the origin is a block of an allocator that the call never reached.
 bool is_foreign(const AllocatorCall& call, const PointerOrigin& origin);
 
-// ptmalloc gives a large block a mapping of its own, and puts it just after a header there.
+// Whether the pointer is 16 bytes into a page, like a ptmalloc block that has its own mapping.
 bool lies_as_a_large_block(const Snapshot& process, const AllocatorCall& call);
 
-// The pointer lies like that, but in another allocator's heap, where no block starts.
+// Whether the pointer looks like such a block, but lies inside a block of another allocator.
 bool is_stale_large_block(const Snapshot& process, const AllocatorCall& call);
 
 // "0x55d0c3a41f00, the pointer being freed, is a live block ...", and what backs that up.

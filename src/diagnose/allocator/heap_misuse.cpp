@@ -41,7 +41,7 @@ bool has_failed(Check check, const Crash& crash) {
   return known != nullptr && known->check == check;
 }
 
-// What the allocator's words alone suggest.
+// Judges by the allocator's abort message alone.
 std::optional<Verdict> judge_message(const Crash& crash) {
   const AbortMessage* known = known_message(crash);
   if (known == nullptr) return std::nullopt;
@@ -122,7 +122,7 @@ std::optional<Verdict> judge_pointer(const Snapshot& process, const AllocatorCal
   return verdict;
 }
 
-// For a lost pointer, where no way that the code can take gives the start of a block.
+// For an unknown pointer, if no path through the calling code passes the start of a live block.
 std::optional<Verdict> judge_origins(const AllocatorCall& call) {
   using Kind = PointerOrigin::Kind;
   const auto all_are = [&](std::initializer_list<Kind> kinds) {
@@ -149,7 +149,7 @@ std::optional<Verdict> judge(const Snapshot& process) {
   const Crash& crash = *process.crash;
   const std::optional<AllocatorCall>& call = crash.allocator_call;
   if (!call) return judge_message(crash);
-  // Such an abort is not the allocator's.
+  // An uncaught exception is not the allocator's abort.
   if (const AbortMessage* known = known_message(crash);
       known != nullptr && known->complaint == Complaint::kUncaughtException)
     return std::nullopt;
@@ -192,7 +192,7 @@ std::optional<Verdict> judge(const Snapshot& process) {
                      "has been merged",
                      !takes_pointer};
     }
-    // It is a free list that is wrong then, and a second free does that too.
+    // The headers are intact, so a free list is damaged, which a second free also causes.
     if (!takes_pointer) return Verdict{Misuse::kCorruption, Certainty::kPossible, kFreeListSummary};
     verdict->certainty = Certainty::kPossible;
   }

@@ -78,7 +78,8 @@ class Explainer {
                        route.binding->basis == Binding::Basis::kUnbound ? " (not called yet)" : "");
   }
 
-  // One line for each side, where there is a route to show.
+  // A line of evidence for the freeing side and one for the allocating side. A null route means the
+  // likeliest one, if there is any.
   std::vector<std::string> both_sides(const Route* give = nullptr,
                                       const Route* take = nullptr) const {
     if (give == nullptr && !gives_.empty()) give = &gives_.front();
@@ -93,7 +94,7 @@ class Explainer {
   std::string remove(ModuleIndex heap) const {
     const auto leads_there = [&](const Route& each) { return each.binding->heap == heap; };
     const Route* route = find_first(heap == heaps_.taker ? takes_ : gives_, leads_there);
-    // A preloaded front, such as TBB's proxy, brings its heap in with it.
+    // A preloaded proxy, such as TBB's, loads the library that has the heap.
     const bool is_front =
         route != nullptr && !module(heap).preloaded && module(route->binding->provider).preloaded;
     const ModuleIndex library = is_front ? route->binding->provider : heap;
@@ -112,7 +113,7 @@ class Explainer {
                        process_.preload.value_or("unknown"));
   }
 
-  // The one of the two that replaces libc's.
+  // The one of the two allocators that replaces libc's.
   ModuleIndex intruder() const {
     return module(heaps_.taker).is_glibc() ? heaps_.giver : heaps_.taker;
   }
@@ -145,7 +146,7 @@ class Explainer {
       return module(each.user).is_loader && each.binding->symbol.ends_with("memalign");
     });
     if (route == nullptr) return std::nullopt;
-    // Without a block to go by, it is the explanation only if there is no other.
+    // With no freed block to look at, this applies only if the loader's is the likeliest route.
     if (heaps_.caller ? !heaps_.is_tls_block : route != &gives_.front()) return std::nullopt;
     const std::string& symbol = route->binding->symbol;
     Mechanism found{
@@ -175,7 +176,7 @@ class Explainer {
   std::optional<Mechanism> by_private_copy() const {
     const auto is_private = [&](ModuleIndex heap, const std::vector<Route>& routes) {
       return !module(heap).is_glibc() && all_of(routes, [&](const Route& each) {
-        // A library that asks for another version of it than libc's gets the allocator's.
+        // A library that wants a symbol version of reallocarray that libc lacks gets this one.
         const bool is_bystander = each.binding->symbol == "reallocarray" &&
                                   each.user != heaps_.caller && has_own_names(heap);
         return is_bystander || (each.user == heap && !module(heap).is_program);
@@ -210,7 +211,7 @@ class Explainer {
          "If it is from PyMem_Malloc or PyObject_Malloc, use PyMem_Free or PyObject_Free."}};
   }
 
-  // The allocator is there for anyone to call, but is nobody's malloc.
+  // The allocator exports its own API, but no module gets malloc from it.
   Mechanism by_own_names(bool it_gives) const {
     const ModuleIndex heap = it_gives ? heaps_.giver : heaps_.taker;
     const std::string& name = it_gives ? giver_ : taker_;
@@ -250,7 +251,7 @@ class Explainer {
                       "Or leave the process one allocator. " + remove(heaps_.giver)}};
   }
 
-  // The library that exports malloc for the heap: its own, or a front such as TBB's proxy.
+  // The library that exports malloc for the heap: the heap's own, or a proxy such as TBB's.
   std::optional<ModuleIndex> replacer_for(ModuleIndex heap) const {
     if (!module(heap).defines.empty()) return heap;
     for (const Module& user : process_.modules) {
@@ -266,7 +267,7 @@ class Explainer {
     return library && contains(module(*library).defines, route.binding->symbol);
   }
 
-  // The allocator has the whole family, yet libc's malloc and free won.
+  // The allocator defines the functions, but libc's come first in the search order.
   std::optional<Mechanism> by_late_load() const {
     const bool libc_takes = module(heaps_.taker).is_glibc();
     const auto library = replacer_for(intruder());
@@ -324,7 +325,7 @@ class Explainer {
   }
 
   Mechanism by_missing_functions() const {
-    // Whichever side is not the process's usual one has the functions that slipped through.
+    // The functions that the replacement lacks fall through to the other allocator.
     const bool frees_slip = module(heaps_.taker).is_glibc() && !module(heaps_.giver).is_glibc();
     std::vector<std::string> missing;
     std::vector<std::string> lines;

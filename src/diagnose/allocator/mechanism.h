@@ -19,7 +19,7 @@ struct TwoHeaps {
 };
 
 struct Mechanism {
-  std::string summary;  // reads on from a colon
+  std::string summary;  // follows a colon in the finding's summary
   std::vector<std::string> evidence;
   std::vector<std::string> fix;
 };

@@ -15,7 +15,7 @@
 namespace mpiwhy {
 namespace {
 
-// A copy of a library that dlmopen loaded would make two summaries differ by its address.
+// module_name() gives a dlmopen copy's address, which would make the ranks' summaries differ.
 std::string name_for_summary(const Snapshot& process, ModuleIndex index) {
   const Module& module = process.modules.at(index);
   if (!module.in_other_namespace) return module_name(process, index);
@@ -61,7 +61,7 @@ Finding mismatch(const Snapshot& process, ModuleIndex owner, Certainty certainty
   return finding;
 }
 
-// glibc can overwrite the pointer before it gives up. The code still shows where it came from.
+// glibc can overwrite the pointer before it aborts. The calling code still shows its origin.
 std::optional<Finding> mismatch_without_pointer(const Snapshot& process) {
   const AllocatorCall& call = *process.crash->allocator_call;
   const PointerOrigin* foreign =
@@ -79,7 +79,7 @@ std::optional<Finding> mismatch_without_pointer(const Snapshot& process) {
   Certainty certainty = Certainty::kLikely;
   for (const PointerOrigin& origin : call.origins) {
     const bool is_own = origin.kind == PointerOrigin::Kind::kBlock && !is_foreign(call, origin);
-    // An allocator whose headers are all right would have taken a block of its own.
+    // An allocator with an intact heap would have accepted its own block, so skip that origin.
     if (is_own && contains(process.crash->heaps.intact, origin.heap)) continue;
     if (is_own || origin.kind == PointerOrigin::Kind::kUnknown) {
       certainty = Certainty::kPossible;
@@ -90,8 +90,8 @@ std::optional<Finding> mismatch_without_pointer(const Snapshot& process) {
   return mismatch(process, *foreign->heap, certainty);
 }
 
-// Only the stack and the message are known. An allocator other than libc's fails on a pointer: that
-// is how a foreign block shows, but so does a damaged heap.
+// Only the stack and the message are known. If an allocator other than libc's fails on a pointer,
+// the block may be foreign, but a damaged heap looks the same.
 std::optional<Finding> mismatch_without_memory(const Snapshot& process) {
   using Complaint = AbortMessage::Complaint;
   const Crash& crash = *process.crash;

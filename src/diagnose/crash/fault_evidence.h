@@ -12,9 +12,9 @@ namespace mpiwhy {
 // "solve() (a.c:3) wrote to 0x10". The crash must have an address.
 std::string access_evidence(const Snapshot& process);
 
-// " in solve() (a.c:3)": the frame to look at, which is not the faulting one if that is memcpy or
-// has no code. Empty if there is no stack. The way from the fault to that frame is added to
-// `evidence`.
+// " in solve() (a.c:3)": the frame that the user should check. That is a caller if the fault is in
+// library code such as memcpy, or at an address without code. Empty if there is no stack. Adds a
+// line to `evidence` that links the fault to that frame.
 std::string in_place_to_check(const Snapshot& process, std::vector<std::string>& evidence);
 
 // Whether a frame of the crashed thread is in that component, going by its names.

@@ -22,7 +22,8 @@ Finding overwritten_stack(const Snapshot& process, std::vector<std::string> evid
            "To catch the write itself, rebuild with -fsanitize=address."}};
 }
 
-// The pointer was not null when it was loaded, or an overrun is known to have spread data around.
+// Whether the pointer itself was a small number, and not null plus an offset: it was loaded from
+// memory with that value, or the heap is damaged, so an overrun may have written it.
 bool is_small_number(const Crash& crash) {
   return crash.base_pointer && crash.base_pointer->value != 0 &&
          crash.base_pointer->value < kNullPage &&

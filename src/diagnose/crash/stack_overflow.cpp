@@ -34,8 +34,8 @@ std::vector<std::string> fix_for(const Frame* recursive, bool is_main_thread) {
             "threads 2 MiB)."};
 }
 
-// Only the thread's own stack has known bounds. On any other, the stack pointer itself has come to
-// memory that cannot be used, in a chain of calls that is intact.
+// Only the thread's own stack has known bounds. On any other, the sign of an overflow is a fault
+// next to the stack pointer, with the chain of callers intact.
 std::optional<Finding> overflow_of_other_stack(const Snapshot& process) {
   const Crash& crash = *process.crash;
 
@@ -92,7 +92,7 @@ std::optional<Finding> overflow_without_bounds(const Snapshot& process) {
     return std::nullopt;
   }
   finding.fix = fix_for(recursive, is_in_main_stack || !crash.address);
-  // A log may show too little of the stack to rule it out.
+  // A log may show too little of the stack to rule out a recursion.
   if (recursive == nullptr)
     finding.fix.insert(finding.fix.begin(), "Check that any recursion ends.");
   return finding;

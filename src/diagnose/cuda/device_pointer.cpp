@@ -1,4 +1,4 @@
-// cuda-device-pointer-on-host: the processor was made to touch a GPU's memory.
+// cuda-device-pointer-on-host: the CPU accessed a GPU's memory.
 #include <algorithm>
 #include <csignal>
 
@@ -20,7 +20,7 @@ bool refuses_device_pointers(const TransportLayer& layer) {
 
 void add_pointer(const Snapshot& process, Pointer pointer, const std::string& lead,
                  Finding& finding) {
-  pointer.certainty = finding.certainty;  // That MPI was given it adds to what its mapping shows.
+  pointer.certainty = finding.certainty;  // Its use in MPI may make it more certain.
   finding.evidence.push_back(
       fmt::format("{} {}, which is {}", lead, pointer.address, pointer_phrase(process, pointer)));
   finding.evidence.push_back(pointer.how);
@@ -52,7 +52,7 @@ std::optional<Finding> fault_on_device_memory(const Snapshot& process) {
   const Pointer& pointer = *process.cuda->fault;
   const Operation* call = process.crashed_call();
   const bool under_mpi = call != nullptr || has_crash_frame_in(Component::kUcx, process);
-  // Memory that merely allows no access could be anything; a copy under MPI makes it a GPU's.
+  // Inaccessible memory could be anything, but if MPI was copying it, it is probably a GPU's.
   const bool is_recorded = pointer.certainty == Certainty::kProved;
   if (!is_recorded && !under_mpi) return std::nullopt;
 

@@ -1,5 +1,5 @@
-// cuda-stub-driver, cuda-context-after-fork, cuda-no-current-context and cuda-context-order: what
-// one process does wrong by itself. Each is a hazard, unless the process crashed just as it would.
+// cuda-stub-driver, cuda-context-after-fork, cuda-no-current-context and cuda-context-order:
+// mistakes within one process. Each is a hazard, unless it fits the way the process crashed.
 #include <algorithm>
 #include <cctype>
 
@@ -48,7 +48,8 @@ bool names_cuda(std::string_view code) {
   });
 }
 
-// The records would show a call, and a failed assertion says what it is about.
+// Whether the crash may follow from a call of the stub. The recorder knows; otherwise, an abort
+// message must mention CUDA.
 bool may_have_met_stub(const Snapshot& process) {
   if (process.cuda->stub_was_called || process.cuda->all_shown_by == CudaSource::kRecorded)
     return process.cuda->stub_was_called;
@@ -194,7 +195,7 @@ std::optional<Finding> context_made_too_early(const Snapshot& process) {
   if (!cuda.visible.changed_after_init || !cuda.init || cuda.init->phase != MpiPhase::kInInit)
     return std::nullopt;
   finding.summary = "MPI_Init initialized CUDA before the program set CUDA_VISIBLE_DEVICES";
-  finding.certainty = Certainty::kLikely;  // It may have been set for the sake of a child.
+  finding.certainty = Certainty::kLikely;  // It may have been set for a child process.
   finding.evidence = {fmt::format("cuInit was called {}; the driver reads the variable only then",
                                   origin_phrase(process, *cuda.init)),
                       fmt::format("{} now, but was {} then", variable_phrase(cuda.visible.value),

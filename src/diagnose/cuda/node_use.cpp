@@ -20,8 +20,8 @@ void each_gpu(const Snapshot& process, Visit visit) {
   for (const CudaContext& context : process.cuda->contexts) visit(context.gpu);
 }
 
-// Processes that do not name their host count as one node, unless no node has that many GPUs. Then
-// those that know of the same GPU do. Returns a number for each member's node.
+// Returns each member's node number. Processes without a host name count as one node, unless they
+// know more GPUs than a node can have. Then those that know the same GPU are on one node.
 std::vector<std::size_t> unnamed_nodes(const Job& job, const std::vector<std::size_t>& members) {
   std::map<std::string_view, std::size_t> first_with;
   Edges links;
@@ -38,7 +38,7 @@ std::vector<std::size_t> unnamed_nodes(const Job& job, const std::vector<std::si
 }
 
 void add_gpu(NodeUse& node, const Gpu& gpu) {
-  // Cores that do not name their host may be of several, where only a UUID names one GPU.
+  // Cores without a host name may be from several nodes, where only a UUID identifies a GPU.
   if (!gpu.is_named() || (!node.host && !gpu.uuid && node.processes.size() > 1)) return;
   const auto may_be_it = [&](const Gpu& each) { return is_same_gpu(each, gpu) == true; };
   if (const auto known = node.index_of(gpu)) {

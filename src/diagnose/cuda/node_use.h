@@ -14,7 +14,7 @@ struct NodeUse {
   std::vector<std::size_t> processes;
   std::vector<Gpu> gpus;
 
-  // Nothing if it could be any of them, or none.
+  // Its index in `gpus`. Nothing if it matches none of them, or several.
   std::optional<std::size_t> index_of(const Gpu& gpu) const;
 };
 

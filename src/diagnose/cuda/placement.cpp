@@ -71,7 +71,7 @@ class Node {
   }
 
  private:
-  // What the strays on a GPU hold between them.
+  // The totals of the stray contexts on one GPU.
   struct Waste {
     std::size_t contexts = 0;
     std::uint64_t bytes = 0;
@@ -103,7 +103,7 @@ class Node {
     return context.memory.value_or(0) < kLargestBareContext && allocated < kLargestBareContext;
   }
 
-  // Something else made it on the default device, and nothing has used it.
+  // Another thread or library made the context on device 0, and nothing has used it.
   static bool is_left_on_default(const Snapshot& rank, const CudaContext& context,
                                  const CudaContext& home) {
     return rank.size > 1 && context.device == 0 && context.creator && home.creator &&
@@ -112,7 +112,7 @@ class Node {
            !context.was_used && (home.is_current_on(rank.pid) || home.allocated.value_or(0) != 0);
   }
 
-  // The context that this one is a stray beside, if it is one.
+  // If this context is a stray, the context in which its rank really works. Otherwise null.
   const CudaContext* home_beside(std::size_t index, const CudaContext& context) const {
     const Snapshot& rank = process(index);
     return find_first(rank.cuda->contexts, [&](const CudaContext& home) {
@@ -121,7 +121,7 @@ class Node {
     });
   }
 
-  // The rank has worked elsewhere, in a context that it has ended.
+  // The context is unused, and the rank did its work on another GPU, in a context that has ended.
   bool is_left_over(std::size_t index, const CudaContext& context) const {
     const auto was_home = [&](const CudaContext& each) {
       return each.was_used && is_elsewhere(context, each);
@@ -132,7 +132,7 @@ class Node {
   Finding stray(std::size_t index, const CudaContext& context, const CudaContext& home) const {
     const Snapshot& rank = process(index);
     const auto library = context.creator ? context.creator->library() : std::nullopt;
-    // Whether a context is meant can never be read.
+    // Never proved, since the program may want this context.
     Finding finding{
         context.source() == CudaSource::kInferred ? Certainty::kPossible : Certainty::kLikely,
         Severity::kHazard, "a rank holds a context on a GPU that it does not work on"};

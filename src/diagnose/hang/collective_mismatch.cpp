@@ -23,8 +23,9 @@ std::vector<int> ranks_of(const JobGraph& graph, const Nodes& threads) {
   return {ranks.begin(), ranks.end()};
 }
 
-// Ranks that have already left a collective are in no knot with it, but count on a tie. Between
-// equals, the one that has given up is the odd one.
+// Orders the collectives, to find the majority's. If all are on one communicator, every thread
+// inside counts. Otherwise those in the knot count, and the rest break a tie. On a full tie,
+// MPI_Finalize loses.
 Weight weight(const Collective& collective, std::size_t in_knot,
               const std::vector<CommunicatorPointer>& communicators) {
   const bool is_same_communicator = all_of(communicators, [&](const auto& each) {
@@ -103,7 +104,8 @@ class Mismatch {
            !(comes_from_root && any_of(group, needs_only_root));
   }
 
-  // It is in a call that the majority may be through, and needs only ranks that are in a third.
+  // Whether the group is only a victim: the majority may have passed its call, and it waits only
+  // for ranks of another minority.
   bool is_held_up_by_odd_ranks(const Nodes& group) const {
     std::set<int> odd;
     for (const Nodes& other : odd_groups()) {
@@ -179,7 +181,7 @@ class Mismatch {
   }
 
   const JobGraph& graph_;
-  std::vector<Nodes> groups_;  // the threads by their collective, the weightiest first
+  std::vector<Nodes> groups_;  // the threads of each collective, by falling weight()
   bool has_majority_ = false;
 };
 

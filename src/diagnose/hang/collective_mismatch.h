@@ -6,13 +6,13 @@
 
 namespace mpiwhy {
 
-// `threads` are in at least two collectives. The evidence holds only what is particular to this.
+// `threads` are in at least two collectives. The caller adds the evidence on who waits where.
 Finding explain_different_collectives(const JobGraph& graph, const WaitGraph::Nodes& threads);
 
 // Adds the threads' processes to the finding. The first thread to be blamed is the one shown.
 void blame(const JobGraph& graph, const WaitGraph::Nodes& threads, Finding& finding);
 
-// One line for those of the threads that are in the very same call, made from the same line.
+// Describes the threads. Those in the same call, made from the same source line, share a line.
 std::vector<std::string> describe_members(const JobGraph& graph, const WaitGraph::Nodes& threads);
 
 }  // namespace mpiwhy

@@ -198,7 +198,7 @@ class KnotExplainer {
     });
   }
 
-  // However many they are, these are the ones that left.
+  // Ranks that Python's exit took into MPI_Finalize are to blame, even if they are the majority.
   void explain_python_exit(Finding& finding) const {
     Nodes failed = in_operation_;
     std::erase_if(failed, [&](Node each) {
@@ -225,7 +225,7 @@ class KnotExplainer {
         "Start the program as python -m mpi4py SCRIPT, which calls MPI_Abort on an exception."};
   }
 
-  // Which ranks are still in it is all that is known, so the rest may just have finished first.
+  // A large collective whose peers are unknown may just be slow: the others may have finished it.
   bool may_be_slow(Node index) const {
     return node(index).edge == Edge::kOperation && call(index).kind == CallKind::kCollective &&
            call(index).may_be_large() && call(index).internal_peers.empty();

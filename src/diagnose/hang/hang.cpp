@@ -15,12 +15,13 @@ using Edge = GraphNode::Edge;
 using Node = WaitGraph::Node;
 using Nodes = WaitGraph::Nodes;
 
-// Whether a knot has only joins, and waits to be woken. Nothing shows that those never end.
+// Whether a knot has only joins and waits without an owner, such as on a condition variable.
+// Nothing shows that those never end.
 bool is_only_ownerless(const JobGraph& graph, const Nodes& knot) {
   const auto is_ownerless = [&](Node each) { return graph.node(each).edge == Edge::kOwnerless; };
   const auto is_firm = [&](Node each) {
     const GraphNode& node = graph.node(each);
-    // Some thread of the process holds these, though it is not recorded.
+    // Some thread of the process holds these locks, though they do not record which.
     constexpr std::array kHeld = {Wait::Kind::kRwlock, Wait::Kind::kArena, Wait::Kind::kOnce};
     if (node.edge == Edge::kOwnerless) return contains(kHeld, node.thread->wait->kind);
     return node.edge == Edge::kOperation ||
@@ -29,7 +30,8 @@ bool is_only_ownerless(const JobGraph& graph, const Nodes& knot) {
   return any_of(knot, is_ownerless) && !any_of(knot, is_firm);
 }
 
-// Threads that only wait to be woken are taken to be idle, so that their rank is a straggler.
+// The knots, after freeing the threads of those that are only ownerless. Such threads count as
+// idle, so their rank is reported as a straggler.
 std::vector<Nodes> firm_knots(JobGraph& graph) {
   while (true) {
     std::vector<Nodes> knots = graph.graph().knots();
@@ -57,7 +59,7 @@ std::vector<Finding> find_deadlocks(JobGraph& graph, const std::vector<bool>& is
     if (is_dead_rank(knot)) continue;
     Finding finding = first_finding<KnotRule>(graph, knot).value();
     const Snapshot& first = graph.job().processes[finding.processes.front()];
-    // A death ends a job in mid-stride, and one look at a running job shows any order of calls.
+    // One sample can show a false cycle, if a rank has died or the job is still running.
     const bool is_glimpse = first.samples == 1 && finding.subject != Subject::kThreadDeadlock;
     if (is_glimpse && (has_death || (finding.severity == Severity::kHazard && !first.from_core &&
                                      first.run_state != RunState::kHeld)))
@@ -128,8 +130,7 @@ std::vector<Finding> merged(const Job& job, std::vector<Finding> findings) {
   return findings;
 }
 
-// Stragglers may be held up in different ways, and so be in several findings. The first one says
-// it.
+// If all stragglers are on one node, adds that to the first of their findings.
 void point_at_shared_node(const Job& job, std::vector<Finding>& findings) {
   Finding* first = nullptr;
   std::size_t count = 0;

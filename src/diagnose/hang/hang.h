@@ -12,7 +12,7 @@ struct Hang {
   WaitFor waits;
 };
 
-// `explained` are the processes whose crash has a cause: it explains the wait for them too.
+// `explained` are the processes whose crash has a cause. That explains the waits for them too.
 Hang diagnose_hang(const Job& job, const std::vector<std::size_t>& explained);
 
 }  // namespace mpiwhy

@@ -13,8 +13,8 @@ using Edge = GraphNode::Edge;
 using Node = WaitGraph::Node;
 using Nodes = WaitGraph::Nodes;
 
-// If each rank is in a collective of its own, as with its own root, listing whom each waits for
-// takes quadratic room. So the members of all collectives together have a bound.
+// If each rank is in a different collective, as when each names itself as root, listing whom each
+// waits for takes quadratic memory. So the total of listed members has a bound.
 constexpr std::size_t kMembersListedInAnyJob = 1U << 20U;
 constexpr std::size_t kMembersListedPerRank = 8;
 
@@ -54,7 +54,7 @@ bool is_same_collective(const Operation& a, const Operation& b) {
          may_be_same(a.communicator, b.communicator) && (!a.root || !b.root || a.root == b.root);
 }
 
-// How much of it is known.
+// How many of the call's arguments are known; the communicator counts most.
 int detail_of(const Operation& call) { return (call.communicator ? 2 : 0) + (call.root ? 1 : 0); }
 
 // Calls of one collective have the same key, if they have one.
@@ -113,7 +113,7 @@ JobGraph::JobGraph(const Job& job, const std::vector<std::size_t>& members, Slee
     }
     if (rank) add_rank_wait(*rank, threads);
   }
-  // The largest come first, so that the bound falls on the small ones.
+  // The largest come first, so that only small ones lose detail if the bound is reached.
   std::vector<Collective*> by_size;
   by_size.reserve(collectives_.size());
   for (Collective& collective : collectives_) by_size.push_back(&collective);
@@ -181,12 +181,11 @@ bool JobGraph::is_blocked_in_operation(Node index) const {
   if (thread.moved || call.can_advance || call.is_in_callback || call.kind == CallKind::kOther)
     return false;
   if (process_of(index).was_lost() || thread.waits_for_file()) return false;
-  // If no rank is seen to do anything, the data can only have been moved by those that seem to
-  // wait.
+  // If data moved and no rank was seen to run, the threads that seem to wait must have moved it.
   const auto& observation = process_of(index).observation;
   if (thread.progress.may_have_moved && observation && observation->has_traffic() && !any_moved_)
     return false;
-  // One look at a test shows nothing: it returns at once.
+  // One sample in a call such as MPI_Test shows nothing: it returns at once.
   if (call.polls && process_of(index).samples == 1) return false;
   // A debugger may have stopped it on its way into the call, or out of it.
   return state == RunState::kFree || (is_under_debugger(state) && !call.shows_no_request);
@@ -226,8 +225,8 @@ void JobGraph::add_owner_waits() {
     }
     if (!graph_.is_free(index)) nodes_[index].edge = Edge::kOwner;
   }
-  // Inside MPI, threads pass the library's locks round as they poll. Only one that is never given
-  // up matters.
+  // Inside MPI, polling threads take turns with the library's locks. Such a wait matters only if
+  // the owner is stuck.
   const std::vector<bool> stuck = graph_.stuck();
   for (const Node index : waiters) {
     if (node(index).operation == nullptr || stuck[index]) continue;
@@ -236,14 +235,14 @@ void JobGraph::add_owner_waits() {
   }
 }
 
-// Only another thread of the process can end it.
+// For a wait that names no owner. Any other thread of the process may end it.
 void JobGraph::add_ownerless_wait(Node index, const Nodes& threads) {
   const Thread& thread = *node(index).thread;
   const Wait* wait = endless_wait(thread);
   if (wait == nullptr || wait->owner || wait->shared || wait->kind == Wait::Kind::kGil ||
       thread.role != Thread::Role::kProgram)
     return;
-  // One node stands for them all, so that a pool of many threads does not make a dense graph.
+  // One node stands for all the threads, so that a large pool does not make a dense graph.
   if (!any_thread_.contains(*node(index).process)) {
     Nodes wakers = threads;
     std::erase_if(wakers,
@@ -255,7 +254,7 @@ void JobGraph::add_ownerless_wait(Node index, const Nodes& threads) {
   nodes_[index].edge = Edge::kOwnerless;
 }
 
-// A rank can act once any thread can that is allowed to call MPI.
+// A rank can go on once any of its threads that may call MPI can.
 void JobGraph::add_rank_wait(Node rank, const Nodes& threads) {
   const Snapshot& process = process_of(rank);
   if (process.crash) return graph_.add_wait(rank, {});
@@ -275,7 +274,7 @@ void JobGraph::add_rank_wait(Node rank, const Nodes& threads) {
   if (!actors.empty()) graph_.add_wait(rank, std::move(actors));
 }
 
-// Its counterpart is there, so it needs only that the other side's library runs.
+// The matching send or receive exists, so the transfer needs only the peer's MPI library to run.
 bool JobGraph::is_about_to_complete(const Snapshot& process, const Transfer& transfer) const {
   const auto will_do = [&](const Messages::Other& other) {
     if (other.transfer->kind == Transfer::Kind::kUnexpected ||
@@ -365,7 +364,7 @@ void JobGraph::add_nccl_waits() {
   }
 }
 
-// The first that the call may belong to, or else a new one.
+// The index of the first collective that the call may belong to, or else of a new one.
 std::size_t JobGraph::collective_of(const Operation& call) {
   const auto is_same = [&](const Collective& each) { return is_same_collective(*each.call, call); };
   const auto first_of = [&](const std::vector<std::size_t>& indexes) {
@@ -424,7 +423,7 @@ void JobGraph::add_collective_wait(Collective& collective) {
   sort_uniquely(held);
   std::vector<int>& absent = collective.absent = members_of(call.communicator);
   members_listed_ += absent.size();
-  // One that was on its way at the first sample may be inside by the last.
+  // A rank that was still on its way at the first sample may be inside by the last.
   const auto has_come = [&](const Thread& each) {
     return each.progress.last_call == call.name && !each.progress.works_in_call &&
            (!each.mpi || each.mpi->name != call.name || is_same_collective(*each.mpi, call));
@@ -443,7 +442,7 @@ void JobGraph::add_collective_wait(Collective& collective) {
   if (only_held) absent = held;
   if (absent.empty()) return;
 
-  // If one of them may be inside it, all may have entered, and the other absent ones have left.
+  // If an absent rank may be inside after all, every rank may have entered, and the rest have left.
   const auto may_be_inside = [&](int rank) {
     const Snapshot* process = process_of_rank(rank);
     const auto is_inside = [&](const Thread& each) {

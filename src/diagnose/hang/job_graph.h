@@ -59,16 +59,16 @@ class JobGraph {
   const Snapshot& process_of(Node index) const { return job_.processes.at(*node(index).process); }
   const std::vector<Collective>& collectives() const { return collectives_; }
   const Messages& messages() const { return messages_; }
-  // With their nodes, in rank order.
+  // Each rank and its node, in rank order.
   const std::vector<std::pair<int, Node>>& ranks() const { return ranks_in_order_; }
   Node node_of_rank(int rank) const { return ranks_.at(rank); }
-  // What the kNccl edges lead to.
+  // The ranks that the kNccl edges lead to.
   const std::vector<int>& outside_nccl() const { return outside_nccl_; }
 
   // Null if the rank was read, or not looked for.
   const AbsentRank* absent(int rank) const;
 
-  // Where every rank is stopped, as by Ctrl-Z, none is the odd one.
+  // The process's state, but kFree if every rank is stopped, as by Ctrl-Z: none is then to blame.
   RunState run_state(const Snapshot& process) const;
 
  private:
@@ -101,7 +101,7 @@ class JobGraph {
   std::unordered_map<const Communicator*, Node> any_of_communicator_;
   std::unordered_map<std::size_t, Node> any_thread_;  // by process
   std::vector<Collective> collectives_;
-  // Indexes of those, by their communicator's first member and their root, where both are known.
+  // Indexes into collectives_, by the communicator's first member and the root, if both are known.
   std::map<std::pair<int, int>, std::vector<std::size_t>> known_collectives_;
   std::vector<std::size_t> vague_collectives_;
   std::size_t members_listed_ = 0;

@@ -13,7 +13,7 @@ std::pair<int, int> key_of(int sender, const Transfer& transfer) {
   return {sender, transfer.tag.value_or(kAny)};
 }
 
-// The first that passes the test, of those filed under this sender whose tag may be this one.
+// The first transfer of this sender that has a matching tag and passes the test.
 template <typename Test>
 const Transfers::value_type* find_under(const Transfers& transfers, int sender, int tag,
                                         Test test) {
@@ -27,7 +27,7 @@ const Transfers::value_type* find_under(const Transfers& transfers, int sender, 
   return exact != nullptr ? exact : between(kAny, kAny);
 }
 
-// With kAny, from every sender.
+// Like find_under, but a sender of kAny searches all senders.
 template <typename Test>
 const Transfers::value_type* find_sent(const Transfers& messages, int sender, int tag, Test test) {
   if (sender != kAny) return find_under(messages, sender, tag, test);
@@ -97,7 +97,7 @@ std::optional<Messages::Other> Messages::near_miss(int rank, const Transfer& rec
   const auto mailbox = mailboxes_.find(rank);
   if (mailbox == mailboxes_.end() || !receive.peer || has_match(rank, receive, always))
     return std::nullopt;
-  // One that another receive will take is no stray.
+  // A message that another receive matches is not a near miss.
   const auto is_stray = [&](const auto& each) {
     return !has_receive(mailbox->second.receives, each.first.first, *each.second, always);
   };

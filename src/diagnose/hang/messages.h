@@ -17,13 +17,13 @@ class Messages {
     const Transfer* transfer;
   };
 
-  // By sender and tag, because one rank may hear from all the others, or much from one.
+  // Indexed by sender and tag, because a rank may have very many messages.
   using Transfers = std::multimap<std::pair<int, int>, const Transfer*>;
 
   void add(const Snapshot& process);
 
-  // Whether something that passes the test may complete a transfer of this rank's, as far as the
-  // envelopes are known.
+  // Whether a send or receive that passes the test matches this transfer of the rank's. An unknown
+  // peer, tag or communicator may match.
   bool has_match(int rank, const Transfer& transfer,
                  const std::function<bool(const Other&)>& test) const;
 

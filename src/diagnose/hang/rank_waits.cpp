@@ -12,7 +12,7 @@ namespace {
 using Node = WaitGraph::Node;
 using Nodes = WaitGraph::Nodes;
 
-// All but its processes.
+// Fills in everything but `processes`.
 RankWait wait_of(const JobGraph& graph, const GraphNode& node, const std::string& call) {
   RankWait wait{.call = call,
                 .is_collective = node.collective.has_value(),
@@ -63,7 +63,7 @@ std::vector<RankWait> rank_waits(const JobGraph& graph) {
   std::set<std::size_t, decltype(is_before)> distinct(is_before);
   const auto index_of = [&](RankWait wait) {
     waits.push_back(std::move(wait));
-    // Mostly, a later rank waits for later ranks.
+    // The hint is mostly right, since later ranks tend to wait for later ranks.
     const std::size_t index = *distinct.insert(distinct.end(), waits.size() - 1);
     if (index != waits.size() - 1) waits.pop_back();
     return index;
@@ -82,7 +82,7 @@ std::vector<RankWait> rank_waits(const JobGraph& graph) {
     std::vector<std::size_t>& group = waits[at].processes;
     if (group.empty() || group.back() != *node.process) group.push_back(*node.process);
   }
-  // They are in rank order so far.
+  // The sort is stable, so groups of one size stay in rank order.
   const auto is_larger = [](const RankWait& a, const RankWait& b) {
     return a.processes.size() > b.processes.size();
   };

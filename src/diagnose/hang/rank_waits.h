@@ -8,7 +8,7 @@
 
 namespace mpiwhy {
 
-// A thread that only listens while the rest of its rank works does not make that rank wait.
+// The threads that wait in an operation or in NCCL, except in ranks where another thread works.
 WaitGraph::Nodes waiting_threads(const JobGraph& graph);
 
 // Who waits in which call for whom, the largest group first.

@@ -57,7 +57,7 @@ std::optional<Finding> rounds_apart(const JobGraph& graph, const Collective& col
   const Operation& usual = *graph.node(groups[0].front()).operation;
   const Operation& odd = *graph.node(groups[1].front()).operation;
   const auto parted = parting_round(usual, odd);
-  // Without that, they may just be waiting for a rank that is late, or be on their way.
+  // If no round shows different calls, they may just be waiting for a late rank, or still moving.
   const bool is_stuck = all_are_watched && collective.absent.empty();
   if (!parted && !(is_stuck && usual.count.value_or(0) <= kLargestQuickCount)) return std::nullopt;
 
@@ -84,8 +84,8 @@ std::optional<Finding> rounds_apart(const JobGraph& graph, const Collective& col
   return finding;
 }
 
-// Each rank picks the library's algorithm from its own arguments, and unlike ones do not fit
-// together.
+// Each rank picks the collective's algorithm from its own arguments. If those differ, all may end
+// up receiving.
 std::optional<Finding> nobody_sends(const JobGraph& graph, const Collective& collective) {
   const std::vector<int> inside = ranks_in(graph, collective.inside);
   const auto waits_within = [&](WaitGraph::Node each) {

@@ -22,7 +22,7 @@ enum class Doubt : std::uint8_t {
   kNone,
 };
 
-// A small message may be queued behind more than this.
+// With more TCP traffic than this, the awaited message may just be queued behind it.
 constexpr std::uint64_t kMaxBytesBesideAWait = 1U << 16U;
 
 bool waits_in_operation(const JobGraph& graph, Node index) {
@@ -117,7 +117,7 @@ Certainty certainty_of_wait(const JobGraph& graph, Node thread) {
 }
 
 Stillness stillness_of(const JobGraph& graph, const WaitGraph::Nodes& threads) {
-  // A rank that waits for a lock takes in nothing, so what is sent to it may well stay unsent.
+  // Unsent bytes count only if all are in MPI, since a rank blocked on a lock receives nothing.
   const auto takes_in = [&](Node each) { return waits_in_operation(graph, each); };
   const bool all_take_in = threads.size() > 1 && all_of(threads, takes_in);
   Doubt worst = Doubt::kNone;

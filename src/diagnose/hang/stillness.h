@@ -14,10 +14,10 @@ struct Stillness {
 // For one thread that waits in MPI, or else for a lock or in NCCL.
 Certainty certainty_of_wait(const JobGraph& graph, WaitGraph::Node thread);
 
-// That of the least sure of them, and only if they were all watched at one time.
+// As certain as the least certain thread, and proved only if all were sampled at the same time.
 Stillness stillness_of(const JobGraph& graph, const WaitGraph::Nodes& threads);
 
-// Adds the evidence, and lowers the finding to it. What is only possible is no cause.
+// Adds the evidence and caps the finding's certainty. A merely possible finding becomes a hazard.
 void limit_to(const Stillness& stillness, Finding& finding);
 
 }  // namespace mpiwhy

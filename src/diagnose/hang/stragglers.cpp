@@ -101,7 +101,7 @@ class Stragglers {
 
   std::string_view others() const { return all_others_wait_ ? "the others" : "other ranks"; }
 
-  // By the surest of those that wait for this rank.
+  // Adds the evidence of the most certain wait for this rank, and caps the finding by it.
   void add_waiting(Node rank, Finding& finding) const {
     const auto* surest =
         find_first(by_certainty_, [&](const auto& each) { return each.second.awaited[rank]; });
@@ -223,7 +223,7 @@ class Stragglers {
           "file systems and the network of that node."};
     } else if (last.mpi) {
       doing = last.mpi->name;
-      // Seen once, both ends of any message on its way look like this.
+      // In a single sample, both ends of any message in flight look like this.
       if (process.samples == 1) finding.certainty = Certainty::kPossible;
       finding.fix = {
           "Whom that call waits for, if anyone, is not known. See its pending messages with mpiwhy "

@@ -6,8 +6,7 @@
 
 namespace mpiwhy {
 
-// Fills in the survivors and the outlook. An all-clear needs every rank to be read, and seen to
-// move.
+// Fills in the survivors and the outlook. A hang is ruled out only if every rank is seen to move.
 void judge_survivors(Diagnosis& diagnosis);
 
 }  // namespace mpiwhy

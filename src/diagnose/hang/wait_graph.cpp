@@ -17,7 +17,7 @@ Node WaitGraph::add_node() {
 
 std::vector<bool> WaitGraph::stuck() const {
   std::vector<Node> waiter;  // of each wait
-  // The waits that each node ends, as linked lists in one block. Links count from 1.
+  // For each node, the waits that it can end, as linked lists in one vector. Links count from 1.
   struct End {
     std::size_t wait;
     std::size_t next;

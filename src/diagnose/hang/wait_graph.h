@@ -24,7 +24,7 @@ class WaitGraph {
   // For each node, whether it can never go on.
   std::vector<bool> stuck() const;
 
-  // The roots of that: each set of stuck nodes that wait for each other, and for no other such set.
+  // The root causes: each set of stuck nodes that wait for each other, and for no other such set.
   std::vector<Nodes> knots() const;
 
   // For each node, whether one of these waits for it, directly or not.

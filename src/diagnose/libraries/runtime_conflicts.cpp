@@ -103,8 +103,8 @@ std::vector<Finding> duplicate_runtimes(const Snapshot& process) {
   return findings;
 }
 
-// A crash merely inside one copy may still be the caller's own mistake. It takes more: the runtime
-// itself gave up, or one copy was called from the other.
+// A crash inside one copy may still be the caller's own mistake. So the copies are the cause only
+// if the runtime itself aborted, or if both are on the stack.
 std::optional<Finding> runtime_clash(const Snapshot& process) {
   const auto frames = process.crash_frames();
   const Frame* innermost = process.first_own_frame(frames);

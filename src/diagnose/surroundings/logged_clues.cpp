@@ -94,8 +94,8 @@ constexpr auto kMeanings = std::to_array<Meaning>({
      kPossible},
 });
 
-// A null pointer is what a failed allocation returns, and SIGBUS what a full folder gives. Any
-// other fault speaks for itself.
+// A failed allocation explains a null pointer, and a full folder explains SIGBUS. A clue that does
+// not explain the fault becomes a hazard.
 void relate_to_fault(const Snapshot& process, Kind kind, Finding& finding) {
   const auto& crash = process.crash;
   if (!crash || !crash->address || !finding.is_cause()) return;

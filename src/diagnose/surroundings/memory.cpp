@@ -12,7 +12,7 @@
 namespace mpiwhy {
 namespace {
 
-// In the order of the kinds.
+// In the order of Limit::Kind.
 constexpr auto kFixes = std::to_array<std::string_view>({
     "Raise the limit in the job script, where it reaches every rank: ulimit -v unlimited. MPI, "
     "CUDA and threads reserve far more address space than they use.",
@@ -39,7 +39,7 @@ bool has_given_up(const Snapshot& process) {
   return process.exit->kind == Exit::Kind::kAbort || process.exit->kind == Exit::Kind::kStatus;
 }
 
-// Null or MAP_FAILED, with an index on it.
+// Whether the fault is at null or MAP_FAILED, plus an offset.
 bool used_failed_result(const Snapshot& process) {
   const auto& crash = process.crash;
   return crash && crash->signal == SIGSEGV && crash->address && crash->access != Access::kExecute &&
@@ -164,7 +164,7 @@ std::optional<Finding> oom_kill(const Snapshot& process) {
 }
 
 std::optional<Finding> limit_reached(const Snapshot& process) {
-  // A cgroup refuses no request: it kills.
+  // A cgroup's limit does not make allocations fail: the kernel kills the process.
   const Limit* reached = find_first(process.surroundings.limits, [&](const Limit& each) {
     return each.is_near() && (each.kind < Limit::Kind::kCgroup ||
                               (each.kind == Limit::Kind::kNode && allocation_failed(process)));

@@ -13,7 +13,7 @@ namespace {
 constexpr std::size_t kMaxLibrariesTold = 3;
 constexpr std::size_t kBuildIdShown = 12;
 
-// For each node, all that its ranks have of one thing. A job's programs may differ within a node.
+// For each node, its ranks' values of one thing, such as LD_PRELOAD. They may differ in a node.
 using ByNode = std::map<std::string_view, std::set<std::string>>;
 using Members = std::map<std::string_view, std::vector<std::size_t>>;
 
@@ -57,7 +57,7 @@ std::optional<Finding> compare_builds(const Job& job, const Members& members) {
   std::map<std::string_view, ByNode> unlike;
   const auto each_module = [&](auto visit) {
     for (const auto& [node, indexes] : members) {
-      // Those of a node are nearly always alike, but for the ranks of another program.
+      // A node's ranks nearly always have the same modules, unless they run different programs.
       std::set<std::pair<std::size_t, std::string_view>> seen;
       for (const std::size_t index : indexes) {
         const auto& modules = job.processes[index].modules;

@@ -85,7 +85,7 @@ std::optional<Finding> death_by_full_scratch(const Snapshot& process) {
     return unbacked_page(process, *file);
   const ScratchFolder* folder = first_full(process);
   const Thread* thread = process.ending_thread();
-  // Only a launcher that failed is known without its threads.
+  // A process without an ending thread and without a rank is a launcher that failed.
   const bool failed_to_start = thread != nullptr ? is_in_init(*thread) : !process.rank;
   if (folder == nullptr || !failed_to_start) return std::nullopt;
   Finding finding = full_folder(*folder);

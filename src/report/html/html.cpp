@@ -21,7 +21,7 @@ struct Section {
   Markup content;
 };
 
-// A content security policy wants a hash in base 64. Three hexadecimal digits make two of those.
+// A content security policy needs the hash in base 64: two digits for three hexadecimal ones.
 std::string base64_of(std::string_view sha256) {
   constexpr std::string_view kDigits =
       "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";

@@ -1,4 +1,4 @@
-// Builds HTML in which whatever is filled in stays text.
+// Builds HTML, and escapes every value that is filled in.
 #pragma once
 
 #include <fmt/core.h>

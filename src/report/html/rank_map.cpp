@@ -21,7 +21,7 @@ constexpr std::size_t kMaxCells = 16384;
 constexpr std::size_t kMaxTiles = 640;
 constexpr std::size_t kMaxKindsInLegend = 24;
 
-// Members that do the same, and are alike in whether they are to blame.
+// Ranks that have the same activity, and are either all to blame or all not.
 struct Kind {
   const RankEntry* first = nullptr;
   std::size_t count = 0;
@@ -33,7 +33,7 @@ struct Kind {
 struct Tile {
   std::string_view host;
   std::vector<std::size_t> entries;
-  std::size_t oddest = 0;  // of its kinds
+  std::size_t oddest = 0;  // its kind that is blamed, or else rarest
 };
 
 // The numbers that pattern_of takes out, with spaces between them.
@@ -119,7 +119,7 @@ class RankMap {
     return tiles;
   }
 
-  // Among thousands, the odd ones are easier to see if only they have a letter.
+  // In a dense map the commonest kind has no letter, so that the others stand out.
   std::string_view letter_for(const Kind& kind) const {
     return is_dense_ && &kind == commonest_ ? "" : letter_of(kind.first->activity.state);
   }
@@ -164,7 +164,7 @@ class RankMap {
     return fmt::format("{} {}.", subject(job_, {index}), activity(process, *leader));
   }
 
-  // A cell has only the numbers of its sentence. page.js puts them back into the pattern.
+  // A cell stores only the numbers of its sentence. page.js fills them into the shared pattern.
   void add_cell(std::size_t index) {
     const RankEntry& entry = entries_[index];
     const Kind& kind = kinds_[kind_of_[index]];

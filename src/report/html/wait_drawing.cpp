@@ -143,7 +143,7 @@ class Drawing {
            std::abs(point.y - centres_[box].y) < kHeight / 2 + kClearance;
   }
 
-  // How much of it is hidden behind other boxes, or outside the picture.
+  // How much of the curve is hidden behind other boxes, or outside the picture.
   int hidden_steps(const Arrow& arrow, const Curve& curve) const {
     int hidden = 0;
     for (int step = 0; step < kSteps; step += 4) {
@@ -156,7 +156,7 @@ class Drawing {
     return hidden;
   }
 
-  // As straight as it can be. Two that run both ways each keep to their left.
+  // The straightest of the least hidden curves. Two opposite arrows each bend to their left.
   Curve route(const Arrow& arrow) const {
     const Point from = centres_[arrow.from];
     const Point to = centres_[arrow.to];

@@ -157,7 +157,7 @@ void alloc_view(Document& document, const Diagnosis& job) {
   for (const auto& [text, group] : by_text.take()) {
     const Snapshot& first = job.processes[group.front()];
     document.heading(subject(job, group));
-    // An address means something else in each process; a freed pointer's story is the same.
+    // An address that the user asked about differs in each process; a freed pointer is shown once.
     for (const std::size_t index :
          std::span(group).first(first.asked || document.shows_all() ? group.size() : 1)) {
       Document draft;

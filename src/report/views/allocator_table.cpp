@@ -90,7 +90,7 @@ std::vector<Provision> provisions_of(const Snapshot& process, const ModuleGroup&
 
 std::string module_list(const Snapshot& process, const std::vector<ModuleIndex>& modules,
                         std::size_t most) {
-  // A name takes a search through all modules, and those past the limit are only counted.
+  // module_name() searches all modules, so it is skipped for those that are only counted.
   std::vector<std::string> names(modules.size());
   for (std::size_t i = 0; i < std::min(modules.size(), most); ++i)
     names[i] = module_name(process, modules[i]);

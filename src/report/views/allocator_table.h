@@ -23,7 +23,7 @@ struct Provision {
   bool is_odd = false;  // its heap is not that of the group's first function
 };
 
-// The program's comes first.
+// Groups the modules by their bindings. The program's group comes first.
 std::vector<ModuleGroup> fold_modules(const Snapshot& process);
 
 // Unless `all` is set, libc's internal names count only where they are used.

@@ -36,7 +36,7 @@ std::string story_of(const Snapshot& process, const CudaContext& context, bool w
       current_phrase(process, context, with_tids));
 }
 
-// Ranks whose contexts came about alike share a line, each on the GPU that the table shows.
+// Ranks whose contexts were made in the same way share a line, even if they are on different GPUs.
 class ContextLines {
  public:
   ContextLines(const Diagnosis& job, bool all) : job_(job), all_(all) {}
@@ -211,7 +211,7 @@ void cuda_view(Document& document, const Diagnosis& job) {
     if (finding.subject == Subject::kCuda)
       write_finding(document, job, finding, job.processes.size() > 1);
   }
-  // A file that cannot be read is still known by its name, so only a whole process can hide CUDA.
+  // An unread file is still known by its name, so only an unread process can hide CUDA.
   const bool has_cuda = any_of(job.processes, &Snapshot::cuda);
   std::size_t unread_files = 0;
   for (const Snapshot& process : job.processes)

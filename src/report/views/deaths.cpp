@@ -13,7 +13,7 @@
 namespace mpiwhy {
 namespace {
 
-// On a screen, and on a page.
+// Limits for the terminal, and for the HTML page.
 constexpr std::size_t kMaxDeathsInFull = 2;
 constexpr std::size_t kMaxDeaths = 16;
 constexpr std::size_t kMaxDeathsOnPage = 40;

@@ -9,8 +9,8 @@
 
 namespace mpiwhy {
 
-// What the table calls it: a letter, because any number would be taken for an ordinal. Its own name
-// if it is not in the table.
+// The GPU's letter in the table; a number would be mistaken for a CUDA ordinal. Its own name if it
+// is not in the table.
 std::string label_of(const NodeUse& node, const Gpu& gpu);
 
 // The first row of a table has its headings.

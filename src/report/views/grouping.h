@@ -12,11 +12,10 @@
 
 namespace mpiwhy {
 
-// A text with each of its numbers made 0. Ranks that differ only in their peers, tags or tids
-// have the same.
+// Replaces each number by 0, so that lines which differ only in peers, tags or tids become equal.
 std::string pattern_of(std::string_view text);
 
-// The ranks of these processes, in brief unless the document shows all. Empty if they are none.
+// The ranks of these processes, shortened unless `all` is set. Empty if none is a rank.
 std::string rank_list(const Job& job, const std::vector<std::size_t>& processes, bool all = false);
 
 // Collects the items that have the same key. Groups are in the order of their first items.
@@ -49,8 +48,8 @@ class Grouping {
 
   void add(std::size_t process, const std::string& text);
 
-  // Nothing, not even the title, if there are no lines. Where there are too many, those that differ
-  // only in their numbers become one.
+  // Writes nothing, not even the title, if there are no lines. If there are too many, those that
+  // differ only in their numbers are merged.
   void write(Document& document, const Diagnosis& job, std::string_view title);
 
  private:
@@ -60,7 +59,7 @@ class Grouping {
     bool is_mixed = false;
   };
 
-  // By their text, or by its pattern. It gives up once there are more than `most`.
+  // Groups the lines by text or by pattern. Stops early once there are more than `most` groups.
   std::vector<Group> groups(bool by_pattern, std::size_t most) const;
 
   Order order_;

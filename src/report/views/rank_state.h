@@ -22,21 +22,21 @@ enum class RankState : std::uint8_t {
   kUnknown,
 };
 
-// Its class in document.css.
+// Its class in page.css.
 std::string_view class_of(RankState state);
 
-// What stands for it where colours cannot be told apart.
+// Its letter, for readers who cannot tell the colours apart.
 std::string_view letter_of(RankState state);
 
 struct Activity {
   RankState state = RankState::kUnknown;
-  std::string words;  // of one or of many: "in MPI_Recv", "computing"
+  std::string words;  // fits one rank or many: "in MPI_Recv", "computing"
 };
 
 Activity activity_of(const Thread& thread);
 
 struct RankEntry {
-  const Snapshot* process = nullptr;  // or else
+  const Snapshot* process = nullptr;  // exactly one of these two is set
   const AbsentRank* absent = nullptr;
   std::optional<int> rank;
   Activity activity;

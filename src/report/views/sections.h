@@ -24,7 +24,7 @@ void write_findings_in_brief(Document& document, const Diagnosis& job);
 
 void write_unread(Document& document, const Diagnosis& job);
 
-// What a log cannot show, if some process is known only from a log.
+// Writes `text`, which says what a log cannot show, if some process is known only from a log.
 void write_limits_of_logs(Document& document, const Diagnosis& job, std::string_view text);
 
 }  // namespace mpiwhy

@@ -22,7 +22,7 @@ constexpr std::size_t kMaxLinesShown = 16;
 std::vector<StackRun::Line> lines_of(const Snapshot& process, const Thread& thread, bool all) {
   std::vector<Frame> frames = all ? std::vector(thread.frames.begin(), thread.frames.end())
                                   : program_frames(process, thread);
-  // Where a running thread happens to be inside its function would keep alike ranks apart.
+  // Drop a running thread's line number, which would keep alike ranks apart by chance.
   if (!all && process.was_read() && !thread.wait && !thread.mpi && !process.crash &&
       !frames.empty()) {
     Frame& innermost = frames.front();
@@ -136,7 +136,7 @@ class TreeWriter {
     const bool all = document_.shows_all();
     write(indent, owners_of(job_, run, all), run.lines.front().text);
     const std::size_t inner = std::min(indent + 2, kDeepestIndent);
-    // The outer frames give way, but Python's only if there are too many of those alone.
+    // A long run loses its outer frames. Python's stay, unless they alone are too many.
     const std::size_t longest = !is_cut_ ? kLongestRun : lines_ < kMaxLinesShown ? 6 : 3;
     const auto is_python = [](const StackRun::Line& each) { return each.is_python; };
     std::size_t excess = all || run.lines.size() <= longest ? 0 : run.lines.size() - longest + 1;

@@ -44,7 +44,7 @@ std::string thread_title(const Thread& thread) {
 void StackLines::add(std::span<const Frame> frames, std::size_t most, const Frame* place) {
   const std::size_t shown =
       whole || frames.size() == most + 1 ? frames.size() : std::min(frames.size(), most);
-  // However deep a library goes, the code that called it is what the user wrote.
+  // Keep the user's own frame, however many library frames come before it.
   const Frame* own = own_python_frame(frames);
   if (own == nullptr && place != nullptr) {
     own = find_first(frames, [&](const Frame& each) {

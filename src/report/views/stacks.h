@@ -24,8 +24,8 @@ struct StackLines {
   bool whole = false;
   std::vector<std::string> lines;
 
-  // `frames` are the last of the thread's. Unless the stack is to be whole, they are cut to `most`,
-  // but not so that `place` is lost.
+  // `frames` are the thread's outermost ones. Unless `whole` is set, they are cut to about `most`,
+  // keeping `place`.
   void add(std::span<const Frame> frames, std::size_t most, const Frame* place = nullptr);
 };
 

@@ -20,8 +20,8 @@ constexpr std::size_t kDeepest = 3;       // The rest of a longer chain shares i
 constexpr std::size_t kLongestCycle = 6;  // So does the middle of a longer cycle.
 constexpr std::size_t kLongestTitle = 22;
 
-// A waiter leads to its waits, and a wait to those that can end it. So many who wait for many need
-// few edges.
+// A waiter points to its waits, and a wait to those that can end it. This keeps the edges few when
+// many wait for many.
 struct Node {
   enum class Kind : std::uint8_t { kWait, kRank, kProcess, kThread, kAnybody };
 
@@ -47,14 +47,14 @@ std::string place_words(const Snapshot& process, const Thread* thread) {
                        : thread != nullptr ? process.place_of(*thread)
                                            : nullptr;
   if (frame == nullptr) return "";
-  // Where a running thread happens to be would keep alike ranks apart.
+  // A running thread's line number would keep alike ranks apart by chance.
   const bool is_still = process.crash || thread->mpi || thread->wait;
   if (!is_still && !frame->function) return std::string(base_name(frame->module.value_or("")));
   if (!is_still || !frame->file || !frame->line) return short_name(*frame);
   return fmt::format("{} {}:{}", short_name(*frame), base_name(*frame->file), *frame->line);
 }
 
-// The entries come first, under their own indexes. Each stands for its leading thread too.
+// The first nodes are the entries, with the same indexes. Each also stands for its leading thread.
 class Graph {
  public:
   Graph(const Diagnosis& job, const std::vector<RankEntry>& entries) : job_(job) {
@@ -144,7 +144,7 @@ class Graph {
   std::vector<Node> nodes_;
 };
 
-// Goes from those that wait for nobody to those that wait for them. Two share a box if they do the
+// Folds nodes into boxes, starting with those that wait for nobody. Two share a box if they do the
 // same, and wait for the same boxes or have the same place in alike cycles.
 class Folder {
  public:

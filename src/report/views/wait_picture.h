@@ -12,18 +12,18 @@ namespace mpiwhy {
 struct WaitPicture {
   struct Box {
     std::string title;
-    std::string who;  // in full, where the title is short of room
+    std::string who;  // the title in full; `title` may be shortened
     Activity activity;
     std::string place;
     bool is_blamed = false;
     std::size_t depth = 0;  // 0 for those that wait for nobody, or only within their cycle
-    std::optional<std::size_t> cycle;  // The boxes of one are in the order of their waits.
+    std::optional<std::size_t> cycle;  // a cycle's boxes are in the order of their waits
   };
 
   struct Arrow {
     std::size_t from = 0;
     std::size_t to = 0;
-    bool is_loose = false;  // another may do instead, or it is a guess
+    bool is_loose = false;  // another rank may end the wait, or it is a guess
     bool is_in_deadlock = false;
   };
 

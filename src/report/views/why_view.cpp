@@ -28,7 +28,7 @@ std::vector<const Finding*> other_findings(const Diagnosis& job) {
   return findings;
 }
 
-// Only the first gets a stack, so that all fit on a screen.
+// Only the first finding gets a stack, so that all fit on a screen.
 void write_other_findings(Document& document, const Diagnosis& job, Severity severity,
                           const Finding*& with_stack) {
   std::vector<const Finding*> findings = other_findings(job);
