@@ -1,5 +1,7 @@
 #include "diagnose/hang/hang.h"
 
+#include <set>
+
 #include "base/rank_set.h"
 #include "diagnose/finding_list.h"
 #include "diagnose/hang/rank_waits.h"
