@@ -2,16 +2,17 @@
 
 #include <algorithm>
 #include <csignal>
-#include <functional>
 #include <map>
+
+#include "diagnose/lists.h"
 
 namespace mpiwhy {
 namespace {
 
 using Clue = LogClue::Kind;
 
-// The log of another run has the same ranks. A launcher may name the pid of a rank's wrapper
-// script.
+// An equal rank is not enough, since the log may be of another run. A launcher may name the pid of
+// a rank's wrapper script.
 bool is_same_process(const Snapshot& logged, const Snapshot& read) {
   if (logged.pid != 0) return logged.pid == read.pid || (logged.rank && logged.pid == read.parent);
   return (!logged.size || logged.size == read.size) &&
@@ -37,10 +38,10 @@ bool got_sigkill(const Snapshot& process) {
   return process.sent_signal && process.sent_signal->signal == SIGKILL;
 }
 
-// A scheduler reports an OOM kill for the whole job. It is about the process that was killed.
+// A scheduler reports an OOM kill for the whole job. Keeps that clue only for the killed process.
 void assign_oom_kill(std::vector<Snapshot>& processes) {
-  const bool is_named = std::any_of(processes.begin(), processes.end(), was_oom_killed);
-  const bool has_sigkill = std::any_of(processes.begin(), processes.end(), got_sigkill);
+  const bool is_named = any_of(processes, was_oom_killed);
+  const bool has_sigkill = any_of(processes, got_sigkill);
   for (Snapshot& process : processes) {
     if (process.log && !was_oom_killed(process) &&
         (is_named || (has_sigkill && !got_sigkill(process))))
@@ -49,7 +50,7 @@ void assign_oom_kill(std::vector<Snapshot>& processes) {
   }
 }
 
-// A saved snapshot may have been edited.
+// Restores what the rules assume of a logged process, since a saved snapshot may have been edited.
 void make_sound(Snapshot& logged) {
   if (logged.threads.empty()) logged.threads.emplace_back();
   if (logged.crash) logged.crash->tid = logged.threads.front().tid;
@@ -60,7 +61,7 @@ void make_sound(Snapshot& logged) {
 
 void merge_logs(Job& job) {
   std::vector<Snapshot>& processes = job.processes;
-  if (std::all_of(processes.begin(), processes.end(), std::mem_fn(&Snapshot::was_read))) return;
+  if (all_of(processes, &Snapshot::was_read)) return;
   assign_oom_kill(processes);
   std::multimap<int, Snapshot*> by_rank;
   std::multimap<int, Snapshot*> by_pid;

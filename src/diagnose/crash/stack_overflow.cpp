@@ -3,9 +3,9 @@
 #include <csignal>
 #include <map>
 
-#include "base/containers.h"
 #include "base/text.h"
 #include "diagnose/crash/fault_evidence.h"
+#include "diagnose/lists.h"
 #include "diagnose/rules.h"
 #include "known/addresses.h"
 
@@ -30,12 +30,12 @@ std::vector<std::string> fix_for(const Frame* recursive, bool is_main_thread) {
       is_main_thread
           ? "If it needs that much, raise ulimit -s in the job script, where it reaches every rank."
           : "If it needs that much, give the thread more: OMP_STACKSIZE, "
-            "pthread_attr_setstacksize, or a "
-            "larger ulimit -s (not 'unlimited', which gives threads 2 MiB)."};
+            "pthread_attr_setstacksize, or a larger ulimit -s (not 'unlimited', which gives "
+            "threads 2 MiB)."};
 }
 
-// Only the thread's own stack has known bounds. On any other, the stack pointer itself has come to
-// memory that cannot be used, in a chain of calls that is intact.
+// Only the thread's own stack has known bounds. On any other, the sign of an overflow is a fault
+// next to the stack pointer, with the chain of callers intact.
 std::optional<Finding> overflow_of_other_stack(const Snapshot& process) {
   const Crash& crash = *process.crash;
 
@@ -64,7 +64,7 @@ const Frame* recursive_frame(const Snapshot& process) {
   const auto is_interpreter = [](const Frame& each) {
     return each.function && is_function_of(Component::kPythonInterpreter, *each.function);
   };
-  return fills_stack && find_first(frames, is_interpreter) == nullptr ? frame : nullptr;
+  return fills_stack && !any_of(frames, is_interpreter) ? frame : nullptr;
 }
 
 // A log does not show where the stack ends.
@@ -92,7 +92,7 @@ std::optional<Finding> overflow_without_bounds(const Snapshot& process) {
     return std::nullopt;
   }
   finding.fix = fix_for(recursive, is_in_main_stack || !crash.address);
-  // A log may show too little of the stack to rule it out.
+  // A log may show too little of the stack to rule out a recursion.
   if (recursive == nullptr)
     finding.fix.insert(finding.fix.begin(), "Check that any recursion ends.");
   return finding;

@@ -1,10 +1,10 @@
-// cuda-device-pointer-on-host: the processor was made to touch a GPU's memory.
+// cuda-device-pointer-on-host: the CPU accessed a GPU's memory.
 #include <algorithm>
 #include <csignal>
 
-#include "base/containers.h"
 #include "base/text.h"
 #include "diagnose/crash/fault_evidence.h"
+#include "diagnose/lists.h"
 #include "diagnose/rules.h"
 #include "known/addresses.h"
 #include "wording/activity.h"
@@ -14,9 +14,13 @@
 namespace mpiwhy {
 namespace {
 
+bool refuses_device_pointers(const TransportLayer& layer) {
+  return layer.takes_device_pointers == false;
+}
+
 void add_pointer(const Snapshot& process, Pointer pointer, const std::string& lead,
                  Finding& finding) {
-  pointer.certainty = finding.certainty;  // That MPI was given it adds to what its mapping shows.
+  pointer.certainty = finding.certainty;  // Its use in MPI may make it more certain.
   finding.evidence.push_back(
       fmt::format("{} {}, which is {}", lead, pointer.address, pointer_phrase(process, pointer)));
   finding.evidence.push_back(pointer.how);
@@ -26,7 +30,7 @@ void blame_layers(const CudaState& cuda, Finding& finding) {
   std::vector<std::string> names;
   for (const TransportLayer& layer : cuda.layers) {
     finding.evidence.push_back(describe(layer));
-    if (layer.takes_device_pointers != false) continue;
+    if (!refuses_device_pointers(layer)) continue;
     names.push_back(layer.name);
     finding.fix.push_back(layer.remedy);
   }
@@ -48,7 +52,7 @@ std::optional<Finding> fault_on_device_memory(const Snapshot& process) {
   const Pointer& pointer = *process.cuda->fault;
   const Operation* call = process.crashed_call();
   const bool under_mpi = call != nullptr || has_crash_frame_in(Component::kUcx, process);
-  // Memory that merely allows no access could be anything; a copy under MPI makes it a GPU's.
+  // Inaccessible memory could be anything, but if MPI was copying it, it is probably a GPU's.
   const bool is_recorded = pointer.certainty == Certainty::kProved;
   if (!is_recorded && !under_mpi) return std::nullopt;
 
@@ -75,8 +79,7 @@ std::optional<Finding> fault_on_device_memory(const Snapshot& process) {
 
 // Open MPI without CUDA still passes a device pointer on to a UCX that has it.
 bool no_layer_takes_them(const CudaState& cuda) {
-  const auto takes = [](const TransportLayer& each) { return each.takes_device_pointers != false; };
-  return !cuda.layers.empty() && std::none_of(cuda.layers.begin(), cuda.layers.end(), takes);
+  return !cuda.layers.empty() && all_of(cuda.layers, refuses_device_pointers);
 }
 
 Finding device_buffer(const Snapshot& process, const Thread& thread) {
@@ -147,9 +150,8 @@ std::optional<Finding> device_pointer_on_host(const Snapshot& process) {
   if (!process.was_read()) return denied_access_under_mpi(process);
   if (!process.cuda) return std::nullopt;
   if (process.cuda->fault) return fault_on_device_memory(process);
-  const auto lacks = [](const TransportLayer& each) { return each.takes_device_pointers == false; };
   if (!has_aborted_in_mpi(process) || !process.crashed_call()->device_buffer ||
-      find_first(process.cuda->layers, lacks) == nullptr)
+      !any_of(process.cuda->layers, refuses_device_pointers))
     return std::nullopt;
   // The kernel copies a large message, and says "Bad address" where the processor would fault.
   Finding finding = device_buffer(process, *process.crashed_thread());

@@ -1,12 +1,10 @@
 // cuda-stray-context and cuda-shared-device: how a node's ranks are spread over its GPUs.
-#include <algorithm>
-#include <map>
 #include <set>
 
-#include "base/containers.h"
 #include "base/rank_set.h"
 #include "base/text.h"
 #include "diagnose/cuda/node_use.h"
+#include "diagnose/lists.h"
 #include "diagnose/rules.h"
 #include "wording/activity.h"
 #include "wording/cuda.h"
@@ -73,7 +71,7 @@ class Node {
   }
 
  private:
-  // What the strays on a GPU hold between them.
+  // The totals of the stray contexts on one GPU.
   struct Waste {
     std::size_t contexts = 0;
     std::uint64_t bytes = 0;
@@ -100,13 +98,12 @@ class Node {
     const std::uint64_t allocated = context.allocated.value_or(0);
     const std::uint64_t at_home = home.allocated.value_or(0);
     if (allocated != 0 && allocated >= (at_home != 0 ? at_home / 2 : kLargestWarmUp)) return false;
-    if (context.is_current_on(rank.pid) && home.allocated.value_or(0) == 0) return false;
-    const std::uint64_t memory = context.memory.value_or(0);
+    if (context.is_current_on(rank.pid) && at_home == 0) return false;
     // A library's stray context holds its kernels too, and may outweigh a small program's own.
-    return memory < kLargestBareContext && allocated < kLargestBareContext;
+    return context.memory.value_or(0) < kLargestBareContext && allocated < kLargestBareContext;
   }
 
-  // Something else made it on the default device, and nothing has used it.
+  // Another thread or library made the context on device 0, and nothing has used it.
   static bool is_left_on_default(const Snapshot& rank, const CudaContext& context,
                                  const CudaContext& home) {
     return rank.size > 1 && context.device == 0 && context.creator && home.creator &&
@@ -115,7 +112,7 @@ class Node {
            !context.was_used && (home.is_current_on(rank.pid) || home.allocated.value_or(0) != 0);
   }
 
-  // The context that this one is a stray beside, if it is one.
+  // If this context is a stray, the context in which its rank really works. Otherwise null.
   const CudaContext* home_beside(std::size_t index, const CudaContext& context) const {
     const Snapshot& rank = process(index);
     return find_first(rank.cuda->contexts, [&](const CudaContext& home) {
@@ -124,18 +121,18 @@ class Node {
     });
   }
 
-  // The rank has worked elsewhere, in a context that it has ended.
+  // The context is unused, and the rank did its work on another GPU, in a context that has ended.
   bool is_left_over(std::size_t index, const CudaContext& context) const {
     const auto was_home = [&](const CudaContext& each) {
       return each.was_used && is_elsewhere(context, each);
     };
-    return context.is_known_unused() && find_first(process(index).cuda->ended, was_home) != nullptr;
+    return context.is_known_unused() && any_of(process(index).cuda->ended, was_home);
   }
 
   Finding stray(std::size_t index, const CudaContext& context, const CudaContext& home) const {
     const Snapshot& rank = process(index);
     const auto library = context.creator ? context.creator->library() : std::nullopt;
-    // Whether a context is meant can never be read.
+    // Never proved, since the program may want this context.
     Finding finding{
         context.source() == CudaSource::kInferred ? Certainty::kPossible : Certainty::kLikely,
         Severity::kHazard, "a rank holds a context on a GPU that it does not work on"};
@@ -177,11 +174,10 @@ class Node {
       const auto is_placed = [&](const CudaContext& each) {
         return use_.index_of(each.gpu).has_value();
       };
-      return !cuda || ((cuda->all_shown_by || !cuda->contexts.empty()) &&
-                       std::all_of(cuda->contexts.begin(), cuda->contexts.end(), is_placed));
+      return !cuda ||
+             ((cuda->all_shown_by || !cuda->contexts.empty()) && all_of(cuda->contexts, is_placed));
     };
-    const bool knows_job =
-        has_all_ranks_ && std::all_of(use_.processes.begin(), use_.processes.end(), is_told);
+    const bool knows_job = has_all_ranks_ && all_of(use_.processes, is_told);
     std::vector<std::size_t> idle;
     for (std::size_t gpu = 0; gpu < use_.gpus.size(); ++gpu) {
       const std::optional<int> processes = use_.gpus[gpu].processes;
@@ -221,8 +217,7 @@ class Node {
             ? "Let each rank choose its GPU by its rank on the node: cudaSetDevice(local_rank % "
               "count), or a CUDA_VISIBLE_DEVICES of its own."
             : "Give each rank a CUDA_VISIBLE_DEVICES of its own, as srun --gpus-per-task=1 does. "
-              "If "
-              "the job was granted only this GPU, ask for more."};
+              "If the job was granted only this GPU, ask for more."};
     return finding;
   }
 

@@ -1,15 +1,12 @@
 #include "diagnose/hang/hang.h"
 
-#include <algorithm>
-#include <unordered_set>
+#include <set>
 
-#include "base/containers.h"
 #include "base/rank_set.h"
-#include "base/text.h"
-#include "diagnose/append.h"
 #include "diagnose/finding_list.h"
 #include "diagnose/hang/rank_waits.h"
 #include "diagnose/hang/stragglers.h"
+#include "diagnose/lists.h"
 #include "diagnose/rule_table.h"
 #include "wording/activity.h"
 
@@ -20,30 +17,31 @@ using Edge = GraphNode::Edge;
 using Node = WaitGraph::Node;
 using Nodes = WaitGraph::Nodes;
 
-// Whether a knot has only joins, and waits to be woken. Nothing shows that those never end.
+// Whether a knot has only joins and waits without an owner, such as on a condition variable.
+// Nothing shows that those never end.
 bool is_only_ownerless(const JobGraph& graph, const Nodes& knot) {
   const auto is_ownerless = [&](Node each) { return graph.node(each).edge == Edge::kOwnerless; };
   const auto is_firm = [&](Node each) {
     const GraphNode& node = graph.node(each);
-    // Some thread of the process holds these, though it is not recorded.
+    // Some thread of the process holds these locks, though they do not record which.
     constexpr std::array kHeld = {Wait::Kind::kRwlock, Wait::Kind::kArena, Wait::Kind::kOnce};
     if (node.edge == Edge::kOwnerless) return contains(kHeld, node.thread->wait->kind);
     return node.edge == Edge::kOperation ||
            (node.edge == Edge::kOwner && !node.thread->wait->is_for_a_thread());
   };
-  return std::any_of(knot.begin(), knot.end(), is_ownerless) &&
-         std::none_of(knot.begin(), knot.end(), is_firm);
+  return any_of(knot, is_ownerless) && !any_of(knot, is_firm);
 }
 
-// Threads that only wait to be woken are taken to be idle, so that their rank is a straggler.
+// The knots, after freeing the threads of those that are only ownerless. Such threads count as
+// idle, so their rank is reported as a straggler.
 std::vector<Nodes> firm_knots(JobGraph& graph) {
   while (true) {
     std::vector<Nodes> knots = graph.graph().knots();
     bool has_changed = false;
     for (const Nodes& knot : knots) {
       if (!is_only_ownerless(graph, knot)) continue;
-      for (const WaitGraph::Node index : knot) {
-        if (graph.node(index).edge == GraphNode::Edge::kOwnerless) graph.graph().set_free(index);
+      for (const Node index : knot) {
+        if (graph.node(index).edge == Edge::kOwnerless) graph.graph().set_free(index);
       }
       has_changed = true;
     }
@@ -57,13 +55,13 @@ std::vector<Finding> find_deadlocks(JobGraph& graph, const std::vector<bool>& is
   const auto is_dead_rank = [&](const Nodes& knot) {
     return knot.size() == 1 && graph.node(knot.front()).thread == nullptr;
   };
-  const bool has_death = std::any_of(knots.begin(), knots.end(), is_dead_rank);
+  const bool has_death = any_of(knots, is_dead_rank);
   std::vector<Finding> findings;
   for (const Nodes& knot : knots) {
     if (is_dead_rank(knot)) continue;
     Finding finding = first_finding<KnotRule>(graph, knot).value();
     const Snapshot& first = graph.job().processes[finding.processes.front()];
-    // A death ends a job in mid-stride, and one look at a running job shows any order of calls.
+    // One sample can show a false cycle, if a rank has died or the job is still running.
     const bool is_glimpse = first.samples == 1 && finding.subject != Subject::kThreadDeadlock;
     if (is_glimpse && (has_death || (finding.severity == Severity::kHazard && !first.from_core &&
                                      first.run_state != RunState::kHeld)))
@@ -86,11 +84,11 @@ std::vector<Finding> find_open_cycles(const Job& job, const std::vector<std::siz
                                       const std::vector<bool>& is_explained, WaitFor& waits) {
   const auto has_sleeper = [&](std::size_t index) {
     const Snapshot& process = job.processes[index];
-    return std::any_of(process.threads.begin(), process.threads.end(), [&](const Thread& each) {
+    return any_of(process.threads, [&](const Thread& each) {
       return each.role == Thread::Role::kProgram && each.wait && each.tid != process.pid;
     });
   };
-  if (std::none_of(members.begin(), members.end(), has_sleeper)) return {};
+  if (!any_of(members, has_sleeper)) return {};
   JobGraph graph(job, members, JobGraph::Sleepers::kNeverSend);
   std::vector<Finding> findings = find_deadlocks(graph, is_explained, waits);
   for (Finding& finding : findings) {
@@ -134,8 +132,7 @@ std::vector<Finding> merged(const Job& job, std::vector<Finding> findings) {
   return findings;
 }
 
-// Stragglers may be held up in different ways, and so be in several findings. The first one says
-// it.
+// If all stragglers are on one node, adds that to the first of their findings.
 void point_at_shared_node(const Job& job, std::vector<Finding>& findings) {
   Finding* first = nullptr;
   std::size_t count = 0;
@@ -152,7 +149,7 @@ void point_at_shared_node(const Job& job, std::vector<Finding>& findings) {
   const auto is_elsewhere = [&](const Snapshot& each) {
     return each.was_read() && each.host && each.host != host;
   };
-  if (find_first(job.processes, is_elsewhere) == nullptr) return;
+  if (!any_of(job.processes, is_elsewhere)) return;
   first->evidence.push_back(fmt::format("all {} ranks that lag are on one host, {}", count, host));
   first->fix.push_back(fmt::format(
       "Check the load, memory and file systems of {0}, and try without it (Slurm's --exclude={0}).",
@@ -181,8 +178,7 @@ Hang diagnose_hang(const Job& job, const std::vector<std::size_t>& explained) {
     append(hang.waits.ranks, rank_waits(graph));
     append(hang.waits.threads, thread_waits(graph));
   }
-  std::stable_sort(hang.findings.begin(), hang.findings.end(),
-                   [](const Finding& a, const Finding& b) { return a.certainty > b.certainty; });
+  sort_by(hang.findings, &Finding::certainty, std::greater());
   point_at_shared_node(job, hang.findings);
   return hang;
 }

@@ -3,9 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "base/containers.h"
 #include "base/rank_set.h"
-#include "wording/activity.h"
+#include "diagnose/lists.h"
 
 namespace mpiwhy {
 namespace {
@@ -14,8 +13,8 @@ using Edge = GraphNode::Edge;
 using Node = WaitGraph::Node;
 using Nodes = WaitGraph::Nodes;
 
-// If each rank is in a collective of its own, as with its own root, listing whom each waits for
-// takes quadratic room. So the members of all collectives together have a bound.
+// If each rank is in a different collective, as when each names itself as root, listing whom each
+// waits for takes quadratic memory. So the total of listed members has a bound.
 constexpr std::size_t kMembersListedInAnyJob = 1U << 20U;
 constexpr std::size_t kMembersListedPerRank = 8;
 
@@ -55,7 +54,7 @@ bool is_same_collective(const Operation& a, const Operation& b) {
          may_be_same(a.communicator, b.communicator) && (!a.root || !b.root || a.root == b.root);
 }
 
-// How much of it is known.
+// How many of the call's arguments are known; the communicator counts most.
 int detail_of(const Operation& call) { return (call.communicator ? 2 : 0) + (call.root ? 1 : 0); }
 
 // Calls of one collective have the same key, if they have one.
@@ -73,16 +72,14 @@ std::optional<std::pair<int, int>> collective_key(const Operation& call) {
 
 JobGraph::JobGraph(const Job& job, const std::vector<std::size_t>& members, Sleepers sleepers)
     : job_(job), sleepers_(sleepers) {
-  std::vector<std::pair<std::optional<Node>, Nodes>>
-      processes;  // the rank's node, and the threads'
+  std::vector<std::pair<std::optional<Node>, Nodes>> processes;  // a rank and its threads
   processes.reserve(members.size());
   ranks_.reserve(members.size());
   nodes_.reserve(2 * members.size());
   for (const std::size_t index : members) {
     const Snapshot& process = job.processes[index];
     all_stopped_ = all_stopped_ && process.run_state == RunState::kStopped;
-    any_moved_ =
-        any_moved_ || std::any_of(process.threads.begin(), process.threads.end(), is_moving);
+    any_moved_ = any_moved_ || any_of(process.threads, is_moving);
     auto& [rank, threads] = processes.emplace_back();
     // Of several cores of one rank, the first stands for it.
     if (process.rank && ranks_.contains(*process.rank)) continue;
@@ -93,7 +90,7 @@ JobGraph::JobGraph(const Job& job, const std::vector<std::size_t>& members, Slee
     }
     // Most threads of a large job are idle helpers, which matter only to a thread that waits for
     // one.
-    const bool needs_helpers = find_first(process.threads, may_wait_for_helper) != nullptr;
+    const bool needs_helpers = any_of(process.threads, may_wait_for_helper);
     for (const Thread& thread : process.threads) {
       if (needs_helpers || thread.role == Thread::Role::kProgram || thread.mpi)
         threads.push_back(
@@ -116,13 +113,12 @@ JobGraph::JobGraph(const Job& job, const std::vector<std::size_t>& members, Slee
     }
     if (rank) add_rank_wait(*rank, threads);
   }
-  // The largest come first, so that the bound falls on the small ones.
+  // The largest come first, so that only small ones lose detail if the bound is reached.
   std::vector<Collective*> by_size;
   by_size.reserve(collectives_.size());
   for (Collective& collective : collectives_) by_size.push_back(&collective);
-  std::stable_sort(by_size.begin(), by_size.end(), [](const Collective* a, const Collective* b) {
-    return a->inside.size() > b->inside.size();
-  });
+  const auto size_of = [](const Collective* each) { return each->inside.size(); };
+  sort_by(by_size, size_of, std::greater());
   for (Collective* collective : by_size) add_collective_wait(*collective);
   for (Node index = 0; index < nodes_.size(); ++index) {
     if (node(index).thread == nullptr && node(index).rank)
@@ -152,8 +148,8 @@ Nodes JobGraph::rank_nodes(const std::vector<int>& ranks) {
 
 const Snapshot* JobGraph::process_of_rank(int rank) const {
   const auto found = ranks_.find(rank);
-  return found != ranks_.end() && node(found->second).process ? &process_of(found->second)
-                                                              : nullptr;
+  if (found == ranks_.end() || !node(found->second).process) return nullptr;
+  return &process_of(found->second);
 }
 
 const AbsentRank* JobGraph::absent(int rank) const {
@@ -185,12 +181,11 @@ bool JobGraph::is_blocked_in_operation(Node index) const {
   if (thread.moved || call.can_advance || call.is_in_callback || call.kind == CallKind::kOther)
     return false;
   if (process_of(index).was_lost() || thread.waits_for_file()) return false;
-  // If no rank is seen to do anything, the data can only have been moved by those that seem to
-  // wait.
+  // If data moved and no rank was seen to run, the threads that seem to wait must have moved it.
   const auto& observation = process_of(index).observation;
   if (thread.progress.may_have_moved && observation && observation->has_traffic() && !any_moved_)
     return false;
-  // One look at a test shows nothing: it returns at once.
+  // One sample in a call such as MPI_Test shows nothing: it returns at once.
   if (call.polls && process_of(index).samples == 1) return false;
   // A debugger may have stopped it on its way into the call, or out of it.
   return state == RunState::kFree || (is_under_debugger(state) && !call.shows_no_request);
@@ -210,8 +205,8 @@ void JobGraph::add_owner_waits() {
     const std::optional<std::string>& host = process_of(index).host;
     return host ? std::string_view(*host) : std::string_view();
   };
-  const bool any_is_shared = std::any_of(
-      waiters.begin(), waiters.end(), [&](Node each) { return node(each).thread->wait->shared; });
+  const bool any_is_shared =
+      any_of(waiters, [&](Node each) { return node(each).thread->wait->shared; });
   for (Node index = 0; index < nodes_.size(); ++index) {
     const Thread* thread = node(index).thread;
     if (thread == nullptr) continue;
@@ -230,8 +225,8 @@ void JobGraph::add_owner_waits() {
     }
     if (!graph_.is_free(index)) nodes_[index].edge = Edge::kOwner;
   }
-  // Inside MPI, threads pass the library's locks round as they poll. Only one that is never given
-  // up matters.
+  // Inside MPI, polling threads take turns with the library's locks. Such a wait matters only if
+  // the owner is stuck.
   const std::vector<bool> stuck = graph_.stuck();
   for (const Node index : waiters) {
     if (node(index).operation == nullptr || stuck[index]) continue;
@@ -240,14 +235,14 @@ void JobGraph::add_owner_waits() {
   }
 }
 
-// Only another thread of the process can end it.
+// For a wait that names no owner. Any other thread of the process may end it.
 void JobGraph::add_ownerless_wait(Node index, const Nodes& threads) {
   const Thread& thread = *node(index).thread;
   const Wait* wait = endless_wait(thread);
   if (wait == nullptr || wait->owner || wait->shared || wait->kind == Wait::Kind::kGil ||
       thread.role != Thread::Role::kProgram)
     return;
-  // One node stands for them all, so that a pool of many threads does not make a dense graph.
+  // One node stands for all the threads, so that a large pool does not make a dense graph.
   if (!any_thread_.contains(*node(index).process)) {
     Nodes wakers = threads;
     std::erase_if(wakers,
@@ -259,15 +254,15 @@ void JobGraph::add_ownerless_wait(Node index, const Nodes& threads) {
   nodes_[index].edge = Edge::kOwnerless;
 }
 
-// A rank can act once any thread can that is allowed to call MPI.
+// A rank can go on once any of its threads that may call MPI can.
 void JobGraph::add_rank_wait(Node rank, const Nodes& threads) {
   const Snapshot& process = process_of(rank);
   if (process.crash) return graph_.add_wait(rank, {});
   const RunState state = run_state(process);
   if (state == RunState::kStopped || state == RunState::kUninterruptible) return;
   const auto is_in_mpi = [&](Node each) { return node(each).operation != nullptr; };
-  const bool one_at_a_time = process.mpi && process.mpi->thread_multiple == false &&
-                             std::any_of(threads.begin(), threads.end(), is_in_mpi);
+  const bool one_at_a_time =
+      process.mpi && process.mpi->thread_multiple == false && any_of(threads, is_in_mpi);
   Nodes actors = threads;
   std::erase_if(actors, [&](Node each) {
     const Thread& thread = *node(each).thread;
@@ -279,7 +274,7 @@ void JobGraph::add_rank_wait(Node rank, const Nodes& threads) {
   if (!actors.empty()) graph_.add_wait(rank, std::move(actors));
 }
 
-// Its counterpart is there, so it needs only that the other side's library runs.
+// The matching send or receive exists, so the transfer needs only the peer's MPI library to run.
 bool JobGraph::is_about_to_complete(const Snapshot& process, const Transfer& transfer) const {
   const auto will_do = [&](const Messages::Other& other) {
     if (other.transfer->kind == Transfer::Kind::kUnexpected ||
@@ -290,7 +285,7 @@ bool JobGraph::is_about_to_complete(const Snapshot& process, const Transfer& tra
       return each.mpi && !(each.wait && each.wait->owner);
     };
     return peer != nullptr && !peer->crash && run_state(*peer) == RunState::kFree &&
-           std::any_of(peer->threads.begin(), peer->threads.end(), is_in_mpi);
+           any_of(peer->threads, is_in_mpi);
   };
   return messages_.has_match(*process.rank, transfer, will_do);
 }
@@ -312,8 +307,7 @@ void JobGraph::add_transfer_waits(Node index) {
   const bool any_will_do = call.kind == CallKind::kWaitAny || call.needs_only_some;
   Nodes targets;
   std::vector<int> awaited;
-  bool is_guessed =
-      call.shows_no_request || call.polls;  // A loop of polls may have its own way out.
+  bool is_guessed = call.shows_no_request || call.polls;  // A polling loop may have another exit.
   bool names_all = true;
   for (const Transfer& transfer : call.outstanding) {
     if (is_about_to_complete(process_of(index), transfer)) {
@@ -357,7 +351,7 @@ void JobGraph::add_nccl_waits() {
     const bool is_outside = process == nullptr
                                 ? !graph_.is_free(index)
                                 : process->crash || run_state(*process) == RunState::kStopped ||
-                                      find_first(process->threads, is_in_call) == nullptr;
+                                      !any_of(process->threads, is_in_call);
     if (is_outside) outside_nccl_.push_back(rank);
   }
   if (outside_nccl_.empty()) return;
@@ -370,7 +364,7 @@ void JobGraph::add_nccl_waits() {
   }
 }
 
-// The first that the call may belong to, or else a new one.
+// The index of the first collective that the call may belong to, or else of a new one.
 std::size_t JobGraph::collective_of(const Operation& call) {
   const auto is_same = [&](const Collective& each) { return is_same_collective(*each.call, call); };
   const auto first_of = [&](const std::vector<std::size_t>& indexes) {
@@ -429,7 +423,7 @@ void JobGraph::add_collective_wait(Collective& collective) {
   sort_uniquely(held);
   std::vector<int>& absent = collective.absent = members_of(call.communicator);
   members_listed_ += absent.size();
-  // One that was on its way at the first sample may be inside by the last.
+  // A rank that was still on its way at the first sample may be inside by the last.
   const auto has_come = [&](const Thread& each) {
     return each.progress.last_call == call.name && !each.progress.works_in_call &&
            (!each.mpi || each.mpi->name != call.name || is_same_collective(*each.mpi, call));
@@ -437,7 +431,7 @@ void JobGraph::add_collective_wait(Collective& collective) {
   std::erase_if(absent, [&](int rank) {
     if (is_among(inside, rank)) return true;
     const Snapshot* process = any_moved_ ? process_of_rank(rank) : nullptr;
-    return process != nullptr && find_first(process->threads, has_come) != nullptr;
+    return process != nullptr && any_of(process->threads, has_come);
   });
   // If they wait only for each other, they are moving data, and the absent ones may have left.
   if (peers_are_known && !internal_peers.empty() &&
@@ -448,7 +442,7 @@ void JobGraph::add_collective_wait(Collective& collective) {
   if (only_held) absent = held;
   if (absent.empty()) return;
 
-  // If one of them may be inside it, all may have entered, and the other absent ones have left.
+  // If an absent rank may be inside after all, every rank may have entered, and the rest have left.
   const auto may_be_inside = [&](int rank) {
     const Snapshot* process = process_of_rank(rank);
     const auto is_inside = [&](const Thread& each) {
@@ -456,17 +450,14 @@ void JobGraph::add_collective_wait(Collective& collective) {
       return its != nullptr ? is_same_collective(*its, call) : each.frames.empty();
     };
     // It may have begun a non-blocking one, and gone on to other calls.
-    return call.awaited_collective ||
-           (process != nullptr &&
-            std::any_of(process->threads.begin(), process->threads.end(), is_inside));
+    return call.awaited_collective || (process != nullptr && any_of(process->threads, is_inside));
   };
   const bool is_known =
       call.communicator && (call.communicator->is_world || !call.communicator->members.empty());
   collective.needs_all = is_known && call.kind != CallKind::kCollective &&
-                         call.communicator->remote.empty() &&
-                         std::none_of(absent.begin(), absent.end(), may_be_inside);
+                         call.communicator->remote.empty() && !any_of(absent, may_be_inside);
   const auto is_peer = [&](int rank) { return is_among(internal_peers, rank); };
-  if (!collective.needs_all && std::any_of(absent.begin(), absent.end(), is_peer)) {
+  if (!collective.needs_all && any_of(absent, is_peer)) {
     std::erase_if(absent, [&](int rank) { return !is_peer(rank) && !may_be_inside(rank); });
   }
 

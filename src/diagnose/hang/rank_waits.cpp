@@ -4,13 +4,15 @@
 #include <set>
 #include <tuple>
 
+#include "diagnose/lists.h"
+
 namespace mpiwhy {
 namespace {
 
 using Node = WaitGraph::Node;
 using Nodes = WaitGraph::Nodes;
 
-// All but its processes.
+// Fills in everything but `processes`.
 RankWait wait_of(const JobGraph& graph, const GraphNode& node, const std::string& call) {
   RankWait wait{.call = call,
                 .is_collective = node.collective.has_value(),
@@ -39,7 +41,7 @@ Nodes waiting_threads(const JobGraph& graph) {
       const Thread& thread = *graph.node(each).thread;
       return graph.graph().is_free(each) && thread.moved && (thread.mpi || !thread.wait);
     };
-    if (std::any_of(actors.begin(), actors.end(), works)) continue;
+    if (any_of(actors, works)) continue;
     for (const Node actor : actors) {
       const GraphNode::Edge edge = graph.node(actor).edge;
       if (edge == GraphNode::Edge::kOperation || edge == GraphNode::Edge::kNccl)
@@ -51,7 +53,6 @@ Nodes waiting_threads(const JobGraph& graph) {
 
 std::vector<RankWait> rank_waits(const JobGraph& graph) {
   std::vector<RankWait> waits;
-
   const auto is_before = [&](std::size_t a, std::size_t b) {
     const auto key = [](const RankWait& each) {
       return std::tuple<const std::vector<int>&, const std::string&, bool, bool>(
@@ -62,7 +63,7 @@ std::vector<RankWait> rank_waits(const JobGraph& graph) {
   std::set<std::size_t, decltype(is_before)> distinct(is_before);
   const auto index_of = [&](RankWait wait) {
     waits.push_back(std::move(wait));
-    // Mostly, a later rank waits for later ranks.
+    // The hint is mostly right, since later ranks tend to wait for later ranks.
     const std::size_t index = *distinct.insert(distinct.end(), waits.size() - 1);
     if (index != waits.size() - 1) waits.pop_back();
     return index;
@@ -81,7 +82,7 @@ std::vector<RankWait> rank_waits(const JobGraph& graph) {
     std::vector<std::size_t>& group = waits[at].processes;
     if (group.empty() || group.back() != *node.process) group.push_back(*node.process);
   }
-  // They are in rank order so far.
+  // The sort is stable, so groups of one size stay in rank order.
   const auto is_larger = [](const RankWait& a, const RankWait& b) {
     return a.processes.size() > b.processes.size();
   };

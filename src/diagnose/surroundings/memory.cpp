@@ -3,9 +3,8 @@
 #include <cerrno>
 #include <csignal>
 
-#include "base/containers.h"
 #include "diagnose/allocator/call_evidence.h"
-#include "diagnose/append.h"
+#include "diagnose/lists.h"
 #include "diagnose/rules.h"
 #include "known/allocator_defects.h"
 #include "wording/allocators.h"
@@ -13,7 +12,7 @@
 namespace mpiwhy {
 namespace {
 
-// In the order of the kinds.
+// In the order of Limit::Kind.
 constexpr auto kFixes = std::to_array<std::string_view>({
     "Raise the limit in the job script, where it reaches every rank: ulimit -v unlimited. MPI, "
     "CUDA and threads reserve far more address space than they use.",
@@ -40,7 +39,7 @@ bool has_given_up(const Snapshot& process) {
   return process.exit->kind == Exit::Kind::kAbort || process.exit->kind == Exit::Kind::kStatus;
 }
 
-// Null or MAP_FAILED, with an index on it.
+// Whether the fault is at null or MAP_FAILED, plus an offset.
 bool used_failed_result(const Snapshot& process) {
   const auto& crash = process.crash;
   return crash && crash->signal == SIGSEGV && crash->address && crash->access != Access::kExecute &&
@@ -107,7 +106,7 @@ std::optional<Finding> known_defect(const Snapshot& process, bool as_cause) {
   const auto is_defective = [](const Module& each) {
     return each.allocator && defect_of(*each.allocator) != nullptr;
   };
-  if (find_first(process.modules, is_defective) == nullptr) return std::nullopt;
+  if (!any_of(process.modules, is_defective)) return std::nullopt;
   for (const Module& user : process.modules) {
     for (const Binding& binding : user.bindings) {
       const Module* heap = binding.heap ? &process.modules.at(*binding.heap) : nullptr;
@@ -165,7 +164,7 @@ std::optional<Finding> oom_kill(const Snapshot& process) {
 }
 
 std::optional<Finding> limit_reached(const Snapshot& process) {
-  // A cgroup refuses no request: it kills.
+  // A cgroup's limit does not make allocations fail: the kernel kills the process.
   const Limit* reached = find_first(process.surroundings.limits, [&](const Limit& each) {
     return each.is_near() && (each.kind < Limit::Kind::kCgroup ||
                               (each.kind == Limit::Kind::kNode && allocation_failed(process)));
@@ -195,9 +194,8 @@ std::optional<Finding> failed_allocation(const Snapshot& process) {
     return each.most && each.kind <= Limit::Kind::kData;
   });
   if (set != nullptr) return at_limit(process, *set);
-  if (process.from_core && has_given_up(process))
-    return of_unknown_limit(process, Severity::kCause);
-  return std::nullopt;
+  if (!process.from_core || !has_given_up(process)) return std::nullopt;
+  return of_unknown_limit(process, Severity::kCause);
 }
 
 std::optional<Finding> known_allocator_defect(const Snapshot& process) {

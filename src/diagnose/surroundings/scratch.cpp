@@ -11,10 +11,6 @@ namespace {
 
 using Use = ScratchFolder::Use;
 
-bool lacks_room(const ScratchFolder& folder) {
-  return folder.lacks_bytes() || folder.lacks_inodes();
-}
-
 Finding full_folder(const ScratchFolder& folder) {
   const bool is_temporary = folder.use == Use::kTemporary;
   Finding finding{Certainty::kProved,
@@ -49,7 +45,7 @@ Finding full_folder(const ScratchFolder& folder) {
 
 const ScratchFolder* first_full(const Snapshot& process) {
   return find_first(process.surroundings.scratch, [](const ScratchFolder& each) {
-    return each.use != Use::kFaultingFile && lacks_room(each);
+    return each.use != Use::kFaultingFile && (each.lacks_bytes() || each.lacks_inodes());
   });
 }
 
@@ -89,7 +85,7 @@ std::optional<Finding> death_by_full_scratch(const Snapshot& process) {
     return unbacked_page(process, *file);
   const ScratchFolder* folder = first_full(process);
   const Thread* thread = process.ending_thread();
-  // Only a launcher that failed is known without its threads.
+  // A process without an ending thread and without a rank is a launcher that failed.
   const bool failed_to_start = thread != nullptr ? is_in_init(*thread) : !process.rank;
   if (folder == nullptr || !failed_to_start) return std::nullopt;
   Finding finding = full_folder(*folder);

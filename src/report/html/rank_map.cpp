@@ -1,11 +1,11 @@
 // The map of ranks: a tile for each node, a cell for each rank, and their legend.
 #include <algorithm>
 #include <map>
-#include <tuple>
 #include <unordered_map>
 
 #include "base/rank_set.h"
 #include "base/text.h"
+#include "diagnose/lists.h"
 #include "report/html/sections.h"
 #include "report/views/grouping.h"
 #include "report/views/headline.h"
@@ -21,7 +21,7 @@ constexpr std::size_t kMaxCells = 16384;
 constexpr std::size_t kMaxTiles = 640;
 constexpr std::size_t kMaxKindsInLegend = 24;
 
-// Members that do the same, and are alike in whether they are to blame.
+// Ranks that have the same activity, and are either all to blame or all not.
 struct Kind {
   const RankEntry* first = nullptr;
   std::size_t count = 0;
@@ -33,7 +33,7 @@ struct Kind {
 struct Tile {
   std::string_view host;
   std::vector<std::size_t> entries;
-  std::size_t oddest = 0;  // of its kinds
+  std::size_t oddest = 0;  // its kind that is blamed, or else rarest
 };
 
 // The numbers that pattern_of takes out, with spaces between them.
@@ -115,13 +115,11 @@ class RankMap {
         tile.oddest = kind_of_[index];
     }
     if (!is_dense_) return tiles;
-    std::stable_sort(tiles.begin(), tiles.end(), [&](const Tile& a, const Tile& b) {
-      return kinds_[a.oddest].oddity() < kinds_[b.oddest].oddity();
-    });
+    sort_by(tiles, [&](const Tile& each) { return kinds_[each.oddest].oddity(); });
     return tiles;
   }
 
-  // Among thousands, the odd ones are easier to see if only they have a letter.
+  // In a dense map the commonest kind has no letter, so that the others stand out.
   std::string_view letter_for(const Kind& kind) const {
     return is_dense_ && &kind == commonest_ ? "" : letter_of(kind.first->activity.state);
   }
@@ -137,8 +135,7 @@ class RankMap {
     std::vector<const Kind*> kinds;
     kinds.reserve(kinds_.size());
     for (const Kind& kind : kinds_) kinds.push_back(&kind);
-    std::stable_sort(kinds.begin(), kinds.end(),
-                     [](const Kind* a, const Kind* b) { return a->oddity() < b->oddity(); });
+    sort_by(kinds, &Kind::oddity);
     markup_.add("<ul class=legend>");
     for (const Kind* kind : kinds) {
       if (kind != commonest_ && kinds.size() > kMaxKindsInLegend &&
@@ -167,7 +164,7 @@ class RankMap {
     return fmt::format("{} {}.", subject(job_, {index}), activity(process, *leader));
   }
 
-  // A cell has only the numbers of its sentence. page.js puts them back into the pattern.
+  // A cell stores only the numbers of its sentence. page.js fills them into the shared pattern.
   void add_cell(std::size_t index) {
     const RankEntry& entry = entries_[index];
     const Kind& kind = kinds_[kind_of_[index]];
