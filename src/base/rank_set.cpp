@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <span>
 
+#include "base/containers.h"
 #include "base/error.h"
 #include "base/text.h"
 
@@ -55,8 +56,7 @@ RankSet RankSet::of(std::vector<int> ranks) {
 }
 
 bool RankSet::contains(int rank) const {
-  return std::any_of(runs_.begin(), runs_.end(),
-                     [&](const auto& run) { return run.first <= rank && rank <= run.second; });
+  return any_of(runs_, [&](const auto& run) { return run.first <= rank && rank <= run.second; });
 }
 
 std::string RankSet::text() const { return text_of(runs_); }

@@ -9,6 +9,8 @@
 #include <climits>
 #include <cstring>
 
+#include "base/containers.h"
+
 namespace mpiwhy {
 namespace {
 
@@ -36,8 +38,8 @@ bool is_hazardous(char32_t code) {
       {0x2066, 0x2069},  // isolates
       {0xfeff, 0xfeff},  // the byte order mark
   });
-  return std::any_of(kRanges.begin(), kRanges.end(),
-                     [&](const auto& each) { return each.first <= code && code <= each.second; });
+  return any_of(kRanges,
+                [&](const auto& each) { return each.first <= code && code <= each.second; });
 }
 
 // Of the character that the text starts with; 0 if it is hazardous, or no valid UTF-8.

@@ -3,7 +3,7 @@
 #include <csignal>
 #include <map>
 
-#include "diagnose/lists.h"
+#include "base/containers.h"
 #include "diagnose/process_findings.h"
 
 namespace mpiwhy {

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "base/containers.h"
 #include "diagnose/allocator/allocator_verdict.h"
 #include "diagnose/deaths.h"
 #include "diagnose/hang/hang.h"
 #include "diagnose/hang/survivors.h"
-#include "diagnose/lists.h"
 #include "diagnose/merge_logs.h"
 #include "diagnose/rule_table.h"
 

@@ -2,7 +2,7 @@
 
 #include <unordered_set>
 
-#include "diagnose/lists.h"
+#include "base/containers.h"
 
 namespace mpiwhy {
 

@@ -4,7 +4,7 @@
 #include <csignal>
 #include <map>
 
-#include "diagnose/lists.h"
+#include "base/containers.h"
 
 namespace mpiwhy {
 namespace {

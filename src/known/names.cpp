@@ -1,6 +1,5 @@
 #include "known/names.h"
 
-#include <algorithm>
 #include <array>
 #include <cctype>
 #include <span>
@@ -135,7 +134,7 @@ std::optional<std::string_view> meaning_of(std::string_view name, std::span<cons
 }  // namespace
 
 bool is_library_of(Component component, std::string_view path) {
-  return std::any_of(kNames.begin(), kNames.end(), [&](const Names& row) {
+  return any_of(kNames, [&](const Names& row) {
     return row.component == component && starts_with_any(base_name(path), row.libraries);
   });
 }
@@ -143,7 +142,7 @@ bool is_library_of(Component component, std::string_view path) {
 bool is_function_of(Component component, std::string_view function) {
   // Without a version or a clone's suffix, as in abort@GLIBC_2.2.5 and abort.cold.
   const std::string_view whole = function.substr(0, function.find_first_of("@."));
-  return std::any_of(kNames.begin(), kNames.end(), [&](const Names& row) {
+  return any_of(kNames, [&](const Names& row) {
     return row.component == component &&
            (starts_with_any(function, row.functions) || lists_word(row.whole_functions, whole));
   });

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/containers.h"
 #include "known/names.h"
 
 namespace mpiwhy::logs {
@@ -22,8 +23,7 @@ Fit fit_of(const Report& report, const PrintedFrame& frame) {
   if (distance(report, frame) < kFar) return Fit::kNear;
   const auto frames = frames_of(report);
   const auto in_module = [&](const PrintedFrame& each) { return each.module == frame.module; };
-  if (std::any_of(frames.begin(), frames.end(),
-                  [&](const auto& each) { return in_module(each) && !each.has_unsure_owner; }))
+  if (any_of(frames, [&](const auto& each) { return in_module(each) && !each.has_unsure_owner; }))
     return Fit::kElsewhere;
   // A stack begins in libc, with the return from the handler. Only recursion repeats a frame.
   const bool is_odd = frames.empty() ? !is_library_of(Component::kLibc, frame.module)

@@ -36,7 +36,7 @@ bool is_about_job(Kind kind) {
 }
 
 bool is_near(const Clue& clue, const LoggedProcess& process) {
-  return std::any_of(process.reports.begin(), process.reports.end(), [&](const Report* each) {
+  return any_of(process.reports, [&](const Report* each) {
     return each->file != clue.file || (clue.last_line + kMaxLinesNear > each->first_line &&
                                        clue.last_line < each->last_line + kMaxLinesNear);
   });
@@ -93,8 +93,8 @@ std::vector<Clue> Clues::finish() {
 
 void hand_out_clues(std::span<const Clue> clues, std::span<const LoggedProcess> processes,
                     std::span<const LogFile> files, std::vector<Snapshot>& snapshots) {
-  const bool has_failure = std::any_of(snapshots.begin(), snapshots.end(),
-                                       [](const Snapshot& each) { return !each.sent_signal; });
+  const bool has_failure =
+      any_of(snapshots, [](const Snapshot& each) { return !each.sent_signal; });
   // A process's own clue comes before another's.
   for (const bool is_own : {true, false}) {
     std::vector<Kind> handed_out;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/containers.h"
 #include "base/error.h"
 #include "logs/simd.h"
 
@@ -74,7 +75,7 @@ auto is_special(T byte) {
 constexpr auto kIsSpecial = [](unsigned char byte) { return is_special(byte) != 0; };
 
 bool has_special(std::string_view line) {
-  if (line.size() < sizeof(SimdBytes)) return std::any_of(line.begin(), line.end(), kIsSpecial);
+  if (line.size() < sizeof(SimdBytes)) return any_of(line, kIsSpecial);
   auto found = is_special(load_simd(line.data() + line.size() - sizeof(SimdBytes)));
   for (std::size_t at = 0; at + sizeof(SimdBytes) < line.size(); at += sizeof(SimdBytes))
     found |= is_special(load_simd(line.data() + at));

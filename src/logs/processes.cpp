@@ -54,8 +54,7 @@ bool tell_the_same(const Report& a, const Report& b) {
 }
 
 bool has_own_report(const LoggedProcess& process) {
-  return std::any_of(process.reports.begin(), process.reports.end(),
-                     [](const Report* each) { return !each->author->is_launcher(); });
+  return any_of(process.reports, [](const Report* each) { return !each->author->is_launcher(); });
 }
 
 void absorb(LoggedProcess& process, LoggedProcess&& other) {
@@ -81,8 +80,7 @@ bool may_end_as(const LoggedProcess& process, int signal, const Report& notice) 
     return each->author->after_signal != Author::AfterSignal::kDies;
   };
   return signal == 0 || notice.exit_code == kShellSignalBase + signal ||
-         (!is_sent_signal(signal) &&
-          std::any_of(process.reports.begin(), process.reports.end(), exits));
+         (!is_sent_signal(signal) && any_of(process.reports, exits));
 }
 
 // A notice is a launcher's report of how a process ended.
@@ -236,7 +234,7 @@ class Matching {
       const bool has_rivals =
           hosts_with_signal[notice.signal] > 1 && candidates.front()->host.empty();
       // Where reports are alike and have no pid, it makes no difference who gets which.
-      const bool are_alike = std::all_of(candidates.begin(), candidates.end(), [&](auto* each) {
+      const bool are_alike = all_of(candidates, [&](auto* each) {
         return each->pid == 0 && !each->rank &&
                tell_the_same(*each->reports.front(), *candidates.front()->reports.front());
       });
@@ -258,8 +256,7 @@ class Matching {
       return last.author->ends_with_exception && last.file == notice.file &&
              last.last_line + kMaxLinesBeforeNotice < notice.first_line;
     };
-    if (!std::all_of(candidates.begin(), candidates.end(), is_doubtful))
-      std::erase_if(candidates, is_doubtful);
+    if (!all_of(candidates, is_doubtful)) std::erase_if(candidates, is_doubtful);
   }
 
   // A notice that names no process adds a process only if no other explains the notice.

@@ -17,7 +17,7 @@ void Reports::add_thread(const Author& author, const Match& match, const Writer&
   if (report != nullptr && !match[Field::kText].empty()) {
     const auto is_current = [](const PrintedStack& each) { return each.is_current; };
     const Pointer* lacking = find_first(open_for(author, writer), [&](const Pointer& each) {
-      return std::none_of(each->stacks.begin(), each->stacks.end(), is_current);
+      return !any_of(each->stacks, is_current);
     });
     report = lacking != nullptr ? lacking->get() : nullptr;
   }

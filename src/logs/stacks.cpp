@@ -65,7 +65,7 @@ bool follows_call(const ElfFile& file, std::uint64_t address) {
     return static_cast<unsigned char>(code[kMaxCallBytes - count]);
   };
   constexpr std::array<std::size_t, 5> kIndirect = {2, 3, 4, 6, 7};
-  return back(5) == 0xe8 || std::any_of(kIndirect.begin(), kIndirect.end(), [&](std::size_t size) {
+  return back(5) == 0xe8 || any_of(kIndirect, [&](std::size_t size) {
            return back(size) == 0xff && (back(size - 1) & 0x38U) == 0x10;
          });
 }

@@ -88,7 +88,7 @@ std::optional<Reading> agreed(const Readings& readings) {
   const auto contradicts = [&](const Reading& each) {
     return each.exact == best.exact && each.value != best.value;
   };
-  if (std::any_of(readings.begin(), readings.end(), contradicts)) return std::nullopt;
+  if (any_of(readings, contradicts)) return std::nullopt;
   return best;
 }
 

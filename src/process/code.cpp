@@ -1,6 +1,5 @@
 #include "process/code.h"
 
-#include <algorithm>
 #include <array>
 
 #include "base/containers.h"
@@ -176,8 +175,7 @@ bool Code::may_return(Address function, int depth) {
     return !to || (!covers(instructions, *to) && may_return(*to, depth + 1));
   };
   const auto returns = [](const Instruction* each) { return each->operation == Opcode::kReturn; };
-  return returns_[function] = std::any_of(instructions.begin(), instructions.end(), returns) ||
-                              std::any_of(instructions.begin(), instructions.end(), leaves);
+  return returns_[function] = any_of(instructions, returns) || any_of(instructions, leaves);
 }
 
 // The slot of a function that never returns is not bound, since it was never called, so only its
@@ -194,7 +192,7 @@ bool Code::goes_through_slot_of_no_return(const Instruction& call) {
     })};
   });
   const auto is_it = [&](const Slot& each) { return module->place(each.address) == slot; };
-  return std::any_of(slots.begin(), slots.end(), is_it);
+  return any_of(slots, is_it);
 }
 
 bool Code::falls_through(const Instruction& instruction) {
@@ -233,7 +231,7 @@ std::vector<Address> Code::jump_path(Address entry, Address goal) {
       const auto to = each->operation == Opcode::kCall ? std::nullopt : destination(*each);
       if (!to || covers(instructions, *to)) continue;
       const auto seen = [&](const Step& step) { return covers(listing(step.entered_at), *to); };
-      if (std::none_of(steps.begin(), steps.end(), seen)) steps.push_back({*to, i});
+      if (!any_of(steps, seen)) steps.push_back({*to, i});
     }
   }
   return {};

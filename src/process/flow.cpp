@@ -90,8 +90,7 @@ std::vector<Listing> approaches(Code& code, const Instruction& call) {
                 straight_run(code, code.destination(*each)).empty()) ||
                contains(paths[i], each);
       };
-      if (paths.size() + before.size() - 1 > kMaxApproaches ||
-          std::any_of(before.begin(), before.end(), ends_path)) {
+      if (paths.size() + before.size() - 1 > kMaxApproaches || any_of(before, ends_path)) {
         break;
       }
       for (std::size_t other = 1; other < before.size(); ++other) {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/containers.h"
+
 namespace mpiwhy {
 
 ReverseState::ReverseState(Memory& memory, Address stack_pointer)
@@ -153,7 +155,7 @@ bool ReverseState::undo_lanes(const Step& step) {
 
 void ReverseState::undo_any(const Step& step) {
   const auto is_written = [&](std::optional<Register> name) {
-    return std::any_of(step.operands.begin(), step.operands.end(), [&](const Operand& each) {
+    return any_of(step.operands, [&](const Operand& each) {
       return each.is_register() && each.written && each.base == name;
     });
   };

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
+#include "base/containers.h"
 
 namespace mpiwhy {
 
@@ -12,8 +12,7 @@ bool Operation::may_be_large() const {
   const auto is_large = [&](const Transfer& each) { return each.bytes > kLargestQuickSize; };
   // The count of these is only this rank's share, or is in an array.
   const bool has_many_counts = kind == CallKind::kCollective && (name.ends_with('v') || !count);
-  return count > kLargestQuickCount || has_many_counts ||
-         std::any_of(transfers.begin(), transfers.end(), is_large);
+  return count > kLargestQuickCount || has_many_counts || any_of(transfers, is_large);
 }
 
 std::string Communicator::label() const {

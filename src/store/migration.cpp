@@ -1,7 +1,6 @@
 #include "store/migration.h"
 
-#include <algorithm>
-
+#include "base/containers.h"
 #include "known/names.h"
 
 namespace mpiwhy {
@@ -14,10 +13,8 @@ bool had_numbered_receive(const Operation& call) {
   };
   const auto& transfers = call.outstanding;
   if (call.is_collective()) return call.only_receives && !call.internal_peers.empty();
-  if (call.kind != CallKind::kWaitAny)
-    return std::any_of(transfers.begin(), transfers.end(), is_listed_receive);
-  return !call.waits_for_more && !transfers.empty() &&
-         std::all_of(transfers.begin(), transfers.end(), is_listed_receive);
+  if (call.kind != CallKind::kWaitAny) return any_of(transfers, is_listed_receive);
+  return !call.waits_for_more && !transfers.empty() && all_of(transfers, is_listed_receive);
 }
 
 // The first release kept no witnesses. But its samples compared two of them: the recorder's count

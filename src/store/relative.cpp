@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/containers.h"
 #include "base/error.h"
 
 namespace mpiwhy {
@@ -27,7 +28,7 @@ void move_threads(Snapshot& process, Way way) {
   for (Thread& thread : process.threads) {
     thread.tid = static_cast<int>(static_cast<unsigned>(thread.tid) +
                                   (way == Way::kToRelative ? -pid : pid));
-    if (std::any_of(thread.frames.begin(), thread.frames.end(), is_outside_modules) ||
+    if (any_of(thread.frames, is_outside_modules) ||
         (thread.start && is_outside_modules(*std::as_const(thread.start))))
       move_frames_outside_modules(process, thread, way);
   }

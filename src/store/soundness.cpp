@@ -1,24 +1,20 @@
 #include "store/soundness.h"
 
-#include <algorithm>
-
+#include "base/containers.h"
 #include "known/allocator_family.h"
 
 namespace mpiwhy {
 namespace {
 
-template <typename Items, typename Test>
-bool all(const Items& items, Test test) {
-  return std::all_of(items.begin(), items.end(), test);
-}
-
 bool is_whole(const Frame& frame) { return !frame.is_python || (frame.function && frame.file); }
 bool is_known(const Binding& binding) { return is_family_symbol(binding.symbol); }
-bool is_known_view(const Boxed<Viewpoint>& view) { return !view || all(view->bindings, is_known); }
+bool is_known_view(const Boxed<Viewpoint>& view) {
+  return !view || all_of(view->bindings, is_known);
+}
 
 bool is_sound_thread(const Thread& thread) {
   const bool needs_frames = thread.wait && thread.wait->is_in_runtime();
-  return !(needs_frames && thread.frames.empty()) && all(thread.frames, is_whole) &&
+  return !(needs_frames && thread.frames.empty()) && all_of(thread.frames, is_whole) &&
          (!thread.start || is_whole(*thread.start));
 }
 
@@ -30,7 +26,7 @@ bool is_sound_crash(const Snapshot& process) {
 }
 
 bool is_sound_call(const std::optional<CudaCall>& call) {
-  return !call || all(call->frames, is_whole);
+  return !call || all_of(call->frames, is_whole);
 }
 
 bool is_sound_context(const CudaContext& context) {
@@ -38,8 +34,8 @@ bool is_sound_context(const CudaContext& context) {
 }
 
 bool is_sound_cuda(const CudaState& cuda) {
-  return all(cuda.contexts, is_sound_context) && all(cuda.ended, is_sound_context) &&
-         all(cuda.unbound, [](const auto& each) { return is_sound_call(each.failed); }) &&
+  return all_of(cuda.contexts, is_sound_context) && all_of(cuda.ended, is_sound_context) &&
+         all_of(cuda.unbound, [](const auto& each) { return is_sound_call(each.failed); }) &&
          is_sound_call(cuda.init) && is_sound_call(cuda.failed_init) &&
          is_sound_call(cuda.call_after_fork);
 }
@@ -47,16 +43,17 @@ bool is_sound_cuda(const CudaState& cuda) {
 }  // namespace
 
 bool has_sound_modules(const Snapshot& process) {
-  return all(process.modules, [&](const Module& module) {
+  return all_of(process.modules, [&](const Module& module) {
     const auto& use = module.mpi_use;
-    return all(module.bindings, is_known) && (!use || (process.modules[use->linked_with].is_mpi() &&
-                                                       process.modules[use->served_by].is_mpi()));
+    return all_of(module.bindings, is_known) &&
+           (!use || (process.modules[use->linked_with].is_mpi() &&
+                     process.modules[use->served_by].is_mpi()));
   });
 }
 
 bool is_sound(const Snapshot& process) {
   const bool has_place = !process.rank || (*process.rank >= 0 && (process.size || process.log));
-  return has_place && process.size.value_or(0) >= 0 && all(process.threads, is_sound_thread) &&
+  return has_place && process.size.value_or(0) >= 0 && all_of(process.threads, is_sound_thread) &&
          (!process.crash || is_sound_crash(process)) && is_known_view(process.caller) &&
          (!process.selected ||
           (is_known_view(process.selected->viewpoint) && is_whole(process.selected->frame))) &&

@@ -121,7 +121,7 @@ class LiveProcess final : public Target {
       read_at(memory_.get(), word.value(), buffer_of(now));
       return then != now;
     };
-    if (!words.empty()) return std::any_of(words.begin(), words.end(), has_changed);
+    if (!words.empty()) return any_of(words, has_changed);
     const auto before = switches_.find(tid);
     const auto status = procfs::status(state_.pid, tid);
     if (before == switches_.end()) return state_.run_state != RunState::kStopped;

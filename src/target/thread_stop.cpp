@@ -5,7 +5,6 @@
 #include <sys/user.h>
 #include <sys/wait.h>
 
-#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <chrono>
@@ -70,8 +69,7 @@ bool would_be_disturbed(int tid, const procfs::Sleep& sleep) {
   if (!sleep.system_call || contains(kRestartedCalls, sleep.system_call)) return false;
   if (!contains(std::array{SYS_read, SYS_readv}, sleep.system_call)) return true;
   const std::string file = procfs::open_file(tid, sleep.first_argument().value_or(0)).value_or("");
-  return std::none_of(kRestartedReads.begin(), kRestartedReads.end(),
-                      [&](std::string_view start) { return file.starts_with(start); });
+  return !any_of(kRestartedReads, [&](std::string_view start) { return file.starts_with(start); });
 }
 
 std::map<int, int> stop_briefly(const std::vector<int>& tids,

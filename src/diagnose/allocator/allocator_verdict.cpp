@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 
+#include "base/containers.h"
 #include "base/text.h"
 #include "diagnose/allocator/call_evidence.h"
-#include "diagnose/lists.h"
 #include "wording/allocators.h"
 
 namespace mpiwhy {

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "diagnose/lists.h"
+#include "base/containers.h"
 #include "known/allocator_family.h"
 #include "wording/allocators.h"
 

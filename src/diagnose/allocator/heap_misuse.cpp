@@ -1,8 +1,8 @@
 // double-free, invalid-free and heap-corruption: the program's own mistakes with one allocator.
 #include <algorithm>
 
+#include "base/containers.h"
 #include "diagnose/allocator/call_evidence.h"
-#include "diagnose/lists.h"
 #include "diagnose/rules.h"
 #include "known/abort_messages.h"
 #include "wording/allocators.h"

@@ -2,9 +2,9 @@
 
 #include <tuple>
 
+#include "base/containers.h"
 #include "base/text.h"
 #include "diagnose/allocator/call_evidence.h"
-#include "diagnose/lists.h"
 #include "known/allocator_family.h"
 #include "wording/allocators.h"
 

@@ -2,10 +2,10 @@
 #include <algorithm>
 #include <csignal>
 
+#include "base/containers.h"
 #include "base/text.h"
 #include "diagnose/allocator/call_evidence.h"
 #include "diagnose/allocator/mechanism.h"
-#include "diagnose/lists.h"
 #include "diagnose/rules.h"
 #include "known/abort_messages.h"
 #include "known/allocator_family.h"

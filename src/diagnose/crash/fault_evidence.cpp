@@ -1,7 +1,7 @@
 #include "diagnose/crash/fault_evidence.h"
 
+#include "base/containers.h"
 #include "base/text.h"
-#include "diagnose/lists.h"
 #include "wording/activity.h"
 
 namespace mpiwhy {

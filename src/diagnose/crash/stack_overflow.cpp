@@ -3,9 +3,9 @@
 #include <csignal>
 #include <map>
 
+#include "base/containers.h"
 #include "base/text.h"
 #include "diagnose/crash/fault_evidence.h"
-#include "diagnose/lists.h"
 #include "diagnose/rules.h"
 #include "known/addresses.h"
 

@@ -2,9 +2,9 @@
 #include <algorithm>
 #include <csignal>
 
+#include "base/containers.h"
 #include "base/text.h"
 #include "diagnose/crash/fault_evidence.h"
-#include "diagnose/lists.h"
 #include "diagnose/rules.h"
 #include "known/addresses.h"
 #include "wording/activity.h"

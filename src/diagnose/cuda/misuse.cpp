@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cctype>
 
+#include "base/containers.h"
 #include "base/text.h"
 #include "diagnose/cuda/node_use.h"
-#include "diagnose/lists.h"
 #include "diagnose/rules.h"
 #include "wording/activity.h"
 #include "wording/allocators.h"

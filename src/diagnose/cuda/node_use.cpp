@@ -5,7 +5,7 @@
 #include <tuple>
 
 #include "base/components.h"
-#include "diagnose/lists.h"
+#include "base/containers.h"
 
 namespace mpiwhy {
 namespace {

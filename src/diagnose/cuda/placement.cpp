@@ -1,10 +1,10 @@
 // cuda-stray-context and cuda-shared-device: how a node's ranks are spread over its GPUs.
 #include <set>
 
+#include "base/containers.h"
 #include "base/rank_set.h"
 #include "base/text.h"
 #include "diagnose/cuda/node_use.h"
-#include "diagnose/lists.h"
 #include "diagnose/rules.h"
 #include "wording/activity.h"
 #include "wording/cuda.h"

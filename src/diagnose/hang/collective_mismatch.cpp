@@ -3,9 +3,9 @@
 #include <set>
 #include <tuple>
 
+#include "base/containers.h"
 #include "base/rank_set.h"
 #include "base/text.h"
-#include "diagnose/lists.h"
 #include "wording/activity.h"
 
 namespace mpiwhy {

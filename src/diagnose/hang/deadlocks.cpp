@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <set>
 
+#include "base/containers.h"
 #include "base/text.h"
 #include "diagnose/hang/collective_mismatch.h"
 #include "diagnose/hang/stillness.h"
-#include "diagnose/lists.h"
 #include "diagnose/rules.h"
 #include "wording/activity.h"
 

@@ -2,11 +2,11 @@
 
 #include <set>
 
+#include "base/containers.h"
 #include "base/rank_set.h"
 #include "diagnose/finding_list.h"
 #include "diagnose/hang/rank_waits.h"
 #include "diagnose/hang/stragglers.h"
-#include "diagnose/lists.h"
 #include "diagnose/rule_table.h"
 #include "wording/activity.h"
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/containers.h"
 #include "base/rank_set.h"
-#include "diagnose/lists.h"
 
 namespace mpiwhy {
 namespace {

@@ -4,7 +4,7 @@
 #include <set>
 #include <tuple>
 
-#include "diagnose/lists.h"
+#include "base/containers.h"
 
 namespace mpiwhy {
 namespace {

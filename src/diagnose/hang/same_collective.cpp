@@ -2,10 +2,10 @@
 // arguments.
 #include <algorithm>
 
+#include "base/containers.h"
 #include "base/rank_set.h"
 #include "diagnose/hang/collective_mismatch.h"
 #include "diagnose/hang/stillness.h"
-#include "diagnose/lists.h"
 #include "diagnose/rules.h"
 #include "wording/activity.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "diagnose/lists.h"
+#include "base/containers.h"
 #include "wording/activity.h"
 
 namespace mpiwhy {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "base/containers.h"
 #include "diagnose/hang/rank_waits.h"
 #include "diagnose/hang/stillness.h"
-#include "diagnose/lists.h"
 #include "diagnose/rule_table.h"
 #include "known/names.h"
 #include "wording/activity.h"

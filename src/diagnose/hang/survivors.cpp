@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "diagnose/lists.h"
+#include "base/containers.h"
 #include "snapshot/unread_runtime.h"
 
 namespace mpiwhy {

@@ -1,9 +1,7 @@
 #include "diagnose/hang/wait_graph.h"
 
-#include <algorithm>
-
 #include "base/components.h"
-#include "diagnose/lists.h"
+#include "base/containers.h"
 
 namespace mpiwhy {
 

@@ -1,9 +1,9 @@
 // duplicate-runtime and mpi-abi-mismatch.
 #include <array>
 
+#include "base/containers.h"
 #include "base/text.h"
 #include "diagnose/crash/fault_evidence.h"
-#include "diagnose/lists.h"
 #include "diagnose/rules.h"
 #include "known/addresses.h"
 

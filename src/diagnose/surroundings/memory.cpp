@@ -3,8 +3,8 @@
 #include <cerrno>
 #include <csignal>
 
+#include "base/containers.h"
 #include "diagnose/allocator/call_evidence.h"
-#include "diagnose/lists.h"
 #include "diagnose/rules.h"
 #include "known/allocator_defects.h"
 #include "wording/allocators.h"

@@ -3,8 +3,8 @@
 #include <map>
 #include <set>
 
+#include "base/containers.h"
 #include "base/text.h"
-#include "diagnose/lists.h"
 #include "diagnose/rules.h"
 
 namespace mpiwhy {

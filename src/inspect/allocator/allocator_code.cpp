@@ -1,5 +1,7 @@
 #include "inspect/allocator/allocator_code.h"
 
+#include "base/containers.h"
+
 namespace mpiwhy {
 namespace {
 
@@ -43,7 +45,7 @@ bool AllocatorCode::has(Address address) {
     return true;
   const auto is_shared = [&](Address each) { return variables_.contains(each); };
   const std::vector<Address> used = variables_of(function->start);
-  return std::any_of(used.begin(), used.end(), is_shared);
+  return any_of(used, is_shared);
 }
 
 void AllocatorCode::add_with_callees(std::vector<Address> pending) {

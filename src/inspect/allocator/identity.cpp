@@ -62,7 +62,7 @@ bool can_get_memory_from_kernel(const LoadedModule& module) {
 
 bool is_front(const LoadedModule& module) {
   const auto allocators = known_allocators();
-  return std::any_of(allocators.begin(), allocators.end(), [&](const KnownAllocator& each) {
+  return any_of(allocators, [&](const KnownAllocator& each) {
     return !each.front_marker.empty() && module.exported(each.front_marker);
   });
 }

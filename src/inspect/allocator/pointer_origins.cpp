@@ -51,8 +51,7 @@ const AllocatingFunction* allocating_function(std::string_view name) {
 bool is_given_null(Code& code, Address call, std::size_t argument) {
   const Register name = code.architecture().arguments[argument];
   const auto ways = flow_on_approaches(code, *code.at(call));
-  return std::all_of(ways.begin(), ways.end(),
-                     [&](const FlowState& each) { return each.get(name) == FlowValue(); });
+  return all_of(ways, [&](const FlowState& each) { return each.get(name) == FlowValue(); });
 }
 
 // The heap that the module allocates from. Where malloc decides it, as for libc, only that counts.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/containers.h"
 #include "base/text.h"
 #include "inspect/threads/entered_call.h"
 #include "known/names.h"
@@ -31,9 +32,8 @@ bool is_in_library(const Frame& frame) {
 
 bool has_name_of_static_runtime(const Frame& frame) {
   constexpr std::array kPrefixes = {"libcudart_static", "__cudart", "cudart::"};
-  return frame.function && std::any_of(kPrefixes.begin(), kPrefixes.end(), [&](const char* each) {
-           return frame.function->starts_with(each);
-         });
+  return frame.function &&
+         any_of(kPrefixes, [&](const char* each) { return frame.function->starts_with(each); });
 }
 
 }  // namespace

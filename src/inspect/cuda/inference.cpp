@@ -1,6 +1,5 @@
 #include "inspect/cuda/inference.h"
 
-#include <algorithm>
 #include <array>
 #include <map>
 
@@ -31,9 +30,9 @@ bool is_drivers(const Thread& thread) {
 bool is_in_call_with_context(const Thread& thread) {
   constexpr std::array kWords = {"Synchronize", "Memcpy", "Launch"};
   const Wait* wait = thread.gpu_wait();
-  return wait != nullptr && wait->call &&
-         std::any_of(kWords.begin(), kWords.end(),
-                     [&](const char* each) { return wait->call->find(each) != std::string::npos; });
+  return wait != nullptr && wait->call && any_of(kWords, [&](const char* each) {
+           return wait->call->find(each) != std::string::npos;
+         });
 }
 
 CudaContext inferred(std::optional<int> minor, std::string from) {
@@ -63,9 +62,8 @@ CudaSigns infer_cuda(std::span<const Mapping> mappings, std::span<const Thread> 
   // A core has no names of threads, and a cut stack may hide which library started a thread.
   const bool has_driver_thread = find_first(threads, is_drivers) != nullptr;
   const auto is_known = [](const Thread& each) { return !each.cut_because; };
-  signs.looks_forked =
-      has_control && !has_unified_memory && !has_driver_thread &&
-      (threads.size() == 1 || std::all_of(threads.begin(), threads.end(), is_known));
+  signs.looks_forked = has_control && !has_unified_memory && !has_driver_thread &&
+                       (threads.size() == 1 || all_of(threads, is_known));
   for (const auto& [minor, has] : has_context) {
     signs.opened_minors.push_back(minor);
     if (has && !signs.looks_forked)

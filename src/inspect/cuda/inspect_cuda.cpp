@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include <algorithm>
 #include <csignal>
 
 #include "base/containers.h"
@@ -42,7 +41,7 @@ std::string why_numbers_may_differ(const NodeSurvey& survey, int pid,
   if (find_first(survey.clients, is_mps_client) != nullptr) return "MPS renumbers the GPUs";
   const auto is_opened = [&](const Gpu& each) { return contains(opened_minors, each.minor); };
   const bool knows_all = opened_minors.size() <= survey.gpus.size();
-  if (knows_all && (std::all_of(survey.gpus.begin(), survey.gpus.end(), is_opened) ||
+  if (knows_all && (all_of(survey.gpus, is_opened) ||
                     (survey.problems.empty() &&
                      procfs::read(pid, "cgroup") == procfs::read(getpid(), "cgroup"))))
     return "";

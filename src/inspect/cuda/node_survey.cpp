@@ -114,9 +114,9 @@ NodeSurvey take_survey(int pid) {
   // The kernel's files wait for the same lock as NVML does.
   if (survey.gpus.empty() && !may_hang) survey.gpus = gpus_in_proc(pid);
   sort_gpus(survey);
-  survey.has_foreign_pids = std::any_of(
-      survey.clients.begin(), survey.clients.end(),
-      [](const NodeSurvey::Client& each) { return !procfs::status(each.pid, each.pid); });
+  survey.has_foreign_pids = any_of(survey.clients, [](const NodeSurvey::Client& each) {
+    return !procfs::status(each.pid, each.pid);
+  });
   return survey;
 }
 

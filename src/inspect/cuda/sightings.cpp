@@ -37,8 +37,7 @@ void name_by_ordinal(Contexts& contexts, const Contexts& sightings,
     const auto is_elsewhere = [&](const CudaContext& each) {
       return is_same_gpu(each.gpu, gpu) == false;
     };
-    if (sightings.empty() || !std::all_of(sightings.begin(), sightings.end(), is_elsewhere))
-      context.gpu = gpu;
+    if (sightings.empty() || !all_of(sightings, is_elsewhere)) context.gpu = gpu;
   }
 }
 

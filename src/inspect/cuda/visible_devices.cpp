@@ -12,8 +12,7 @@ std::string why_numbers_are_unknown(const Environment& environment, const std::v
   const auto differs = [&](const Gpu& each) { return each.model != gpus.front().model; };
   if (find_first(gpus, [](const Gpu& each) { return each.is_instance(); }) != nullptr)
     return "a GPU is divided by MIG";
-  if (variable(environment, "CUDA_DEVICE_ORDER") != "PCI_BUS_ID" &&
-      std::any_of(gpus.begin(), gpus.end(), differs))
+  if (variable(environment, "CUDA_DEVICE_ORDER") != "PCI_BUS_ID" && any_of(gpus, differs))
     return "the GPUs differ, and the driver counts the fastest first";
   return "";
 }

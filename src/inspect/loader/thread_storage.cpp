@@ -17,8 +17,8 @@ struct DtvEntry {
 
 bool is_control_block(Memory& memory, Address address) {
   const auto offsets = memory.architecture().tls.self_pointers;
-  return std::all_of(offsets.begin(), offsets.end(),
-                     [&](std::uint64_t each) { return memory.pointer(address + each) == address; });
+  return all_of(offsets,
+                [&](std::uint64_t each) { return memory.pointer(address + each) == address; });
 }
 
 std::vector<Address> control_blocks_in(Memory& memory, Range range) {

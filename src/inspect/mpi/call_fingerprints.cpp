@@ -65,7 +65,7 @@ std::uint64_t hash_heap(Memory& memory, const CallSite& site, const Operation& c
 // new place is a step forward. MPI_Init also sleeps in many places that it passes only once.
 std::uint64_t hash_work(Process& process, const CallSite& site, const Thread& thread) {
   const auto frames = site.inner_frames();
-  const bool is_in_loader = std::any_of(frames.begin(), frames.end(), [&](const auto& each) {
+  const bool is_in_loader = any_of(frames, [&](const auto& each) {
     const LoadedModule* module = process.module_at(each.site());
     return module != nullptr && module->is_loader();
   });
@@ -109,9 +109,8 @@ bool awaits_numbered_receive(const Operation& call, const Requests& own) {
   // In a collective, the requests may belong to an earlier, non-blocking collective.
   if (call.polls || own.empty() || (call.is_collective() && call.internal_peers.empty()))
     return false;
-  return call.kind == CallKind::kWaitAny
-             ? !call.waits_for_more && std::all_of(own.begin(), own.end(), is_numbered)
-             : std::any_of(own.begin(), own.end(), is_numbered);
+  return call.kind == CallKind::kWaitAny ? !call.waits_for_more && all_of(own, is_numbered)
+                                         : any_of(own, is_numbered);
 }
 
 }  // namespace mpiwhy

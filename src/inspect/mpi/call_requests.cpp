@@ -32,7 +32,7 @@ bool differ(const std::optional<T>& a, const std::optional<T>& b) {
 // Keeps the requests that pass the test, unless none does.
 template <typename Test>
 bool narrow_to(Requests& requests, Test test) {
-  if (std::none_of(requests.begin(), requests.end(), test)) return false;
+  if (!any_of(requests, test)) return false;
   std::erase_if(requests, [&](const MpiRequest* each) { return !test(each); });
   return true;
 }
@@ -66,7 +66,7 @@ Requests own_requests(Memory& memory, const CallSite& site, const RequestTable& 
     const auto holds = [&](const UnwoundFrame& frame) {
       return contains(frame.registers, each->address.value());
     };
-    return std::any_of(inner.begin(), inner.end(), holds) &&
+    return any_of(inner, holds) &&
            (site.outer_frames().empty() || !holds(site.outer_frames().front()));
   };
   std::set<Address> on_stack;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/containers.h"
 #include "inspect/python/inspect_python.h"
 #include "known/names.h"
 #include "known/runtimes.h"
@@ -100,9 +101,8 @@ bool is_in_callback(const Process& process, const CallSite& site, std::size_t fa
   const LoadedModule* program = process.module_at(site.call.frames[site.caller].site());
   if (program == nullptr || is_c_library(program->soname())) return false;  // as under exit()
   const auto frames = site.inner_frames().subspan(std::min(fault_depth, site.call.callee));
-  return std::any_of(frames.begin(), frames.end(), [&](const UnwoundFrame& each) {
-    return process.module_at(each.site()) == program;
-  });
+  return any_of(
+      frames, [&](const UnwoundFrame& each) { return process.module_at(each.site()) == program; });
 }
 
 }  // namespace mpiwhy

@@ -59,8 +59,7 @@ Field common(const Requests& requests, Field MpiRequest::*field) {
   const auto differs = [&](const MpiRequest* each) {
     return each->*field != requests.front()->*field;
   };
-  if (requests.empty() || std::any_of(requests.begin(), requests.end(), differs))
-    return std::nullopt;
+  if (requests.empty() || any_of(requests, differs)) return std::nullopt;
   return requests.front()->*field;
 }
 
@@ -167,7 +166,7 @@ class MpiInspection {
       const auto completes = [&](const MpiRequest* each) {
         return changed.contains(each->completion);
       };
-      call->can_advance = std::any_of(own.begin(), own.end(), completes);
+      call->can_advance = any_of(own, completes);
     }
   }
 
@@ -300,7 +299,7 @@ class MpiInspection {
     const auto is_receive = [](const MpiRequest* each) {
       return each->kind == MpiRequest::Kind::kReceive;
     };
-    call.only_receives = !own.empty() && std::all_of(own.begin(), own.end(), is_receive);
+    call.only_receives = !own.empty() && all_of(own, is_receive);
   }
 
   // A wait for a non-blocking collective, and for nothing else, is in that collective.

@@ -1,6 +1,5 @@
 // MPICH keeps its objects in pools that it does not export. A pool is found by its shape: every
 // object starts with its own handle. Over UCX, a request's envelope is in UCX's part of it.
-#include <algorithm>
 #include <set>
 
 #include "base/containers.h"
@@ -234,8 +233,7 @@ Known<RequestTable> read_mpich_requests(Process& process, const LoadedModule& li
            (pool.kind == kRequestKind ? kMpichRequestSize : kMpichCommunicatorSize);
   };
   const auto has_requests = [](const Pool& pool) { return pool.kind == kRequestKind; };
-  if (std::none_of(pools.begin(), pools.end(), has_requests) ||
-      std::any_of(pools.begin(), pools.end(), is_other_layout)) {
+  if (!any_of(pools, has_requests) || any_of(pools, is_other_layout)) {
     return unknown;
   }
   RequestReader reader(process.memory(), library, world_size);

@@ -2,6 +2,8 @@
 
 #include <set>
 
+#include "base/containers.h"
+
 namespace mpiwhy {
 namespace {
 
@@ -31,8 +33,7 @@ void follow_copy(Memory& memory, const Instruction& instruction, Registers& regi
       return each.is_register() && each.written && each.base == number;
     };
     if (!architecture.survives_call(number) &&
-        (instruction.operation == Opcode::kCall ||
-         std::any_of(operands.begin(), operands.end(), is_it)))
+        (instruction.operation == Opcode::kCall || any_of(operands, is_it)))
       registers.at(number).reset();
   }
 }

@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "base/containers.h"
 #include "snapshot/unread_runtime.h"
 
 namespace mpiwhy {
@@ -15,7 +16,7 @@ std::vector<int> ranks_without_core(const Job& job, const std::vector<std::size_
   const auto is_sample = [&](std::size_t each) {
     return job.processes[each].from_core && !job.processes[each].crash;
   };
-  if (std::none_of(members.begin(), members.end(), is_sample)) return {};
+  if (!any_of(members, is_sample)) return {};
   const std::vector<int> read = job.ranks_of(members);
   std::vector<int> absent;
   for (int rank = 0; rank < std::min(job.processes[members.front()].size.value_or(0), kLargestJob);

@@ -29,8 +29,7 @@ bool is_past_init(const Snapshot& process) {
   const auto in_later_call = [](const Thread& each) {
     return each.mpi && each.mpi->kind != CallKind::kInit && each.mpi->kind != CallKind::kOther;
   };
-  return (process.mpi && process.mpi->thread_multiple) ||
-         std::any_of(process.threads.begin(), process.threads.end(), in_later_call);
+  return (process.mpi && process.mpi->thread_multiple) || any_of(process.threads, in_later_call);
 }
 
 }  // namespace
@@ -130,9 +129,8 @@ void Collector::add_ranks(FoundJob found, int named, std::optional<int> held) {
 
   // MPI_Init returns only once every rank has called it, so by then every rank has started.
   const bool all_have_started =
-      std::any_of(snapshots.begin(), snapshots.end(),
-                  [](const auto& each) { return each && is_past_init(*each); }) ||
-      std::any_of(job_.processes.begin(), job_.processes.end(), is_past_init);
+      any_of(snapshots, [](const auto& each) { return each && is_past_init(*each); }) ||
+      any_of(job_.processes, is_past_init);
   for (std::size_t index = 0; index < pids.size(); ++index) {
     const auto& [rank, pid, is_doubtful, node, its_maps] = found.ranks[index];
     if (!snapshots[index]) {
@@ -158,7 +156,7 @@ void Collector::settle_absent_ranks(std::vector<AbsentRank> absent, int named,
                                     bool all_have_started) {
   // A job that is only starting may have got its last ranks by now.
   const auto is_gone = [](const AbsentRank& each) { return each.fate == Fate::kGone; };
-  const bool look_again = !all_have_started && std::any_of(absent.begin(), absent.end(), is_gone);
+  const bool look_again = !all_have_started && any_of(absent, is_gone);
   const auto again = look_again ? find_job(named) : Unknown();
   for (AbsentRank& each : absent) {
     if (each.fate == Fate::kOnlyWrapper && all_have_started) each.fate = Fate::kGone;
@@ -226,11 +224,10 @@ void Collector::classify_missing_ranks(bool is_whole) {
   }
   if (jobs.size() != 1) return missing_rank_.reset();
   job_size_ = std::min(jobs.begin()->second, kLargestJob);
-  missing_rank_ =
-      is_whole && std::any_of(job_.processes.begin(), job_.processes.end(), is_past_init)
-          ? AbsentRank{0, Fate::kGone,
-                       "has ended: every node of the job has answered, and none has it"}
-          : AbsentRank{0, Fate::kUnread, "is on none of the nodes that answered"};
+  missing_rank_ = is_whole && any_of(job_.processes, is_past_init)
+                      ? AbsentRank{0, Fate::kGone,
+                                   "has ended: every node of the job has answered, and none has it"}
+                      : AbsentRank{0, Fate::kUnread, "is on none of the nodes that answered"};
 }
 
 void Collector::list_missing_ranks() {

@@ -9,6 +9,7 @@
 #include <map>
 #include <tuple>
 
+#include "base/containers.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "inspect/rank_identity.h"
@@ -60,7 +61,7 @@ std::vector<CoreHead> same_job_in(const std::string& folder, int depth, const Co
   if (!own.identity.job.empty()) return heads;
   // The job has no name. Without wrappers, its ranks share a parent.
   const auto shares_parent = [&](const CoreHead& each) { return each.parent == own.parent; };
-  const bool by_parent = std::any_of(heads.begin(), heads.end(), shares_parent);
+  const bool by_parent = any_of(heads, shares_parent);
   std::erase_if(heads, [&](const CoreHead& each) {
     return by_parent ? !shares_parent(each)
                      : depth > 0 || std::abs(each.dumped_at - own.dumped_at) > kSecondsApart;

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <set>
 
+#include "base/containers.h"
 #include "base/deadline.h"
 #include "base/file.h"
 #include "base/processors.h"
@@ -87,7 +88,7 @@ std::optional<ProcessEntry> read_process(int pid) {
 // Debuggers map libraries too, but never as code.
 bool maps_mpi(std::string_view maps) {
   const auto lines = split(maps, "\n");
-  return std::any_of(lines.begin(), lines.end(), [](std::string_view line) {
+  return any_of(lines, [](std::string_view line) {
     const std::string_view permissions = line.substr(line.find(' ') + 1, 4);
     return permissions == "r-xp" && is_mpi_library(line);
   });

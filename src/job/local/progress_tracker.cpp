@@ -1,6 +1,5 @@
 #include "job/local/progress_tracker.h"
 
-#include <algorithm>
 #include <chrono>
 #include <csignal>
 
@@ -65,8 +64,7 @@ bool is_copying(const Snapshot& process, const Thread& thread) {
 }
 
 bool is_whole_job(const std::vector<Snapshot*>& ranks) {
-  return std::all_of(ranks.begin(), ranks.end(),
-                     [&](const Snapshot* each) { return each->size == std::ssize(ranks); });
+  return all_of(ranks, [&](const Snapshot* each) { return each->size == std::ssize(ranks); });
 }
 
 }  // namespace

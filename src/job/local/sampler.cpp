@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/containers.h"
 #include "base/deadline.h"
 #include "base/processors.h"
 #include "job/local/malloc_tuning.h"
@@ -23,8 +24,7 @@ bool may_be_stuck(const Snapshot& process) {
   const auto is_blocked = [](const Thread& each) {
     return !each.moved && (each.mpi || (each.wait && each.wait->kind != Wait::Kind::kSystemCall));
   };
-  return process.run_state != RunState::kFree ||
-         std::any_of(process.threads.begin(), process.threads.end(), is_blocked);
+  return process.run_state != RunState::kFree || any_of(process.threads, is_blocked);
 }
 
 // An exiting process gives up its memory before it becomes a zombie.
@@ -148,7 +148,7 @@ void Sampler::track(std::vector<Snapshot*> firsts, int samples, const InspectOpt
   const auto started = Clock::now();
   for (int sample = 1; sample < samples && !firsts.empty(); ++sample) {
     const auto is_open = [](const Snapshot* each) { return may_be_stuck(*each); };
-    if (sample > 1 && std::none_of(firsts.begin(), firsts.end(), is_open)) break;
+    if (sample > 1 && !any_of(firsts, is_open)) break;
     std::this_thread::sleep_until(std::max(started + sample * kPause, Clock::now() + kPause / 4));
     sample_again(firsts, options, progress);
     std::erase_if(firsts, [](const Snapshot* each) { return each->was_lost(); });

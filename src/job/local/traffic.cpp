@@ -120,7 +120,7 @@ void survey_descriptors(int tid, Traffic& traffic) {
 
 void count_tcp_bytes(std::vector<Traffic>& all, bool is_whole_job) {
   const auto has_sockets = [](const Traffic& each) { return !each.tcp_bytes.empty(); };
-  if (std::none_of(all.begin(), all.end(), has_sockets)) return;
+  if (!any_of(all, has_sockets)) return;
   const std::optional<TcpConnections> counted = read_tcp_connections();
   std::set<std::pair<int, int>> ends_in_job;
   for (Traffic& traffic : all) {

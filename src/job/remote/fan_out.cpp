@@ -146,9 +146,7 @@ class RemoteLaunch {
   void take(std::string_view text, bool is_error) {
     const auto line = WireLine::find_in(text);
     if (!line) {
-      if (std::none_of(text.begin(), text.end(),
-                       [](unsigned char each) { return std::isalpha(each) != 0; }))
-        return;
+      if (!any_of(text, [](unsigned char each) { return std::isalpha(each) != 0; })) return;
       const std::string_view quote = trim(text).substr(0, kMaxQuote);
       if (first_other_line_.empty() && !is_scheduler_notice(quote)) first_other_line_ = quote;
       if (is_error && (first_error_.empty() || route_.hosts.size() == 1)) first_error_ = quote;

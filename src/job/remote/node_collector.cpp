@@ -5,6 +5,7 @@
 
 #include <future>
 
+#include "base/containers.h"
 #include "base/file.h"
 #include "base/processors.h"
 #include "job/remote/fan_out.h"
@@ -53,8 +54,7 @@ bool is_selected(const ProcessTable& table, const ProcessEntry& entry, const Job
                  const std::vector<int>& roots) {
   if (!selector.name.empty()) return entry.identity.job == selector.name;
   if (!selector.daemon.empty())
-    return std::any_of(roots.begin(), roots.end(),
-                       [&](int root) { return table.descends_from(entry, root); });
+    return any_of(roots, [&](int root) { return table.descends_from(entry, root); });
   if (selector.job_id.empty()) return entry.has_mpi;
   const Environment environment =
       parse_environment(procfs::read(entry.pid, "environ").value_or(""));
@@ -73,7 +73,7 @@ std::vector<int> one_process_per_job(const ProcessTable& table, const JobSelecto
       found.push_back(&entry);
   }
   const auto prefer = [&](auto test) {
-    if (std::any_of(found.begin(), found.end(), test)) std::erase_if(found, std::not_fn(test));
+    if (any_of(found, test)) std::erase_if(found, std::not_fn(test));
   };
   prefer([](const ProcessEntry* each) { return each->has_mpi; });
   prefer([](const ProcessEntry* each) { return shares_our_network(each->pid); });

@@ -1,5 +1,6 @@
 #include "job/remote/other_nodes.h"
 
+#include "base/containers.h"
 #include "base/text.h"
 #include "job/remote/fan_out.h"
 #include "job/remote/node_discovery.h"
@@ -55,8 +56,7 @@ std::vector<Route> routes_of(const std::vector<Words>& launchers, const Words& h
 }
 
 Coverage coverage_of(const std::vector<Words>& launchers) {
-  return std::all_of(launchers.begin(), launchers.end(), lacks_hosts) ? Coverage::kWhole
-                                                                      : Coverage::kUnknown;
+  return all_of(launchers, lacks_hosts) ? Coverage::kWhole : Coverage::kUnknown;
 }
 
 void read_scheduled_job(Collector& collector, const ScheduledJob& job, const RemoteOptions& options,
@@ -98,8 +98,7 @@ void read_discovered_nodes(Collector& collector, JobNodes nodes, const RemoteOpt
     return read_scheduled_job(collector, job, options, source);
   }
   if (nodes.is_other_users &&
-      (options.launchers.empty() ||
-       std::any_of(options.launchers.begin(), options.launchers.end(), lacks_hosts))) {
+      (options.launchers.empty() || any_of(options.launchers, lacks_hosts))) {
     throw Error(
         "is another user's (uid {}), so its ssh commands and host names are not used: to reach its "
         "other nodes, name them as in --launcher 'ssh node[01-04]', or run mpiwhy as that user",

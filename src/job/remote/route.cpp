@@ -1,6 +1,5 @@
 #include "job/remote/route.h"
 
-#include <algorithm>
 #include <filesystem>
 #include <set>
 
@@ -17,7 +16,7 @@ constexpr std::size_t kMaxHosts = 1 << 17;
 constexpr std::string_view kSshOptionsWithValue = "BbcDEeFIiJLlmOoPpQRSWw";
 
 bool is_plain(std::string_view word) {
-  return std::all_of(word.begin(), word.end(), [](char each) {
+  return all_of(word, [](char each) {
     return std::isalnum(static_cast<unsigned char>(each)) != 0 ||
            contains(std::string_view("/._+-"), each);
   });
@@ -172,7 +171,7 @@ Words hosts_named_in(const Words& words, const std::string& folder) {
 
 bool lacks_hosts(const Words& prefix) {
   if (const RemoteStart* shell = parallel_shell_in(prefix)) {
-    return std::none_of(prefix.begin(), prefix.end(), [&](const std::string& word) {
+    return !any_of(prefix, [&](const std::string& word) {
       return lists_prefix_of(shell->host_list_options, word) ||
              lists_prefix_of(shell->host_group_options, word);
     });

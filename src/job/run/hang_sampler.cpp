@@ -21,7 +21,7 @@ bool is_frozen(int pid) {
     return read_whole_file(path).value_or("").find(word) != std::string::npos;
   };
   const auto lines = split(groups, "\n");
-  return std::any_of(lines.begin(), lines.end(), [&](std::string_view line) {
+  return any_of(lines, [&](std::string_view line) {
     const std::string_view group = line.substr(std::min(line.find('/'), line.size()));
     if (line.starts_with("0::"))
       return says(fmt::format("/sys/fs/cgroup{}/cgroup.events", group), "frozen 1");
@@ -37,7 +37,7 @@ bool is_suspended(const std::vector<int>& pids) {
   const auto is_stopped = [](int pid) {
     return procfs::status_of(pid).state == 'T' || is_frozen(pid);
   };
-  if (std::all_of(pids.begin(), pids.end(), is_stopped)) return true;
+  if (all_of(pids, is_stopped)) return true;
   std::set<int> seen;
   for (int pid = procfs::status_of(pids.front()).parent; pid > 1 && seen.insert(pid).second;
        pid = procfs::status_of(pid).parent) {

@@ -85,7 +85,7 @@ void NodeMonitor::catch_up() {
   receive(control);
   post_status();
   if (needs_round_) {
-    const bool is_frozen = std::any_of(held_.begin(), held_.end(), is_termination);
+    const bool is_frozen = any_of(held_, is_termination);
     if (!is_frozen && oom_victims_.empty()) std::this_thread::sleep_for(kSettling);
     const RunControl now = rendezvous_.control().value_or(control);
     const int round = std::max({now.round, now.closed_round + 1, last_round_ + 1});
@@ -136,7 +136,7 @@ void NodeMonitor::start_round_for_termination(int samples, std::optional<int> se
   const std::set<int> launchers = processes_.launchers();
   const auto is_known = [&](int each) { return is_reported(each, control) || was_just_read(each); };
   if (control.round > control.closed_round || control.is_reported ||
-      (!launchers.empty() && std::all_of(launchers.begin(), launchers.end(), is_known)))
+      (!launchers.empty() && all_of(launchers, is_known)))
     return;
   if (sender) {
     rendezvous_.post_signal(control.round + 1, name_,

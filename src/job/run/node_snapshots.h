@@ -3,6 +3,7 @@
 
 #include <set>
 
+#include "base/containers.h"
 #include "job/local/collector.h"
 #include "job/run/rendezvous.h"
 
@@ -32,7 +33,7 @@ Job merge_node_snapshots(const RendezvousDirectory& rendezvous, const MergeReque
 
 template <typename Test>
 bool any_process(const Job& job, Test test) {
-  return std::any_of(job.processes.begin(), job.processes.end(), test);
+  return any_of(job.processes, test);
 }
 
 }  // namespace mpiwhy

@@ -105,9 +105,7 @@ Words names_to_add(const LaunchLine& line, const std::vector<std::string_view>& 
   Words names;
   for (const auto& [name, value] : line.variables) {
     const std::string start = name + "=";
-    if (std::none_of(given.begin(), given.end(),
-                     [&](auto each) { return each.starts_with(start); }))
-      names.push_back(name);
+    if (!any_of(given, [&](auto each) { return each.starts_with(start); })) names.push_back(name);
   }
   return names;
 }

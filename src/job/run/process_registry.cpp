@@ -73,8 +73,7 @@ void ProcessRegistry::add(int pid) {
 }
 
 bool ProcessRegistry::has_ranks() const {
-  return std::any_of(processes_.begin(), processes_.end(),
-                     [](const auto& each) { return each.second.identity.rank.has_value(); });
+  return any_of(processes_, [](const auto& each) { return each.second.identity.rank.has_value(); });
 }
 
 std::vector<ProcessEntry> ProcessRegistry::ranks() const {

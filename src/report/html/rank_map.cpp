@@ -3,9 +3,9 @@
 #include <map>
 #include <unordered_map>
 
+#include "base/containers.h"
 #include "base/rank_set.h"
 #include "base/text.h"
-#include "diagnose/lists.h"
 #include "report/html/sections.h"
 #include "report/views/grouping.h"
 #include "report/views/headline.h"

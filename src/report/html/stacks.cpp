@@ -1,6 +1,6 @@
 // The merged stacks, as a tree that folds without any script.
 
-#include "diagnose/lists.h"
+#include "base/containers.h"
 #include "report/html/sections.h"
 #include "report/views/headline.h"
 #include "report/views/stack_tree.h"

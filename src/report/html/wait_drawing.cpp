@@ -4,8 +4,8 @@
 #include <cmath>
 #include <map>
 
+#include "base/containers.h"
 #include "base/text.h"
-#include "diagnose/lists.h"
 #include "report/document.h"
 #include "report/html/sections.h"
 #include "report/views/wait_picture.h"

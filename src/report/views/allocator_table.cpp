@@ -2,8 +2,8 @@
 
 #include <tuple>
 
+#include "base/containers.h"
 #include "base/text.h"
-#include "diagnose/lists.h"
 #include "known/allocator_family.h"
 #include "wording/allocators.h"
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "base/containers.h"
 #include "base/rank_set.h"
 #include "base/text.h"
-#include "diagnose/lists.h"
 #include "report/views/grouping.h"
 
 namespace mpiwhy {

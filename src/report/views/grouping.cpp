@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "base/containers.h"
 #include "base/rank_set.h"
-#include "diagnose/lists.h"
 #include "wording/activity.h"
 
 namespace mpiwhy {

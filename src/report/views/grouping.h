@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/containers.h"
 #include "diagnose/diagnosis.h"
-#include "diagnose/lists.h"
 #include "report/document.h"
 
 namespace mpiwhy {

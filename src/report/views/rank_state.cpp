@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 
-#include "diagnose/lists.h"
+#include "base/containers.h"
 #include "snapshot/unread_runtime.h"
 
 namespace mpiwhy {

@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <map>
 
+#include "base/containers.h"
 #include "base/text.h"
-#include "diagnose/lists.h"
 #include "report/views/grouping.h"
 #include "report/views/headline.h"
 #include "report/views/sections.h"

@@ -1,8 +1,8 @@
 #include "report/views/sections.h"
 
+#include "base/containers.h"
 #include "base/rank_set.h"
 #include "base/text.h"
-#include "diagnose/lists.h"
 #include "known/allocator_family.h"
 #include "report/views/headline.h"
 #include "wording/activity.h"

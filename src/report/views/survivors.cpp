@@ -2,9 +2,9 @@
 
 #include <map>
 
+#include "base/containers.h"
 #include "base/rank_set.h"
 #include "base/text.h"
-#include "diagnose/lists.h"
 #include "report/views/headline.h"
 #include "snapshot/unread_runtime.h"
 #include "wording/activity.h"

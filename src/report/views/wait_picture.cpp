@@ -7,9 +7,9 @@
 #include <unordered_map>
 
 #include "base/components.h"
+#include "base/containers.h"
 #include "base/rank_set.h"
 #include "base/text.h"
-#include "diagnose/lists.h"
 #include "wording/activity.h"
 
 namespace mpiwhy {

@@ -1,8 +1,8 @@
 // The `why` and `verdict` views: the answer first, then its evidence and the fix.
 #include <set>
 
+#include "base/containers.h"
 #include "base/text.h"
-#include "diagnose/lists.h"
 #include "report/views/deaths.h"
 #include "report/views/headline.h"
 #include "report/views/sections.h"
