@@ -7,7 +7,7 @@
 
 #include "base/containers.h"
 #include "base/error.h"
-#include "snapshot/sharing.h"
+#include "snapshot/deduplication.h"
 
 namespace mpiwhy {
 namespace {

@@ -10,9 +10,8 @@ namespace mpiwhy::recorder {
 
 using Word = std::uint64_t;
 
-// The exported hook calls the next definition. The other one is handed out in place of any further
-// definition: an interposer behind us that asks for the driver's own function would otherwise be
-// called again, without end.
+// The exported hook calls the next definition. A later interposer that looks up the driver's own
+// function is given the second wrapper, since the exported hook would call that interposer forever.
 struct Hook {
   std::string_view name;
   void* (*exported)() =

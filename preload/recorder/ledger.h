@@ -30,7 +30,7 @@ inline std::uint64_t current_context(const Thread& thread) {
   return thread.depth - 1 < thread.stack.size() ? thread.stack[thread.depth - 1] : 0;
 }
 
-// This touches only the thread's own entry, so it needs no lock and pushes nothing out.
+// Updates the thread's own stack of contexts, so it needs no lock and evicts no other record.
 inline void bind(Thread& thread, Effect effect, std::uint64_t context) {
   if (effect == Effect::kPop || context == 0) {
     if (thread.depth != 0) --thread.depth;

@@ -15,7 +15,7 @@
 #include "inspect/mpi/inspect_mpi.h"
 #include "inspect/rank_identity.h"
 #include "inspect/threads/inspect_threads.h"
-#include "snapshot/sharing.h"
+#include "snapshot/deduplication.h"
 
 namespace mpiwhy {
 namespace {
@@ -136,7 +136,7 @@ class Inspection {
       module.readable = loaded.image != nullptr;
       module.is_program = loaded.index == link_map_.program();
       module.is_loader = loaded.is_loader();
-      module.is_recorder = loaded.is_ours();
+      module.is_ours = loaded.is_ours();
       module.preloaded = link.preload != Link::Preload::kNo;
       module.deep_bound = link.deep_bound;
       module.in_other_namespace = link.in_other_namespace;

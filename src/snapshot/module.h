@@ -65,8 +65,8 @@ struct Module {
   bool readable = true;  // if not, its bindings are unknown
   bool is_program = false;
   bool is_loader = false;
-  bool is_recorder = false;  // or the library that `mpiwhy run` preloads
-  bool is_python = false;    // the interpreter, or a binding that only passes its calls on
+  bool is_ours = false;    // the recorder, or the library that `mpiwhy run` preloads
+  bool is_python = false;  // the interpreter, or a binding that only passes its calls on
   bool preloaded = false;
   bool deep_bound = false;                     // opened with RTLD_DEEPBIND
   bool in_other_namespace = false;             // opened with dlmopen
@@ -83,8 +83,7 @@ struct Module {
   bool is_mpi() const { return runtime && runtime->kind == Runtime::Kind::kMpi; }
   bool is_open_mp() const { return runtime && runtime->kind == Runtime::Kind::kOpenMp; }
   bool is_system_runtime() const {
-    return is_glibc() || is_loader || is_recorder ||
-           (runtime && runtime->kind == Runtime::Kind::kCxx);
+    return is_glibc() || is_loader || is_ours || (runtime && runtime->kind == Runtime::Kind::kCxx);
   }
 };
 

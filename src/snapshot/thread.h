@@ -8,7 +8,7 @@
 
 #include "base/boxed.h"
 #include "snapshot/frame.h"
-#include "snapshot/mpi.h"
+#include "snapshot/operation.h"
 #include "snapshot/progress.h"
 #include "snapshot/wait.h"
 

@@ -19,6 +19,7 @@ MPIWHY_STORED(AllocatorIdentity, name, version, own_free);
 MPIWHY_STORED_ENUM(Runtime::Kind, "mpi, openmp, c++");
 MPIWHY_STORED(Runtime, kind, family);
 MPIWHY_STORED(MpiUse, linked_with, served_by);
+// `is_recorder` is the key of Module::is_ours.
 MPIWHY_STORED(Module, path, build_id, readable, is_program, is_loader, is_recorder, is_python,
               preloaded, deep_bound, in_other_namespace, allocator, runtime, mpi_use, bindings,
               defines, needed_by);

@@ -11,7 +11,7 @@
 #include "store/migration.h"
 #include "store/model_fields.h"
 #include "store/relative.h"
-#include "store/soundness.h"
+#include "store/validation.h"
 
 namespace mpiwhy {
 

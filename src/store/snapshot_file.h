@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "snapshot/deduplication.h"
 #include "snapshot/job.h"
-#include "snapshot/sharing.h"
 
 namespace mpiwhy {
 

@@ -11,9 +11,9 @@
 #include "base/containers.h"
 #include "base/error.h"
 #include "base/file.h"
+#include "target/attach_lock.h"
 #include "target/procfs.h"
 #include "target/thread_stop.h"
-#include "target/turn_taking.h"
 
 namespace mpiwhy {
 namespace {

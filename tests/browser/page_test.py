@@ -274,7 +274,7 @@ class SyntheticJobs(InBrowser):
         self.assertEqual(self.texts("h1"), ["The others are held up by work in rank 3"])
         self.assertEqual(self.texts(".contexts tbody tr:nth-child(2) > *"),
                          ["1,5", "400.0 MiB", "4.0 GiB", "-", "-"])
-        self.assertIn("malloc, free", self.texts("#allocators td"))
+        self.assertIn("malloc, free, calloc, realloc", self.texts("#allocators td"))
         self.assertIn("MPI_Allreduce", self.texts(".tree .frame"))
         self.assertEqual(len(self.texts("#map i")), 8)
 

@@ -4,8 +4,8 @@
 #include <map>
 #include <tuple>
 
-#include "base/components.h"
 #include "base/containers.h"
+#include "base/strong_components.h"
 
 namespace mpiwhy {
 namespace {

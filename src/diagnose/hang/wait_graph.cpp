@@ -1,7 +1,7 @@
 #include "diagnose/hang/wait_graph.h"
 
-#include "base/components.h"
 #include "base/containers.h"
+#include "base/strong_components.h"
 
 namespace mpiwhy {
 

@@ -4,7 +4,7 @@
 
 #include "base/containers.h"
 #include "base/text.h"
-#include "inspect/allocator/heap_references.h"
+#include "inspect/allocator/heap_owner_search.h"
 #include "inspect/allocator/ownership_query.h"
 #include "inspect/loader/thread_storage.h"
 

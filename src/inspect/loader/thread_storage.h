@@ -17,7 +17,7 @@ struct TlsHit {
 // Also finds the blocks of threads that have ended, whose stacks glibc keeps for reuse.
 std::optional<TlsHit> find_tls_block(Process& process, Address address);
 
-// Of each thread, with some room to spare.
+// The size of one thread's static TLS, plus a margin.
 std::uint64_t static_tls_size(const Process& process);
 
 // The tid that glibc keeps there, as the process itself knows it; 0 if the thread has ended.

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "base/containers.h"
-#include "snapshot/mpi.h"
+#include "snapshot/operation.h"
 
 namespace mpiwhy {
 namespace {

@@ -10,7 +10,7 @@
 #include "inspect/mpi/open_mpi_state.h"
 #include "known/mpi_families.h"
 #include "process/replica.h"
-#include "snapshot/mpi.h"
+#include "snapshot/operation.h"
 
 namespace mpiwhy {
 

@@ -5,7 +5,7 @@
 #include "base/containers.h"
 #include "inspect/mpi/requests.h"
 #include "known/mpi_families.h"
-#include "snapshot/mpi.h"
+#include "snapshot/operation.h"
 
 namespace mpiwhy {
 namespace {

@@ -4,7 +4,7 @@
 #include "base/containers.h"
 #include "inspect/mpi/open_mpi_objects.h"
 #include "inspect/mpi/requests.h"
-#include "snapshot/mpi.h"
+#include "snapshot/operation.h"
 
 namespace mpiwhy {
 namespace {

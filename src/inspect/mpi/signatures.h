@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "snapshot/mpi.h"
+#include "snapshot/operation.h"
 
 namespace mpiwhy {
 

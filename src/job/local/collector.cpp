@@ -8,9 +8,9 @@
 #include "job/local/absent_ranks.h"
 #include "job/local/process_table.h"
 #include "snapshot/communicator_pool.h"
+#include "target/attach_lock.h"
 #include "target/live_process.h"
 #include "target/procfs.h"
-#include "target/turn_taking.h"
 
 namespace mpiwhy {
 namespace {

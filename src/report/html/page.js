@@ -55,7 +55,8 @@ function setUpStacks(section) {
     // The verdict writes "solve()", where a frame has "solve(int)" or just "solve".
     const [, name, brackets] = search.value.trim().match(/^(.*?)(\(\))?$/);
     const words = name.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
-    const pattern = words ? new RegExp(`(${words})${brackets ? "(?!\\w)" : ""}`, "i") : null;
+    const pattern = words ? new RegExp(brackets ? `(?<!\\w)(${words})(?!\\w)` : `(${words})`, "i")
+                          : null;
     const matches = frames.filter((frame) => markMatches(frame, pattern));
     for (const run of runs) run.hidden = pattern !== null;
     if (!pattern) {

@@ -6,9 +6,9 @@
 #include <set>
 #include <unordered_map>
 
-#include "base/components.h"
 #include "base/containers.h"
 #include "base/rank_set.h"
+#include "base/strong_components.h"
 #include "base/text.h"
 #include "wording/activity.h"
 

@@ -1,5 +1,5 @@
-// Alike ranks differ by chance in where their files are loaded. Once that is taken out, they can
-// share their modules and stacks.
+// Saves memory: with load addresses taken out, alike ranks share one copy of their modules and
+// stacks.
 #pragma once
 
 #include <unordered_map>

@@ -1,4 +1,4 @@
-#include "snapshot/mpi.h"
+#include "snapshot/operation.h"
 
 #include <fmt/core.h>
 

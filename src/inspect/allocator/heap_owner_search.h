@@ -10,7 +10,7 @@
 
 namespace mpiwhy {
 
-// The distance of a word that may well be no pointer.
+// The distance given to a word that may be no pointer, so that any real pointer counts as nearer.
 constexpr std::uint64_t kUnsureDistance = UINT64_MAX;
 
 // How near to the address the words in `ranges` point, inside its mapping. A word that holds

@@ -1,4 +1,4 @@
-#include "snapshot/sharing.h"
+#include "snapshot/deduplication.h"
 
 #include <algorithm>
 #include <numeric>

@@ -1,4 +1,4 @@
-#include "target/turn_taking.h"
+#include "target/attach_lock.h"
 
 #include <sys/file.h>
 

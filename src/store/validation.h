@@ -7,7 +7,7 @@ namespace mpiwhy {
 
 // Its module indexes must have been checked, as SharingPool does.
 bool has_sound_modules(const Snapshot& process);
-// All but its modules.
+// Checks everything except the modules.
 bool is_sound(const Snapshot& process);
 
 }  // namespace mpiwhy

@@ -1,4 +1,4 @@
-#include "base/components.h"
+#include "base/strong_components.h"
 
 #include <algorithm>
 #include <limits>

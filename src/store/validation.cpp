@@ -1,4 +1,4 @@
-#include "store/soundness.h"
+#include "store/validation.h"
 
 #include "base/containers.h"
 #include "known/allocator_family.h"

@@ -1,4 +1,4 @@
-// What a rank is doing in MPI: its calls, its communicators and its unfinished messages.
+// What ranks wait in: operations on groups, whatever the runtime, and their unfinished messages.
 #pragma once
 
 #include <cstdint>
@@ -73,18 +73,19 @@ struct Operation {
   std::vector<Transfer> transfers;
   std::vector<Transfer> outstanding;  // those of them that it still needs
   bool needs_only_some = false;       // which of those are complete by now is unknown
-  bool waits_for_more = false;        // or may do: not all its requests are known
+  bool waits_for_more = false;        // it may also wait for requests that could not be read
   // In a collective, the ranks that the library's own messages wait for. Empty if unknown.
   std::vector<int> internal_peers;
   bool only_receives = false;     // none of those messages is one that it sends
   bool is_in_callback = false;    // the library is running the program's own code
   bool can_advance = false;       // what it waits for has arrived, and it has yet to look
-  bool shows_no_request = false;  // though the library's requests can be read
+  bool shows_no_request = false;  // requests were readable, and none belongs to this call
 
   // These come from the recorder. Collectives are counted from 1 on each communicator.
   std::optional<std::uint64_t> round;
   std::map<std::uint64_t, std::string> recent_collectives;  // by round
-  std::optional<std::string> awaited_collective;  // by a wait, whose kind is then that one's
+  // For a wait on a nonblocking collective: its name. `kind` is then that collective's.
+  std::optional<std::string> awaited_collective;
 
   std::size_t return_depth = 0;  // of the frame that it returns to, which may be a binding's
   std::string runtime = "MPI";

@@ -1,4 +1,4 @@
-#include "inspect/allocator/heap_references.h"
+#include "inspect/allocator/heap_owner_search.h"
 
 #include "base/containers.h"
 
