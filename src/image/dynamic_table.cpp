@@ -172,14 +172,17 @@ std::vector<Slot> DynamicTable::slots(const std::function<bool(std::string_view)
       slice(slice(table(DT_RELA), 0, value(DT_RELASZ)), value(DT_RELACOUNT) * sizeof(Elf64_Rela));
   const Bytes calls = slice(table(DT_JMPREL), 0, value(DT_PLTRELSZ));
   std::vector<Slot> slots;
+  // A large C++ library has many relocations for each symbol.
+  std::vector<bool> is_unwanted(symbols_.size() / sizeof(Elf64_Sym));
   for (const Bytes relocations : {calls, data}) {
     for (std::uint64_t at = 0; const auto relocation = load<Elf64_Rela>(relocations, at);
          at += sizeof(Elf64_Rela)) {
       const std::uint32_t index = ELF64_R_SYM(relocation->r_info);
       const auto symbol = load<Elf64_Sym>(symbols_, index * sizeof(Elf64_Sym));
-      if (!symbol || relocation->r_addend != 0) continue;
+      if (!symbol || relocation->r_addend != 0 || is_unwanted[index]) continue;
       const std::string_view name = load_string(strings_, symbol->st_name);
-      if (!wanted(name)) continue;
+      is_unwanted[index] = !wanted(name);
+      if (is_unwanted[index]) continue;
       slots.push_back({relocation->r_offset,
                        static_cast<std::uint32_t>(ELF64_R_TYPE(relocation->r_info)), name,
                        version_name(index)});

@@ -30,7 +30,7 @@ bool CommunicatorPool::ByContent::operator()(const CommunicatorPointer& a,
 
 CommunicatorPointer CommunicatorPool::first_like(const CommunicatorPointer& communicator) {
   const auto [known, is_new] = answers_.try_emplace(communicator);
-  if (is_new) known->second = *firsts_.insert(communicator).first;
+  if (is_new) known->second = add(communicator);
   return known->second;
 }
 

@@ -15,6 +15,10 @@ void each_communicator(Snapshot& process, const std::function<void(CommunicatorP
 class CommunicatorPool {
  public:
   // The first one given that equals this one.
+  CommunicatorPointer add(const CommunicatorPointer& communicator) {
+    return *firsts_.insert(communicator).first;
+  }
+  // The same, for one that will be given again. The pool keeps it, and then answers at once.
   CommunicatorPointer first_like(const CommunicatorPointer& communicator);
 
  private:

@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "snapshot/communicator_pool.h"
 #include "snapshot/snapshot.h"
 
 namespace mpiwhy {
@@ -18,6 +19,7 @@ class SharingPool {
   // Sorts the modules if it has their bases. A part that equals an earlier process's part is
   // replaced by that. Throws if an index names no module.
   void share(Snapshot& process);
+  CommunicatorPool& communicators() { return communicators_; }
 
  private:
   struct Hash {
@@ -35,6 +37,7 @@ class SharingPool {
   std::unordered_map<SharedVector<Module>, SortedModules, Hash> modules_;
   std::unordered_set<SharedVector<Frame>, Hash> stacks_;
   std::unordered_set<Boxed<Viewpoint>, Hash> views_;
+  CommunicatorPool communicators_;
 };
 
 }  // namespace mpiwhy

@@ -33,11 +33,11 @@ std::string LargeCommunicatorWriter::replace_in(Snapshot& process) {
   return lines;
 }
 
-bool LargeCommunicatorReader::take(const difference::Parsed& line) {
+bool LargeCommunicatorReader::take(const difference::Parsed& line, CommunicatorPool& pool) {
   if (line[kNumberKey].error()) return false;
   CommunicatorPointer communicator;
   difference::read(line, communicator);
-  by_number_[std::int64_t(line[kNumberKey])] = std::move(communicator);
+  by_number_[std::int64_t(line[kNumberKey])] = pool.add(communicator);
   return true;
 }
 

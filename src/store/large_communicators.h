@@ -20,7 +20,7 @@ class LargeCommunicatorWriter {
 class LargeCommunicatorReader {
  public:
   // False if it is no communicator's line. Throws if it is a damaged one.
-  bool take(const difference::Parsed& line);
+  bool take(const difference::Parsed& line, CommunicatorPool& pool);
   // One whose line was lost becomes unknown.
   void restore_in(Snapshot& process);
   bool has_lost_some() const { return has_lost_some_; }

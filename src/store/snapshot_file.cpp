@@ -120,7 +120,7 @@ Job decode_job(std::string_view text, const std::string& source, SharingPool& po
     if (job.processes.size() == expected) break;  // A launcher may add lines of its own.
     try {
       const Parsed line = parse_line(text_of_line);
-      if (communicators.take(line)) continue;
+      if (communicators.take(line, pool.communicators())) continue;
       const auto like = line["like"].get_uint64();
       const auto model = line["model"].get_uint64();
       difference::expect(!like.error() || !model.error());

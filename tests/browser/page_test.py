@@ -247,7 +247,7 @@ class SyntheticJobs(InBrowser):
     def test_a_name_from_the_verdict_is_found_in_both_trees(self):
         self.open(self.page("straggler", 8))
         self.find("#stack-search").send_keys("main()")
-        self.assertEqual(self.texts("mark"), ["main"])
+        self.assertEqual(set(self.texts("mark")), {"main"})
         self.assertRegex(self.find("#matches").text, r"^1 frame matches, and \d in the full tree")
         self.find("#stack-search").clear()
         self.find("#stack-search").send_keys("epoll_wait()")

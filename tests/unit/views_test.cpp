@@ -130,7 +130,9 @@ TEST(HtmlPage, ARankWithAnotherAllocatorGetsATableOfItsOwn) {
   Diagnosis job{synthetic_job("ring", 4)};
   std::vector<Module>& modules = job.processes[2].modules.edit();
   modules[1].allocator.emplace();
-  for (Module& module : modules) module.bindings = {{"free", 1, 1, Binding::Reason::kPreload}};
+  for (Module& module : modules) {
+    if (module.bindings.size() > 1) module.bindings[1] = {"free", 1, 1, Binding::Reason::kPreload};
+  }
   job = diagnose(job);
   const std::string page = render_html(job);
   EXPECT_LT(page.find("<h3>Rank 2 of 4"), page.find("<h3>Ranks 0-1,3 of 4</h3>"));
