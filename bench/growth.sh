@@ -39,11 +39,6 @@ down($2)"
       target=$input/saved
       build/bin/mpiwhy --save "$target" "$input" >/dev/null || true
       ;;
-    strides)
-      target=$input/saved
-      cmake --build build --target mpiwhy-scale >/dev/null
-      build/tests/mpiwhy-scale strides "$2" snapshot >"$target"
-      ;;
     log)
       target=$input/log
       awk -v size="$2" 'BEGIN { for (i = 0; i < size * 25000; ++i) printf "step %10d: residual %.12f\n", i, rand() }' \

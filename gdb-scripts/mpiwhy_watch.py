@@ -1,4 +1,4 @@
-"""The breakpoints of `mpiwhy cuda --watch`. docs/development.md describes the lines that they keep."""
+"""Records CUDA calls with breakpoints, for `mpiwhy cuda --watch`. See docs/development.md."""
 
 import contextlib
 import functools

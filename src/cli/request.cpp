@@ -56,8 +56,7 @@ class Parser {
     add_flag("--no-replica", no_replica_, "Run no library's code, even in a sandboxed copy");
     add_flag("--query", collect.inspect.cuda.query, "make read-only driver calls")->group("cuda");
     add_flag("--watch", request_.watch, "record CUDA calls from now on")->group("cuda");
-    add_flag("--no-watch", request_.stop_watching, "stop and forget the recording")
-        ->group("cuda");
+    add_flag("--no-watch", request_.stop_watching, "stop and forget the recording")->group("cuda");
     if (front_end == FrontEnd::kShell) {
       add("--hang-after", "SECONDS", request_.hang_after, "end a job whose ranks wait this long")
           ->group("run");
