@@ -77,6 +77,5 @@ requests 10000 mpi-deadlock Requests in one `MPI_Waitall`
 megabytes 200 null-dereference Megabytes in a core
 cores 100 double-free Cores
 snapshot 100 double-free Processes in a snapshot
-strides 10000 straggler Synthetic ranks in a snapshot
 log 100 double-free Megabytes in a log
 SHAPES

@@ -24,8 +24,8 @@ class Boxed {
   T& emplace(T value = {}) { return *(*this = Boxed(std::move(value))); }
   void reset() { value_.reset(); }
 
-  bool has_value() const { return value_ != nullptr; }
-  explicit operator bool() const { return has_value(); }
+  bool has_value() const { return operator->() != nullptr; }
+  explicit operator bool() const { return operator->() != nullptr; }
   const T& operator*() const { return *value_; }
   const T* operator->() const { return value_.get(); }
   T* operator->() { return &**this; }

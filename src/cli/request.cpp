@@ -82,8 +82,9 @@ class Parser {
       const char* separator = command.empty() ? "" : command == "cuda" ? ", in a debugger: " : ": ";
       const std::string name =
           option->get_snames().empty() ? "" : "-" + option->get_snames().front() + ",";
-      text += fmt::format("  {:<24}{}{}{}\n", name + long_name(*option) + value, command, separator,
-                          option->get_description());
+      text +=
+          fmt::format("  {:<24}{}{}{}\n", fmt::format("{}{}{}", name, long_name(*option), value),
+                      command, separator, option->get_description());
     }
     if (front_end_ == FrontEnd::kShell) {
       text +=

@@ -1,6 +1,8 @@
 // A value of the model as JSON that says only how it differs from another, and the way back.
 #pragma once
 
+#include <simdjson.h>
+
 #include <functional>
 #include <map>
 #include <memory>
@@ -11,10 +13,6 @@
 #include "base/boxed.h"
 #include "base/text.h"
 #include "store/fields.h"
-
-namespace simdjson::dom {
-class element;
-}
 
 namespace mpiwhy::difference {
 
@@ -103,7 +101,7 @@ template <typename T>
 }
 
 // A list of the same length gives the items that differ, by their index. Any other is given whole.
-template <List T, typename Item = typename T::value_type>
+template <List T, typename Item = std::ranges::range_value_t<T>>
 void write_list(Json& json, const T& base, const T& value) {
   const bool by_index = Struct<Item> && base.size() == value.size() && !value.empty();
   set(json, by_index ? Empty::kObject : Empty::kArray);

@@ -37,7 +37,7 @@ bool LargeCommunicatorReader::take(const difference::Parsed& line, CommunicatorP
   if (line[kNumberKey].error()) return false;
   CommunicatorPointer communicator;
   difference::read(line, communicator);
-  by_number_[std::int64_t(line[kNumberKey])] = pool.add(communicator);
+  by_number_[line[kNumberKey].get_int64().value()] = pool.add(communicator);
   return true;
 }
 

@@ -17,6 +17,6 @@ void snapshot(std::string_view input);
 void memory(std::string_view input);
 
 // Diagnoses it, and makes every view of it.
-void report(Job job);
+void report(Job read);
 
 }  // namespace mpiwhy::fuzz

@@ -64,6 +64,7 @@ TEST(Flow, PathsThatJoinKeepOnlyWhatCanBeTold) {
 }
 
 TEST(Flow, AnInstructionOfTwoStepsDoesBoth) {
+  // NOLINTNEXTLINE(modernize-raw-string-literal): machine code
   const FlowState state = after({"\x55" /* push rbp */, "\x48\x89\xe5" /* mov rbp, rsp */,
                                  "\x48\x83\xec\x20" /* sub rsp, 32 */, "\xc9" /* leave */});
   EXPECT_EQ(state.get(kRsp), after({}).get(kRsp));

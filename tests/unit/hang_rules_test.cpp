@@ -58,7 +58,7 @@ TEST(HangRules, RanksInDifferentOperationsOfAnotherRuntimeAreAMismatch) {
   const auto waiting_for = [](const std::vector<std::string>& names) {
     Diagnosis job = job_of({names.size(), std::nullopt});
     for (Snapshot& process : job.processes) {
-      process.operations = {collective(names[*process.rank].c_str())};
+      process.operations = {collective(names[*process.rank])};
       process.operations[0].runtime = "NCCL";
       process.threads[0].wait = Wait{Wait::Kind::kCuda};
     }

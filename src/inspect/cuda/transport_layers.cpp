@@ -76,7 +76,7 @@ Support of_mpich_family(const Process& process, const Environment& environment,
   });
   if (found != nullptr) name = found->name;
   const std::string_view gtl = found != nullptr ? found->gpu_library : "";
-  if (!gtl.empty() && module_named(process, gtl) == nullptr) {
+  if (found != nullptr && !gtl.empty() && module_named(process, gtl) == nullptr) {
     return {false, fmt::format("its GTL library, {}, is not linked", gtl),
             fmt::format(
                 "Link with the craype-accel-nvidia module loaded, or preload {}.so, and set {}=1.",

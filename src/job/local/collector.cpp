@@ -270,6 +270,7 @@ Job Collector::finish_part() {
   merge_absent_ranks(job_);
   // Snapshots are large, so only their keys are sorted.
   std::vector<std::tuple<int, int, std::size_t>> keys;
+  keys.reserve(job_.processes.size());
   for (const Snapshot& each : job_.processes)
     keys.emplace_back(each.rank.value_or(INT_MAX), each.pid, keys.size());
   std::sort(keys.begin(), keys.end());

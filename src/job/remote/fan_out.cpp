@@ -129,16 +129,17 @@ class RemoteLaunch {
   // Decodes in parallel, with one thread for each pool.
   void decode_answers(std::vector<SharingPool>& pools) {
     std::vector<Node*> nodes;
+    nodes.reserve(nodes_.size());
     for (auto& [id, node] : nodes_) nodes.push_back(&node);
     const std::size_t count = std::min(pools.size(), nodes.size());
-    std::vector<std::future<void>> threads;
+    std::vector<std::future<void>> threads(count);
     for (std::size_t slot = 0; slot < count; ++slot) {
-      threads.push_back(std::async([&, slot] {
+      threads[slot] = std::async([&, slot] {
         for (std::size_t at = slot; at < nodes.size(); at += count) {
           nodes[at]->answer = decode(*nodes[at], pools[slot]);
           nodes[at]->bytes = std::string();
         }
-      }));
+      });
     }
     for (std::future<void>& each : threads) each.get();
   }

@@ -104,8 +104,9 @@ Json thread_json(const Snapshot& process, Thread thread, MemberLists& members) {
   if (thread.start) thread.start->pc = process.address_of(*thread.start);
   Address pc;  // A Python frame has that of the native frame that runs it.
   std::vector<Frame>& frames = thread.frames.edit();
-  for (auto frame = frames.rbegin(); frame != frames.rend(); ++frame)
-    frame->pc = pc = frame->is_python && process.was_read() ? pc : process.address_of(*frame);
+  std::for_each(frames.rbegin(), frames.rend(), [&](Frame& frame) {
+    frame.pc = pc = frame.is_python && process.was_read() ? pc : process.address_of(frame);
+  });
   return {{"tid", id_json(thread.tid)},
           {"name", maybe(thread.name)},
           {"start", thread.start ? frame_json(*thread.start) : Json()},
