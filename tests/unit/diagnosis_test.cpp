@@ -1,15 +1,12 @@
 // One table of rules serves logs, cores and live ranks, and a log joins the core of its rank.
 #include <gmock/gmock.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include <csignal>
 #include <nlohmann/json.hpp>
 
-#include "base/file.h"
 #include "diagnose/diagnose.h"
 #include "diagnose/rule_table.h"
-#include "logs/read_log.h"
+#include "logged_job.h"
 #include "report/html/html.h"
 #include "report/report.h"
 #include "synthetic_job.h"
@@ -22,17 +19,7 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::Not;
 
-Job logged(const std::string& log) {
-  const Descriptor file(memfd_create("log", 0));
-  EXPECT_EQ(pwrite(file.get(), log.data(), log.size(), 0), std::ssize(log));
-  ImageStore images("", {});
-  LogReader reader(images);
-  Unpacker bytes(file.get());
-  reader.read(bytes, "job.log");
-  return {reader.finish().processes};
-}
-
-// Rank 0, with pid 20000.
+// Rank 0 of 4.
 Job aborted_core() {
   Job job = synthetic_job("crashes", 4);
   job.processes.resize(1);
@@ -43,7 +30,7 @@ Job aborted_core() {
 
 Diagnosis core_with(const std::string& log) {
   Job job = aborted_core();
-  for (Snapshot& process : logged(log).processes) job.processes.push_back(std::move(process));
+  for (Snapshot& process : logged_job(log).processes) job.processes.push_back(std::move(process));
   return diagnose(std::move(job));
 }
 
@@ -93,7 +80,7 @@ TEST(OneDiagnosis, StackSmashingHasOneCauseFromACoreAndFromALog) {
   const std::string message = "*** stack smashing detected ***: terminated";
   Job core = aborted_core();
   core.processes[0].crash->abort_message = message;
-  for (const Job& source : {core, logged(message + "\n")}) {
+  for (const Job& source : {core, logged_job(message + "\n")}) {
     const Diagnosis job = diagnose(source);
     ASSERT_THAT(ids_of(job), ElementsAre("bad-address"));
     EXPECT_EQ(job.findings[0].certainty, Certainty::kLikely);
@@ -129,7 +116,7 @@ TEST(OneDiagnosis, TheLogOfAnotherRunStaysApartFromACore) {
 
 TEST(OneDiagnosis, OnlyAWholeWordOfANameDecides) {
   const auto bus_error_in = [](const char* function) {
-    return diagnose(logged(fmt::format(
+    return diagnose(logged_job(fmt::format(
         "[n1:00010] Signal: Bus error (7)\n[n1:00010] Failing at address: 0x7f0000001000\n"
         "[n1:00010] [ 0] /lib64/libc.so.6(+0x3c050)[0x7f428aad7050]\n[n1:00010] [ 1] "
         "/x/lib.so({}+0x13)[0x401300]\n",
@@ -141,7 +128,7 @@ TEST(OneDiagnosis, OnlyAWholeWordOfANameDecides) {
 }
 
 TEST(OneDiagnosis, ALogGivesNoAllClear) {
-  const Diagnosis job = diagnose(logged("srun: error: n1: task 0: Terminated\n"));
+  const Diagnosis job = diagnose(logged_job("srun: error: n1: task 0: Terminated\n"));
   EXPECT_EQ(job.outlook, Outlook::kUnknown);
   EXPECT_THAT(render_why(job, {}), Not(HasSubstr("No deadlock")));
 }

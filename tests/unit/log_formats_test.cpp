@@ -1,16 +1,13 @@
 // The formats that cannot be produced here, and the traps of all. Every log in this file is written
 // by hand, after the code that prints it; tests/end_to_end/logs_test.cpp has real ones.
 #include <gtest/gtest.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include <deque>
 #include <random>
 
-#include "base/file.h"
 #include "base/text.h"
 #include "diagnose/diagnose.h"
-#include "logs/read_log.h"
+#include "logged_job.h"
 #include "report/html/html.h"
 #include "report/report.h"
 #include "support/pasted.h"
@@ -18,17 +15,7 @@
 namespace mpiwhy {
 namespace {
 
-Diagnosis job_of(const std::string& log) {
-  const Descriptor file(memfd_create("log", 0));
-  EXPECT_EQ(pwrite(file.get(), log.data(), log.size(), 0), std::ssize(log));
-  ImageStore images("", {});
-  LogReader reader(images);
-  Unpacker bytes(file.get());
-  reader.read(bytes, "job.log");
-  LogReading reading = reader.finish();
-  Job job{.processes = std::move(reading.processes), .unread = std::move(reading.unread)};
-  return diagnose(std::move(job));
-}
+Diagnosis job_of(const std::string& log) { return diagnose(logged_job(log)); }
 
 std::string summary_of(const Snapshot& process) {
   std::string text = process.rank ? fmt::format("rank {}", *process.rank) : "no rank";

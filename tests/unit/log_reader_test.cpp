@@ -1,10 +1,7 @@
 // The facts that the log reader takes from a text, before any rule sees them.
 #include <gmock/gmock.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
-#include "base/file.h"
-#include "logs/read_log.h"
+#include "logged_job.h"
 #include "support/pasted.h"
 
 namespace mpiwhy {
@@ -12,15 +9,7 @@ namespace {
 
 using Kind = LogClue::Kind;
 
-std::vector<Snapshot> processes_in(const std::string& log) {
-  const Descriptor file(memfd_create("log", 0));
-  EXPECT_EQ(pwrite(file.get(), log.data(), log.size(), 0), std::ssize(log));
-  ImageStore images("", {});
-  LogReader reader(images);
-  Unpacker bytes(file.get());
-  reader.read(bytes, "job.log");
-  return reader.finish().processes;
-}
+std::vector<Snapshot> processes_in(const std::string& log) { return logged_job(log).processes; }
 
 LogFacts facts_in(const std::string& log) { return *processes_in(log).at(0).log; }
 
