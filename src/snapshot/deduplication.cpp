@@ -1,7 +1,8 @@
 #include "snapshot/deduplication.h"
 
-#include <algorithm>
 #include <numeric>
+
+#include "base/containers.h"
 
 namespace mpiwhy {
 namespace {
@@ -50,6 +51,34 @@ class Renumbering {
   const std::vector<ModuleIndex>& new_indexes_;
 };
 
+SortedModules sorted_modules(const Snapshot& process) {
+  const SharedVector<Module>& modules = process.modules;
+  std::vector<ModuleIndex> order(modules.size());
+  std::iota(order.begin(), order.end(), 0);
+  // Copies of one file stay in the order of their bases.
+  const auto key = [&](ModuleIndex index) {
+    return std::pair(!modules[index].is_program, std::string_view(modules[index].path));
+  };
+  if (!process.bases.empty()) sort_by(order, key);
+  SortedModules sorted{{}, std::vector<ModuleIndex>(order.size())};
+  for (const ModuleIndex old : order) {
+    sorted.new_indexes[old] = sorted.modules.size();
+    sorted.modules.edit().push_back(modules[old]);
+  }
+  Renumbering(sorted.new_indexes).apply(sorted.modules.edit());
+  return sorted;
+}
+
+void use_modules(Snapshot& process, const SortedModules& sorted) {
+  process.modules = sorted.modules;
+  const std::vector<Address> bases = process.bases;
+  for (std::size_t old = 0; old < bases.size(); ++old)
+    process.bases.at(sorted.new_indexes.at(old)) = bases[old];
+  Renumbering(sorted.new_indexes)
+      .apply(process.threads, process.crash, process.caller, process.selected, process.asked,
+             process.cuda);
+}
+
 constexpr std::size_t mix(std::size_t hash, std::size_t value) { return hash * 31 + value; }
 
 std::size_t hash_of(const std::vector<Binding>& bindings) {
@@ -62,7 +91,7 @@ std::size_t hash_of(const std::vector<Binding>& bindings) {
 }  // namespace
 
 void make_position_independent(Snapshot& process) {
-  SharingPool().share(process);
+  use_modules(process, sorted_modules(process));
   const auto subtract_base = [&](Frame& frame) {
     if (const Module* module = process.module_of(frame))
       frame.pc = frame.pc - process.base_of(*module).value();
@@ -94,35 +123,11 @@ std::size_t SharingPool::Hash::operator()(const Boxed<Viewpoint>& view) const {
   return mix(view->module, hash_of(view->bindings));
 }
 
-SharingPool::SortedModules SharingPool::sort(const Snapshot& process) {
-  const SharedVector<Module>& modules = process.modules;
-  std::vector<ModuleIndex> order(modules.size());
-  std::iota(order.begin(), order.end(), 0);
-  // Copies of one file stay in the order of their bases.
-  std::stable_sort(order.begin(), order.end(), [&](ModuleIndex a, ModuleIndex b) {
-    return !process.bases.empty() && std::tie(modules[b].is_program, modules[a].path) <
-                                         std::tie(modules[a].is_program, modules[b].path);
-  });
-  SortedModules sorted{{}, std::vector<ModuleIndex>(order.size())};
-  for (const ModuleIndex old : order) {
-    sorted.new_indexes[old] = sorted.modules.size();
-    sorted.modules.edit().push_back(modules[old]);
-  }
-  Renumbering(sorted.new_indexes).apply(sorted.modules.edit());
-  return sorted;
-}
-
 void SharingPool::share(Snapshot& process) {
   auto known = modules_.find(process.modules);
-  if (known == modules_.end()) known = modules_.emplace(process.modules, sort(process)).first;
-  const auto& [modules, new_indexes] = known->second;
-  process.modules = modules;
-  const std::vector<Address> bases = process.bases;
-  for (std::size_t old = 0; old < bases.size(); ++old)
-    process.bases.at(new_indexes.at(old)) = bases[old];
-  Renumbering(new_indexes)
-      .apply(process.threads, process.crash, process.caller, process.selected, process.asked,
-             process.cuda);
+  if (known == modules_.end())
+    known = modules_.emplace(process.modules, sorted_modules(process)).first;
+  use_modules(process, known->second);
   if (process.caller) process.caller = *views_.insert(process.caller).first;
   for (Thread& thread : process.threads) thread.frames = *stacks_.insert(thread.frames).first;
 }

@@ -14,6 +14,11 @@ namespace mpiwhy {
 // the modules' bases.
 void make_position_independent(Snapshot& process);
 
+struct SortedModules {
+  SharedVector<Module> modules;
+  std::vector<ModuleIndex> new_indexes;  // by the old index
+};
+
 class SharingPool {
  public:
   // Sorts the modules if it has their bases. A part that equals an earlier process's part is
@@ -27,12 +32,6 @@ class SharingPool {
     std::size_t operator()(const SharedVector<Frame>& frames) const;
     std::size_t operator()(const Boxed<Viewpoint>& view) const;
   };
-  struct SortedModules {
-    SharedVector<Module> modules;
-    std::vector<ModuleIndex> new_indexes;
-  };
-
-  static SortedModules sort(const Snapshot& process);
 
   std::unordered_map<SharedVector<Module>, SortedModules, Hash> modules_;
   std::unordered_set<SharedVector<Frame>, Hash> stacks_;
