@@ -8,13 +8,14 @@ import os
 import socket
 import subprocess
 import sys
-from typing import List, Tuple
+from typing import List, Optional, Tuple
 
 import gdb
 
 sys.path.insert(0, os.path.dirname(os.path.realpath(__file__)))
 try:
     import mpiwhy_debuggee
+    import mpiwhy_ranks
     import mpiwhy_watch
 finally:
     sys.path.pop(0)
@@ -120,6 +121,11 @@ class MpiwhyEngine:
                 self.send_text("value", debuggee.call(tid, *numbers))
             except gdb.error as error:
                 self.send_text("error", str(error))
+        elif verb in mpiwhy_ranks.MOVES:
+            try:
+                self.send_text("done", mpiwhy_ranks.MOVES[verb](payload))
+            except gdb.error as error:
+                self.send_text("error", str(error))
         elif verb == "watch":
             mpiwhy_watch.watch.start(payload)
             self.send("done")
@@ -159,9 +165,11 @@ class MpiwhyCommand(gdb.Command):
     def __init__(self, name: str, documentation: str) -> None:
         self.__doc__ = documentation
         self.words = name.split()
-        # Only `alloc` takes an expression, and a prefix command completes to its subcommands.
-        if name:
-            completer = gdb.COMPLETE_EXPRESSION if name == "alloc" else gdb.COMPLETE_NONE
+        # A prefix command completes to its subcommands.
+        if name == "rank":
+            super().__init__("mpiwhy rank", gdb.COMMAND_STACK)
+        elif name:
+            completer = gdb.COMPLETE_EXPRESSION if name in ("alloc", "print") else gdb.COMPLETE_NONE
             super().__init__("mpiwhy " + name, gdb.COMMAND_STACK, completer)
         else:
             super().__init__("mpiwhy", gdb.COMMAND_STACK, gdb.COMPLETE_NONE, True)
@@ -169,6 +177,14 @@ class MpiwhyCommand(gdb.Command):
     def invoke(self, argument: str, from_tty: bool) -> None:
         self.dont_repeat()
         mpiwhy_run(self.words + gdb.string_to_argv(argument))
+
+    def complete(self, text: str, word: Optional[str]) -> List[str]:
+        """GDB asks this only for `mpiwhy rank`. It first asks without a word, to find that."""
+        if word is None:
+            return []
+        with MpiwhyEngine() as engine:
+            engine.converse([("ranks", "")])
+        return [each for each in engine.output.split() if each.startswith(word)]
 
 
 class MpiwhyVerdict(gdb.Parameter):

@@ -27,7 +27,19 @@ class Debuggee:
         else:
             messages = [("core", core)]
             messages += [("file", each.filename) for each in gdb.objfiles() if each.filename]
-        return messages + self.selected_frame()
+        messages += self.selected_frame()
+        return [("debugger", "gdb")] + messages + (self.others_held() if core is None else [])
+
+    def others_held(self) -> List[Tuple[str, str]]:
+        """The other processes that GDB has stopped, each with its threads."""
+        messages = []
+        for other in gdb.inferiors():
+            if other != gdb.selected_inferior() and other.threads():
+                with self.selection_kept():
+                    other.threads()[0].switch()
+                    threads = self.threads() if self.core_path() is None else []
+                messages += [("held", str(other.pid))] + threads if threads else []
+        return messages
 
     def read(self, address: int, size: int) -> bytes:
         """As much as can be read from the start of the range."""
@@ -125,7 +137,8 @@ class Debuggee:
                 if thread.is_stopped():
                     thread.switch()
                     fields = dict(tid=thread.ptid[1], **self.registers(), **self.signal())
-                    messages.append(("thread", " ".join("%s=%d" % each for each in fields.items())))
+                    words = ["%s=%d" % each for each in fields.items()] + [self.floats()]
+                    messages.append(("thread", " ".join(words)))
         return messages
 
     def registers(self) -> Dict[str, int]:
@@ -134,6 +147,13 @@ class Debuggee:
             with contextlib.suppress(gdb.error, ValueError):
                 values[name] = self.unsigned(gdb.newest_frame().read_register(name))
         return values
+
+    def floats(self) -> str:
+        try:
+            vectors = [gdb.newest_frame().read_register("xmm%d" % each) for each in range(16)]
+            return "floats=" + ",".join(str(self.unsigned(each["v2_int64"][0])) for each in vectors)
+        except (gdb.error, ValueError):
+            return ""
 
     def signal(self) -> Dict[str, int]:
         try:

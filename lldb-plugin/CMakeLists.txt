@@ -9,7 +9,7 @@ endif()
 # It links neither liblldb nor any library of ours. So it uses whichever LLDB loads it, and cannot
 # clash with that LLDB's libraries. With -z now, an LLDB that lacks a function refuses it at once.
 set(base ${PROJECT_SOURCE_DIR}/src/base)
-add_library(mpiwhy-lldb MODULE plugin.cpp debuggee.cpp engine.cpp mapped_core.cpp watch.cpp
+add_library(mpiwhy-lldb MODULE plugin.cpp debuggee.cpp engine.cpp mapped_core.cpp ranks.cpp watch.cpp
   ${base}/channel.cpp ${base}/child.cpp ${base}/file.cpp ${base}/owner.cpp ${base}/spawn.cpp
   ${base}/text.cpp)
 target_include_directories(mpiwhy-lldb SYSTEM PRIVATE ${MPIWHY_LLDB_INCLUDE_DIR})

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <fmt/core.h>
+#include <lldb/API/SBData.h>
 #include <lldb/API/SBError.h>
 #include <lldb/API/SBExpressionOptions.h>
 #include <lldb/API/SBFileSpec.h>
@@ -31,6 +32,11 @@ std::string path_of(const lldb::SBFileSpec& file) {
   return path.data();
 }
 
+bool is_core(lldb::SBProcess& process) {
+  const char* plugin = process.GetPluginName();
+  return plugin != nullptr && std::string_view(plugin) == "elf-core";
+}
+
 int stop_signal(lldb::SBThread& thread) {
   if (thread.GetStopReason() != lldb::eStopReasonSignal) return 0;
   return static_cast<int>(thread.GetStopReasonDataAtIndex(0));
@@ -46,6 +52,15 @@ std::string thread_fields(lldb::SBThread thread) {
   };
   for (const std::string_view name : x86_64::kRegisterNames) add_register(std::string(name));
   add_register("fs_base");
+  constexpr std::size_t kVectorRegisters = 16;
+  std::vector<std::string> floats;
+  for (lldb::SBError error; floats.size() < kVectorRegisters && error.Success();) {
+    const std::string name = fmt::format("xmm{}", floats.size());
+    floats.push_back(
+        std::to_string(frame.FindRegister(name.c_str()).GetData().GetUnsignedInt64(error, 0)));
+    if (error.Success() && floats.size() == kVectorRegisters)
+      fields += " floats=" + join(floats, ",");
+  }
   if (const int signal = stop_signal(thread); signal != 0) {
     fields += fmt::format(" signal={}", signal);
     lldb::SBValue info = thread.GetSiginfo();
@@ -94,9 +109,8 @@ std::vector<Message> Debuggee::describe() {
   const lldb::StateType state = process_.GetState();
   if (!process_.IsValid() || state == lldb::eStateExited || state == lldb::eStateDetached)
     return {};
-  std::vector<Message> messages;
-  const char* plugin = process_.GetPluginName();
-  if (plugin != nullptr && std::string_view(plugin) == "elf-core") {
+  std::vector<Message> messages = {{"debugger", "lldb"}};
+  if (is_core(process_)) {
     const std::string core = core_path();
     if (core.empty())
       return {
@@ -113,6 +127,21 @@ std::vector<Message> Debuggee::describe() {
   }
   if (is_stopped())
     messages.push_back({"frame", selected_frame_fields(process_.GetSelectedThread())});
+  append(messages, others_held());
+  return messages;
+}
+
+std::vector<Message> Debuggee::others_held() {
+  std::vector<Message> messages;
+  lldb::SBDebugger debugger = target_.GetDebugger();
+  for (std::uint32_t index = 0; index < debugger.GetNumTargets(); ++index) {
+    lldb::SBProcess other = debugger.GetTargetAtIndex(index).GetProcess();
+    if (other.GetTarget() == target_ || other.GetState() != lldb::eStateStopped || is_core(other))
+      continue;
+    messages.push_back({"held", std::to_string(other.GetProcessID())});
+    for (std::uint32_t i = 0; i < other.GetNumThreads(); ++i)
+      messages.push_back({"thread", thread_fields(other.GetThreadAtIndex(i))});
+  }
   return messages;
 }
 

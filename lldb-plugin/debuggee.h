@@ -32,6 +32,7 @@ class Debuggee {
   lldb::SBTarget& target() { return target_; }
 
  private:
+  std::vector<Message> others_held();
   std::string core_path();
   bool is_stopped();
 

@@ -35,8 +35,10 @@ std::vector<std::string> engine_environment() {
   return environment;
 }
 
-void handle(const Message& message, Channel& channel, Debuggee& debuggee, Watch& watch,
+void handle(const Message& message, Channel& channel, lldb::SBDebugger& debugger, State& state,
             EngineReply& reply) {
+  Debuggee debuggee(debugger);
+  Watch& watch = state.watch;
   const auto& [verb, payload] = message;
   const auto answer = [&](const Message& each) { channel.send(each.verb, each.payload); };
   if (verb == "read") {
@@ -51,6 +53,12 @@ void handle(const Message& message, Channel& channel, Debuggee& debuggee, Watch&
     answer(debuggee.evaluate(payload));
   } else if (verb == "call") {
     answer(debuggee.call(payload));
+  } else if (verb == "attach") {
+    answer(state.mover.attach(debugger, payload));
+  } else if (verb == "load") {
+    answer(state.mover.load(debugger, payload));
+  } else if (verb == "select") {
+    answer(RankMover::select(debugger, payload));
   } else if (verb == "watch") {
     answer(watch.start(debuggee.target(), payload));
   } else if (verb == "keep") {
@@ -68,7 +76,7 @@ void handle(const Message& message, Channel& channel, Debuggee& debuggee, Watch&
 
 }  // namespace
 
-EngineReply run_engine(lldb::SBDebugger& debugger, Watch& watch,
+EngineReply run_engine(lldb::SBDebugger& debugger, State& state,
                        const std::vector<Message>& opening) {
   EngineReply reply;
   try {
@@ -77,14 +85,13 @@ EngineReply run_engine(lldb::SBDebugger& debugger, Watch& watch,
     };
     const Child engine({engine_path(), "serve"}, engine_environment());
     Channel channel(engine.socket(), interrupted);
-    Debuggee debuggee(debugger);
     for (const Message& message : opening) channel.send(message.verb, message.payload);
     while (const auto message = channel.receive()) {
       if (message->verb == "exit") {
         reply.succeeded = message->payload != "2";
         return reply;
       }
-      handle(*message, channel, debuggee, watch, reply);
+      handle(*message, channel, debugger, state, reply);
     }
     reply.errors =
         interrupted() ? "mpiwhy: interrupted\n" : "mpiwhy: the engine ended unexpectedly\n";

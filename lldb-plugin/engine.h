@@ -7,9 +7,17 @@
 #include <vector>
 
 #include "base/channel.h"
+#include "ranks.h"
 #include "watch.h"
 
 namespace mpiwhy {
+
+// The plugin's state between commands.
+struct State {
+  std::atomic<bool> verdict = true;
+  Watch watch;
+  RankMover mover;
+};
 
 struct EngineReply {
   bool succeeded = false;
@@ -20,7 +28,7 @@ struct EngineReply {
 
 // Sends the opening messages, and answers requests until the engine is done or the user interrupts.
 // Never throws.
-EngineReply run_engine(lldb::SBDebugger& debugger, Watch& watch,
+EngineReply run_engine(lldb::SBDebugger& debugger, State& state,
                        const std::vector<Message>& opening);
 
 }  // namespace mpiwhy

@@ -5,7 +5,6 @@
 #include <lldb/API/SBFile.h>
 #include <unistd.h>
 
-#include <atomic>
 #include <cstdio>
 #include <cstdlib>
 #include <memory>
@@ -16,12 +15,6 @@
 namespace mpiwhy {
 namespace {
 
-// The plugin's state between commands.
-struct State {
-  std::atomic<bool> verdict = true;
-  Watch watch;
-};
-
 void run(lldb::SBDebugger& debugger, std::vector<Message> opening, State& state,
          lldb::SBCommandReturnObject& result) {
   if (isatty(STDOUT_FILENO) != 0) {
@@ -29,7 +22,7 @@ void run(lldb::SBDebugger& debugger, std::vector<Message> opening, State& state,
     if (debugger.GetUseColor()) opening.push_back({"colour", ""});
   }
   opening.push_back({"run", ""});
-  const EngineReply reply = run_engine(debugger, state.watch, opening);
+  const EngineReply reply = run_engine(debugger, state, opening);
   for (const Message& message : reply.others) {
     if (message.verb == "set") state.verdict = message.payload == "verdict on";
   }
@@ -68,7 +61,7 @@ class StopHook : public lldb::SBCommandPluginInterface {
   bool DoExecute(lldb::SBDebugger debugger, char** /*words*/,
                  lldb::SBCommandReturnObject& result) override {
     result.SetStatus(lldb::eReturnStatusSuccessFinishNoResult);
-    if (state_->verdict && Debuggee(debugger).is_at_fatal_signal()) {
+    if (state_->verdict && !state_->mover.is_moving() && Debuggee(debugger).is_at_fatal_signal()) {
       run(debugger, {{"word", "verdict"}}, *state_, result);
     }
     return true;
@@ -131,7 +124,7 @@ namespace lldb {
 [[gnu::visibility("default")]] bool PluginInitialize(SBDebugger debugger) {
   if (debugger.GetCommandInterpreter().AliasExists("mpiwhy")) return true;
   const auto state = std::make_shared<mpiwhy::State>();
-  const mpiwhy::EngineReply list = mpiwhy::run_engine(debugger, state->watch, {{"list", ""}});
+  const mpiwhy::EngineReply list = mpiwhy::run_engine(debugger, *state, {{"list", ""}});
   if (!list.succeeded) {
     std::fputs(list.errors.c_str(), stderr);
     return false;

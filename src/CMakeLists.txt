@@ -41,7 +41,8 @@ mpiwhy_layer(target HOT mpiwhy_arch deps::archive)
 mpiwhy_layer(image HOT mpiwhy_snapshot mpiwhy_target deps::dw deps::elf deps::iberty ${CMAKE_DL_LIBS})
 mpiwhy_layer(process HOT mpiwhy_image deps::seccomp)
 target_include_directories(mpiwhy_process PRIVATE ${PROJECT_SOURCE_DIR})
-mpiwhy_layer(inspect HOT mpiwhy_process mpiwhy_wording mpiwhy_ledger)
+mpiwhy_layer(values mpiwhy_process)
+mpiwhy_layer(inspect HOT mpiwhy_values mpiwhy_wording mpiwhy_ledger)
 
 mpiwhy_layer(logs HOT mpiwhy_image deps::re2)
 

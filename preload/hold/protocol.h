@@ -50,6 +50,7 @@ struct Event {
   double time = 0;                // in seconds since 1970
   std::uint64_t thread_pointer = 0;
   std::array<greg_t, NGREG> registers = {};
+  std::array<std::uint64_t, 16> float_registers = {};  // the lowest word of each; only for a signal
 };
 
 // An abstract socket: no file, and no port. Slurm may run several nodes on one machine.

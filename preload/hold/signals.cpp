@@ -13,6 +13,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <cstring>
 #include <utility>
 
 #include "preload/common/guards.h"
@@ -100,6 +101,9 @@ void describe(const siginfo_t& info, const ucontext_t& context, Event& event) {
   event.detail = reinterpret_cast<Word>(info.si_addr);
   event.error_number = errno;
   std::copy_n(context.uc_mcontext.gregs, NGREG, event.registers.begin());
+  for (std::size_t i = 0; context.uc_mcontext.fpregs != nullptr && i < event.float_registers.size();
+       ++i)
+    std::memcpy(&event.float_registers[i], &context.uc_mcontext.fpregs->_xmm[i], sizeof(Word));
 }
 
 // The signal is queued again as it came, so it kills at the same instruction, with the same core.

@@ -100,6 +100,11 @@ struct Architecture {
   Register stack_pointer;
   Register frame_pointer;
   std::optional<RegisterSet> (*parse_register_set)(Bytes bytes);
+  // The lowest word of each vector register, from a core's NT_FPREGSET note, ptrace or a signal
+  // frame. The first has this DWARF number.
+  Register first_float_register;
+  std::uint64_t float_registers_size;
+  std::vector<std::uint64_t> (*parse_float_registers)(Bytes bytes);
 
   // Calls.
   std::span<const Register> arguments;
@@ -116,6 +121,7 @@ struct Architecture {
 
   // Relocation types.
   std::uint32_t pointer_relocation;     // of a pointer in ordinary data, outside the GOT
+  std::uint32_t data_slot_relocation;   // of a GOT slot with a variable's address
   std::uint32_t copy_relocation;        // of a library's variable that the program holds
   std::uint32_t tls_module_relocation;  // of a module's index in the DTV
 

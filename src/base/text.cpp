@@ -59,6 +59,8 @@ std::size_t harmless_length(std::string_view text) {
   return is_valid && !is_hazardous(code) ? length : 0;
 }
 
+bool starts_character(char byte) { return (static_cast<unsigned char>(byte) & 0xc0U) != 0x80; }
+
 }  // namespace
 
 std::string_view base_name(std::string_view path) {
@@ -131,6 +133,27 @@ std::string size_in_words(std::uint64_t bytes) {
 
 std::string counted(std::size_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::size_t characters_in(std::string_view text) {
+  return std::count_if(text.begin(), text.end(), starts_character);
+}
+
+std::string shortened(std::string_view text, std::size_t most) {
+  constexpr std::string_view kDots = "...";
+  if (text.size() <= most) return std::string(text);
+  std::size_t end = most - kDots.size();
+  while (end != 0 && !starts_character(text[end])) --end;
+  return std::string(text.substr(0, end)).append(kDots);
+}
+
+std::string shell_word(const std::string& word) {
+  constexpr std::string_view kPlain =
+      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=/.,:@%";
+  if (!word.empty() && word.find_first_not_of(kPlain) == std::string::npos) return word;
+  std::string quoted = "'";
+  for (const char each : word) quoted += each == '\'' ? "'\\''" : std::string(1, each);
+  return quoted + "'";
 }
 
 std::string capitalized(std::string text) {

@@ -39,6 +39,13 @@ std::string counted(std::size_t count, std::string_view noun);
 
 std::string capitalized(std::string text);
 
+// Cuts the text to `most` bytes, ending in "..." if it was longer. No character is split.
+std::string shortened(std::string_view text, std::size_t most);
+std::size_t characters_in(std::string_view text);
+
+// In quotes, if a shell would otherwise change it.
+std::string shell_word(const std::string& word);
+
 // Controls, marks that reorder or hide text, and bytes that are no UTF-8 all become \xNN.
 std::string printable(std::string_view text);
 

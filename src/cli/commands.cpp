@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "base/containers.h"
 #include "report/report.h"
 
 namespace mpiwhy {
@@ -22,9 +23,13 @@ constexpr auto kCommands = std::to_array<Command>({
      Where::kEverywhere, render_ranks, true},
     {"cuda", "Which rank, thread and library owns which context, on which GPU.", Where::kEverywhere,
      render_cuda, true},
+    {"print", "print EXPRESSION: its value on every rank, equal values folded.", Where::kEverywhere,
+     render_print, true},
     {"verdict", "The cause, in one line.", Where::kEverywhere, render_verdict},
     {"run", "Run a job, and report when it crashes or hangs.", Where::kShell},
     {"check", "Before a run: what would a program load here, and does it clash?", Where::kShell},
+    {"rank", "rank N: make that rank the debugger's target.", Where::kDebugger},
+    {"frame", "Select the rank, thread and frame that the verdict blames.", Where::kDebugger},
     {"set", "set verdict on|off: print the verdict at a fatal signal, or not.", Where::kDebugger},
     {"gdb", "Start GDB with these commands loaded; its arguments follow.", Where::kShell},
     {"lldb", "Start LLDB with these commands loaded; its arguments follow.", Where::kShell},
@@ -35,16 +40,23 @@ constexpr std::string_view kShellUsage =
     "  mpiwhy [VIEW] [OPTIONS] FILE...  cores, folders, logs or snapshots; - is stdin\n"
     "  mpiwhy [VIEW] [OPTIONS] -p PID   a running job, from its launcher or any rank\n"
     "  mpiwhy [VIEW] [OPTIONS] --job ID a Slurm job, on all of its nodes\n"
+    "  mpiwhy print EXPRESSION ...      with files, -p PID or --job ID\n"
     "  mpiwhy run [OPTIONS] -- LAUNCH...\n"
     "  mpiwhy check [OPTIONS] -- PROGRAM\n"
     "  mpiwhy gdb|lldb ARGS...\n";
 constexpr std::string_view kDebuggerUsage =
     "  mpiwhy [VIEW] [OPTIONS]\n"
-    "  mpiwhy alloc [OPTIONS] [EXPRESSION]\n";
+    "  mpiwhy alloc [OPTIONS] [EXPRESSION]\n"
+    "  mpiwhy print [OPTIONS] EXPRESSION\n"
+    "  mpiwhy rank N\n";
 
 }  // namespace
 
 std::span<const Command> commands() { return kCommands; }
+
+const Command& command_named(std::string_view name) {
+  return *find_first(kCommands, [&](const Command& each) { return each.name == name; });
+}
 
 std::string overview(FrontEnd front) {
   std::string text = fmt::format("Says why an MPI job crashed or hung.\n\nUsage:\n{}\nCommands:\n",

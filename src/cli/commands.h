@@ -29,6 +29,9 @@ struct Command {
 // The default view is first.
 std::span<const Command> commands();
 
+// It must exist.
+const Command& command_named(std::string_view name);
+
 // The usage line and the list of commands.
 std::string overview(FrontEnd front);
 

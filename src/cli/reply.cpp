@@ -5,8 +5,10 @@
 #include <cstdlib>
 #include <ctime>
 
+#include "base/containers.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "cli/saved_values.h"
 #include "diagnose/diagnose.h"
 #include "report/html/html.h"
 #include "report/report.h"
@@ -40,13 +42,21 @@ Reply reply_to(const Request& request, Job read, TextStyle style) {
       reply.errors += printable(fmt::format("mpiwhy: {} {}", *path, error.what())) + "\n";
     }
   };
-  write(request.save, read, encode_job);
-  reply.diagnosis = std::make_shared<const Diagnosis>(diagnose(std::move(read)));
+  const InspectOptions& options = request.collect.inspect;
+  const bool hides_values = (request.save || request.html) && !options.values.keeps_all &&
+                            any_of(read.processes, &Snapshot::values);
+  const std::optional<Job> to_send =
+      hides_values ? std::optional(without_values(read)) : std::nullopt;
+  write(request.save, to_send ? *to_send : read, encode_job);
+  choose_printed(read, options.values.expression);
+  reply.diagnosis = std::make_shared<const Diagnosis>(
+      options.values_only ? Diagnosis{std::move(read)} : diagnose(std::move(read)));
   const Diagnosis& job = *reply.diagnosis;
 
-  write(request.html, job, [](const Diagnosis& each) {
-    return render_html(
-        each, {fmt::format("{:%F %R} UTC", fmt::gmtime(std::time(nullptr))), MPIWHY_VERSION});
+  write(request.html, job, [&](const Diagnosis& each) {
+    const PageOrigin origin{fmt::format("{:%F %R} UTC", fmt::gmtime(std::time(nullptr))),
+                            MPIWHY_VERSION};
+    return to_send ? render_html(diagnose(*to_send), origin) : render_html(each, origin);
   });
   style.all = request.all;
   const bool has_found = request.command->name == "check" ? !job.findings.empty() : job.has_cause();

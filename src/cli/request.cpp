@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "cli/outputs.h"
 #include "preload/heap/heap_records.h"
+#include "values/expression.h"
 
 namespace mpiwhy {
 namespace {
@@ -36,6 +37,8 @@ class Parser {
     add_flag("--json", request_.json, "Print JSON, the same for every view");
     add("--html", "FILE", request_.html, "Also write the report as one web page");
     add("--save", "FILE", request_.save, "Also save what was read, for any view later");
+    add_flag("--with-values", collect.inspect.values.keeps_all,
+             "Let those two hold variables and source text");
     add_flag("--all", request_.all, "Leave nothing out to fit one screen");
     add("--address", "ADDRESS", request_.address, "Say which heap owns this address");
     if (front_end == FrontEnd::kShell) {
@@ -130,6 +133,7 @@ class Parser {
     check_cuda_options();
     check_launch_options();
     read_heap_options();
+    if (request_.command->name == "print") read_expression();
     check_outputs_destroy_nothing(request_);
     return request_;
   }
@@ -236,6 +240,22 @@ class Parser {
     if (watch_size_ && *watch_size_ <= 0) throw Error("--watch-size must be 1 or more");
     if (heap_) request_.heap_mode = is_guard ? *heap_ : "zones";
     if (watch_size_) request_.heap_mode += fmt::format("{}{}", heap::kWatchWord, *watch_size_);
+  }
+
+  // In the shell it is one word, since files follow it.
+  void read_expression() {
+    std::vector<std::string>& operands = request_.operands;
+    if (operands.empty()) throw Error("write what to print after it: mpiwhy print step");
+    const auto end = front_end_ == FrontEnd::kShell ? operands.begin() + 1 : operands.end();
+    const std::string text = join({operands.begin(), end}, " ");
+    operands.erase(operands.begin(), end);
+    const auto parsed = parse_expression(text, Syntax::kC);
+    if (!parsed && !parse_expression(text, Syntax::kFortran))
+      throw Error("'{}' cannot be printed: {}", text, parsed.reason());
+    InspectOptions& inspect = request_.collect.inspect;
+    inspect.values.expression = text;
+    inspect.values_only = !request_.save && !request_.html;
+    if (inspect.values_only) request_.collect.samples = 1;
   }
 
   void check_cuda_options() const {

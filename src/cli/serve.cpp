@@ -3,32 +3,12 @@
 #include "base/channel.h"
 #include "base/error.h"
 #include "base/text.h"
+#include "cli/debuggee.h"
+#include "cli/navigation.h"
 #include "cli/reply.h"
-#include "target/core_file.h"
-#include "target/debugger_process.h"
 
 namespace mpiwhy {
 namespace {
-
-// What the debugger holds.
-struct Debuggee {
-  std::optional<std::string> core;
-  std::optional<int> pid;
-  std::vector<ThreadState> threads;
-  std::vector<std::string> files;
-  std::optional<FrameSelection> selection;
-  std::vector<std::string> watched_calls;
-};
-
-// "TID NUMBER PC SP INLINED_INSIDE"
-std::optional<FrameSelection> parse_selection(std::string_view payload) {
-  std::vector<std::uint64_t> numbers;
-  for (const std::string_view field : split(payload, " "))
-    numbers.push_back(parse_number(field).value_or(0));
-  if (numbers.size() < 5) return std::nullopt;
-  return FrameSelection{static_cast<int>(numbers[0]), static_cast<int>(numbers[1]),
-                        Address(numbers[2]), Address(numbers[3]), numbers[4]};
-}
 
 std::string on_one_line(std::string_view text) {
   const auto words = split(text, " \t\n");
@@ -57,6 +37,7 @@ class DebuggerSession {
       if (message->verb == "colour") style.colour = colour_is_allowed();
       if (message->verb == "width") style.width = parse_number(message->payload).value_or(0);
       if (message->verb == "list") return finish(list_commands());
+      if (message->verb == "ranks") return finish(list_ranks(channel_));
       if (message->verb == "run") return finish(run_command(words, style));
     }
     return false;
@@ -81,6 +62,11 @@ class DebuggerSession {
       Request request = parse_request(words, FrontEnd::kDebugger);
       if (request.answer) return {kNoCause, *request.answer, ""};
       if (request.command->name == "set") return change_setting(request.operands);
+      if (request.command->name == "frame") return go_to_blamed_frame(channel_, request);
+      if (request.command->name == "rank" && !request.operands.empty())
+        return go_to_rank(channel_, request);
+      // Without a number, that word is short for `ranks`.
+      if (request.command->name == "rank") request.command = &command_named("ranks");
       if (request.watch) return start_watching(request.collect);
       if (request.stop_watching) {
         channel_.send("unwatch");
@@ -100,22 +86,14 @@ class DebuggerSession {
     return {};
   }
 
-  void add_debuggee(Collector& collector, Debuggee& debuggee) {
-    collector.add(fmt::format("pid {}", *debuggee.pid), [&] {
-      return open_debugger_process(channel_, *debuggee.pid, std::move(debuggee.threads));
-    });
-  }
-
   Reply start_watching(const CollectOptions& options) {
-    Debuggee debuggee = ask_for_debuggee();
+    const Debuggee debuggee(channel_);
     if (debuggee.core) throw Error("a core makes no calls: --watch needs a program that is to run");
     std::string text =
         "CUDA calls are watched from now on. Run or continue, then give: mpiwhy cuda\n";
     std::string start;
     if (debuggee.pid && debuggee.watched_calls.empty()) {
-      Collector collector(options);
-      add_debuggee(collector, debuggee);
-      const Job job = collector.finish();
+      const Job job = debuggee.read(options, Extent::kProcess);
       if (job.processes.empty()) throw Error("pid {} {}", *debuggee.pid, job.unread.at(0).reason);
       const Snapshot& process = job.processes.front();
       start = watch_start_line(process);
@@ -137,11 +115,10 @@ class DebuggerSession {
       if (request.address) throw Error("give the address once");
       request.address = join(request.operands, " ");
     }
-    Debuggee debuggee = ask_for_debuggee();
+    const Debuggee debuggee(channel_);
     CollectOptions& options = request.collect;
-    options.files.insert(options.files.end(), debuggee.files.begin(), debuggee.files.end());
     options.inspect.selection = debuggee.selection;
-    if (!debuggee.core) options.inspect.cuda.watched_calls = std::move(debuggee.watched_calls);
+    if (!debuggee.core) options.inspect.cuda.watched_calls = debuggee.watched_calls;
     if (debuggee.core && options.inspect.cuda.query)
       throw Error("a core can answer no call: --query needs a live process");
     if (request.address && (debuggee.core || debuggee.pid)) {
@@ -154,43 +131,9 @@ class DebuggerSession {
       options.inspect.address = *address;
     }
 
-    Collector collector(options);
-    const bool reads_whole_job = request.command->reads_whole_job && !request.only;
-    if (debuggee.core) {
-      // The debugger would give a file's bytes for the pages that the core lacks.
-      collector.add(*debuggee.core, [&] { return open_core(*debuggee.core, *debuggee.core); });
-      if (reads_whole_job) collector.add_siblings_of_core(*debuggee.core);
-    } else if (debuggee.pid) {
-      add_debuggee(collector, debuggee);
-      if (reads_whole_job) {
-        collector.add_siblings_of_process(*debuggee.pid);
-        add_other_nodes(collector, *debuggee.pid, request.remote);
-      }
-    } else {
-      collector.note_unread(
-          {"the debugger", "has no process and no core: run the program, attach, or open a core"});
-    }
-    return reply_to(request, collector.finish(), style);
-  }
-
-  Debuggee ask_for_debuggee() {
-    Debuggee debuggee;
-    channel_.send("describe");
-    for (auto message = channel_.receive(); message && message->verb != "done";
-         message = channel_.receive()) {
-      const auto& [verb, payload] = *message;
-      if (verb == "core") debuggee.core = payload;
-      if (verb == "pid") debuggee.pid = parse_int(payload);
-      if (verb == "thread") debuggee.threads.push_back(parse_thread_message(payload));
-      if (verb == "file") debuggee.files.push_back(payload);
-      if (verb == "frame") debuggee.selection = parse_selection(payload);
-      if (verb == "watched") {
-        for (const std::string_view line : split(payload, "\n"))
-          debuggee.watched_calls.emplace_back(line);
-      }
-      if (verb == "error") throw Error("{}", payload);
-    }
-    return debuggee;
+    const Extent extent =
+        request.command->reads_whole_job && !request.only ? Extent::kJob : Extent::kProcess;
+    return reply_to(request, debuggee.read(options, extent, request.remote), style);
   }
 
   Known<Address> evaluate(const std::string& expression) {

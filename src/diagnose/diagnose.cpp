@@ -10,6 +10,7 @@
 #include "diagnose/merge_logs.h"
 #include "diagnose/mpi/mpi_error.h"
 #include "diagnose/rule_table.h"
+#include "diagnose/values/value_evidence.h"
 
 namespace mpiwhy {
 namespace {
@@ -118,6 +119,7 @@ Diagnosis diagnose(Job job) {
   diagnosis.findings = findings.take();
   diagnosis.waits = std::move(hang.waits);
   judge_survivors(diagnosis);
+  add_value_evidence(diagnosis);
   return diagnosis;
 }
 

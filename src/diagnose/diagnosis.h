@@ -22,7 +22,8 @@ struct Death {
   std::vector<std::size_t> processes;
   std::optional<std::size_t> cause;  // into Diagnosis::findings
   AllocatorVerdict allocators;
-  bool is_symptom = false;  // of another process's failure
+  bool is_symptom = false;          // of another process's failure
+  std::vector<std::string> values;  // its source line and variables, unless a cause has them
 };
 
 // Ranks that are blocked in the same operation, waiting for the same ranks.
@@ -78,7 +79,8 @@ struct Diagnosis : Job {
   std::vector<Death> deaths;
   WaitFor waits;
   std::vector<Survivor> survivors;
-  Outlook outlook = Outlook::kUnknown;  // of the whole job
+  Outlook outlook = Outlook::kUnknown;          // of the whole job
+  std::optional<std::string> nan_in_condition;  // a sentence, where nothing has failed
 
   std::vector<int> ranks_to_blame(const Finding& finding) const;
   bool has_cause() const;

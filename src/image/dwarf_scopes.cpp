@@ -43,9 +43,88 @@ std::optional<Dwarf_Die> unit_at(Dwarf* dwarf, std::uint64_t address) {
 
 std::vector<Dwarf_Die> functions_at(Dwarf_Die& unit, std::uint64_t address) {
   std::vector<Dwarf_Die> functions;
-  if (!find_functions(unit, address, false, 0, functions))
-    find_functions(unit, address, true, 0, functions);
+  Dwarf_Die full = split_unit_of(unit);
+  if (!find_functions(full, address, false, 0, functions))
+    find_functions(full, address, true, 0, functions);
   return functions;
+}
+
+Dwarf_Die split_unit_of(Dwarf_Die unit) {
+  std::uint8_t type = 0;
+  Dwarf_Die split{};
+  dwarf_cu_info(unit.cu, nullptr, &type, nullptr, &split, nullptr, nullptr, nullptr);
+  return type == DW_UT_skeleton && split.addr != nullptr ? split : unit;
+}
+
+std::vector<Dwarf_Die> blocks_at(Dwarf_Die function, std::uint64_t address) {
+  std::vector<Dwarf_Die> blocks = {function};
+  for (std::size_t done = 0; done < blocks.size() && done < kMaxNesting; ++done) {
+    for (Dwarf_Die& child : children_of(blocks[done])) {
+      const int tag = dwarf_tag(&child);
+      if ((tag == DW_TAG_lexical_block || tag == DW_TAG_inlined_subroutine) &&
+          dwarf_haspc(&child, address) == 1) {
+        blocks.push_back(child);
+        break;
+      }
+    }
+  }
+  return blocks;
+}
+
+// Entries lie in the order of a walk, so the parent is the last child that starts before it.
+std::vector<Dwarf_Die> parents_of(Dwarf_Die die) {
+  std::vector<Dwarf_Die> parents;
+  Dwarf_Die scope;
+  if (dwarf_diecu(&die, &scope, nullptr, nullptr) == nullptr) return parents;
+  while (scope.addr != die.addr && parents.size() < kMaxNesting) {
+    parents.insert(parents.begin(), scope);
+    if (dwarf_child(&parents.front(), &scope) != 0) break;
+    for (Dwarf_Die next; dwarf_siblingof(&scope, &next) == 0 && next.addr <= die.addr;)
+      scope = next;
+  }
+  return parents;
+}
+
+Dwarf_Die declaration_of(Dwarf_Die die) {
+  for (const unsigned link : {DW_AT_abstract_origin, DW_AT_abstract_origin, DW_AT_specification})
+    die = referenced_by(die, link).value_or(die);
+  return die;
+}
+
+std::string qualifier_of(Dwarf_Die die) {
+  std::string qualifier;
+  for (Dwarf_Die& parent : parents_of(declaration_of(die))) {
+    const int tag = dwarf_tag(&parent);
+    const bool qualifies = tag == DW_TAG_namespace || tag == DW_TAG_module ||
+                           tag == DW_TAG_class_type || tag == DW_TAG_structure_type ||
+                           dwarf_hasattr(&parent, DW_AT_enum_class) != 0;
+    if (const char* name = qualifies ? dwarf_diename(&parent) : nullptr)
+      qualifier.insert(0, std::string(name) + "::");
+  }
+  return qualifier;
+}
+
+const char* symbol_attribute(Dwarf_Die& die) {
+  for (const unsigned attribute : {DW_AT_linkage_name, DW_AT_MIPS_linkage_name, DW_AT_name}) {
+    if (const char* name = text_attribute(die, attribute)) return name;
+  }
+  return nullptr;
+}
+
+// Compilers write a negative number in a signed form, or in all 64 bits.
+std::optional<std::int64_t> constant_in(Dwarf_Attribute& attribute) {
+  Dwarf_Word value = 0;
+  if (attribute.form == DW_FORM_sec_offset || attribute.form == DW_FORM_loclistx ||
+      dwarf_formudata(&attribute, &value) != 0)
+    return std::nullopt;
+  return static_cast<std::int64_t>(value);
+}
+
+std::optional<Dwarf_Die> referenced_by(Dwarf_Die& die, unsigned name) {
+  Dwarf_Attribute attribute;
+  Dwarf_Die other;
+  if (dwarf_formref_die(dwarf_attr(&die, name, &attribute), &other) == nullptr) return std::nullopt;
+  return other;
 }
 
 const char* text_attribute(Dwarf_Die& die, unsigned name) {

@@ -66,11 +66,15 @@ ElfFile* Image::debug_file() {
   return debug_file_->get();
 }
 
+SymbolTable Image::full_symbols() {
+  const SymbolTable own = SymbolTable::of(*file_);
+  return own.symbols.empty() && debug_file() != nullptr ? SymbolTable::of(*debug_file()) : own;
+}
+
 std::optional<Symbol> Image::symbol_at(std::uint64_t address) {
   if (!symbols_) {
-    SymbolTable full = SymbolTable::of(*file_);
-    if (full.symbols.empty() && debug_file() != nullptr) full = SymbolTable::of(*debug_file());
-    symbols_.emplace(std::vector<SymbolTable>{full, {dynamic_.symbols(), dynamic_.strings()}});
+    symbols_.emplace(
+        std::vector<SymbolTable>{full_symbols(), {dynamic_.symbols(), dynamic_.strings()}});
   }
   return symbols_->at(address);
 }

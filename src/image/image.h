@@ -21,6 +21,8 @@ class Image {
   const DynamicTable& dynamic() const { return dynamic_; }
   CallFrames& call_frames() { return call_frames_; }
 
+  // Its own .symtab, or else that of its debug file.
+  SymbolTable full_symbols();
   std::optional<Symbol> symbol_at(std::uint64_t address);
   std::optional<FunctionBounds> function_at(std::uint64_t address);
 

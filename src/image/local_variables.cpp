@@ -32,7 +32,6 @@ std::optional<LocalVariable> read_variable(Dwarf_Die& die, const Dwarf_Op& frame
       dwarf_aggregate_size(&*type, &size) != 0)
     return std::nullopt;
   LocalVariable variable{name, size};
-  variable.is_array = dwarf_tag(&*type) == DW_TAG_array_type;
   if (const auto holder = register_in(*place, DW_OP_reg0)) {
     variable.base = holder;
     variable.is_in_register = true;

@@ -16,7 +16,6 @@ struct LocalVariable {
   std::optional<Register> base;  // without one, the offset counts from the CFA
   std::int64_t offset = 0;
   bool is_in_register = false;  // in `base` itself
-  bool is_array = false;
 };
 
 // Those that are in scope at the address, and have a fixed size and a simple place.

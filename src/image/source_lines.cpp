@@ -9,10 +9,8 @@ namespace mpiwhy {
 namespace {
 
 std::optional<std::string> function_name(Dwarf_Die& function) {
-  for (const unsigned attribute : {DW_AT_linkage_name, DW_AT_MIPS_linkage_name, DW_AT_name}) {
-    if (const char* name = text_attribute(function, attribute)) return demangle(name);
-  }
-  return std::nullopt;
+  const char* name = symbol_attribute(function);
+  return name != nullptr ? std::optional(demangle(name)) : std::nullopt;
 }
 
 SourcePlace place_in(Dwarf_Die& unit, const char* file, int line) {

@@ -102,6 +102,20 @@ std::vector<Symbol> SymbolTable::local_functions(bool (*wanted)(std::string_view
   return found;
 }
 
+std::vector<VariableSymbol> SymbolTable::variables() const {
+  std::vector<VariableSymbol> found;
+  for (std::uint64_t at = 0; const auto symbol = load<Elf64_Sym>(symbols, at);
+       at += sizeof *symbol) {
+    const int type = ELF64_ST_TYPE(symbol->st_info);
+    if (symbol->st_shndx == SHN_UNDEF || (type != STT_OBJECT && type != STT_TLS)) continue;
+    const std::string_view name = load_string(strings, symbol->st_name);
+    found.push_back({{name.substr(0, name.find('@')), symbol->st_value, symbol->st_size},
+                     ELF64_ST_BIND(symbol->st_info) != STB_LOCAL,
+                     type == STT_TLS});
+  }
+  return found;
+}
+
 std::optional<Symbol> SymbolTable::find(std::string_view name) const {
   std::optional<Symbol> found;
   for_each_definition(*this, [&](const Elf64_Sym& symbol) {

@@ -18,6 +18,11 @@ struct Symbol {
   std::uint64_t size = 0;
 };
 
+struct VariableSymbol : Symbol {
+  bool is_global = false;
+  bool is_thread_local = false;
+};
+
 struct SymbolTable {
   Bytes symbols;
   Bytes strings;
@@ -26,6 +31,7 @@ struct SymbolTable {
   static SymbolTable of(const ElfFile& file);
 
   std::vector<Symbol> functions() const;
+  std::vector<VariableSymbol> variables() const;
 
   // The functions that the file keeps to itself, if their name passes the test.
   std::vector<Symbol> local_functions(bool (*wanted)(std::string_view)) const;

@@ -88,7 +88,7 @@ class Inspection {
 
   Snapshot run() {
     read_modules();
-    read_allocators();
+    if (!options_.values_only) read_allocators();
     inspect_runtimes(code_, link_map_, snapshot_.modules.edit());
     if (!snapshot_.is_check) python_.describe(snapshot_);
     threads_.read(symbolizer_, python_, snapshot_);
@@ -100,6 +100,11 @@ class Inspection {
     }
     const auto hold = options_.holds.find(snapshot_.pid);
     if (hold != options_.holds.end()) note_exit(hold->second);
+    if (options_.values_only) {
+      python_.add_frames(threads_.stacks(), snapshot_);
+      read_values();
+      return std::move(snapshot_);
+    }
     if (!options_.fingerprints_only)
       heap_.emplace(code_, ownership_, family_, symbolizer_, threads_.stacks(), snapshot_);
     if (heap_ && ending.fault) heap_->correct_watched_frame(*ending.fault);
@@ -142,6 +147,7 @@ class Inspection {
     }
     drop_our_frames();
     if (options_.address) snapshot_.asked = locate(*options_.address);
+    if (!snapshot_.is_check) read_values();
     return std::move(snapshot_);
   }
 
@@ -162,7 +168,7 @@ class Inspection {
       module.preloaded = link.preload != Link::Preload::kNo;
       module.deep_bound = link.deep_bound;
       module.in_other_namespace = link.in_other_namespace;
-      if (!options_.fingerprints_only) {
+      if (!options_.fingerprints_only && !options_.values_only) {
         module.bindings = providers_.bindings_of(loaded);
         module.defines = providers_.replacements_in(loaded);
       }
@@ -275,6 +281,10 @@ class Inspection {
     heap_->read_use(options_.heap);
     if (snapshot_.may_need_rerun())
       snapshot_.launch = launch_words(process_, environment_.value_or(Environment()), snapshot_);
+  }
+
+  void read_values() {
+    inspect_values(target_, code_, threads_.stacks(), python_, options_.values, snapshot_);
   }
 
   // The hooks of our preloaded libraries are no part of the user's program.

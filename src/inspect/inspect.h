@@ -7,6 +7,7 @@
 #include "inspect/cuda/inspect_cuda.h"
 #include "inspect/heap/heap_reading.h"
 #include "inspect/limits/inspect_surroundings.h"
+#include "inspect/values/inspect_values.h"
 #include "snapshot/snapshot.h"
 #include "target/target.h"
 
@@ -36,6 +37,8 @@ struct InspectOptions {
   bool fingerprints_only = false;  // for a later sample, which only shows what has moved
   HeapReading heap = HeapReading::kIfNeeded;
   bool heap_only = false;  // so MPI, CUDA and the rest are left out
+  ValueOptions values;
+  bool values_only = false;  // likewise
   std::optional<Address> address;
   std::optional<FrameSelection> selection;
   CudaOptions cuda;

@@ -67,6 +67,7 @@ struct Scheduler {
   // Starts the words after it once on each of the {count} nodes of {job}, beside the job's steps.
   std::string_view on_every_node;
   std::string_view only_on_nodes;  // the option that limits that command to {nodes}
+  std::string_view with_terminal;  // starts the words after it on the node {nodes} of {job}
   // Prefixes of the variables that would override the options of these commands.
   WordList query_overrides;
   WordList step_overrides;
@@ -144,6 +145,7 @@ inline constexpr auto kLaunchers = std::to_array<Launcher>({
                        "--ntasks={count} --ntasks-per-node=1 --mpi=none --kill-on-bad-exit=0 "
                        "--wait=0 --chdir=/ --input=none --export=ALL --label --quiet",
                    .only_on_nodes = "--nodelist={nodes}",
+                   .with_terminal = "srun --jobid={job} --overlap --pty -N1 -n1 -w {nodes}",
                    .query_overrides = "SQUEUE_",
                    .step_overrides = "SLURM_ SRUN_",
                    .kept_variables = "SLURM_CONF",

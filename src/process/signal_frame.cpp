@@ -18,6 +18,12 @@ std::optional<SignalFrame> read_signal_frame(Memory& memory, Address context) {
   return SignalFrame{layout.read_trap(saved), *parse_siginfo(slice(saved, layout.siginfo))};
 }
 
+std::vector<std::uint64_t> saved_float_registers(Memory& memory, const SignalFrame& frame) {
+  std::string saved(memory.architecture().float_registers_size, '\0');
+  saved.resize(memory.read_some(frame.trap.floating_point_state, saved));
+  return memory.architecture().parse_float_registers(saved);
+}
+
 std::optional<SignalFrame> find_dead_signal_frame(Process& process, const Registers& registers,
                                                   int signal) {
   const Architecture& architecture = process.architecture();

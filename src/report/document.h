@@ -52,10 +52,10 @@ class Document {
     std::string title;
     std::vector<std::string> lines;
   };
-  // The first row has the headings.
   struct Table {
     std::size_t indent = 0;
     std::vector<std::vector<std::string>> rows;
+    bool has_headings = true;  // in its first row
   };
   struct UnreadList {
     std::span<const Unread> shown;
@@ -86,9 +86,5 @@ class Document {
   Detail detail_;
   std::vector<Block> blocks_;
 };
-
-// Cuts the text to `most` bytes, ending in "..." if it was longer. No character is split.
-std::string shortened(std::string_view text, std::size_t most);
-std::size_t characters_in(std::string_view text);
 
 }  // namespace mpiwhy

@@ -42,6 +42,10 @@ std::string render_cuda(const Diagnosis& job, const TextStyle& style) {
   return render(cuda_view, job, style);
 }
 
+std::string render_print(const Diagnosis& job, const TextStyle& style) {
+  return render(print_view, job, style);
+}
+
 std::string render_check(const Diagnosis& job, const TextStyle& style) {
   return render(check_view, job, style);
 }

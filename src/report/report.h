@@ -14,6 +14,7 @@ std::string render_heap(const Diagnosis& job, const TextStyle& style);
 std::string render_threads(const Diagnosis& job, const TextStyle& style);
 std::string render_ranks(const Diagnosis& job, const TextStyle& style);
 std::string render_cuda(const Diagnosis& job, const TextStyle& style);
+std::string render_print(const Diagnosis& job, const TextStyle& style);
 std::string render_verdict(const Diagnosis& job, const TextStyle& style);
 std::string render_check(const Diagnosis& job, const TextStyle& style);
 

@@ -53,13 +53,15 @@ std::string short_name(const Frame& frame) {
   return fmt::format("address {}", frame.pc);
 }
 
+bool is_users_python(const Frame& frame) {
+  return frame.is_python && frame.file->find("/lib/python3") == std::string::npos &&
+         frame.file->find("/lib64/python3") == std::string::npos && !frame.file->starts_with('<') &&
+         !frame.file->ends_with(".pyx") && !frame.file->ends_with(".pxi");
+}
+
 const Frame* own_python_frame(std::span<const Frame> frames) {
   // Code that a library generates has a name in angle brackets, but so has that of python -c.
-  const Frame* own = find_first(frames, [](const Frame& each) {
-    return each.is_python && each.file->find("/lib/python3") == std::string::npos &&
-           each.file->find("/lib64/python3") == std::string::npos && !each.file->starts_with('<') &&
-           !each.file->ends_with(".pyx") && !each.file->ends_with(".pxi");
-  });
+  const Frame* own = find_first(frames, is_users_python);
   if (own == nullptr) {
     own = find_first(frames, [](const Frame& each) {
       return each.is_python && (each.file == "<string>" || each.file == "<stdin>");

@@ -33,6 +33,9 @@ std::string without_template_arguments(std::string_view function);
 // "solve()", or "libsolver.so+0x1a2b" where there is no name. Parameter lists are left out.
 std::string short_name(const Frame& frame);
 
+// Whether it is Python code from a file that is in no installed package.
+bool is_users_python(const Frame& frame);
+
 // The innermost that is in no installed package, or else the innermost of all. May be null.
 const Frame* own_python_frame(std::span<const Frame> frames);
 

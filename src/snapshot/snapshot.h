@@ -22,6 +22,7 @@
 #include "snapshot/python.h"
 #include "snapshot/surroundings.h"
 #include "snapshot/thread.h"
+#include "snapshot/values.h"
 
 namespace mpiwhy {
 
@@ -125,6 +126,7 @@ struct Snapshot {
   std::vector<Clash> clashes;
   // The words that would start the job again. Kept only if may_need_rerun().
   std::vector<std::string> launch;
+  Boxed<Values> values;  // set if some frame has debug information, or is Python's
 
   // Whether its memory was read, live or from a core. If not, all facts come from a log, and an
   // empty field means "not seen" rather than "not there".

@@ -7,6 +7,7 @@
 #include "store/fields.h"
 #include "store/heap_fields.h"
 #include "store/log_fields.h"
+#include "store/value_fields.h"
 
 namespace mpiwhy {
 
@@ -81,7 +82,7 @@ MPIWHY_STORED(Snapshot, source, pid, rank, size, host, job, parent, from_core, r
               seconds_watched, preload, modules, unstored_bases, threads, mpi, cuda, python, crash,
               sent_signal, caller, selected, asked, unread, launcher, exit, surroundings, log,
               is_forecast, from_file, observation, operations, mpi_error, last_call, recent_calls,
-              exception, load_problems, misuse, heap, clashes, launch);
+              exception, load_problems, misuse, heap, clashes, launch, values);
 MPIWHY_STORED_ENUM(AbsentRank::Fate, "gone, only-wrapper, unread");
 MPIWHY_STORED(AbsentRank, rank, fate, detail);
 

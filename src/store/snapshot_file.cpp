@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/containers.h"
 #include "base/error.h"
 #include "base/rank_set.h"
 #include "store/difference.h"
@@ -64,6 +65,7 @@ std::string kind_of(const Snapshot& process) {
 
 std::string encode_job(const Job& job) {
   Json notes;
+  if (any_of(job.processes, &Snapshot::values)) notes["holds_values_and_source"] = true;
   difference::write(notes["absent"], {}, job.absent);
   difference::write(notes["unread"], {}, job.unread);
   std::string text = fmt::format("{}{},\"processes\":{},{}\n", kSnapshotMagic, kVersion,

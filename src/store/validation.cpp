@@ -57,6 +57,11 @@ bool is_sound_call(const std::optional<CudaCall>& call) {
   return !call || all_of(call->frames, is_whole);
 }
 
+bool is_sound_access(const BadAccess& access) {
+  return access.index || (access.kind != BadAccess::Kind::kOutOfBounds &&
+                          access.kind != BadAccess::Kind::kFarIndex);
+}
+
 bool is_sound_context(const CudaContext& context) {
   return !context.sources.empty() && is_sound_call(context.creator) && is_sound_call(context.ender);
 }
@@ -87,6 +92,7 @@ bool is_sound(const Snapshot& process) {
           (is_known_view(process.selected->viewpoint) && is_whole(process.selected->frame))) &&
          all_of(process.recent_calls, is_sound_mpi_call) &&
          (!process.last_call || is_sound_mpi_call(*process.last_call)) && is_sound_heap(process) &&
+         (!process.values || all_of(process.values->bad_accesses, is_sound_access)) &&
          (!process.cuda || is_sound_cuda(*process.cuda));
 }
 

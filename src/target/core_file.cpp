@@ -211,6 +211,9 @@ class CoreFile final : public Target {
     for (const ElfNote& note : parse_notes(bytes)) {
       if (note.owner != "CORE") continue;
       if (note.type == NT_PRSTATUS) add_thread(note.content);
+      if (note.type == NT_FPREGSET && !state_.threads.empty())
+        state_.threads.back().float_registers =
+            state_.architecture->parse_float_registers(note.content);
       if (note.type == NT_SIGINFO) add_signal(note.content);
       if (note.type == NT_FILE) add_files(note.content);
       if (note.type == NT_AUXV) state_.auxiliary_vector = parse_auxiliary_vector(note.content);

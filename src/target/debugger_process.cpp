@@ -79,6 +79,8 @@ ThreadState parse_thread_message(std::string_view payload) {
   }
   if (const auto base = parse_number(fields[host.thread_pointer_name]))
     thread.thread_pointer = Address(*base);
+  for (const std::string_view word : split(fields["floats"], ","))
+    thread.float_registers.push_back(parse_number(word).value_or(0));
   if (const auto number = parse_int(fields["signal"])) {
     thread.signal =
         SignalInfo{*number, parse_int(fields["code"]), parse_number(fields["detail"]).value_or(0)};

@@ -74,9 +74,19 @@ class LiveProcess final : public Target {
     if (thread == nullptr) return;
     thread->registers = held.registers;
     thread->thread_pointer = held.thread_pointer;
+    thread->float_registers = held.float_registers;
     thread->signal = held.signal;
     thread->system_call.reset();
     switches_.erase(thread->tid);
+  }
+
+  void take_from_debugger(const std::vector<ThreadState>& held) {
+    for (ThreadState each : held) {
+      each.tid = procfs::status_of(state_.pid, each.tid).inner_tid;
+      replace_thread(each);
+    }
+    state_.run_state = RunState::kHeld;
+    state_.warnings.clear();
   }
 
   void mark_unrelocated() { state_.is_relocated = false; }
@@ -269,6 +279,12 @@ std::unique_ptr<Target> sample_process(int pid, const ThreadState* held,
                                        const procfs::RecentMaps* maps) {
   auto process = std::make_unique<LiveProcess>(pid, maps);
   if (held != nullptr) process->replace_thread(*held);
+  return process;
+}
+
+std::unique_ptr<Target> sample_held_process(int pid, const std::vector<ThreadState>& threads) {
+  auto process = std::make_unique<LiveProcess>(pid);
+  process->take_from_debugger(threads);
   return process;
 }
 

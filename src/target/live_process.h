@@ -21,4 +21,7 @@ std::unique_ptr<Target> sample_unstarted_process(int pid);
 // Completes "pid N ...", for a process that another debugger has.
 std::string traced_by(int tracer);
 
+// One that the debugger at hand has stopped, with the registers that it gives.
+std::unique_ptr<Target> sample_held_process(int pid, const std::vector<ThreadState>& threads);
+
 }  // namespace mpiwhy

@@ -13,6 +13,19 @@
 namespace mpiwhy::procfs {
 namespace {
 
+// Counted from the one after the name.
+constexpr std::size_t kFlagsField = 6;
+constexpr std::size_t kStartField = 19;
+
+std::optional<std::uint64_t> stat_field(int pid, std::size_t index) {
+  const std::string stat = read(pid, "stat").value_or("");
+  const auto fields = split(std::string_view(stat).substr(stat.rfind(')') + 1), " ");
+  return index < fields.size() ? parse_number(fields[index]) : std::nullopt;
+}
+
+}  // namespace
+namespace {
+
 // "start-end permissions offset device inode name", where the name may hold spaces.
 std::optional<Mapping> parse_mapping(std::string_view line) {
   const auto field = [&](char separator) {
@@ -164,12 +177,22 @@ ProcessState describe(int pid, int tid, const std::string* maps) {
   state.auxiliary_vector = parse_auxiliary_vector(read_task(pid, tid, "auxv").value_or(""));
   state.host = host_name();
   state.owner = owner_of(pid);
-  constexpr std::size_t kFlagsField = 6;  // after the name
-  const std::string stat = read(pid, "stat").value_or("");
-  const auto fields = split(std::string_view(stat).substr(stat.rfind(')') + 1), " ");
-  state.is_forked = fields.size() > kFlagsField &&
-                    (parse_number(fields[kFlagsField]).value_or(0) & kForkedWithoutExec) != 0;
+  state.is_forked = (stat_field(pid, kFlagsField).value_or(0) & kForkedWithoutExec) != 0;
   return state;
+}
+
+// The kernel counts it in ticks since the boot, rounded down.
+std::optional<std::int64_t> start_time(int pid) {
+  constexpr std::int64_t kSecond = 1'000'000'000;
+  const auto now = [](clockid_t clock) {
+    timespec time{};
+    clock_gettime(clock, &time);
+    return time.tv_sec * kSecond + time.tv_nsec;
+  };
+  const auto ticks = stat_field(pid, kStartField);
+  if (!ticks) return std::nullopt;
+  return now(CLOCK_REALTIME) - now(CLOCK_BOOTTIME) +
+         static_cast<std::int64_t>(*ticks + 1) * (kSecond / sysconf(_SC_CLK_TCK));
 }
 
 }  // namespace mpiwhy::procfs

@@ -43,6 +43,9 @@ inline Status status_of(int pid) { return status_of(pid, pid); }
 // Nothing if it has gone.
 std::optional<Owner> owner_of(int pid);
 
+// In nanoseconds since the epoch. Nothing if it has gone.
+std::optional<std::int64_t> start_time(int pid);
+
 // The main thread may have exited while others run; only a live thread leads to the memory.
 std::optional<int> find_live_thread(int pid);
 

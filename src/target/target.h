@@ -44,9 +44,10 @@ struct ThreadState {
   std::optional<std::string> name;
   Registers registers;
   std::optional<Address> thread_pointer;
-  std::optional<SignalInfo> signal;  // the signal that killed or stopped it
-  std::optional<int> system_call;    // the number of the call that it is in, if known
-  std::optional<int> inner_tid;      // its tid inside its pid namespace
+  std::optional<SignalInfo> signal;            // the signal that killed or stopped it
+  std::optional<int> system_call;              // the number of the call that it is in, if known
+  std::optional<int> inner_tid;                // its tid inside its pid namespace
+  std::vector<std::uint64_t> float_registers;  // as Architecture gives them; empty if unknown
 };
 
 struct Mapping {

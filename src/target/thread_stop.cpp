@@ -58,7 +58,10 @@ void copy_and_let_go(int tid, int wait_status, const std::function<void(ThreadSt
   const bool is_event = (static_cast<unsigned>(wait_status) >> 16U) != 0;
   if (user_regs_struct user{}; ptrace(PTRACE_GETREGS, tid, nullptr, &user) == 0) {
     if (is_event && WSTOPSIG(wait_status) == SIGTRAP) undo_interruption(tid, user);
-    copy(thread_from(tid, *host_architecture().parse_register_set(bytes_of(user))));
+    ThreadState thread = thread_from(tid, *host_architecture().parse_register_set(bytes_of(user)));
+    if (user_fpregs_struct floats{}; ptrace(PTRACE_GETFPREGS, tid, nullptr, &floats) == 0)
+      thread.float_registers = host_architecture().parse_float_registers(bytes_of(floats));
+    copy(std::move(thread));
   }
   ptrace(PTRACE_DETACH, tid, nullptr, static_cast<long>(is_event ? 0 : WSTOPSIG(wait_status)));
 }

@@ -43,6 +43,21 @@ struct FloatingPointState {
   std::uint32_t mxcsr;
 };
 
+// All that it writes.
+struct SavedVectors {
+  std::array<char, 160> control_and_x87;
+  std::array<std::array<std::uint64_t, 2>, 16> xmm;
+  std::array<char, 96> reserved;
+};
+
+std::vector<std::uint64_t> parse_float_registers(Bytes bytes) {
+  std::vector<std::uint64_t> words;
+  if (const auto saved = load<SavedVectors>(bytes)) {
+    for (const auto& each : saved->xmm) words.push_back(each[0]);
+  }
+  return words;
+}
+
 bool is_canonical(Address address) {
   constexpr std::uint64_t kEnd = 1ULL << 47U;
   return address.value() < kEnd || address.value() >= -kEnd;
@@ -116,6 +131,9 @@ constinit const Architecture kArchitecture{
     .stack_pointer = kRsp,
     .frame_pointer = kRbp,
     .parse_register_set = parse_register_set,
+    .first_float_register = kRip + 1,
+    .float_registers_size = sizeof(SavedVectors),
+    .parse_float_registers = parse_float_registers,
 
     .arguments = kArguments,
     .result = kRax,
@@ -129,6 +147,7 @@ constinit const Architecture kArchitecture{
     .system_call_length = 2,
 
     .pointer_relocation = R_X86_64_64,
+    .data_slot_relocation = R_X86_64_GLOB_DAT,
     .copy_relocation = R_X86_64_COPY,
     .tls_module_relocation = R_X86_64_DTPMOD64,
 

@@ -7,15 +7,6 @@
 namespace mpiwhy {
 namespace {
 
-std::string shell_word(const std::string& word) {
-  constexpr std::string_view kPlain =
-      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=/.,:@%";
-  if (!word.empty() && word.find_first_not_of(kPlain) == std::string::npos) return word;
-  std::string quoted = "'";
-  for (const char each : word) quoted += each == '\'' ? "'\\''" : std::string(1, each);
-  return quoted + "'";
-}
-
 std::string run_command(const Snapshot& process, std::string_view options) {
   std::vector<std::string> words;
   words.reserve(process.launch.size());

@@ -144,6 +144,21 @@ std::optional<TlsHit> find_tls_block(Process& process, Address address) {
   return std::nullopt;
 }
 
+std::optional<Address> tls_block_of(Process& process, const ThreadState& thread,
+                                    const LoadedModule& module) {
+  Memory& memory = process.memory();
+  const auto dtv = thread.thread_pointer
+                       ? memory.pointer(*thread.thread_pointer + process.architecture().tls.dtv)
+                       : std::nullopt;
+  if (!dtv) return std::nullopt;
+  for (const auto& [index, owner] : modules_by_tls_index(process)) {
+    if (owner != module.index || index > memory.word(*dtv - sizeof(DtvEntry))) continue;
+    const auto block = memory.pointer(*dtv + index * sizeof(DtvEntry));
+    if (block && memory.mapping_at(*block) != nullptr) return block;
+  }
+  return std::nullopt;
+}
+
 std::optional<int> tid_in_control_block(Memory& memory, Address control) {
   if (!is_control_block(memory, control)) return std::nullopt;
   return memory.read<std::int32_t>(control + memory.architecture().tls.tid);

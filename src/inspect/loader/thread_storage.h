@@ -17,6 +17,10 @@ struct TlsHit {
 // Also finds the blocks of threads that have ended, whose stacks glibc keeps for reuse.
 std::optional<TlsHit> find_tls_block(Process& process, Address address);
 
+// Where this thread keeps the module's thread-local variables.
+std::optional<Address> tls_block_of(Process& process, const ThreadState& thread,
+                                    const LoadedModule& module);
+
 // The size of one thread's static TLS, plus a margin.
 std::uint64_t static_tls_size(const Process& process);
 

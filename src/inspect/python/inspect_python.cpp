@@ -22,13 +22,15 @@ void shorten(std::vector<Frame>& frames) {
 
 // `hosts` gives the depth of each run's native frame. A run whose depth is past the last frame goes
 // at the end; a run whose frame was folded away is dropped.
-void merge(std::vector<PythonRun> runs, const std::vector<std::size_t>& hosts,
+void merge(const std::vector<PythonRun>& runs, const std::vector<std::size_t>& hosts,
            std::vector<Frame>& frames) {
   std::vector<Frame> merged;
   std::size_t next = 0;
   const auto add_run = [&](Address pc, std::size_t depth) {
-    shorten(runs[next].frames);
-    for (Frame& frame : runs[next].frames) {
+    std::vector<Frame> run;
+    for (const PythonFrame& each : runs[next].frames) run.push_back(each.frame);
+    shorten(run);
+    for (Frame& frame : run) {
       frame.pc = pc;
       frame.depth = depth;
       merged.push_back(std::move(frame));
@@ -146,8 +148,28 @@ void PythonInspection::add_frames(const std::vector<UnwoundStack>& stacks, Snaps
     if (found == records_.stacks.end()) continue;
     thread.fingerprint += found->second.position;
     const std::vector<std::size_t> hosts = hosts_of(found->second.runs, stacks[index]);
-    merge(std::move(found->second.runs), hosts, thread.frames.edit());
+    merge(found->second.runs, hosts, thread.frames.edit());
+    for (std::size_t run = 0; run < hosts.size(); ++run) {
+      for (PythonFrame& each : found->second.runs[run].frames) {
+        each.frame.depth = hosts[run];
+        frames_[thread.tid].push_back(std::move(each));
+      }
+    }
   }
+  // After an uncaught exception, the frames that it has left are those that matter.
+  if (!records_.raised_in.empty() && !any_of(frames_[snapshot.pid], [](const PythonFrame& each) {
+        return is_users_python(each.frame);
+      }))
+    frames_[snapshot.pid] = records_.raised_in;
+}
+
+std::span<const PythonFrame> PythonInspection::frames_of(int tid) const {
+  const auto found = frames_.find(tid);
+  return found != frames_.end() ? found->second : std::span<const PythonFrame>();
+}
+
+PythonVariables& PythonInspection::variables() {
+  return variables_ ? *variables_ : variables_.emplace(code_.process(), *layout_);
 }
 
 }  // namespace mpiwhy

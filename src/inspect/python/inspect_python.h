@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "inspect/python/interpreter.h"
+#include "inspect/python/variables.h"
 #include "process/unwinder.h"
 #include "snapshot/snapshot.h"
 
@@ -26,6 +27,11 @@ class PythonInspection {
   // The snapshot's threads must be complete otherwise; `stacks` has one entry for each.
   void add_frames(const std::vector<UnwoundStack>& stacks, Snapshot& snapshot);
 
+  // After add_frames(). Innermost first, each with the depth of the native frame that runs it.
+  std::span<const PythonFrame> frames_of(int tid) const;
+  // Only if some thread has frames.
+  PythonVariables& variables();
+
  private:
   const Gil* gil_behind(const Wait& wait) const;
   std::vector<std::size_t> hosts_of(const std::vector<PythonRun>& runs, const UnwoundStack& stack);
@@ -34,6 +40,8 @@ class PythonInspection {
   const LoadedModule* interpreter_;
   Known<PythonLayout> layout_ = Unknown();
   InterpreterRecords records_;
+  std::map<int, std::vector<PythonFrame>> frames_;  // by tid
+  std::optional<PythonVariables> variables_;
 };
 
 }  // namespace mpiwhy

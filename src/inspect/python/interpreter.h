@@ -10,9 +10,16 @@
 
 namespace mpiwhy {
 
+struct PythonFrame {
+  Frame frame;
+  Address record;  // the interpreter's, which holds the local variables
+  Address code;
+  int first_line = 0;  // of its function
+};
+
 // The Python frames that one native call of the evaluation loop runs, innermost first.
 struct PythonRun {
-  std::vector<Frame> frames;
+  std::vector<PythonFrame> frames;
   std::optional<Address> anchor;  // in that call's stack frame; from 3.11 on
 };
 
@@ -31,6 +38,7 @@ struct InterpreterRecords {
   std::map<int, PythonStack> stacks;  // by tid
   std::vector<Gil> gils;              // the main interpreter's is last
   std::optional<std::string> last_exception;
+  std::vector<PythonFrame> raised_in;  // those of its traceback, innermost first
 };
 
 InterpreterRecords read_interpreter(Process& process, Address runtime, const PythonLayout& layout);

@@ -25,10 +25,12 @@ struct PythonLayout {
   // Without a GIL, each thread has its own copy of the bytecode.
   Offset own_copy_index = 0, own_copies = 0;
   Offset ascii_text = 0, tuple_items = 0;
+  Offset locals = 0;  // in a frame
   Offset text_kind_shift = 2;
 
   // All objects start with a header, which is longer without a GIL.
   Offset header() const { return is_free_threaded ? 32 : 16; }
+  Offset globals() const { return minor < 11 ? 48 : minor == 11 ? 8 : 24; }  // in a frame
   std::string version() const { return fmt::format("3.{}{}", minor, is_free_threaded ? "t" : ""); }
 };
 

@@ -95,6 +95,12 @@ void Collector::add_siblings_of_process(int pid) {
   if (!found || !*found || (*found)->size == 0) return;
   for (Snapshot& held : job_.processes) disown_rank(held, **found);
   drop_debugger_options();
+  for (const FoundRank& rank : (*found)->ranks) {
+    const auto held = options_.held_by_debugger.find(rank.pid);
+    if (held != options_.held_by_debugger.end())
+      add(fmt::format("pid {}", rank.pid),
+          [&] { return sample_held_process(rank.pid, held->second); });
+  }
   add_ranks(**found, pid, pid);
 }
 
@@ -114,7 +120,7 @@ void Collector::add_ranks(FoundJob found, int named, std::optional<int> held) {
   std::erase_if(found.ranks, [&](const FoundRank& each) {
     const bool is_elsewhere = options_.scheduler_node && each.scheduler_node &&
                               each.scheduler_node != options_.scheduler_node;
-    return each.pid == held || is_elsewhere ||
+    return each.pid == held || options_.held_by_debugger.contains(each.pid) || is_elsewhere ||
            (options_.known && options_.known->contains(each.rank));
   });
   filtered_out_ +=

@@ -25,6 +25,8 @@ struct CollectOptions {
   std::optional<std::string> scheduler_node;
   int samples = kDefaultSamples;
   InspectOptions inspect;
+  // The threads of ranks that the debugger keeps stopped besides its target, by pid.
+  std::map<int, std::vector<ThreadState>> held_by_debugger;
 };
 
 class Collector {

@@ -102,6 +102,9 @@ NodeReading read_node(const NodeRequest& request) {
   options.inspect.use_replica = request.use_replica;
   options.inspect.system_lines = request.system_lines;
   options.inspect.heap = static_cast<HeapReading>(request.heap);
+  if (!request.expression.empty()) options.inspect.values.expression = request.expression;
+  options.inspect.values.keeps_all = request.keeps_values;
+  options.inspect.values_only = request.values_only;
   if (request.address) options.inspect.address = Address(*request.address);
   if (!request.ranks.empty()) options.ranks = RankSet::parse(request.ranks);
   if (!request.known.empty()) options.known = RankSet::parse(request.known);

@@ -26,7 +26,10 @@ NodeRequest request_for(const Collector& collector, JobSelector selector,
           RankSet::of(collector.ranks_read()).text(),
           address ? std::optional(address->value()) : std::nullopt,
           remote.timeout,
-          static_cast<int>(options.inspect.heap)};
+          static_cast<int>(options.inspect.heap),
+          options.inspect.values.expression.value_or(""),
+          options.inspect.values.keeps_all,
+          options.inspect.values_only};
 }
 
 void add_results(Collector& collector, NodeResults results, Coverage coverage,

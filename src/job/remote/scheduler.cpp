@@ -18,6 +18,14 @@ Route ScheduledJob::route_to(const Words& hosts) const {
   return {prefix, hosts, scheduler};
 }
 
+std::optional<std::string> terminal_on_node(std::string_view launcher, const std::string& job,
+                                            const std::string& host) {
+  const Launcher* row = find_launcher([&](const Launcher& each) { return each.name == launcher; });
+  if (row == nullptr || !row->has_scheduler()) return std::nullopt;
+  return fmt::format(fmt::runtime(row->scheduler.with_terminal), fmt::arg("job", shell_word(job)),
+                     fmt::arg("nodes", shell_word(host)));
+}
+
 const Scheduler& installed_scheduler() {
   Words programs;
   for (const Launcher& row : kLaunchers) {

@@ -22,6 +22,11 @@ const Scheduler& installed_scheduler();
 ScheduledJob find_scheduled_job(const Scheduler& scheduler, const std::string& id,
                                 std::chrono::seconds limit);
 
+// The start of a command that runs on that node of the job, with a terminal. Nothing unless the
+// launcher of this name is a scheduler's.
+std::optional<std::string> terminal_on_node(std::string_view launcher, const std::string& job,
+                                            const std::string& host);
+
 // "JOB.STEP" of the step that the scheduler's launcher with this pid has started.
 std::optional<std::string> step_of_launcher(const Scheduler& scheduler, int pid,
                                             std::chrono::seconds limit);

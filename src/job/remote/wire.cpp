@@ -35,6 +35,9 @@ void for_each_field(Request& request, Visit visit) {
   visit("replica", request.use_replica);
   visit("lines", request.system_lines);
   visit("heap", request.heap);
+  visit("expression", request.expression);
+  visit("keeps_values", request.keeps_values);
+  visit("values_only", request.values_only);
   visit("ranks", request.ranks);
   visit("known", request.known);
 }

@@ -35,7 +35,10 @@ struct NodeRequest {
   std::string known;  // ranks that are read already
   std::optional<std::uint64_t> address;
   std::chrono::seconds timeout{0};
-  int heap = 0;  // a HeapReading
+  int heap = 0;            // a HeapReading
+  std::string expression;  // empty unless it is for `mpiwhy print`
+  bool keeps_values = false;
+  bool values_only = false;
 
   // One word that is safe in any shell.
   std::string encode() const;

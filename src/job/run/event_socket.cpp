@@ -45,6 +45,7 @@ Hold ProcessEvent::hold() const {
   }
   hold.thread.thread_pointer = Address(event.thread_pointer);
   if (event.kind == Event::kSignal) {
+    hold.thread.float_registers.assign(event.float_registers.begin(), event.float_registers.end());
     hold.thread.signal = SignalInfo{event.signal, event.code, event.detail};
     hold.exit = Exit{Exit::Kind::kSignal, std::nullopt, event.tid};
   } else if (event.kind == Event::kMpiError) {

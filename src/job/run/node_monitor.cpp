@@ -252,6 +252,7 @@ CollectOptions NodeMonitor::options(int samples) const {
   options.samples = samples;
   options.inspect.use_replica = settings_.use_replica;
   options.inspect.heap = HeapReading::kUse;
+  options.inspect.values.keeps_all = settings_.keeps_values;
   if (const auto node = own_scheduler_node()) options.scheduler_node = *node;
   for (const ProcessEvent& each : held_) options.inspect.holds[each.pid] = each.hold();
   return options;

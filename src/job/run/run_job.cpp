@@ -190,7 +190,7 @@ int end_like(int status) {
 
 int run_job(const RunRequest& request, const Reporting& reporting) {
   RunSettings settings{"", request.hang_after, reporting.collect.inspect.use_replica,
-                       request.heap_mode};
+                       request.heap_mode, reporting.collect.inspect.values.keeps_all};
   LaunchLine line{request.words};
   Descriptor listener;
   try {

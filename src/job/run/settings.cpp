@@ -10,8 +10,10 @@ namespace mpiwhy {
 using std::chrono::milliseconds;
 
 std::string RunSettings::encode() const {
-  return to_shell_word(
-             {{"folder", folder}, {"hang_after", hang_after.count()}, {"replica", use_replica}}) +
+  return to_shell_word({{"folder", folder},
+                        {"hang_after", hang_after.count()},
+                        {"replica", use_replica},
+                        {"values", keeps_values}}) +
          (heap_mode.empty() ? "" : "." + heap_mode);
 }
 
@@ -21,7 +23,8 @@ RunSettings RunSettings::decode(std::string_view text) {
     const nlohmann::json fields = from_shell_word(text.substr(0, dot));
     return {fields.at("folder").get<std::string>(), Seconds(fields.at("hang_after").get<double>()),
             fields.at("replica").get<bool>(),
-            std::string(text.substr(std::min(dot + 1, text.size())))};
+            std::string(text.substr(std::min(dot + 1, text.size()))),
+            fields.at("values").get<bool>()};
   } catch (const nlohmann::json::exception&) {
     throw Error("'{}' does not describe a run", text);
   }

@@ -18,6 +18,7 @@ struct RunSettings {
   Seconds hang_after{0};  // 0 for never
   bool use_replica = true;
   std::string heap_mode;  // It follows a dot in plain text, since the heap library reads it too.
+  bool keeps_values = false;
 
   std::string encode() const;
   // Throws if it is not what encode() gives.

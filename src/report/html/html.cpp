@@ -3,6 +3,7 @@
 #include <array>
 #include <set>
 
+#include "base/containers.h"
 #include "base/text.h"
 #include "report/html/page_data.h"
 #include "report/html/sections.h"
@@ -67,6 +68,8 @@ std::vector<std::string> facts_of(const Diagnosis& job) {
     facts.push_back(fmt::format("{} {}", others, others == 1 ? "process" : "processes"));
   if (!hosts.empty()) facts.push_back(counted(hosts.size(), "node"));
   facts.push_back(source_of(first));
+  if (any_of(job.processes, &Snapshot::values))
+    facts.emplace_back("holds the program's values and source text");
   return facts;
 }
 

@@ -5,6 +5,7 @@
 #include "base/rank_set.h"
 #include "report/json/parts.h"
 #include "report/report.h"
+#include "report/views/printed_values.h"
 #include "wording/allocators.h"
 
 namespace mpiwhy {
@@ -299,6 +300,17 @@ class ProcessWriter {
   bool follow_selection_;
 };
 
+Json value_json(const Job& job, const ValueGroup& group) {
+  const Variable& variable = group.variable;
+  const auto if_any = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
+  return {{"ranks", job.ranks_of(group.processes)},
+          {"pids",
+           array_of(group.processes, [&](std::size_t index) { return job.processes[index].pid; })},
+          {"value", variable.is_known() ? Json(variable.text) : Json()},
+          {"reason", variable.is_known() ? Json() : Json(variable.text)},
+          {"extent", if_any(variable.extent)}};
+}
+
 Json finding_json(const Diagnosis& job, const Finding& finding) {
   std::vector<int> pids;
   for (const std::size_t index : finding.processes) {
@@ -327,6 +339,8 @@ std::string render_json(const Diagnosis& job, bool follow_selection, bool with_h
     rank["heap"] = with_heap ? heap_json(each) : Json();
     return rank;
   });
+  json["values"] = array_of(fold_printed_values(job),
+                            [&](const ValueGroup& each) { return value_json(job, each); });
   json["wait_graph"] = wait_graph_json(job);
   json["unread"] = array_of(job.unread, [](const Unread& each) {
     return Json{{"source", each.source}, {"reason", each.reason}};

@@ -67,7 +67,7 @@ class Printer {
 
   // Its columns are as wide as their cells need, and are never wrapped.
   void operator()(const Document::Table& table) {
-    const auto& [indent, rows] = table;
+    const auto& [indent, rows, has_headings] = table;
     constexpr std::size_t kGap = 2;
     const auto width_of = [](const std::string& cell) { return characters_in(printable(cell)); };
     std::vector<std::size_t> widths;
@@ -82,7 +82,7 @@ class Printer {
       for (std::size_t i = 0; i < row.size(); ++i)
         line += row[i] + std::string(widths[i] + kGap - width_of(row[i]), ' ');
       line.erase(line.find_last_not_of(' ') + 1);
-      write(indent, &row == &rows.front() ? Tone::kStrong : Tone::kPlain, line);
+      write(indent, has_headings && &row == &rows.front() ? Tone::kStrong : Tone::kPlain, line);
     }
     style_.width = width;
   }

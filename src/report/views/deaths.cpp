@@ -140,6 +140,7 @@ void write_death(Document& document, const Diagnosis& job, const Death& death, b
                      "Try ulimit -s unlimited, and a build with -g and checks of bounds.");
     }
   }
+  for (const std::string& line : death.values) document.write(2, line);
   if (const auto& [conclusion, reason] = death.allocators; !conclusion.empty()) {
     document.gap();
     document.write(0, fmt::format("{}{}{}.", conclusion, reason.empty() ? "" : ": ", reason));

@@ -144,6 +144,7 @@ void write_survivors(Document& document, const Diagnosis& job, bool any_was_read
   for (const std::string& line : survivors.others) document.add(Document::Status{tone, line});
   write_who_ended_job(document, job);
   if (any_was_read && job.deaths.empty() && job.findings.empty()) write_outlook(document, job);
+  if (job.nan_in_condition) document.write(0, Tone::kWarning, "NaN: ", *job.nan_in_condition);
 }
 
 void write_next_commands(Document& document, const Diagnosis& job, const Finding* with_stack) {

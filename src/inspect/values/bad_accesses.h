@@ -1,0 +1,18 @@
+// Finds the expression on a failing line that is to blame.
+#pragma once
+
+#include "inspect/values/frame_plan.h"
+#include "values/variable.h"
+
+namespace mpiwhy {
+
+struct FailureFacts {
+  std::optional<Address> fault;  // set if this very frame faulted
+  std::optional<Range> freed;    // a freed block that the process is known to have used
+};
+
+// If some lead to the faulting address, only those.
+std::vector<BadAccess> find_bad_accesses(const Scope& scope, const FramePlan& plan,
+                                         const FailureFacts& failure);
+
+}  // namespace mpiwhy
