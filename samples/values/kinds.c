@@ -24,7 +24,7 @@ typedef union {
 static double tolerance = 1e-3;
 static struct sample worst = {3, 0.5};
 static _Thread_local double thread_time;
-int depth = 100;  // Two locals hide it.
+int slot = 100;  // An argument hides it.
 
 INLINE void log_residual(double residual, int slot) {
   const int slot_width = 2;

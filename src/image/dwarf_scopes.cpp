@@ -111,6 +111,15 @@ const char* symbol_attribute(Dwarf_Die& die) {
   return nullptr;
 }
 
+const Dwarf_Op* only_operation(Dwarf_Attribute* attribute) {
+  Dwarf_Op* operations = nullptr;
+  std::size_t count = 0;
+  return attribute != nullptr && dwarf_getlocation(attribute, &operations, &count) == 0 &&
+                 count == 1
+             ? operations
+             : nullptr;
+}
+
 // Compilers write a negative number in a signed form, or in all 64 bits.
 std::optional<std::int64_t> constant_in(Dwarf_Attribute& attribute) {
   Dwarf_Word value = 0;

@@ -33,6 +33,8 @@ std::string qualifier_of(Dwarf_Die die);
 // Both are null if it has none.
 const char* text_attribute(Dwarf_Die& die, unsigned name);
 const char* symbol_attribute(Dwarf_Die& die);  // its linkage name, or else its name
+// Null unless the attribute is there, and is an expression of one operation.
+const Dwarf_Op* only_operation(Dwarf_Attribute* attribute);
 std::optional<std::int64_t> constant_in(Dwarf_Attribute& attribute);
 std::optional<Dwarf_Die> referenced_by(Dwarf_Die& die, unsigned name);
 std::optional<Dwarf_Word> number_attribute(Dwarf_Die& die, unsigned name);

@@ -54,7 +54,7 @@ bool is_fortran_unit(Dwarf_Die& die) {
 
 std::optional<Activation> Activation::at(ThreadStack& stack, std::size_t depth) {
   if (depth >= stack.frames.size()) return std::nullopt;
-  Activation call{&stack, depth, stack.process.module_at(stack.frames[depth].site())};
+  Activation call{&stack, depth, stack.code.process().module_at(stack.frames[depth].site())};
   Dwarf* dwarf = call.module != nullptr ? debug_information(*call.module) : nullptr;
   if (dwarf == nullptr) return std::nullopt;
   auto& known = call.module->image->facts<std::map<std::uint64_t, FunctionAtSite>>();

@@ -9,7 +9,7 @@
 namespace mpiwhy {
 
 struct ThreadStack {
-  Process& process;
+  Code& code;
   const ThreadState& thread;
   std::span<const UnwoundFrame> frames;
   // Where this thread keeps a module's thread-local variables.
@@ -29,7 +29,7 @@ struct Activation {
   // Nothing if that frame has no debug information.
   static std::optional<Activation> at(ThreadStack& stack, std::size_t depth);
 
-  Process& process() const { return stack->process; }
+  Process& process() const { return stack->code.process(); }
   const UnwoundFrame& frame() const { return stack->frames[depth]; }
   std::uint64_t site() const { return module->file_address(frame().site()); }
 

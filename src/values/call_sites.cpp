@@ -71,6 +71,30 @@ bool may_have_reentered(const Activation& callee) {
   return false;
 }
 
+// Clang may name the register that an argument was copied from, though the caller then reuses it.
+bool is_overwritten_after_copy(const Activation& caller, std::uint64_t source,
+                               std::uint64_t argument) {
+  Code& code = caller.stack->code;
+  const auto names = [](const Operand& operand, std::uint64_t number) {
+    return operand.is_register() && operand.base == number;
+  };
+  const auto writes = [&](const Instruction& instruction, std::uint64_t number) {
+    return any_of(instruction.operands,
+                  [&](const Operand& each) { return each.written && names(each, number); });
+  };
+  bool is_overwritten = false;
+  bool is_copy = false;
+  for (const Instruction* each : code.listing(caller.frame().site())) {
+    if (each->next() >= caller.frame().pc()) break;
+    if (writes(*each, argument)) {
+      is_copy = each->operation == Opcode::kMove && names(each->operands.at(1), source);
+      is_overwritten = false;
+    }
+    is_overwritten = is_overwritten || writes(*each, source);
+  }
+  return is_copy && is_overwritten;
+}
+
 template <typename Test>
 PassedValue find_argument(const Activation& callee, Test is_wanted) {
   const auto caller =
@@ -105,14 +129,16 @@ std::optional<std::uint64_t> register_named_by(const Dwarf_Op& operation) {
 }
 
 PassedValue find_passed(const Activation& callee, std::uint64_t register_number) {
-  return find_argument(callee, [&](Dwarf_Die& argument) {
+  PassedValue passed = find_argument(callee, [&](Dwarf_Die& argument) {
     Dwarf_Attribute location;
-    Dwarf_Op* operations = nullptr;
-    std::size_t count = 0;
-    return dwarf_attr(&argument, DW_AT_location, &location) != nullptr &&
-           dwarf_getlocation(&location, &operations, &count) == 0 && count == 1 &&
-           register_named_by(*operations) == register_number;
+    const Dwarf_Op* operation = only_operation(dwarf_attr(&argument, DW_AT_location, &location));
+    return operation != nullptr && register_named_by(*operation) == register_number;
   });
+  const Dwarf_Op* source = only_operation(&passed.value);
+  if (source != nullptr && source->atom >= DW_OP_breg0 && source->atom <= DW_OP_breg31 &&
+      is_overwritten_after_copy(passed.caller, source->atom - DW_OP_breg0, register_number))
+    throw Error("{}", kOptimizedOut);
+  return passed;
 }
 
 PassedValue find_passed(const Activation& callee, const Dwarf_Die& parameter) {

@@ -167,6 +167,8 @@ class LocationMachine {
       case DW_OP_GNU_parameter_ref:
         push(passed_value(find_passed(call_, entry_of(operation))));
         break;
+      case DW_OP_call2:
+      case DW_OP_call4: push_place_of(entry_of(operation)); break;
       case DW_OP_GNU_variable_value: {
         Dwarf_Die variable = entry_of(operation);
         push(number_in_variable(variable, call_, nesting_ + 1));
@@ -257,6 +259,13 @@ class LocationMachine {
     return StackEntry::of_type(type, bits);
   }
 
+  // GCC's DWARF 4 gives the length of a string so.
+  void push_place_of(const Dwarf_Die& variable) {
+    const auto address = place_of_variable(variable, call_, nesting_ + 1).address();
+    if (!address) throw Error("{}", kOptimizedOut);
+    push(address->value());
+  }
+
   // The linker gives the address 0 to what it has discarded.
   void push_static(std::uint64_t file_address) {
     if (call_.module->head->load_at(file_address) == nullptr || file_address == 0)
@@ -289,7 +298,12 @@ class LocationMachine {
   std::uint64_t thread_local_address(std::uint64_t offset) {
     if (!call_.stack->thread.thread_pointer) call_.stack->lacked_register = true;
     const auto block = call_.stack->tls_block(*call_.module);
-    if (!block) throw Error("it is thread-local, and this thread's copy was not found");
+    const Elf64_Phdr* segment = call_.module->head->segment(PT_TLS);
+    if (!block || segment == nullptr)
+      throw Error("it is thread-local, and this thread's copy was not found");
+    // With -gsplit-dwarf, GCC gives its address in the file, and not its offset in the segment.
+    if (offset >= segment->p_memsz) offset -= segment->p_vaddr;
+    if (offset >= segment->p_memsz) throw Error("{}", kMalformed);
     return (*block + offset).value();
   }
 
@@ -331,6 +345,24 @@ Place locate(Dwarf_Attribute attribute, const Activation& call, const Place& obj
   }
 }
 
+// When Clang spills a number that it has narrowed, it may leave out the step that reads the slot.
+// The expression then computes a number from the slot's address alone.
+bool is_made_of_stack_pointer(Dwarf_Attribute& attribute, const Activation& call) {
+  Dwarf_Op* first = nullptr;
+  std::size_t count = 0;
+  if (dwarf_getlocation_addr(&attribute, call.site(), &first, &count, 1) != 1 || count < 2)
+    return false;
+  const auto reads_target = [](const Dwarf_Op& each) {
+    return (each.atom >= DW_OP_breg0 && each.atom <= DW_OP_deref_size) ||
+           each.atom == DW_OP_deref || each.atom == DW_OP_deref_type ||
+           each.atom == DW_OP_GNU_deref_type || each.atom == DW_OP_entry_value ||
+           each.atom == DW_OP_GNU_entry_value;
+  };
+  return first->atom == DW_OP_breg0 + call.process().architecture().stack_pointer &&
+         first[count - 1].atom == DW_OP_stack_value &&
+         std::none_of(first + 1, first + count, reads_target);
+}
+
 // A reference may name the variable of an inline function, and not that of this copy of it.
 std::optional<Dwarf_Die> find_concrete(Dwarf_Die& scope, const Dwarf_Die& abstract,
                                        std::uint64_t site, int depth) {
@@ -348,8 +380,11 @@ Place place_of_variable(Dwarf_Die variable, const Activation& call, int nesting)
   Dwarf_Attribute attribute;
   if (auto function = call.function; function && dwarf_hasattr(&variable, DW_AT_location) == 0)
     variable = find_concrete(*function, variable, call.site(), 0).value_or(variable);
-  if (dwarf_attr_integrate(&variable, DW_AT_location, &attribute) != nullptr)
-    return locate(attribute, call, {}, nesting);
+  if (dwarf_attr_integrate(&variable, DW_AT_location, &attribute) != nullptr) {
+    return Type::of(variable).is_number() && is_made_of_stack_pointer(attribute, call)
+               ? Place::unknown(kOptimizedOut)
+               : locate(attribute, call, {}, nesting);
+  }
   if (dwarf_attr_integrate(&variable, DW_AT_const_value, &attribute) == nullptr)
     return Place::unknown(kOptimizedOut);
   if (const char* text = dwarf_formstring(&attribute))

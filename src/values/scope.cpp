@@ -78,11 +78,9 @@ std::optional<Dwarf_Die> find_used(Dwarf_Die scope, std::string_view name, const
 
 bool is_static_variable(Dwarf_Die& variable) {
   Dwarf_Attribute location;
-  Dwarf_Op* operations = nullptr;
-  std::size_t count = 0;
-  return dwarf_attr(&variable, DW_AT_location, &location) != nullptr &&
-         dwarf_getlocation(&location, &operations, &count) == 0 && count == 1 &&
-         contains(std::array{DW_OP_addr, DW_OP_addrx, DW_OP_GNU_addr_index}, operations->atom);
+  const Dwarf_Op* operation = only_operation(dwarf_attr(&variable, DW_AT_location, &location));
+  return operation != nullptr &&
+         contains(std::array{DW_OP_addr, DW_OP_addrx, DW_OP_GNU_addr_index}, operation->atom);
 }
 
 // Without optimization, a variable's place is given for all of the function, though the prologue
@@ -90,9 +88,8 @@ bool is_static_variable(Dwarf_Die& variable) {
 bool is_in_prologue(const Activation& call, Dwarf_Die variable) {
   Dwarf_Attribute location;
   Dwarf_Block whole;
-  if (!call.frame().interrupted ||
-      dwarf_formblock(dwarf_attr(&variable, DW_AT_location, &location), &whole) != 0 ||
-      whole.length == 0 || *whole.data != DW_OP_fbreg)
+  if (!call.frame().interrupted || dwarf_attr(&variable, DW_AT_location, &location) == nullptr ||
+      dwarf_formblock(&location, &whole) != 0 || whole.length == 0 || *whole.data != DW_OP_fbreg)
     return false;
   Dwarf_Die function = *call.function;
   Dwarf_Addr* ends = nullptr;

@@ -77,6 +77,16 @@ void add_null_origin(std::span<const FrameValues> frames, const std::vector<BadA
     lines.push_back(fmt::format("in its caller, at {}, {}", place_of(frames[1]), nulls));
 }
 
+void name_in_fix(const Values& values, Finding& finding) {
+  if (values.bad_accesses.size() != 1 || values.frames.empty() || finding.fix.empty()) return;
+  const BadAccess& access = values.bad_accesses.front();
+  if (access.kind != BadAccess::Kind::kAbsent) return;
+  finding.fix.front() = fmt::format(
+      "Find why `{}` is {} at {}: this rank may skip the statement that sets it up, or has "
+      "deallocated it.",
+      access.base.name, brief_value(access.base), place_of(values.frames.front()));
+}
+
 std::vector<std::string> evidence_of_values(const Job& job, const std::vector<std::size_t>& blamed,
                                             const Thread* thread, const Finding* finding) {
   const Snapshot& process = job.processes.at(blamed.front());
@@ -108,7 +118,10 @@ void add_value_evidence(Diagnosis& job) {
        std::span(job.deaths).first(std::min(job.deaths.size(), kMaxFailuresWithValues))) {
     Finding* cause = death.cause ? &job.findings.at(*death.cause) : nullptr;
     if (cause != nullptr && cause->processes.front() != death.processes.front()) continue;
-    const Thread* thread = job.processes.at(death.processes.front()).ending_thread();
+    const Snapshot& process = job.processes.at(death.processes.front());
+    const Thread* thread = process.ending_thread();
+    if (cause != nullptr && cause->subject == Subject::kNullPointer && process.values)
+      name_in_fix(*process.values, *cause);
     append(cause != nullptr ? cause->evidence : death.values,
            evidence_of_values(job, death.processes, thread, cause));
   }

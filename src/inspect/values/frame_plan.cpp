@@ -24,20 +24,21 @@ std::string in_lower_case(std::string_view text) {
   return lower;
 }
 
-// What follows a word such as "if": its brackets, or else the rest of the line.
-std::string_view condition_in(std::string_view line) {
+// What follows each word such as "if": its brackets, or else the rest of the statement.
+std::string conditions_in(std::string_view line) {
   const std::vector<Token> tokens = tokens_in(line);
-  const Token* word = find_first(tokens, [](const Token& each) {
-    return contains(kConditionWords, in_lower_case(each.text));
-  });
-  if (word == nullptr) return "";
-  if (in_lower_case(word[1].text) == "while" || in_lower_case(word[1].text) == "case") ++word;
-  const Token* end = word + 1;
-  for (int open = 0; end->kind != Token::Kind::kEnd; ++end) {
-    open += end->text == "(" ? 1 : end->text == ")" ? -1 : 0;
-    if (open == 0 && word[1].text == "(") break;
+  std::string conditions;
+  for (const Token* word = tokens.data(); word->kind != Token::Kind::kEnd; ++word) {
+    if (!contains(kConditionWords, in_lower_case(word->text))) continue;
+    if (in_lower_case(word[1].text) == "while" || in_lower_case(word[1].text) == "case") ++word;
+    const Token* end = word + 1;
+    for (int open = 0; end->kind != Token::Kind::kEnd; ++end) {
+      open += end->text == "(" ? 1 : end->text == ")" ? -1 : 0;
+      if (open == 0 && (word[1].text == "(" || end->text == ";" || end->text == "{")) break;
+    }
+    conditions.append(word[1].text.data(), end->text.data()).append(";");
   }
-  return {word[1].text.data(), end->text.data()};
+  return conditions;
 }
 
 // The part of a path before its first subscript or call, whose value does not depend on others.
@@ -115,7 +116,7 @@ class FramePlanner {
       for (const Expression* part : parts_worth_reading(mention.path)) add(*part);
     }
     for (const Mention& mention :
-         mentions_in(condition_in(file_->line(number)), function_.syntax)) {
+         mentions_in(conditions_in(file_->line(number)), function_.syntax)) {
       for (const Expression* part : parts_worth_reading(mention.path)) {
         if (PlannedVariable* variable = add(*part)) variable->role = Variable::Role::kInCondition;
       }
@@ -142,7 +143,9 @@ class FramePlanner {
     for (int number = std::max(function_.first_line, function_.line - kMaxLinesBefore);
          number < function_.line; ++number)
       note(file_->line(number), number);
-    note(condition_in(file_->line(function_.line)), function_.line);
+    for (const Mention& mention :
+         mentions_in(conditions_in(file_->line(function_.line)), function_.syntax))
+      used.insert(root_of(mention.path));
     return used;
   }
 

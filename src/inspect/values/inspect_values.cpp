@@ -60,8 +60,7 @@ class ValueInspection {
         states.data();
     const std::size_t first_depth =
         &thread == snapshot_.crashed_thread() ? snapshot_.crash->frame.depth : 0;
-    ThreadScopes scopes(process(), index, stacks_[index], first_depth,
-                        python_.frames_of(thread.tid));
+    ThreadScopes scopes(code_, index, stacks_[index], first_depth, python_.frames_of(thread.tid));
     auto result = read(scopes);
     if (!scopes.stack().lacked_register || !target_.fetch_registers({thread.tid})) return result;
     process().memory().forget();
@@ -72,8 +71,7 @@ class ValueInspection {
     if (!std::equal(later.frames.begin(), later.frames.end(), stacks_[index].frames.begin(),
                     stacks_[index].frames.end(), is_same))
       return result;
-    ThreadScopes again(process(), index, std::move(later), first_depth,
-                       python_.frames_of(thread.tid));
+    ThreadScopes again(code_, index, std::move(later), first_depth, python_.frames_of(thread.tid));
     return read(again);
   }
 

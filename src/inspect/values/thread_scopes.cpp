@@ -33,12 +33,12 @@ Frame FrameScope::frame() const {
   return frame;
 }
 
-ThreadScopes::ThreadScopes(Process& process, std::size_t thread, UnwoundStack unwound,
+ThreadScopes::ThreadScopes(Code& code, std::size_t thread, UnwoundStack unwound,
                            std::size_t first_depth, std::span<const PythonFrame> python_frames)
     : unwound_(std::move(unwound)),
-      stack_{process, process.state().threads[thread], unwound_.frames} {
+      stack_{code, code.process().state().threads[thread], unwound_.frames} {
   stack_.tls_block = [this](const LoadedModule& module) {
-    return tls_block_of(stack_.process, stack_.thread, module);
+    return tls_block_of(stack_.code.process(), stack_.thread, module);
   };
   for (const PythonFrame& each : python_frames)
     scopes_.push_back({each.frame.depth, is_users_python(each.frame), std::nullopt, each});

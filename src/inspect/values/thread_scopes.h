@@ -19,7 +19,7 @@ struct FrameScope {
 class ThreadScopes {
  public:
   // Frames before `first_depth` are those of a signal handler.
-  ThreadScopes(Process& process, std::size_t thread, UnwoundStack unwound, std::size_t first_depth,
+  ThreadScopes(Code& code, std::size_t thread, UnwoundStack unwound, std::size_t first_depth,
                std::span<const PythonFrame> python_frames);
   ThreadScopes(const ThreadScopes&) = delete;
   ThreadScopes& operator=(const ThreadScopes&) = delete;
