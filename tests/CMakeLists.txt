@@ -69,6 +69,20 @@ add_test(NAME Generated.DamagedCores COMMAND ${MPIWHY_PYTHON} -B
 set_tests_properties(Generated.Crashes Generated.DamagedCores PROPERTIES
   SKIP_RETURN_CODE 77 TIMEOUT 600)
 
+# Each value against GDB's, in every build.
+foreach(language c c++ fortran)
+  add_test(NAME ValuesEqualGdbs.${language} COMMAND ${MPIWHY_PYTHON} -B
+    ${CMAKE_CURRENT_SOURCE_DIR}/values/compare_with_gdb.py $<TARGET_FILE:mpiwhy> ${language} --all)
+  set_tests_properties(ValuesEqualGdbs.${language} PROPERTIES TIMEOUT 600)
+endforeach()
+
+foreach(debugger Gdb Lldb)
+  add_test(NAME Terminal.${debugger} COMMAND ${MPIWHY_PYTHON} -B
+    ${CMAKE_CURRENT_SOURCE_DIR}/terminal/parallel_debugger_test.py ${debugger})
+  set_tests_properties(Terminal.${debugger} PROPERTIES
+    TIMEOUT 600 ENVIRONMENT MPIWHY_BUILD=${PROJECT_BINARY_DIR})
+endforeach()
+
 add_test(NAME GpuCheck.OnTheDoubles COMMAND ${PROJECT_SOURCE_DIR}/scripts/gpu-check.sh --doubles)
 add_test(NAME GpuCheck.OnARealGpu COMMAND ${PROJECT_SOURCE_DIR}/scripts/gpu-check.sh)
 set_tests_properties(GpuCheck.OnARealGpu PROPERTIES SKIP_RETURN_CODE 77)

@@ -180,6 +180,10 @@ class Parser {
     // A launch line needs no "--" before it: its first word ends our options.
     const bool is_run = front_end_ == FrontEnd::kShell && !words.empty() && words.front() == "run";
     app_.prefix_command(is_run);
+    // An expression may start with a minus sign, which a space keeps from being an option.
+    if (words.size() > 1 && words[0] == "print" && words[1].size() > 2 && words[1][0] == '-' &&
+        words[1][1] != '-')
+      words[1].insert(0, " ");
     // CLI11 would take these two for the end of the subcommand, and drop them.
     const auto end = std::find_if(words.begin(), words.end(), [](const std::string& each) {
       return each == "--" || each == "++";
@@ -247,7 +251,7 @@ class Parser {
     std::vector<std::string>& operands = request_.operands;
     if (operands.empty()) throw Error("write what to print after it: mpiwhy print step");
     const auto end = front_end_ == FrontEnd::kShell ? operands.begin() + 1 : operands.end();
-    const std::string text = join({operands.begin(), end}, " ");
+    const std::string text(trim(join({operands.begin(), end}, " ")));
     operands.erase(operands.begin(), end);
     const auto parsed = parse_expression(text, Syntax::kC);
     if (!parsed && !parse_expression(text, Syntax::kFortran))

@@ -70,6 +70,8 @@ class Reports {
       if (process.may_need_rerun()) process.launch = request.operands;
     }
     const bool was_read = any_of(job.processes, &Snapshot::was_read);
+    const bool loses_values =
+        any_of(job.processes, &Snapshot::values) && !request.collect.inspect.values.keeps_all;
     if (!request.save && !request.no_save && !job.processes.empty())
       request.save = create_private_snapshot();
     Reply reply = reply_to(request, std::move(job), style_);
@@ -79,8 +81,13 @@ class Reports {
       reply.errors = fmt::format("mpiwhy: The job is saved in {}.\n", saved);
     if (!request.json && was_read) {
       add_after_commands(
-          text, saved.empty() ? "These commands need a saved job: mpiwhy run --save FILE -- ...\n"
-                              : fmt::format("Run these commands on the file {}.\n", saved));
+          text, saved.empty()
+                    ? "These commands need a saved job: mpiwhy run --save FILE -- ...\n"
+                    : fmt::format(
+                          "Run these commands on the file {}.\n{}", saved,
+                          loses_values
+                              ? "It holds no variables: mpiwhy run --with-values would keep them.\n"
+                              : ""));
     } else if (!request.json && !saved.empty()) {
       text += fmt::format("This is saved in {}.\n", saved);
     }

@@ -65,10 +65,11 @@ struct BadAccess {
     kAbsent,
     kOutOfBounds,
     kFarIndex,  // on a pointer, whose bounds are unknown
+    kZeroDivisor,
   };
 
   Kind kind = Kind::kNull;
-  Variable base;                  // the pointer or the array
+  Variable base;                  // the pointer, the array or the divisor
   std::optional<Variable> index;  // its name is a number if the source has that
   int dimension = 0;              // counted from 1, if the array has several
   bool is_the_fault = false;      // it leads to the very address that faulted

@@ -11,7 +11,8 @@ MPIWHY_STORED_ENUM(Variable::Kind,
 MPIWHY_STORED_ENUM(Variable::Role, "in-condition, in-use, unset");
 MPIWHY_STORED(Variable, name, kind, text, extent, first_nan, digest, role, is_on_line, declared_at);
 MPIWHY_STORED(FrameValues, tid, function, file, line, source, unquoted_because, variables);
-MPIWHY_STORED_ENUM(BadAccess::Kind, "null, wild, freed, absent, out-of-bounds, far-index");
+MPIWHY_STORED_ENUM(BadAccess::Kind,
+                   "null, wild, freed, absent, out-of-bounds, far-index, zero-divisor");
 MPIWHY_STORED(BadAccess, kind, base, index, dimension, is_the_fault);
 MPIWHY_STORED(Printed, variable, place);
 MPIWHY_STORED(Values, frames, bad_accesses, printed);

@@ -53,6 +53,23 @@ class ExpressionParser {
     return found;
   }
 
+  std::vector<Expression> divisors() {
+    std::vector<Expression> found;
+    for (std::size_t start = 1; start < std::min(tokens_.size(), kMaxTokens); ++start) {
+      if (before(start) != "/" &&
+          (syntax_ != Syntax::kC || (before(start) != "%" && before(start) != "/=")))
+        continue;
+      next_ = start;
+      try {
+        const Expression divisor = unary();
+        found.push_back(node(divisor.kind, divisor.word, start, divisor.operands));
+      } catch (const Error&) {
+        continue;  // It has a cast, or the like.
+      }
+    }
+    return found;
+  }
+
  private:
   std::string_view before(std::size_t index) const {
     return index > 0 ? tokens_[index - 1].text : "";
@@ -101,6 +118,11 @@ class ExpressionParser {
   [[noreturn]] void refuse() const {
     const Token& token = tokens_[next_];
     if (contains(kSideEffects, token.text)) throw Error("it would change the program");
+    const bool is_cast = token.text == ")"
+                             ? before(next_) == "*"
+                             : before(next_) == ")" && token.kind != Token::Kind::kOperator;
+    if (is_cast && token.kind != Token::Kind::kEnd)
+      throw Error("it has a cast, and those are not read");
     if (token.kind == Token::Kind::kEnd) throw Error("it ends too early");
     throw Error("'{}' is not expected there", token.text);
   }
@@ -230,6 +252,10 @@ Known<Expression> parse_expression(std::string_view text, Syntax syntax) {
 
 std::vector<Mention> mentions_in(std::string_view code, Syntax syntax) {
   return ExpressionParser(code.substr(0, 2 * kMaxTokens), syntax).mentions();
+}
+
+std::vector<Expression> divisors_in(std::string_view code, Syntax syntax) {
+  return ExpressionParser(code.substr(0, 2 * kMaxTokens), syntax).divisors();
 }
 
 const std::string& root_of(const Expression& path) {

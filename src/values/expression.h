@@ -45,6 +45,9 @@ struct Mention {
 // Those in the subscripts and arguments of others too. Comments must have been removed.
 std::vector<Mention> mentions_in(std::string_view code, Syntax syntax);
 
+// What stands after each sign of division.
+std::vector<Expression> divisors_in(std::string_view code, Syntax syntax);
+
 // The name that a path starts with.
 const std::string& root_of(const Expression& path);
 

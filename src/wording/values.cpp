@@ -59,6 +59,7 @@ std::string describe(const BadAccess& access) {
     case BadAccess::Kind::kFarIndex:
       return fmt::format("{}, and `{}[{}]` is the address that faulted", index_phrase(access),
                          base.name, access.index->name);
+    case BadAccess::Kind::kZeroDivisor: return fmt::format("the divisor, `{}`, is 0", base.name);
     default: return value_phrase(base.name, brief_value(base));
   }
 }

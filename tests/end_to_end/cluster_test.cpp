@@ -86,6 +86,21 @@ class Cluster : public testing::Test {
     }
   }
 
+  // `reach` starts the command that opens a rank on the other node.
+  void expect_values_across_nodes(const MpiJob& job, const Words& target,
+                                  const std::string& reach) const {
+    const Json values = report_on("login", Words{"print", "rank"} + target).at("values");
+    ASSERT_EQ(values.size(), 4U) << values;
+    for (const Json& each : values) EXPECT_EQ(each["value"], each["ranks"][0].dump());
+    const Outcome outcome =
+        run({on("n1") + gdb() +
+             Words{"-batch", "-p", std::to_string(job.pid(0)), "-ex", "mpiwhy rank 3"}});
+    EXPECT_THAT(outcome.output,
+                AllOf(HasSubstr("Rank 3 is on n2"), HasSubstr("\n  " + reach),
+                      HasSubstr(fmt::format("mpiwhy gdb -p {} -ex 'mpiwhy rank 3'", job.pid(3)))))
+        << outcome.errors;
+  }
+
   void expect_run_explains_both(const Words& launch, const std::string& mpi) const {
     const auto crashed =
         run_watched({}, launch + Words{sample("endings." + mpi), "null"}, on("login"));
@@ -126,6 +141,7 @@ TEST_F(OnSlurm, ADeadlockAcrossNodesIsFoundFromTheJobFromSrunAndFromDebuggers) {
   expect_cause("login", {"--job", "1.0"}, deadlock_);
   expect_cause("login", {"-p", launcher_pid()}, deadlock_);
   expect_in_debuggers(job, deadlock_);
+  expect_values_across_nodes(job, {"--job", "1"}, "srun --jobid=1 --overlap --pty -N1 -n1 -w n2 ");
   EXPECT_THAT(hosts_in(report_on("login", {"--job", "1", "--ranks", "3"})), ElementsAre("n2"));
   EXPECT_THAT(report_on("login", {"--job", "77"})["unread"].dump(),
               AllOf(HasSubstr("job 77"), HasSubstr("Invalid job id")));
@@ -218,7 +234,9 @@ TEST_F(OverSsh, TheLaunchersPidAndAnyRankLeadToAllNodesOfThatJobAlone) {
     const MpiJob& job = jobs.emplace_back(on("login") + noting_pid() + mpirun(mpi) + ring(mpi), 4);
     expect_cause("login", {"-p", launcher_pid()}, deadlock_);
     expect_cause("n2", {"-p", std::to_string(job.pid(3))}, deadlock_);
-    if (mpi == "openmpi") expect_in_debuggers(job, deadlock_);
+    if (mpi != "openmpi") continue;
+    expect_in_debuggers(job, deadlock_);
+    expect_values_across_nodes(job, {"-p", launcher_pid()}, "ssh -t n2 ");
   }
 }
 

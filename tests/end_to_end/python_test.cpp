@@ -10,6 +10,7 @@
 #include "support/crash.h"
 #include "support/mpi_job.h"
 #include "support/outside_truth.h"
+#include "support/watched_run.h"
 
 namespace mpiwhy::test {
 namespace {
@@ -83,6 +84,29 @@ TEST_P(Python, ACrashReportHasThePythonFrames) {
   EXPECT_THAT(shell({crashed.core}).output,
               AllOf(HasSubstr("under read_null() (stacks.py:"), HasSubstr("main at stacks.py:"),
                     Not(HasSubstr("PyEval"))));
+}
+
+TEST_P(Python, FramesGiveTheirSimpleVariables) {
+  const Words command = {GetParam(), source_path("samples/values/simple_locals.py")};
+  Program program({command});
+  program.wait_for("ready=1");
+  const std::map<std::string, Json> expected = {{"steps", "7"},
+                                                {"label", "'größe'"},
+                                                {"offset", "-1180591620717411303424"},
+                                                {"scale", "2.0"},
+                                                {"sizes", "[3, 1.5, 'a', (None, True)]"},
+                                                {"sizes[-3]", "1.5"},
+                                                {"len(sizes)", "4"},
+                                                {"TOLERANCE", "1e-08"},
+                                                {"later", nullptr}};
+  for (const auto& [expression, value] : expected) {
+    EXPECT_EQ(shell_report(
+                  {"print", expression, "-p", std::to_string(program.pid())})["values"][0]["value"],
+              value)
+        << expression;
+  }
+  EXPECT_THAT(text_of(run_watched({}, command + Words{"crash"}).report.at("findings").at(0)),
+              HasSubstr(": ctypes.string_at(parts, steps)\nthere, `parts` is 0, `steps` is 7"));
 }
 
 TEST_P(Python, TheGilIsInTheWaitForGraph) {

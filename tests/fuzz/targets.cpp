@@ -68,8 +68,8 @@ void report(Job read) {
   if (read.processes.empty()) return;
   encode_job(read);
   const Diagnosis job = diagnose(std::move(read));
-  for (const auto render :
-       {render_why, render_alloc, render_threads, render_ranks, render_cuda, render_verdict})
+  for (const auto render : {render_why, render_alloc, render_threads, render_ranks, render_cuda,
+                            render_verdict, render_print})
     render(job, {false, 80, false});
   render_json(job, false);
   render_html(job);

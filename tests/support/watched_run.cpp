@@ -25,7 +25,7 @@ WatchedRun run_watched(const Words& options, const Words& line, const Words& bef
 
 Json report_checked_against_snapshot(const Words& target) {
   const Scratch folder;
-  Json report = shell_report(target + Words{"--save", folder / "saved"});
+  Json report = shell_report(target + Words{"--save", folder / "saved", "--with-values"});
   EXPECT_EQ(Json::diff(report, shell_report({folder / "saved"})), Json::array());
   return report;
 }

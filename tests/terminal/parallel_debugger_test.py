@@ -162,6 +162,9 @@ class InEitherDebugger:
         # LLDB adds a space when it draws the prompt again after an event.
         return self.terminal.wait_for(rf"\({self.DEBUGGER[0]}\) +\Z")
 
+    def wait_for_end_of_command(self):
+        return self.wait_for_prompt()
+
     def wait_for_stop(self, pattern=None):
         self.terminal.wait_for(pattern or self.LOADED)
         self.wait_for_prompt()
@@ -173,7 +176,7 @@ class InEitherDebugger:
     def enter(self, command):
         """Returns what the command has printed."""
         self.type_line(command)
-        output = self.wait_for_prompt()
+        output = self.wait_for_end_of_command()
         self.assertNotIn("Python Exception", output)
         return output
 
@@ -360,6 +363,12 @@ class Lldb(InEitherDebugger, unittest.TestCase):
 
     def open_core(self, core):
         return ["--core", core, self.job.program]
+
+    def wait_for_end_of_command(self):
+        """A late event draws the prompt too, so only the answer to a further command is sure."""
+        output = self.wait_for_prompt()
+        self.terminal.type("version\r")
+        return output + self.terminal.wait_for("lldb version") + self.wait_for_prompt()
 
 
 if __name__ == "__main__":

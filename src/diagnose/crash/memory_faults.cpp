@@ -59,7 +59,11 @@ std::optional<Finding> null_pointer(const Snapshot& process) {
                             : "a null pointer with an offset, or a small number, was dereferenced"};
   finding.evidence = {access_evidence(process) +
                       (address == 0 ? "" : ", a small offset from null")};
-  if (!is_null) {
+  const auto is_null_variable = [](const BadAccess& each) {
+    return each.is_the_fault && each.kind != BadAccess::Kind::kWild &&
+           each.kind != BadAccess::Kind::kFarIndex;
+  };
+  if (!is_null && !(process.values && any_of(process.values->bad_accesses, is_null_variable))) {
     finding.evidence.emplace_back(
         "the null pointer itself was not seen: a small number that was taken for a pointer looks "
         "the same");

@@ -1,6 +1,7 @@
 // thread-deadlock, collective-mismatch, message-mismatch and mpi-deadlock: what a knot of waits
 // means.
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "base/containers.h"
@@ -165,13 +166,20 @@ class KnotExplainer {
           "that differs, or an error path. On an error, call MPI_Abort."};
       return finding;
     }
-    blame(graph_, in_operation_, finding);
+    blame(graph_, with_odd_one_first(), finding);
     std::sort(names.begin(), names.end());
     finding.summary = fmt::format("a closed cycle of waits in {} holds {{}}", list_in_words(names));
     finding.fix = {all_send ? "A large send returns only once it is received. Post the receives "
                               "first with MPI_Irecv, or use MPI_Sendrecv."
                             : "Let one of them send first, use MPI_Sendrecv, or post the receives "
                               "with MPI_Irecv and wait after the sends."};
+    const auto is_collective = [&](Node each) { return call(each).is_collective(); };
+    if (any_of(in_operation_, is_collective) && !all_of(in_operation_, is_collective) &&
+        !all_send) {
+      finding.fix = {
+          "Some of them have gone on to a collective while a message is still awaited. Check the "
+          "peer of that message, and that every rank makes the same calls in the same order."};
+    }
     if (has_lock())
       finding.fix.insert(finding.fix.begin(), "Hold no lock across a blocking MPI call.");
     return finding;
@@ -181,6 +189,31 @@ class KnotExplainer {
   const GraphNode& node(Node index) const { return graph_.node(index); }
   const Thread& thread(Node index) const { return *node(index).thread; }
   const Operation& call(Node index) const { return *node(index).operation; }
+
+  // A report shows the first. That is the one whose place in the program the fewest ranks share,
+  // and among those, one that waits for a message.
+  Nodes with_odd_one_first() const {
+    const auto place_of = [](const Snapshot& process, const Thread* thread) {
+      const Frame* place = thread != nullptr ? process.place_of(*thread) : nullptr;
+      return place != nullptr ? std::pair(place->offset, place->line)
+                              : std::pair<std::optional<std::uint64_t>, std::optional<int>>();
+    };
+    std::map<decltype(place_of({}, nullptr)), std::size_t> ranks_at;
+    for (const Node index : in_operation_) {
+      const auto collective = node(index).collective;
+      std::size_t& count = ranks_at[place_of(graph_.process_of(index), &thread(index))];
+      count = std::max(count + 1, collective ? graph_.collectives()[*collective].inside.size() : 0);
+    }
+    Nodes nodes = in_operation_;
+    const auto key = [&](Node each) {
+      return std::pair(ranks_at[place_of(graph_.process_of(each), &thread(each))],
+                       call(each).is_collective());
+    };
+    const auto odd = std::min_element(nodes.begin(), nodes.end(),
+                                      [&](Node a, Node b) { return key(a) < key(b); });
+    if (odd != nodes.end()) std::rotate(nodes.begin(), odd, odd + 1);
+    return nodes;
+  }
 
   bool has_ownerless_wait() const {
     return any_of(threads_, [&](Node each) { return node(each).edge == Edge::kOwnerless; });

@@ -194,14 +194,17 @@ std::vector<std::string> differences_of(const Job& job, const std::vector<std::s
   return lines;
 }
 
+bool is_tested_nan(const Variable& variable) {
+  return variable.first_nan && variable.first_nan->empty() &&
+         variable.role == Variable::Role::kInCondition;
+}
+
 std::optional<std::string> find_nan_in_condition(const Job& job) {
   for (std::size_t index = 0; index < job.processes.size(); ++index) {
     const Snapshot& process = job.processes[index];
     if (!process.values) continue;
     for (const FrameValues& frame : process.values->frames) {
-      const Variable* variable = find_first(frame.variables, [](const Variable& each) {
-        return each.first_nan == "" && each.role == Variable::Role::kInCondition;
-      });
+      const Variable* variable = find_first(frame.variables, is_tested_nan);
       if (variable == nullptr) continue;
       return fmt::format(
           "In {} ({}), {}. A condition there tests it, and every comparison with a NaN but != is "

@@ -12,6 +12,8 @@ namespace mpiwhy {
 std::vector<std::string> differences_of(const Job& job, const std::vector<std::size_t>& blamed,
                                         std::span<const FrameValues> frames);
 
+bool is_tested_nan(const Variable& variable);
+
 // Where nothing has failed: a NaN that a loop's condition tests.
 std::optional<std::string> find_nan_in_condition(const Job& job);
 

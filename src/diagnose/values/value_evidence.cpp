@@ -9,7 +9,7 @@ namespace mpiwhy {
 namespace {
 
 constexpr std::size_t kMaxBadAccesses = 2;
-constexpr std::size_t kMaxValuesOnLine = 4;
+constexpr std::size_t kMaxValuesOnLine = 5;
 constexpr std::size_t kMaxFailuresWithValues = 40;
 constexpr std::size_t kMaxQuotedBytes = 160;
 
@@ -28,25 +28,55 @@ std::optional<std::string> source_line_of(const FrameValues& frame) {
   return fmt::format("{} is not quoted: that file {}", place_of(frame), frame.unquoted_because);
 }
 
-// Those that no other line speaks of, the null pointers first.
-std::string values_on_line(const FrameValues& frame, const std::vector<std::string>& said) {
+// The lower, the more it tells of a failure.
+int order_on_line(const Variable* variable) {
+  if (variable->kind == Variable::Kind::kArray) return variable->extent == "size 0" ? 0 : 3;
+  return variable->kind == Variable::Kind::kNull ? 0 : variable->text == "0" ? 1 : 2;
+}
+
+// Those that pass the test, and that no other line speaks of.
+template <typename Test>
+std::string list_values(const FrameValues& frame, const std::vector<std::string>& said,
+                        Test is_wanted) {
   std::vector<const Variable*> variables;
   for (const Variable& each : frame.variables) {
     const auto names_it = [&](const std::string& line) {
       return !line.starts_with("in ") && line.find("`" + each.name + "`") != std::string::npos;
     };
-    if (each.is_on_line && each.role != Variable::Role::kUnset &&
+    if (is_wanted(each) && each.role != Variable::Role::kUnset &&
         each.kind != Variable::Kind::kPointer && !brief_value(each).empty() &&
         !any_of(said, names_it))
       variables.push_back(&each);
   }
-  sort_by(variables, [](const Variable* each) { return each->kind != Variable::Kind::kNull; });
+  // An array's bounds matter only if none of its elements could be read.
+  const std::vector<const Variable*> all = variables;
+  std::erase_if(variables, [&](const Variable* array) {
+    return any_of(all, [&](const Variable* each) {
+      return each->name.starts_with(array->name + "(") || each->name.starts_with(array->name + "[");
+    });
+  });
+  sort_by(variables, order_on_line);
   variables.resize(std::min(variables.size(), kMaxValuesOnLine));
   std::vector<std::string> phrases;
   phrases.reserve(variables.size());
   for (const Variable* each : variables)
     phrases.push_back(value_phrase(each->name, brief_value(*each)));
   return join(phrases, ", ");
+}
+
+// Where the compiler has dropped some of the line's variables, those nearby may have to do.
+std::string values_on_line(const FrameValues& frame, const std::vector<std::string>& said,
+                           bool wants_reason) {
+  std::vector<std::string> lost;
+  for (const Variable& each : frame.variables) {
+    if (wants_reason && each.is_on_line && !each.is_known()) lost.push_back("`" + each.name + "`");
+  }
+  const std::string values = list_values(
+      frame, said, [&](const Variable& each) { return each.is_on_line || !lost.empty(); });
+  if (lost.empty()) return values;
+  return fmt::format("{}{}{} {} unknown; a build with -O0 keeps every variable", values,
+                     values.empty() ? "" : "; ", list_in_words(lost),
+                     lost.size() == 1 ? "is" : "are");
 }
 
 // Without the source, which expression failed is unknown, but not which pointers are null. With it,
@@ -77,14 +107,32 @@ void add_null_origin(std::span<const FrameValues> frames, const std::vector<BadA
     lines.push_back(fmt::format("in its caller, at {}, {}", place_of(frames[1]), nulls));
 }
 
+// The rule's own first fix can only speak of "the pointer".
 void name_in_fix(const Values& values, Finding& finding) {
   if (values.bad_accesses.size() != 1 || values.frames.empty() || finding.fix.empty()) return;
   const BadAccess& access = values.bad_accesses.front();
-  if (access.kind != BadAccess::Kind::kAbsent) return;
-  finding.fix.front() = fmt::format(
-      "Find why `{}` is {} at {}: this rank may skip the statement that sets it up, or has "
-      "deallocated it.",
-      access.base.name, brief_value(access.base), place_of(values.frames.front()));
+  const std::string start =
+      fmt::format("Find why {} at {}", value_phrase(access.base.name, brief_value(access.base)),
+                  place_of(values.frames.front()));
+  if (access.kind == BadAccess::Kind::kAbsent)
+    finding.fix.front() =
+        start + ": this rank may skip the statement that sets it up, or has deallocated it.";
+  if (access.kind == BadAccess::Kind::kNull)
+    finding.fix.front() =
+        start + ": it was never set, or an allocation or lookup failed unchecked.";
+  if (access.kind == BadAccess::Kind::kOutOfBounds && access.is_the_fault &&
+      !access.base.extent.empty())
+    finding.fix.front() = start + ", and handle that case before taking an element.";
+}
+
+// A rank that keeps moving may only be slow, but not if its loop tests a NaN.
+void warn_of_endless_loop(std::span<const FrameValues> frames, Finding& finding) {
+  const Variable* nan = frames.empty() ? nullptr : find_first(frames[0].variables, is_tested_nan);
+  if (nan == nullptr) return;
+  finding.fix = {
+      fmt::format("Find where `{}` became NaN. A condition in {} tests it, so that loop may never "
+                  "end; make it stop on a NaN too.",
+                  nan->name, frames[0].function)};
 }
 
 std::vector<std::string> evidence_of_values(const Job& job, const std::vector<std::size_t>& blamed,
@@ -104,7 +152,9 @@ std::vector<std::string> evidence_of_values(const Job& job, const std::vector<st
   }
   const std::size_t own_lines = lines.size();
   append(lines, differences_of(job, blamed, frames));
-  if (const std::string values = values_on_line(frames[0], lines); !values.empty())
+  if (const std::string values =
+          values_on_line(frames[0], lines, own_lines == 0 && process.has_died());
+      !values.empty())
     lines.insert(lines.begin() + static_cast<std::ptrdiff_t>(own_lines), "there, " + values);
   if (auto source = source_line_of(frames[0])) lines.insert(lines.begin(), std::move(*source));
   return lines;
@@ -132,8 +182,10 @@ void add_value_evidence(Diagnosis& job) {
     const Snapshot& process = job.processes.at(finding.processes.front());
     const Thread* thread = find_first(
         process.threads, [&](const Thread& each) { return each.tid == finding.shown_thread; });
-    if (!process.has_died())
-      append(finding.evidence, evidence_of_values(job, finding.processes, thread, &finding));
+    if (process.has_died() || thread == nullptr) continue;
+    append(finding.evidence, evidence_of_values(job, finding.processes, thread, &finding));
+    if (finding.subject == Subject::kSlowRank && thread->moved)
+      warn_of_endless_loop(frames_of_thread(process, thread->tid), finding);
   }
   if (job.deaths.empty() && job.lead() == nullptr)
     job.nan_in_condition = find_nan_in_condition(job);

@@ -156,11 +156,6 @@ void PythonInspection::add_frames(const std::vector<UnwoundStack>& stacks, Snaps
       }
     }
   }
-  // After an uncaught exception, the frames that it has left are those that matter.
-  if (!records_.raised_in.empty() && !any_of(frames_[snapshot.pid], [](const PythonFrame& each) {
-        return is_users_python(each.frame);
-      }))
-    frames_[snapshot.pid] = records_.raised_in;
 }
 
 std::span<const PythonFrame> PythonInspection::frames_of(int tid) const {

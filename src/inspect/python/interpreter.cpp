@@ -44,10 +44,9 @@ class Reader {
       const Address gil =
           layout_.minor < 12 ? runtime + layout_.gil : objects_.field(interpreter, layout_.gil);
       if (const auto known = read_gil(gil)) records.gils.push_back(*known);
-      const Address sys = objects_.field(interpreter, layout_.sys_dict);
-      records.last_exception = objects_.exception_text(objects_.item_of_dict(sys, "last_value"));
-      if (records.last_exception)
-        records.raised_in = read_traceback(objects_.item_of_dict(sys, "last_traceback"));
+      const Address exception =
+          objects_.item_of_dict(objects_.field(interpreter, layout_.sys_dict), "last_value");
+      records.last_exception = objects_.exception_text(exception);
       interpreter = objects_.field(interpreter, layout_.next_interpreter);
     }
     return records;
@@ -104,42 +103,21 @@ class Reader {
     return static_cast<std::int64_t>(objects_.field(frame, layout_.instruction) - start);
   }
 
-  // Nothing if there is no code there.
-  std::optional<PythonFrame> read_frame(Address frame, std::optional<std::int64_t> offset = {}) {
+  // False if there is no code there.
+  bool add_frame(Address frame, PythonStack& stack) {
     const Address address = objects_.field(frame, layout_.code).align_down(kReferenceTags);
     const std::optional<CodeObject>& code = code_at(address);
-    if (!code) return std::nullopt;
+    if (!code) return false;
+    const std::int64_t offset = offset_in(frame, address);
     Frame shown;
     shown.is_python = true;
     shown.function = code->name;
     shown.file = code->file;
-    shown.line = python_line(layout_.minor, code->line_table, code->first_line,
-                             offset ? *offset : offset_in(frame, address));
-    return PythonFrame{std::move(shown), frame, address, code->first_line};
-  }
-
-  bool add_frame(Address frame, PythonStack& stack) {
-    auto read = read_frame(frame);
-    if (!read) return false;
-    stack.position = (stack.position * 31 + read->code.value()) * 31 +
-                     static_cast<std::uint64_t>(offset_in(frame, read->code));
-    stack.runs.back().frames.push_back(std::move(*read));
+    shown.line = python_line(layout_.minor, code->line_table, code->first_line, offset);
+    stack.runs.back().frames.push_back({std::move(shown), frame, address, code->first_line});
+    stack.position =
+        (stack.position * 31 + address.value()) * 31 + static_cast<std::uint64_t>(offset);
     return true;
-  }
-
-  // Each entry has the next, a frame object and the offset of its instruction. From 3.11, that
-  // object only points to the record.
-  std::vector<PythonFrame> read_traceback(Address entry) {
-    std::vector<PythonFrame> frames;
-    for (; is_new(entry) && objects_.type_name(entry) == "traceback" && frames.size() < kMaxFrames;
-         entry = objects_.field(entry, layout_.header())) {
-      Address frame = objects_.field(entry, layout_.header() + kWordSize);
-      if (layout_.minor >= 11) frame = objects_.field(frame, layout_.header() + kWordSize);
-      const auto offset = memory_.read<std::int32_t>(entry + layout_.header() + 2 * kWordSize);
-      if (auto read = read_frame(frame, offset)) frames.push_back(std::move(*read));
-    }
-    std::reverse(frames.begin(), frames.end());
-    return frames;
   }
 
   void add_frames(Address thread, PythonStack& stack) {

@@ -38,7 +38,6 @@ struct InterpreterRecords {
   std::map<int, PythonStack> stacks;  // by tid
   std::vector<Gil> gils;              // the main interpreter's is last
   std::optional<std::string> last_exception;
-  std::vector<PythonFrame> raised_in;  // those of its traceback, innermost first
 };
 
 InterpreterRecords read_interpreter(Process& process, Address runtime, const PythonLayout& layout);

@@ -21,6 +21,9 @@ class AccessChecker {
       if (!allocates && !mention.is_declared)
         check_path(mention.path, mention.has_its_address_taken, mention.is_assigned);
     }
+    for (const Expression& divisor : plan.divisors) {
+      if (failure_.is_arithmetic) if_known([&] { check_divisor(divisor); });
+    }
     if (any_of(found_, &BadAccess::is_the_fault))
       std::erase_if(found_, [](const BadAccess& each) { return !each.is_the_fault; });
     return std::move(found_);
@@ -57,29 +60,41 @@ class AccessChecker {
   // A method names its members without `this`.
   void check_object() {
     const Expression self{Expression::Kind::kName, "this", "this"};
-    try {
-      if (!scope_.call().is_fortran) check_pointer(self, evaluator_.evaluate(self), nullptr);
-    } catch (const Error&) {
-      return;  // It is no method.
-    }
+    if (!scope_.call().is_fortran)
+      if_known([&] { check_pointer(self, evaluator_.evaluate(self), nullptr); });
   }
 
   void check_path(const Expression& path, bool is_only_addressed, bool is_assigned) {
     if (path.kind != Expression::Kind::kName) check_path(path.operands.front(), false, true);
+    if (path.kind != Expression::Kind::kName && !is_only_addressed)
+      if_known([&] { check_step(path); });
+    if_known([&] { check_whole(path, is_assigned || is_only_addressed); });
+  }
+
+  // A word may be a function, a macro or a type, and a variable may be optimized out.
+  template <typename Check>
+  static void if_known(Check check) {
     try {
-      if (path.kind == Expression::Kind::kName || path.kind == Expression::Kind::kMember)
-        check_whole(path, is_assigned);
-      if (path.kind != Expression::Kind::kName && !is_only_addressed) check_step(path);
+      check();
     } catch (const Error&) {
-      return;  // It is a function, a macro or a type, or is optimized out.
+      return;
     }
   }
 
-  // A reference, or an array that is used as a whole. An assignment may allocate that.
+  void check_divisor(const Expression& divisor) {
+    if (evaluator_.plain(divisor).as_real() == 0)
+      add({Kind::kZeroDivisor, read(divisor), {}, 0, true});
+  }
+
+  // A reference, an argument, or an array that is used as a whole. An assignment may allocate that.
   void check_whole(const Expression& path, bool is_assigned) {
     const Value value = evaluator_.evaluate(path);
-    if (value.presence() != Value::Presence::kPresent && !is_assigned && failure_.fault)
+    if (value.presence() != Value::Presence::kPresent && !is_assigned &&
+        (failure_.fault || failure_.callee_met_null))
       return add({Kind::kAbsent, read(path)});
+    if (failure_.callee_met_null && !is_assigned && value.kind() == Type::Kind::kPointer &&
+        value.as_address().is_null())
+      return add({Kind::kNull, read(path)});
     const auto address = path.operands.empty() ? value.place().address() : std::nullopt;
     if (address && failure_.freed && failure_.freed->contains(*address))
       add({Kind::kFreed, {path.source, Variable::Kind::kOther}, {}, 0, true});

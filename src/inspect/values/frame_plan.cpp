@@ -88,6 +88,7 @@ class FramePlanner {
                  : each.expression.source == expression.source;
     };
     if (PlannedVariable* known = find_first(plan_.variables, is_it)) return known;
+    if (expression.source.starts_with("MPI_")) return nullptr;
     const DeclaredName* local = local_named(root_of(expression));
     if ((local == nullptr || !expression.operands.empty()) && ++non_locals_ > kMaxNonLocals)
       return nullptr;
@@ -98,7 +99,16 @@ class FramePlanner {
   void read_statement() {
     plan_.source = file_->statement_at(function_.line);
     plan_.on_line = mentions_in(plan_.source, function_.syntax);
+    plan_.divisors = divisors_in(plan_.source, function_.syntax);
+    // In Fortran, MPI's constants are variables too, and a call's last argument is only its result.
+    std::string result;
     for (const Mention& mention : plan_.on_line) {
+      if (function_.syntax == Syntax::kFortran && root_of(mention.path).starts_with("mpi_")) {
+        if (mention.path.kind == Expression::Kind::kCall)
+          result = mention.path.operands.back().source;
+        continue;
+      }
+      if (mention.path.source == result && mention.path.operands.empty()) continue;
       // An element is worth reading only here, where its subscripts are known to be current.
       std::vector<const Expression*> parts = parts_worth_reading(mention.path);
       if (parts.front() != &mention.path) parts.insert(parts.begin(), &mention.path);

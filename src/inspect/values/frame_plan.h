@@ -18,6 +18,7 @@ struct FramePlan {
   std::string source;
   std::string unquoted_because;
   std::vector<Mention> on_line;
+  std::vector<Expression> divisors;
   // The local variables, and the members and globals that the code nearby names. The nearest is
   // first.
   std::vector<PlannedVariable> variables;

@@ -6,7 +6,8 @@
 namespace mpiwhy {
 namespace {
 
-constexpr std::size_t kMaxVariablesInSummary = 40;
+constexpr std::size_t kMaxVariablesInSummary = 56;
+constexpr std::size_t kMaxMembersOfVariable = 16;
 constexpr std::size_t kMaxVariablesKept = 200;
 
 const Known<SourceFile>& source_file_of(const Scope& scope) {
@@ -28,18 +29,46 @@ FrameValues start_frame(const FrameScope& scope, const FramePlan& plan) {
           plan.source, plan.unquoted_because};
 }
 
-// Of what is unknown, only a local variable is worth keeping, and only for `mpiwhy print`.
+// Of what is unknown, only a local variable is worth keeping: on the line, or for `mpiwhy print`.
 void keep_variable(Variable variable, const PlannedVariable& planned, Thoroughness thoroughness,
                    FrameValues& frame) {
   const bool is_summary = thoroughness == Thoroughness::kSummary;
   const bool is_local = planned.declared_at != 0 && planned.expression.operands.empty();
   const bool tells_nothing = variable.kind == Variable::Kind::kOther ||
                              (planned.role == Variable::Role::kUnset && !planned.is_on_line);
-  if ((!variable.is_known() && (is_summary || !is_local)) || (is_summary && tells_nothing)) return;
+  if ((!variable.is_known() && (!is_local || (is_summary && !planned.is_on_line))) ||
+      (is_summary && tells_nothing))
+    return;
   variable.role = planned.role;
   variable.is_on_line = planned.is_on_line;
   variable.declared_at = planned.declared_at;
   frame.variables.push_back(std::move(variable));
+}
+
+// The plain members of a record of the user's, or of one that the variable points to. The ranks may
+// be in different functions, which all got it from here.
+std::vector<Expression> members_of(const Evaluator& evaluator, const Expression& variable) {
+  std::vector<Expression> members;
+  try {
+    const Value value = evaluator.evaluate(variable);
+    const bool is_pointer = value.kind() == Type::Kind::kPointer;
+    const Value record = is_pointer ? value.pointee() : value;
+    if (record.kind() != Type::Kind::kRecord || record.type().is_only_declared()) return members;
+    Dwarf_Die type = *record.type().die;
+    if (const char* file = dwarf_decl_file(&type); file != nullptr && is_library_header(file))
+      return members;
+    for (const Member& member : record.members()) {
+      if (member.is_base || member.name.empty() || member.name.starts_with('_') ||
+          members.size() == kMaxMembersOfVariable)
+        continue;
+      const char* sign = value.call().is_fortran ? "%" : is_pointer ? "->" : ".";
+      const std::string source = fmt::format("{}{}{}", variable.source, sign, member.name);
+      members.push_back({Expression::Kind::kMember, std::string(member.name), source, {variable}});
+    }
+  } catch (const Error&) {
+    members.clear();
+  }
+  return members;
 }
 
 // Python reads a file once, at some time after its start. A core does not say when that was.
@@ -72,13 +101,28 @@ FrameValues read_native_frame(const FrameScope& scope, Thoroughness thoroughness
   const Evaluator evaluator(*scope.native, Reach::kExternal);
   const std::size_t most =
       thoroughness == Thoroughness::kSummary ? kMaxVariablesInSummary : kMaxVariablesKept;
-  for (const PlannedVariable& planned : plan.variables) {
-    if (frame.variables.size() == most) break;
+  const auto read = [&](const PlannedVariable& planned) {
+    const auto is_it = [&](const Variable& each) { return each.name == planned.expression.source; };
+    if (frame.variables.size() == most || any_of(frame.variables, is_it)) return;
     try {
       keep_variable(read_expression(evaluator, planned.expression, thoroughness), planned,
                     thoroughness, frame);
     } catch (const NotInScope&) {
-      continue;  // The word names a function, a type or a macro.
+      return;  // The word names a function, a type or a macro.
+    }
+  };
+  for (const PlannedVariable& planned : plan.variables) read(planned);
+  for (const PlannedVariable& planned : plan.variables) {
+    if (frame.variables.size() == most || planned.role == Variable::Role::kUnset ||
+        !planned.expression.operands.empty())
+      continue;
+    for (Expression& member : members_of(evaluator, planned.expression)) {
+      // A method may have named it already, without `this`.
+      const auto is_bare = [&](const Variable& each) {
+        return each.name == member.word && each.declared_at == 0;
+      };
+      if (planned.expression.word != "this" || !any_of(frame.variables, is_bare))
+        read({std::move(member), Variable::Role::kInUse, false, planned.declared_at});
     }
   }
   return frame;

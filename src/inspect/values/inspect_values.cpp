@@ -1,5 +1,7 @@
 #include "inspect/values/inspect_values.h"
 
+#include <csignal>
+
 #include "base/containers.h"
 #include "inspect/values/bad_accesses.h"
 #include "inspect/values/frame_values.h"
@@ -98,6 +100,9 @@ class ValueInspection {
     const auto& crash = snapshot_.crash;
     if (crash && !crash->raised_by_itself && scope.depth == crash->frame.depth)
       failure.fault = crash->address;
+    failure.callee_met_null = crash && !failure.fault && crash->address &&
+                              crash->address->value() < kPageSize && !crash->raised_by_itself;
+    failure.is_arithmetic = crash && crash->signal == SIGFPE && scope.depth == crash->frame.depth;
     const auto& misuse = snapshot_.misuse;
     if (misuse && misuse->storage.is_freed && misuse->link != MemoryMisuse::Link::kNone)
       failure.freed = misuse->storage.range;

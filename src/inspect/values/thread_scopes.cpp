@@ -11,9 +11,7 @@ namespace {
 bool is_users_scope(const Scope& scope) {
   const std::optional<std::string>& file = scope.shape().place.file;
   const LoadedModule& module = *scope.call().module;
-  if (!file || is_runtime_source(*file) || file->starts_with("/usr/include/") ||
-      (is_installed_path(*file) && file->find("/include/") != std::string::npos))
-    return false;
+  if (!file || is_library_header(*file)) return false;
   if (module.contains(scope.call().process().auxiliary(AT_PHDR).value_or(Address())))
     return find_interpreter(scope.call().process()) != &module;
   constexpr std::array kOthers = {Component::kMpi, Component::kRuntime, Component::kLibc,
@@ -23,6 +21,11 @@ bool is_users_scope(const Scope& scope) {
 }
 
 }  // namespace
+
+bool is_library_header(std::string_view file) {
+  return is_runtime_source(file) ||
+         (is_installed_path(file) && file.find("/include/") != std::string_view::npos);
+}
 
 Frame FrameScope::frame() const {
   if (python) return python->frame;

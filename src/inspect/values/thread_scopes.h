@@ -6,6 +6,8 @@
 
 namespace mpiwhy {
 
+bool is_library_header(std::string_view file);
+
 struct FrameScope {
   std::size_t depth = 0;
   bool is_users = false;  // and not MPI's, a language's or an installed library's

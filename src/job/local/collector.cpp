@@ -259,7 +259,7 @@ Job Collector::finish() {
   if (job_.processes.empty() && filtered_out_ != 0)
     note_unread(
         {"--ranks " + options_.ranks->text(), "names none of the processes that were read"});
-  std::vector<Unread> waits = unread_wait_notes(job_);
+  auto waits = options_.inspect.values_only ? std::vector<Unread>() : unread_wait_notes(job_);
   std::erase_if(waits, [&](const Unread& each) { return contains(job_.unread, each); });
   job_.unread.insert(job_.unread.begin(), waits.begin(), waits.end());
   for (Unread& each : absent_rank_notes(job_, options_.ranks)) note_unread(std::move(each));

@@ -151,8 +151,13 @@ void write_next_commands(Document& document, const Diagnosis& job, const Finding
   const Snapshot* blamed =
       with_stack != nullptr ? &job.processes.at(with_stack->processes.front()) : nullptr;
   document.gap();
-  if (blamed != nullptr && !blamed->selected && blamed->run_state != RunState::kTraced)
+  const bool is_in_debugger =
+      any_of(job.processes, [](const Snapshot& each) { return each.selected && !each.from_file; });
+  if (is_in_debugger && (blamed != nullptr || !job.deaths.empty())) {
+    document.add(Document::Hint{"To go to that frame: mpiwhy frame"});
+  } else if (blamed != nullptr && !blamed->selected && blamed->run_state != RunState::kTraced) {
     document.add(Document::Hint{how_to_open(*blamed)});
+  }
   document.write(0, job.named_process);
   document.add(Document::Hint{fmt::format(
       "More: {}{}mpiwhy threads, mpiwhy alloc{}", job.processes.size() > 1 ? "mpiwhy ranks, " : "",
