@@ -208,7 +208,7 @@ def mpiwhy_on_stop(event: gdb.StopEvent) -> None:
     is_fatal = isinstance(event, gdb.SignalEvent) and event.stop_signal in MPIWHY_FATAL_SIGNALS
     if is_fatal and gdb.parameter("mpiwhy-verdict"):
         try:
-            mpiwhy_run(["verdict"])
+            mpiwhy_run(["verdict", "--only"])
         except (gdb.GdbError, KeyboardInterrupt) as error:
             gdb.write("%s\n" % (str(error) or "mpiwhy: interrupted"), gdb.STDERR)
 

@@ -62,7 +62,7 @@ class StopHook : public lldb::SBCommandPluginInterface {
                  lldb::SBCommandReturnObject& result) override {
     result.SetStatus(lldb::eReturnStatusSuccessFinishNoResult);
     if (state_->verdict && !state_->mover.is_moving() && Debuggee(debugger).is_at_fatal_signal()) {
-      run(debugger, {{"word", "verdict"}}, *state_, result);
+      run(debugger, {{"word", "verdict"}, {"word", "--only"}}, *state_, result);
     }
     return true;
   }

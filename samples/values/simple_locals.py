@@ -18,7 +18,7 @@ def solve(steps: int, label: str) -> float:
 
     print("ready=1", flush=True)
     if "crash" in sys.argv:
-        ctypes.string_at(parts, steps)
+        ctypes.string_at(parts * steps)
     time.sleep(600)
     later = rescaled() + offset + len(sizes) + len(label)
     return later

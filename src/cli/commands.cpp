@@ -25,7 +25,7 @@ constexpr auto kCommands = std::to_array<Command>({
      render_cuda, true},
     {"print", "print EXPRESSION: its value on every rank, equal values folded.", Where::kEverywhere,
      render_print, true},
-    {"verdict", "The cause, in one line.", Where::kEverywhere, render_verdict},
+    {"verdict", "The cause, in one line.", Where::kEverywhere, render_verdict, true},
     {"run", "Run a job, and report when it crashes or hangs.", Where::kShell},
     {"check", "Before a run: what would a program load here, and does it clash?", Where::kShell},
     {"rank", "rank N: make that rank the debugger's target.", Where::kDebugger},

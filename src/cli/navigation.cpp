@@ -106,9 +106,8 @@ class Navigation {
     };
     const Snapshot& first = job.processes.at(blamed.front());
     if (is_current(blamed.front())) return select_own_frame(tid);
-    if (any_of(blamed, is_current) &&
-        !(lead != nullptr && lead->subject == Subject::kThreadDeadlock))
-      return select_own_frame({});
+    // The ranks of one death have died in the same way.
+    if (lead == nullptr && any_of(blamed, is_current)) return select_own_frame({});
     return first.rank ? to_rank(*first.rank, tid) : move_to(first, tid);
   }
 

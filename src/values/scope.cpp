@@ -10,6 +10,13 @@ namespace {
 
 constexpr int kMaxImportDepth = 8;
 
+bool is_static_variable(Dwarf_Die& variable) {
+  Dwarf_Attribute location;
+  const Dwarf_Op* operation = only_operation(dwarf_attr(&variable, DW_AT_location, &location));
+  return operation != nullptr &&
+         contains(std::array{DW_OP_addr, DW_OP_addrx, DW_OP_GNU_addr_index}, operation->atom);
+}
+
 void add_locals(Dwarf_Die& block, std::vector<LocalName>& locals, bool is_common = false) {
   for (Dwarf_Die& child : children_of(block)) {
     const int tag = dwarf_tag(&child);
@@ -20,6 +27,7 @@ void add_locals(Dwarf_Die& block, std::vector<LocalName>& locals, bool is_common
       continue;
     LocalName& local = locals.emplace_back(LocalName{name, child, tag == DW_TAG_formal_parameter});
     local.is_artificial = dwarf_hasattr_integrate(&child, DW_AT_artificial) != 0;
+    local.is_static = is_static_variable(child);
     dwarf_decl_line(&child, &local.line);
   }
 }
@@ -76,13 +84,6 @@ std::optional<Dwarf_Die> find_used(Dwarf_Die scope, std::string_view name, const
   return std::nullopt;
 }
 
-bool is_static_variable(Dwarf_Die& variable) {
-  Dwarf_Attribute location;
-  const Dwarf_Op* operation = only_operation(dwarf_attr(&variable, DW_AT_location, &location));
-  return operation != nullptr &&
-         contains(std::array{DW_OP_addr, DW_OP_addrx, DW_OP_GNU_addr_index}, operation->atom);
-}
-
 // Without optimization, a variable's place is given for all of the function, though the prologue
 // has yet to make the frame.
 bool is_in_prologue(const Activation& call, Dwarf_Die variable) {
@@ -125,10 +126,10 @@ Value Scope::look_up(std::string_view name, Reach reach) const {
   const auto is_it = [&](const LocalName& each) { return each.name == name; };
   if (const LocalName* local = find_first(shape_->locals, is_it)) return value_of_local(*local);
   if (auto member = find_in_object(name)) return *member;
-  auto global = find_in_hosts(name);
-  if (!global && (!call_.is_fortran || name.find(':') != std::string_view::npos))
-    global = find_in_unit(name);
-  if (global) return value_of_global(*global, call_);
+  if (auto hosted = find_in_hosts(name)) return *hosted;
+  const bool sees_unit = !call_.is_fortran || name.find(':') != std::string_view::npos;
+  if (const auto global = sees_unit ? find_in_unit(name) : std::nullopt)
+    return value_of_global(*global, call_);
   if (auto found = reach != Reach::kScope ? find_global(name, reach, call_) : std::nullopt)
     return *found;
   throw NotInScope(name);
@@ -167,24 +168,38 @@ std::optional<Value> Scope::find_in_object(std::string_view name) const {
   return std::nullopt;
 }
 
-std::optional<Dwarf_Die> Scope::find_in_hosts(std::string_view name) const {
+std::optional<Value> Scope::find_in_hosts(std::string_view name) const {
   std::vector<void*> seen;
   for (const Dwarf_Die& block : shape_->blocks) {
-    if (auto found = find_used(block, name, call_, seen)) return found;
+    if (const auto used = find_used(block, name, call_, seen)) return value_of_global(*used, call_);
   }
   for (Dwarf_Die host : shape_->outer) {
     const int tag = dwarf_tag(&host);
     std::vector<LocalName> locals;
     if (tag == DW_TAG_subprogram || tag == DW_TAG_lexical_block) add_locals(host, locals);
-    for (LocalName& local : locals) {
-      // The others are in the host's own frame, further out.
-      if (local.name == name && !is_static_variable(local.die)) throw NotInScope(name);
-      if (local.name == name) return local.die;
-    }
-    if (auto found = call_.is_fortran ? find_used(host, name, call_, seen) : std::nullopt)
-      return found;
+    if (const LocalName* local =
+            find_first(locals, [&](const LocalName& each) { return each.name == name; }))
+      return local->is_static ? value_of_global(local->die, call_) : value_in_host(*local);
+    if (const auto used = call_.is_fortran ? find_used(host, name, call_, seen) : std::nullopt)
+      return value_of_global(*used, call_);
   }
   return std::nullopt;
+}
+
+// A contained procedure, a lambda or an OpenMP region sees the variables of the function around it.
+// They are in the nearest frame of that function.
+Value Scope::value_in_host(const LocalName& local) const {
+  const auto is_it = [&](const LocalName& each) {
+    return declaration_of(each.die).addr == declaration_of(local.die).addr;
+  };
+  for (std::size_t depth = call_.depth; depth < call_.stack->frames.size(); ++depth) {
+    const auto outer = Activation::at(*call_.stack, depth);
+    for (const Scope& scope : outer ? at(*outer) : std::vector<Scope>()) {
+      if (const LocalName* found = find_first(scope.shape().locals, is_it))
+        return scope.value_of_local(*found);
+    }
+  }
+  throw NotInScope(local.name);
 }
 
 // Of the namespaces and classes around the function, the innermost that has the name.

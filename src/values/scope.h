@@ -22,6 +22,7 @@ struct LocalName {
   Dwarf_Die die;
   bool is_parameter = false;
   bool is_artificial = false;
+  bool is_static = false;
   int line = 0;  // of its declaration
 };
 
@@ -51,7 +52,8 @@ class Scope {
 
   Value value_of_local(const LocalName& local) const;
   std::optional<Value> find_in_object(std::string_view name) const;
-  std::optional<Dwarf_Die> find_in_hosts(std::string_view name) const;
+  std::optional<Value> find_in_hosts(std::string_view name) const;
+  Value value_in_host(const LocalName& local) const;
   std::optional<Dwarf_Die> find_in_unit(std::string_view name) const;
 
   Activation call_;

@@ -106,7 +106,7 @@ TEST_P(Python, FramesGiveTheirSimpleVariables) {
         << expression;
   }
   EXPECT_THAT(text_of(run_watched({}, command + Words{"crash"}).report.at("findings").at(0)),
-              HasSubstr(": ctypes.string_at(parts, steps)\nthere, `parts` is 0, `steps` is 7"));
+              HasSubstr(": ctypes.string_at(parts * steps)\nthere, `parts` is 0, `steps` is 7"));
 }
 
 TEST_P(Python, TheGilIsInTheWaitForGraph) {

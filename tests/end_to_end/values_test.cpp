@@ -91,6 +91,18 @@ TEST(Values, AFortranIndexIsShownBesideItsBounds) {
                                             "dimension 2, and `state%flux` has bounds -1:2, 0:3"));
 }
 
+TEST(Values, AContainedProcedureSeesItsHostsVariables) {
+  const Scratch scratch;
+  write_file(
+      scratch / "a.f90",
+      "subroutine host(cells)\n  integer :: cells, parts\n  parts = cells - 3\n  call "
+      "divide\ncontains\n"
+      "  subroutine divide\n    cells = cells / parts\n  end\nend\nn = 3\ncall host(n)\nend\n");
+  ASSERT_EQ(run({{"gfortran", "-g", "a.f90", "-o", "a"}, {}, scratch.path()}).status, 0);
+  EXPECT_THAT(shell({crash(scratch, {scratch / "a"}).core}).output,
+              HasSubstr("the divisor, `parts`, is 0\n  there, `cells` is 3"));
+}
+
 TEST(Values, PrintReadsExpressionsAndSaysWhyOneIsUnknown) {
   const Scratch scratch;
   const Words core = {crash(scratch, {sample("bad_lines"), "library"}).core};

@@ -70,6 +70,13 @@ TEST(HangRules, RanksInDifferentOperationsOfAnotherRuntimeAreAMismatch) {
               testing::IsEmpty());
 }
 
+TEST(HangRules, OfACycleTheRankThatStandsAloneIsShown) {
+  const Operation barrier = collective("MPI_Barrier");
+  const Diagnosis job = diagnose(job_of({barrier, barrier, receive(0)}));
+  EXPECT_THAT(job.findings.at(0).processes, ElementsAre(2, 0));
+  EXPECT_THAT(job.findings[0].fix, ElementsAre(testing::HasSubstr("gone on to a collective")));
+}
+
 TEST(HangRules, TheOneStrayAmongManyMessagesIsFound) {
   Diagnosis job = job_of({transfer(Transfer::Kind::kReceive, 1, 5000), receive(0)});
   const CommunicatorPointer world = job.processes[0].threads[0].mpi->communicator;

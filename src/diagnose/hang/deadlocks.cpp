@@ -100,6 +100,7 @@ class KnotExplainer {
         !any_of(in_operation_, is_in_another))
       return std::nullopt;
     Finding finding = explain_different_collectives(graph_, in_operation_);
+    if (finding.processes.size() == in_operation_.size()) show_odd_one(finding);
     const std::vector<std::string> lines = links();
     finding.evidence.insert(finding.evidence.begin(), lines.begin(), lines.end());
     return finding;
@@ -166,7 +167,8 @@ class KnotExplainer {
           "that differs, or an error path. On an error, call MPI_Abort."};
       return finding;
     }
-    blame(graph_, with_odd_one_first(), finding);
+    blame(graph_, in_operation_, finding);
+    show_odd_one(finding);
     std::sort(names.begin(), names.end());
     finding.summary = fmt::format("a closed cycle of waits in {} holds {{}}", list_in_words(names));
     finding.fix = {all_send ? "A large send returns only once it is received. Post the receives "
@@ -190,29 +192,32 @@ class KnotExplainer {
   const Thread& thread(Node index) const { return *node(index).thread; }
   const Operation& call(Node index) const { return *node(index).operation; }
 
-  // A report shows the first. That is the one whose place in the program the fewest ranks share,
-  // and among those, one that waits for a message.
-  Nodes with_odd_one_first() const {
-    const auto place_of = [](const Snapshot& process, const Thread* thread) {
-      const Frame* place = thread != nullptr ? process.place_of(*thread) : nullptr;
-      return place != nullptr ? std::pair(place->offset, place->line)
-                              : std::pair<std::optional<std::uint64_t>, std::optional<int>>();
+  // Of ranks that are all to blame, a report shows the first. That should be the one whose function
+  // and line the fewest ranks share, and among those, one that waits for a message.
+  void show_odd_one(Finding& finding) const {
+    std::map<std::string, std::size_t> ranks_at;
+    const auto names_of_place = [&](Node each) {
+      const Frame* place = graph_.process_of(each).place_of(thread(each));
+      return place != nullptr ? std::array{short_name(*place), describe(*place)}
+                              : std::array<std::string, 2>();
     };
-    std::map<decltype(place_of({}, nullptr)), std::size_t> ranks_at;
     for (const Node index : in_operation_) {
       const auto collective = node(index).collective;
-      std::size_t& count = ranks_at[place_of(graph_.process_of(index), &thread(index))];
-      count = std::max(count + 1, collective ? graph_.collectives()[*collective].inside.size() : 0);
+      for (const std::string& name : names_of_place(index))
+        ranks_at[name] = std::max(ranks_at[name] + 1,
+                                  collective ? graph_.collectives()[*collective].inside.size() : 0);
     }
     Nodes nodes = in_operation_;
     const auto key = [&](Node each) {
-      return std::pair(ranks_at[place_of(graph_.process_of(each), &thread(each))],
-                       call(each).is_collective());
+      const auto [function, line] = names_of_place(each);
+      return std::tuple(ranks_at[function], ranks_at[line], call(each).is_collective());
     };
     const auto odd = std::min_element(nodes.begin(), nodes.end(),
                                       [&](Node a, Node b) { return key(a) < key(b); });
-    if (odd != nodes.end()) std::rotate(nodes.begin(), odd, odd + 1);
-    return nodes;
+    if (odd == nodes.end()) return;
+    std::rotate(nodes.begin(), odd, odd + 1);
+    finding.processes.clear();
+    blame(graph_, nodes, finding);
   }
 
   bool has_ownerless_wait() const {

@@ -172,7 +172,7 @@ int order_of(const Variable& variable) {
 std::vector<std::string> differences_of(const Job& job, const std::vector<std::size_t>& blamed,
                                         std::span<const FrameValues> frames) {
   std::vector<std::pair<int, std::string>> found;
-  std::set<std::pair<std::string, std::string>> seen;  // An argument often has its caller's name.
+  std::set<std::pair<std::string, std::string>> seen;  // A caller often has it under the same name.
   const bool is_rank = job.processes.at(blamed.front()).rank.has_value();
   for (const FrameValues& frame : frames) {
     const std::vector<RankFrame> alike = frames_like(job, blamed, frame);
@@ -181,7 +181,8 @@ std::vector<std::string> differences_of(const Job& job, const std::vector<std::s
       const std::vector<RankValue> values = values_like(alike, variable);
       const auto phrase =
           variable.first_nan ? nan_phrase(values, is_rank) : difference_phrase(values);
-      if (!phrase || !seen.emplace(variable.name, variable.text).second) continue;
+      const std::string member = variable.name.substr(variable.name.find_last_of(".>%") + 1);
+      if (!phrase || !seen.emplace(member, variable.text).second) continue;
       found.emplace_back(
           order_of(variable),
           &frame == frames.data() ? *phrase : fmt::format("in {}, {}", frame.function, *phrase));

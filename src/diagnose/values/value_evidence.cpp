@@ -12,6 +12,7 @@ constexpr std::size_t kMaxBadAccesses = 2;
 constexpr std::size_t kMaxValuesOnLine = 5;
 constexpr std::size_t kMaxFailuresWithValues = 40;
 constexpr std::size_t kMaxQuotedBytes = 160;
+constexpr int kOrderOfExtents = 3;
 
 std::span<const FrameValues> frames_of_thread(const Snapshot& process, int tid) {
   if (!process.values) return {};
@@ -30,7 +31,8 @@ std::optional<std::string> source_line_of(const FrameValues& frame) {
 
 // The lower, the more it tells of a failure.
 int order_on_line(const Variable* variable) {
-  if (variable->kind == Variable::Kind::kArray) return variable->extent == "size 0" ? 0 : 3;
+  if (variable->kind == Variable::Kind::kArray)
+    return variable->extent == "size 0" ? 0 : kOrderOfExtents;
   return variable->kind == Variable::Kind::kNull ? 0 : variable->text == "0" ? 1 : 2;
 }
 
@@ -66,13 +68,16 @@ std::string list_values(const FrameValues& frame, const std::vector<std::string>
 
 // Where the compiler has dropped some of the line's variables, those nearby may have to do.
 std::string values_on_line(const FrameValues& frame, const std::vector<std::string>& said,
-                           bool wants_reason) {
+                           bool is_unexplained) {
   std::vector<std::string> lost;
   for (const Variable& each : frame.variables) {
-    if (wants_reason && each.is_on_line && !each.is_known()) lost.push_back("`" + each.name + "`");
+    if (is_unexplained && each.is_on_line && !each.is_known())
+      lost.push_back("`" + each.name + "`");
   }
-  const std::string values = list_values(
-      frame, said, [&](const Variable& each) { return each.is_on_line || !lost.empty(); });
+  const std::string values = list_values(frame, said, [&](const Variable& each) {
+    return (each.is_on_line || !lost.empty()) &&
+           (is_unexplained || order_on_line(&each) != kOrderOfExtents);
+  });
   if (lost.empty()) return values;
   return fmt::format("{}{}{} {} unknown; a build with -O0 keeps every variable", values,
                      values.empty() ? "" : "; ", list_in_words(lost),
@@ -107,6 +112,10 @@ void add_null_origin(std::span<const FrameValues> frames, const std::vector<BadA
     lines.push_back(fmt::format("in its caller, at {}, {}", place_of(frames[1]), nulls));
 }
 
+bool is_faulting_index(const BadAccess& access) {
+  return access.kind == BadAccess::Kind::kOutOfBounds && access.is_the_fault;
+}
+
 // The rule's own first fix can only speak of "the pointer".
 void name_in_fix(const Values& values, Finding& finding) {
   if (values.bad_accesses.size() != 1 || values.frames.empty() || finding.fix.empty()) return;
@@ -120,8 +129,7 @@ void name_in_fix(const Values& values, Finding& finding) {
   if (access.kind == BadAccess::Kind::kNull)
     finding.fix.front() =
         start + ": it was never set, or an allocation or lookup failed unchecked.";
-  if (access.kind == BadAccess::Kind::kOutOfBounds && access.is_the_fault &&
-      !access.base.extent.empty())
+  if (is_faulting_index(access) && !access.base.extent.empty())
     finding.fix.front() = start + ", and handle that case before taking an element.";
 }
 
@@ -170,6 +178,10 @@ void add_value_evidence(Diagnosis& job) {
     if (cause != nullptr && cause->processes.front() != death.processes.front()) continue;
     const Snapshot& process = job.processes.at(death.processes.front());
     const Thread* thread = process.ending_thread();
+    // A second run would stop at the very access that is named already.
+    if (cause != nullptr && process.values &&
+        any_of(process.values->bad_accesses, is_faulting_index))
+      cause->rerun.reset();
     if (cause != nullptr && cause->subject == Subject::kNullPointer && process.values)
       name_in_fix(*process.values, *cause);
     append(cause != nullptr ? cause->evidence : death.values,

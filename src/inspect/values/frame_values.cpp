@@ -89,8 +89,9 @@ const FramePlan& plan_of(const Scope& scope) {
                          shape.place.line.value_or(0)};
   for (const LocalName& local : shape.locals) {
     if (!local.is_artificial || local.name == "this")
-      function.locals.push_back({std::string(local.name), local.line,
-                                 local.is_parameter || local.line < shape.first_line});
+      function.locals.push_back(
+          {std::string(local.name), local.line,
+           local.is_parameter || local.is_static || local.line < shape.first_line});
   }
   return plans[&shape] = plan_frame(function, source_file_of(scope));
 }
