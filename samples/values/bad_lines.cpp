@@ -4,6 +4,7 @@
 #include <complex>
 #include <cstdio>
 #include <cstring>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -24,6 +25,7 @@ struct Solver {
   Mesh* coarse = nullptr;
   std::string password = "open sesame";
   std::vector<double> weights = {0.5, 1.5, 2.5};
+  std::map<int, int> levels = {{1, 2}, {3, 4}};
   std::complex<double> shift = {1, -2};
 };
 

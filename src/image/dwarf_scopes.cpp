@@ -104,6 +104,22 @@ std::string qualifier_of(Dwarf_Die die) {
   return qualifier;
 }
 
+const char* declaring_file(Dwarf_Die& die) {
+  Dwarf_Attribute attribute;
+  Dwarf_Word index = 0;
+  std::uint8_t type = 0;
+  Dwarf_Die unit;
+  Dwarf_Die skeleton{};
+  if (dwarf_formudata(dwarf_attr_integrate(&die, DW_AT_decl_file, &attribute), &index) != 0 ||
+      dwarf_cu_info(attribute.cu, nullptr, &type, &unit, &skeleton, nullptr, nullptr, nullptr) != 0)
+    return nullptr;
+  if (type == DW_UT_split_compile && skeleton.addr != nullptr) unit = skeleton;
+  Dwarf_Files* files = nullptr;
+  return dwarf_getsrcfiles(&unit, &files, nullptr) == 0
+             ? dwarf_filesrc(files, index, nullptr, nullptr)
+             : nullptr;
+}
+
 const char* symbol_attribute(Dwarf_Die& die) {
   for (const unsigned attribute : {DW_AT_linkage_name, DW_AT_MIPS_linkage_name, DW_AT_name}) {
     if (const char* name = text_attribute(die, attribute)) return name;

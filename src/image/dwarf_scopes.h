@@ -30,6 +30,9 @@ Dwarf_Die declaration_of(Dwarf_Die die);
 // The namespaces, classes or module that it is declared in: "solver::Mesh::".
 std::string qualifier_of(Dwarf_Die die);
 
+// Null if it is unknown. libdw's own function aborts on an entry of a split unit.
+const char* declaring_file(Dwarf_Die& die);
+
 // Both are null if it has none.
 const char* text_attribute(Dwarf_Die& die, unsigned name);
 const char* symbol_attribute(Dwarf_Die& die);  // its linkage name, or else its name

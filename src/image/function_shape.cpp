@@ -73,7 +73,7 @@ std::optional<FunctionShape> function_shape(SourceLines& lines, std::uint64_t en
   Dwarf_Die& function = functions.front();
   FunctionShape shape;
   int line = 0;
-  if (const char* file = dwarf_decl_file(&function);
+  if (const char* file = declaring_file(function);
       file != nullptr && dwarf_decl_line(&function, &line) == 0)
     shape.declared_at = fmt::format("{}:{}", base_name(file), line);
   std::vector<Dwarf_Die> typed = {function};

@@ -78,7 +78,8 @@ struct BadAccess {
 // What `mpiwhy print` found in one process.
 struct Printed {
   Variable variable;
-  std::string place;  // "solve() (a.c:12)"; empty for a global variable
+  std::string place;     // "solve() (a.c:12)"; empty for a global variable
+  bool may_lag = false;  // behind a register, since optimized code was running there
 };
 
 struct Values {

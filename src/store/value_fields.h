@@ -14,7 +14,7 @@ MPIWHY_STORED(FrameValues, tid, function, file, line, source, unquoted_because, 
 MPIWHY_STORED_ENUM(BadAccess::Kind,
                    "null, wild, freed, absent, out-of-bounds, far-index, zero-divisor");
 MPIWHY_STORED(BadAccess, kind, base, index, dimension, is_the_fault);
-MPIWHY_STORED(Printed, variable, place);
+MPIWHY_STORED(Printed, variable, place, may_lag);
 MPIWHY_STORED(Values, frames, bad_accesses, printed);
 
 }  // namespace mpiwhy

@@ -122,7 +122,7 @@ Value Evaluator::member(const Expression& expression) const {
       (whole.kind() == Type::Kind::kArray && !call_.is_fortran)) {
     if (const auto found = follow(whole, written).find_member(expression.word)) return *found;
   }
-  throw Error("`{}` has no member `{}`", written.source, expression.word);
+  throw Error("the debug information gives `{}` no member `{}`", written.source, expression.word);
 }
 
 // In C, a range leaves out its end, as in Python.
@@ -187,10 +187,12 @@ Value Evaluator::method(const Expression& expression) const {
     object = follow(pointer.value_or(object), written);
   auto elements = elements_of(object);
   if (!elements) elements = characters_of(object);
-  if (!elements) refuse_call(callee);
-  const std::int64_t count = count_along(elements->dimensions()[0]);
+  const auto nodes = count_of_nodes(object);
+  if (!elements && !nodes) refuse_call(callee);
+  const std::int64_t count = nodes ? *nodes : count_along(elements->dimensions()[0]);
   if (name == "size" || name == "length") return Value::integer(count, call_);
   if (name == "empty") return Value::boolean(count == 0, call_);
+  if (!elements) refuse_call(callee);
   if (name == "at" && expression.operands.size() == 2)
     return subscripted(*elements, written, std::span(expression.operands).subspan(1));
   if ((name == "data" || name == "c_str") && elements->place().address())

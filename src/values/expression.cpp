@@ -41,6 +41,9 @@ class ExpressionParser {
       next_ = start;
       Mention mention{longest_path()};
       mention.is_assigned = tokens_[next_].text == "=";
+      mention.is_changed = contains(kSideEffects, tokens_[next_].text) || before(start) == "++" ||
+                           before(start) == "--" ||
+                           (syntax_ == Syntax::kC && tokens_[next_].text == "/=");
       const bool follows_sign =
           syntax_ == Syntax::kC && (before(start) == "*" || before(start) == "&");
       const bool is_unary = follows_sign && !ends_operand(start - 1);

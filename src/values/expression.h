@@ -38,6 +38,7 @@ Known<Expression> parse_expression(std::string_view text, Syntax syntax);
 struct Mention {
   Expression path;
   bool is_assigned = false;  // "=" follows
+  bool is_changed = false;   // by that, or by an operator such as "+=" or "++"
   bool has_its_address_taken = false;
   bool is_declared = false;  // it follows what can only be a type
 };

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/text.h"
+#include "known/names.h"
 #include "values/standard_library.h"
 
 namespace mpiwhy {
@@ -53,6 +54,12 @@ std::string complex_text(const Value& value) {
   };
   return value.call().is_fortran ? fmt::format("({},{})", part(0), part(1))
                                  : fmt::format("{} + {}i", part(0), part(1));
+}
+
+// Such as a mutex, whose insides would fill the line.
+bool is_of_system(Type type) {
+  const char* file = declaring_file(*type.die);
+  return file != nullptr && has_words(file, "bits") && !is_runtime_source(file);
 }
 
 class Formatter {
@@ -178,8 +185,12 @@ class Formatter {
       return known(fmt::format("size {}: {}", elements->dimensions()[0].count.value_or(0),
                                write_array(*elements, depth)));
     }
+    if (const auto count = count_of_nodes(record))
+      return known(fmt::format("size {}: {{{}}}", *count, *count != 0 ? cut() : ""));
+    if (depth > 0 && is_of_system(record.type())) return "{" + cut() + "}";
+    const Value whole = record.completed();
     std::vector<std::string> parts;
-    for (const Member& member : record.members()) {
+    for (const Member& member : whole.members()) {
       if (member.name.starts_with("_vptr")) continue;
       if (left_ == 0 || depth >= kMaxFormatDepth) {
         parts.push_back(cut());
@@ -188,7 +199,7 @@ class Formatter {
       const std::string label = member.is_base        ? fmt::format("<{}> = ", member.name)
                                 : member.name.empty() ? ""
                                                       : fmt::format("{} = ", member.name);
-      parts.push_back(label + write_part([&] { return member.in(record); }, depth));
+      parts.push_back(label + write_part([&] { return member.in(whole); }, depth));
     }
     return enclosed(record, parts);
   }

@@ -113,6 +113,7 @@ std::optional<Dwarf_Die> find_definition(Dwarf_Die declaration, const LoadedModu
   const char* name = text_attribute(declaration, DW_AT_name);
   if (!is_new || name == nullptr) return found;
   const std::string qualifier = qualifier_of(declaration);
+  if (qualifier.starts_with("std::")) return found;  // Only its library's debug file has that.
   walk_module(module, [&](Dwarf_Die& each) {
     if (has_tag(dwarf_tag(&each)) && is_named(each, name) &&
         dwarf_hasattr(&each, DW_AT_declaration) == 0 && qualifier_of(each) == qualifier)
@@ -173,8 +174,24 @@ Value value_of_global(Dwarf_Die die, Activation call) {
   return is_declaration ? value_of_declaration(die, call) : Value::of_variable(die, call);
 }
 
-std::optional<Dwarf_Die> find_class_definition(Dwarf_Die declaration, const Activation& call) {
-  return find_definition(declaration, *call.module, is_class_tag);
+std::vector<const LoadedModule*> described_modules(const Activation& call) {
+  std::vector<const LoadedModule*> modules = {call.module};
+  for (const LoadedModule& each : call.process().modules()) {
+    if (&each != call.module && !each.is_ours() && debug_information(each) != nullptr)
+      modules.push_back(&each);
+  }
+  return modules;
+}
+
+std::optional<Value> with_class_definition(const Value& declared) {
+  for (const LoadedModule* module : described_modules(declared.call())) {
+    const auto definition = find_definition(*declared.type().die, *module, is_class_tag);
+    if (!definition) continue;
+    Activation there = declared.call();
+    if (module != there.module) there = {there.stack, there.depth, module};
+    return Value(Type::from(*definition), declared.place(), there);
+  }
+  return std::nullopt;
 }
 
 std::optional<Dwarf_Die> find_fortran_module(Dwarf_Die declaration, const Activation& call) {

@@ -16,7 +16,11 @@ const std::vector<Dwarf_Die>& globals_in_module(std::string_view name, const Act
 // Its value. A declaration is followed to its definition.
 Value value_of_global(Dwarf_Die die, Activation call);
 
-std::optional<Dwarf_Die> find_class_definition(Dwarf_Die declaration, const Activation& call);
+// Those that have debug information, the activation's first.
+std::vector<const LoadedModule*> described_modules(const Activation& call);
+
+// The same object, with the definition of the class that its own unit only declares.
+std::optional<Value> with_class_definition(const Value& declared);
 // The module itself, unless it is only declared here.
 std::optional<Dwarf_Die> find_fortran_module(Dwarf_Die declaration, const Activation& call);
 

@@ -32,6 +32,16 @@ void add_locals(Dwarf_Die& block, std::vector<LocalName>& locals, bool is_common
   }
 }
 
+// Without optimization, every variable has one place, and that is in memory.
+bool has_optimized_place(LocalName local) {
+  Dwarf_Attribute location;
+  Dwarf_Block single;
+  if (dwarf_attr(&local.die, DW_AT_location, &location) == nullptr)
+    return local.is_parameter && !local.is_artificial;
+  return dwarf_formblock(&location, &single) != 0 ||
+         (single.length != 0 && *single.data >= DW_OP_reg0 && *single.data <= DW_OP_reg31);
+}
+
 ScopeShape shape_of(std::vector<Dwarf_Die> blocks, const SourcePlace& place) {
   ScopeShape shape{place};
   Dwarf_Die function = blocks.back();
@@ -43,6 +53,7 @@ ScopeShape shape_of(std::vector<Dwarf_Die> blocks, const SourcePlace& place) {
       shape.blocks.push_back(*origin);
   }
   for (Dwarf_Die& block : shape.blocks) add_locals(block, shape.locals);
+  shape.is_optimized = any_of(shape.locals, has_optimized_place);
   shape.outer = parents_of(declaration_of(function));
   shape.qualifier = qualifier_of(function);
   return shape;
@@ -224,12 +235,7 @@ std::optional<Dwarf_Die> Scope::find_in_unit(std::string_view name) const {
 
 std::optional<Value> find_global(std::string_view name, Reach reach, const Activation& call) {
   const auto [wanted, simple] = qualifier_and_name(name);
-  std::vector<const LoadedModule*> modules = {call.module};
-  for (const LoadedModule& each : call.process().modules()) {
-    if (&each != call.module && !each.is_ours() && debug_information(each) != nullptr)
-      modules.push_back(&each);
-  }
-  for (const LoadedModule* module : modules) {
+  for (const LoadedModule* module : described_modules(call)) {
     const Activation there{call.stack, call.depth, module};
     std::optional<Value> found;
     for (Dwarf_Die die : globals_in_module(simple, there)) {

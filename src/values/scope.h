@@ -33,7 +33,8 @@ struct ScopeShape {
   std::vector<LocalName> locals;  // innermost first
   std::vector<Dwarf_Die> blocks;  // innermost first, ending with the function
   std::vector<Dwarf_Die> outer;   // what the function is declared in, ending with its unit
-  std::string qualifier;          // "solver::Mesh::"
+  bool is_optimized = false;
+  std::string qualifier;  // "solver::Mesh::"
 };
 
 class Scope {
@@ -43,6 +44,10 @@ class Scope {
 
   const Activation& call() const { return call_; }
   const ScopeShape& shape() const { return *shape_; }
+
+  // Between two calls, optimized code may keep a variable's newest value in a register, and the
+  // debug information still gives its memory.
+  bool may_lag() const { return shape_->is_optimized && call_.frame().interrupted; }
 
   // The name may be qualified. Throws NotInScope if there is none.
   Value look_up(std::string_view name, Reach reach) const;

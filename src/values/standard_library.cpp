@@ -128,6 +128,18 @@ std::optional<Value> elements_of(const Value& value) {
   return std::nullopt;
 }
 
+std::optional<std::int64_t> count_of_nodes(const Value& value) {
+  constexpr auto kClasses = std::to_array<std::string_view>(
+      {"map<", "multimap<", "set<", "multiset<", "unordered_map<", "unordered_set<", "list<"});
+  if (!any_of(kClasses, [&](std::string_view each) { return is_class(value, each); }))
+    return std::nullopt;
+  const auto count = find_buried(value, [](std::string_view name, const Type& type) {
+    return type.is_integral() &&
+           (name == "_M_node_count" || name == "_M_element_count" || name == "_M_size");
+  });
+  return count ? std::optional(count->as_integer()) : std::nullopt;
+}
+
 std::optional<Value> wrapped_in(const Value& value) {
   if (is_class(value, "shared_ptr<")) return buried_member(value.completed(), "_M_ptr", "__ptr_");
   if (is_class(value, "atomic<")) return buried_member(value.completed(), "_M_i", "__a_value");

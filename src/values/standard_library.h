@@ -11,6 +11,8 @@ namespace mpiwhy {
 std::optional<Value> characters_of(const Value& value);
 // The elements of a std::vector or a std::array, as an array.
 std::optional<Value> elements_of(const Value& value);
+// The size of a map, a set or a list, whose elements are not read. Only libstdc++'s.
+std::optional<std::int64_t> count_of_nodes(const Value& value);
 // The plain value in a smart pointer, a std::atomic or a std::complex.
 std::optional<Value> wrapped_in(const Value& value);
 

@@ -235,14 +235,14 @@ Value Value::section(std::size_t dimension, std::int64_t first, std::int64_t las
 
 Value Value::completed() const {
   if (!type_.is_only_declared()) return *this;
-  const auto definition = find_class_definition(*type_.die, call_);
+  const auto definition = with_class_definition(*this);
   if (!definition) throw Error("no debug information describes its type, {}", type_.name());
-  return {Type::from(*definition), place_, call_};
+  return *definition;
 }
 
 std::vector<Member> Value::members() const {
   std::vector<Member> members;
-  Dwarf_Die record = *completed().type_.die;
+  Dwarf_Die record = *type_.die;
   for (Dwarf_Die& child : children_of(record)) {
     const bool is_base = dwarf_tag(&child) == DW_TAG_inheritance;
     if (!is_base &&
@@ -277,6 +277,7 @@ Value Value::member_at(Dwarf_Die member) const {
 
 std::optional<Value> Value::find_member(std::string_view name, int depth) const {
   if (kind() != Type::Kind::kRecord || depth > kMaxBaseDepth) return std::nullopt;
+  if (type_.is_only_declared()) return completed().find_member(name, depth + 1);
   const std::vector<Member> all = members();
   for (const Member& member : all) {
     if (!member.is_base && member.name == name) return member.in(*this);

@@ -60,7 +60,7 @@ class Value {
 
   // The definition, where this unit only declares the class.
   Value completed() const;
-  std::vector<Member> members() const;
+  std::vector<Member> members() const;  // of a class that is defined
   // Also looks in base classes and unnamed members.
   std::optional<Value> find_member(std::string_view name, int depth = 0) const;
 

@@ -92,10 +92,14 @@ void describe_value(const Value& value, Thoroughness thoroughness, Variable& var
   if (variable.kind == Variable::Kind::kReal && is_computed_nan(plain.bytes()))
     variable.first_nan = "";
   if (variable.kind == Variable::Kind::kArray) variable.extent = extent_of(plain);
+  if (const auto count = count_of_nodes(plain)) {
+    variable.kind = Variable::Kind::kArray;
+    variable.extent = fmt::format("size {}", *count);
+  }
   if (formatted.is_cut) variable.digest = 0;
   try {
-    if (const auto size =
-            variable.kind == Variable::Kind::kArray ? packed_size(plain) : std::nullopt) {
+    if (const auto size = is_array && variable.kind == Variable::Kind::kArray ? packed_size(plain)
+                                                                              : std::nullopt) {
       const std::uint64_t hash = survey(
           plain, *size, is_whole ? kBytesSurveyedInWhole : kBytesSurveyedInSummary, variable);
       if (formatted.is_cut && is_whole) variable.digest = hash;

@@ -66,8 +66,9 @@ TEST_P(MpiErrors, ATruncatedMessageHasItsSender) {
 
 TEST_P(MpiErrors, TheSnapshotGivesTheSameReport) {
   const Scratch folder;
-  const Json report =
-      run_watched({"--record", "--save", folder / "saved"}, job("mpi_errors", "truncated")).report;
+  const Json report = run_watched({"--record", "--save", folder / "saved", "--with-values"},
+                                  job("mpi_errors", "truncated"))
+                          .report;
   EXPECT_THAT(report.dump(), AllOf(HasSubstr("rank 0 sent 960 bytes"), Not(HasSubstr("mpiwhy::"))));
   EXPECT_EQ(shell_report({folder / "saved"})["findings"], report["findings"]);
   expect_fits_schema({report});

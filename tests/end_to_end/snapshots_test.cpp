@@ -40,7 +40,7 @@ TEST_F(Snapshots, EveryViewReadsTheSameWithoutTheProgramOrItsCore) {
   const std::string core = crash(gone, {program}, {"LD_PRELOAD=" + sample("libstandin.so")}).core;
   std::map<std::string, std::string> views;
   for (const char* view : {"why", "alloc", "threads", "cuda", "verdict", "--json"})
-    views[view] = shell({view, core, "--all", "--save", saved_}).output;
+    views[view] = shell({view, core, "--all", "--save", saved_, "--with-values"}).output;
   fs::remove(program);
   fs::remove(core);
   for (const auto& [view, text] : views) {

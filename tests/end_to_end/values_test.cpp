@@ -119,7 +119,9 @@ TEST(Values, PrintReadsExpressionsAndSaysWhyOneIsUnknown) {
       {"solver->weights[3]", "? the index 3 is out of bounds: `solver->weights` has size 3"},
       {"solver->mesh->count()",
        "? that would call `solver->mesh->count`, and mpiwhy runs no code in the program"},
-      {"solver->nothing", "? `solver` has no member `nothing`"},
+      {"solver->nothing", "? the debug information gives `solver` no member `nothing`"},
+      {"solver->levels.size()", "2"},
+      {"solver->levels", "size 2: {...}"},
       {"-cell", "-2"},
       {"cell / 0", "? it divides by zero"},
       {"nothing", "? no variable `nothing` is in scope"}};
@@ -234,6 +236,38 @@ TEST(Values, RunAndBothDebuggersReadVectorRegisters) {
   for (const auto live : {gdb_live, lldb_live})
     EXPECT_EQ(report_in(live(program, {"mpiwhy print level * 2 --json"}, {}))["values"][0]["value"],
               "5");
+}
+
+TEST(Values, MemoryThatOptimizedCodeKeepsInARegisterIsNotShownAsCurrent) {
+  const Scratch scratch;
+  write_file(scratch / "a.c",
+             "int total = 1;\nint main(int count, char** words) {\n  volatile int* next = &count;\n"
+             "  for (int left = count + 8; left >= -count; --left)\n    total += 100 / left;\n  "
+             "return *next + !words;\n}\n");
+  ASSERT_EQ(run({{"gcc", "-g", "-O2", "a.c", "-o", "a"}, {}, scratch.path()}).status, 0);
+  const Words core = {crash(scratch, {scratch / "a"}).core};
+  EXPECT_THAT(shell(core).output,
+              AllOf(HasSubstr("the divisor, `left`, is 0"), Not(HasSubstr("`total` is"))));
+  EXPECT_THAT(shell(Words{"print", "total"} + core).output,
+              HasSubstr("may be newer in a register"));
+}
+
+TEST(Values, AClassMayBeDescribedOnlyByAnotherModule) {
+  const Scratch scratch;
+  const std::string classes =
+      "struct Base { virtual ~Base(); int* cells = nullptr; };\nstruct Pair : Base { int first(); "
+      "};\n";
+  write_file(scratch / "pair.cpp", classes + "int Pair::first() { return cells[0]; }\n");
+  write_file(scratch / "a.cpp",
+             classes + "Base::~Base() {}\nint main() { return Pair().first(); }\n");
+  ASSERT_EQ(
+      run({{"sh", "-c",
+            "clang++ -g -shared -fPIC pair.cpp -o pair.so && clang++ -g a.cpp $PWD/pair.so -o a"},
+           {},
+           scratch.path()})
+          .status,
+      0);
+  EXPECT_THAT(shell({crash(scratch, {scratch / "a"}).core}).output, HasSubstr("`cells` is null"));
 }
 
 TEST(Values, DamagedDebugInformationCostsOnlyValues) {

@@ -34,6 +34,9 @@ TEST(SourceFile, AStatementHasItsOtherLinesAndNoComments) {
   EXPECT_EQ(in_c.statement_at(3), "f(b, \"//\");");
   EXPECT_EQ(in_c.statement_at(4), "c = 2;");
   EXPECT_EQ(in_c.statement_at(99), "");
+  const SourceFile branch("if (a)\n  *b = c[i]\n    % n;\nelse\n  f();\n", Language::kC);
+  EXPECT_EQ(branch.statement_at(2), "*b = c[i] % n;");
+  EXPECT_EQ(branch.statement_at(5), "f();");
   EXPECT_EQ(SourceFile("x = 'a!' // & ! y\r\n  & b\r\n", Language::kFortran).statement_at(1),
             "x = 'a!' // b");
   EXPECT_EQ(

@@ -6,13 +6,14 @@
 Every value that mpiwhy gives must equal GDB's. Where GDB has none, it must equal that of the -O0
 build. mpiwhy must give all the values that GDB does at -O0, and 90% of them at -O2.
 
-A build asks for every second expression, and the formats take turns, so that each compiler is
-asked everything twice at each level of optimization.
+Without --all, a build asks for every second expression, and the formats take turns, so that each
+compiler is asked everything twice at each level of optimization.
 """
 import argparse
 import functools
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -103,6 +104,13 @@ def ask(mpiwhy, core, expression):
     return answer, answer["reason"]
 
 
+def report_quotes_the_line(mpiwhy, core):
+    ended = subprocess.run([mpiwhy, core, "--json", "--with-values"], capture_output=True,
+                           text=True, timeout=60)
+    evidence = json.loads(ended.stdout)["findings"][0]["evidence"] if ended.returncode == 1 else []
+    return any(re.match(r"kinds\.\w+:\d+: .*=", line) for line in evidence)
+
+
 def judge(expression, answer, truth, unoptimized, language):
     if answer is None:
         return "wrong"
@@ -139,7 +147,10 @@ def check(build, workspace, options):
     known = sum(map(is_known, truth.values()))
     if known < LEAST_KNOWN_TO_GDB:
         details.append(f"  GDB found only {known} values, so this build tests too little")
-    has_passed = (known >= LEAST_KNOWN_TO_GDB and not counts["wrong"]
+    has_report = report_quotes_the_line(options.mpiwhy, workspace.core(build))
+    if not has_report:
+        details.append("  the report does not quote the failing line")
+    has_passed = (has_report and known >= LEAST_KNOWN_TO_GDB and not counts["wrong"]
                   and counts["given"] >= LEAST_GIVEN[build.optimization] * asked_and_known)
     print(f"{build}: {len(expressions)} expressions, {asked_and_known} known to GDB, "
           + ", ".join(f"{counts[each]} {each}"

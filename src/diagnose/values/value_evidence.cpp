@@ -116,16 +116,20 @@ bool is_faulting_index(const BadAccess& access) {
   return access.kind == BadAccess::Kind::kOutOfBounds && access.is_the_fault;
 }
 
-// The rule's own first fix can only speak of "the pointer".
+// The rule's own first fix can only speak of "the pointer". A second run would stop at the very
+// access that is named here.
 void name_in_fix(const Values& values, Finding& finding) {
   if (values.bad_accesses.size() != 1 || values.frames.empty() || finding.fix.empty()) return;
   const BadAccess& access = values.bad_accesses.front();
+  if (finding.subject != Subject::kNullPointer && finding.subject != Subject::kStrayPointer) return;
+  if (is_faulting_index(access) || access.kind == BadAccess::Kind::kAbsent) finding.rerun.reset();
   const std::string start =
       fmt::format("Find why {} at {}", value_phrase(access.base.name, brief_value(access.base)),
                   place_of(values.frames.front()));
   if (access.kind == BadAccess::Kind::kAbsent)
     finding.fix.front() =
         start + ": this rank may skip the statement that sets it up, or has deallocated it.";
+  if (finding.subject != Subject::kNullPointer) return;
   if (access.kind == BadAccess::Kind::kNull)
     finding.fix.front() =
         start + ": it was never set, or an allocation or lookup failed unchecked.";
@@ -133,14 +137,20 @@ void name_in_fix(const Values& values, Finding& finding) {
     finding.fix.front() = start + ", and handle that case before taking an element.";
 }
 
-// A rank that keeps moving may only be slow, but not if its loop tests a NaN.
+// A rank that keeps moving may only be slow, but hardly if its loop computes with a NaN.
 void warn_of_endless_loop(std::span<const FrameValues> frames, Finding& finding) {
-  const Variable* nan = frames.empty() ? nullptr : find_first(frames[0].variables, is_tested_nan);
+  if (frames.empty()) return;
+  const Variable* tested = find_first(frames[0].variables, is_tested_nan);
+  const Variable* nan =
+      tested != nullptr ? tested : find_first(frames[0].variables, [](const Variable& each) {
+        return each.first_nan && each.first_nan->empty();
+      });
   if (nan == nullptr) return;
-  finding.fix = {
-      fmt::format("Find where `{}` became NaN. A condition in {} tests it, so that loop may never "
-                  "end; make it stop on a NaN too.",
-                  nan->name, frames[0].function)};
+  if (tested != nullptr) finding.fix.clear();
+  finding.fix.insert(finding.fix.begin(),
+                     fmt::format("Find where `{}` became NaN. A loop in {} that waits for it, or "
+                                 "for what it feeds, may never end: make it stop on a NaN too.",
+                                 nan->name, frames[0].function));
 }
 
 std::vector<std::string> evidence_of_values(const Job& job, const std::vector<std::size_t>& blamed,
@@ -178,12 +188,7 @@ void add_value_evidence(Diagnosis& job) {
     if (cause != nullptr && cause->processes.front() != death.processes.front()) continue;
     const Snapshot& process = job.processes.at(death.processes.front());
     const Thread* thread = process.ending_thread();
-    // A second run would stop at the very access that is named already.
-    if (cause != nullptr && process.values &&
-        any_of(process.values->bad_accesses, is_faulting_index))
-      cause->rerun.reset();
-    if (cause != nullptr && cause->subject == Subject::kNullPointer && process.values)
-      name_in_fix(*process.values, *cause);
+    if (cause != nullptr && process.values) name_in_fix(*process.values, *cause);
     append(cause != nullptr ? cause->evidence : death.values,
            evidence_of_values(job, death.processes, thread, cause));
   }

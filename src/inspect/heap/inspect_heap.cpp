@@ -117,7 +117,9 @@ void HeapInspection::describe_crash(const BadPointer& pointer) {
   if (!crash.address_is || finder_.process.architecture().is_valid_address(*crash.address)) return;
   const std::uint64_t value =
       crash.base_pointer ? crash.base_pointer->value : crash.address->value();
-  if (const DataLook look = look_of(finder_.memory, bytes_of(value)); !look.text.empty())
+  // A null pointer with a huge index is no pointer that data has overwritten.
+  if (const DataLook look = look_of(finder_.memory, bytes_of(value));
+      value != 0 && !look.text.empty())
     *crash.address_is += "; it looks like " + look.text;
 }
 

@@ -124,6 +124,10 @@ class FramePlanner {
   void read_line(int number) {
     for (const Mention& mention : mentions_in(file_->line(number), function_.syntax)) {
       for (const Expression* part : parts_worth_reading(mention.path)) add(*part);
+      for (PlannedVariable& each : plan_.variables)
+        each.is_changed_nearby =
+            each.is_changed_nearby ||
+            (mention.is_changed && each.expression.source == mention.path.source);
     }
     for (const Mention& mention :
          mentions_in(conditions_in(file_->line(number)), function_.syntax)) {

@@ -12,6 +12,7 @@ struct PlannedVariable {
   Variable::Role role = Variable::Role::kInUse;
   bool is_on_line = false;
   int declared_at = 0;
+  bool is_changed_nearby = false;
 };
 
 struct FramePlan {

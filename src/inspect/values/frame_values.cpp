@@ -39,6 +39,8 @@ void keep_variable(Variable variable, const PlannedVariable& planned, Thoroughne
   if ((!variable.is_known() && (!is_local || (is_summary && !planned.is_on_line))) ||
       (is_summary && tells_nothing))
     return;
+  if (variable.kind == Variable::Kind::kWord && variable.name.ends_with(variable.text))
+    return;  // an enumerator
   variable.role = planned.role;
   variable.is_on_line = planned.is_on_line;
   variable.declared_at = planned.declared_at;
@@ -55,7 +57,7 @@ std::vector<Expression> members_of(const Evaluator& evaluator, const Expression&
     const Value record = is_pointer ? value.pointee() : value;
     if (record.kind() != Type::Kind::kRecord || record.type().is_only_declared()) return members;
     Dwarf_Die type = *record.type().die;
-    if (const char* file = dwarf_decl_file(&type); file != nullptr && is_library_header(file))
+    if (const char* file = declaring_file(type); file != nullptr && is_library_header(file))
       return members;
     for (const Member& member : record.members()) {
       if (member.is_base || member.name.empty() || member.name.starts_with('_') ||
@@ -69,6 +71,26 @@ std::vector<Expression> members_of(const Evaluator& evaluator, const Expression&
     members.clear();
   }
   return members;
+}
+
+// Whether it is a number in memory that running, optimized code has been changing.
+bool may_be_stale(const Scope& scope, const FramePlan& plan, const Expression& expression) {
+  const auto is_changed = [&](const PlannedVariable& each) {
+    return each.is_changed_nearby && (each.expression.source == expression.source ||
+                                      "this->" + each.expression.source == expression.source);
+  };
+  if (!scope.may_lag() || !any_of(plan.variables, is_changed)) return false;
+  const auto is_local = [&](const LocalName& each) {
+    return each.name == expression.source && !each.is_static && !each.is_parameter;
+  };
+  try {
+    const Value value = Evaluator(scope, Reach::kExternal).evaluate(expression);
+    // The compiler does follow a local variable into registers.
+    return value.type().is_number() && value.place().address() &&
+           !any_of(scope.shape().locals, is_local);
+  } catch (const Error&) {
+    return false;
+  }
 }
 
 // Python reads a file once, at some time after its start. A core does not say when that was.
@@ -104,7 +126,9 @@ FrameValues read_native_frame(const FrameScope& scope, Thoroughness thoroughness
       thoroughness == Thoroughness::kSummary ? kMaxVariablesInSummary : kMaxVariablesKept;
   const auto read = [&](const PlannedVariable& planned) {
     const auto is_it = [&](const Variable& each) { return each.name == planned.expression.source; };
-    if (frame.variables.size() == most || any_of(frame.variables, is_it)) return;
+    if (frame.variables.size() == most || any_of(frame.variables, is_it) ||
+        may_be_stale(*scope.native, plan, planned.expression))
+      return;
     try {
       keep_variable(read_expression(evaluator, planned.expression, thoroughness), planned,
                     thoroughness, frame);

@@ -123,13 +123,20 @@ class ValueInspection {
     return {{*options_.expression, Variable::Kind::kUnknown, unknown_because_}};
   }
 
+  static bool is_in_optimized_code(const ThreadScopes& scopes) {
+    return any_of(scopes.scopes(), [](const FrameScope& each) {
+      return each.is_users && each.native && each.native->may_lag();
+    });
+  }
+
   std::optional<Printed> print_in(ThreadScopes& scopes, bool is_last_resort) {
     for (const bool of_user : {true, false}) {
       for (const FrameScope& scope : scopes.scopes()) {
         has_seen_scope_ = true;
         if (scope.is_users != of_user || (!of_user && !is_last_resort)) continue;
         if (auto variable = print_in(scope, is_last_resort ? Reach::kAnywhere : Reach::kScope))
-          return Printed{std::move(*variable), describe(scope.frame())};
+          return Printed{std::move(*variable), describe(scope.frame()),
+                         is_in_optimized_code(scopes)};
       }
     }
     return is_last_resort ? print_global(scopes.stack()) : std::nullopt;

@@ -108,10 +108,16 @@ bool SourceFile::continues(int number) const {
     return letters.find(letter) != std::string_view::npos;
   };
   if (language_ == Language::kPython) return is_among(here.back(), ",([\\");
-  if (here.starts_with('#') || is_among(here.back(), ";{}")) return false;
-  return is_among(here.back(), ",(=+-*/&|?<[") || is_among(next.front(), "?:.|/<") ||
-         next.starts_with("&&") || next.starts_with("+ ") || next.starts_with("- ") ||
-         next.starts_with("* ");
+  if (here.starts_with('#') || next.starts_with('#') || is_among(here.back(), ";{}") ||
+      next.starts_with('{'))
+    return false;
+  // A label, the head of a loop or a macro may end a line without any of those.
+  const bool may_end = here.ends_with(')') ||
+                       (here.ends_with(':') && here.find('?') == std::string_view::npos) ||
+                       here.ends_with("else") || here == "do";
+  return !may_end || is_among(next.front(), "?:.|/<>%^=,)") || next.starts_with("&&") ||
+         next.starts_with("->") ||
+         (next.size() > 1 && next[1] == ' ' && is_among(next.front(), "+-*&"));
 }
 
 std::string SourceFile::statement_at(int number) const {

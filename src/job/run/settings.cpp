@@ -24,7 +24,7 @@ RunSettings RunSettings::decode(std::string_view text) {
     return {fields.at("folder").get<std::string>(), Seconds(fields.at("hang_after").get<double>()),
             fields.at("replica").get<bool>(),
             std::string(text.substr(std::min(dot + 1, text.size()))),
-            fields.at("values").get<bool>()};
+            fields.value("values", false)};
   } catch (const nlohmann::json::exception&) {
     throw Error("'{}' does not describe a run", text);
   }

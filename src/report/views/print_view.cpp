@@ -82,6 +82,20 @@ std::vector<std::string> places_of_values(const Job& job) {
   return phrases;
 }
 
+void write_lag(Document& document, const Job& job) {
+  std::vector<std::size_t> processes;
+  for (std::size_t index = 0; index < job.processes.size(); ++index) {
+    const Boxed<Values>& values = job.processes[index].values;
+    if (values && values->printed && values->printed->may_lag &&
+        values->printed->variable.is_known())
+      processes.push_back(index);
+  }
+  if (processes.empty()) return;
+  document.write(0, fmt::format("Optimized code was running in {}. A value that it changes may be "
+                                "newer in a register than this.",
+                                holders_of_value(job, processes)));
+}
+
 void write_limits_of_folding(Document& document, const std::vector<ValueGroup>& groups) {
   const auto is_partly_compared = [](const ValueGroup& each) {
     return each.variable.digest == 0U && each.processes.size() > 1;
@@ -116,6 +130,7 @@ void print_view(Document& document, const Diagnosis& job) {
     document.write(
         2, fmt::format("and {}; --all lists them", counted(groups.size() - shown, "more value")));
   write_limits_of_folding(document, groups);
+  write_lag(document, job);
   write_unread(document, job);
 }
 
