@@ -55,9 +55,16 @@ const std::vector<VariableSymbol>& variable_symbols(const LoadedModule& module) 
 
 // As it is in C, in a Fortran module, mangled, or with a suffix of the compiler's.
 bool may_be_symbol_of(std::string_view symbol, std::string_view name) {
-  if (symbol.starts_with("_Z"))
-    return symbol.find(fmt::format("{}{}", name.size(), name)) != std::string_view::npos;
   symbol = symbol.substr(0, symbol.find('.'));
+  if (symbol.starts_with("_ZT") || symbol.starts_with("_ZG")) return false;  // vtables and guards
+  if (symbol.starts_with("_Z")) {
+    // The name is last, but for a tag of its ABI and the end of its namespaces.
+    const std::string mangled = fmt::format("{}{}", name.size(), name);
+    const std::size_t at = symbol.rfind(mangled);
+    const std::string_view rest =
+        at != std::string_view::npos ? symbol.substr(at + mangled.size()) : "?";
+    return rest.empty() || rest == "E" || rest.starts_with('B');
+  }
   return symbol == name || (symbol.starts_with('_') && symbol.ends_with(name));
 }
 

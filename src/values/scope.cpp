@@ -149,6 +149,7 @@ Value Scope::look_up(std::string_view name, Reach reach) const {
 Value Scope::value_of_local(const LocalName& local) const {
   Dwarf_Die die = local.die;
   if (dwarf_hasattr(&die, DW_AT_declaration) != 0) return value_of_global(die, call_);
+  if (Type::of(die).kind == Type::Kind::kVoid) throw Error("{}", kOptimizedOut);
   if (is_in_prologue(call_, die)) throw Error("its function has only just been entered");
   const Place place = place_of_variable(die, call_);
   if (call_.is_fortran && local.is_parameter && place.address() == Address())

@@ -159,7 +159,10 @@ void Value::resolve_string() {
   if (!type_.die || !resolve_descriptor()) return;
   Dwarf_Die& die = *type_.die;
   Dwarf_Attribute length;
-  if (dwarf_attr(&die, DW_AT_string_length, &length) == nullptr) return;
+  if (dwarf_attr(&die, DW_AT_string_length, &length) == nullptr) {
+    if (type_.size == 0) throw Error("its length is optimized out");
+    return;
+  }
   if (auto variable = referenced_by(die, DW_AT_string_length)) {
     type_.size = of_variable(*variable, call_).as_integer();
     return;

@@ -144,14 +144,17 @@ TEST(Values, AStrippedProgramHasNone) {
 
 TEST(Values, ASourceFileThatIsNewerThanTheProgramIsNotQuoted) {
   const Scratch scratch;
-  write_file(scratch / "a.c", "int main(void) {\n  int* cell = 0;\n  return *cell;\n}\n");
+  write_file(scratch / "a.c",
+             "struct b { int* cell; } b; struct a { struct b* next; } a = {&b};\nint main(void) { "
+             "struct a* top = &a;\n  return *top->next->cell;\n}\n");
   ASSERT_EQ(run({{"gcc", "-g", "a.c", "-o", "a"}, {}, scratch.path()}).status, 0);
   const Words core = {crash(scratch, {scratch / "a"}).core};
-  EXPECT_THAT(shell(core).output, HasSubstr("a.c:3: return *cell;\n  `cell` is null"));
+  EXPECT_THAT(shell(core).output,
+              HasSubstr("a.c:3: return *top->next->cell;\n  `top->next->cell` is null"));
   write_file(scratch / "a.c", "\n\nedited since\n");
   EXPECT_THAT(shell(core).output,
               AllOf(HasSubstr("a.c:3 is not quoted: that file is newer than the program"),
-                    HasSubstr("in main(), `cell` is null"), Not(HasSubstr("edited"))));
+                    HasSubstr("in main(), `top->next->cell` is null"), Not(HasSubstr("edited"))));
 }
 
 TEST(Values, AFileHoldsThemOnlyOnRequestAndThenSaysSo) {

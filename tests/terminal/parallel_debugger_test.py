@@ -171,7 +171,8 @@ class InEitherDebugger:
 
     def type_line(self, command):
         self.terminal.type(command + "\r")
-        self.terminal.wait_for(re.escape(command) + r" *\n")
+        # After an event, LLDB may draw its prompt in the middle of the line.
+        self.terminal.wait_for(r"(\(lldb\) )*".join(map(re.escape, command)) + r" *\n")
 
     def enter(self, command):
         """Returns what the command has printed."""
@@ -350,7 +351,7 @@ class Gdb(InEitherDebugger, unittest.TestCase):
 class Lldb(InEitherDebugger, unittest.TestCase):
     DEBUGGER = ["lldb", "--no-lldbinit", "-O", "settings set symbols.enable-external-lookup false",
                 "-O", "settings set target.preload-symbols false",
-                "-O", "settings set show-progress false"]
+                "-O", "settings set show-progress false", "-O", "settings set term-width 200"]
     LOADED = "Architecture set to"
     CORE_LOADED = "was loaded"
     CONTINUING = "resuming"

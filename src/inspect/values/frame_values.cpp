@@ -8,6 +8,8 @@ namespace {
 
 constexpr std::size_t kMaxVariablesInSummary = 56;
 constexpr std::size_t kMaxMembersOfVariable = 16;
+constexpr std::size_t kMaxPathsSearched = 400;
+constexpr int kMaxMembersInPath = 3;
 constexpr std::size_t kMaxVariablesKept = 200;
 
 const Known<SourceFile>& source_file_of(const Scope& scope) {
@@ -93,6 +95,10 @@ bool may_be_stale(const Scope& scope, const FramePlan& plan, const Expression& e
   }
 }
 
+int depth_of(const Expression& path) {
+  return path.operands.empty() ? 0 : 1 + depth_of(path.operands.front());
+}
+
 // Python reads a file once, at some time after its start. A core does not say when that was.
 Known<SourceFile> python_source(const ProcessState& state, std::string path) {
   const auto started = state.dumped_at ? std::nullopt : procfs::start_time(state.pid);
@@ -151,6 +157,22 @@ FrameValues read_native_frame(const FrameScope& scope, Thoroughness thoroughness
     }
   }
   return frame;
+}
+
+void add_nulls_in_reach(const Scope& scope, FrameValues& frame) {
+  const Evaluator evaluator(scope, Reach::kScope);
+  std::vector<Expression> paths;
+  for (const PlannedVariable& each : plan_of(scope).variables) {
+    if (each.role != Variable::Role::kUnset) paths.push_back(each.expression);
+  }
+  for (std::size_t next = 0; next < std::min(paths.size(), kMaxPathsSearched); ++next) {
+    const Expression path = paths[next];
+    const auto is_it = [&](const Variable& each) { return each.name == path.source; };
+    const Variable variable = read_expression(evaluator, path, Thoroughness::kSummary);
+    if (variable.kind == Variable::Kind::kNull && !any_of(frame.variables, is_it))
+      frame.variables.push_back(variable);
+    if (depth_of(path) < kMaxMembersInPath) append(paths, members_of(evaluator, path));
+  }
 }
 
 FrameValues read_python_frame(Process& process, PythonVariables& python, const FrameScope& scope) {

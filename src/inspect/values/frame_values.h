@@ -11,6 +11,8 @@ namespace mpiwhy {
 const FramePlan& plan_of(const Scope& scope);
 
 FrameValues read_native_frame(const FrameScope& scope, Thoroughness thoroughness);
+// For a frame without source: the null pointers that its variables lead to.
+void add_nulls_in_reach(const Scope& scope, FrameValues& frame);
 FrameValues read_python_frame(Process& process, PythonVariables& python, const FrameScope& scope);
 
 }  // namespace mpiwhy

@@ -83,13 +83,16 @@ class ValueInspection {
     std::vector<FrameValues> frames;
     for (const FrameScope& scope : scopes.scopes()) {
       if (!scope.is_users || !scope.frame().line) continue;
-      if (frames.empty() && scope.native && snapshot_.has_died() &&
-          &thread == snapshot_.ending_thread())
+      FrameValues& frame = frames.emplace_back(
+          scope.native ? read_native_frame(scope, thoroughness)
+                       : read_python_frame(process(), python_.variables(), scope));
+      frame.tid = thread.tid;
+      if (frames.size() == 1 && scope.native && snapshot_.has_died() &&
+          &thread == snapshot_.ending_thread()) {
         values_.bad_accesses =
             find_bad_accesses(*scope.native, plan_of(*scope.native), failure_in(scope));
-      frames.push_back(scope.native ? read_native_frame(scope, thoroughness)
-                                    : read_python_frame(process(), python_.variables(), scope));
-      frames.back().tid = thread.tid;
+        if (frame.source.empty()) add_nulls_in_reach(*scope.native, frame);
+      }
       if (frames.size() == (options_.keeps_all ? kFramesKept : kFramesInSummary)) break;
     }
     return frames;
