@@ -27,7 +27,7 @@ def is_merely_attached() -> bool:
             thread.switch()
             if debuggee.signal().get("signal", signal.SIGSTOP) != signal.SIGSTOP:
                 return False
-    return inferior.was_attached
+    return bool(inferior.was_attached)
 
 
 def state_of(pid: int) -> str:

@@ -50,6 +50,7 @@ double step(Solver* solver, const std::string& mode, int cell) {
     sum += mesh.volume[far]; /* far */
   } else if (mode == "wild") {
     mesh.area = reinterpret_cast<double*>(0x123456780000);
+    // NOLINTNEXTLINE(clang-analyzer-core.FixedAddressDereference): that is the bug
     sum += *mesh.area; /* wild */
   } else if (mode == "at") {
     sum += solver->weights.at(cell + 1); /* at */

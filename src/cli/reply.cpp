@@ -43,8 +43,9 @@ Reply reply_to(const Request& request, Job read, TextStyle style) {
     }
   };
   const InspectOptions& options = request.collect.inspect;
-  const bool hides_values = (request.save || request.html) && !options.values.keeps_all &&
-                            any_of(read.processes, &Snapshot::values);
+  const bool hides_values =
+      (request.save || request.html) && !options.values.keeps_all &&
+      (options.values.expression || any_of(read.processes, &Snapshot::values));
   const std::optional<Job> to_send =
       hides_values ? std::optional(without_values(read)) : std::nullopt;
   write(request.save, to_send ? *to_send : read, encode_job);

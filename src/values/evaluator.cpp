@@ -82,7 +82,7 @@ Value Evaluator::evaluate(const Expression& expression) const {
 }
 
 Value Evaluator::plain(const Expression& expression) const {
-  const Value value = evaluate(expression);
+  Value value = evaluate(expression);
   check_present(value, expression);
   for (const auto unwrap : {elements_of, characters_of, wrapped_in}) {
     if (const auto inner = unwrap(value)) return *inner;

@@ -12,7 +12,7 @@ constexpr int kMaxSteps = 4096;
 constexpr int kMaxNestedExpressions = 16;
 constexpr std::string_view kMalformed = "its debug information is damaged";
 
-Place place_of_variable(Dwarf_Die variable, const Activation& call, int nesting);
+Place nested_place_of(Dwarf_Die variable, const Activation& call, int nesting);
 
 std::span<Dwarf_Op> operations_of(Dwarf_Attribute& attribute, const Activation& call) {
   Dwarf_Op* operations = nullptr;
@@ -26,7 +26,7 @@ std::span<Dwarf_Op> operations_of(Dwarf_Attribute& attribute, const Activation& 
 std::int64_t number_in_variable(Dwarf_Die& variable, const Activation& call, int nesting) {
   const Type type = Type::of(variable);
   const std::uint64_t bits =
-      place_of_variable(variable, call, nesting).read_number(call.process(), type.size);
+      nested_place_of(variable, call, nesting).read_number(call.process(), type.size);
   return sign_extended(bits, type.is_signed ? 8 * type.size : 64);
 }
 
@@ -261,7 +261,7 @@ class LocationMachine {
 
   // GCC's DWARF 4 gives the length of a string so.
   void push_place_of(const Dwarf_Die& variable) {
-    const auto address = place_of_variable(variable, call_, nesting_ + 1).address();
+    const auto address = nested_place_of(variable, call_, nesting_ + 1).address();
     if (!address) throw Error("{}", kOptimizedOut);
     push(address->value());
   }
@@ -337,7 +337,8 @@ class LocationMachine {
   std::vector<StackEntry> stack_;
 };
 
-Place locate(Dwarf_Attribute attribute, const Activation& call, const Place& object, int nesting) {
+Place nested_locate(Dwarf_Attribute attribute, const Activation& call, const Place& object,
+                    int nesting) {
   try {
     return LocationMachine(attribute, call, object, nesting).place();
   } catch (const Error& error) {
@@ -376,14 +377,14 @@ std::optional<Dwarf_Die> find_concrete(Dwarf_Die& scope, const Dwarf_Die& abstra
   return std::nullopt;
 }
 
-Place place_of_variable(Dwarf_Die variable, const Activation& call, int nesting) {
+Place nested_place_of(Dwarf_Die variable, const Activation& call, int nesting) {
   Dwarf_Attribute attribute;
   if (auto function = call.function; function && dwarf_hasattr(&variable, DW_AT_location) == 0)
     variable = find_concrete(*function, variable, call.site(), 0).value_or(variable);
   if (dwarf_attr_integrate(&variable, DW_AT_location, &attribute) != nullptr) {
     return Type::of(variable).is_number() && is_made_of_stack_pointer(attribute, call)
                ? Place::unknown(kOptimizedOut)
-               : locate(attribute, call, {}, nesting);
+               : nested_locate(attribute, call, {}, nesting);
   }
   if (dwarf_attr_integrate(&variable, DW_AT_const_value, &attribute) == nullptr)
     return Place::unknown(kOptimizedOut);
@@ -398,11 +399,11 @@ Place place_of_variable(Dwarf_Die variable, const Activation& call, int nesting)
 }  // namespace
 
 Place locate(Dwarf_Attribute attribute, const Activation& call, const Place& object) {
-  return locate(attribute, call, object, 0);
+  return nested_locate(attribute, call, object, 0);
 }
 
 Place place_of_variable(Dwarf_Die variable, const Activation& call) {
-  return place_of_variable(variable, call, 0);
+  return nested_place_of(variable, call, 0);
 }
 
 std::optional<std::int64_t> dynamic_number(Dwarf_Die& die, unsigned name, const Activation& call,

@@ -3,6 +3,8 @@
 namespace mpiwhy {
 namespace {
 
+constexpr std::uint64_t kMaxBytesRead = 1U << 20U;  // at once
+
 // A core lacks the constants, which are in the module's file.
 std::string read_memory(Process& process, Address address, std::uint64_t size) {
   std::string bytes(size, '\0');
@@ -43,6 +45,7 @@ Place Place::from(std::int64_t offset) const {
 }
 
 std::string Place::read(Process& process, std::uint64_t size) const {
+  if (size > kMaxBytesRead) throw Error("its size is {} bytes, which cannot be right", size);
   std::string bytes;
   for (const Piece& piece : pieces_) {
     const std::uint64_t wanted = std::min(size - bytes.size(), piece.size);

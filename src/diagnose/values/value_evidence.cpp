@@ -74,7 +74,7 @@ std::string values_on_line(const FrameValues& frame, const std::vector<std::stri
     if (is_unexplained && each.is_on_line && !each.is_known())
       lost.push_back("`" + each.name + "`");
   }
-  const std::string values = list_values(frame, said, [&](const Variable& each) {
+  std::string values = list_values(frame, said, [&](const Variable& each) {
     return (each.is_on_line || !lost.empty()) &&
            (is_unexplained || order_on_line(&each) != kOrderOfExtents);
   });

@@ -28,8 +28,10 @@ std::string python_real(double number, std::uint64_t size) {
 
 std::vector<std::string> PythonVariables::names_in(Address tuple) {
   std::vector<std::string> names;
-  const std::uint64_t count = memory_.word(tuple + layout_.header()).value_or(0);
-  for (std::uint64_t index = 0; index < std::min(count, kMaxLocalNames); ++index)
+  const std::uint64_t count =
+      std::min(memory_.word(tuple + layout_.header()).value_or(0), kMaxLocalNames);
+  names.reserve(count);
+  for (std::uint64_t index = 0; index < count; ++index)
     names.push_back(
         objects_.text(objects_.field(tuple, layout_.tuple_items + index * kWordSize)).value_or(""));
   return names;
@@ -197,7 +199,14 @@ std::optional<Variable> PythonVariables::read(const PythonFrame& frame,
         operands[0].source == "len")
       return Variable{expression.source, Variable::Kind::kInteger,
                       std::to_string(length_of(evaluate(frame, operands[1])))};
-    describe(evaluate(frame, expression), 0, variable);
+    memory_.forget();
+    const Address object = evaluate(frame, expression);
+    describe(object, 0, variable);
+    // A thread that runs on may have freed the object, or left the frame.
+    memory_.forget();
+    if (evaluate(frame, expression) != object ||
+        objects_.field(frame.record, layout_.code).align_down(kWordSize) != frame.code)
+      throw Error("it changed while it was read");
   } catch (const NotInScope&) {
     return std::nullopt;
   } catch (const Error& error) {

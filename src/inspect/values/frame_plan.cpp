@@ -42,16 +42,16 @@ std::string conditions_in(std::string_view line) {
 }
 
 // The part of a path before its first subscript or call, whose value does not depend on others.
-const Expression& fixed_part(const Expression& path) {
-  if (path.kind == Expression::Kind::kName) return path;
-  const Expression& inner = fixed_part(path.operands.front());
-  return path.kind == Expression::Kind::kMember && &inner == path.operands.data() ? path : inner;
+const Expression* fixed_part(const Expression* path) {
+  if (path->kind == Expression::Kind::kName) return path;
+  const Expression* inner = fixed_part(path->operands.data());
+  return path->kind == Expression::Kind::kMember && inner == path->operands.data() ? path : inner;
 }
 
 // What is read of a path: `mesh->cells.size()` gives `mesh->cells` and `mesh`.
 std::vector<const Expression*> parts_worth_reading(const Expression& path) {
   std::vector<const Expression*> parts;
-  for (const Expression* part = &fixed_part(path);; part = part->operands.data()) {
+  for (const Expression* part = fixed_part(&path);; part = part->operands.data()) {
     parts.push_back(part);
     if (part->operands.empty()) return parts;
   }

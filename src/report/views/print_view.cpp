@@ -75,6 +75,7 @@ std::vector<std::string> places_of_values(const Job& job) {
       places[values->printed->place].push_back(index);
   }
   std::vector<std::string> phrases;
+  phrases.reserve(places.size());
   for (const auto& [place, processes] : places)
     phrases.push_back(places.size() == 1
                           ? place
