@@ -79,7 +79,7 @@ std::string values_on_line(const FrameValues& frame, const std::vector<std::stri
            (is_unexplained || order_on_line(&each) != kOrderOfExtents);
   });
   if (lost.empty()) return values;
-  return fmt::format("{}{}{} {} unknown; a build with -O0 keeps every variable", values,
+  return fmt::format("{}{}{} {} unknown; if that is optimized code, -O0 keeps more", values,
                      values.empty() ? "" : "; ", list_in_words(lost),
                      lost.size() == 1 ? "is" : "are");
 }
