@@ -55,6 +55,26 @@ install_packages() {
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+# from_debian FOLDER RELEASE PACKAGES...: unpacks another Debian release's packages there, with all
+# that they need, unless they are there. Nothing is installed.
+from_debian() {
+  local folder=$PWD/$1 mirror package
+  [[ ! -e $folder/.complete ]] || return 0
+  # shellcheck disable=SC2016
+  mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | head -1)
+  mkdir -p "$folder"/apt/{lists,archives}/partial
+  touch "$folder/apt/status"
+  echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $2 main" \
+    >"$folder/apt/sources.list"
+  local apt=(apt-get -qq -o "Dir::Etc::SourceList=$folder/apt/sources.list" -o Dir::Etc::SourceParts=-
+    -o "Dir::State=$folder/apt" -o "Dir::State::Status=$folder/apt/status" -o "Dir::Cache=$folder/apt"
+    -o Acquire::Languages=none -o "APT::Sandbox::User=$(id -un)")
+  "${apt[@]}" update && "${apt[@]}" install --download-only --no-install-recommends "${@:3}" || return
+  for package in "$folder"/apt/archives/*.deb; do dpkg-deb --extract "$package" "$folder"; done
+  rm -r "$folder/apt"
+  touch "$folder/.complete"
+}
+
 # from_conda_forge FOLDER ARGUMENTS...: makes that environment, unless it is there.
 from_conda_forge() {
   local folder=$PWD/$1 tool

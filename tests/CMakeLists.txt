@@ -69,6 +69,11 @@ add_test(NAME Generated.DamagedCores COMMAND ${MPIWHY_PYTHON} -B
 set_tests_properties(Generated.Crashes Generated.DamagedCores PROPERTIES
   SKIP_RETURN_CODE 77 TIMEOUT 600)
 
+# scripts/matrix.sh adds the releases between these.
+add_test(NAME Glibcs.GiveTheSameFindings COMMAND ${MPIWHY_PYTHON} -B
+  ${CMAKE_CURRENT_SOURCE_DIR}/generated/glibcs.py $<TARGET_FILE:mpiwhy> 2.17 2.28 newest)
+set_tests_properties(Glibcs.GiveTheSameFindings PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
+
 # Each value against GDB's, in every build.
 foreach(language c c++ fortran)
   add_test(NAME ValuesEqualGdbs.${language} COMMAND ${MPIWHY_PYTHON} -B

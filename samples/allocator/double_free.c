@@ -7,14 +7,16 @@
 #include "truth.h"
 
 static void free_twice(size_t size, int merge) {
-  void* fillers[7];
-  for (int i = 0; i < 7; ++i) fillers[i] = opaque(malloc(40));
+  enum { kMostInTcache = 16 }; /* 7 before glibc 2.43 */
+  void* fillers[kMostInTcache];
+  for (int i = 0; i < kMostInTcache; ++i) fillers[i] = opaque(malloc(40));
   void* before = opaque(malloc(size));
   void* block = malloc(size);
   void* again = opaque(block);
   opaque(malloc(2000)); /* It keeps the block away from the top of the heap. */
   announce("pointer", block, size > 1000000 ? NULL : bound("malloc"));
-  for (int i = 0; i < 7; ++i) free(fillers[i]); /* They fill the tcache for blocks of 40 bytes. */
+  /* They fill the tcache for blocks of 40 bytes. */
+  for (int i = 0; i < kMostInTcache; ++i) free(fillers[i]);
   if (merge) free(before);
   free(opaque(block));
   free(again);

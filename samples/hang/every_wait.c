@@ -5,6 +5,7 @@
  */
 #include <link.h>
 #include <malloc.h>
+#include <poll.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <time.h>
@@ -15,6 +16,7 @@ static pthread_mutex_t grid_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_mutex_t queue_lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_rwlock_t table_lock = PTHREAD_RWLOCK_INITIALIZER;
 static pthread_cond_t work_came = PTHREAD_COND_INITIALIZER;
+static pthread_cond_t results_came = PTHREAD_COND_INITIALIZER;
 static pthread_once_t set_up = PTHREAD_ONCE_INIT;
 static pthread_barrier_t all_here;
 static pthread_t main_thread;
@@ -40,6 +42,12 @@ static void* wait_for(void* kind) {
     pthread_mutex_lock(&queue_lock);
     pthread_cond_wait(&work_came, &queue_lock);
   }
+  if (strcmp(kind, "timed-condition") == 0) {
+    pthread_mutex_lock(&queue_lock);
+    for (;;) pthread_cond_timedwait(&results_came, &queue_lock, &later);
+  }
+  if (strcmp(kind, "poll") == 0) poll(NULL, 0, 1000000);
+  if (strcmp(kind, "sleep") == 0) sleep(1000);
   return NULL;
 }
 
@@ -63,6 +71,7 @@ static ssize_t write_slowly(void* cookie, const char* text, size_t length) {
   announce("mutex", &grid_lock, NULL);
   announce("rwlock", &table_lock, NULL);
   announce("condition", &work_came, NULL);
+  announce("timed-condition", &results_came, NULL);
   announce("barrier", &all_here, NULL);
   announce("once", &set_up, NULL);
   announce("semaphore", &slots, NULL);
@@ -83,7 +92,7 @@ static int under_loader_lock(struct dl_phdr_info* info, size_t bytes, void* unus
 
 int main(void) {
   static char* const kinds[] = {"mutex",   "timed",     "rwlock",      "condition", "join",
-                                "barrier", "semaphore", "once-runner", "once",      "file"};
+                                "barrier", "semaphore", "once-runner", "once",      "file", "timed-condition", "poll", "sleep"};
   pthread_t freer;
   alarm(240);
   main_thread = pthread_self();
@@ -95,6 +104,7 @@ int main(void) {
   pthread_rwlock_wrlock(&table_lock);
   flockfile(stdout);
   for (size_t i = 0; i < sizeof kinds / sizeof *kinds; ++i) start_waiter(kinds[i]);
+  pthread_cond_signal(&results_came); /* Its waiter then sleeps on its other futex. */
   pthread_create(&freer, NULL, free_when_locked, "arena");
   return dl_iterate_phdr(under_loader_lock, NULL);
 }

@@ -6,6 +6,7 @@
 #include "diagnose/allocator/allocator_verdict.h"
 #include "diagnose/deaths.h"
 #include "diagnose/hang/hang.h"
+#include "diagnose/hang/remote_locks.h"
 #include "diagnose/hang/survivors.h"
 #include "diagnose/merge_logs.h"
 #include "diagnose/mpi/mpi_error.h"
@@ -92,12 +93,16 @@ Death make_death(const Job& job, DeathGroup group, Severity severity, FindingLis
 
 Diagnosis diagnose(Job job) {
   merge_logs(job);
+  join_remote_locks(job);
   FindingList merged;
   std::vector<DeathGroup> groups = find_deaths(job, merged);
   apply_job_rules(job, merged);
   std::vector<Finding> others = merged.take();
   apply_death_rules(job, groups, others);
   Hang hang = find_hang(job, groups, any_of(others, &Finding::is_cause));
+  // A job that has failed is not merely slow, and its ranks spin only because they wait.
+  if (!groups.empty() || any_of(hang.findings, &Finding::is_cause))
+    std::erase_if(others, [](const Finding& each) { return each.subject == Subject::kProcessors; });
 
   // Causes come before hazards. Among each, deaths come before hangs, and hangs before the rest.
   Diagnosis diagnosis;

@@ -30,6 +30,7 @@ enum class Subject : std::uint8_t {
   kLauncher,
   kCuda,
   kNodes,
+  kProcessors,
   kMpiError,
   kProgramError,  // a check, an exception or an instruction of the program's own
   kMachine,       // a node, the network, a GPU or the scheduler

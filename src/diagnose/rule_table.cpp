@@ -133,9 +133,11 @@ constexpr auto kRules = std::to_array<Rule>({
     {"cuda-shared-device", kCuda, kHazard, kNothing, shared_devices},
     {"memory-leak", kLeak, kHazard, kNothing, lone_growth},
     {"nodes-differ", kNodes, kHazard, kNothing, nodes_differ},
+    {"cpu-oversubscribed", kProcessors, kHazard, kNothing, crowded_processors},
 
     // Hangs. The first that applies to a knot, a collective or an awaited rank counts.
     {"thread-deadlock", kThreadDeadlock, kEither, kMemory, thread_deadlock},
+    {"mpi-deadlock", kRankDeadlock, kEither, kMemory, cycle_through_file},
     {"collective-mismatch", kRankDeadlock, kEither, kMemory, different_collectives},
     {"message-mismatch", kRankDeadlock, kEither, kMemory, message_mismatch},
     {"mpi-deadlock", kRankDeadlock, kEither, kMemory, mpi_deadlock},

@@ -58,7 +58,7 @@ ProcessRule leak_at_limit, oom_kill, limit_reached, defect_behind_failed_allocat
 ProcessListRule limits_near;
 ProcessRule death_by_full_scratch, lack_of_scratch, fault_in_shared_memory;
 ProcessRule launcher_mismatch, launcher_crashed;
-JobRule nodes_differ;
+JobRule nodes_differ, crowded_processors;
 std::optional<Finding> logged_clue(const Snapshot& process, LogClue::Kind kind);
 template <LogClue::Kind Kind>
 std::optional<Finding> logged(const Snapshot& process) {
@@ -81,7 +81,7 @@ DeathRule device_buffer_of_sender;
 JobRule stray_contexts, shared_devices;
 
 // hang/
-KnotRule thread_deadlock, different_collectives, message_mismatch, mpi_deadlock;
+KnotRule thread_deadlock, cycle_through_file, different_collectives, message_mismatch, mpi_deadlock;
 CollectiveRule rounds_apart, nobody_sends;
 AwaitedRankRule awaited_rank_died, straggler;
 

@@ -82,9 +82,7 @@ struct Module {
   bool is_glibc() const { return allocator && allocator->name == "glibc"; }
   bool is_mpi() const { return runtime && runtime->kind == Runtime::Kind::kMpi; }
   bool is_open_mp() const { return runtime && runtime->kind == Runtime::Kind::kOpenMp; }
-  bool is_system_runtime() const {
-    return is_glibc() || is_loader || is_ours || (runtime && runtime->kind == Runtime::Kind::kCxx);
-  }
+  bool is_system_runtime() const;
 };
 
 }  // namespace mpiwhy

@@ -20,6 +20,7 @@
 #include "snapshot/pointer.h"
 #include "snapshot/program_failure.h"
 #include "snapshot/python.h"
+#include "snapshot/resources.h"
 #include "snapshot/surroundings.h"
 #include "snapshot/thread.h"
 #include "snapshot/values.h"
@@ -126,7 +127,9 @@ struct Snapshot {
   std::vector<Clash> clashes;
   // The words that would start the job again. Kept only if may_need_rerun().
   std::vector<std::string> launch;
-  Boxed<Values> values;  // set if some frame has debug information, or is Python's
+  Boxed<Values> values;              // set if some frame has debug information, or is Python's
+  Boxed<Resources> resources;        // set if it was read live
+  std::vector<FileLock> file_locks;  // that it holds; a core does not show them
 
   // Whether its memory was read, live or from a core. If not, all facts come from a log, and an
   // empty field means "not seen" rather than "not there".

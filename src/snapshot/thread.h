@@ -43,6 +43,8 @@ struct Thread {
   bool waits_for_file() const;
   // By a call that does nothing else, such as nanosleep.
   bool sleeps() const;
+  // For a lock on a file, or for a pipe. May be null.
+  const FileWait* file_wait() const { return wait && wait->on_file ? &*wait->on_file : nullptr; }
   const Wait* gpu_wait() const { return wait && wait->is_for_gpu() ? &*wait : nullptr; }
 };
 

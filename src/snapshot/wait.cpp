@@ -39,8 +39,9 @@ std::string describe(const Wait& wait) {
     std::string call = wait.system_call ? *wait.system_call + "()" : "a system call";
     if (!wait.file) return call;
     // The detail names a standard stream.
-    return wait.detail.empty() ? fmt::format("{} on {}", call, *wait.file)
-                               : fmt::format("{} on {} ({})", call, wait.detail, *wait.file);
+    const std::string file =
+        wait.detail.empty() ? *wait.file : fmt::format("{} ({})", wait.detail, *wait.file);
+    return fmt::format("{} on {}{}", call, file, wait.on_file ? describe(*wait.on_file) : "");
   }
   std::string text(kWords.at(static_cast<std::size_t>(wait.kind)).noun);
   if (wait.is_for_gpu()) return wait.call ? fmt::format("{} ({})", text, *wait.call) : text;

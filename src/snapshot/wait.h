@@ -7,6 +7,8 @@
 #include <string_view>
 
 #include "base/address.h"
+#include "base/boxed.h"
+#include "snapshot/file_wait.h"
 
 namespace mpiwhy {
 
@@ -46,6 +48,8 @@ struct Wait {
 
   std::optional<std::string> call;  // of CUDA or NCCL
   std::size_t caller_depth = 0;     // the frames before this one are the runtime's
+
+  Boxed<FileWait> on_file;  // set if the system call is known to wait for a lock or a pipe
 
   bool is_for_gpu() const { return kind == Kind::kCuda || kind == Kind::kNccl; }
   // These spin and sleep by turns, so only the frames from `caller_depth` on stay the same.

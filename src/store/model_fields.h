@@ -23,11 +23,16 @@ MPIWHY_STORED(Operation, name, kind, polls, caller_depth, count, root, has_root,
 MPIWHY_STORED(MpiState, thread_multiple, world_size, is_recorded, pending, requests_unknown_because,
               unexpected_unknown_because);
 
+MPIWHY_STORED_ENUM(FileLock::Kind, "posix, open-file, flock");
+MPIWHY_STORED(FileLock, kind, is_exclusive, first, last, inode, path);
+MPIWHY_STORED(Holder, pid, name, rank, is_stopped);
+MPIWHY_STORED_ENUM(FileWait::Kind, "lock, data, room, writer, reader");
+MPIWHY_STORED(FileWait, kind, wanted, was_searched, holders, needs_all, is_own);
 MPIWHY_STORED_ENUM(Wait::Kind,
                    "mutex, rwlock, condition, join, barrier, once, semaphore, arena, loader, file, "
                    "futex, system-call, cuda, nccl, gil, openmp");
 MPIWHY_STORED(Wait, kind, address, symbol, owner, owner_exited, owner_inferred, timed, shared,
-              in_signal_handler, detail, system_call, file, call, caller_depth);
+              in_signal_handler, detail, system_call, file, call, caller_depth, on_file);
 MPIWHY_STORED_ENUM(Witness, "none, traffic, sequence-number, recorder, return-counter");
 MPIWHY_STORED(ThreadProgress, witness, made_call, works_in_call, may_have_moved, was_starved,
               last_call);
@@ -62,6 +67,10 @@ MPIWHY_STORED_ENUM(ScratchFolder::Use, "temporary, shared-memory, faulting-file"
 MPIWHY_STORED(ScratchFolder, use, path, free_bytes, total_bytes, free_inodes, stale);
 MPIWHY_STORED(FaultingFile, path, offset, size);
 MPIWHY_STORED(Surroundings, limits, cgroup, scratch, faulting_file, error_number);
+MPIWHY_STORED(BusyThread, thread, binding, ran, queued);
+MPIWHY_STORED(ProcessorUse, ran, busy, idle, competitors, quota);
+MPIWHY_STORED(Resources, binding, online, cpuset, launcher_binding, settings, resident_bytes,
+              swapped_bytes, use);
 
 MPIWHY_STORED_ENUM(RunState, "free, stopped, held, traced, uninterruptible");
 MPIWHY_STORED(Unread, source, reason);
@@ -82,7 +91,8 @@ MPIWHY_STORED(Snapshot, source, pid, rank, size, host, job, parent, from_core, r
               seconds_watched, preload, modules, unstored_bases, threads, mpi, cuda, python, crash,
               sent_signal, caller, selected, asked, unread, launcher, exit, surroundings, log,
               is_forecast, from_file, observation, operations, mpi_error, last_call, recent_calls,
-              exception, load_problems, misuse, heap, clashes, launch, values);
+              exception, load_problems, misuse, heap, clashes, launch, values, resources,
+              file_locks);
 MPIWHY_STORED_ENUM(AbsentRank::Fate, "gone, only-wrapper, unread");
 MPIWHY_STORED(AbsentRank, rank, fate, detail);
 

@@ -42,6 +42,14 @@ bool is_sound_thread(const Thread& thread) {
          (!thread.start || is_whole(*thread.start));
 }
 
+bool is_sound_use(const Snapshot& process) {
+  const auto is_there = [&](const BusyThread& each) {
+    return each.thread < process.threads.size();
+  };
+  return !process.resources || !process.resources->use ||
+         all_of(process.resources->use->busy, is_there);
+}
+
 bool is_sound_crash(const Snapshot& process) {
   const auto& call = process.crash->allocator_call;
   return (process.crashed_thread() != nullptr || process.log) && is_whole(process.crash->frame) &&
@@ -92,6 +100,7 @@ bool is_sound(const Snapshot& process) {
           (is_known_view(process.selected->viewpoint) && is_whole(process.selected->frame))) &&
          all_of(process.recent_calls, is_sound_mpi_call) &&
          (!process.last_call || is_sound_mpi_call(*process.last_call)) && is_sound_heap(process) &&
+         is_sound_use(process) &&
          (!process.values || all_of(process.values->bad_accesses, is_sound_access)) &&
          (!process.cuda || is_sound_cuda(*process.cuda));
 }

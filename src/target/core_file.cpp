@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "target/core_link_map.h"
 
 namespace mpiwhy {
 namespace {
@@ -125,7 +126,9 @@ class CoreFile final : public Target {
     }
     std::sort(loads_.begin(), loads_.end(),
               [](const Elf64_Phdr& a, const Elf64_Phdr& b) { return a.p_vaddr < b.p_vaddr; });
+    const bool lists_files = !files_.empty();
     merge_mappings();
+    if (!lists_files) take_files_from_loader();
   }
 
   const ProcessState& state() const override { return state_; }
@@ -179,6 +182,16 @@ class CoreFile final : public Target {
       all.push_back(std::move(next));
     }
     files_ = {};
+  }
+
+  void take_files_from_loader() {
+    files_ = files_in_link_map(*this);
+    state_.warnings.push_back(fmt::format(
+        "lacks the list of mapped files, which the kernel leaves out above "
+        "kernel.core_file_note_size_limit; {}",
+        files_.empty() ? "the loader's list cannot be read either"
+                       : "the libraries are from the loader's list, and other files are unknown"));
+    merge_mappings();
   }
 
   void check_is_whole(std::uint64_t whole_size) {

@@ -107,7 +107,8 @@ std::string activity(const Snapshot& process, const Thread& thread) {
   const bool on_lock = wait && wait->kind != Wait::Kind::kSystemCall;
   if (thread.mpi) {
     return fmt::format("is in {}, called by {}{}", describe(*thread.mpi), where,
-                       (on_lock && (wait->owner || wait->is_for_gpu())) || thread.waits_for_file()
+                       (on_lock && (wait->owner || wait->is_for_gpu())) ||
+                               thread.waits_for_file() || thread.file_wait() != nullptr
                            ? ", and there waits for " + describe(*wait)
                            : "");
   }

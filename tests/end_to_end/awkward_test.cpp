@@ -35,6 +35,16 @@ TEST(Awkward, ThreadsThatComeAndGoNeverCostTheReading) {
   EXPECT_EQ(program.finish().status, 0);
 }
 
+TEST(Awkward, ACoreWithoutTheListOfFilesGetsItsLibrariesFromTheLoader) {
+  MPIWHY_NEEDS_KERNEL_CORES();
+  const Scratch folder;
+  const Json report = shell_report({crash(folder, {sample("many_mappings")}).core});
+  ASSERT_THAT(finding_names(report), ElementsAre("null-dereference cause"));
+  EXPECT_THAT(text_of(report["findings"][0]), HasSubstr("many_mappings.c:17"));
+  EXPECT_THAT(report["ranks"][0]["allocator"]["providers"]["free"].dump(), HasSubstr("/libc.so.6"));
+  EXPECT_THAT(report["unread"].dump(), HasSubstr("core_file_note_size_limit"));
+}
+
 TEST(Awkward, ASparseCoreOf20GbIsNotReadWhole) {
   MPIWHY_NEEDS_KERNEL_CORES();
   const Scratch folder;

@@ -46,6 +46,9 @@ class EveryWait : public testing::TestWithParam<std::string> {
     EXPECT_EQ(wait_of(report, "condition")["owner"], nullptr);
     EXPECT_EQ(wait_of(report, "timed")["kind"], "mutex");
     EXPECT_EQ(wait_of(report, "timed")["timed"], true);
+    EXPECT_EQ(wait_of(report, "timed-condition")["address"],
+              truth_in(printed_, "timed-condition").value().address);
+    EXPECT_EQ(wait_of(report, "poll")["system_call"], "poll");
     EXPECT_EQ(wait_of(report, "file")["symbol"], "stdout");
     EXPECT_EQ(wait_of(report, "every_wait")["system_call"], "read");
     const Json thread = thread_named(report, "mutex");

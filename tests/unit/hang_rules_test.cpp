@@ -70,6 +70,32 @@ TEST(HangRules, RanksInDifferentOperationsOfAnotherRuntimeAreAMismatch) {
               testing::IsEmpty());
 }
 
+// A test double of a shared file system: each node sees only its own ranks' locks.
+TEST(HangRules, ALockThatARankHoldsOnAnotherNodeClosesACycle) {
+  const FileLock wanted{FileLock::Kind::kPosix, true, 0, 99, 4711, "/scratch/results.db"};
+  const auto holding = [&](const FileLock& held) {
+    Diagnosis job = job_of({collective("MPI_Barrier"), std::nullopt});
+    job.processes[0].host = "node07";
+    job.processes[0].file_locks = {held};
+    job.processes[1].host = "node08";
+    job.processes[1].threads[0].wait =
+        Wait{.system_call = "fcntl",
+             .file = wanted.path,
+             .on_file = FileWait{FileWait::Kind::kLock, wanted, true}};
+    return findings_for(job);
+  };
+  EXPECT_THAT(holding(wanted), ElementsAre("mpi-deadlock cause likely 0-1"));
+  FileLock other_bytes = wanted;
+  other_bytes.first = 100;
+  other_bytes.last.reset();
+  FileLock other_file = wanted;
+  ++other_file.inode;
+  FileLock other_kind = wanted;
+  other_kind.kind = FileLock::Kind::kFlock;
+  for (const FileLock& each : {other_bytes, other_file, other_kind})
+    EXPECT_THAT(holding(each), ElementsAre("straggler hazard proved 1"));
+}
+
 TEST(HangRules, OfACycleTheRankThatStandsAloneIsShown) {
   const Operation barrier = collective("MPI_Barrier");
   const Diagnosis job = diagnose(job_of({barrier, barrier, receive(0)}));

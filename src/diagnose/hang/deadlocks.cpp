@@ -28,6 +28,7 @@ class KnotExplainer {
       if (graph.node(index).thread == nullptr) continue;
       threads_.push_back(index);
       if (graph.node(index).edge == Edge::kOperation) in_operation_.push_back(index);
+      if (graph.node(index).waits_for_holding_rank()) on_files_.push_back(index);
     }
   }
 
@@ -46,7 +47,7 @@ class KnotExplainer {
   }
 
   std::optional<Finding> thread_deadlock() const {
-    if (!in_operation_.empty()) return std::nullopt;
+    if (!in_operation_.empty() || !on_files_.empty()) return std::nullopt;
     Finding finding{Certainty::kProved};
     blame(graph_, threads_, finding);
     finding.evidence = links();
@@ -59,6 +60,11 @@ class KnotExplainer {
           "Hold no lock while waiting for a thread that needs it."};
       if (has_wait(Wait::Kind::kOpenMp))
         finding.fix = {"Hold no lock at an OpenMP barrier, or at the end of a region."};
+    } else if (wait.on_file) {
+      finding.summary = "a process waits for a file's lock that it holds itself, in {}";
+      finding.fix = {
+          "Lock the file through one descriptor, or release the first lock first: each open() "
+          "makes another owner."};
     } else if (wait.owner_exited) {
       finding.summary = "a thread waits for a lock whose owner has exited, in {}";
       finding.fix = {"Unlock it on every way out of the owning thread, or make it a robust mutex.",
@@ -87,6 +93,47 @@ class KnotExplainer {
           signal_name(crash->signal)));
       finding.fix.insert(finding.fix.begin(),
                          "Mend the crash itself. The handler only turns it into a hang.");
+    }
+    return finding;
+  }
+
+  std::optional<Finding> cycle_through_file() const {
+    if (on_files_.empty()) return std::nullopt;
+    Finding finding{Certainty::kProved};
+    Nodes blamed = on_files_;
+    append(blamed, in_operation_);
+    blame(graph_, blamed, finding);
+    finding.evidence = links();
+    const Wait& wait = *thread(on_files_.front()).wait;
+    const bool is_lock = wait.on_file->kind == FileWait::Kind::kLock;
+    finding.summary = fmt::format("a closed cycle of waits through {} holds {{}}",
+                                  is_lock ? "a file's lock" : "a pipe");
+    const std::string file = wait.file.value_or("the file");
+    if (!is_lock) {
+      finding.fix = {fmt::format(
+          "Let the rank at the other end of {} read, write or close it before it waits for others.",
+          file)};
+    } else if (in_operation_.empty()) {
+      finding.fix = {"Lock these files in one order in every rank."};
+    } else {
+      finding.fix = {
+          fmt::format("Release the lock on {} before {}, or let one rank write the file.", file,
+                      call(in_operation_.front()).name)};
+    }
+    const auto is_elsewhere = [&](Node waiter) {
+      return any_of(node(waiter).awaited, [&](int rank) {
+        return graph_.process_of(graph_.node_of_rank(rank)).host != graph_.process_of(waiter).host;
+      });
+    };
+    const auto is_on_pipe = [&](Node each) {
+      return thread(each).file_wait()->kind != FileWait::Kind::kLock;
+    };
+    if (any_of(on_files_, is_elsewhere)) {
+      finding.certainty = Certainty::kLikely;
+      finding.evidence.emplace_back(
+          "a holder is on another node; its file has the same name and inode number");
+    } else if (any_of(on_files_, is_on_pipe)) {
+      finding.certainty = Certainty::kLikely;  // Any process may yet open a FIFO.
     }
     return finding;
   }
@@ -341,6 +388,7 @@ class KnotExplainer {
   const JobGraph& graph_;
   Nodes threads_;
   Nodes in_operation_;
+  Nodes on_files_;  // those that wait for another rank's lock or pipe
 };
 
 }  // namespace
@@ -348,6 +396,11 @@ class KnotExplainer {
 std::optional<Finding> thread_deadlock(const JobGraph& graph, const Knot& knot) {
   const KnotExplainer explainer(graph, knot);
   return explainer.completed(explainer.thread_deadlock());
+}
+
+std::optional<Finding> cycle_through_file(const JobGraph& graph, const Knot& knot) {
+  const KnotExplainer explainer(graph, knot);
+  return explainer.completed(explainer.cycle_through_file());
 }
 
 std::optional<Finding> different_collectives(const JobGraph& graph, const Knot& knot) {

@@ -26,7 +26,7 @@ bool is_only_ownerless(const JobGraph& graph, const Nodes& knot) {
     // Some thread of the process holds these locks, though they do not record which.
     constexpr std::array kHeld = {Wait::Kind::kRwlock, Wait::Kind::kArena, Wait::Kind::kOnce};
     if (node.edge == Edge::kOwnerless) return contains(kHeld, node.thread->wait->kind);
-    return node.edge == Edge::kOperation ||
+    return node.edge == Edge::kOperation || node.edge == Edge::kHolder ||
            (node.edge == Edge::kOwner && !node.thread->wait->is_for_a_thread());
   };
   return any_of(knot, is_ownerless) && !any_of(knot, is_firm);

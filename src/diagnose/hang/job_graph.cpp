@@ -77,7 +77,7 @@ std::optional<std::pair<int, int>> collective_key(const Operation& call) {
 
 JobGraph::JobGraph(const Job& job, const std::vector<std::size_t>& members, Sleepers sleepers)
     : job_(job), sleepers_(sleepers) {
-  std::vector<std::pair<std::optional<Node>, Nodes>> processes;  // a rank and its threads
+  std::vector<ProcessNodes> processes;
   processes.reserve(members.size());
   ranks_.reserve(members.size());
   nodes_.reserve(2 * members.size());
@@ -107,6 +107,7 @@ JobGraph::JobGraph(const Job& job, const std::vector<std::size_t>& members, Slee
       graph_.add_wait(rank_node(each.rank), {});
   }
   add_owner_waits();
+  add_holder_waits(processes);
   for (const auto& [rank, threads] : processes) {
     for (const Node index : threads) {
       if (!graph_.is_free(index) || has_broken_off(process_of(index))) continue;
@@ -237,6 +238,64 @@ void JobGraph::add_owner_waits() {
     if (node(index).operation == nullptr || stuck[index]) continue;
     graph_.set_free(index);
     nodes_[index].edge = Edge::kNone;
+  }
+}
+
+// Whichever thread took a file's lock or opened a pipe, any thread of its process may act on it.
+Node JobGraph::any_program_thread(const ProcessNodes& process) {
+  Nodes actors = process.threads;
+  std::erase_if(actors, [&](Node each) {
+    const Thread& thread = *node(each).thread;
+    const bool is_left_out =
+        sleepers_ == Sleepers::kNeverSend && thread.wait && thread.tid != process_of(each).pid;
+    return !thread.mpi && (is_left_out || thread.role != Thread::Role::kProgram);
+  });
+  if (process.rank) actors.push_back(*process.rank);
+  const Node any = add_node({});
+  graph_.add_wait(any, std::move(actors));
+  return any;
+}
+
+void JobGraph::add_holder_waits(const std::vector<ProcessNodes>& processes) {
+  Nodes waiters;
+  for (Node index = 0; index < nodes_.size(); ++index) {
+    const Thread* thread = node(index).thread;
+    const FileWait* wait = thread != nullptr && !thread->moved ? thread->file_wait() : nullptr;
+    // A signal handler may write to a process's own pipe.
+    if (wait != nullptr && !wait->holders.empty() && !has_broken_off(process_of(index)) &&
+        (!wait->is_own || wait->kind == FileWait::Kind::kLock))
+      waiters.push_back(index);
+  }
+  if (waiters.empty()) return;
+  std::map<int, const ProcessNodes*> by_rank;
+  std::map<std::pair<std::optional<std::string>, int>, const ProcessNodes*> by_pid;
+  for (const ProcessNodes& each : processes) {
+    if (each.threads.empty()) continue;
+    const Snapshot& process = process_of(each.threads.front());
+    by_pid[{process.host, process.pid}] = &each;
+    if (process.rank) by_rank[*process.rank] = &each;
+  }
+  std::map<const ProcessNodes*, Node> actors_of;
+  for (const Node index : waiters) {
+    const FileWait& wait = *node(index).thread->file_wait();
+    Nodes targets;
+    std::vector<int> awaited;
+    for (const Holder& each : wait.holders) {
+      const ProcessNodes* holder =
+          each.rank ? by_rank[*each.rank] : by_pid[{process_of(index).host, each.pid}];
+      if (holder == nullptr) continue;
+      if (!actors_of.contains(holder)) actors_of[holder] = any_program_thread(*holder);
+      targets.push_back(actors_of[holder]);
+      if (holder->rank && node(*holder->rank).rank != node(index).rank)
+        awaited.push_back(*node(*holder->rank).rank);
+    }
+    // Nothing shows that a process outside the job is stuck.
+    if (targets.empty() || (!wait.needs_all && targets.size() != wait.holders.size())) continue;
+    if (!wait.needs_all) graph_.add_wait(index, targets);
+    for (const Node target : wait.needs_all ? targets : Nodes()) graph_.add_wait(index, {target});
+    sort_uniquely(awaited);
+    nodes_[index].edge = Edge::kHolder;
+    nodes_[index].awaited = std::move(awaited);
   }
 }
 

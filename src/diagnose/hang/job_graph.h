@@ -17,6 +17,7 @@ struct GraphNode {
     kNone,
     kOwner,      // to the thread that a lock names, or that is joined
     kOwnerless,  // to every thread that could wake it
+    kHolder,     // to the ranks that hold a file's lock, or a pipe's other end
     kOperation,  // to the ranks that an operation needs
     kNccl,  // to the ranks that are in no call of NCCL, CUDA or MPI: its true peers are unknown
   };
@@ -30,7 +31,10 @@ struct GraphNode {
 
   bool is_guessed = false;  // it may not be blocked, or not by those ranks
   std::optional<std::size_t> collective;
-  std::vector<int> awaited;  // the ranks that its operation names; none if any will do
+  std::vector<int>
+      awaited;  // the ranks that its operation or its holders name; none if any will do
+
+  bool waits_for_holding_rank() const { return edge == Edge::kHolder && !awaited.empty(); }
 };
 
 // Threads that are in the same operation, on the same group, with the same root.
@@ -72,6 +76,11 @@ class JobGraph {
   RunState run_state(const Snapshot& process) const;
 
  private:
+  struct ProcessNodes {
+    std::optional<Node> rank;
+    WaitGraph::Nodes threads;
+  };
+
   Node add_node(GraphNode node);
   Node rank_node(int rank);
   WaitGraph::Nodes rank_nodes(const std::vector<int>& ranks);
@@ -80,6 +89,8 @@ class JobGraph {
   bool is_blocked_in_operation(Node index) const;
 
   void add_owner_waits();
+  void add_holder_waits(const std::vector<ProcessNodes>& processes);
+  Node any_program_thread(const ProcessNodes& process);
   void add_ownerless_wait(Node index, const WaitGraph::Nodes& threads);
   void add_rank_wait(Node rank, const WaitGraph::Nodes& threads);
   void add_transfer_waits(Node index);

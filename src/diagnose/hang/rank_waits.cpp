@@ -12,6 +12,12 @@ namespace {
 using Node = WaitGraph::Node;
 using Nodes = WaitGraph::Nodes;
 
+std::string name_of_call(const GraphNode& node) {
+  if (node.operation != nullptr) return node.operation->name;
+  const Wait& wait = *node.thread->wait;
+  return wait.system_call ? *wait.system_call + "()" : wait.call.value_or("NCCL");
+}
+
 // Fills in everything but `processes`.
 RankWait wait_of(const JobGraph& graph, const GraphNode& node, const std::string& call) {
   RankWait wait{.call = call,
@@ -22,6 +28,10 @@ RankWait wait_of(const JobGraph& graph, const GraphNode& node, const std::string
   wait.awaited = wait.peers_are_unread   ? graph.outside_nccl()
                  : collective != nullptr ? collective->absent
                                          : node.awaited;
+  if (node.edge == GraphNode::Edge::kHolder) {
+    wait.needs_all = wait.awaited.size() == 1 || node.thread->file_wait()->needs_all;
+    return wait;
+  }
   wait.needs_all = !wait.peers_are_unread && !wait.awaited.empty() &&
                    (wait.awaited.size() == 1 ||
                     (collective != nullptr ? collective->needs_all
@@ -44,7 +54,8 @@ Nodes waiting_threads(const JobGraph& graph) {
     if (any_of(actors, works)) continue;
     for (const Node actor : actors) {
       const GraphNode::Edge edge = graph.node(actor).edge;
-      if (edge == GraphNode::Edge::kOperation || edge == GraphNode::Edge::kNccl)
+      if (edge == GraphNode::Edge::kOperation || edge == GraphNode::Edge::kNccl ||
+          graph.node(actor).waits_for_holding_rank())
         waiters.push_back(actor);
     }
   }
@@ -72,8 +83,7 @@ std::vector<RankWait> rank_waits(const JobGraph& graph) {
   std::map<std::pair<std::optional<std::size_t>, std::string>, std::size_t> shared;
   for (const Node index : waiting_threads(graph)) {
     const GraphNode& node = graph.node(index);
-    const std::string call =
-        node.operation != nullptr ? node.operation->name : node.thread->wait->call.value_or("NCCL");
+    const std::string call = name_of_call(node);
     const auto known = shared.find({node.collective, call});
     const std::size_t at =
         known != shared.end() ? known->second : index_of(wait_of(graph, node, call));

@@ -3,11 +3,13 @@
 #include <algorithm>
 
 #include "base/containers.h"
+#include "base/text.h"
 #include "diagnose/hang/rank_waits.h"
 #include "diagnose/hang/stillness.h"
 #include "diagnose/rule_table.h"
 #include "known/names.h"
 #include "wording/activity.h"
+#include "wording/processors.h"
 
 namespace mpiwhy {
 namespace {
@@ -33,6 +35,46 @@ std::vector<std::string> advice_on_gpu_wait(const Snapshot& process, bool in_ncc
   return fix;
 }
 
+std::string advice_on_file_wait(const Wait& wait) {
+  const FileWait& on_file = *wait.on_file;
+  const bool reads =
+      on_file.kind == FileWait::Kind::kData || on_file.kind == FileWait::Kind::kWriter;
+  if (on_file.is_for_opening()) {
+    return fmt::format(
+        "Start the program that is to {} {}. If that is one of the ranks that wait, let it open "
+        "the "
+        "FIFO before its MPI call.",
+        reads ? "write to" : "read", wait.file.value_or("it"));
+  }
+  if (on_file.is_own)
+    return "Close this process's own copy of the pipe's other end: until then, the wait cannot "
+           "end.";
+  if (reads && wait.detail == "standard input")
+    return "Give it its input, or start the job with < /dev/null if it should have none.";
+  if (on_file.holders.empty() && on_file.kind == FileWait::Kind::kLock)
+    return "Look for the holder with lslocks, on each node that has the file system mounted.";
+  if (on_file.holders.empty()) return "See what the program at the pipe's other end is doing.";
+  const Holder& holder = on_file.holders.front();
+  if (holder.is_stopped) return fmt::format("Let the holder go on: kill -CONT {}", holder.pid);
+  return fmt::format(
+      "See what the holder is doing, with mpiwhy --only -p {}. If it is left over "
+      "from an earlier job, end it.",
+      holder.pid);
+}
+
+void tell_share_of_processor(const Snapshot& process, Finding& finding) {
+  constexpr int kLongQueue = 40;
+  if (!process.resources || !process.resources->use) return;
+  const ProcessorUse& use = *process.resources->use;
+  if (use.queued() < std::max(kLongQueue, 3 * use.ran / 4)) return;
+  finding.evidence.push_back(fmt::format(
+      "it got only {}, and had to wait its turn on {}{}", share_in_words(use.ran),
+      processors_in_words(processors_in(process.resources->binding)),
+      use.competitors.empty() ? "" : ", beside " + list_in_words(use.competitors)));
+  finding.fix.emplace_back(
+      "Give it a processor of its own: ranks that wait in MPI spin. mpiwhy ranks shows the bindings.");
+}
+
 }  // namespace
 
 class Stragglers {
@@ -44,7 +86,7 @@ class Stragglers {
         is_waiter_(graph.graph().size()) {
     for (const Node each : waiters_) {
       is_waiter_[each] = true;
-      any_waits_in_mpi_ = any_waits_in_mpi_ || graph.node(each).operation != nullptr;
+      all_wait_in_nccl_ = all_wait_in_nccl_ && graph.node(each).edge == GraphNode::Edge::kNccl;
       by_certainty_[certainty_of_wait(graph, each)].waiters.push_back(each);
     }
     for (auto& [certainty, alike] : by_certainty_)
@@ -109,7 +151,7 @@ class Stragglers {
     Stillness stillness = stillness_of(graph_, {surest->second.waiters.front()});
     stillness.evidence.insert(0, "as for those that wait, ");
     limit_to(stillness, finding);
-    if (any_waits_in_mpi_) return;
+    if (!all_wait_in_nccl_) return;
     finding.certainty = std::min(finding.certainty, Certainty::kLikely);
     finding.evidence.emplace_back("they wait in NCCL, whose peers cannot be read");
   }
@@ -214,6 +256,11 @@ class Stragglers {
       finding.fix = {"Continue it in that debugger, or detach, and look again."};
     } else if (is_called_back) {
       doing = "the program's own code, which MPI has called back,";
+    } else if (const FileWait* on_file = last.moved ? nullptr : last.file_wait()) {
+      doing = on_file->kind == FileWait::Kind::kLock ? "a wait for a file's lock"
+              : on_file->is_for_opening()            ? "a wait to open a FIFO"
+                                                     : "a wait on a pipe";
+      finding.fix = {advice_on_file_wait(*last.wait)};
     } else if (last.mpi && last.progress.made_call) {
       doing = "work and other MPI calls";
     } else if (last.mpi && (last.progress.works_in_call || last.waits_for_file())) {
@@ -250,6 +297,7 @@ class Stragglers {
         (!last.wait || last.gpu_wait() != nullptr)) {
       finding.evidence.emplace_back(last.moved ? "it is moving" : "it has not moved");
     }
+    tell_share_of_processor(process, finding);
     if (finding.summary.empty())
       finding.summary = fmt::format("{} are held up by {} in {{}}", others(), doing);
     add_waiting(index, finding);
@@ -267,7 +315,7 @@ class Stragglers {
   std::vector<bool> is_waiter_;
   std::map<Certainty, Waiters, std::greater<>> by_certainty_;
   bool all_others_wait_ = false;
-  bool any_waits_in_mpi_ = false;
+  bool all_wait_in_nccl_ = true;
 };
 
 std::optional<Finding> awaited_rank_died(const Stragglers& stragglers, Node node) {

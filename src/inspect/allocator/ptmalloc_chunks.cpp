@@ -88,15 +88,18 @@ Walk walk_chunks(Memory& memory, const WalkRequest& request) {
   return walk;
 }
 
-// The first word is the padding before an aligned block, and zero for any other.
+// The first word is the padding before an aligned block, and zero for any other. From glibc 2.43
+// its lowest bit marks huge pages, and the size leaves out a header's worth at the end of the
+// mapping.
 std::optional<Chunk> mapped_chunk_at(Memory& memory, Address start) {
   const Mapping* mapping = memory.mapping_at(start);
   const auto header = memory.read<Header>(start);
   if (!header || (header->field & 7U) != kIsMapped) return std::nullopt;
-  const Chunk chunk{start, chunk_size(header->field)};
+  Chunk chunk{start, chunk_size(header->field)};
+  if (chunk.size != 0 && !chunk.end().is_aligned(memory.page_size())) chunk.size += kChunkHeader;
   if (chunk.size == 0 || chunk.size > mapping->range.end - start ||
       !chunk.end().is_aligned(memory.page_size()) ||
-      !(start - header->previous_size).is_aligned(memory.page_size()))
+      !(start - (header->previous_size & ~std::uint64_t{1})).is_aligned(memory.page_size()))
     return std::nullopt;
   return chunk;
 }

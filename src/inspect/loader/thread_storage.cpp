@@ -164,6 +164,12 @@ std::optional<int> tid_in_control_block(Memory& memory, Address control) {
   return memory.read<std::int32_t>(control + memory.architecture().tls.tid);
 }
 
+std::optional<int> tid_of_control_block_around(Memory& memory, Address address) {
+  const auto blocks =
+      control_blocks_in(memory, {(address - kPageSize).align_down(kWordSize), address});
+  return blocks.empty() ? std::nullopt : tid_in_control_block(memory, blocks.back());
+}
+
 std::map<int, int> tids_by_own_number(Process& process) {
   std::map<int, int> tids;
   for (const ThreadState& thread : process.state().threads) {

@@ -27,6 +27,8 @@ std::uint64_t static_tls_size(const Process& process);
 // The tid that glibc keeps there, as the process itself knows it; 0 if the thread has ended.
 // Nothing if that is no control block.
 std::optional<int> tid_in_control_block(Memory& memory, Address control);
+// The same, from an address inside the control block.
+std::optional<int> tid_of_control_block_around(Memory& memory, Address address);
 
 // Maps each tid inside the process's pid namespace to the tid that we see.
 std::map<int, int> tids_by_own_number(Process& process);

@@ -8,9 +8,10 @@
 
 #include "base/containers.h"
 #include "inspect/loader/thread_storage.h"
+#include "inspect/threads/condition_variable.h"
 #include "inspect/threads/entered_call.h"
+#include "inspect/threads/system_call.h"
 #include "known/allocator_family.h"
-#include "target/procfs.h"
 
 namespace mpiwhy {
 namespace {
@@ -23,14 +24,16 @@ constexpr std::uint64_t kMutexKind = 16;
 constexpr std::uint32_t kMutexIsShared = 128;
 constexpr std::uint64_t kRwlockFutexes = 8;
 constexpr std::uint64_t kRwlockWriter = 24;
-constexpr std::uint64_t kFileLockCount = 4;
 constexpr std::uint64_t kFileLockOwner = 8;  // a pthread_t
 constexpr std::uint64_t kFileToItsLock = 136;
-// These have held since glibc 2.25, whose condition variables wait with FUTEX_WAIT_BITSET.
-constexpr std::uint64_t kConditionFutexes = 40;
-constexpr std::uint64_t kBarrierRound = 4;
-constexpr std::uint64_t kBarrierTotal = 8;
-constexpr std::uint32_t kContended = 2;  // what the waiters on a plain lock expect its word to be
+
+// pthread_barrier_t since glibc 2.23, and before. Waiters sleep on the round.
+struct Barrier {
+  std::uint32_t entered, round, total;
+};
+struct LockedBarrier {
+  std::uint32_t round, lock, missing, total;
+};
 
 constexpr std::size_t kMaxEntranceDepth = 8;
 
@@ -68,77 +71,6 @@ std::optional<Kind> kind_entered_by(std::string_view name) {
 
 bool is_entrance(std::string_view name) { return kind_entered_by(name).has_value(); }
 
-// The first argument of these calls is a descriptor.
-constexpr auto kOnDescriptor = std::to_array<std::string_view>(
-    {"read",    "write",     "pread64",   "pwrite64",   "readv",   "writev", "preadv",
-     "pwritev", "fsync",     "fdatasync", "flock",      "fcntl",   "ioctl",  "close",
-     "accept",  "accept4",   "connect",   "recvfrom",   "recvmsg", "sendto", "sendmsg",
-     "fstat",   "ftruncate", "fallocate", "getdents64", "sendfile"});
-
-struct SystemCall {
-  std::optional<std::string> name;  // the kernel's
-  std::array<std::optional<std::uint64_t>, 4> arguments;
-};
-
-// A wait that an earlier stop has restarted gets its original name, where the code shows that.
-std::optional<SystemCall> system_call_of(Code& code, const ThreadState& thread) {
-  const Architecture& architecture = code.architecture();
-  const auto pc = thread.registers[architecture.program_counter];
-  if (!thread.system_call || !pc) return std::nullopt;
-  SystemCall call{architecture.system_call_name(*thread.system_call)};
-  for (std::size_t i = 0; i < call.arguments.size(); ++i)
-    call.arguments[i] = thread.registers[architecture.system_call_arguments[i]];
-  if (call.name != "restart_syscall") return call;
-  const Instruction* instruction = code.at(Address(*pc) - architecture.system_call_length);
-  const auto original =
-      instruction != nullptr ? system_call_number(code, *instruction) : std::nullopt;
-  if (original) call.name = architecture.system_call_name(*original);
-  return call;
-}
-
-// With its name, and the file that it is on.
-Wait describe_system_call(Process& process, int tid, const SystemCall& call) {
-  Wait wait;
-  wait.system_call = call.name;
-  if (contains(kOnDescriptor, call.name) && call.arguments[0]) {
-    const auto descriptor = static_cast<std::uint32_t>(*call.arguments[0]);
-    if (!process.state().dumped_at) wait.file = procfs::open_file(tid, descriptor);
-    constexpr std::array kStreams = {"standard input", "standard output", "standard error"};
-    if (descriptor < kStreams.size())
-      (wait.file ? wait.detail : wait.file.emplace()) = kStreams.at(descriptor);
-    if (!wait.file) wait.file = fmt::format("descriptor {}", descriptor);
-  }
-  const bool path_is_second =
-      call.name == "openat" || call.name == "newfstatat" || call.name == "statx";
-  if (path_is_second || call.name == "open" || call.name == "stat")
-    wait.file =
-        process.memory().string(Address(call.arguments[path_is_second ? 1 : 0].value_or(0)));
-  return wait;
-}
-
-struct Futex {
-  Address word;
-  std::uint32_t operation = 0;
-  std::uint32_t expected = 0;
-  bool is_private = false;
-  bool timed = false;
-
-  bool is_plain_lock() const { return operation == FUTEX_WAIT && expected == kContended; }
-};
-
-std::optional<Futex> futex_wait_in(const SystemCall& call) {
-  const auto& [word, request, expected, timeout] = call.arguments;
-  if (call.name != "futex" || !word || !request) return std::nullopt;
-  constexpr std::uint32_t kLockPi2 = 13;  // Older headers lack it.
-  constexpr auto kWaits = std::to_array<std::uint32_t>(
-      {FUTEX_WAIT, FUTEX_WAIT_BITSET, FUTEX_LOCK_PI, kLockPi2, FUTEX_WAIT_REQUEUE_PI});
-  const auto flags = static_cast<std::uint32_t>(*request);
-  const std::uint32_t operation = flags & static_cast<std::uint32_t>(FUTEX_CMD_MASK);
-  if (!contains(kWaits, operation)) return std::nullopt;
-  return Futex{Address(*word), operation, static_cast<std::uint32_t>(expected.value_or(0)),
-               (flags & FUTEX_PRIVATE_FLAG) != 0, timeout.value_or(0) != 0};
-}
-
 class WaitFinder {
  public:
   WaitFinder(Code& code, const std::vector<UnwoundStack>& stacks)
@@ -173,10 +105,10 @@ class WaitFinder {
   Kind classify(std::span<const UnwoundFrame> frames, const Futex& futex) {
     const LoadedModule* holder = process_.module_at(futex.word);
     if (holder != nullptr && holder->is_loader()) return Kind::kLoader;
-    if (futex.is_plain_lock() && number_at(futex.word + kFileLockCount) > 0 &&
-        file_lock_owner(futex.word)) {
+    // The caller of syscall() is in another module, and may have a lock of the same shape.
+    if (futex.is_plain_lock() && futex.word.is_aligned(kWordSize) &&
+        (frames.size() == 1 || !is_outermost_in_module(frames, 0)) && file_lock_owner(futex.word))
       return Kind::kFile;
-    }
     for (std::size_t i = 0;
          i < std::min(frames.size(), kMaxEntranceDepth) && !frames[i].is_signal_return; ++i) {
       const bool in_libc = module_of(frames[i]) == module_of(frames[0]);
@@ -203,7 +135,6 @@ class WaitFinder {
 
   void read_object(std::size_t index, const Futex& futex, Wait& wait) {
     const Address word = futex.word;
-    const bool is_modern = futex.operation == FUTEX_WAIT_BITSET;
     switch (wait.kind) {
       case Kind::kMutex:
       case Kind::kLoader:
@@ -217,26 +148,19 @@ class WaitFinder {
         set_owner(wait, number_at(*wait.address + kRwlockWriter));
         if (!wait.owner) wait.detail = "held by readers, who are not recorded";
         break;
-      case Kind::kCondition:
-        wait.address = is_modern ? (word - kConditionFutexes).align_down(kWordSize)
-                                 : word.align_down(kWordSize);
-        break;
+      case Kind::kCondition: read_condition(stacks_[index].frames.front(), word, wait); break;
       case Kind::kJoin:
         wait.shared = false;
         wait.address.reset();
-        if (tids_.contains(static_cast<int>(futex.expected))) set_owner(wait, futex.expected);
+        // The futex is in the joined thread's control block: its tid, or from glibc 2.43 its state.
+        if (const auto tid = tid_of_control_block_around(memory_, word);
+            tid && tids_.contains(*tid))
+          set_owner(wait, *tid);
         break;
-      case Kind::kBarrier: {
-        wait.address = word - kBarrierRound;
-        const std::uint32_t arrived = number_at(*wait.address) - number_at(word);
-        const std::uint32_t total = number_at(*wait.address + kBarrierTotal);
-        if (arrived > 0 && arrived < total)
-          wait.detail = fmt::format("{} of {} have arrived", arrived, total);
-        break;
-      }
+      case Kind::kBarrier: read_barrier(word, wait); break;
       case Kind::kFile:
         set_owner(wait, file_lock_owner(word).value_or(0));
-        wait.symbol = standard_stream(stacks_[index].frames.front(), word);
+        wait.symbol = standard_stream(word);
         break;
       case Kind::kOnce:
       case Kind::kArena: infer_owner(index, wait); break;
@@ -245,6 +169,32 @@ class WaitFinder {
     const auto& frames = stacks_[index].frames;
     const auto is_signal = [](const UnwoundFrame& each) { return each.is_signal_return; };
     wait.in_signal_handler = find_first(frames, is_signal) != nullptr;
+  }
+
+  void read_condition(const UnwoundFrame& innermost, Address futex, Wait& wait) {
+    const LoadedModule* library = module_of(innermost);
+    const auto start =
+        library != nullptr ? condition_variable_around(code_, *library, futex) : std::nullopt;
+    if (start) {
+      wait.address = start;
+    } else {
+      wait.detail = "that address is inside it: its layout is not one that is known";
+    }
+  }
+
+  void read_barrier(Address futex, Wait& wait) {
+    wait.address = futex.align_down(kWordSize);
+    std::uint32_t arrived = 0;
+    std::uint32_t total = 0;
+    if (const auto locked = memory_.read<LockedBarrier>(futex); locked && wait.address == futex) {
+      arrived = locked->total - locked->missing;
+      total = locked->total;
+    } else if (const auto barrier = memory_.read<Barrier>(*wait.address)) {
+      arrived = barrier->entered - barrier->round;
+      total = barrier->total;
+    }
+    if (arrived > 0 && arrived < total)
+      wait.detail = fmt::format("{} of {} have arrived", arrived, total);
   }
 
   std::uint32_t number_at(Address address) {
@@ -270,8 +220,8 @@ class WaitFinder {
     return owner ? tid_in_control_block(memory_, *owner) : std::nullopt;
   }
 
-  std::optional<std::string> standard_stream(const UnwoundFrame& frame, Address lock) {
-    const LoadedModule* libc = module_of(frame);
+  std::optional<std::string> standard_stream(Address lock) {
+    const LoadedModule* libc = process_.module_at(lock);
     for (const char* name : {"stdin", "stdout", "stderr"}) {
       const auto file =
           libc != nullptr ? libc->exported(fmt::format("_IO_2_1_{}_", name)) : std::nullopt;

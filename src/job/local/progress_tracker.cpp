@@ -5,6 +5,7 @@
 
 #include "base/containers.h"
 #include "base/text.h"
+#include "known/glibc.h"
 #include "target/procfs.h"
 
 namespace mpiwhy {
@@ -58,7 +59,7 @@ bool only_awaits_messages(const Operation& call) { return call.kind <= CallKind:
 bool is_copying(const Snapshot& process, const Thread& thread) {
   if (thread.wait) return thread.wait->system_call.value_or("").starts_with("process_vm_");
   const Module* module = thread.frames.empty() ? nullptr : process.module_of(thread.frames[0]);
-  if (module == nullptr || !base_name(module->path).starts_with("libc.so")) return false;
+  if (module == nullptr || !is_libc(module->path)) return false;
   const std::string name = thread.frames[0].function.value_or("__mem");
   return name.starts_with("__mem") || name.starts_with("mem");
 }

@@ -5,8 +5,10 @@
 #include "base/containers.h"
 #include "base/deadline.h"
 #include "base/processors.h"
+#include "job/local/file_holders.h"
 #include "job/local/growth_watch.h"
 #include "job/local/malloc_tuning.h"
+#include "job/local/resource_watch.h"
 #include "target/core_file.h"
 #include "target/live_process.h"
 
@@ -23,7 +25,9 @@ constexpr auto kPause = std::chrono::milliseconds(250);
 // Whether a further sample could still show something.
 bool may_be_stuck(const Snapshot& process) {
   const auto is_blocked = [](const Thread& each) {
-    return !each.moved && (each.mpi || (each.wait && each.wait->kind != Wait::Kind::kSystemCall));
+    const FileWait* on_file = each.file_wait();
+    return !each.moved && (each.mpi || (each.wait && each.wait->kind != Wait::Kind::kSystemCall) ||
+                           (on_file != nullptr && on_file->kind == FileWait::Kind::kLock));
   };
   return process.run_state != RunState::kFree || any_of(process.threads, is_blocked);
 }
@@ -41,6 +45,17 @@ void note_loss(Snapshot& process, const std::string& reason) {
   observation.lost_because = observation.has_ended ? "ended while it was being read"
                                                    : "was read at first, but then " + reason;
   process.unread.push_back({process.source, *observation.lost_because});
+}
+
+bool reads_node(const InspectOptions& options) {
+  return !options.fingerprints_only && !options.values_only && !options.forecast_preload;
+}
+
+// What /proc says of live processes and of their neighbours.
+void read_node(const std::vector<Snapshot*>& processes, const InspectOptions& options) {
+  if (!reads_node(options)) return;
+  find_file_holders(processes);
+  read_resources(processes);
 }
 
 Known<Snapshot> try_inspect(const OpenTarget& open, ImageStore& images,
@@ -76,7 +91,9 @@ std::shared_ptr<ImageStore> Sampler::images_for(std::size_t slot) {
 }
 
 Known<Snapshot> Sampler::read(const OpenTarget& open, const InspectOptions& options) {
-  return try_inspect(open, *images_for(0), options);
+  Known<Snapshot> process = try_inspect(open, *images_for(0), options);
+  if (process && !process->from_core) read_node({&*process}, options);
+  return process;
 }
 
 std::vector<Known<Snapshot>> Sampler::read_all(std::vector<OpenTarget> sources,
@@ -135,7 +152,11 @@ std::vector<Known<Snapshot>> Sampler::sample(const std::vector<int>& pids, int s
   std::vector<Known<Snapshot>> results = sample_once(pids, options, maps);
   const std::vector<Snapshot*> firsts = snapshots_read(results);
   ProgressTracker own;
-  if (samples > 1) track(firsts, samples, options, progress != nullptr ? *progress : own);
+  ProgressTracker& tracker = progress != nullptr ? *progress : own;
+  if (samples > 1) tracker.compare(firsts);
+  // The witnesses watch by now, so a rank that they show to be stuck still has what it holds here.
+  read_node(firsts, options);
+  if (samples > 1) track(firsts, samples, options, tracker);
   if (options.fingerprints_only) return results;
   for (Snapshot* first : firsts) {
     for (Thread& thread : first->threads) thread.call_fingerprints.reset();
@@ -145,8 +166,8 @@ std::vector<Known<Snapshot>> Sampler::sample(const std::vector<int>& pids, int s
 
 void Sampler::track(std::vector<Snapshot*> firsts, int samples, const InspectOptions& options,
                     ProgressTracker& progress) {
-  progress.compare(firsts);
   const auto started = Clock::now();
+  ResourceWatch resources(firsts);
   GrowthWatch growth(firsts);
   for (int sample = 1; sample < samples && !firsts.empty(); ++sample) {
     const auto is_open = [&](const Snapshot* each) {
@@ -158,6 +179,7 @@ void Sampler::track(std::vector<Snapshot*> firsts, int samples, const InspectOpt
     std::erase_if(firsts, [](const Snapshot* each) { return each->was_lost(); });
     growth.sample();
   }
+  resources.finish();
   if (options.fingerprints_only || !options.holds.empty()) return;
   for (Snapshot* first : firsts) {
     if (const auto grown = growth.of(first->pid)) add_growth(*first, *grown, options);

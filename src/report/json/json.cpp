@@ -79,6 +79,13 @@ Json operation_json(const Operation& operation) {
           {"done", false}};
 }
 
+Json holders_json(const Boxed<FileWait>& wait) {
+  if (!wait || !wait->was_searched) return nullptr;
+  return array_of(wait->holders, [](const Holder& each) {
+    return Json{{"pid", each.pid}, {"rank", maybe(each.rank)}};
+  });
+}
+
 Json wait_json(const Boxed<Wait>& wait) {
   if (!wait) return nullptr;
   return {{"kind", name_of(wait->kind)},
@@ -89,7 +96,8 @@ Json wait_json(const Boxed<Wait>& wait) {
           {"timed", wait->timed},
           {"system_call", maybe(wait->system_call)},
           {"file", maybe(wait->file)},
-          {"call", maybe(wait->call)}};
+          {"call", maybe(wait->call)},
+          {"holders", holders_json(wait->on_file)}};
 }
 
 // For a pid or a tid.
@@ -188,7 +196,8 @@ class ProcessWriter {
         {"cuda", cuda_json(process_)},
         {"log", log_json(process_.log)},
         {"exit", exit_json(process_.exit)},
-        {"surroundings", surroundings_json(process_)}};
+        {"surroundings", surroundings_json(process_)},
+        {"resources", resources_json(process_.resources)}};
   }
 
  private:

@@ -50,6 +50,7 @@ Json cuda_json(const Snapshot& process);
 Json heap_json(const Snapshot& process);
 Json site_json(const Snapshot& process, const std::optional<HeapSite>& site);
 Json surroundings_json(const Snapshot& process);
+Json resources_json(const Boxed<Resources>& resources);
 Json exit_json(const std::optional<Exit>& exit);
 
 }  // namespace mpiwhy

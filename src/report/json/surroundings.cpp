@@ -1,4 +1,4 @@
-// The JSON form of a process's limits, scratch folders and exit.
+// The JSON form of a process's limits, scratch folders, resources and exit.
 #include <array>
 
 #include "report/json/parts.h"
@@ -36,6 +36,18 @@ Json surroundings_json(const Snapshot& process) {
   return {{"launcher", maybe(process.launcher)},
           {"limits", array_of(process.surroundings.limits, limit_json)},
           {"scratch", array_of(process.surroundings.scratch, folder_json)}};
+}
+
+Json resources_json(const Boxed<Resources>& resources) {
+  if (!resources) return nullptr;
+  const auto& use = resources->use;
+  return {{"binding", resources->binding},
+          {"node_processors", resources->online},
+          {"busy_threads", use ? Json(use->busy.size()) : Json()},
+          {"cpu_percent", use ? Json(use->ran) : Json()},
+          {"queued_percent", use ? Json(use->queued()) : Json()},
+          {"resident_bytes", resources->resident_bytes},
+          {"swapped_bytes", resources->swapped_bytes}};
 }
 
 Json exit_json(const std::optional<Exit>& exit) {

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "report/views/grouping.h"
 #include "report/views/headline.h"
+#include "report/views/resources.h"
 #include "report/views/sections.h"
 #include "report/views/stack_tree.h"
 #include "report/views/views.h"
@@ -101,6 +102,7 @@ void ranks_view(Document& document, const Diagnosis& job) {
     activities.write(document, job,
                      fmt::format("{}, in {}:", subject(job, members),
                                  was_read ? counted(samples, "sample") : "the log"));
+    write_resources(document, job, members);
     const auto has_stack = [&](std::size_t each) {
       return !job.processes[each].threads.front().frames.empty();
     };

@@ -85,6 +85,8 @@ class Predicate {
     const auto& wait = leader_->wait;
     if (wait && wait->owner && process_.rank)
       return fmt::format(", and {} for a lock or a thread", verb("waits", "wait"));
+    if (leader_->file_wait() != nullptr && process_.rank)
+      return fmt::format(", and {} in {}", is(), mpiwhy::describe(*wait));
     if (leader_->gpu_wait() != nullptr)
       return fmt::format(", and {} for {}", verb("waits", "each waits"), mpiwhy::describe(*wait));
     if (wait && (wait->system_call == "wait4" || wait->system_call == "waitid"))

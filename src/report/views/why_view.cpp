@@ -200,8 +200,9 @@ void verdict_view(Document& document, const Diagnosis& job) {
   for (const Death& death : job.deaths)
     document.write(0, Tone::kBad, "mpiwhy: ", verdict_line(job, death));
   for (const Finding* finding : other_findings(job)) {
-    if (!finding->is_cause() && (finding->subject != Subject::kSlowRank || job.has_cause()))
-      continue;
+    const bool slows =
+        finding->subject == Subject::kSlowRank || finding->subject == Subject::kProcessors;
+    if (!finding->is_cause() && (!slows || job.has_cause())) continue;
     document.write(0, Tone::kBad, "mpiwhy: ",
                    fmt::format("{} [{}, {}]", capitalized(finding->summary), finding->id,
                                name_of(finding->certainty)));

@@ -1,0 +1,159 @@
+#include "job/local/file_holders.h"
+
+#include <map>
+#include <set>
+
+#include "base/containers.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "inspect/threads/open_files.h"
+#include "target/procfs.h"
+
+namespace mpiwhy {
+namespace {
+
+constexpr std::size_t kMaxLocksKept = 64;
+
+struct Opened {
+  int pid = 0;
+  std::string path;
+  OpenFile file;
+};
+
+// By base name, since a container may have the file under another folder.
+using OpenedByName = std::multimap<std::string, Opened, std::less<>>;
+
+OpenedByName search_node_for(const std::set<std::string, std::less<>>& names) {
+  OpenedByName found;
+  for (const int pid : numbered_entries("/proc")) {
+    for (const auto& [descriptor, path] : list_open_files(pid)) {
+      const auto file =
+          names.contains(base_name(path)) ? read_open_file(pid, descriptor) : std::nullopt;
+      if (file) found.emplace(base_name(path), Opened{pid, path, *file});
+    }
+  }
+  return found;
+}
+
+std::vector<FileLock> locks_held_by(int pid) {
+  std::vector<FileLock> locks;
+  for (const auto& [descriptor, path] : list_open_files(pid)) {
+    const auto file = path.starts_with('/') ? read_open_file(pid, descriptor) : std::nullopt;
+    for (FileLock lock : file ? file->locks : std::vector<FileLock>()) {
+      lock.path = path;
+      if (locks.size() < kMaxLocksKept) locks.push_back(std::move(lock));
+    }
+  }
+  return locks;
+}
+
+class HolderSearch {
+ public:
+  HolderSearch(const std::vector<Snapshot*>& processes, std::vector<ListedLock> listed,
+               OpenedByName opened)
+      : listed_(std::move(listed)), opened_(std::move(opened)) {
+    for (const Snapshot* each : processes) by_pid_[each->pid] = each;
+  }
+
+  void complete(const Snapshot& waiter, const std::string& path, FileWait& wait) const {
+    std::set<int> pids;
+    if (wait.kind == FileWait::Kind::kLock) {
+      pids = lock_holders(waiter.pid, *wait.wanted, wait.needs_all);
+    } else {
+      for (const Opened* each : opened_as(path)) {
+        const bool is_other_end =
+            wait.kind == FileWait::Kind::kData ? each->file.can_write : each->file.can_read;
+        if (is_other_end && each->path == path) pids.insert(each->pid);
+      }
+    }
+    wait.was_searched = true;
+    wait.is_own = pids == std::set{waiter.pid};
+    for (const int pid : pids) {
+      const auto status = procfs::status(pid, pid);
+      if (!status) continue;
+      const auto known = by_pid_.find(pid);
+      const bool is_of_job = known != by_pid_.end() && known->second->job == waiter.job;
+      wait.holders.push_back({pid, status->name, is_of_job ? known->second->rank : std::nullopt,
+                              status->state == 'T'});
+    }
+  }
+
+ private:
+  std::vector<const Opened*> opened_as(const std::string& path) const {
+    std::vector<const Opened*> found;
+    const auto [first, end] = opened_.equal_range(base_name(path));
+    for (auto each = first; each != end; ++each) found.push_back(&each->second);
+    return found;
+  }
+
+  std::set<int> lock_holders(int waiter, const FileLock& wanted, bool& needs_all) const {
+    // A process's record locks never block each other.
+    const auto blocks = [&](const FileLock& held, int pid) {
+      const bool is_own_record = pid == waiter && held.kind == FileLock::Kind::kPosix &&
+                                 wanted.kind == FileLock::Kind::kPosix;
+      return held.inode == wanted.inode && held.excludes(wanted) && !is_own_record;
+    };
+    std::set<int> pids;
+    bool are_records = true;
+    for (const Opened* each : opened_as(wanted.path)) {
+      for (const FileLock& held : each->file.locks) {
+        if (!blocks(held, each->pid)) continue;
+        pids.insert(each->pid);
+        are_records = are_records && held.kind == FileLock::Kind::kPosix;
+      }
+    }
+    // Processes that share an open file share its locks, and any of them may release those.
+    needs_all = are_records;
+    if (!pids.empty()) return pids;
+    // Another user's files are hidden, as is a file that its holder knows by another name.
+    const ListedLock* request = find_first(listed_, [&](const ListedLock& each) {
+      return each.is_request && each.lock.inode == wanted.inode &&
+             (each.pid == waiter || each.lock.kind == FileLock::Kind::kOpenFile);
+    });
+    for (const ListedLock& each : listed_) {
+      if (request != nullptr && !each.is_request && each.device == request->device &&
+          each.pid > 0 && blocks(each.lock, each.pid))
+        pids.insert(each.pid);
+    }
+    needs_all = false;
+    return pids;
+  }
+
+  std::vector<ListedLock> listed_;
+  OpenedByName opened_;
+  std::map<int, const Snapshot*> by_pid_;
+};
+
+// A helper thread that reads a pipe is only idle.
+bool has_holders_to_find(const Thread& thread) {
+  const FileWait* wait = thread.file_wait();
+  if (wait == nullptr || thread.role != Thread::Role::kProgram) return false;
+  return wait->kind == FileWait::Kind::kLock ? wait->wanted && wait->wanted->inode != 0
+                                             : !wait->is_for_opening();
+}
+
+}  // namespace
+
+void find_file_holders(const std::vector<Snapshot*>& processes) {
+  std::vector<ListedLock> listed = list_locks();
+  std::set<std::string, std::less<>> names;
+  for (Snapshot* process : processes) {
+    const auto may_be_its = [&](const ListedLock& each) {
+      return !each.is_request && (each.pid == process->pid || each.pid < 0);
+    };
+    if (any_of(listed, may_be_its)) process->file_locks = locks_held_by(process->pid);
+    for (const Thread& thread : process->threads) {
+      if (has_holders_to_find(thread)) names.emplace(base_name(*thread.wait->file));
+    }
+  }
+  if (names.empty()) return;
+  const HolderSearch search(processes, std::move(listed), search_node_for(names));
+  for (Snapshot* process : processes) {
+    for (Thread& thread : process->threads) {
+      if (has_holders_to_find(thread))
+        search.complete(*process, *thread.wait->file, *thread.wait->on_file);
+    }
+  }
+}
+
+}  // namespace mpiwhy

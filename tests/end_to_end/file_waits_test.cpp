@@ -1,0 +1,109 @@
+// Ranks that wait for a lock on a file, or for a pipe.
+#include <gmock/gmock.h>
+
+#include "support/mpi_job.h"
+#include "support/watched_run.h"
+
+namespace mpiwhy::test {
+namespace {
+
+using testing::AllOf;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+
+class FileWaits : public testing::Test {
+ protected:
+  // The MPIs take turns.
+  Json report_on(const std::string& mode, bool has_worker = false) {
+    const std::string mpi = mode.size() % 2 == 0 ? "openmpi" : "mpich";
+    job_.emplace(launcher(mpi) + Words{"-n", "3", sample("files." + mpi), mode, seed()}, 3);
+    job_->settle(has_worker ? std::optional(job_->odd()) : std::nullopt);
+    return report_checked_against_snapshot(job_->target());
+  }
+
+  std::string cycle() const { return finding("mpi-deadlock", {job_->odd(), job_->after_odd()}); }
+
+  // The text of the only finding, which must call that rank a straggler.
+  static std::string straggler_in(const Json& report, int rank) {
+    EXPECT_THAT(finding_names(report), ElementsAre("straggler hazard"));
+    EXPECT_EQ(report["findings"].at(0)["ranks"], Json({rank}));
+    return text_of(report["findings"][0]);
+  }
+
+  std::optional<MpiJob> job_;
+};
+
+TEST_F(FileWaits, ALockOfEachKindThatIsHeldIntoABarrierIsADeadlock) {
+  for (const std::string mode : {"record", "from-end", "open-file", "flock"}) {
+    SCOPED_TRACE(mode);
+    const Json report = report_on(mode);
+    ASSERT_THAT(causes_in(report), ElementsAre(cycle())) << report["findings"];
+    const int holder = job_->odd();
+    EXPECT_EQ(report["findings"][0]["certainty"], "proved");
+    EXPECT_THAT(text_of(report["findings"][0]),
+                AllOf(HasSubstr("results.db before MPI_Barrier"),
+                      HasSubstr(mode == "flock" ? "an exclusive lock" : "a write lock on bytes 0-99"),
+                      HasSubstr(fmt::format("held by rank {} (pid {})", holder, job_->pid(holder)))));
+    EXPECT_EQ(rank_in(report, job_->after_odd())["threads"][0]["wait"]["holders"],
+              Json::array({{{"pid", job_->pid(holder)}, {"rank", holder}}}));
+    if (mode == "flock") expect_fits_schema({report});
+  }
+}
+
+TEST_F(FileWaits, SoAreTwoLocksInOppositeOrderAndAFifoThatIsNeverWritten) {
+  const Json locks = report_on("opposite-order");
+  EXPECT_THAT(causes_in(locks), ElementsAre(cycle()));
+  EXPECT_THAT(text_of(locks["findings"].at(0)), HasSubstr("in one order"));
+  const Json fifo = report_on("fifo");
+  EXPECT_THAT(causes_in(fifo), ElementsAre(cycle()));
+  EXPECT_EQ(fifo["findings"].at(0)["certainty"], "likely");
+}
+
+TEST_F(FileWaits, ALockThatTheRankHoldsItselfIsItsOwnDeadlock) {
+  const Json report = report_on("twice");
+  EXPECT_THAT(causes_in(report), ElementsAre(finding("thread-deadlock", {job_->odd()})));
+  EXPECT_THAT(text_of(report["findings"].at(0)), HasSubstr("through another descriptor"));
+}
+
+TEST_F(FileWaits, ASlowHolderIsTheStragglerAndItsWaiterIsNot) {
+  const Json report = report_on("holder-sleeps");
+  EXPECT_THAT(straggler_in(report, job_->odd()), HasSubstr("sleeps in"));
+  EXPECT_THAT(shell(job_->target()).output,
+              HasSubstr(fmt::format("Rank {} waits in fcntl() for rank {}.", job_->after_odd(),
+                                    job_->odd())));
+}
+
+TEST_F(FileWaits, AHolderWithAnotherThreadAtWorkIsNoCause) {
+  EXPECT_THAT(causes_in(report_on("helper-holds", true)), IsEmpty());
+}
+
+TEST_F(FileWaits, ALockOnOtherBytesIsNotTheOneThatIsAwaited) {
+  const Json report = report_on("other-bytes");
+  EXPECT_THAT(straggler_in(report, job_->after_odd()),
+              HasSubstr(fmt::format("held by pid {} (files.", job_->said(job_->odd(), "child"))));
+}
+
+TEST_F(FileWaits, APipeWithNobodyElseAtItsOtherEndIsExplained) {
+  const Json fifo = report_on("no-writer");
+  EXPECT_THAT(straggler_in(fifo, job_->odd()),
+              HasSubstr("samples.fifo, a FIFO that no process has open for writing"));
+  const Json pipe = report_on("own-pipe");
+  EXPECT_THAT(straggler_in(pipe, job_->odd()), HasSubstr("Close this process's own copy"));
+}
+
+TEST_F(FileWaits, RanksThatTakeTurnsGetNoCause) {
+  const MpiJob job(launcher("openmpi") + Words{"-n", "3", sample("files.openmpi"), "turns"}, 3);
+  for (int look = 0; look < 4; ++look) EXPECT_THAT(causes_in(shell_report(job.target())), IsEmpty());
+}
+
+TEST_F(FileWaits, RunReportsACycleInWhichNoRankIsInMpi) {
+  const auto [outcome, report] =
+      run_watched({"--hang-after", "1"},
+                  launcher("mpich") + Words{"-n", "2", sample("files.mpich"), "opposite-order"});
+  ASSERT_TRUE(report.is_object()) << outcome.both();
+  EXPECT_THAT(causes_in(report), ElementsAre(finding("mpi-deadlock", {0, 1})));
+}
+
+}  // namespace
+}  // namespace mpiwhy::test
