@@ -91,8 +91,9 @@ static int under_loader_lock(struct dl_phdr_info* info, size_t bytes, void* unus
 }
 
 int main(void) {
-  static char* const kinds[] = {"mutex",   "timed",     "rwlock",      "condition", "join",
-                                "barrier", "semaphore", "once-runner", "once",      "file", "timed-condition", "poll", "sleep"};
+  static char* const kinds[] = {"mutex",           "timed",     "rwlock",      "condition", "join",
+                                "barrier",         "semaphore", "once-runner", "once",      "file",
+                                "timed-condition", "poll",      "sleep"};
   pthread_t freer;
   alarm(240);
   main_thread = pthread_self();

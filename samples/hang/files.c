@@ -3,10 +3,9 @@
  *
  *   mpirun -n 3 files MODE [SEED]
  *
- *   record, from-end, open-file, flock   the holder goes on into MPI_Barrier, with that kind of lock
- *   opposite-order   each of the two holds a lock that the other wants
- *   fifo             the odd rank has the writing end, and goes on into MPI_Barrier
- *   holder-sleeps    the holder is only slow
+ *   record, from-end, open-file, flock   the holder goes on into MPI_Barrier, with that kind of
+ * lock opposite-order   each of the two holds a lock that the other wants fifo             the odd
+ * rank has the writing end, and goes on into MPI_Barrier holder-sleeps    the holder is only slow
  *   helper-holds     it is in MPI_Barrier, but has another thread at work that may unlock
  *   other-bytes      it holds other bytes of the file; a child of its own has those that are wanted
  *   no-writer        the odd rank opens a FIFO that nobody writes to

@@ -61,6 +61,7 @@ class Unwinder {
         module->image->call_frames().rule_at(module->file_address(frame.site()));
     if (rule != nullptr) return step_by_rule(frame, *rule);
     if (auto caller = step_by_frame_pointer(frame)) return caller;
+    if (auto caller = step_by_stack_height(frame)) return caller;
     return stop(fmt::format("{} has no unwind table for this code", base_name(module->path)));
   }
 
@@ -159,6 +160,26 @@ class Unwinder {
     frame.frame_address = record + prologue->frame_address;
     UnwoundFrame caller{&architecture_};
     caller.registers[fp_] = process_.memory().word(record);
+    caller.registers[pc_] = return_address->value();
+    caller.registers[sp_] = frame.frame_address->value();
+    return caller;
+  }
+
+  // For assembly without an unwind table, where its code shows how much it has put on the stack.
+  std::optional<UnwoundFrame> step_by_stack_height(UnwoundFrame& frame) {
+    const auto function = code_.function_at(frame.site());
+    const Instruction* site =
+        frame.interrupted ? code_.at(frame.pc()) : code_.call_before(frame.pc());
+    if (!function || site == nullptr || architecture_.link_register) return std::nullopt;
+    const auto state = flow(code_, function->start,
+                            FlowState(architecture_, FlowState::Mode::kAllPaths), site->address);
+    const auto sp = state ? state->get(sp_) : std::nullopt;
+    if (!sp || sp->symbol != FlowValue::kStack) return std::nullopt;
+    const Address entry = frame.sp() - sp->offset;
+    const auto return_address = process_.memory().pointer(entry);
+    if (!return_address || code_.call_before(*return_address) == nullptr) return std::nullopt;
+    frame.frame_address = entry + architecture_.pushed_by_call();
+    UnwoundFrame caller{&architecture_};
     caller.registers[pc_] = return_address->value();
     caller.registers[sp_] = frame.frame_address->value();
     return caller;

@@ -41,10 +41,11 @@ TEST_F(FileWaits, ALockOfEachKindThatIsHeldIntoABarrierIsADeadlock) {
     ASSERT_THAT(causes_in(report), ElementsAre(cycle())) << report["findings"];
     const int holder = job_->odd();
     EXPECT_EQ(report["findings"][0]["certainty"], "proved");
-    EXPECT_THAT(text_of(report["findings"][0]),
-                AllOf(HasSubstr("results.db before MPI_Barrier"),
-                      HasSubstr(mode == "flock" ? "an exclusive lock" : "a write lock on bytes 0-99"),
-                      HasSubstr(fmt::format("held by rank {} (pid {})", holder, job_->pid(holder)))));
+    EXPECT_THAT(
+        text_of(report["findings"][0]),
+        AllOf(HasSubstr("results.db before MPI_Barrier"),
+              HasSubstr(mode == "flock" ? "an exclusive lock" : "a write lock on bytes 0-99"),
+              HasSubstr(fmt::format("held by rank {} (pid {})", holder, job_->pid(holder)))));
     EXPECT_EQ(rank_in(report, job_->after_odd())["threads"][0]["wait"]["holders"],
               Json::array({{{"pid", job_->pid(holder)}, {"rank", holder}}}));
     if (mode == "flock") expect_fits_schema({report});
@@ -94,7 +95,8 @@ TEST_F(FileWaits, APipeWithNobodyElseAtItsOtherEndIsExplained) {
 
 TEST_F(FileWaits, RanksThatTakeTurnsGetNoCause) {
   const MpiJob job(launcher("openmpi") + Words{"-n", "3", sample("files.openmpi"), "turns"}, 3);
-  for (int look = 0; look < 4; ++look) EXPECT_THAT(causes_in(shell_report(job.target())), IsEmpty());
+  for (int look = 0; look < 4; ++look)
+    EXPECT_THAT(causes_in(shell_report(job.target())), IsEmpty());
 }
 
 TEST_F(FileWaits, RunReportsACycleInWhichNoRankIsInMpi) {

@@ -70,9 +70,8 @@ TEST(SlowJobs, ThreadsThatAreBoundToOneCoreGetTheLaunchersOption) {
 }
 
 TEST(SlowJobs, ThreadsThatFarOutnumberTheProcessorsAreFoundWithoutAnyBinding) {
-  const MpiJob job({"mpirun.mpich", "-n", "2", sample("crowded.mpich"),
-                    std::to_string(3 * usable_count())},
-                   2);
+  const MpiJob job(
+      {"mpirun.mpich", "-n", "2", sample("crowded.mpich"), std::to_string(3 * usable_count())}, 2);
   EXPECT_THAT(crowd_in(shell_report(job.target()), {0, 1}),
               HasSubstr(fmt::format("{} busy threads share", 6 * usable_count())));
 }

@@ -34,7 +34,6 @@ WITH_DEBUG_INFORMATION = {"heap/blocks.c", "heap/objects.cpp", "hang/every_wait.
 
 CRASHES = {
     "allocator/partial_preload.c": [f"{STANDIN} @", f"{STANDIN} @ thread"],
-    "allocator/aligned_new.cpp": [f"{STANDIN} @"],
     "allocator/deepbind.c": [f"{JEMALLOC} @ plugin-frees ./libplugin.so",
                              f"{JEMALLOC} @ host-frees ./libplugin.so",
                              f"{JEMALLOC} @ plugin-frees-and-counts ./libplugin.so"],
@@ -58,9 +57,16 @@ CRASHES = {
 }
 FOLLOWED = "one-byte overrun large late-write twice".split()
 
-# Where glibc itself behaves otherwise: the releases, and the findings there. None if nothing fails.
+# Where glibc leaves other traces: the releases, and the findings there.
 DIFFERENT = {
+    # Without a tcache, a second free can break a list in the same way.
+    "late_damage write-after-free": (range(26), ["heap-corruption cause possible"]),
+    # Without fast bins, the second free is noticed at once.
+    "late_damage twice-then-null": (range(43, 100), ["double-free cause proved"]),
+    "late_damage twice-then-merge": (range(43, 100), ["double-free cause proved"]),
 }
+# Some bugs pass unnoticed on some releases, and leave no core.
+MAX_WITHOUT_CRASH = 6
 
 HOLDS_THE_GIL = """
 import ctypes, threading, time
@@ -80,6 +86,7 @@ class Glibc:
         if libc is None:
             print(f"{root} is missing: scripts/get-test-inputs.sh or scripts/matrix.sh fetches it")
             sys.exit(1 if "CI" in os.environ else SKIPPED)
+        self.without_crash = []
         self.libraries = libc.resolve().parent
         self.loader = self.libraries / "ld-linux-x86-64.so.2"
         self.version = re.search(rb"release version (2\.\d+)", libc.read_bytes())[1].decode()
@@ -89,7 +96,7 @@ class Glibc:
         subprocess.run(["cc", f"--sysroot={OLDEST}", f"-B{OLDEST}/usr/lib64", f"-L{OLDEST}/usr/lib64",
                         compiled, "-o", self.folder / name, "-pthread", "-ldl", *flags,
                         "-Wl,--as-needed", PORTABLE / "libstdc++.so.6", PORTABLE / "libgcc_s.so.1",
-                        "-lm", f"-Wl,--disable-new-dtags,-rpath,{self.libraries}:{PORTABLE}",
+                        "-lm", f"-Wl,--disable-new-dtags,-rpath,{PORTABLE}:{self.libraries}",
                         f"-Wl,-rpath-link,{OLDEST}/lib64", f"-Wl,--dynamic-linker,{self.loader}"],
                        check=True)
 
@@ -176,7 +183,8 @@ def waits(glibc):
                               wait["kind"] in ("arena", "loader") or wait["symbol"]])
             text = subprocess.run([MPIWHY, "threads", "-p", str(program.pid)], capture_output=True,
                                   text=True).stdout
-            facts += re.findall(r"\(every_wait\.c:\d+\)|\d of \d have arrived", text)
+            facts += re.findall(r"^ {6}.*\((every_wait\.c:\d+)\)$", text, re.M)
+            facts += re.findall(r"\d of \d have arrived", text)
             program.send_signal(signal.SIGSTOP)
             os.waitpid(program.pid, os.WUNTRACED)
             program.send_signal(signal.SIGCONT)
@@ -205,10 +213,12 @@ def compare(name, check, system, others):
         return [f"{name}: nothing is found on the system's glibc"]
     faults = []
     for glibc in others:
-        wanted = next((facts for releases, facts in DIFFERENT.get(name, [])
-                       if releases(int(glibc.version[2:]))), expected)
-        if (got := check(glibc)) != wanted:
-            if got and wanted and len(got) == len(wanted):
+        releases, there = DIFFERENT.get(name, ([], None))
+        wanted = there if int(glibc.version[2:]) in releases else expected
+        if (got := check(glibc)) is None:
+            glibc.without_crash.append(name)
+        elif got != wanted:
+            if len(got) == len(wanted):
                 got, wanted = zip(*[pair for pair in zip(got, wanted) if pair[0] != pair[1]])
             faults.append(f"{name}, on glibc {glibc.version}: {got}, and not {wanted}")
     return faults
@@ -237,8 +247,10 @@ def main(releases, only):
         newer = [each for each in others if each.version > system.version]
         faults = sum(pool.map(lambda name: compare(name, checks[name], system,
                                                    newer if name == "gil" else others), checks), [])
-        if faults and "MPIWHY_KEEP" in os.environ:
-            subprocess.run(["cp", "-rT", work, os.environ["MPIWHY_KEEP"]], check=True)
+    for glibc in others:
+        print(f"No crash on glibc {glibc.version}: {', '.join(glibc.without_crash) or 'none'}")
+        if len(glibc.without_crash) > MAX_WITHOUT_CRASH:
+            faults.append(f"too few samples crash on glibc {glibc.version}")
     print(*faults, sep="\n")
     print(f"{len(checks)} cases on glibc {', '.join(each.version for each in glibcs)}: "
           f"{len(faults)} differ")

@@ -273,10 +273,20 @@ std::vector<std::string> fix_for(const Verdict& verdict, const Snapshot& process
                   verdict.certainty == Certainty::kPossible ? "; or for a second free" : "")};
 }
 
+// These checks of glibc's find the very pointer on a list of freed blocks, so they need no second
+// look at it.
+bool allocator_saw_second_free(const Snapshot& process) {
+  const AbortMessage* known = known_message(*process.crash);
+  return process.was_read() && process.crash->allocator_call && known != nullptr &&
+         known->complaint == Complaint::kDoubleFree && !known->is_ambiguous;
+}
+
 std::optional<Finding> finding_if(Misuse misuse, const Snapshot& process) {
-  const auto verdict = judge(process);
+  auto verdict = judge(process);
   if (!verdict || verdict->misuse != misuse) return std::nullopt;
   const Crash& crash = *process.crash;
+  if (misuse == Misuse::kDoubleFree && allocator_saw_second_free(process))
+    verdict->certainty = Certainty::kProved;
   Finding finding{
       verdict->certainty, Severity::kCause, verdict->summary, {}, fix_for(*verdict, process)};
   if (misuse == Misuse::kCorruption) finding.rerun = rerun_to_catch(process);

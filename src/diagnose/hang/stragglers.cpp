@@ -67,12 +67,13 @@ void tell_share_of_processor(const Snapshot& process, Finding& finding) {
   if (!process.resources || !process.resources->use) return;
   const ProcessorUse& use = *process.resources->use;
   if (use.queued() < std::max(kLongQueue, 3 * use.ran / 4)) return;
-  finding.evidence.push_back(fmt::format(
-      "it got only {}, and had to wait its turn on {}{}", share_in_words(use.ran),
-      processors_in_words(processors_in(process.resources->binding)),
-      use.competitors.empty() ? "" : ", beside " + list_in_words(use.competitors)));
+  finding.evidence.push_back(
+      fmt::format("it got only {}, and had to wait its turn on {}{}", share_in_words(use.ran),
+                  processors_in_words(processors_in(process.resources->binding)),
+                  use.competitors.empty() ? "" : ", beside " + list_in_words(use.competitors)));
   finding.fix.emplace_back(
-      "Give it a processor of its own: ranks that wait in MPI spin. mpiwhy ranks shows the bindings.");
+      "Give it a processor of its own: ranks that wait in MPI spin. mpiwhy ranks shows the "
+      "bindings.");
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "base/containers.h"
 #include "base/text.h"
 #include "inspect/loader/slots.h"
+#include "known/glibc.h"
 #include "process/value_trace.h"
 
 namespace mpiwhy {
@@ -103,6 +104,10 @@ class CallFinder {
     if (callee) {
       const auto path = code_.jump_path(*callee, frames_[depth].site());
       if (!path.empty()) return entrance_by_path(*call, path);
+      // Before glibc 2.34, the first call jumps on through a hook, to a copy of the function.
+      const Address function = code_.past_stubs(*callee);
+      if (is_libc(module->path) && module->contains(function) && entry_at(function) != nullptr)
+        return entrance_by_path(*call, code_.jump_path(*callee, function));
     }
     return entrance_by_search(depth, *module, !callee);
   }

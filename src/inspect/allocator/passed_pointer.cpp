@@ -5,6 +5,8 @@
 
 #include "base/containers.h"
 #include "inspect/allocator/ptmalloc_chunks.h"
+#include "inspect/allocator/ptmalloc_free_lists.h"
+#include "known/abort_messages.h"
 
 namespace mpiwhy {
 namespace {
@@ -89,6 +91,21 @@ std::optional<Address> find_rejected_mapping(Process& process, const CallOnStack
   return found.size() == 1 ? std::optional(found.front()) : std::nullopt;
 }
 
+// glibc has found the pointer on a list of its tcache, and still had it in a register.
+std::optional<Address> find_listed_block(Process& process, const CallOnStack& call,
+                                         std::string_view message) {
+  const AbortMessage* known = find_abort_message(message);
+  if (known == nullptr || known->check != AbortMessage::Check::kTcache) return std::nullopt;
+  const std::set<std::uint64_t> saved = words_saved_with(process, call, message);
+  std::set<Address> found;
+  for (const FreeList& list : read_free_lists(process, Ptmalloc())) {
+    for (const Address block : list.blocks) {
+      if (saved.contains(block.value())) found.insert(block);
+    }
+  }
+  return found.size() == 1 ? std::optional(*found.begin()) : std::nullopt;
+}
+
 }  // namespace
 
 PassedPointer recover_passed_pointer(Code& code, const FoundCall& call,
@@ -128,6 +145,8 @@ PassedPointer recover_passed_pointer(Code& code, const FoundCall& call,
   if (const auto found = find_rejected_mapping(process, call.on_stack, abort_message))
     clues.push_back({found->value(),
                      "it is the one address whose header gives the numbers that glibc rejected"});
+  if (const auto found = find_listed_block(process, call.on_stack, abort_message))
+    clues.push_back({found->value(), "it is the one freed block that glibc had in a register"});
 
   if (clues.empty()) {
     return {Unknown{nearby ? "the place that held it has changed" : nearby.reason()}, "",

@@ -77,7 +77,16 @@ bool has_negative_length(Code& code, std::span<const UnwoundFrame> frames) {
     const auto value = static_cast<std::int64_t>(frames[0].registers.at(each).value_or(0));
     return value < 0 && value > kMostNegative;
   };
-  return is_negative(code.architecture().arguments[2]) ||
+  // glibc 2.17's memset has turned it into the end of its loop, which then lies below the start.
+  constexpr std::uint64_t kLoopStep = 64;
+  Memory& memory = code.process().memory();
+  const Address start(frames[0].registers.at(code.architecture().arguments[0]).value_or(0));
+  const Address end(frames[0].registers.at(code.architecture().arguments[2]).value_or(0));
+  const bool ends_below_start = code.callee_name(*call).find("memset") != std::string_view::npos &&
+                                end < start && end.value() > UINT32_MAX &&
+                                end.is_aligned(kLoopStep) && memory.mapping_at(end) != nullptr &&
+                                memory.mapping_at(end) == memory.mapping_at(start);
+  return ends_below_start || is_negative(code.architecture().arguments[2]) ||
          any_of(faulting->operands, [&](const Operand& each) {
            return each.is_register() && each.read && each.written && is_negative(*each.base);
          });
