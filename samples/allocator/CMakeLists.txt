@@ -1,7 +1,8 @@
 # The samples of this folder that have variants are listed in the folder above.
 include_directories(..)
 mpiwhy_mpi_samples(mpi_job.c)
-mpiwhy_sample_programs(foreign_block.c healthy.c late_damage.c stale_block.c tls_reuse.c)
+mpiwhy_sample_programs(
+  foreign_block.c healthy.c huge_block.c late_damage.c stale_block.c tls_reuse.c)
 mpiwhy_sample_library(tls_plugin libraries/tls_plugin.c)
 mpiwhy_sample_library(segments libraries/segment_malloc.c)
 target_link_options(${prefix}segments PRIVATE -s)

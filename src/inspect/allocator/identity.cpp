@@ -23,13 +23,17 @@ std::optional<std::string> version_from_text(const Image& image, const KnownAllo
   return leading_version(text->substr(text->find(marker) + marker.size()));
 }
 
-// Either a string, or a function that only returns a number such as 209, for 2.0.9.
+// Either a string, or a function that only returns a number. mimalloc's has grown: 209 is 2.0.9,
+// 3011 is 3.0.11, and 30401 is 3.4.1.
 std::optional<std::string> version_from_symbol(Process& process, Address address) {
   if (auto version = leading_version(load_string(process.constant_bytes(address)))) return version;
   const int number =
       constant_result(process.architecture(), process.constant_bytes(address)).value_or(0);
-  if (number <= 0 || number >= 1000) return std::nullopt;
-  return fmt::format("{}.{}.{}", number / 100, number / 10 % 10, number % 10);
+  if (number < 100 || number >= 100000) return std::nullopt;
+  const int patches = number < 1000 ? 10 : 100;
+  const int minors = number < 10000 ? 10 : 100;
+  return fmt::format("{}.{}.{}", number / patches / minors, number / patches % minors,
+                     number % patches);
 }
 
 }  // namespace

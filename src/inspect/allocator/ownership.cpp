@@ -140,7 +140,7 @@ std::optional<Pointer> Ownership::ask_allocators(Address address, Refusals& refu
       continue;
     std::string problem = use_replica_ ? "no thread's TLS was found" : "--no-replica was given";
     if (replica() != nullptr) {
-      AllocatorOracle oracle(*replica_, module, *known);
+      AllocatorOracle oracle(*replica_, process_.memory(), module, *known);
       const auto answer = oracle.claim(address);
       if (answer && *answer) return *answer;
       if (answer) {

@@ -4,6 +4,7 @@
 #include <cerrno>
 
 #include "base/text.h"
+#include "inspect/allocator/mimalloc_segments.h"
 
 namespace mpiwhy {
 namespace {
@@ -59,10 +60,14 @@ Known<bool> AllocatorOracle::owns(Address address) {
 }
 
 std::optional<std::uint64_t> AllocatorOracle::size_of(Address block) {
-  const auto function =
-      known_.size_function.empty() ? std::nullopt : module_.defined(known_.size_function);
+  return known_.size_function.empty() ? std::nullopt : result_of(known_.size_function, block);
+}
+
+// Nothing for 0 too.
+std::optional<std::uint64_t> AllocatorOracle::result_of(std::string_view name, Address argument) {
+  const auto function = module_.defined(name);
   if (!function) return std::nullopt;
-  const CallResult result = replica_.call(*function, {block.value(), 0});
+  const CallResult result = replica_.call(*function, {argument.value(), 0});
   if (!result.returned() || result.value == 0) return std::nullopt;
   return result.value;
 }
@@ -77,10 +82,62 @@ Pointer AllocatorOracle::describe(Address address) const {
                       known_.marker)};
 }
 
+Known<std::optional<Pointer>> AllocatorOracle::claim_by_segment(Address address) {
+  // In every form of its version number, the first digit is the major version.
+  const auto version = static_cast<int>(result_of(known_.version_symbol, Address()).value_or(0));
+  if (std::to_string(version).front() >= '3') return claim_by_huge_page(address);
+  const auto segment = find_mimalloc_segment(memory_, module_, address);
+  if (!segment) return Unknown{segment.reason()};
+  if (!*segment) return std::optional<Pointer>();
+  Pointer pointer = describe(address);
+  pointer.how = fmt::format("it is in a segment of {} at {}, whose header has this {}'s cookie",
+                            size_in_words((*segment)->size()), (*segment)->start, known_.name);
+  return std::optional(pointer);
+}
+
+// mimalloc 3 has no segments, and knows a huge block only by nearly its first 4 MiB.
+Known<std::optional<Pointer>> AllocatorOracle::claim_by_huge_page(Address address) {
+  constexpr std::uint64_t kStep = 2U << 20U;
+  constexpr std::uint64_t kSlice = 64U << 10U;
+  constexpr std::uint64_t kMaxSearch = 64ULL << 30U;
+  const auto huge_size_at = [&](Address probe) -> std::uint64_t {
+    const std::uint64_t size = result_of("mi_usable_size", probe).value_or(0);
+    return size > kStep ? size : 0;
+  };
+  const auto is_own = [&](Address probe) {
+    const Known<bool> answer = owns(probe);
+    return answer && *answer;
+  };
+  for (Address start = address.align_down(kStep); may_be_mimallocs(memory_.mapping_at(start));
+       start = start - kStep) {
+    if (address - start > kMaxSearch)
+      return Unknown{
+          fmt::format("a block's start was searched for only {} back", size_in_words(kMaxSearch))};
+    const Known<bool> answer = owns(start);
+    if (!answer) return Unknown{answer.reason()};
+    if (!*answer) continue;
+    const std::uint64_t size = huge_size_at(start);
+    if (size == 0) break;
+    for (const Address first = start; first - start < 2 * kStep && is_own(start - kSlice) &&
+                                      huge_size_at(start - kSlice) == size;)
+      start = start - kSlice;
+    // A header before the block may push its end into one more slice.
+    if (address - start >= size + kSlice) break;
+    Pointer pointer = describe(address);
+    if (address - start >= size) pointer.certainty = Certainty::kLikely;
+    pointer.state = Pointer::State::kInterior;
+    pointer.state_detail =
+        fmt::format("that block holds {}, and starts near {}", size_in_words(size), start);
+    return std::optional(pointer);
+  }
+  return std::optional<Pointer>();
+}
+
 Known<std::optional<Pointer>> AllocatorOracle::claim(Address address) {
   const Known<bool> answer = owns(address);
   if (!answer) return Unknown{answer.reason()};
-  if (!*answer) return std::optional<Pointer>();
+  if (!*answer)
+    return known_.name == "mimalloc" ? claim_by_segment(address) : std::optional<Pointer>();
   Pointer pointer = describe(address);
   // Blocks that are packed from the start of a page all keep the alignment that their size has.
   std::uint64_t alignment = kWordSize;

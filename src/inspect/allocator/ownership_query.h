@@ -12,8 +12,9 @@ namespace mpiwhy {
 
 class AllocatorOracle {
  public:
-  AllocatorOracle(Replica& replica, const LoadedModule& module, const KnownAllocator& known)
-      : replica_(replica), module_(module), known_(known) {}
+  AllocatorOracle(Replica& replica, Memory& memory, const LoadedModule& module,
+                  const KnownAllocator& known)
+      : replica_(replica), memory_(memory), module_(module), known_(known) {}
 
   // The pointer's description if the allocator owns it, and nothing if it says no.
   Known<std::optional<Pointer>> claim(Address address);
@@ -24,10 +25,15 @@ class AllocatorOracle {
 
  private:
   Known<bool> owns(Address address);
+  // For an address that mimalloc has disowned.
+  Known<std::optional<Pointer>> claim_by_segment(Address address);
+  Known<std::optional<Pointer>> claim_by_huge_page(Address address);
+  std::optional<std::uint64_t> result_of(std::string_view name, Address argument);
   std::optional<std::uint64_t> size_of(Address block);
   Pointer describe(Address address) const;
 
   Replica& replica_;
+  Memory& memory_;
   const LoadedModule& module_;
   const KnownAllocator& known_;
 };
