@@ -4,6 +4,7 @@ target_include_directories(mpiwhy_ledger PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(mpiwhy_ledger PUBLIC mpiwhy_settings)
 
 add_library(mpiwhy-recorder SHARED
-  cuda_hooks.cpp cuda_recording.cpp devices.cpp ledger.cpp ../common/loaded_modules.cpp look_up.cpp
+  block_properties.cpp cuda_hooks.cpp cuda_recording.cpp devices.cpp ledger.cpp
+  ../common/loaded_modules.cpp look_up.cpp
   mpi_hooks.cpp mpi_recording.cpp unwinder_support.cpp)
 mpiwhy_preload_library(mpiwhy-recorder)

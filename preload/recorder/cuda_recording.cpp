@@ -10,6 +10,7 @@
 
 #include "preload/common/guards.h"
 #include "preload/common/loaded_modules.h"
+#include "preload/recorder/block_properties.h"
 #include "preload/recorder/devices.h"
 #include "preload/recorder/thread_table.h"
 
@@ -145,14 +146,14 @@ void before_call(const records::Function& function, const records::Arguments& ar
   start_recording();
   const KeepErrno keep;
   if (Call* shared = unwritten_call_after_fork(function)) note_call_after_fork(function, *shared);
-  if (!function.is_mpi() && function.effect != Effect::kFree) return;
+  if (!function.is_mpi() && !function.frees()) return;
   const Lock lock;
   records::enter(kept, function, arguments);
 }
 
 void after_call(const records::Function& function, const records::Arguments& arguments, int result,
                 const void* real) {
-  if (result == 0 && (function.effect == Effect::kUse || function.effect == Effect::kFree)) return;
+  if (result == 0 && (function.only_uses() || function.frees())) return;
   const KeepErrno keep;
   if (result == records::kStubLibrary && !function.is_mpi() && kept.stub[0] == '\0')
     records::set_text(kept.stub, end_of(place_of(real).path, kept.stub));
@@ -163,6 +164,7 @@ void after_call(const records::Function& function, const records::Arguments& arg
   records::Event event{function, arguments};
   for (int index = 0; result == 0 && index < function.outputs(); ++index)
     event.outputs[index] = arguments[index] != 0 ? *at<std::uint64_t>(arguments[index]) : 0;
+  if (result == 0) event.block = ask_about_block(real, event);
   event.call.tid = thread.tid;
   event.call.result = result;
   {

@@ -1,10 +1,12 @@
 // What the recorder keeps about CUDA, in the process's memory. docs/development.md describes it.
 //
 // Cores hold these bytes, and later releases must read them: a change of layout needs a new
-// version, and a reader for the old one.
+// version, and a reader for the old one. A field may be added in bytes that were spare, if what
+// older recorders left there means "none".
 #pragma once
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
 
 namespace mpiwhy::records {
@@ -12,6 +14,8 @@ namespace mpiwhy::records {
 inline constexpr std::uint64_t kCudaMagic = 0x5543'594857'49504d;  // "MPIWHYCU"
 inline constexpr std::uint32_t kCudaVersion = 1;
 inline constexpr std::uint8_t kNoModule = UINT8_MAX;
+inline constexpr std::uint8_t kNoDevice = UINT8_MAX;
+inline constexpr std::uint16_t kNoContext = UINT16_MAX;
 inline constexpr std::size_t kMaxFrames = 40;
 
 // Its text may fill it, without a terminator.
@@ -51,10 +55,31 @@ struct Thread {
   std::array<std::uint64_t, 8> stack;
 };
 
+// A part of a GPU. It retains the primary context, and stands for that under a handle of its own.
+struct GreenContext {
+  std::uint64_t green_handle;
+  std::uint64_t handle;  // what threads make current; 0 until it has been asked for
+  std::int32_t device;
+  std::uint32_t is_live;
+};
+
+// Where a block lies that belongs to no context: one from a pool, or from cuMemMap.
+struct Location {
+  // Older recorders wrote 0 or 255, for every block. Any value not named here means kOfContext.
+  enum class Kind : std::uint8_t { kOfContext, kDevice, kHost, kUnknown };
+
+  Kind kind;
+  std::uint8_t device;  // of kDevice; may be kNoDevice
+
+  bool outlives_context() const { return kind >= Kind::kDevice && kind <= Kind::kUnknown; }
+};
+
 struct Allocation {
   std::uint64_t address;
   std::uint64_t size;
-  std::uint32_t context;  // into CudaRecords::contexts, or past their end
+  // Into CudaRecords::contexts, or past their end. If the block outlives it, it only counts there.
+  std::uint16_t context;
+  Location location;
   std::uint32_t managed;
 };
 
@@ -92,6 +117,7 @@ struct alignas(4096) CudaRecords {
   std::uint32_t module_count;
   std::uint32_t thread_count;
   std::uint32_t allocation_count;
+  std::uint32_t green_count;
   std::uint64_t allocations_seen;
 
   // The address of a Call that is shared with forked children: the first that one of them made.
@@ -107,10 +133,12 @@ struct alignas(4096) CudaRecords {
   std::array<Context, 256> contexts;
   std::array<Thread, 4096> threads;
   std::array<Allocation, 16384> allocations;
+  std::array<GreenContext, 120> greens;
 };
 
 static_assert(sizeof(Call) == 416 && sizeof(Context) == 848 && sizeof(Thread) == 80 &&
-                  sizeof(CudaRecords) == 978944,
+                  sizeof(Allocation) == 24 && offsetof(CudaRecords, allocations_seen) == 64 &&
+                  offsetof(CudaRecords, greens) == 975920 && sizeof(CudaRecords) == 978944,
               "this is the layout of version 1");
 
 }  // namespace mpiwhy::records

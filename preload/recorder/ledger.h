@@ -11,12 +11,19 @@ namespace mpiwhy::records {
 
 using Arguments = std::array<std::uint64_t, 6>;
 
+// What the driver has said of a block from a pool or from cuMemMap. A debugger does not ask it.
+struct BlockProperties {
+  Location location = {Location::Kind::kUnknown, kNoDevice};
+  bool is_managed = false;
+};
+
 // A call that has returned.
 struct Event {
   const Function& function;
   Arguments arguments;
   std::array<std::uint64_t, 2> outputs;
   Call call;  // but for its order, its phase and its function
+  BlockProperties block;
 };
 
 template <std::size_t Size>
@@ -29,6 +36,9 @@ void set_text(Text<Size>& field, std::string_view text) {
 inline std::uint64_t current_context(const Thread& thread) {
   return thread.depth - 1 < thread.stack.size() ? thread.stack[thread.depth - 1] : 0;
 }
+
+// The live context that has this handle. A green context's handle gives the primary context.
+const Context* find_context(const CudaRecords& records, std::uint64_t handle);
 
 // Updates the thread's own stack of contexts, so it needs no lock and evicts no other record.
 inline void bind(Thread& thread, Effect effect, std::uint64_t context) {

@@ -8,6 +8,8 @@
 #include "driver_api.h"
 #include "truth.h"
 
+enum { kPerThreadStream = 2 };
+
 static pthread_barrier_t all_bound;
 
 #define CHECK(call) \
@@ -93,6 +95,26 @@ static void late_variable(void) {
   tell(context, 0, gettid());
 }
 
+/* The main thread is left without a context. */
+static CUcontext unbind(void) {
+  CUcontext context = make_context(0);
+  CHECK(cuCtxPopCurrent_v2(NULL));
+  return context;
+}
+
+static void copy_unbound(void) {
+  CUresult (*copy)(CUdeviceptr, const void*, size_t) = NULL;
+  unbind();
+  CHECK(cuGetProcAddress_v2("cuMemcpyHtoD", (void**)&copy, 7000, kPerThreadStream, NULL));
+  if (copy(0, NULL, 0) != CUDA_ERROR_INVALID_CONTEXT) abort();
+}
+
+static void synchronize_unbound(int gives_context) {
+  CUcontext context = unbind();
+  if (gives_context) CHECK(cuCtxDestroy_v2(context));
+  if (cuCtxSynchronize_v2(gives_context ? context : NULL) != CUDA_ERROR_INVALID_CONTEXT) abort();
+}
+
 int main(int argc, char** argv) {
   alarm(240);
   prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
@@ -101,6 +123,9 @@ int main(int argc, char** argv) {
   if (is_mode(argc, argv, "flood")) flood();
   if (is_mode(argc, argv, "unloaded-creator")) unloaded_creator();
   if (is_mode(argc, argv, "late-variable")) late_variable();
+  if (is_mode(argc, argv, "copy-unbound")) copy_unbound();
+  if (is_mode(argc, argv, "synchronize-unbound")) synchronize_unbound(0);
+  if (is_mode(argc, argv, "synchronize-ended")) synchronize_unbound(1);
   dprintf(STDOUT_FILENO, "ready=1\n");
   if (argc > 2 && strcmp(argv[2], "trap") == 0) raise(SIGTRAP);
   for (;;) pause();

@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include "hang/hang.h"
@@ -166,6 +167,15 @@ static void fork_early(void) {
   wait(NULL);
 }
 
+/* It stays, and uses no CUDA. */
+static void idle_child(void) {
+  work_on(rank);
+  if (fork() != 0) return (void)wait(NULL);
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+  say("child=%d", getpid());
+}
+
 static void endless_work(void* unused) {
   (void)unused;
   for (;;) pause();
@@ -210,6 +220,7 @@ static const struct {
     {"reset-late", reset_late},
     {"fork-late", fork_late}, /* a child uses CUDA after its parent has */
     {"fork-early", fork_early},
+    {"idle-child", idle_child},
     {"stall", stall},         /* one rank's GPU never finishes */
     {"skip-nccl", skip_nccl}, /* one rank stays out of an NCCL call */
 };

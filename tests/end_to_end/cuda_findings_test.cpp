@@ -210,6 +210,21 @@ TEST_P(CudaJobs, AKernelCoreShowsTheDevicePointer) {
 INSTANTIATE_TEST_SUITE_P(Both, CudaJobs, testing::Values("openmpi", "mpich"),
                          [](const auto& info) { return info.param; });
 
+TEST(CudaJobs, AThreadNeedsNoContextUnderAUcxThatPushesOne) {
+  for (const bool pushes : {false, true}) {
+    const GpuNode node(kRecorder, {},
+                       cuda_sample(fmt::format("doubles/libuct_cuda_1_{}.so", pushes ? 19 : 18)));
+    MpiJob job(node.job("mpich", 1, "unbound-thread"), 1);
+    job.settle();
+    const Json report = node.report(job.target() + Words{"--samples", "1"});
+    if (pushes) {
+      EXPECT_THAT(cuda_findings_in(report), IsEmpty());
+    } else {
+      EXPECT_EQ(finding_named(report, "cuda-no-current-context").at("certainty"), "likely");
+    }
+  }
+}
+
 TEST(CudaJobs, TheReceiversCoreAloneHintsAtTheSendersBuffer) {
   MPIWHY_NEEDS_KERNEL_CORES();
   const GpuNode node(kRecorder);

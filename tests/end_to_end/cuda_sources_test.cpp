@@ -89,6 +89,7 @@ TEST(CudaSources, NvmlMayFailInAnyWayAndCostsOnlyItsOwnAnswer) {
   for (const auto& [variant, reason] : {std::pair{"hangs", "did not answer in 5 seconds"},
                                         {"crashes", "crashed"},
                                         {"refuses", "Driver Not Loaded"},
+                                        {"denies-all", "no permission to open any GPU"},
                                         {"hosts", "inside a container"}}) {
     const Json report = report_with(variant);
     EXPECT_THAT(report.at("unread").dump(), HasSubstr(reason));
@@ -100,6 +101,67 @@ TEST(CudaSources, NvmlMayFailInAnyWayAndCostsOnlyItsOwnAnswer) {
   EXPECT_EQ(mps.at("mps"), true);
   EXPECT_EQ(mps.at("uuid"), uuid_of(1));
   EXPECT_EQ(contexts_of(report_with("mig"), 1).at(0).at("uuid"), "MIG" + uuid_of(1).substr(3));
+}
+
+TEST(CudaSources, WhatIsNormalOnASharedNodeIsNoProblemOfNvmls) {
+  const GpuNode node({false, true}, {"CUDA_VISIBLE_DEVICES=1 0"});
+  Program program({{cuda_sample("gpu_job"), "healthy"}, node.environment()});
+  program.wait_for("ready=1");
+  const auto complete_with = [&](const std::string& variant, const Words& wrapper = {}) {
+    const Json report =
+        report_in(run({wrapper + Words{mpiwhy_path(), "--json", "--samples", "1", "-p",
+                                       std::to_string(program.pid())},
+                       node.readers_environment() + Words{"DOUBLE_NVML=" + variant}}));
+    EXPECT_THAT(report.at("unread").dump(), Not(HasSubstr("NVML"))) << variant;
+    Json cuda = report.at("ranks").at(0).at("cuda");
+    EXPECT_EQ(cuda.at("contexts_complete"), true) << variant;
+    EXPECT_EQ(cuda.at("contexts").at(0).at("uuid"), uuid_of(1)) << variant;
+    return cuda;
+  };
+  const Json denied = complete_with("denies");
+  EXPECT_EQ(denied.at("gpus").size(), 3U);
+  EXPECT_EQ(denied.at("contexts").at(0).at("device"), 0);
+  EXPECT_EQ(denied.at("gpus").at(0).at("used_bytes"), 0) << "reserved memory is not in use";
+  EXPECT_EQ(denied.at("gpus").at(1).at("used_bytes"), 302 << 20);
+  EXPECT_EQ(complete_with("old").at("gpus").at(0).at("used_bytes"), nullptr);
+  EXPECT_EQ(complete_with("slow").at("gpus").size(), 4U);
+}
+
+// As hidepid does, a mount hides the MPS server, pid 1. The rank has no context, and NVML says so.
+TEST(CudaSources, AHiddenProcessOnAGpuIsNoSignOfAContainer) {
+  MPIWHY_NEEDS_GPU_FILES();
+  const GpuNode node({false, true}, {"DOUBLE_NVML=mps"});
+  Program other({{cuda_sample("gpu_job"), "healthy"}, node.environment()});
+  other.wait_for("ready=1");
+  const Scratch scratch;
+  const std::string script = R"(mount -t tmpfs none /proc/1 && mkfifo "$2" || exit
+      "$1" none >"$2" & read -r _ <"$2"; "$0" --json --samples 1 -p $!; kill $!)";
+  const Json report =
+      report_in(run({{source_path("tests/with_gpu_files.sh"), "sh", "-c", script, mpiwhy_path(),
+                      cuda_sample("driver_calls"), scratch / "ready"},
+                     node.readers_environment()}));
+  EXPECT_THAT(report.at("unread").dump(), Not(HasSubstr("container")));
+  EXPECT_EQ(report.at("ranks").at(0).at("cuda").at("contexts_complete"), true);
+}
+
+TEST(CudaSources, AChildHasNoContextThoughAnOldDriverLeavesItTheMappings) {
+  MPIWHY_NEEDS_GPU_FILES();
+  const GpuNode node({}, {"DOUBLE_BEFORE_530=1"});
+  Program program({Words{source_path("tests/with_gpu_files.sh"), "env"} + node.environment() +
+                   Words{cuda_sample("gpu_job"), "idle-child"}});
+  const std::string output = program.wait_for("ready=1");
+  const std::string child(
+      split(std::string_view(output).substr(output.find("child=")), "= \n").at(1));
+  ASSERT_THAT(read_whole_file("/proc/" + child + "/maps").value(), HasSubstr("/dev/nvidia-uvm"));
+  const auto contexts = [&](const std::string& pid) {
+    return node.report({"--only", "--samples", "1", "-p", pid})
+        .at("ranks")
+        .at(0)
+        .at("cuda")
+        .at("contexts");
+  };
+  EXPECT_THAT(contexts(child), IsEmpty());
+  EXPECT_EQ(contexts(std::to_string(program.pid())).size(), 1U);
 }
 
 TEST(CudaSources, RecordedThreadsAreFoundFromOutsideTheirPidNamespace) {

@@ -97,6 +97,43 @@ TEST(Recorder, KnowsThatTheVariableWasSetTooLate) {
   EXPECT_THAT(shell({"cuda", core}).output, HasSubstr("is 3, but was 1,2 when the driver read it"));
 }
 
+TEST(Recorder, SeesTheNewerVersionsOfCallsFailWithoutAContext) {
+  for (const auto& [mode, function] : {std::pair{"copy-unbound", "cuMemcpyHtoD_v2_ptds"},
+                                       {"synchronize-unbound", "cuCtxSynchronize_v2"}}) {
+    const Scratch scratch;
+    EXPECT_THAT(shell_report({core_of(scratch, GpuNode({true}), mode).core}).at("findings").dump(),
+                HasSubstr(std::string(function) + " returned 201"));
+  }
+  // This call was given a context, so the thread's own does not matter.
+  const Scratch scratch;
+  EXPECT_THAT(
+      cuda_findings_in(shell_report({core_of(scratch, GpuNode({true}), "synchronize-ended").core})),
+      testing::IsEmpty());
+}
+
+TEST(Recorder, HooksEveryVersionThatTheToolkitHasOfItsFunctions) {
+  const std::string stub =
+      build_path("../build/cuda-toolkit/targets/x86_64-linux/lib/stubs/libcuda.so");
+  MPIWHY_NEEDS(std::filesystem::exists(stub),
+               "scripts/get-test-inputs.sh has not fetched the toolkit");
+  const auto exports_of = [](const std::string& file) {
+    const std::string symbols = run({{"nm", "-Dj", "--defined-only", file}}).output;
+    const auto names = split(symbols, "\n");
+    return Lines(names.begin(), names.end());
+  };
+  const auto stem = [](const std::string& name) { return name.substr(0, name.find('_')); };
+  const Lines hooked = exports_of(recorder_path());
+  Lines stems;
+  for (const std::string& name : hooked) stems.insert(stem(name));
+  Words missed;
+  for (const std::string& name : exports_of(stub)) {
+    if (stems.contains(stem(name)) && !hooked.contains(name)) missed.push_back(name);
+  }
+  // These have 32-bit pointers, as before CUDA 3.2.
+  EXPECT_THAT(missed, ElementsAre("cuMemAlloc", "cuMemAllocPitch", "cuMemFree",
+                                  "cuMemGetAddressRange", "cuMemcpyDtoH", "cuMemcpyHtoD"));
+}
+
 TEST(Recorder, ChangesNothingThatAProgramCanSee) {
   for (const std::string& other : {std::string(), cuda_sample("libother_tool.so")}) {
     const auto seen = [&](bool recorder) {

@@ -71,6 +71,17 @@ TEST(CudaInference, AForkedChildHasNoContextOfItsOwn) {
   EXPECT_THAT(signs.contexts, IsEmpty());
 }
 
+TEST(CudaInference, AChildMayKeepUnifiedMemoryButNeverTheDriversThreads) {
+  const auto mappings = procfs::parse_mappings(kContext + kControl + kUnified);
+  EXPECT_TRUE(signs_of(kContext + kControl + kUnified, {"loader"}).looks_forked);
+  // In a core, a wrapper of pthread_create may hide who started a thread.
+  const std::vector<Thread> threads = {
+      {1}, {2, std::nullopt, {Frame{Address(), std::nullopt, "/libcuda.so.1"}}}};
+  const CudaSigns signs = infer_cuda(mappings, threads);
+  EXPECT_FALSE(signs.looks_forked);
+  EXPECT_EQ(signs.contexts.size(), 1U);
+}
+
 TEST(CudaNames, TheKernelsFileLinksMinorUuidAndAddress) {
   const Gpu gpu = parse_gpu_information(
       "Model: \t\t Some GPU\nGPU UUID: \t GPU-0a\nBus Location: \t 0000:3B:00.0\nDevice Minor: \t "
@@ -101,7 +112,15 @@ TEST(CudaNames, TheVariableIsReadAsTheDriverReadsIt) {
                                      {"1,7,0", "a1"},
                                      {"1,-1,0", "a1"},
                                      {"1,,0", "a1"},
-                                     {"GPU-b,0", "b2a0"},
+                                     {"0 1", "a0"},
+                                     {"1gpu2,2ampere", "a1b2"},
+                                     {"2, +1, -0", "b2a1a0"},
+                                     {"0;1", "a0"},
+                                     {"1,99999999999999999999,0", "a1"},
+                                     {"+,0", ""},
+                                     {"GPU-b,GPU-a0", "b2a0"},
+                                     {"GPU-b,0", "unknown"},
+                                     {"0,GPU-b", "unknown"},
                                      {"GPU-a", ""},
                                      {"NoDevFiles", ""},
                                      {"0,0", "unknown"}}) {
@@ -191,6 +210,25 @@ TEST(CudaRules, WithoutRecordsAForkIsOnlyLikely) {
   job.processes[0].threads[0].wait.emplace(Wait{Wait::Kind::kCuda}).call = "cudaMalloc";
   ASSERT_THAT(findings_of(job), ElementsAre("cuda-context-after-fork hazard"));
   EXPECT_EQ(job.findings[0].certainty, Certainty::kLikely);
+}
+
+TEST(CudaRules, AThreadWithoutAContextIsLikelyHarmedOnlyWhereOneIsKnownToBeNeeded) {
+  for (const auto& [layer, certainty] :
+       {std::pair{"UCX", Certainty::kLikely}, {"Cray MPICH", Certainty::kPossible}}) {
+    Diagnosis job{{{rank_on(0, 1, "n0", {0})}}};
+    Snapshot& process = job.processes[0];
+    process.cuda->layers = {{layer, "/lib.so", true}};
+    process.cuda->unbound = {{101}};
+    process.threads = {{101, "app", {Frame()}}};
+    process.threads[0].mpi.emplace(Operation{"MPI_Recv"}).device_buffer =
+        Pointer{Address(8), Pointer::Place::kDevice};
+    ASSERT_THAT(findings_of(job), testing::Contains("cuda-no-current-context hazard"));
+    for (const Finding& each : job.findings) {
+      if (each.id == "cuda-no-current-context") {
+        EXPECT_EQ(each.certainty, certainty) << layer;
+      }
+    }
+  }
 }
 
 TEST(CudaView, AlikeNodesAreFoldedAndTheOddOneComesFirst) {

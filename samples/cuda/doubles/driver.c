@@ -2,7 +2,10 @@
  * documents describe them, and leaves the mappings and threads that others have reported.
  *
  *   DOUBLE_LOG=FILE    gets the name of each call
- *   DOUBLE_HOLDS_LOCK  a thread that waits for a stream keeps the driver's lock meanwhile */
+ *   DOUBLE_HOLDS_LOCK  a thread that waits for a stream keeps the driver's lock meanwhile
+ *   DOUBLE_BEFORE_530  a forked child keeps all mappings of the devices
+ *
+ * driver_memory.c has the memory that belongs to no context. */
 #include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
@@ -21,12 +24,19 @@ struct CUctx_st {
   size_t bytes;
   void* mapping;
   pthread_t handler;
+  CUcontext primary; /* of a green context */
+};
+
+struct CUgreenCtx_st {
+  void* resources; /* So its two handles differ. */
+  struct CUctx_st converted;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static enum { kFresh, kReady, kForked } state;
 static int visible[kMaxGpus], visible_count, log_file = -1;
 static struct CUctx_st contexts[kMaxContexts]; /* The first are the primary ones. */
+static struct CUgreenCtx_st greens[kMaxContexts];
 static _Atomic int unfinished;
 static __thread CUcontext stack[kDeepestStack];
 static __thread int depth;
@@ -53,7 +63,8 @@ static void* map_file(const char* name, int number, size_t size, int protection)
   const int file = open(path, O_RDWR | O_CLOEXEC);
   void* mapping = mmap(NULL, size, protection, MAP_SHARED, file, 0);
   close(file);
-  if (strcmp(name, "nvidiactl") != 0) madvise(mapping, size, MADV_DONTFORK);
+  if (strcmp(name, "nvidiactl") != 0 && getenv("DOUBLE_BEFORE_530") == NULL)
+    madvise(mapping, size, MADV_DONTFORK);
   return mapping;
 }
 
@@ -103,7 +114,8 @@ static int gpu_named(const char* entry) {
   for (int gpu = 0; gpu < gpu_count(); ++gpu) {
     char uuid[41];
     uuid_of(gpu, uuid);
-    const int is_number = entry[0] == '0' + gpu && entry[1] == '\0';
+    char* end = NULL;
+    const int is_number = strtol(entry, &end, 10) == gpu && end != entry;
     if (is_number || (strlen(entry) > 5 && strncmp(entry, uuid, strlen(entry)) == 0)) return gpu;
   }
   return -1;
@@ -234,6 +246,46 @@ CUresult cuCtxDestroy_v2(CUcontext context) {
   return CUDA_SUCCESS;
 }
 
+CUresult cuDeviceGetDevResource(CUdevice device, CUdevResource* resource, CUdevResourceType type) {
+  BEGIN();
+  CHECK_DEVICE(device);
+  memset(resource, 0, sizeof *resource);
+  return type == CU_DEV_RESOURCE_TYPE_SM ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuDevResourceGenerateDesc(CUdevResourceDesc* description, CUdevResource* resources,
+                                   unsigned count) {
+  BEGIN();
+  *description = (CUdevResourceDesc)resources;
+  return count == 1 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuGreenCtxCreate(CUgreenCtx* green, CUdevResourceDesc description, CUdevice device,
+                          unsigned flags) {
+  BEGIN();
+  CUgreenCtx made = greens;
+  while (made < greens + kMaxContexts && made->converted.is_live) ++made;
+  if (made == greens + kMaxContexts || description == NULL || flags != CU_GREEN_CTX_DEFAULT_STREAM)
+    return CUDA_ERROR_INVALID_VALUE;
+  const CUresult result = cuDevicePrimaryCtxRetain(&made->converted.primary, device);
+  made->converted.is_live = result == CUDA_SUCCESS;
+  made->converted.device = device;
+  *green = made;
+  return result;
+}
+
+CUresult cuGreenCtxDestroy(CUgreenCtx green) {
+  BEGIN();
+  green->converted.is_live = 0;
+  return cuDevicePrimaryCtxRelease_v2(green->converted.device);
+}
+
+CUresult cuCtxFromGreenCtx(CUcontext* context, CUgreenCtx green) {
+  BEGIN();
+  *context = &green->converted;
+  return CUDA_SUCCESS;
+}
+
 CUresult cuCtxSetCurrent(CUcontext context) {
   BEGIN();
   if (depth > 0) --depth;
@@ -271,8 +323,9 @@ CUresult cuCtxGetDevice(CUdevice* device) {
 
 static CUresult hand_out(CUdeviceptr* pointer, void* memory, size_t size) {
   pthread_mutex_lock(&lock);
-  stack[depth - 1]->bytes += size;
-  tell_nvml(stack[depth - 1]->device);
+  CUcontext current = stack[depth - 1];
+  (current->primary != NULL ? current->primary : current)->bytes += size;
+  tell_nvml(current->device);
   pthread_mutex_unlock(&lock);
   *pointer = (CUdeviceptr)memory;
   return CUDA_SUCCESS;
@@ -302,6 +355,19 @@ CUresult cuMemFree_v2(CUdeviceptr pointer) {
   BEGIN();
   CHECK_CONTEXT();
   return pointer % 4096 == 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuMemcpyHtoD_v2_ptds(CUdeviceptr to, const void* from, size_t size) {
+  BEGIN();
+  CHECK_CONTEXT();
+  return size == 0 || (to != 0 && from != NULL) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuCtxSynchronize_v2(CUcontext context) {
+  BEGIN();
+  if (context != NULL) return context->is_live ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
+  CHECK_CONTEXT();
+  return CUDA_SUCCESS;
 }
 
 static CUhostFn host_function;
@@ -340,6 +406,7 @@ CUresult cuGetProcAddress_v2(const char* wanted, void** function, int version, u
 #define FIND(name, symbol, parameters) \
   if (strcmp(wanted, name) == 0) *function = (void*)(symbol);
   DRIVER_FUNCTIONS(FIND)
+  MORE_DRIVER_FUNCTIONS(FIND)
   if (status != NULL) *status = *function == NULL;
   return *function != NULL ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
 }

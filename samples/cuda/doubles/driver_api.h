@@ -17,6 +17,44 @@ typedef struct CUctxCreateParams_st CUctxCreateParams;
 typedef struct {
   char bytes[16];
 } CUuuid;
+typedef struct CUgreenCtx_st* CUgreenCtx;
+typedef struct CUdevResourceDesc_st* CUdevResourceDesc;
+typedef struct {
+  long long opaque[18];
+} CUdevResource;
+typedef int CUdevResourceType;
+typedef struct CUmemPoolHandle_st* CUmemoryPool;
+typedef unsigned long long CUmemGenericAllocationHandle;
+typedef int CUpointer_attribute;
+typedef struct {
+  int type, id;
+} CUmemLocation;
+typedef struct {
+  int type, requestedHandleTypes;
+  CUmemLocation location;
+  void* others[2];
+} CUmemAllocationProp;
+typedef struct {
+  int allocType, handleTypes;
+  CUmemLocation location;
+  void* others[9];
+} CUmemPoolProps;
+typedef struct {
+  CUmemLocation location;
+  int flags;
+} CUmemAccessDesc;
+enum {
+  CU_MEM_ALLOCATION_TYPE_PINNED = 1,
+  CU_MEM_LOCATION_TYPE_DEVICE = 1,
+  CU_MEM_LOCATION_TYPE_HOST_NUMA = 3,
+  CU_MEM_ACCESS_FLAGS_PROT_READWRITE = 3,
+  CU_MEMORYTYPE_HOST = 1,
+  CU_MEMORYTYPE_DEVICE = 2,
+  CU_POINTER_ATTRIBUTE_MEMORY_TYPE = 2,
+  CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL = 9,
+  CU_DEV_RESOURCE_TYPE_SM = 1,
+  CU_GREEN_CTX_DEFAULT_STREAM = 1,
+};
 typedef int CUdriverProcAddressQueryResult;
 typedef void (*CUhostFn)(void*);
 enum {
@@ -57,6 +95,35 @@ enum {
   ROW("cuGetProcAddress", cuGetProcAddress_v2,                                               \
       (const char*, void**, int, uint64_t, CUdriverProcAddressQueryResult*))
 
+/* Those that the runtime's double does not need. */
+#define MORE_DRIVER_FUNCTIONS(ROW)                                                                \
+  ROW("cuDeviceGetDevResource", cuDeviceGetDevResource,                                           \
+      (CUdevice, CUdevResource*, CUdevResourceType))                                              \
+  ROW("cuDevResourceGenerateDesc", cuDevResourceGenerateDesc,                                     \
+      (CUdevResourceDesc*, CUdevResource*, unsigned))                                             \
+  ROW("cuGreenCtxCreate", cuGreenCtxCreate, (CUgreenCtx*, CUdevResourceDesc, CUdevice, unsigned)) \
+  ROW("cuGreenCtxDestroy", cuGreenCtxDestroy, (CUgreenCtx))                                       \
+  ROW("cuCtxFromGreenCtx", cuCtxFromGreenCtx, (CUcontext*, CUgreenCtx))                           \
+  ROW("cuCtxSynchronize", cuCtxSynchronize_v2, (CUcontext))                                       \
+  ROW("cuMemcpyHtoD", cuMemcpyHtoD_v2_ptds, (CUdeviceptr, const void*, size_t))                   \
+  ROW("cuMemAddressReserve", cuMemAddressReserve,                                                 \
+      (CUdeviceptr*, size_t, size_t, CUdeviceptr, unsigned long long))                            \
+  ROW("cuMemCreate", cuMemCreate,                                                                 \
+      (CUmemGenericAllocationHandle*, size_t, const CUmemAllocationProp*, unsigned long long))    \
+  ROW("cuMemGetAllocationPropertiesFromHandle", cuMemGetAllocationPropertiesFromHandle,           \
+      (CUmemAllocationProp*, CUmemGenericAllocationHandle))                                       \
+  ROW("cuMemMap", cuMemMap,                                                                       \
+      (CUdeviceptr, size_t, size_t, CUmemGenericAllocationHandle, unsigned long long))            \
+  ROW("cuMemUnmap", cuMemUnmap, (CUdeviceptr, size_t))                                            \
+  ROW("cuMemSetAccess", cuMemSetAccess, (CUdeviceptr, size_t, const CUmemAccessDesc*, size_t))    \
+  ROW("cuMemPoolCreate", cuMemPoolCreate, (CUmemoryPool*, const CUmemPoolProps*))                 \
+  ROW("cuMemAllocAsync", cuMemAllocAsync, (CUdeviceptr*, size_t, CUstream))                       \
+  ROW("cuMemAllocFromPoolAsync", cuMemAllocFromPoolAsync,                                         \
+      (CUdeviceptr*, size_t, CUmemoryPool, CUstream))                                             \
+  ROW("cuPointerGetAttributes", cuPointerGetAttributes,                                           \
+      (unsigned, CUpointer_attribute*, void**, CUdeviceptr))
+
 #define DECLARE(name, symbol, parameters) CUresult symbol parameters;
 DRIVER_FUNCTIONS(DECLARE)
+MORE_DRIVER_FUNCTIONS(DECLARE)
 #undef DECLARE

@@ -3,6 +3,9 @@
  *   mps     the processes are clients of an MPS server, pid 1
  *   mig     each GPU has one instance, and only that lists processes
  *   hosts   the pids are those of another pid namespace
+ *   denies  GPU 3 may not be opened; with denies-all, none may
+ *   slow    opening a GPU takes 1.4 seconds
+ *   old     it lacks the second version of the memory call
  *   hangs, crashes, refuses */
 #include <dirent.h>
 #include <signal.h>
@@ -26,6 +29,11 @@ typedef struct {
   unsigned long long total, free, used;
 } nvmlMemory_t;
 typedef struct {
+  unsigned version;
+  unsigned long long total, reserved, free, used;
+} nvmlMemory_v2_t;
+#define nvmlMemory_v2 (sizeof(nvmlMemory_v2_t) | 2U << 24U)
+typedef struct {
   unsigned pid;
   unsigned long long usedGpuMemory;
   unsigned gpuInstanceId, computeInstanceId;
@@ -35,10 +43,12 @@ enum {
   NVML_ERROR_NO_PERMISSION = 4,
   NVML_ERROR_INSUFFICIENT_SIZE = 7,
   NVML_ERROR_DRIVER_NOT_LOADED = 9,
+  NVML_ERROR_FUNCTION_NOT_FOUND = 13,
+  NVML_ERROR_ARGUMENT_VERSION_MISMATCH = 25,
 };
 #endif
 
-enum { kMaxProcesses = 1024, kPastAllPids = 1 << 22 };
+enum { kMaxProcesses = 1024, kPastAllPids = 1 << 22, kReservedBytes = 500 << 20 };
 
 static struct nvmlDevice_st { int gpu, is_instance; } devices[2][kMaxGpus];
 
@@ -104,7 +114,9 @@ nvmlReturn_t nvmlDeviceGetCount_v2(unsigned* count) {
 /* Its order is not the driver's. */
 nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t* device) {
   *device = &devices[0][(unsigned)gpu_count() - 1 - index];
-  return NVML_SUCCESS;
+  if (is("slow")) usleep(1400000);
+  const int is_denied = is("denies-all") || (is("denies") && (*device)->gpu == 3);
+  return is_denied ? NVML_ERROR_NO_PERMISSION : NVML_SUCCESS;
 }
 
 nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char* text, unsigned size) {
@@ -132,10 +144,20 @@ nvmlReturn_t nvmlDeviceGetPciInfo_v3(nvmlDevice_t device, nvmlPciInfo_t* pci) {
 
 nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t* memory) {
   nvmlProcessInfo_v2_t found[kMaxProcesses];
-  *memory = (nvmlMemory_t){.total = 40ULL << 30};
+  *memory = (nvmlMemory_t){.total = 40ULL << 30, .used = kReservedBytes};
   for (unsigned count = list(device->gpu, found); count-- > 0;)
     memory->used += found[count].usedGpuMemory;
   memory->free = memory->total - memory->used;
+  return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t* memory) {
+  if (is("old")) return NVML_ERROR_FUNCTION_NOT_FOUND;
+  if (memory->version != nvmlMemory_v2) return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+  nvmlMemory_t first;
+  nvmlDeviceGetMemoryInfo(device, &first);
+  *memory = (nvmlMemory_v2_t){memory->version, first.total, kReservedBytes, first.free,
+                              first.used - kReservedBytes};
   return NVML_SUCCESS;
 }
 

@@ -53,10 +53,10 @@ std::optional<Finding> fault_on_device_memory(const Snapshot& process) {
   const Operation* call = process.crashed_call();
   const bool under_mpi = call != nullptr || has_crash_frame_in(Component::kUcx, process);
   // Inaccessible memory could be anything, but if MPI was copying it, it is probably a GPU's.
-  const bool is_recorded = pointer.certainty == Certainty::kProved;
+  const bool is_recorded = pointer.certainty != Certainty::kPossible;
   if (!is_recorded && !under_mpi) return std::nullopt;
 
-  Finding finding{is_recorded ? Certainty::kProved : Certainty::kLikely};
+  Finding finding{std::max(pointer.certainty, Certainty::kLikely)};
   add_pointer(process, pointer,
               fmt::format("{} {}", describe(process.crash->frame),
                           process.crash->access == Access::kWrite ? "wrote to" : "read"),

@@ -38,6 +38,14 @@ bool mpi_may_use_cuda(const CudaState& cuda) {
                 [](const TransportLayer& each) { return each.takes_device_pointers != false; });
 }
 
+// An MPI that goes through the runtime gets a context from that. A UCX that does not push one needs
+// the thread's; under one that does, the thread is not listed as unbound.
+bool may_bind_by_itself(const CudaState& cuda) {
+  return mpi_may_use_cuda(cuda) && !any_of(cuda.layers, [](const TransportLayer& each) {
+           return each.name == "UCX" && each.takes_device_pointers == true;
+         });
+}
+
 // Whether it has an identifier of CUDA's: cuInit, cudaSuccess, CUDA_SUCCESS, CUresult.
 bool names_cuda(std::string_view code) {
   return any_of(split(code, " `'()!=<>&|,*.-"), [](std::string_view word) {
@@ -82,7 +90,8 @@ std::optional<Finding> unbound_in_mpi(const Snapshot& process, const UnboundThre
   const std::optional<Pointer>& buffer = thread->mpi->device_buffer;
   const bool is_harmless = !thread->mpi->buffers.empty() && !mpi_may_use_cuda(*process.cuda);
   if (!buffer && (thread->tid == process.pid || is_harmless)) return std::nullopt;
-  Finding finding = hazard(buffer ? Certainty::kLikely : Certainty::kPossible,
+  const bool may_cope = may_bind_by_itself(*process.cuda);
+  Finding finding = hazard(buffer && !may_cope ? Certainty::kLikely : Certainty::kPossible,
                            "a thread calls MPI without a current CUDA context");
   finding.evidence = {
       fmt::format("{} {}", thread_phrase(process, thread->tid), activity(process, *thread)),
@@ -91,6 +100,7 @@ std::optional<Finding> unbound_in_mpi(const Snapshot& process, const UnboundThre
       buffer
           ? fmt::format("its buffer, {}, is {}", buffer->address, pointer_phrase(process, *buffer))
           : "that does harm only when the call moves device memory, its own or another thread's"};
+  if (may_cope) finding.evidence.emplace_back("this MPI may make a context current by itself");
   add_binding_advice(process, finding);
   return cause_if(buffer && has_crashed_in(process, thread->tid) && gave_up(process), finding);
 }
@@ -145,8 +155,7 @@ std::optional<Finding> use_after_fork(const Snapshot& process) {
   finding.certainty = thread->wait->call ? Certainty::kLikely : Certainty::kPossible;
   finding.evidence = {
       fmt::format("{} {}", thread_phrase(process, thread->tid), activity(process, *thread)),
-      "the process maps /dev/nvidiactl, but has neither /dev/nvidia-uvm nor the driver's threads, "
-      "as after a fork"};
+      "the process maps /dev/nvidiactl, but has none of the driver's threads, as after a fork"};
   return cause_if(has_crashed_in(process, thread->tid), finding);
 }
 
@@ -208,7 +217,8 @@ std::optional<Finding> context_ended_too_early(const Snapshot& process) {
   // A library that retains and releases a context only to look at it does no harm.
   const auto matters = [](const CudaContext& each) {
     return each.ender &&
-           (each.was_used || each.ender->function.find("Release") == std::string::npos);
+           (each.was_used || (each.ender->function.find("Release") == std::string::npos &&
+                              each.ender->function != "cuGreenCtxDestroy"));
   };
   const auto last = std::find_if(cuda.ended.rbegin(), cuda.ended.rend(), matters);
   if (last == cuda.ended.rend() || last->ender->phase != MpiPhase::kRunning) return std::nullopt;

@@ -26,6 +26,14 @@ bool is_drivers(const Thread& thread) {
          is_cuda_driver(thread.library.value_or(""));
 }
 
+// It has no name, and is in the driver without a call of the program's having led there.
+bool may_be_drivers(const Thread& thread) {
+  const Wait* wait = thread.gpu_wait();
+  return !thread.name && (wait == nullptr || !wait->call) &&
+         any_of(thread.frames,
+                [](const Frame& each) { return is_cuda_driver(each.module.value_or("")); });
+}
+
 // Only a call that needs a context can block like this.
 bool is_in_call_with_context(const Thread& thread) {
   constexpr std::array kWords = {"Synchronize", "Memcpy", "Launch"};
@@ -62,8 +70,12 @@ CudaSigns infer_cuda(std::span<const Mapping> mappings, std::span<const Thread> 
   // A core has no names of threads, and a cut stack may hide which library started a thread.
   const bool has_driver_thread = find_first(threads, is_drivers) != nullptr;
   const auto is_known = [](const Thread& each) { return !each.cut_because; };
-  signs.looks_forked = has_control && !has_unified_memory && !has_driver_thread &&
-                       (threads.size() == 1 || all_of(threads, is_known));
+  // Before 530, the driver lets a child keep its mappings of unified memory. With those, the lack
+  // of threads is the only sign, so no thread may be one that the driver has started.
+  signs.looks_forked =
+      has_control && !has_driver_thread &&
+      (threads.size() == 1 ||
+       (all_of(threads, is_known) && !(has_unified_memory && any_of(threads, may_be_drivers))));
   for (const auto& [minor, has] : has_context) {
     signs.opened_minors.push_back(minor);
     if (has && !signs.looks_forked)

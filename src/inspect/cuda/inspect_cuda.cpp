@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "base/containers.h"
+#include "base/text.h"
 #include "inspect/cuda/device_memory.h"
 #include "inspect/cuda/inference.h"
 #include "inspect/cuda/libraries.h"
@@ -32,6 +33,19 @@ std::vector<CudaContext> reported_contexts(const NodeSurvey& survey, int pid) {
   return contexts;
 }
 
+bool shares_our_cgroup(int pid) {
+  return procfs::read(pid, "cgroup") == procfs::read(getpid(), "cgroup");
+}
+
+// Whether the GPUs that we may not open are closed to the process too.
+bool covers_its_gpus(const NodeSurvey& survey, int pid, const std::vector<int>& opened_minors) {
+  const auto is_listed = [&](int minor) {
+    return any_of(survey.gpus, [&](const Gpu& each) { return each.minor == minor; });
+  };
+  return survey.denied_gpus == 0 || shares_our_cgroup(pid) ||
+         (!opened_minors.empty() && all_of(opened_minors, is_listed));
+}
+
 // A process counts only the GPUs that it may open. If it has mapped every GPU, none is hidden.
 std::string why_numbers_may_differ(const NodeSurvey& survey, int pid,
                                    const std::vector<int>& opened_minors) {
@@ -41,9 +55,8 @@ std::string why_numbers_may_differ(const NodeSurvey& survey, int pid,
   if (find_first(survey.clients, is_mps_client) != nullptr) return "MPS renumbers the GPUs";
   const auto is_opened = [&](const Gpu& each) { return contains(opened_minors, each.minor); };
   const bool knows_all = opened_minors.size() <= survey.gpus.size();
-  if (knows_all && (all_of(survey.gpus, is_opened) ||
-                    (survey.problems.empty() &&
-                     procfs::read(pid, "cgroup") == procfs::read(getpid(), "cgroup"))))
+  if (knows_all &&
+      (all_of(survey.gpus, is_opened) || (survey.problems.empty() && shares_our_cgroup(pid))))
     return "";
   return "a control group may hide some of the node's GPUs from it, or from mpiwhy";
 }
@@ -81,13 +94,16 @@ void CudaInspection::read(const LinkMap& link_map, const Symbolizer& symbolizer,
   if (records_) add_recorded(*records_, process_, symbolizer, snapshot_, state);
   if (records_ && records_->kept->is_fork_of_initialized) signs.contexts.clear();
   if (!state.driver && !state.stub_because) look_for_stub_on_path(environment, state);
-  if (options.query && has_driver) add_queried(target_, *driver_, snapshot_, state);
+  if (options.query && has_driver) add_queried(target_, *driver_, records_, snapshot_, state);
   // A core may come from any machine, and from any time.
   const bool asks_node = has_driver && !snapshot_.from_core && !snapshot_.is_check;
   const NodeSurvey none;
   add_gpus(asks_node ? options.survey->get(snapshot_.pid) : none, environment,
            std::move(signs.contexts), signs.opened_minors);
   find_device_pointers();
+  std::erase_if(state.unbound, [&](const UnboundThread& each) {
+    return !each.failed && gets_context_from_mpi(process_, snapshot_, each.tid);
+  });
 }
 
 void CudaInspection::find_records(const CudaOptions& options) {
@@ -152,11 +168,18 @@ void CudaInspection::add_gpus(const NodeSurvey& survey, const Environment& envir
   const auto is_inferred = [](const CudaContext& each) {
     return each.source() == CudaSource::kInferred;
   };
-  const bool is_listed = !survey.gpus.empty() && survey.problems.empty() &&
+  const bool is_covered = covers_its_gpus(survey, snapshot_.pid, opened_minors);
+  const bool is_listed = is_covered && !survey.gpus.empty() && survey.problems.empty() &&
                          (!survey.has_foreign_pids || !reported.empty());
   if (is_listed && !state.all_shown_by && find_first(state.contexts, is_inferred) == nullptr)
     state.all_shown_by = CudaSource::kReported;
   for (const std::string& problem : survey.problems) snapshot_.unread.push_back({"NVML", problem});
+  if (!is_covered && survey.problems.empty()) {
+    snapshot_.unread.push_back(
+        {"NVML", fmt::format("has no permission to open {} that the job may use: run mpiwhy inside "
+                             "the job's allocation",
+                             counted(survey.denied_gpus, "GPU"))});
+  }
   if (survey.has_foreign_pids && reported.empty()) {
     snapshot_.unread.push_back({"NVML",
                                 "lists pids that do not exist here, as it does inside a container: "

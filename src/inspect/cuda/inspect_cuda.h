@@ -26,7 +26,7 @@ class CudaInspection {
   // Sets the snapshot's `cuda`, if the process uses CUDA. Needs the modules, threads and crash.
   void read(const LinkMap& link_map, const Symbolizer& symbolizer, const CudaOptions& options);
 
-  // Nothing unless the address may be device or managed memory.
+  // Nothing unless the address may be device or managed memory, or is in a recorded block.
   std::optional<Pointer> locate(Address address) const;
 
  private:

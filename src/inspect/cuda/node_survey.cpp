@@ -3,14 +3,15 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <filesystem>
 
 #include "base/channel.h"
 #include "base/child.h"
 #include "base/containers.h"
 #include "base/error.h"
+#include "base/file.h"
 #include "base/text.h"
-#include "target/procfs.h"
 
 namespace mpiwhy {
 namespace {
@@ -18,7 +19,9 @@ namespace {
 namespace fs = std::filesystem;
 using Clock = std::chrono::steady_clock;
 
-constexpr auto kDeadline = std::chrono::seconds(5);
+// Without persistence mode, NVML brings up each idle GPU in turn. That is slow, but no hang.
+constexpr auto kStepDeadline = std::chrono::seconds(5);
+constexpr auto kSurveyDeadline = std::chrono::seconds(12);  // less than a rank may take
 
 void set_field(Gpu& gpu, std::string_view key, std::string_view value) {
   // Without permission to open the GPU, the kernel shows question marks.
@@ -50,16 +53,19 @@ std::vector<std::string> helper_environment() {
   return environment;
 }
 
-// False if NVML hangs.
+// False if NVML hangs, or is too slow.
 bool ask_nvml(NodeSurvey& survey) {
   const Child helper({installed_path("libexec/mpiwhy/mpiwhy-nvml")}, helper_environment());
-  const auto deadline = Clock::now() + kDeadline;
+  const auto end = Clock::now() + kSurveyDeadline;
+  auto deadline = Clock::now() + kStepDeadline;
   Channel channel(helper.socket(), [&] { return Clock::now() > deadline; });
   while (const auto message = channel.receive()) {
+    deadline = std::min(Clock::now() + kStepDeadline, end);
     const auto& [verb, payload] = *message;
     const auto fields = split(payload, " ");
     if (verb == "done") return true;
     if (verb == "problem") add_once(survey.problems, payload);
+    if (verb == "denied") ++survey.denied_gpus;
     if (verb == "gpu") survey.gpus.push_back(parse_gpu(payload, '='));
     if (verb == "client" && fields.size() == 3 && !survey.gpus.empty()) {
       survey.clients.push_back({parse_int(fields[0]).value_or(0), survey.gpus.size() - 1,
@@ -68,7 +74,14 @@ bool ask_nvml(NodeSurvey& survey) {
   }
   if (Clock::now() <= deadline) throw Error("crashed");
   survey.problems.push_back(
-      fmt::format("did not answer in {} seconds: a GPU or its driver may hang", kDeadline.count()));
+      deadline == end
+          ? fmt::format("had described only {} after {} seconds: idle GPUs are slow to start "
+                        "without persistence mode",
+                        counted(survey.gpus.size(), "GPU"), kSurveyDeadline.count())
+          : fmt::format(
+                "did not answer in {} seconds: idle GPUs are slow to start without "
+                "persistence mode; if nvidia-smi does not answer either, a GPU or its driver hangs",
+                kStepDeadline.count()));
   return false;
 }
 
@@ -103,6 +116,11 @@ void sort_gpus(NodeSurvey& survey) {
   }
 }
 
+// /proc cannot tell: with hidepid, it lacks other users' processes.
+bool is_foreign(const NodeSurvey::Client& client) {
+  return client.pid <= 0 || (getpgid(client.pid) < 0 && errno == ESRCH);
+}
+
 NodeSurvey take_survey(int pid) {
   NodeSurvey survey;
   bool may_hang = false;
@@ -111,12 +129,12 @@ NodeSurvey take_survey(int pid) {
   } catch (const Error& error) {
     survey.problems.emplace_back(error.what());
   }
+  if (survey.gpus.empty() && survey.denied_gpus != 0)
+    survey.problems.emplace_back("has no permission to open any GPU");
   // The kernel's files wait for the same lock as NVML does.
   if (survey.gpus.empty() && !may_hang) survey.gpus = gpus_in_proc(pid);
   sort_gpus(survey);
-  survey.has_foreign_pids = any_of(survey.clients, [](const NodeSurvey::Client& each) {
-    return !procfs::status(each.pid, each.pid);
-  });
+  survey.has_foreign_pids = any_of(survey.clients, is_foreign);
   return survey;
 }
 

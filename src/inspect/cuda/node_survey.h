@@ -21,6 +21,7 @@ struct NodeSurvey {
   std::vector<Gpu> gpus;  // in the order of their PCI addresses
   std::vector<Client> clients;
   std::vector<std::string> problems;  // each completes "NVML ..."
+  int denied_gpus = 0;                // those that we may not open, and that are not in `gpus`
   bool has_foreign_pids = false;      // in a container, NVML may give the host's pids
 };
 

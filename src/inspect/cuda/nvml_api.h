@@ -9,6 +9,7 @@ namespace mpiwhy::nvml {
 using Device = struct OpaqueDevice*;
 
 inline constexpr int kSuccess = 0;
+inline constexpr int kNoPermission = 4;
 inline constexpr int kInsufficientSize = 7;
 inline constexpr unsigned long long kNotAvailable = ~0ULL;
 inline constexpr unsigned kMaxTextLength = 96;
@@ -21,6 +22,12 @@ struct PciInfo {
 
 struct MemoryInfo {
   unsigned long long total, free, used;
+};
+
+// Its `used` leaves out what the driver reserves for itself.
+struct MemoryInfo2 {
+  unsigned version = sizeof(MemoryInfo2) | 2U << 24U;
+  unsigned long long total = 0, reserved = 0, free = 0, used = 0;
 };
 
 // As the _v2 calls have it. The structure of the _v3 calls changed its size within driver 535.
@@ -40,6 +47,7 @@ struct ProcessInfo {
   ROW(nvmlDeviceGetMinorNumber, (Device, unsigned*))                              \
   ROW(nvmlDeviceGetPciInfo_v3, (Device, PciInfo*))                                \
   ROW(nvmlDeviceGetMemoryInfo, (Device, MemoryInfo*))                             \
+  ROW(nvmlDeviceGetMemoryInfo_v2, (Device, MemoryInfo2*))                         \
   ROW(nvmlDeviceGetMigMode, (Device, unsigned*, unsigned*))                       \
   ROW(nvmlDeviceGetMaxMigDeviceCount, (Device, unsigned*))                        \
   ROW(nvmlDeviceGetMigDeviceHandleByIndex, (Device, unsigned, Device*))           \

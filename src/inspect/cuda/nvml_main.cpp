@@ -2,8 +2,8 @@
 //
 // It is a process of its own because NVML opens and maps devices, and hangs when a GPU does.
 // Each "gpu" message has one NAME=VALUE on each line. The "client" messages that follow it are
-// "PID BYTES MPS", with - for bytes that are unknown. "problem" may come at any time; "done" is
-// last.
+// "PID BYTES MPS", with - for bytes that are unknown. "denied" stands for a GPU that we may not
+// open. "started" comes first if NVML starts, "problem" at any time, and "done" last.
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -45,9 +45,13 @@ class Survey {
     if (!check(nvmlInit_v2(), "could not start") ||
         !check(nvmlDeviceGetCount_v2(&count), "could not count the GPUs"))
       return;
+    channel_.send("started");
     for (unsigned index = 0; index < std::min(count, kMaxDevices); ++index) {
       Device device = nullptr;
-      if (!check(nvmlDeviceGetHandleByIndex_v2(index, &device), "could not open a GPU")) continue;
+      const int result = nvmlDeviceGetHandleByIndex_v2(index, &device);
+      // The count includes the GPUs that a scheduler has given to other jobs.
+      if (result == kNoPermission) channel_.send("denied");
+      if (result == kNoPermission || !check(result, "could not open a GPU")) continue;
       const std::vector<Device> parts = instances_of(device);
       for (Device part : parts.empty() ? std::vector{device} : parts) send(part, device);
     }
@@ -105,9 +109,17 @@ class Survey {
                                     strnlen(pci.bus_id.data(), pci.bus_id.size()));
       lines += fmt::format("pci={}\n", bus_id);
     }
-    if (MemoryInfo memory{}; nvmlDeviceGetMemoryInfo(part, &memory) == kSuccess)
-      lines += fmt::format("total={}\nused={}\n", memory.total, memory.used);
-    return lines;
+    return lines + describe_memory(part);
+  }
+
+  std::string describe_memory(Device device) const {
+    MemoryInfo2 memory;
+    if (nvmlDeviceGetMemoryInfo_v2(device, &memory) == kSuccess)
+      return fmt::format("total={}\nused={}\n", memory.total, memory.used);
+    MemoryInfo old{};
+    if (nvmlDeviceGetMemoryInfo(device, &old) != kSuccess) return "";
+    // This call counts reserved memory as used, and only the other tells how much that is.
+    return fmt::format("total={}\n", old.total);
   }
 
   void send(Device part, Device whole) const {

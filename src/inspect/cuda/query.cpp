@@ -2,6 +2,7 @@
 
 #include "base/containers.h"
 #include "inspect/cuda/recorded.h"
+#include "preload/recorder/ledger.h"
 
 namespace mpiwhy {
 namespace {
@@ -12,8 +13,9 @@ constexpr std::size_t kMaxThreads = 64;
 
 class Query {
  public:
-  Query(Target& target, const LoadedModule& driver, const Snapshot& snapshot, CudaState& state)
-      : target_(target), driver_(driver), snapshot_(snapshot), state_(state) {}
+  Query(Target& target, const LoadedModule& driver, const std::optional<CudaRecords>& records,
+        const Snapshot& snapshot, CudaState& state)
+      : target_(target), driver_(driver), records_(records), snapshot_(snapshot), state_(state) {}
 
   // Throws when a call does not return: no further call is made then.
   void run() {
@@ -107,6 +109,14 @@ class Query {
     add_once(context->sources, CudaSource::kQueried);
   }
 
+  // Null unless the handle is recorded as a green context's.
+  CudaContext* primary_behind(Address handle) {
+    const auto* kept = records_ ? records::find_context(*records_->kept, handle.value()) : nullptr;
+    return find_first(state_.contexts, [&](const CudaContext& each) {
+      return kept != nullptr && each.primary == true && each.device == kept->device;
+    });
+  }
+
   // Null if the thread has none, or one that has been destroyed.
   CudaContext* current_of(const ThreadState& thread) {
     const auto current = call(thread, "cuCtxGetCurrent", {scratch_of(thread)});
@@ -115,6 +125,7 @@ class Query {
     if (handle.is_null()) return nullptr;
     const auto has_handle = [&](const CudaContext& each) { return each.handle == handle; };
     CudaContext* context = find_first(state_.contexts, has_handle);
+    if (context == nullptr) context = primary_behind(handle);
     if (context == nullptr && find_first(state_.ended, has_handle) != nullptr) return nullptr;
     if (context == nullptr) {
       const auto answer = call(thread, "cuCtxGetDevice", {scratch_of(thread)});
@@ -157,15 +168,17 @@ class Query {
 
   Target& target_;
   const LoadedModule& driver_;
+  const std::optional<CudaRecords>& records_;
   const Snapshot& snapshot_;
   CudaState& state_;
 };
 
 }  // namespace
 
-void add_queried(Target& target, const LoadedModule& driver, Snapshot& snapshot, CudaState& state) {
+void add_queried(Target& target, const LoadedModule& driver,
+                 const std::optional<CudaRecords>& records, Snapshot& snapshot, CudaState& state) {
   try {
-    Query(target, driver, snapshot, state).run();
+    Query(target, driver, records, snapshot, state).run();
   } catch (const Error& error) {
     snapshot.unread.push_back(
         {"the CUDA driver", fmt::format("could not be queried: {}", error.what())});

@@ -36,6 +36,7 @@ void make_valid(Kept& kept) {
   limit(kept.module_count, kept.modules);
   limit(kept.thread_count, kept.threads);
   limit(kept.allocation_count, kept.allocations);
+  limit(kept.green_count, kept.greens);
 }
 
 // Only as much of each table is read as is in use: a debugger's reads are slow.
@@ -52,7 +53,8 @@ Known<CudaRecords> read_records(Memory& memory, Address start) {
   bool is_whole = read(&kept, offsetof(Kept, modules)) &&
                   read_table(kept.modules, kept.module_count) &&
                   read_table(kept.threads, kept.thread_count) &&
-                  read_table(kept.allocations, kept.allocation_count);
+                  read_table(kept.allocations, kept.allocation_count) &&
+                  read_table(kept.greens, kept.green_count);
   for (records::Context& context : kept.contexts) {
     is_whole = is_whole && read(&context, sizeof context);
     if (context.state == State::kUnused) break;
@@ -84,6 +86,7 @@ class Reader {
     if (records_.call_after_fork) state_.call_after_fork = call(*records_.call_after_fork);
     read_driver();
     read_devices();
+    read_bindings();
     for (const records::Context& context : kept_.contexts) {
       if (context.state == State::kUnused) break;
       if (context.state == State::kLive) state_.contexts.push_back(context_of(context));
@@ -92,7 +95,8 @@ class Reader {
     std::stable_sort(state_.ended.begin(), state_.ended.end(), [](const auto& a, const auto& b) {
       return a.ender.value_or(CudaCall()).order < b.ender.value_or(CudaCall()).order;
     });
-    if (!records_.is_late && kept_.lost_contexts == 0) state_.all_shown_by = CudaSource::kRecorded;
+    if (!records_.is_late && kept_.lost_contexts == 0 && !has_unknown_handle_)
+      state_.all_shown_by = CudaSource::kRecorded;
     if (knows_all_bindings()) read_unbound_threads();
     note_lost(kept_.lost_contexts, "context");
     note_lost(kept_.lost_threads, "thread");
@@ -112,6 +116,41 @@ class Reader {
   }
 
   bool knows_all_bindings() const { return !records_.is_late && kept_.lost_threads == 0; }
+
+  bool has_ended(std::uint64_t handle) const {
+    const auto has_it = [&](const auto& each) { return each.handle == handle; };
+    return any_of(kept_.contexts, has_it) ||
+           any_of(std::span(kept_.greens).first(kept_.green_count), has_it);
+  }
+
+  void read_bindings() {
+    for (const records::Thread& thread : threads()) {
+      const std::uint64_t handle = records::current_context(thread);
+      if (handle == 0 || !exists(our_tid(thread.tid))) continue;
+      if (const records::Context* context = records::find_context(kept_, handle)) {
+        bound_[context].push_back(our_tid(thread.tid));
+      } else if (!has_ended(handle)) {
+        has_unknown_handle_ = true;
+      }
+    }
+  }
+
+  // Nothing if a block may be this context's, but is not known to be.
+  std::optional<std::uint64_t> bytes_of_blocks(const records::Context& context) const {
+    std::uint64_t bytes = 0;
+    for (const auto& block : std::span(kept_.allocations).first(kept_.allocation_count)) {
+      const records::Location location = block.location;
+      if (block.context < kept_.contexts.size()) {
+        if (&kept_.contexts[block.context] == &context) bytes += block.size;
+      } else if (context.primary && !location.outlives_context()) {
+        return std::nullopt;
+      } else if (context.primary && location.kind == records::Location::Kind::kDevice &&
+                 location.device == context.device) {
+        bytes += block.size;
+      }
+    }
+    return bytes;
+  }
 
   void note_lost(std::uint32_t count, std::string_view noun) {
     if (count == 0) return;
@@ -199,7 +238,7 @@ class Reader {
   CudaContext context_of(const records::Context& kept) const {
     CudaContext context;
     context.device = kept.device;
-    context.handle = Address(kept.handle);
+    if (kept.handle != 0) context.handle = Address(kept.handle);
     context.primary = kept.primary;
     context.sources = {CudaSource::kRecorded};
     context.was_used = kept.was_used;
@@ -208,17 +247,12 @@ class Reader {
     context.ender = call(kept.ended);
     if (kept.state != State::kLive) return context;
 
-    std::vector<int> tids;
-    for (const records::Thread& thread : threads()) {
-      if (records::current_context(thread) == kept.handle && exists(our_tid(thread.tid)))
-        tids.push_back(our_tid(thread.tid));
+    if (bound_.contains(&kept)) {
+      context.current_on = bound_.at(&kept);
+    } else if (knows_all_bindings() && !(kept.primary && has_unknown_handle_)) {
+      context.current_on.emplace();
     }
-    if (knows_all_bindings() || !tids.empty()) context.current_on = std::move(tids);
-    if (records_.is_late || kept_.lost_allocations != 0) return context;
-    context.allocated = 0;
-    for (const auto& block : std::span(kept_.allocations).first(kept_.allocation_count)) {
-      if (block.context == &kept - kept_.contexts.data()) *context.allocated += block.size;
-    }
+    if (!records_.is_late && kept_.lost_allocations == 0) context.allocated = bytes_of_blocks(kept);
     return context;
   }
 
@@ -245,6 +279,9 @@ class Reader {
   Snapshot& snapshot_;
   CudaState& state_;
   std::map<int, int> tids_;
+  std::map<const records::Context*, std::vector<int>> bound_;
+  // A thread has a context that no recorded call gave. It may stand for any primary context.
+  bool has_unknown_handle_ = false;
 };
 
 }  // namespace

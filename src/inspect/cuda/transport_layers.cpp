@@ -111,6 +111,20 @@ Support of_ucx(const Process& process, const Environment& environment) {
           "Let UCX_TLS include cuda_copy, or unset it."};
 }
 
+// From 1.19, UCX pushes an active primary context for each transfer. Earlier ones lack the call.
+// Without its file, it may be either.
+bool pushes_contexts(const LoadedModule& cuda_module) {
+  return cuda_module.image == nullptr ||
+         cuda_module.image->dynamic().imports(
+             [](std::string_view name) { return name.starts_with("cuCtxPushCurrent"); });
+}
+
+bool takes_device_pointers(const CudaState& cuda, std::string_view name) {
+  return any_of(cuda.layers, [&](const TransportLayer& each) {
+    return each.name == name && each.takes_device_pointers == true;
+  });
+}
+
 }  // namespace
 
 std::vector<TransportLayer> find_transport_layers(Process& process, const Snapshot& snapshot,
@@ -134,6 +148,19 @@ std::vector<TransportLayer> find_transport_layers(Process& process, const Snapsh
   if (const LoadedModule* ucx = module_named(process, "libucp."))
     add("UCX", *ucx, of_ucx(process, environment));
   return layers;
+}
+
+bool gets_context_from_mpi(const Process& process, const Snapshot& snapshot, int tid) {
+  const CudaState& cuda = *snapshot.cuda;
+  const Thread* thread =
+      find_first(snapshot.threads, [&](const Thread& each) { return each.tid == tid; });
+  if (thread == nullptr || !thread->mpi) return false;
+  if (takes_device_pointers(cuda, "UCX")) {
+    return pushes_contexts(*module_named(process, "libuct_cuda")) &&
+           any_of(cuda.contexts, [](const CudaContext& each) { return each.primary != false; });
+  }
+  // Open MPI makes a buffer's context current when it first looks at that buffer.
+  return takes_device_pointers(cuda, "Open MPI") && thread->mpi->device_buffer;
 }
 
 }  // namespace mpiwhy

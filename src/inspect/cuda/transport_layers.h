@@ -13,4 +13,8 @@ namespace mpiwhy {
 std::vector<TransportLayer> find_transport_layers(Process& process, const Snapshot& snapshot,
                                                   const Environment& environment);
 
+// Whether the thread is in an MPI that makes a context current by itself, where it needs one. Needs
+// the layers, the contexts and the device buffers.
+bool gets_context_from_mpi(const Process& process, const Snapshot& snapshot, int tid);
+
 }  // namespace mpiwhy

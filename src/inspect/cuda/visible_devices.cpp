@@ -22,6 +22,17 @@ const Gpu* only_one_with_prefix(const std::vector<Gpu>& gpus, std::string_view p
   return std::count_if(gpus.begin(), gpus.end(), fits) == 1 ? find_first(gpus, fits) : nullptr;
 }
 
+// The driver reads a number as strtol does: "1gpu" and "1 0" are 1.
+std::optional<int> leading_number(std::string_view entry) {
+  const std::size_t signs = entry.starts_with('+') || entry.starts_with('-') ? 1 : 0;
+  entry = entry.substr(0, entry.find_first_not_of("0123456789", signs));
+  return parse_int(entry.substr(entry.starts_with('+') ? 1 : 0));
+}
+
+bool is_uuid(std::string_view entry) {
+  return entry.starts_with("GPU-") || entry.starts_with("MIG-");
+}
+
 }  // namespace
 
 std::optional<std::string> visible_devices_in(const Environment& environment) {
@@ -47,10 +58,14 @@ Known<std::vector<Gpu>> resolve_visible_devices(const Environment& environment,
     const std::string_view entry = trim(std::string_view(*value).substr(at, end - at));
     at = end + 1;
     const Gpu* gpu = nullptr;
-    if (const auto number = parse_number(entry)) {
+    const auto number = leading_number(entry);
+    // NVIDIA does not say whether such a list goes on.
+    if (is_uuid(trim(*value)) ? number >= 0 : is_uuid(entry))
+      return Unknown{"it mixes numbers and UUIDs"};
+    if (number >= 0) {
       if (!numbers_unknown_because.empty()) return Unknown{numbers_unknown_because};
-      gpu = *number < gpus.size() ? &gpus[*number] : nullptr;
-    } else if (entry.starts_with("GPU-") || entry.starts_with("MIG-")) {
+      gpu = *number < std::ssize(gpus) ? &gpus[*number] : nullptr;
+    } else if (is_uuid(entry)) {
       gpu = only_one_with_prefix(gpus, entry);
       if (gpu == nullptr && !numbers_unknown_because.empty())
         return Unknown{numbers_unknown_because};

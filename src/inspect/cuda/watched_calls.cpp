@@ -22,7 +22,7 @@ std::uint64_t number_at(const Fields& fields, std::size_t index) {
 
 // A debugger is slow to take a stack trace, so other functions get a trace only when they fail.
 bool wants_stack(const Function& function) {
-  return function.effect >= Effect::kInit && function.effect <= Effect::kDestroy;
+  return function.effect >= Effect::kInit && function.effect <= Effect::kDestroyGreen;
 }
 
 void take_frames(const Fields& fields, std::size_t first, records::Call& call) {
