@@ -61,10 +61,11 @@ trap 'stop; rm -rf "$scratch"' EXIT
 
 mpiwhy() {
   LD_LIBRARY_PATH=$build/runtime${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} "$build/bin/mpiwhy" "$@" \
-    -p "${pids[0]}" 2>&1
+    -p "${target:-${pids[0]}}" 2>&1
 }
 
 # job NAME MODE RANKS [PRELOAD]: starts it, and reads it into $report. With one rank, that is the odd one.
+# $program names another sample than gpu_job.
 job() {
   stop
   name=$1
@@ -72,10 +73,11 @@ job() {
   : >"$log"
   for ((rank = 0; rank < $3; ++rank)); do
     PMI_JOBID=$$.$name PMI_RANK=$rank PMI_SIZE=$3 STAY_AT_CRASH=1 LD_PRELOAD=${4-} \
-      "$samples/gpu_job" "$2" >>"$log" 2>&1 &
+      "$samples/${program:-gpu_job}" "$2" >>"$log" 2>&1 &
     pids+=($!)
   done
   for _ in {1..600}; do
+    kill -0 "${pids[0]}" 2>/dev/null || break
     (($(grep -c ready=1 "$log") < $3)) || break
     sleep 0.1
   done
@@ -98,10 +100,11 @@ holds() {
 }
 finds() { holds "$1 is $2" "\"id\":\"$1\",\"certainty\":\"$2\""; }
 finds_nothing() { holds "no CUDA finding" ! '"id":"cuda-'; }
+# place_of NAME [PLACE]: of the block that the sample has printed under that name.
 place_of() {
   report=$(mpiwhy alloc --samples 1 --json \
     --address "$(sed -n "s/^$1=\([^ ]*\).*/\1/p" "$out/$name.log")" | tr -d ' \n')
-  holds "alloc knows $1 memory" "\"place\":\"$1\""
+  holds "alloc knows $1 memory" "\"place\":\"${2:-$1}\""
 }
 
 recorder=$build/lib/libmpiwhy-recorder.so
@@ -110,9 +113,20 @@ gpus=$(sed -n 's/.*gpus=\([0-9]*\).*/\1/p' "$out/$name.log")
 holds "the mappings show the context" '"sources":\[[^]]*"inferred"'
 holds "NVML reports it" '"sources":\["reported"'
 holds "there is only one" ! '"mps":(true|false)\},\{'
+holds "NVML has looked at all its GPUs" '"contexts_complete":true'
+holds "and tells used memory from reserved" '"used_bytes":[0-9]'
 finds_nothing
 place_of device
 place_of managed
+
+CUDA_VISIBLE_DEVICES="0 1" job variable healthy 1
+report+=$(grep -o 'gpus=[0-9]* ' "$out/$name.log")
+holds "the driver reads \"0 1\" as one GPU" 'gpus=1 '
+
+job child idle-child 1
+child=$(sed -n 's/.*child=\([0-9]*\).*/\1/p' "$out/$name.log")
+report=$(target=$child mpiwhy --only --samples 1 --json | tr -d ' \n')
+holds "a forked child has no context" '"contexts":\[\]'
 
 job recorded healthy 1 "$recorder"
 holds "the recorder names its creator" '"creator":\{"tid":[0-9]+,"module":"[^"]*","frame":\{"function":"work_on"'
@@ -143,6 +157,20 @@ for mode in bound-thread reset-late fork-early; do
 done
 job greedy healthy 1 "$recorder:$samples/libgreedy_mpi.so"
 holds "a context is seen to be made in MPI_Init" '"mpi_phase":"in-init"'
+
+if [[ ! -x $samples/memory_kinds ]]; then
+  echo "Skipped: green contexts and the host's pools need CUDA 12.4."
+else
+  program=memory_kinds job kinds every-kind 1 "$recorder"
+  for block in async mapped_device pool_device; do place_of "$block" device; done
+  for block in mapped_host closed_host pool_host; do place_of "$block" anonymous; done
+  program=memory_kinds job outliving reset 1 "$recorder"
+  for block in async mapped_device; do place_of "$block" device; done
+  program=memory_kinds job green green 1 "$recorder"
+  holds "a green context makes the primary one current" "\"current_on\":\[${pids[0]}\]"
+  holds "and keeps it alive" '"sources":\["recorded","reported"'
+  holds "and is no second one" ! '"mps":(true|false)\},\{'
+fi
 
 if ((${gpus:-0} < 2)); then
   echo "Skipped: stray and shared contexts need two GPUs."
