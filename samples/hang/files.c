@@ -94,7 +94,7 @@ int main(int argc, char** argv) {
   MPI_Barrier(MPI_COMM_WORLD);
   ready(kNone, kNone);
   if (is_mode(argc, argv, "turns")) take_turns();
-  if (is_odd && is_mode(argc, argv, "holder-sleeps")) sleep(kLifetimeSeconds);
+  if (is_odd && is_mode(argc, argv, "holder-sleeps")) pause();
   if (is_odd && is_mode(argc, argv, "no-writer")) open("samples.fifo", O_RDONLY);
   if (is_odd && is_mode(argc, argv, "own-pipe") && pipe(ends) == 0) read_from(ends[0]);
   if (is_odd && is_mode(argc, argv, "twice")) take_lock(mode, 0);

@@ -7,6 +7,7 @@
 #include "inspect/allocator/heap_owner_search.h"
 #include "inspect/allocator/ownership_query.h"
 #include "inspect/loader/thread_storage.h"
+#include "known/glibc.h"
 
 namespace mpiwhy {
 namespace {
@@ -293,6 +294,7 @@ bool Ownership::has_lost_arenas(const LoadedModule& module) {
 
 bool Ownership::may_have_heap(const LoadedModule& module) const {
   if (snapshot_.modules[module.index].allocator || module.image == nullptr) return true;
+  if (is_part_of_glibc(module.path)) return false;  // libpthread maps only stacks.
   const bool is_static =
       snapshot_.modules[module.index].is_program && module.image->dynamic().needed().empty();
   return is_static || can_get_memory_from_kernel(module);
