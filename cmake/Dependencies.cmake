@@ -7,9 +7,12 @@ find_package(nlohmann_json 3 REQUIRED)
 find_package(simdjson REQUIRED)
 
 # Defines the target deps::NAME for a library that comes without a CMake package. Further
-# arguments are file names to prefer.
+# arguments are static libraries to prefer.
 function(mpiwhy_find_library name header package)
   find_path(MPIWHY_${name}_INCLUDE_DIR ${header})
+  if(NOT MPIWHY_PREFER_STATIC)
+    set(ARGN "")
+  endif()
   find_library(MPIWHY_${name}_LIBRARY NAMES ${ARGN} ${name})
   if(NOT MPIWHY_${name}_INCLUDE_DIR OR NOT MPIWHY_${name}_LIBRARY)
     message(FATAL_ERROR "lib${name} was not found. On Debian, install ${package}.")
@@ -22,9 +25,19 @@ endfunction()
 
 mpiwhy_find_library(elf libelf.h libelf-dev)
 mpiwhy_find_library(dw elfutils/libdw.h libdw-dev)
-mpiwhy_find_library(Zydis Zydis/Decoder.h libzydis-dev)
 mpiwhy_find_library(seccomp seccomp.h libseccomp-dev)
-mpiwhy_find_library(iberty libiberty/demangle.h libiberty-dev)
+
+find_library(MPIWHY_Zydis_LIBRARY Zydis)
+if(MPIWHY_Zydis_LIBRARY)
+  mpiwhy_find_library(Zydis Zydis/Decoder.h libzydis-dev)
+else()
+  include(${CMAKE_CURRENT_LIST_DIR}/Zydis.cmake)
+endif()
+
+# Some builds of GCC keep it in their own folder, without its headers.
+find_library(MPIWHY_iberty_LIBRARY iberty HINTS ${CMAKE_C_IMPLICIT_LINK_DIRECTORIES} REQUIRED)
+add_library(deps::iberty UNKNOWN IMPORTED)
+set_target_properties(deps::iberty PROPERTIES IMPORTED_LOCATION ${MPIWHY_iberty_LIBRARY})
 
 # For logs and compressed files. Static where that can be had, so that we start quickly: the
 # shared libarchive brings libxml2 and ICU with it. libdw loads the last three anyway.

@@ -1,4 +1,4 @@
-# The manual page and the completion, which the build tree has too, and the Debian package.
+# The manual page and the completion, which the build tree has too, the module file, and the Debian package.
 
 configure_file(mpiwhy.1 ${PROJECT_BINARY_DIR}/share/man/man1/mpiwhy.1 @ONLY)
 configure_file(completion.sh ${PROJECT_BINARY_DIR}/share/bash-completion/completions/mpiwhy COPYONLY)
@@ -6,6 +6,17 @@ install(DIRECTORY ${PROJECT_BINARY_DIR}/share/man ${PROJECT_BINARY_DIR}/share/ba
 install(FILES ${PROJECT_SOURCE_DIR}/README.md DESTINATION share/doc/mpiwhy)
 install(FILES ${PROJECT_SOURCE_DIR}/samples/README.md DESTINATION share/doc/mpiwhy/samples)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs DESTINATION share/doc/mpiwhy)
+
+configure_file(modulefile.tcl modulefile @ONLY)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/modulefile DESTINATION share/modulefiles/mpiwhy RENAME ${PROJECT_VERSION})
+
+if(MPIWHY_PRIVATE_LIBRARIES)
+  set_target_properties(mpiwhy PROPERTIES INSTALL_RPATH $ORIGIN/../lib/mpiwhy)
+  set_target_properties(mpiwhy-nvml PROPERTIES INSTALL_RPATH $ORIGIN/../../lib/mpiwhy)
+  install(CODE "set(private [[${MPIWHY_PRIVATE_LIBRARIES}]])
+                set(programs [[$<TARGET_FILE:mpiwhy>]] [[$<TARGET_FILE:mpiwhy-nvml>]])")
+  install(SCRIPT copy_libraries.cmake)
+endif()
 
 set(CPACK_GENERATOR DEB)
 set(CPACK_PACKAGE_CONTACT "The mpiwhy maintainers")

@@ -6,9 +6,9 @@
 #include <memory>
 #include <utility>
 
-// libiberty.h would otherwise declare basename() in a way that clashes with glibc's.
-#define HAVE_DECL_BASENAME 1
-#include <libiberty/demangle.h>
+// libiberty's, which not every distribution gives a header for. The C++ runtime's own copy cannot
+// be told to go on past a deep nesting of templates.
+extern "C" char* cplus_demangle_v3(const char* mangled, int options);
 
 namespace mpiwhy {
 namespace {
@@ -179,8 +179,11 @@ std::string demangle(std::string_view name) {
   std::string mangled(without_clone_suffix(name));
   if (auto procedure = fortran_procedure(mangled)) return *procedure;
   if (!name.starts_with("_Z") || name.size() > kMaxDemangledNameLength) return mangled;
+  constexpr int kWithParameters = 1;
+  constexpr int kWithQualifiers = 2;
+  constexpr int kNoRecursionLimit = 1 << 18;
   const std::unique_ptr<char, decltype(&std::free)> plain(
-      cplus_demangle_v3(mangled.c_str(), DMGL_PARAMS | DMGL_ANSI | DMGL_NO_RECURSE_LIMIT),
+      cplus_demangle_v3(mangled.c_str(), kWithParameters | kWithQualifiers | kNoRecursionLimit),
       &std::free);
   return plain ? plain.get() : mangled;
 }

@@ -1,0 +1,3 @@
+repo:
+  namespace: mpiwhy
+  api: v2.0

@@ -1,0 +1,31 @@
+#!/usr/bin/env bash
+# install.sh [PREFIX]: builds mpiwhy and installs it in PREFIX, or in ~/.local, on any Linux and
+# without root. The compiler and the libraries come from conda-forge, and are removed afterwards.
+set -euo pipefail
+prefix=$(realpath -m "${1:-$HOME/.local}")
+cd "$(dirname "$0")/.."
+source scripts/packages.sh
+mkdir -p "$prefix"
+
+# The old sysroot lets one installation serve old and new nodes alike.
+work=build-install
+from_conda_forge $work/tools gcc_linux-64 gxx_linux-64 sysroot_linux-64=2.17 cmake ninja \
+  bzip2 cli11 elfutils fmt libarchive liblzma-devel libseccomp lz4-c nlohmann_json re2 simdjson \
+  zlib zstd
+from_conda_forge $work/lldb --no-deps lldb=19 # for its headers
+tools=$PWD/$work/tools
+
+# A site's modules must not reach the build, nor its LD_LIBRARY_PATH the installed program.
+unset {C,CXX,CPP,LD}FLAGS CPATH {C,CPLUS}_INCLUDE_PATH {LD_,}LIBRARY_PATH LD_RUN_PATH LD_PRELOAD
+export PATH=$tools/bin:$PATH
+cmake -S . -B $work/objects -G Ninja --log-level=WARNING -DMPIWHY_{PREFER_STATIC,SAMPLES,TESTS}=OFF \
+  -DCMAKE_C_COMPILER=x86_64-conda-linux-gnu-gcc -DCMAKE_CXX_COMPILER=x86_64-conda-linux-gnu-g++ \
+  -DCMAKE_{PREFIX,FIND_ROOT}_PATH="$tools" -DCMAKE_FIND_ROOT_PATH_MODE_{INCLUDE,LIBRARY,PACKAGE}=ONLY \
+  -DMPIWHY_LLDB_INCLUDE_DIR="$PWD/$work/lldb/include" -DMPIWHY_PRIVATE_LIBRARIES="$tools/lib" \
+  -DCMAKE_EXE_LINKER_FLAGS=-Wl,--disable-new-dtags -DCMAKE_MODULE_LINKER_FLAGS='-static-libstdc++ -static-libgcc'
+# Each compiler takes up to 1.5 GB, and a login node is shared.
+cmake --build $work/objects --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(($(nproc) < 4 ? $(nproc) : 4))}"
+cmake --install $work/objects --prefix "$prefix" --strip >/dev/null
+rm -rf $work
+echo "$("$prefix/bin/mpiwhy" --version) is in $prefix/bin."
+echo "Put that on your PATH, or run: module use $prefix/share/modulefiles; module load mpiwhy"
