@@ -7,9 +7,9 @@ cd "$(dirname "$0")/.."
 source scripts/packages.sh
 mkdir -p "$prefix"
 
-# The old sysroot lets one installation serve old and new nodes alike.
+# With this sysroot, one installation serves all nodes that have glibc 2.28 or later.
 work=build-install
-from_conda_forge $work/tools gcc_linux-64 gxx_linux-64 sysroot_linux-64=2.17 cmake ninja \
+from_conda_forge $work/tools gcc_linux-64 gxx_linux-64 sysroot_linux-64=2.28 cmake ninja \
   bzip2 cli11 elfutils fmt libarchive liblzma-devel libseccomp lz4-c nlohmann_json re2 simdjson \
   zlib zstd
 from_conda_forge $work/lldb --no-deps lldb=19 # for its headers
