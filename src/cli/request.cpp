@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/outputs.h"
+#include "job/remote/scheduler.h"
 #include "preload/heap/heap_records.h"
 #include "values/expression.h"
 
@@ -43,7 +44,7 @@ class Parser {
     add("--address", "ADDRESS", request_.address, "Say which heap owns this address");
     if (front_end == FrontEnd::kShell) {
       add("-p,--pid", "PID", request_.pid, "Read the job of this launcher or rank");
-      add("--job", "ID", request_.job, "Read this Slurm job, on all of its nodes");
+      add("--job", "ID", request_.job, "Read this batch job, on all of its nodes");
     }
     add_repeatable("--launcher", "PREFIX", launchers_,
                    "Reach nodes with this, as 'ssh n[1-4]'; repeatable");
@@ -120,9 +121,10 @@ class Parser {
       request_.remote.launchers.push_back(split_command(launcher));
     if (node_timeout_ && *node_timeout_ < 1) throw Error("--node-timeout must be 1 or more");
     if (node_timeout_) request_.remote.timeout = std::chrono::seconds(*node_timeout_);
-    if (request_.job && (request_.job->empty() ||
-                         request_.job->find_first_not_of("0123456789_+.") != std::string::npos))
-      throw Error("--job {} is not a Slurm job id, such as 4711, 4711.0 or 4711_2", *request_.job);
+    if (request_.job && !is_job_id(*request_.job)) {
+      throw Error("--job {} is not a job id, such as 4711, 4711.0, 4711_2, '4711[2]' or pbs:4711",
+                  *request_.job);
+    }
     check_paths();
     if (request_.answer) return request_;
     for (const CLI::Option* option : app_.get_options()) {

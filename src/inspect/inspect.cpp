@@ -119,6 +119,8 @@ class Inspection {
       inspect_mpi(code_, link_map_, threads_, symbolizer_,
                   {options_.use_replica, options_.fingerprints_only, error_code}, snapshot_);
     }
+    if (snapshot_.rank && !snapshot_.size && snapshot_.mpi)
+      snapshot_.size = size_from_world(identify_rank(*environment_), snapshot_.mpi->world_size);
     threads_.check_calls_lasted(snapshot_);
     python_.add_frames(threads_.stacks(), snapshot_);
     if (options_.fingerprints_only) return std::move(snapshot_);

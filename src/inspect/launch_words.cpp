@@ -27,6 +27,10 @@ Words words_of_live_launcher(int pid) {
 Words made_up_launcher(const Process& process, const Environment& environment,
                        const Snapshot& snapshot) {
   const std::string launcher = snapshot.launcher.value_or("");
+  const std::string size = std::to_string(*snapshot.size);
+  if (launcher == "flux run") return {"flux", "run", "-n", size};
+  if (launcher == "jsrun") return {"jsrun", "-n", size};
+  if (launcher.starts_with("PALS")) return {"mpiexec", "-n", size};
   // A shell leaves the command that it ran in this variable.
   const std::string command = variable(environment, "_").value_or("");
   Words words = {launcher == "srun"              ? "srun"
@@ -39,7 +43,7 @@ Words made_up_launcher(const Process& process, const Environment& environment,
     if (variable(environment, "OMPI_MCA_rmaps_base_oversubscribe") == "1")
       words.emplace_back("--oversubscribe");
   }
-  append(words, {"-n", std::to_string(*snapshot.size)});
+  append(words, {"-n", size});
   return words;
 }
 

@@ -14,6 +14,13 @@ std::optional<int> number(const Environment& environment, std::string_view name)
   return value && *value >= 0 ? value : std::nullopt;
 }
 
+std::optional<std::string> first_set(const Environment& environment, WordList names) {
+  for (const std::string_view name : split(names, " ")) {
+    if (auto value = variable(environment, name)) return value;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 RankIdentity identify_rank(const Environment& environment) {
@@ -22,13 +29,15 @@ RankIdentity identify_rank(const Environment& environment) {
     const RankVariables& names = launcher.variables;
     const auto rank = number(environment, names.rank);
     const auto size = number(environment, names.size);
-    if (!rank || !size || (!names.required.empty() && !variable(environment, names.required)))
+    if (!rank || (!size && !names.may_lack_size) ||
+        (!names.required.empty() && !variable(environment, names.required)))
       continue;
     identity = {rank, size, std::nullopt, number(environment, names.local_size)};
     identity.launcher = launcher.name;
+    identity.cluster = variable(environment, names.cluster).value_or("");
     identity.launcher_port = number(environment, names.launcher_port);
     if (launcher.has_scheduler())
-      identity.host = identity.scheduler_node = variable(environment, names.host);
+      identity.host = identity.scheduler_node = first_set(environment, names.host);
     if (number(environment, names.node_count) == 1) identity.local_size = size;
     for (const std::string_view name : split(names.job, " ")) {
       if (const auto part = variable(environment, name))
@@ -37,9 +46,15 @@ RankIdentity identify_rank(const Environment& environment) {
     break;
   }
   for (const Launcher& launcher : kLaunchers) {
-    if (!identity.host) identity.host = variable(environment, launcher.variables.host);
+    if (!identity.host) identity.host = first_set(environment, launcher.variables.host);
   }
   return identity;
+}
+
+std::optional<int> size_from_world(const RankIdentity& identity, std::optional<int> world_size) {
+  const bool fits =
+      identity.rank && world_size > identity.rank && world_size >= identity.local_size;
+  return fits ? world_size : std::nullopt;
 }
 
 std::optional<std::string> own_scheduler_node() {

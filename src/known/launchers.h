@@ -1,4 +1,4 @@
-// The one table of launchers, schedulers and remote shells. A program in no row is unknown.
+// The one table of launchers and remote shells. A program in no row is unknown.
 //
 // The preloaded library reads it too, so nothing here allocates, throws or needs libstdc++.
 #pragma once
@@ -17,11 +17,13 @@ using WordList = std::string_view;
 struct RankVariables {
   std::string_view rank;
   std::string_view size;
+  bool may_lack_size = false;   // The MPI library then tells the size.
   std::string_view required;    // tells this launcher from others that set the same two
   std::string_view local_size;  // the number of ranks on this node
   std::string_view node_count;
-  WordList job;           // their values together name the job
-  std::string_view host;  // never HOSTNAME, which is copied from the login node
+  WordList job;              // their values together name the job
+  std::string_view cluster;  // tells apart jobs of one name that different schedulers have started
+  WordList host;             // the first that is set; never HOSTNAME, which is the login node's
   // Where the launcher listens. Set only if the ranks are not the launcher's descendants.
   std::string_view launcher_port;
 };
@@ -40,6 +42,8 @@ struct RemoteStart {
   WordList host_file_options;
   WordList host_group_options;  // select hosts without naming them
   WordList address_options;     // give its daemons the launcher's address
+  // If this program dies, the scheduler kills its remote task, and may end the whole job for that.
+  bool must_not_be_killed = false;
 };
 
 // How a launcher passes environment variables to the ranks.
@@ -55,34 +59,22 @@ struct Exports {
   WordList pair_options;        // followed by NAME VALUE
 };
 
-// The batch scheduler that a launcher belongs to. Commands are split like --launcher's value.
-struct Scheduler {
+// The batch scheduler that a launcher belongs to. job/remote/scheduler.h has its commands.
+struct OwnScheduler {
   std::string_view name;
   std::string_view job_variable;
-  std::string_view step_variable;
-  // Prints "ID STATE HOSTLIST UID" for each part of {job}, and nothing once the job has ended.
-  std::string_view describe_job;
-  std::string_view queued_state;
-  std::string_view list_steps;  // prints a line with "StepId=" and "SrunHost:Pid=" for each step
-  // Starts the words after it once on each of the {count} nodes of {job}, beside the job's steps.
-  std::string_view on_every_node;
-  std::string_view only_on_nodes;  // the option that limits that command to {nodes}
-  std::string_view with_terminal;  // starts the words after it on the node {nodes} of {job}
-  // Prefixes of the variables that would override the options of these commands.
-  WordList query_overrides;
-  WordList step_overrides;
-  WordList kept_variables;          // the exceptions
   std::string_view message_prefix;  // of the launcher's own notices, which are no login banner
 };
 
 struct Launcher {
   std::string_view name;  // stored in Snapshot::launcher, so it must not change
   WordList programs;      // that users start
-  WordList daemons;
+  WordList daemons;       // that serve one job
+  WordList node_daemons;  // that serve all jobs on a node; prefixes, since some append a number
   RankVariables variables;
   RemoteStart remote;
   Exports exports;
-  Scheduler scheduler;
+  OwnScheduler scheduler;
   // The fix when the MPI library cannot talk to this launcher. If empty, the fix is to use the
   // library's own mpirun.
   std::string_view pmi_advice;
@@ -91,9 +83,20 @@ struct Launcher {
   constexpr bool is_remote_shell() const { return remote.kind != RemoteStart::Kind::kDirect; }
 };
 
+inline constexpr std::string_view kHydra = "Hydra (the mpiexec of MPICH and its relatives)";
+inline constexpr WordList kHydraHost = "PMI_HOSTNAME MPIR_CVAR_CH3_INTERFACE_HOSTNAME";
+
 // mpirun inside a scheduler's job leaves the scheduler's variables set, so the first row whose
-// variables match counts, and inner launchers come first.
+// variables match counts, and inner launchers come first. So does a launcher that imitates
+// another: jsrun sets Open MPI's variables, and srun and Flux set PALS's on a Cray.
 inline constexpr auto kLaunchers = std::to_array<Launcher>({
+    {.name = "jsrun",
+     .programs = "jsrun",
+     .node_daemons = "jsmd",
+     .variables = {.rank = "JSM_NAMESPACE_RANK",
+                   .size = "JSM_NAMESPACE_SIZE",
+                   .local_size = "JSM_NAMESPACE_LOCAL_SIZE",
+                   .job = "LSB_JOBID LSB_JOBINDEX PMIX_NAMESPACE"}},
     {.name = "Open MPI's mpirun",
      .programs = "orterun prterun",
      .daemons = "orted prte prted",
@@ -107,53 +110,74 @@ inline constexpr auto kLaunchers = std::to_array<Launcher>({
                 .address_options = "orte_hnp_uri prte_hnp_uri"},
      .exports = {.kind = Exports::Kind::kOpenMpiList, .assignment_options = "-x"}},
     {.name = "mpirun_rsh",
+     .programs = "mpirun_rsh",
+     .daemons = "mpispawn",
      .variables = {.rank = "MV2_COMM_WORLD_RANK",
                    .size = "MV2_COMM_WORLD_SIZE",
                    .local_size = "MV2_COMM_WORLD_LOCAL_SIZE",
                    .job = "MPIRUN_ID"}},
-    {.name = "Hydra (the mpiexec of MPICH and its relatives)",
-     .daemons = "hydra_pmi_proxy",
+    {.name = "mpirun_rsh",  // MVAPICH 3 and later
+     .variables = {.rank = "MVP_COMM_WORLD_RANK",
+                   .size = "MVP_COMM_WORLD_SIZE",
+                   .may_lack_size = true,
+                   .local_size = "MVP_COMM_WORLD_LOCAL_SIZE",
+                   .job = "MPIRUN_ID"}},
+    {.name = kHydra,
+     // The kernel cuts a process's name to 15 characters.
+     .daemons = "hydra_pmi_proxy hydra_bstrap_proxy hydra_bstrap_pr",
      .variables = {.rank = "PMI_RANK",
                    .size = "PMI_SIZE",
                    .required = "MPI_LOCALNRANKS",
                    .local_size = "MPI_LOCALNRANKS",
                    .job = "I_MPI_HYDRA_UUID",
-                   .host = "MPIR_CVAR_CH3_INTERFACE_HOSTNAME"},
+                   .host = kHydraHost},
      .remote = {.host_list_options = "-hosts",
                 .host_file_options = "-f",
                 .address_options = "--control-port --upstream-port"},
      .exports = {.assignment_options = "-genv -env", .pair_options = "-genv -env"}},
+    {.name = kHydra,  // with -pmi-port
+     .variables = {.rank = "PMI_ID",
+                   .may_lack_size = true,
+                   .required = "MPI_LOCALNRANKS",
+                   .local_size = "MPI_LOCALNRANKS",
+                   .job = "I_MPI_HYDRA_UUID",
+                   .host = kHydraHost}},
+    {.name = "flux run",
+     .programs = "flux-job",  // which flux run becomes
+     .node_daemons = "flux-broker flux-shell",
+     .variables = {.rank = "FLUX_TASK_RANK",
+                   .size = "FLUX_JOB_SIZE",
+                   .node_count = "FLUX_JOB_NNODES",
+                   .job = "FLUX_JOB_ID FLUX_JOB_ID_PATH"},
+     .scheduler = {.name = "Flux", .job_variable = "FLUX_JOB_ID"}},
     {.name = "srun",
      .programs = "srun",
      .variables = {.rank = "SLURM_PROCID",
                    .size = "SLURM_STEP_NUM_TASKS",
                    .required = "SLURM_STEP_NUM_TASKS",  // A batch script has SLURM_PROCID too.
                    .node_count = "SLURM_STEP_NUM_NODES",
-                   .job = "SLURM_JOB_ID SLURM_STEP_ID SLURM_SRUN_COMM_PORT",
+                   .job = "SLURM_JOB_ID SLURM_STEP_ID",
+                   .cluster = "SLURM_CONF",
                    .host = "SLURMD_NODENAME",
                    .launcher_port = "SLURM_SRUN_COMM_PORT"},
      .remote = {.host_list_options = "-w --nodelist"},
      .exports = {.kind = Exports::Kind::kSrunOption},
-     .scheduler = {.name = "Slurm",
-                   .job_variable = "SLURM_JOB_ID",
-                   .step_variable = "SLURM_STEP_ID",
-                   .describe_job = "squeue --noheader --jobs={job} '--format=%A %T %N %U'",
-                   .queued_state = "PENDING",
-                   .list_steps = "scontrol --oneliner show step",
-                   .on_every_node =
-                       "srun --jobid={job} --overlap --whole --job-name=mpiwhy --nodes={count} "
-                       "--ntasks={count} --ntasks-per-node=1 --mpi=none --kill-on-bad-exit=0 "
-                       "--wait=0 --chdir=/ --input=none --export=ALL --label --quiet",
-                   .only_on_nodes = "--nodelist={nodes}",
-                   .with_terminal = "srun --jobid={job} --overlap --pty -N1 -n1 -w {nodes}",
-                   .query_overrides = "SQUEUE_",
-                   .step_overrides = "SLURM_ SRUN_",
-                   .kept_variables = "SLURM_CONF",
-                   .message_prefix = "srun: "},
+     .scheduler = {.name = "Slurm", .job_variable = "SLURM_JOB_ID", .message_prefix = "srun: "},
      .pmi_advice = "Give srun the interface that this MPI speaks: --mpi=pmix or --mpi=pmi2 (srun "
                    "--mpi=list shows them). Or start it with that MPI's own mpirun."},
+    {.name = "PALS (the mpiexec of HPE Cray)",
+     .programs = "aprun",
+     .node_daemons = "palsd",
+     .variables = {.rank = "PALS_RANKID",
+                   .size = "PMI_SIZE",
+                   .may_lack_size = true,
+                   .local_size = "PALS_LOCAL_SIZE",
+                   .job = "PALS_APID"},
+     .remote = {.host_list_options = "--hosts"}},
     {.name = "a PMI launcher",
      .variables = {.rank = "PMI_RANK", .size = "PMI_SIZE", .job = "PMI_JOBID"}},
+    {.name = "a PMI launcher",
+     .variables = {.rank = "PMI_ID", .may_lack_size = true, .required = "PMI_PORT"}},
     // Every MPI uses these names, so they do not tell which launcher it is.
     {.name = "mpirun", .programs = "mpirun mpiexec"},
     {.name = "ssh", .programs = "ssh rsh", .remote = {.kind = RemoteStart::Kind::kShellOnHost}},
@@ -165,6 +189,9 @@ inline constexpr auto kLaunchers = std::to_array<Launcher>({
     {.name = "pssh",
      .programs = "pssh parallel-ssh",
      .remote = {.kind = RemoteStart::Kind::kShell}},
+    {.name = "a scheduler's remote shell",
+     .programs = "qrsh blaunch",
+     .remote = {.kind = RemoteStart::Kind::kShell, .must_not_be_killed = true}},
 });
 
 // Calls test(word) for each word, until it returns true.
@@ -214,16 +241,25 @@ constexpr std::string_view without_suffix(std::string_view program) {
   return {program.data(), std::min(program.find_first_of(".-"), program.size())};
 }
 
-inline bool is_launcher_daemon(std::string_view program) {
+inline bool is_node_daemon(std::string_view program) {
   return find_launcher([&](const Launcher& row) {
-           return lists_word(row.daemons, without_suffix(program));
+           return lists_prefix_of(row.node_daemons, program);
          }) != nullptr;
+}
+
+inline bool is_launcher_daemon(std::string_view program) {
+  return is_node_daemon(program) || find_launcher([&](const Launcher& row) {
+                                      return lists_word(row.daemons, without_suffix(program));
+                                    }) != nullptr;
 }
 
 // Whether the program starts ranks: a launcher or its daemon, but no remote shell.
 inline bool is_launcher(std::string_view program) {
-  const Launcher& row = launcher_of_program(without_suffix(program));
-  return (!row.name.empty() && !row.is_remote_shell()) || is_launcher_daemon(program);
+  const auto starts_ranks = [](const Launcher& row) {
+    return !row.name.empty() && !row.is_remote_shell();
+  };
+  return starts_ranks(launcher_of_program(program)) ||
+         starts_ranks(launcher_of_program(without_suffix(program))) || is_launcher_daemon(program);
 }
 
 // The variable with a scheduler's name for this node, among those that are set; or else empty.

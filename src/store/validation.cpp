@@ -85,7 +85,7 @@ bool has_sound_modules(const Snapshot& process) {
 }
 
 bool is_sound(const Snapshot& process) {
-  const bool has_place = !process.rank || (*process.rank >= 0 && (process.size || process.log));
+  const bool has_place = !process.rank || *process.rank >= 0;
   return has_place && process.size.value_or(0) >= 0 && all_of(process.threads, is_sound_thread) &&
          (!process.crash || is_sound_crash(process)) && is_known_view(process.caller) &&
          (!process.selected ||

@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "support/crash.h"
-#include "support/mpi_job.h"
+#include "support/hosts.h"
 #include "support/watched_run.h"
 
 namespace mpiwhy::test {
@@ -18,61 +18,9 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::Not;
 
-Words hosts_in(const Json& report) {
-  Words hosts;
-  for (const Json& rank : report.at("ranks")) hosts.push_back(rank.at("host"));
-  return hosts;
-}
-
 // Ranks 0 and 1 of each job are on n1, and ranks 2 and 3 on n2.
-class Cluster : public testing::Test {
+class Cluster : public Hosts {
  protected:
-  void start(const std::string& kind) {
-    MPIWHY_NEEDS(geteuid() == 0, "making hosts out of namespaces needs root");
-    hosts_.emplace(Launch{{script_, home_.path(), kind}});
-    hosts_->wait_for("ready");
-  }
-
-  void TearDown() override {
-    if (hosts_) hosts_->finish();
-  }
-
-  // UCX would take the hosts for one, since they have one kernel.
-  Words on(const std::string& host) const {
-    return {script_,
-            home_.path(),
-            "on",
-            host,
-            "env",
-            "UCX_TLS=tcp,self",
-            "OMPI_MCA_mpi_yield_when_idle=1",
-            "OMPI_MCA_btl=self,tcp",
-            "OMPI_MCA_pml=ob1"};
-  }
-
-  Words noting_pid() const {
-    return {"sh", "-c", R"(echo $$ >"$0"; exec "$@")", home_ / "launcher"};
-  }
-  std::string launcher_pid() const {
-    return std::string(trim(read_whole_file(home_ / "launcher").value()));
-  }
-
-  Json report_on(const std::string& host, const Words& arguments) const {
-    return report_in(run({on(host) + Words{mpiwhy_path(), "--json"} + arguments}));
-  }
-
-  // The ranks may still be on their way into their last calls.
-  Json expect_cause(const std::string& host, const Words& arguments,
-                    const std::string& cause) const {
-    Json report;
-    for (int look = 0; look < 4 && (report.is_null() || causes_in(report).empty()); ++look)
-      report = report_on(host, arguments);
-    EXPECT_THAT(causes_in(report), ElementsAre(cause))
-        << join(arguments, " ") << report["findings"] << report["unread"];
-    EXPECT_THAT(hosts_in(report), ElementsAre("n1", "n1", "n2", "n2"));
-    return report;
-  }
-
   void expect_in_debuggers(const MpiJob& job, const std::string& cause) const {
     const Words in_gdb = on("n1") + gdb() +
                          Words{"-batch", "-p", std::to_string(job.pid(0)), "-ex", "mpiwhy --json"};
@@ -114,15 +62,10 @@ class Cluster : public testing::Test {
     EXPECT_THAT(causes_in(hung.report), ElementsAre(deadlock_)) << hung.report["unread"];
   }
 
-  static Words ring(const std::string& mpi) { return {sample("messages." + mpi), "ring", seed()}; }
-
   // Its handler keeps the last rank alive after its crash.
   static Words far_crash() { return {sample("endings.openmpi"), "null-and-stay"}; }
 
   const std::string deadlock_ = "mpi-deadlock [0,1,2,3]";
-  const std::string script_ = source_path("tests/cluster.sh");
-  const Scratch home_;
-  std::optional<Program> hosts_;
 };
 
 class OnSlurm : public Cluster {

@@ -27,9 +27,26 @@ std::vector<int> ranks_without_core(const Job& job, const std::vector<std::size_
   return absent;
 }
 
+// Under a launcher that gives no size, a rank that has crashed or is outside MPI does not show one.
+void share_sizes(std::vector<Snapshot>& processes) {
+  using Key = std::pair<std::optional<std::string>, std::string>;
+  const auto lacks_size = [](const Snapshot& each) { return each.rank && !each.size && !each.log; };
+  if (!any_of(processes, lacks_size)) return;
+  std::map<Key, std::set<int>> sizes;
+  for (const Snapshot& process : processes) {
+    if (process.rank && process.size) sizes[{process.launcher, process.job}].insert(*process.size);
+  }
+  for (Snapshot& process : processes) {
+    const std::set<int>& known = sizes[{process.launcher, process.job}];
+    if (lacks_size(process) && known.size() == 1 && *known.begin() > process.rank)
+      process.size = *known.begin();
+  }
+}
+
 }  // namespace
 
 void tell_jobs_apart(std::vector<Snapshot>& processes) {
+  share_sizes(processes);
   std::map<std::pair<std::optional<std::string>, int>, const Snapshot*> by_pid;
   for (const Snapshot& process : processes) {
     if (!process.log) by_pid[{process.host, process.pid}] = &process;
@@ -49,8 +66,8 @@ void tell_jobs_apart(std::vector<Snapshot>& processes) {
 
   std::map<std::pair<int, int>, std::set<int>> parents_of_rank;
   for (const Snapshot& process : processes) {
-    if (process.rank && process.size && process.job.empty())
-      parents_of_rank[{*process.size, *process.rank}].insert(process.parent.value_or(0));
+    if (process.rank && (process.size || !process.log) && process.job.empty())
+      parents_of_rank[{process.size.value_or(0), *process.rank}].insert(process.parent.value_or(0));
   }
   std::set<int> mixed_sizes;
   for (const auto& [key, parents] : parents_of_rank) {

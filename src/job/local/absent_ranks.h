@@ -10,7 +10,7 @@
 namespace mpiwhy {
 
 // Cores may repeat a rank: its children inherit its variables, and some launchers give a job no
-// name.
+// name. A rank that shows no size gets that of its job.
 void tell_jobs_apart(std::vector<Snapshot>& processes);
 
 // Each node lists the ranks that it lacks. Keeps the ranks that no node has read, once each, in

@@ -61,7 +61,7 @@ class JobFinder {
                       "is a launcher, but has no rank on this machine: they have ended, or else "
                       "name the job's nodes with --launcher or --job"};
     }
-    if (member == nullptr || *member->identity.size > kLargestJob) return std::nullopt;
+    if (member == nullptr || member->identity.size > kLargestJob) return std::nullopt;
     const Key key = key_of(*member);
     std::map<int, Entries> by_rank;
     for (const auto& [pid, entry] : table_.entries()) {
@@ -74,7 +74,7 @@ class JobFinder {
       if (launcher != nullptr && launcher->pid != 1) add_once(launchers_, launcher);
     }
     FoundJob job;
-    job.size = *member->identity.size;
+    job.size = member->identity.size.value_or(least_size(by_rank));
     std::vector<int> missing;
     for (int rank = 0; rank < job.size; ++rank) {
       const auto candidates = by_rank.find(rank);
@@ -95,7 +95,11 @@ class JobFinder {
   }
 
  private:
-  using Key = std::tuple<std::string, int, int>;
+  using Key = std::tuple<std::string, std::optional<int>, int>;
+
+  static int least_size(const std::map<int, Entries>& by_rank) {
+    return by_rank.empty() ? 0 : std::min(by_rank.rbegin()->first, kLargestJob - 1) + 1;
+  }
 
   // A launcher or a wrapper is an ancestor of a rank. srun is not, but it has no rank variables.
   FoundJob::Named role_of_named(const FoundJob& job) const {
@@ -109,12 +113,13 @@ class JobFinder {
   }
 
   Key key_of(const ProcessEntry& entry) const {
-    if (!entry.identity.job.empty()) return {entry.identity.job, *entry.identity.size, 0};
+    const RankIdentity& identity = entry.identity;
+    if (!identity.job.empty()) return {identity.job + identity.cluster, identity.size, 0};
     const ProcessEntry* proxy = table_.launcher_of(entry);
     const ProcessEntry* above = proxy != nullptr ? table_.find(proxy->parent) : nullptr;
     const bool is_shared =
         above != nullptr && is_launcher(above->program) && !is_launcher_daemon(above->program);
-    return {"", *entry.identity.size, is_shared ? above->pid : proxy != nullptr ? proxy->pid : 0};
+    return {"", identity.size, is_shared ? above->pid : proxy != nullptr ? proxy->pid : 0};
   }
 
   static bool is_on_another_host(const ProcessEntry& entry, const ProcessEntry& member) {
@@ -224,9 +229,8 @@ class JobFinder {
                    FoundJob& job) const {
     const Entries hidden = nameless_children(launchers_, false);
     const Entries zombies = nameless_children(launchers_, true);
-    const bool some_have_ended =
-        *identity.size - std::ssize(missing) < identity.local_size.value_or(0);
-    if (identity.local_size != identity.size && !missing.empty()) {
+    const bool some_have_ended = job.size - std::ssize(missing) < identity.local_size.value_or(0);
+    if (!identity.size || (identity.local_size != identity.size && !missing.empty())) {
       job.elsewhere =
           some_have_ended ? "is on another node, or has ended" : "is not on this machine";
       return;

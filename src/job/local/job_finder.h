@@ -26,7 +26,7 @@ struct FoundJob {
   std::vector<AbsentRank> absent;
   // Set if the job may have other nodes. It completes "rank N ..." for the ranks in neither list.
   std::optional<std::string> elsewhere;
-  int size = 0;
+  int size = 0;  // If the launcher gives none, the least that holds the ranks here.
   // The role of the process that the user named.
   enum class Named : std::uint8_t { kRank, kStarter, kOther };
   Named named = Named::kStarter;

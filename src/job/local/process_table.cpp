@@ -85,6 +85,16 @@ std::optional<ProcessEntry> read_process(int pid) {
   return entry ? std::optional(with_environment(std::move(*entry))) : std::nullopt;
 }
 
+Environment environment_of(int pid) {
+  return parse_environment(procfs::read(pid, "environ").value_or(""));
+}
+
+std::vector<std::string> command_line_of(int pid) {
+  const std::string line = procfs::read(pid, "cmdline").value_or("");
+  const auto words = split(line, std::string_view("\0", 1));
+  return {words.begin(), words.end()};
+}
+
 bool is_shared_with_ranks(std::string_view mapping) {
   return mapping.substr(std::min(mapping.find(' '), mapping.size())).starts_with(" rw-s ") &&
          mapping.find(preload::kRecordName) == std::string_view::npos;

@@ -50,6 +50,10 @@ class ProcessTable {
 // Nothing if it has gone.
 std::optional<ProcessEntry> read_process(int pid);
 
+// As the process started. Both are empty if they cannot be read.
+Environment environment_of(int pid);
+std::vector<std::string> command_line_of(int pid);
+
 // For a line of /proc/PID/maps: whether it is shared memory, other than that of `mpiwhy run`.
 bool is_shared_with_ranks(std::string_view mapping);
 

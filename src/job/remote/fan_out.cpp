@@ -6,6 +6,7 @@
 #include "base/containers.h"
 #include "base/processors.h"
 #include "base/text.h"
+#include "job/remote/answer_file.h"
 #include "job/remote/subprocess.h"
 #include "store/snapshot_file.h"
 
@@ -18,7 +19,6 @@ using Clock = std::chrono::steady_clock;
 constexpr std::size_t kMaxLaunchesAtOnce = 64;
 constexpr std::size_t kMaxQuote = 160;
 constexpr std::size_t kMaxSnapshotBytes = 256U << 20U;
-constexpr auto kMaxReadingTime = 10min;
 constexpr auto kTimeToEnd = 1s;  // for a launcher, after its last answer
 constexpr int kPollMilliseconds = 10;
 
@@ -35,9 +35,8 @@ class RemoteLaunch {
   RemoteLaunch(const Route& route, const NodeRequest& request)
       : route_(route),
         timeout_(request.timeout),
-        process_(route.command({installed_path("bin/mpiwhy"), std::string(kCollectorOption),
-                                request.encode()}),
-                 route.scheduler->step_overrides, route.scheduler->kept_variables) {}
+        answer_file_(route.answers_in_file ? std::make_unique<AnswerFile>() : nullptr),
+        process_(command(request), route.environment, route.must_not_be_killed()) {}
 
   Subprocess& process() { return process_; }
   std::size_t finished_nodes() const { return finished_nodes_; }
@@ -46,6 +45,8 @@ class RemoteLaunch {
   bool advance() {
     has_ended_ =
         !process_.read([&](std::string_view line, bool is_error) { take(line, is_error); });
+    if (answer_file_)
+      answer_file_->read(has_ended_, [&](std::string_view line) { take(line, false); });
     const bool has_all = !route_.hosts.empty() && finished_nodes_ >= route_.hosts.size();
     return !has_ended_ && Clock::now() < last_line_at_ + (has_all ? kTimeToEnd : timeout_) &&
            Clock::now() < started_at_ + kMaxReadingTime + timeout_;
@@ -53,7 +54,8 @@ class RemoteLaunch {
 
   void add_result(NodeResults& results, std::vector<SharingPool>& pools) {
     decode_answers(pools);
-    const std::size_t failures_before = results.failures.size();
+    const auto failures = [&] { return results.failures.size() + results.launch_failures.size(); };
+    const std::size_t failures_before = failures();
     std::size_t started = 0;
     for (auto& [id, node] : nodes_) {
       if (node.is_duplicate) continue;
@@ -64,6 +66,7 @@ class RemoteLaunch {
       }
       if (node.has_missed_nodes || node.processes_sent != node.answer->processes.size())
         results.has_partial_answer = true;
+      results.has_strays = results.has_strays || node.has_strays;
       results.parts.push_back(std::move(*node.answer));
     }
     const auto short_name = [](std::string_view host) { return host.substr(0, host.find('.')); };
@@ -79,15 +82,15 @@ class RemoteLaunch {
     const std::string reason = (has_ended_ ? "was not reached" : silence()) + quoted_output();
     if (!missing.empty()) {
       const char* kind = missing.size() == 1 ? "node " : "each of nodes ";
-      results.failures.push_back({kind + list_in_words(missing, missing.size()), reason});
+      results.launch_failures.push_back({kind + list_in_words(missing, missing.size()), reason});
     } else if (route_.hosts.empty() && (nodes_.empty() || process_.has_failed() || !has_ended_)) {
       const char* which = nodes_.empty() ? "each" : "some";
-      results.failures.push_back(
+      results.launch_failures.push_back(
           {fmt::format("{} node behind '{}'", which, join(route_.prefix, " ")), reason});
     }
     results.unreached.insert(results.unreached.end(), missing.begin(), missing.end());
     results.launcher_gave_up = results.launcher_gave_up || has_ended_ || nodes_.empty();
-    if (results.failures.size() == failures_before && !first_other_line_.empty()) {
+    if (failures() == failures_before && !first_other_line_.empty()) {
       results.remarks.push_back(
           {route_.hosts.size() == 1 ? "node " + route_.hosts.front()
                                     : std::string(base_name(route_.prefix.front())),
@@ -103,9 +106,16 @@ class RemoteLaunch {
     bool has_finished = false;
     bool is_duplicate = false;
     bool has_missed_nodes = false;
+    bool has_strays = false;
     std::optional<std::uint64_t> processes_sent;
     Known<Job> answer = Unknown();
   };
+
+  Words command(NodeRequest request) const {
+    request.answer_file = answer_file_ ? answer_file_->path() : "";
+    return route_.command(
+        {installed_path("bin/mpiwhy"), std::string(kCollectorOption), request.encode()});
+  }
 
   std::string name_of(const Node& node) const {
     return "node " + (route_.hosts.size() == 1 ? route_.hosts.front() : node.host);
@@ -160,6 +170,7 @@ class RemoteLaunch {
       node.bytes += line->bytes;
     node.is_duplicate = node.is_duplicate || line->kind == WireLine::kDuplicate;
     node.has_missed_nodes = node.has_missed_nodes || line->kind == WireLine::kNodeMissed;
+    node.has_strays = node.has_strays || line->kind == WireLine::kStrays;
     if (line->kind != WireLine::kEnd) return;
     node.processes_sent = parse_number(line->bytes);
     if (!std::exchange(node.has_finished, true)) ++finished_nodes_;
@@ -180,6 +191,7 @@ class RemoteLaunch {
 
   const Route& route_;
   std::chrono::seconds timeout_;
+  std::unique_ptr<AnswerFile> answer_file_;
   Subprocess process_;
   std::map<std::string, Node> nodes_;
   std::size_t finished_nodes_ = 0;
@@ -205,8 +217,11 @@ NodeResults read_nodes(const std::vector<Route>& routes, const NodeRequest& requ
       try {
         running.emplace_back(*next, request);
       } catch (const Error& error) {
-        results.failures.push_back({fmt::format("each node behind '{}'", join(next->prefix, " ")),
-                                    fmt::format("was not reached: {}", error.what())});
+        append(results.unreached, next->hosts);
+        results.launcher_gave_up = true;
+        results.launch_failures.push_back(
+            {fmt::format("each node behind '{}'", join(next->prefix, " ")),
+             fmt::format("was not reached: {}", error.what())});
       }
     }
     std::vector<pollfd> waits;

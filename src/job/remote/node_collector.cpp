@@ -1,8 +1,12 @@
 #include "job/remote/node_collector.h"
 
+#include <fcntl.h>
 #include <poll.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <future>
 
 #include "base/containers.h"
@@ -10,6 +14,7 @@
 #include "base/processors.h"
 #include "job/remote/fan_out.h"
 #include "job/remote/node_discovery.h"
+#include "job/remote/rank_selection.h"
 #include "preload/hold/protocol.h"
 #include "store/snapshot_file.h"
 #include "target/procfs.h"
@@ -46,54 +51,38 @@ std::optional<Descriptor> claim_node(const NodeRequest& request, const std::stri
   return claim;
 }
 
-bool has_owner(int pid, const JobSelector& selector) {
-  return !selector.uid || procfs::status_of(pid).uid == selector.uid;
-}
-
-bool is_selected(const ProcessTable& table, const ProcessEntry& entry, const JobSelector& selector,
-                 const std::vector<int>& roots) {
-  if (!selector.name.empty()) return entry.identity.job == selector.name;
-  if (!selector.daemon.empty())
-    return any_of(roots, [&](int root) { return table.descends_from(entry, root); });
-  if (selector.job_id.empty()) return entry.has_mpi;
-  const Environment environment =
-      parse_environment(procfs::read(entry.pid, "environ").value_or(""));
-  return variable(environment, selector.job_variable) == selector.job_id &&
-         (selector.step_id.empty() ||
-          variable(environment, selector.step_variable) == selector.step_id);
-}
-
-// The pid of one process of each selected job.
-std::vector<int> one_process_per_job(const ProcessTable& table, const JobSelector& selector,
-                                     const std::vector<int>& roots) {
-  std::vector<const ProcessEntry*> found;
-  for (const auto& [pid, entry] : table.entries()) {
-    if (entry.identity.rank && entry.program != "mpiwhy" && !is_launcher(entry.program) &&
-        is_selected(table, entry, selector, roots) && has_owner(pid, selector))
-      found.push_back(&entry);
+// Grid Engine ends a whole job if one of its tasks dies of a signal, and LSF can be set to. So the
+// process that the launcher started only waits, and succeeds whatever becomes of its child. Returns
+// in that child.
+void shield_job_from_our_death(bool may_print) {
+  sigset_t awaited;
+  sigset_t before;
+  sigemptyset(&awaited);
+  for (const int each : {SIGCHLD, SIGHUP, SIGINT, SIGTERM, SIGPIPE}) sigaddset(&awaited, each);
+  signal(SIGCHLD, SIG_DFL);
+  sigprocmask(SIG_BLOCK, &awaited, &before);
+  const pid_t child = fork();
+  if (child == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    sigprocmask(SIG_SETMASK, &before, nullptr);
+    return;
   }
-  const auto prefer = [&](auto test) {
-    if (any_of(found, test)) std::erase_if(found, std::not_fn(test));
-  };
-  prefer([](const ProcessEntry* each) { return each->has_mpi; });
-  prefer([](const ProcessEntry* each) { return shares_our_network(each->pid); });
-  std::map<std::tuple<std::string, int, int>, int> jobs;
-  for (const ProcessEntry* each : found) {
-    const ProcessEntry* launcher = each->identity.job.empty() ? table.launcher_of(*each) : nullptr;
-    jobs.try_emplace(
-        {each->identity.job, *each->identity.size, launcher != nullptr ? launcher->pid : 0},
-        each->pid);
+  const timespec limit = {std::chrono::seconds(kMaxReadingTime).count(), 0};
+  int status = 0;
+  while (child > 0 && waitpid(child, &status, WNOHANG) == 0) {
+    const int arrived = sigtimedwait(&awaited, nullptr, &limit);
+    if (arrived != SIGCHLD && (arrived > 0 || errno == EAGAIN)) _exit(EXIT_SUCCESS);
   }
-  std::vector<int> pids;
-  pids.reserve(jobs.size());
-  for (const auto& [key, pid] : jobs) pids.push_back(pid);
-  return pids;
+  if (may_print && WIFSIGNALED(status))
+    write_all(STDERR_FILENO, "mpiwhy died of " + signal_name(WTERMSIG(status)) + "\n");
+  _exit(EXIT_SUCCESS);
 }
 
 struct NodeReading {
   std::vector<std::string> packed;
   std::size_t processes = 0;
   bool is_complete = true;
+  bool has_strays = false;
 };
 
 NodeReading read_node(const NodeRequest& request) {
@@ -124,25 +113,37 @@ NodeReading read_node(const NodeRequest& request) {
   auto further =
       std::async(std::launch::async, [&] { return read_nodes(ssh_commands, request, {}); });
   Collector collector(options);
-  for (const int pid : one_process_per_job(table, request.selector, roots)) collector.add_job(pid);
+  const RankSelection selection = select_ranks(table, request.selector, roots);
+  for (const int pid : selection.pids) collector.add_job(pid);
   NodeResults results = further.get();
   for (Job& part : results.parts) collector.add_part(std::move(part));
   for (Unread& each : results.failures) collector.note_unread(std::move(each));
+  for (Unread& each : results.launch_failures) collector.note_unread(std::move(each));
+  const bool is_complete = results.is_complete();
   const Job job = collector.finish_part();
-  return {pack(encode_job(job)), job.processes.size(), results.is_complete()};
+  return {pack(encode_job(job)), job.processes.size(), is_complete, selection.has_strays};
 }
 
 }  // namespace
 
 void serve_as_collector(const NodeRequest& request) {
+  const bool has_file = !request.answer_file.empty();
+  shield_job_from_our_death(!has_file);
+  const Descriptor file(
+      has_file ? open(request.answer_file.c_str(), O_WRONLY | O_APPEND | O_NOFOLLOW | O_CLOEXEC)
+               : -1);
+  if (has_file && !file) return;  // What we print would land in the job's output.
   WireLine line{random_id(), own_scheduler_node().value_or(procfs::host_name())};
   // Open MPI gives a terminal for standard output, which tears lines; its standard error is a pipe.
-  const int stream = isatty(STDOUT_FILENO) != 0 ? STDERR_FILENO : STDOUT_FILENO;
+  const int stream = has_file                     ? file.get()
+                     : isatty(STDOUT_FILENO) != 0 ? STDERR_FILENO
+                                                  : STDOUT_FILENO;
   const auto print = [&](WireLine::Kind kind, std::string bytes = {}) {
     line.kind = kind;
     line.bytes = std::move(bytes);
     const std::string text = line.encode();
     if (write(stream, text.data(), text.size()) < 0) _exit(EXIT_FAILURE);  // The reader has gone.
+    if (has_file && kind != WireLine::kData) fdatasync(stream);  // for a reader on another node
   };
   const auto claim = claim_node(request, line.host);
   if (!claim) return print(WireLine::kDuplicate);
@@ -154,6 +155,7 @@ void serve_as_collector(const NodeRequest& request) {
   NodeReading result = reading.get();
   for (std::string& piece : result.packed) print(WireLine::kData, std::move(piece));
   if (!result.is_complete) print(WireLine::kNodeMissed);
+  if (result.has_strays) print(WireLine::kStrays);
   print(WireLine::kEnd, std::to_string(result.processes));
 }
 

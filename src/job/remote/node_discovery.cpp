@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <set>
+
 #include "base/containers.h"
 #include "base/text.h"
 #include "target/procfs.h"
@@ -10,12 +12,6 @@ namespace mpiwhy {
 namespace {
 
 constexpr int kMaxAncestors = 64;
-
-Words words_of(int pid) {
-  const std::string line = procfs::read(pid, "cmdline").value_or("");
-  const auto words = split(line, std::string_view("\0", 1));
-  return {words.begin(), words.end()};
-}
 
 // ssh may carry a daemon's whole command line as one argument, so the words are split again.
 std::string launcher_address_in(const Words& command) {
@@ -31,12 +27,18 @@ std::string launcher_address_in(const Words& command) {
 }
 
 void note_scheduler_job(const Environment& environment, JobNodes& nodes) {
-  for (const Launcher& row : kLaunchers) {
-    const auto id = variable(environment, row.scheduler.job_variable);
-    if (!id || !nodes.job_id.empty()) continue;
-    nodes.scheduler = &row.scheduler;
-    nodes.job_id = *id;
-  }
+  const Scheduler* scheduler = nodes.job_id.empty() ? scheduler_of(environment) : nullptr;
+  if (scheduler == nullptr || nodes.scheduler_launcher) return;
+  nodes.scheduler = scheduler;
+  nodes.job_id = *scheduler->job_in(environment);
+  nodes.environment = environment;
+}
+
+// Intel MPI's daemons get the launcher's host apart from its port.
+std::optional<std::string> upstream_host_in(const Words& command) {
+  const auto option = std::find(command.begin(), command.end(), "--upstream-host");
+  if (command.end() - option < 2 || !is_host_name(option[1])) return std::nullopt;
+  return option[1];
 }
 
 // "1234.0;tcp://10.0.0.1,10.1.0.1:5000" from Open MPI, or "node01:5000" from Hydra.
@@ -49,11 +51,12 @@ std::optional<std::string> host_in(std::string_view address) {
 }
 
 // The nearest launcher among the process and its ancestors, or that launcher's parent as long as it
-// is a launcher too: Hydra has two levels.
+// is a launcher too: Hydra has two levels. A node's daemon has other jobs below it too.
 const ProcessEntry* top_launcher(const ProcessTable& table, const ProcessEntry* entry) {
   const ProcessEntry* top = nullptr;
   for (int depth = 0; entry != nullptr && depth < kMaxAncestors;
        ++depth, entry = table.find(entry->parent)) {
+    if (is_node_daemon(entry->program)) break;
     if (is_launcher(entry->program)) {
       top = entry;
     } else if (top != nullptr) {
@@ -61,6 +64,13 @@ const ProcessEntry* top_launcher(const ProcessTable& table, const ProcessEntry* 
     }
   }
   return top;
+}
+
+// Such as Intel MPI's hydra_pmi_proxy, whose parent has the launcher's address.
+bool is_below_daemon(const ProcessTable& table, const ProcessEntry& entry) {
+  const ProcessEntry* parent = table.find(entry.parent);
+  return is_launcher_daemon(entry.program) && parent != nullptr &&
+         is_launcher_daemon(parent->program);
 }
 
 }  // namespace
@@ -73,13 +83,16 @@ JobNodes discover_nodes(const ProcessTable& table, int pid) {
       named->identity.rank || is_launcher(named->program) ? top_launcher(table, named) : nullptr;
   const int root = top != nullptr ? top->pid : pid;
   bool is_head = false;
+  std::optional<std::string> upstream_host;
+  std::set<int> ranks;
+  int ranks_started = 0;
   for (const auto& [each, entry] : table.entries()) {
     if (each != root && !table.descends_from(entry, root)) continue;
     const bool is_ssh_client = is_ssh(entry.program);
     const bool starts_ranks = is_launcher(entry.program) || is_ssh_client;
     if (!starts_ranks && !entry.identity.rank) continue;
-    const Environment environment = parse_environment(procfs::read(each, "environ").value_or(""));
-    Words words = starts_ranks ? words_of(each) : Words();
+    const Environment environment = environment_of(each);
+    Words words = starts_ranks ? command_line_of(each) : Words();
     // The owner is read last, in case the pid has passed to another process meanwhile.
     const auto owner = procfs::owner_of(each);
     if (!owner) continue;
@@ -88,31 +101,43 @@ JobNodes discover_nodes(const ProcessTable& table, int pid) {
     note_scheduler_job(environment, nodes);
     if (!starts_ranks) {
       if (entry.has_mpi || nodes.selector.name.empty()) nodes.selector.name = entry.identity.job;
+      ranks.insert(*entry.identity.rank);
+      ranks_started = std::max(ranks_started, entry.identity.local_size.value_or(0));
+      nodes.lacks_size = nodes.lacks_size || !entry.identity.size;
       continue;
     }
     const std::string address = launcher_address_in(words);
     if (!address.empty() && (nodes.selector.daemon.empty() || is_ssh_client))
       nodes.selector.daemon = address;
+    if (!upstream_host) upstream_host = upstream_host_in(words);
     const Launcher& launcher = launcher_of_program(entry.program);
     if (launcher.has_scheduler() && !nodes.scheduler_launcher) {
-      nodes.scheduler = &launcher.scheduler;
+      const Scheduler* own = &scheduler_named(launcher.scheduler.name);
+      if (nodes.scheduler != own) nodes.job_id.clear();
+      nodes.scheduler = own;
+      nodes.environment = environment;
       nodes.scheduler_launcher = each;
     }
     if (const auto host =
             is_ssh_client && !address.empty() ? ssh_destination(words) : std::nullopt) {
       words.resize(*host + 1);
       nodes.ssh_commands.push_back({words, {words.back()}});
-    } else if (address.empty() && !is_ssh_client && !launcher.has_scheduler()) {
+    } else if (address.empty() && !is_ssh_client && !launcher.has_scheduler() &&
+               !is_below_daemon(table, entry)) {
       is_head = true;
       if (nodes.hosts.empty() && !nodes.is_other_users)
         nodes.hosts = hosts_named_in(words, fmt::format("/proc/{}/cwd", each));
     }
   }
+  nodes.has_lost_own_ranks = is_head && top != nullptr && !is_launcher_daemon(top->program) &&
+                             std::ssize(ranks) < ranks_started;
+  if (!upstream_host) upstream_host = host_in(nodes.selector.daemon);
   if (nodes.is_other_users) {
+    nodes.environment.clear();
     nodes.ssh_commands.clear();
     nodes.hosts.clear();
-  } else if (const auto head = is_head ? std::nullopt : host_in(nodes.selector.daemon)) {
-    nodes.hosts = {*head};
+  } else if (!is_head && upstream_host) {
+    nodes.hosts = {*upstream_host};
     nodes.points_to_launcher_node = true;
   }
   return nodes;
@@ -122,7 +147,7 @@ std::vector<int> launcher_roots(const ProcessTable& table, const std::string& la
   std::vector<int> roots;
   for (const auto& [pid, entry] : table.entries()) {
     if ((!is_launcher(entry.program) && !is_ssh(entry.program)) ||
-        launcher_address_in(words_of(pid)) != launcher_address || !shares_our_network(pid))
+        launcher_address_in(command_line_of(pid)) != launcher_address || !shares_our_network(pid))
       continue;
     if (const ProcessEntry* top = top_launcher(table, &entry)) add_once(roots, top->pid);
   }

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "job/local/process_table.h"
-#include "job/remote/route.h"
-#include "job/remote/wire.h"
+#include "job/remote/scheduler.h"
 
 namespace mpiwhy {
 
@@ -11,11 +10,15 @@ struct JobNodes {
   JobSelector selector;
   const Scheduler* scheduler = nullptr;   // null if the job is not known to run under one
   std::string job_id;                     // the scheduler's
-  std::optional<int> scheduler_launcher;  // pid of the srun that started the job
+  Environment environment;                // of the process that gave those; empty if not ours
+  std::optional<int> scheduler_launcher;  // pid of the srun or flux run that started the job
 
   std::vector<Route> ssh_commands;  // the launcher's own ssh commands, up to their hosts
   Words hosts;  // from the launcher's command line, or else the launcher's own node
   bool points_to_launcher_node = false;
+  // The launcher runs here, and gave ranks to this node that are no longer there.
+  bool has_lost_own_ranks = false;
+  bool lacks_size = false;  // The launcher does not tell its ranks how many they are.
   // Another user's job gets no ssh commands and no hosts: that user must not choose what we run, or
   // where.
   bool is_other_users = false;

@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "job/remote/fan_out.h"
 #include "job/remote/node_discovery.h"
-#include "job/remote/scheduler.h"
+#include "job/remote/scheduled_reading.h"
 #include "target/procfs.h"
 
 namespace mpiwhy {
@@ -35,6 +35,7 @@ NodeRequest request_for(const Collector& collector, JobSelector selector,
 void add_results(Collector& collector, NodeResults results, Coverage coverage,
                  const std::string& source) {
   bool has_any = !collector.ranks_read().empty();
+  for (Unread& each : results.launch_failures) collector.note_unread(std::move(each));
   for (Unread& each : results.failures) collector.note_unread(std::move(each));
   for (Job& part : results.parts) {
     has_any = has_any || !part.processes.empty();
@@ -67,36 +68,30 @@ void read_scheduled_job(Collector& collector, const ScheduledJob& job, const Rem
                         const std::string& source) {
   const Progress& progress = collector.options().progress;
   const NodeRequest request = request_for(collector, job.selector, options);
+  const Way through_launchers = [&](const Words& hosts) {
+    return routes_of(options.launchers, hosts);
+  };
   const bool is_by_scheduler = options.launchers.empty();
-  NodeResults results = read_nodes(is_by_scheduler ? std::vector{job.route_to(job.nodes)}
-                                                   : routes_of(options.launchers, job.nodes),
-                                   request, progress);
-  // One node that is down can keep a whole step from starting, or end it.
-  if (is_by_scheduler && job.nodes.size() > 1 && results.launcher_gave_up &&
-      !results.failures.empty() && results.parts.size() < job.nodes.size()) {
-    std::vector<Route> routes;
-    for (const std::string& node : results.unreached) routes.push_back(job.route_to({node}));
-    NodeResults second = read_nodes(routes, request, progress);
-    if (!routes.empty()) results.failures.pop_back();  // It lists the nodes that were just retried.
-
-    results.has_partial_answer = results.has_partial_answer || second.has_partial_answer;
-    std::move(second.parts.begin(), second.parts.end(), std::back_inserter(results.parts));
-    std::move(second.failures.begin(), second.failures.end(), std::back_inserter(results.failures));
-  }
+  NodeResults results =
+      read_job_nodes(job.nodes, is_by_scheduler ? ways_onto(job) : std::vector{through_launchers},
+                     request, progress);
+  if (is_by_scheduler && !results.unreached.empty() && !job.scheduler->advice.empty())
+    results.remarks.push_back({source, std::string(job.scheduler->advice)});
   add_results(collector, std::move(results), coverage_of(options.launchers), source);
 }
 
 void read_discovered_nodes(Collector& collector, JobNodes nodes, const RemoteOptions& options,
                            const std::string& source) {
-  std::string id = nodes.job_id;
-  if (nodes.scheduler_launcher && nodes.selector.daemon.empty())
-    id =
-        step_of_launcher(*nodes.scheduler, *nodes.scheduler_launcher, options.timeout).value_or(id);
-  if (!id.empty() && nodes.ssh_commands.empty()) {
-    ScheduledJob job = find_scheduled_job(*nodes.scheduler, id, options.timeout);
+  JobQuery query{nodes.job_id, options.timeout, nodes.environment, true};
+  if (nodes.scheduler_launcher && nodes.selector.daemon.empty()) {
+    query.id = nodes.scheduler->job_of_launcher(*nodes.scheduler_launcher, options.timeout)
+                   .value_or(query.id);
+  }
+  if (!query.id.empty() && nodes.ssh_commands.empty()) {
+    ScheduledJob job = find_scheduled_job(*nodes.scheduler, query);
     if (nodes.is_other_users && job.selector.uid != nodes.selector.uid)
       throw Error("names the {} job {}, which is not that user's, so it is not read",
-                  nodes.scheduler->name, id);
+                  nodes.scheduler->name, query.id);
     job.selector.daemon = nodes.selector.daemon;
     job.selector.name = nodes.selector.name;
     return read_scheduled_job(collector, job, options, source);
@@ -114,15 +109,16 @@ void read_discovered_nodes(Collector& collector, JobNodes nodes, const RemoteOpt
   // Only the launcher's own ssh commands show that it has used exactly these hosts.
   const bool is_exact = !hosts.empty() || nodes.points_to_launcher_node;
   if (hosts.empty() || nodes.points_to_launcher_node) hosts = nodes.hosts;
-  std::erase_if(hosts, [](const std::string& each) {
-    return each == "localhost" || is_same_host(each, procfs::host_name());
-  });
-  const std::vector<Route> routes =
-      !options.launchers.empty() ? routes_of(options.launchers, hosts)
-      : nodes.ssh_commands.empty() || nodes.points_to_launcher_node
-          ? routes_through({"ssh", "-x", "-o", "BatchMode=yes"}, hosts)
-          : nodes.ssh_commands;
-  if (routes.empty()) return;
+  std::erase_if(hosts, is_this_host);
+  const std::vector<Route> routes = !options.launchers.empty() ? routes_of(options.launchers, hosts)
+                                    : nodes.ssh_commands.empty() || nodes.points_to_launcher_node
+                                        ? routes_over_ssh(hosts)
+                                        : nodes.ssh_commands;
+  if (routes.empty()) {
+    // The ranks that were read have now told the size, and so which ranks are missing.
+    if (nodes.lacks_size) collector.classify_missing_ranks(nodes.has_lost_own_ranks);
+    return;
+  }
   add_results(collector,
               read_nodes(routes, request_for(collector, nodes.selector, options),
                          collector.options().progress),
@@ -134,8 +130,7 @@ void read_discovered_nodes(Collector& collector, JobNodes nodes, const RemoteOpt
 void add_scheduled_job(Collector& collector, const std::string& id, const RemoteOptions& options) {
   const std::string source = "job " + id;
   try {
-    read_scheduled_job(collector, find_scheduled_job(installed_scheduler(), id, options.timeout),
-                       options, source);
+    read_scheduled_job(collector, find_scheduled_job(id, options.timeout), options, source);
   } catch (const Error& error) {
     collector.note_unread({source, error.what()});
   }

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "target/procfs.h"
 
 namespace mpiwhy {
 namespace {
@@ -82,18 +83,24 @@ bool is_ssh(std::string_view program) {
   return launcher_of_program(program).remote.kind == RemoteStart::Kind::kShellOnHost;
 }
 
+bool Route::must_not_be_killed() const {
+  return any_of(prefix, [](const std::string& word) {
+    return launcher_of_program(base_name(word)).remote.must_not_be_killed;
+  });
+}
+
 Words Route::command(const Words& remote) const {
-  const bool has_shell = find_program_in(prefix, is_remote_shell).has_value();
-  const bool is_direct = !has_shell && find_program_in(prefix, is_launcher);
+  const bool has_shell = !is_direct && find_program_in(prefix, is_remote_shell);
+  const bool has_no_shell = is_direct || (!has_shell && find_program_in(prefix, is_launcher));
   Words words = prefix;
   for (const std::string& word : remote) {
-    if (!is_plain(word) && !has_shell && !is_direct) {
+    if (!is_plain(word) && !has_shell && !has_no_shell) {
       throw Error(
           "the path {} has special characters, and it is unknown whether this launcher passes it "
           "through a shell: install mpiwhy under a plainer path",
           word);
     }
-    words.push_back(is_plain(word) || is_direct ? word : in_quotes(word));
+    words.push_back(is_plain(word) || has_no_shell ? word : in_quotes(word));
   }
   return words;
 }
@@ -153,8 +160,7 @@ Words hosts_named_in(const Words& words, const std::string& folder) {
     if (entry.starts_with("ssh:")) entry.remove_prefix(4);
     entry.remove_prefix(entry.find('@') + 1);
     const std::string host(entry.substr(0, entry.find_first_of(": \t#")));
-    if (!host.empty() && is_plain(host) && !host.starts_with('-') && seen.insert(host).second)
-      hosts.push_back(host);
+    if (is_host_name(host) && seen.insert(host).second) hosts.push_back(host);
   };
   for (std::size_t i = 1; i + 1 < words.size(); ++i) {
     if (is_option(&RemoteStart::host_list_options, words[i])) {
@@ -209,6 +215,27 @@ std::vector<Route> routes_through(const Words& prefix, const Words& hosts) {
     routes.back().prefix.push_back(host);
   }
   return routes;
+}
+
+std::vector<Route> routes_over_ssh(const Words& hosts, const Words& wrapper) {
+  std::vector<Route> routes;
+  for (const std::string& host : hosts) {
+    if (is_this_host(host)) {
+      routes.push_back({.prefix = {"env"}, .hosts = {host}, .is_direct = true});
+      continue;
+    }
+    routes.push_back({{"ssh", "-x", "-o", "BatchMode=yes", host}, {host}});
+    routes.back().prefix = routes.back().command(wrapper);
+  }
+  return routes;
+}
+
+bool is_host_name(std::string_view name) {
+  return !name.empty() && is_plain(name) && !name.starts_with('-');
+}
+
+bool is_this_host(std::string_view name) {
+  return name == "localhost" || is_same_host(name, procfs::host_name());
 }
 
 bool is_same_host(std::string_view a, std::string_view b) {

@@ -6,18 +6,30 @@
 #include <string_view>
 #include <vector>
 
+#include "inspect/environment.h"
 #include "known/launchers.h"
 
 namespace mpiwhy {
 
 using Words = std::vector<std::string>;
 
+// How a command's environment differs from ours.
+struct EnvironmentChanges {
+  WordList dropped;  // prefixes of the variables that would override its options
+  WordList kept;     // the exceptions
+  Environment set;
+};
+
 struct Route {
   Words prefix;
   Words hosts;  // the hosts that the prefix should reach, if known
 
-  // The scheduler, if the prefix is its on_every_node command; otherwise an empty row.
-  const Scheduler* scheduler = &kUnknownLauncher.scheduler;
+  EnvironmentChanges environment;
+  bool is_direct = false;  // The prefix is known to execute the words after it as they are.
+  // The command's output would go to the job's own, so the collector answers in a file.
+  bool answers_in_file = false;
+
+  bool must_not_be_killed() const;
 
   // The prefix and then `remote`, quoted if a shell will see it. Throws if a word needs quoting and
   // the launcher is unknown.
@@ -43,6 +55,14 @@ bool lacks_hosts(const Words& prefix);
 
 // `hosts` are used only if the prefix lacks hosts.
 std::vector<Route> routes_through(const Words& prefix, const Words& hosts);
+
+// One for each host: ssh, followed by `wrapper`; or no launcher at all for this machine.
+std::vector<Route> routes_over_ssh(const Words& hosts, const Words& wrapper = {});
+
+// Whether a command can be given this name without taking it for an option or a shell's words.
+bool is_host_name(std::string_view name);
+
+bool is_this_host(std::string_view name);
 
 bool is_same_host(std::string_view a, std::string_view b);
 

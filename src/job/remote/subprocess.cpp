@@ -1,6 +1,7 @@
 #include "job/remote/subprocess.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -23,28 +24,40 @@ constexpr std::size_t kMaxLine = 65536;
 constexpr int kMaxReadsAtOnce = 64;
 constexpr auto kGrace = 2s;
 
-Words environment_without(WordList dropped, WordList kept) {
+Words environment_with(const EnvironmentChanges& changes) {
   Environment environment = own_environment();
   environment.erase("LD_PRELOAD");
   environment.erase(preload::kVariable);
+  // A launcher that copies our variables would give every node this one's name.
+  environment.erase(std::string(
+      scheduler_node_variable([&](std::string_view name) { return environment.contains(name); })));
   std::erase_if(environment, [&](const auto& each) {
-    return lists_prefix_of(dropped, each.first) && !lists_prefix_of(kept, each.first);
+    return lists_prefix_of(changes.dropped, each.first) &&
+           !lists_prefix_of(changes.kept, each.first);
   });
+  for (const auto& [name, value] : changes.set) environment[name] = value;
   return entries_of(environment);
 }
 
 }  // namespace
 
-Subprocess::Subprocess(const Words& command, WordList dropped, WordList kept) {
+Subprocess::Subprocess(const Words& command, const EnvironmentChanges& changes,
+                       bool must_not_be_killed)
+    : must_not_be_killed_(must_not_be_killed) {
   const Descriptor nothing(open("/dev/null", O_RDONLY | O_CLOEXEC));
   std::array<Descriptor, 2> theirs;
   for (std::size_t i = 0; i < streams_.size(); ++i) {
     std::array<int, 2> ends = {-1, -1};
-    if (pipe2(ends.data(), O_CLOEXEC) == 0) fcntl(ends[0], F_SETFL, O_NONBLOCK);
+    if (must_not_be_killed) {
+      ends[1] = memfd_create("output", MFD_CLOEXEC);
+      ends[0] = open(fmt::format("/proc/self/fd/{}", ends[1]).c_str(), O_RDONLY | O_CLOEXEC);
+    } else if (pipe2(ends.data(), O_CLOEXEC) == 0) {
+      fcntl(ends[0], F_SETFL, O_NONBLOCK);
+    }
     streams_[i] = Descriptor(ends[0]);
     theirs[i] = Descriptor(ends[1]);
   }
-  const auto pid = spawn(command, environment_without(dropped, kept),
+  const auto pid = spawn(command, environment_with(changes),
                          {{{STDIN_FILENO, nothing.get()},
                            {STDOUT_FILENO, theirs[0].get()},
                            {STDERR_FILENO, theirs[1].get()}},
@@ -55,6 +68,7 @@ Subprocess::Subprocess(const Words& command, WordList dropped, WordList kept) {
 
 Subprocess::~Subprocess() {
   terminate();
+  if (must_not_be_killed_) return;
   while (!has_ended() && Clock::now() < *terminated_at_ + kGrace) std::this_thread::sleep_for(2ms);
   if (has_ended()) return;
   kill(-pid_, SIGKILL);
@@ -64,7 +78,7 @@ Subprocess::~Subprocess() {
 void Subprocess::terminate() {
   if (terminated_at_) return;
   terminated_at_ = Clock::now();
-  if (!has_ended()) kill(-pid_, SIGTERM);
+  if (!has_ended() && !must_not_be_killed_) kill(-pid_, SIGTERM);
 }
 
 bool Subprocess::has_ended() {
@@ -73,6 +87,7 @@ bool Subprocess::has_ended() {
 }
 
 void Subprocess::add_waits(std::vector<pollfd>& waits) const {
+  if (must_not_be_killed_) return;  // A file is always ready.
   for (const Descriptor& stream : streams_) waits.push_back({stream.get(), POLLIN, 0});
 }
 
@@ -84,7 +99,7 @@ bool Subprocess::read(const TakeLine& take) {
     std::string& partial = partial_[i];
     for (int reads = 0; reads < kMaxReadsAtOnce && streams_[i]; ++reads) {
       const ssize_t count = ::read(streams_[i].get(), block.data(), block.size());
-      if (count == 0) streams_[i] = Descriptor();
+      if (count == 0 && !must_not_be_killed_) streams_[i] = Descriptor();
       if (count <= 0) break;
       partial.append(block.data(), count);
       const std::size_t whole =
@@ -98,8 +113,9 @@ bool Subprocess::read(const TakeLine& take) {
   return !had_ended;
 }
 
-std::string output_of(const Words& command, std::chrono::seconds limit, WordList dropped) {
-  Subprocess process(command, dropped);
+std::string output_of(const Words& command, std::chrono::seconds limit,
+                      const EnvironmentChanges& changes) {
+  Subprocess process(command, changes);
   std::string output;
   std::string errors;
   const auto take = [&](std::string_view line, bool is_error) {
@@ -108,10 +124,11 @@ std::string output_of(const Words& command, std::chrono::seconds limit, WordList
   for (const auto deadline = Clock::now() + limit; process.read(take);
        std::this_thread::sleep_for(2ms)) {
     if (Clock::now() > deadline)
-      throw Error("{} gave no answer in {} s", command.front(), limit.count());
+      throw Error("{} gave no answer in {} s", base_name(command.front()), limit.count());
   }
-  if (process.has_failed())
-    throw Error("{} says: {}", command.front(), errors.substr(0, errors.find('\n')));
+  // bjobs and flux jobs may complain of an unknown job, and still succeed.
+  if (process.has_failed() || (output.empty() && !errors.empty()))
+    throw Error("{} says: {}", base_name(command.front()), errors.substr(0, errors.find('\n')));
   return output;
 }
 

@@ -15,10 +15,11 @@ namespace mpiwhy {
 
 class Subprocess {
  public:
-  // The process gets no terminal, so ssh cannot stop to ask for a password. Variables with a prefix
-  // in `dropped` are not passed on, unless they have a prefix in `kept`. Throws if the command
-  // cannot be started.
-  explicit Subprocess(const Words& command, WordList dropped = {}, WordList kept = {});
+  // The process gets no terminal, so ssh cannot stop to ask for a password. One that must not be
+  // killed is left to end by itself, and prints into files: a pipe would kill it once we have gone.
+  // Throws if the command cannot be started.
+  Subprocess(const Words& command, const EnvironmentChanges& changes,
+             bool must_not_be_killed = false);
   Subprocess(const Subprocess&) = delete;
   Subprocess& operator=(const Subprocess&) = delete;
   ~Subprocess();
@@ -38,6 +39,7 @@ class Subprocess {
   bool has_ended();
 
   pid_t pid_ = 0;
+  bool must_not_be_killed_;
   std::optional<int> status_;
   std::optional<std::chrono::steady_clock::time_point> terminated_at_;
   std::array<Descriptor, 2> streams_;
@@ -45,6 +47,7 @@ class Subprocess {
 };
 
 // Throws if the command fails, quoting its error, or if it takes longer than `limit`.
-std::string output_of(const Words& command, std::chrono::seconds limit, WordList dropped);
+std::string output_of(const Words& command, std::chrono::seconds limit,
+                      const EnvironmentChanges& changes = {});
 
 }  // namespace mpiwhy

@@ -25,10 +25,8 @@ constexpr std::uint32_t kMaxTextBytes = 1U << 30U;
 template <typename Request, typename Visit>
 void for_each_field(Request& request, Visit visit) {
   visit("id", request.id);
-  visit("job_variable", request.selector.job_variable);
-  visit("job_id", request.selector.job_id);
-  visit("step_variable", request.selector.step_variable);
-  visit("step_id", request.selector.step_id);
+  visit("variables", request.selector.variables);
+  visit("member_names", request.selector.member_names);
   visit("daemon", request.selector.daemon);
   visit("name", request.selector.name);
   visit("samples", request.samples);
@@ -40,6 +38,7 @@ void for_each_field(Request& request, Visit visit) {
   visit("values_only", request.values_only);
   visit("ranks", request.ranks);
   visit("known", request.known);
+  visit("answer_file", request.answer_file);
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -10,14 +11,14 @@
 namespace mpiwhy {
 
 inline constexpr std::string_view kCollectorOption = "--collect";
+inline constexpr std::chrono::minutes kMaxReadingTime(10);
 
 // Identifies a job on another node. If all is empty, it selects all of the user's MPI jobs.
 struct JobSelector {
-  // A scheduler's job and step, and the variables in which the ranks carry them.
-  std::string job_variable;
-  std::string job_id;
-  std::string step_variable;
-  std::string step_id;
+  // A scheduler's job: a rank, or one of its ancestors, has one of these values in each variable.
+  std::map<std::string, std::vector<std::string>> variables;
+  // Jobs that belong to it though some of their ranks lack those variables, having come over ssh.
+  std::vector<std::string> member_names;
 
   std::string daemon;  // the launcher's address, which each of its daemons has on its command line
   std::string name;    // as the ranks' variables give it
@@ -39,6 +40,7 @@ struct NodeRequest {
   std::string expression;  // empty unless it is for `mpiwhy print`
   bool keeps_values = false;
   bool values_only = false;
+  std::string answer_file;  // if the answer cannot be printed
 
   // One word that is safe in any shell.
   std::string encode() const;
@@ -53,6 +55,7 @@ struct WireLine {
     kData = 'D',
     kEnd = 'E',         // Its bytes are the number of processes sent, in decimal.
     kNodeMissed = 'M',  // The collector went on to further nodes, and did not read them all.
+    kStrays = 'U',      // The node has ranks that show no scheduler's job, and may be of this one.
     kDuplicate = 'S',   // Another collector reads this node.
   };
 
