@@ -79,7 +79,7 @@ start_gridengine() {
   echo login >"$cell/common/act_qmaster"
   sed "s|/var/spool/gridengine|$SGE_ROOT|; s/sgeadmin/none/" "$share/default-bootstrap" >"$cell/common/bootstrap"
   sed -E "s|/var/spool/gridengine|$SGE_ROOT|; s/^(min_.id).*/\1 0/; s|^mailer.*|mailer /bin/true|
-    s/^(load_report_time).*/\1 00:00:02/" "$share/default-configuration" >"$home/configuration"
+    s/^(enforce_user).*/\1 false/; s/^(load_report_time).*/\1 00:00:02/" "$share/default-configuration" >"$home/configuration"
   {
     on login /usr/lib/gridengine/spoolinit berkeleydb libspoolb "$SGE_ROOT/spooldb" init
     on login /usr/lib/gridengine/spooldefaults configuration "$home/configuration"

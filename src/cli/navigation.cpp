@@ -71,9 +71,9 @@ class Navigation {
   std::string to_rank(int rank, std::optional<int> tid = {}) {
     if (!current_.rank) throw CannotMove("this process is no rank of an MPI job");
     if (rank == current_.rank) return select_own_frame(tid);
-    if (rank < 0 || rank >= current_.size.value_or(0))
-      throw CannotMove("the job has no rank {}: its ranks are 0 to {}", rank,
-                       current_.size.value_or(1) - 1);
+    if (current_.size && (rank < 0 || rank >= *current_.size))
+      throw CannotMove("the job has no rank {}: its ranks are 0 to {}", rank, *current_.size - 1);
+    if (rank < 0 || rank >= kLargestJob) throw CannotMove("the job has no rank {}", rank);
     CollectOptions options = for_quick_reading(request_.collect);
     options.ranks = RankSet::of({rank});
     const auto is_it = [&](const Snapshot& each) {

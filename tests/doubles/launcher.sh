@@ -29,7 +29,8 @@ case $kind in
     variables=(MVP_COMM_WORLD_{"RANK=$rank","SIZE=$size","LOCAL_SIZE=$here"} "MPIRUN_ID=$name")
     ;;
 esac
-# The daemon is no rank, so it must start without PMI_ID. It outlives a rank that is killed.
+# The daemon is no rank, so it must start without PMI_ID. It outlives a rank that is killed, which
+# Hydra announces with SIGUSR1.
 # shellcheck disable=SC2016
-exec env -u PMI_ID bash -c 'printf %s "$0" >/proc/self/comm; env "$@"; status=$?
+exec env -u PMI_ID bash -c 'printf %s "$0" >/proc/self/comm; trap : USR1; env "$@"; status=$?
   ((status == 137)) || exit $status; read -rt 200 <> <(:)' "$daemon" "PMI_ID=$rank" "${variables[@]}" "$@"

@@ -13,14 +13,14 @@ using testing::ElementsAre;
 
 constexpr const char* kRealHydra = "pmi_port";
 
-Words launch_line(const std::string& kind, const std::string& name) {
-  const Words hydra = launcher("mpich") + Words{"-pmi-port", "-n", "2"};
+Words launch_line(const std::string& kind, const std::string& name, const Words& options = {}) {
+  const Words hydra = launcher("mpich") + options + Words{"-pmi-port", "-n", "2"};
   if (kind == kRealHydra) return hydra;
   return hydra + Words{source_path("tests/doubles/launcher.sh"), kind, name, "2"};
 }
 
-MpiJob start_ring(const std::string& kind, const std::string& name) {
-  return {launch_line(kind, name) + Words{sample("messages.mpich"), "ring", seed()}, 2};
+MpiJob start_ring(const std::string& kind, const std::string& name, const Words& options = {}) {
+  return {launch_line(kind, name, options) + Words{sample("messages.mpich"), "ring", seed()}, 2};
 }
 
 void expect_ranks_of(const MpiJob& job, const Json& report) {
@@ -55,7 +55,7 @@ INSTANTIATE_TEST_SUITE_P(Launchers, EachLauncher,
                          [](const auto& each) { return each.param; });
 
 TEST(WithoutASize, ADeadlockIsFoundLiveAndInCoresAndThenARankThatDied) {
-  MpiJob job = start_ring("pals", std::to_string(getpid()));
+  MpiJob job = start_ring("pals", std::to_string(getpid()), {"-disable-auto-cleanup"});
   job.settle();
   const Words rank_0 = {"-p", std::to_string(job.pid(0))};
   EXPECT_THAT(causes_in(shell_report(rank_0)), ElementsAre("mpi-deadlock [0,1]"));

@@ -221,9 +221,11 @@ TEST_P(EachSlurm, AHeterogeneousJobIsOneJobByAnyOfItsNames) {
   expect_ranks(job, "login", {"-p", launcher_pid()});
 }
 
+// Slurm's PMI-2 does not connect the ranks of such a step, so these have no MPI.
 TEST_P(EachSlurm, AHeterogeneousStepIsFoundFromItsSrun) {
-  const MpiJob job(on("login") + Words{"salloc", "--nodes=2", "--mem=200"} + noting_pid() + srun() +
-                       component() + ring("mpich") + Words{":"} + component() + ring("mpich"),
+  const Words rank = {"sh", "-c", "echo rank=$SLURM_PROCID pid=$$ ready=1; exec sleep 200"};
+  const MpiJob job(on("login") + Words{"salloc", "--nodes=2", "--mem=200"} + noting_pid() +
+                       Words{"srun"} + component() + rank + Words{":"} + component() + rank,
                    2);
   expect_ranks(job, "login", {"-p", launcher_pid()});
 }
@@ -247,6 +249,42 @@ INSTANTIATE_TEST_SUITE_P(Schedulers, EachSlurm,
                          testing::ValuesIn(Words{""} + from_matrix("slurm-")),
                          [](const auto& each) { return std::to_string(each.index); });
 
+// The parameter is Intel MPI's folder.
+class UnderIntelsHydra : public TwoRanks, public testing::WithParamInterface<std::string> {
+ protected:
+  void SetUp() override { start("ssh"); }
+
+  // Intel MPI has MPICH's binary interface, under another file name.
+  MpiJob start_job(const Words& options) const {
+    const std::string& root = GetParam();
+    std::filesystem::create_symlink(root + "/lib/libmpi.so.12", home_ / "libmpich.so.12");
+    return {on("login") + noting_pid() +
+                Words{"env", "I_MPI_ROOT=" + root, "I_MPI_FABRICS=ofi", "FI_PROVIDER=tcp",
+                      "FI_PROVIDER_PATH=" + root + "/lib",
+                      "LD_LIBRARY_PATH=" + home_.path() + ":" + root + "/lib"} +
+                options +
+                Words{root + "/bin/mpiexec.hydra", "-hosts", "n1,n2", "-ppn", "1", "-n", "2"} +
+                ring("mpich"),
+            2};
+  }
+};
+
+TEST_P(UnderIntelsHydra, TheLauncherAndARankLeadToAllNodes) {
+  const MpiJob job = start_job({});
+  expect_ranks(job, "login", {"-p", launcher_pid()});
+  expect_ranks(job, "n2", pid_of(job, 1));
+}
+
+TEST_P(UnderIntelsHydra, AProxyThatAnotherStartedIsReached) {
+  const MpiJob job = start_job({"I_MPI_HYDRA_BRANCH_COUNT=1"});
+  EXPECT_EQ(run({on("n1") + Words{"pgrep", "-x", "ssh"}}).status, 0);
+  expect_ranks(job, "login", {"-p", launcher_pid()});
+}
+
+INSTANTIATE_TEST_SUITE_P(Schedulers, UnderIntelsHydra, testing::ValuesIn(from_matrix("intel")),
+                         [](const auto& each) { return std::to_string(each.index); });
+GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(UnderIntelsHydra);
+
 class OnGridEngine : public TwoRanks, public testing::WithParamInterface<std::string> {
  protected:
   void SetUp() override {
@@ -266,7 +304,7 @@ class OnGridEngine : public TwoRanks, public testing::WithParamInterface<std::st
 };
 
 TEST_P(OnGridEngine, AJobAndAnArraysTaskAreFoundThroughQrsh) {
-  const MpiJob plain = submit({"-pe", "tight", "4"}, "out.1.undefined");
+  const MpiJob plain = submit({"-pe", "tight", "4"}, "out.1.0");
   const MpiJob task = submit({"-pe", "tight", "4", "-t", "2-3"}, "out.2.2");
   expect_cause("login", {"--job", "1"}, kDeadlock);
   expect_ranks(plain, "n2", pid_of(plain, 1));
@@ -278,7 +316,7 @@ TEST_P(OnGridEngine, AJobAndAnArraysTaskAreFoundThroughQrsh) {
 
 // Grid Engine kills a job if a task of it dies of a signal, and kills a task whose qrsh has died.
 TEST_P(OnGridEngine, TheJobSurvivesTheDeathOfMpiwhyAndOfACollector) {
-  const MpiJob job = submit({"-pe", "tight", "4"}, "out.1.undefined");
+  const MpiJob job = submit({"-pe", "tight", "4"}, "out.1.0");
   const auto processes = [&](const std::string& host) {
     const std::string found = run({on(host) + Words{"pgrep", "-x", "mpiwhy"}}).output;
     const auto pids = split(found, "\n");
@@ -298,7 +336,7 @@ TEST_P(OnGridEngine, TheJobSurvivesTheDeathOfMpiwhyAndOfACollector) {
 
 TEST_P(OnGridEngine, ALooseEnvironmentWithoutSshGetsAdvice) {
   Program waiting({on("login") + following(home_ / "out") +
-                   Words{"qsub", "-b", "y", "-o", home_ / "out", "-pe", "loose", "4",
+                   Words{"qsub", "-N", "loose", "-b", "y", "-o", home_ / "out", "-pe", "loose", "4",
                          "echo ready; sleep 200"}});
   waiting.wait_for("ready\n");
   EXPECT_THAT(report_on("login", {"--job", "1"})["unread"].dump(),

@@ -1,5 +1,6 @@
 #include "job/local/process_table.h"
 
+#include <arpa/inet.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -76,6 +77,45 @@ ProcessEntry with_environment(ProcessEntry entry) {
     entry.maps =
         std::make_shared<procfs::RecentMaps>(procfs::RecentMaps{entry.size, std::move(maps)});
   return entry;
+}
+
+struct TcpSocket {
+  bool is_listening = false;
+  int port = 0;
+  Peer peer;  // has no address under IPv6
+};
+
+// "0100007F:1F90" is 127.0.0.1:8080.
+Peer endpoint_in(std::string_view field) {
+  constexpr std::size_t kIpv4Digits = 8;
+  const std::size_t colon = field.find(':');
+  Peer endpoint{"", static_cast<int>(parse_number(field.substr(colon + 1), 16).value_or(0))};
+  if (colon != kIpv4Digits) return endpoint;
+  const in_addr address{
+      static_cast<in_addr_t>(parse_number(field.substr(0, colon), 16).value_or(0))};
+  std::array<char, INET_ADDRSTRLEN> text{};
+  endpoint.address = inet_ntop(AF_INET, &address, text.data(), text.size());
+  return endpoint;
+}
+
+// A line of /proc/net/tcp is "N: LOCAL REMOTE STATE" and five more fields, then the inode.
+std::vector<TcpSocket> tcp_sockets_of(int pid) {
+  constexpr std::string_view kListening = "0A";
+  std::set<std::string> files;
+  for (const int descriptor : numbered_entries(fmt::format("/proc/{}/fd", pid))) {
+    files.insert(procfs::open_file(pid, descriptor).value_or(""));
+  }
+  std::vector<TcpSocket> sockets;
+  for (const char* name : {"net/tcp", "net/tcp6"}) {
+    const std::string table = procfs::read(pid, name).value_or("");
+    for (const std::string_view line : split(table, "\n")) {
+      const auto fields = split(line, " ");
+      if (fields.size() < 10 || !files.contains(fmt::format("socket:[{}]", fields[9]))) continue;
+      sockets.push_back(
+          {fields[3] == kListening, endpoint_in(fields[1]).port, endpoint_in(fields[2])});
+    }
+  }
+  return sockets;
 }
 
 }  // namespace
@@ -159,26 +199,22 @@ const ProcessEntry* ProcessTable::launcher_of(const ProcessEntry& entry) const {
   return at;
 }
 
-// A line of /proc/net/tcp is "N: ADDRESS:PORT REMOTE STATE" and five more fields, then the inode.
 std::vector<int> listening_ports(int pid) {
-  constexpr std::string_view kListening = "0A";
-  std::set<std::string> files;
-  for (const int descriptor : numbered_entries(fmt::format("/proc/{}/fd", pid))) {
-    files.insert(procfs::open_file(pid, descriptor).value_or(""));
-  }
   std::vector<int> ports;
-  for (const char* name : {"net/tcp", "net/tcp6"}) {
-    const std::string table = procfs::read(pid, name).value_or("");
-    for (const std::string_view line : split(table, "\n")) {
-      const auto fields = split(line, " ");
-      if (fields.size() < 10 || fields[3] != kListening ||
-          !files.contains(fmt::format("socket:[{}]", fields[9])))
-        continue;
-      ports.push_back(static_cast<int>(
-          parse_number(fields[1].substr(fields[1].find(':') + 1), 16).value_or(0)));
-    }
+  for (const TcpSocket& each : tcp_sockets_of(pid)) {
+    if (each.is_listening) ports.push_back(each.port);
   }
   return ports;
+}
+
+std::vector<Peer> tcp_peers_of(int pid) {
+  const std::vector<int> listening = listening_ports(pid);
+  std::vector<Peer> peers;
+  for (TcpSocket& each : tcp_sockets_of(pid)) {
+    if (!contains(listening, each.port) && !each.peer.address.empty())
+      peers.push_back(std::move(each.peer));
+  }
+  return peers;
 }
 
 }  // namespace mpiwhy

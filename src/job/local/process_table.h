@@ -65,4 +65,11 @@ bool shares_our_network(int pid);
 
 std::vector<int> listening_ports(int pid);
 
+// The far ends of the process's IPv4 connections, but for those to a port that it listens on.
+struct Peer {
+  std::string address;
+  int port = 0;
+};
+std::vector<Peer> tcp_peers_of(int pid);
+
 }  // namespace mpiwhy

@@ -106,12 +106,15 @@ NodeReading read_node(const NodeRequest& request) {
   std::erase_if(roots, [&](int root) { return !has_owner(root, request.selector); });
   // A launcher's daemons may start further daemons, by ssh commands of their own.
   std::vector<Route> ssh_commands;
+  NodeRequest onward = request;
   for (const int root : roots) {
-    for (Route& ssh : discover_nodes(table, root).ssh_commands)
-      ssh_commands.push_back(std::move(ssh));
+    JobNodes below = discover_nodes(table, root);
+    // Intel MPI's know only the port of the daemon that started them.
+    if (!below.ssh_commands.empty()) onward.selector.daemon = below.selector.daemon;
+    append(ssh_commands, std::move(below.ssh_commands));
   }
   auto further =
-      std::async(std::launch::async, [&] { return read_nodes(ssh_commands, request, {}); });
+      std::async(std::launch::async, [&] { return read_nodes(ssh_commands, onward, {}); });
   Collector collector(options);
   const RankSelection selection = select_ranks(table, request.selector, roots);
   for (const int pid : selection.pids) collector.add_job(pid);

@@ -34,11 +34,19 @@ void note_scheduler_job(const Environment& environment, JobNodes& nodes) {
   nodes.environment = environment;
 }
 
-// Intel MPI's daemons get the launcher's host apart from its port.
-std::optional<std::string> upstream_host_in(const Words& command) {
-  const auto option = std::find(command.begin(), command.end(), "--upstream-host");
-  if (command.end() - option < 2 || !is_host_name(option[1])) return std::nullopt;
-  return option[1];
+// Intel MPI's hydra_bstrap_proxy has the launcher's port on its command line, and then becomes a
+// hydra_pmi_proxy that has not. Only its connections still show where the launcher is. They include
+// those of any proxies that it has started, since it no longer listens.
+std::vector<Peer> peers_of_bare_proxy(const ProcessEntry& entry) {
+  const bool is_bare =
+      entry.program == "hydra_pmi_proxy" && launcher_address_in(command_line_of(entry.pid)).empty();
+  return is_bare ? tcp_peers_of(entry.pid) : std::vector<Peer>();
+}
+
+bool has_launcher_address(const ProcessEntry& entry, const std::string& address) {
+  return launcher_address_in(command_line_of(entry.pid)) == address ||
+         any_of(peers_of_bare_proxy(entry),
+                [&](const Peer& each) { return std::to_string(each.port) == address; });
 }
 
 // "1234.0;tcp://10.0.0.1,10.1.0.1:5000" from Open MPI, or "node01:5000" from Hydra.
@@ -66,13 +74,6 @@ const ProcessEntry* top_launcher(const ProcessTable& table, const ProcessEntry* 
   return top;
 }
 
-// Such as Intel MPI's hydra_pmi_proxy, whose parent has the launcher's address.
-bool is_below_daemon(const ProcessTable& table, const ProcessEntry& entry) {
-  const ProcessEntry* parent = table.find(entry.parent);
-  return is_launcher_daemon(entry.program) && parent != nullptr &&
-         is_launcher_daemon(parent->program);
-}
-
 }  // namespace
 
 JobNodes discover_nodes(const ProcessTable& table, int pid) {
@@ -83,7 +84,6 @@ JobNodes discover_nodes(const ProcessTable& table, int pid) {
       named->identity.rank || is_launcher(named->program) ? top_launcher(table, named) : nullptr;
   const int root = top != nullptr ? top->pid : pid;
   bool is_head = false;
-  std::optional<std::string> upstream_host;
   std::set<int> ranks;
   int ranks_started = 0;
   for (const auto& [each, entry] : table.entries()) {
@@ -109,7 +109,6 @@ JobNodes discover_nodes(const ProcessTable& table, int pid) {
     const std::string address = launcher_address_in(words);
     if (!address.empty() && (nodes.selector.daemon.empty() || is_ssh_client))
       nodes.selector.daemon = address;
-    if (!upstream_host) upstream_host = upstream_host_in(words);
     const Launcher& launcher = launcher_of_program(entry.program);
     if (launcher.has_scheduler() && !nodes.scheduler_launcher) {
       const Scheduler* own = &scheduler_named(launcher.scheduler.name);
@@ -122,8 +121,7 @@ JobNodes discover_nodes(const ProcessTable& table, int pid) {
             is_ssh_client && !address.empty() ? ssh_destination(words) : std::nullopt) {
       words.resize(*host + 1);
       nodes.ssh_commands.push_back({words, {words.back()}});
-    } else if (address.empty() && !is_ssh_client && !launcher.has_scheduler() &&
-               !is_below_daemon(table, entry)) {
+    } else if (address.empty() && !is_ssh_client && !launcher.has_scheduler()) {
       is_head = true;
       if (nodes.hosts.empty() && !nodes.is_other_users)
         nodes.hosts = hosts_named_in(words, fmt::format("/proc/{}/cwd", each));
@@ -131,13 +129,18 @@ JobNodes discover_nodes(const ProcessTable& table, int pid) {
   }
   nodes.has_lost_own_ranks = is_head && top != nullptr && !is_launcher_daemon(top->program) &&
                              std::ssize(ranks) < ranks_started;
-  if (!upstream_host) upstream_host = host_in(nodes.selector.daemon);
+  const std::vector<Peer> peers = top != nullptr ? peers_of_bare_proxy(*top) : std::vector<Peer>();
+  nodes.may_be_subtree = !peers.empty();
   if (nodes.is_other_users) {
     nodes.environment.clear();
     nodes.ssh_commands.clear();
     nodes.hosts.clear();
-  } else if (!is_head && upstream_host) {
-    nodes.hosts = {*upstream_host};
+  } else if (peers.size() == 1 && nodes.ssh_commands.empty()) {
+    nodes.selector.daemon = std::to_string(peers.front().port);
+    nodes.hosts = {peers.front().address};
+    nodes.points_to_launcher_node = true;
+  } else if (const auto head = is_head ? std::nullopt : host_in(nodes.selector.daemon)) {
+    nodes.hosts = {*head};
     nodes.points_to_launcher_node = true;
   }
   return nodes;
@@ -147,7 +150,7 @@ std::vector<int> launcher_roots(const ProcessTable& table, const std::string& la
   std::vector<int> roots;
   for (const auto& [pid, entry] : table.entries()) {
     if ((!is_launcher(entry.program) && !is_ssh(entry.program)) ||
-        launcher_address_in(command_line_of(pid)) != launcher_address || !shares_our_network(pid))
+        !has_launcher_address(entry, launcher_address) || !shares_our_network(pid))
       continue;
     if (const ProcessEntry* top = top_launcher(table, &entry)) add_once(roots, top->pid);
   }

@@ -16,6 +16,7 @@ struct JobNodes {
   std::vector<Route> ssh_commands;  // the launcher's own ssh commands, up to their hosts
   Words hosts;  // from the launcher's command line, or else the launcher's own node
   bool points_to_launcher_node = false;
+  bool may_be_subtree = false;  // Those nodes may be only a branch of the launcher's tree.
   // The launcher runs here, and gave ranks to this node that are no longer there.
   bool has_lost_own_ranks = false;
   bool lacks_size = false;  // The launcher does not tell its ranks how many they are.

@@ -107,7 +107,7 @@ void read_discovered_nodes(Collector& collector, JobNodes nodes, const RemoteOpt
   Words hosts;
   for (const Route& ssh : nodes.ssh_commands) hosts.push_back(ssh.hosts.front());
   // Only the launcher's own ssh commands show that it has used exactly these hosts.
-  const bool is_exact = !hosts.empty() || nodes.points_to_launcher_node;
+  const bool is_exact = (!hosts.empty() || nodes.points_to_launcher_node) && !nodes.may_be_subtree;
   if (hosts.empty() || nodes.points_to_launcher_node) hosts = nodes.hosts;
   std::erase_if(hosts, is_this_host);
   const std::vector<Route> routes = !options.launchers.empty() ? routes_of(options.launchers, hosts)
