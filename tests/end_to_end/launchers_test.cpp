@@ -14,7 +14,7 @@ using testing::ElementsAre;
 constexpr const char* kRealHydra = "pmi_port";
 
 Words launch_line(const std::string& kind, const std::string& name, const Words& options = {}) {
-  const Words hydra = launcher("mpich") + options + Words{"-pmi-port", "-n", "2"};
+  Words hydra = launcher("mpich") + options + Words{"-pmi-port", "-n", "2"};
   if (kind == kRealHydra) return hydra;
   return hydra + Words{source_path("tests/doubles/launcher.sh"), kind, name, "2"};
 }

@@ -23,7 +23,7 @@ EnvironmentChanges instance_of(const Environment& environment) {
   return {.set = variables_with("FLUX_URI", environment)};
 }
 
-ScheduledJob describe(const JobQuery& query) {
+ScheduledJob describe_job(const JobQuery& query) {
   const std::string listing = output_of(
       {"flux", "jobs", "-n", "-o", "{id.f58} {state} {userid} {nodelist}", plain_job_id(query.id)},
       query.limit, instance_of(query.environment));
@@ -67,7 +67,7 @@ constinit const Scheduler kFluxScheduler = {
     .is_installed = [] { return find_program("flux").has_value(); },
     .is_id = flux::is_id,
     .job_in = [](const Environment& each) { return variable(each, "FLUX_JOB_ID"); },
-    .describe = flux::describe,
+    .describe = flux::describe_job,
     .ways = flux::ways,
     .job_of_launcher = flux::attached_job,
     .advice =

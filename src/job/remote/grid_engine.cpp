@@ -67,7 +67,7 @@ std::vector<Slot> slots_of(const std::string& number, std::chrono::seconds limit
   return slots;
 }
 
-ScheduledJob describe(const JobQuery& query) {
+ScheduledJob describe_job(const JobQuery& query) {
   const std::size_t dot = query.id.find('.');
   const std::string number = query.id.substr(0, dot);
   std::vector<Slot> slots = slots_of(number, query.limit);
@@ -121,7 +121,7 @@ constinit const Scheduler kGridEngineScheduler = {
     .is_installed = [] { return program_beside("qrsh", "qstat").has_value(); },
     .is_id = grid_engine::is_id,
     .job_in = grid_engine::job_in,
-    .describe = grid_engine::describe,
+    .describe = grid_engine::describe_job,
     .describe_from_inside = grid_engine::describe_from_inside,
     .ways = grid_engine::ways,
     .advice =

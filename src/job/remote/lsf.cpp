@@ -37,7 +37,7 @@ ScheduledJob job_with(const std::string& id) {
   return job;
 }
 
-ScheduledJob describe(const JobQuery& query) {
+ScheduledJob describe_job(const JobQuery& query) {
   enum Field : std::uint8_t { kNumber, kIndex, kState, kUser, kHosts, kCount };
   // Without -X, a site's host groups stand in for their hosts.
   const std::string listing =
@@ -97,7 +97,7 @@ constinit const Scheduler kLsfScheduler = {
     .is_installed = [] { return find_program("bjobs").has_value(); },
     .is_id = lsf::is_id,
     .job_in = lsf::job_in,
-    .describe = lsf::describe,
+    .describe = lsf::describe_job,
     .describe_from_inside = lsf::describe_from_inside,
     .ways = lsf::ways,
     .advice =

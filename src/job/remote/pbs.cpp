@@ -53,7 +53,7 @@ ScheduledJob job_with(const std::string& id) {
   return job;
 }
 
-ScheduledJob describe(const JobQuery& query) {
+ScheduledJob describe_job(const JobQuery& query) {
   const auto qstat = find_qstat();
   if (!qstat) throw Error("PBS's qstat is not in PATH");
   constexpr std::string_view kHeading = "Job Id:";
@@ -128,7 +128,7 @@ constinit const Scheduler kPbsScheduler = {
     .is_installed = [] { return pbs::find_qstat().has_value(); },
     .is_id = pbs::is_id,
     .job_in = [](const Environment& each) { return variable(each, "PBS_JOBID"); },
-    .describe = pbs::describe,
+    .describe = pbs::describe_job,
     .describe_from_inside = pbs::describe_from_inside,
     .ways = pbs::ways,
     .advice =

@@ -18,7 +18,10 @@ Membership membership_of(const ProcessTable& table, const ProcessEntry& entry,
     if (at->unread_because) continue;
     const Environment environment = environment_of(at->pid);
     if (is_in_job(environment, selector)) return Membership::kInside;
-    if (scheduler_of(environment) != nullptr) found = Membership::kOutside;
+    // Or the rank's own launcher runs on this node, and is not in the job.
+    if (scheduler_of(environment) != nullptr ||
+        (is_launcher(at->program) && !is_launcher_daemon(at->program)))
+      found = Membership::kOutside;
   }
   return found;
 }
@@ -57,7 +60,8 @@ RankSelection select_ranks(const ProcessTable& table, const JobSelector& selecto
     const Membership membership = membership_of(table, entry, selector);
     if (membership != Membership::kInNoJob) return membership == Membership::kInside;
     if (contains(selector.member_names, name)) return true;
-    if (entry.has_mpi && (name.empty() || selector.member_names.empty()))
+    if (entry.has_mpi && shares_our_network(entry.pid) &&
+        (name.empty() || selector.member_names.empty()))
       selection.has_strays = true;
     return false;
   };

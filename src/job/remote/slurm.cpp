@@ -48,7 +48,7 @@ bool is_id(std::string_view id) {
   return is_digits(id.substr(0, 1)) && id.find_first_not_of("0123456789_+.") == std::string::npos;
 }
 
-ScheduledJob describe(const JobQuery& query) {
+ScheduledJob describe_job(const JobQuery& query) {
   const std::string id = query.id.substr(0, query.id.find('.'));
   std::vector<Record> records = records_of(id, query.limit);
   if (records.empty()) throw job_has_ended();
@@ -175,7 +175,7 @@ constinit const Scheduler kSlurmScheduler = {
     .is_installed = [] { return find_program("squeue").has_value(); },
     .is_id = slurm::is_id,
     .job_in = [](const Environment& each) { return variable(each, "SLURM_JOB_ID"); },
-    .describe = slurm::describe,
+    .describe = slurm::describe_job,
     .ways = slurm::ways,
     .job_of_launcher = slurm::step_of_srun};
 
