@@ -157,6 +157,11 @@ TEST_F(OnDoubles, PbsFromALoginNodeAndThroughItsTaskManagers) {
   EXPECT_THAT(clients_.file("calls"), HasSubstr("pbs_attach -j 4712[2].server"));
   clients_.add({"ssh"});
   expect_ranks(job, "n1", {"--job", "4712[2].server"});
+  clients_.write("mpiexec", "echo ready; read line");  // PALS's has no rank below it.
+  Program pals({on("n1") + noting_pid() + Words{"env"} + in_pbs("4712[2]") +
+                Words{clients_.folder() / "mpiexec"}});
+  pals.wait_for("ready");
+  expect_ranks(job, "n1", {"-p", launcher_pid()});
   // Torque, on a node that may not ask the server.
   for (const char* name : {"qstat", "pbs_tmrsh"}) std::filesystem::remove(clients_.folder() / name);
   clients_.add({"pbsdsh"});
