@@ -9,7 +9,6 @@ namespace mpiwhy::test {
 namespace {
 
 using testing::AllOf;
-using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::Not;
 
