@@ -50,6 +50,10 @@ class ProcessTable {
 // Nothing if it has gone.
 std::optional<ProcessEntry> read_process(int pid);
 
+// As the process started. Both are empty if they cannot be read.
+Environment environment_of(int pid);
+std::vector<std::string> command_line_of(int pid);
+
 // For a line of /proc/PID/maps: whether it is shared memory, other than that of `mpiwhy run`.
 bool is_shared_with_ranks(std::string_view mapping);
 
@@ -60,5 +64,12 @@ bool maps_mpi(std::string_view maps);
 bool shares_our_network(int pid);
 
 std::vector<int> listening_ports(int pid);
+
+// The far ends of the process's IPv4 connections, but for those to a port that it listens on.
+struct Peer {
+  std::string address;
+  int port = 0;
+};
+std::vector<Peer> tcp_peers_of(int pid);
 
 }  // namespace mpiwhy
