@@ -66,6 +66,13 @@ struct OwnScheduler {
   std::string_view message_prefix;  // of the launcher's own notices, which are no login banner
 };
 
+// How it is told to bind ranks to processors.
+struct BindingOptions {
+  std::string_view core_for_each = "the launcher's option that binds to cores";
+  std::string_view cores_for_each = "the launcher's option for {} cores a rank";
+  std::string_view none = "the launcher's option that turns binding off";
+};
+
 struct Launcher {
   std::string_view name;  // stored in Snapshot::launcher, so it must not change
   WordList programs;      // that users start
@@ -74,6 +81,7 @@ struct Launcher {
   RankVariables variables;
   RemoteStart remote;
   Exports exports;
+  BindingOptions binding;
   OwnScheduler scheduler;
   // The fix when the MPI library cannot talk to this launcher. If empty, the fix is to use the
   // library's own mpirun.
@@ -96,7 +104,9 @@ inline constexpr auto kLaunchers = std::to_array<Launcher>({
      .variables = {.rank = "JSM_NAMESPACE_RANK",
                    .size = "JSM_NAMESPACE_SIZE",
                    .local_size = "JSM_NAMESPACE_LOCAL_SIZE",
-                   .job = "LSB_JOBID LSB_JOBINDEX PMIX_NAMESPACE"}},
+                   .job = "LSB_JOBID LSB_JOBINDEX PMIX_NAMESPACE"},
+     .binding = {"jsrun --bind packed:1", "jsrun --cpu_per_rs {} --bind packed:{}",
+                 "jsrun --bind none"}},
     {.name = "Open MPI's mpirun",
      .programs = "orterun prterun",
      .daemons = "orted prte prted",
@@ -108,7 +118,9 @@ inline constexpr auto kLaunchers = std::to_array<Launcher>({
      .remote = {.host_list_options = "-H -host --host",
                 .host_file_options = "-hostfile --hostfile -machinefile --machinefile",
                 .address_options = "orte_hnp_uri prte_hnp_uri"},
-     .exports = {.kind = Exports::Kind::kOpenMpiList, .assignment_options = "-x"}},
+     .exports = {.kind = Exports::Kind::kOpenMpiList, .assignment_options = "-x"},
+     .binding = {"mpirun --map-by core --bind-to core", "mpirun --map-by slot:PE={} --bind-to core",
+                 "mpirun --bind-to none"}},
     {.name = "mpirun_rsh",
      .programs = "mpirun_rsh",
      .daemons = "mpispawn",
@@ -134,7 +146,10 @@ inline constexpr auto kLaunchers = std::to_array<Launcher>({
      .remote = {.host_list_options = "-hosts",
                 .host_file_options = "-f",
                 .address_options = "--control-port --upstream-port"},
-     .exports = {.assignment_options = "-genv -env", .pair_options = "-genv -env"}},
+     .exports = {.assignment_options = "-genv -env", .pair_options = "-genv -env"},
+     .binding = {"mpiexec -bind-to core, or for Intel MPI I_MPI_PIN_DOMAIN=core",
+                 "mpiexec -bind-to core:{}, or for Intel MPI I_MPI_PIN_DOMAIN={}",
+                 "mpiexec -bind-to none, or for Intel MPI I_MPI_PIN=off"}},
     {.name = kHydra,  // with -pmi-port
      .variables = {.rank = "PMI_ID",
                    .may_lack_size = true,
@@ -149,6 +164,9 @@ inline constexpr auto kLaunchers = std::to_array<Launcher>({
                    .size = "FLUX_JOB_SIZE",
                    .node_count = "FLUX_JOB_NNODES",
                    .job = "FLUX_JOB_ID FLUX_JOB_ID_PATH"},
+     .binding = {"flux run -o cpu-affinity=per-task",
+                 "flux run --cores-per-task={} -o cpu-affinity=per-task",
+                 "flux run -o cpu-affinity=off"},
      .scheduler = {.name = "Flux", .job_variable = "FLUX_JOB_ID"}},
     {.name = "srun",
      .programs = "srun",
@@ -162,6 +180,7 @@ inline constexpr auto kLaunchers = std::to_array<Launcher>({
                    .launcher_port = "SLURM_SRUN_COMM_PORT"},
      .remote = {.host_list_options = "-w --nodelist"},
      .exports = {.kind = Exports::Kind::kSrunOption},
+     .binding = {"srun --cpu-bind=cores", "srun --cpus-per-task={}", "srun --cpu-bind=none"},
      .scheduler = {.name = "Slurm", .job_variable = "SLURM_JOB_ID", .message_prefix = "srun: "},
      .pmi_advice = "Give srun the interface that this MPI speaks: --mpi=pmix or --mpi=pmi2 (srun "
                    "--mpi=list shows them). Or start it with that MPI's own mpirun."},
@@ -173,7 +192,9 @@ inline constexpr auto kLaunchers = std::to_array<Launcher>({
                    .may_lack_size = true,
                    .local_size = "PALS_LOCAL_SIZE",
                    .job = "PALS_APID"},
-     .remote = {.host_list_options = "--hosts"}},
+     .remote = {.host_list_options = "--hosts"},
+     .binding = {"mpiexec --cpu-bind core", "mpiexec --depth {} --cpu-bind depth",
+                 "mpiexec --cpu-bind none"}},
     {.name = "a PMI launcher",
      .variables = {.rank = "PMI_RANK", .size = "PMI_SIZE", .job = "PMI_JOBID"}},
     {.name = "a PMI launcher",

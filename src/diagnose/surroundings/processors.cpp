@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "diagnose/rules.h"
 #include "diagnose/surroundings/crowds.h"
-#include "known/binding_options.h"
+#include "known/launchers.h"
 #include "wording/activity.h"
 
 namespace mpiwhy {
@@ -105,7 +105,8 @@ class CrowdExplainer {
   }
 
   std::vector<std::string> fix() const {
-    const BindingOptions& options = binding_options(first_.launcher.value_or(""));
+    const Launcher* launcher = launcher_named(first_.launcher.value_or(""));
+    const BindingOptions options = launcher != nullptr ? launcher->binding : BindingOptions();
     std::string for_threads(options.cores_for_each);
     for (std::size_t at = 0; (at = for_threads.find("{}")) != std::string::npos;)
       for_threads.replace(at, 2, std::to_string(threads_each_));
@@ -116,7 +117,7 @@ class CrowdExplainer {
     std::vector<std::string> lines;
     if (crowd_.kind == Crowd::Kind::kWithOthers) {
       return {fmt::format("Give the jobs on this node different processors, or bind none: {}.",
-                          options.no_binding),
+                          options.none),
               "If those programs are left over from an earlier job, end them."};
     }
     if (crowd_.kind == Crowd::Kind::kOverQuota) {
@@ -139,7 +140,7 @@ class CrowdExplainer {
     } else {
       lines.push_back(
           fmt::format("{} Or bind nothing: {}, and no taskset or numactl in front of the program.",
-                      spread, options.no_binding));
+                      spread, options.none));
     }
     if (!first_.rank) lines = {"Let it use more processors: see taskset, numactl and its cpuset."};
     lines.push_back(threads_each_ > 1 ? fmt::format("Or start fewer threads: {}.", fewer_threads())
