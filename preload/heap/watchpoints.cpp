@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <cstddef>
 
 #include "preload/common/guards.h"
 #include "preload/heap/block_map.h"
@@ -43,8 +44,11 @@ perf_event_attr watch_attributes(Word address) {
   attributes.sample_period = 1;
   attributes.disabled = address == 0 ? 1 : 0;
   attributes.exclude_kernel = attributes.exclude_hv = 1;
-  attributes.inherit = attributes.inherit_thread = 1;
-  attributes.remove_on_exec = attributes.sigtrap = 1;
+  attributes.inherit = 1;
+  // Older headers lack inherit_thread, remove_on_exec and sigtrap: bits 35 to 37 of the flags.
+  constexpr std::size_t kFifthByteOfFlags =
+      offsetof(perf_event_attr, read_format) + sizeof(Word) + 4;
+  reinterpret_cast<unsigned char*>(&attributes)[kFifthByteOfFlags] |= 0b111000U;
   return attributes;
 }
 

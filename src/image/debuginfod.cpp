@@ -1,7 +1,7 @@
 #include "image/debuginfod.h"
 
 #include <dlfcn.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <atomic>
 #include <chrono>

@@ -1,6 +1,6 @@
 #include "snapshot/file_wait.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/text.h"
 

@@ -1,6 +1,6 @@
 #include "snapshot/operation.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/containers.h"
 

@@ -1,5 +1,5 @@
 // Memory that belongs to no context, and green contexts, on the test double of the driver.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include <cstring>

@@ -1,6 +1,7 @@
 // As root on another user's programs and jobs: nothing of theirs steers us, or runs with our
 // rights.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <gmock/gmock.h>
 #include <sys/stat.h>
 

@@ -1,6 +1,6 @@
 #include "support/gpu_node.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace mpiwhy::test {
 

@@ -1,7 +1,7 @@
 // Builds HTML, and escapes every value that is filled in.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <string>
 #include <string_view>
@@ -13,28 +13,26 @@ namespace mpiwhy::html {
 std::string escaped(std::string_view text);
 
 class Markup {
+  template <typename Value>
+  using Safe = std::conditional_t<std::is_arithmetic_v<Value>, Value, std::string>;
+
  public:
   // The pattern is markup, and only a literal will do. The values for its {} are escaped.
   template <typename... Values>
-  void add(fmt::format_string<const Values&...> pattern, const Values&... values) {
-    fill(pattern, safe(values)...);
+  void add(fmt::format_string<Safe<Values>...> pattern, const Values&... values) {
+    text_ += fmt::format(pattern, safe(values)...);
   }
 
   const std::string& text() const { return text_; }
 
  private:
   template <typename Value>
-  static auto safe(const Value& value) {
+  static Safe<Value> safe(const Value& value) {
     if constexpr (std::is_arithmetic_v<Value>) {
       return value;
     } else {
       return escaped(value);
     }
-  }
-
-  template <typename... Values>
-  void fill(fmt::string_view pattern, const Values&... values) {
-    text_ += fmt::vformat(pattern, fmt::make_format_args(values...));
   }
 
   std::string text_;
