@@ -22,6 +22,7 @@ ROOT = pathlib.Path(__file__).resolve().parent.parent
 MATRIX = ROOT / "build/matrix"
 MPIWHY = ROOT / "build/bin/mpiwhy"
 RECORDER = ROOT / "build/lib/libmpiwhy-recorder.so"
+SID = MATRIX / "sid/usr/lib/x86_64-linux-gnu"
 RANKS = 3
 # A launcher that is killed leaves its files behind.
 FOLDER_VARIABLES = ("TMPDIR", "OMPI_MCA_btl_vader_backing_directory",
@@ -41,11 +42,21 @@ UCX = "--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any"
 TCP = "--mca pml ob1 --mca btl self,tcp --mca btl_tcp_if_include lo --mca osc pt2pt"
 DEBIAN_OPEN_MPI = "$(pkg-config --cflags --libs ompi-c)"
 DEBIAN_MPICH = "$(pkg-config --cflags --libs mpich)"
+STATIC_MPICH = ("$(pkg-config --cflags mpich) -l:libmpich.a -lucp -lucs -lhwloc -lm -lpthread")
+# Sid's own launcher would need its whole system. That of Open MPI 5 speaks PMIx too.
+OPEN_MPI_6 = f"{MATRIX}/openmpi/bin/mpirun {OPEN_MPI}"
 
 
 def conda(name, headers=None, library="mpi"):
     lib = MATRIX / name / "lib"
     return f"-I{MATRIX / (headers or name)}/include -L{lib} -Wl,-rpath,{lib} -l{library}"
+
+
+def sid(headers, library):
+    """The program runs on sid's C library, which its Open MPI needs."""
+    return (f"-I{SID}/openmpi/include/{headers} {SID}/{library} -Wl,--allow-shlib-undefined "
+            f"-Wl,--dynamic-linker={SID}/ld-linux-x86-64.so.2,--disable-new-dtags "
+            f"-Wl,-rpath,{SID}:{SID}/openmpi/lib:{SID}/pmix2/lib")
 
 
 # The title, the compiler, its flags and the launcher. Intel's MPI has MPICH's binary interface.
@@ -67,6 +78,16 @@ BUILDS = {
     "mvapich": ("MVAPICH 4.1", "gcc", conda("mvapich"), f"{MATRIX}/mvapich/bin/mpiexec"),
     "intel": ("Intel MPI 2021.17", "gcc", conda("intel", "mpich", ":libmpi.so.12"),
               f"env I_MPI_ROOT={MATRIX}/intel I_MPI_FABRICS=shm {MATRIX}/intel/bin/mpiexec"),
+    "openmpi6": ("Open MPI 6.0", "gcc", sid("", "libmpi.so.40") + f" {SID}/libopen_mpi.so", f"{OPEN_MPI_6} --mca pml ob1"),
+    "openmpi6-abi": ("Open MPI 6.0, standard ABI", "gcc",
+                     sid("standard_abi", "openmpi/lib/libmpi_abi.so"),
+                     f"{OPEN_MPI_6} --mca pml ob1"),
+    "mpich5-abi": ("MPICH 5.0, standard ABI", "gcc", "-DMPI_ABI " + conda("mpich", None, "mpi_abi"),
+                   f"{MATRIX}/mpich/bin/mpiexec"),
+    "intel-abi": ("Intel MPI 2021.17, standard ABI", "gcc",
+                  "-DMPI_ABI " + conda("intel", "mpich", "mpi_abi"),
+              f"env I_MPI_ROOT={MATRIX}/intel I_MPI_FABRICS=shm {MATRIX}/intel/bin/mpiexec"),
+    "mpich4-static": ("MPICH 4.0, linked statically", "gcc", STATIC_MPICH, "mpirun.mpich"),
 }
 
 

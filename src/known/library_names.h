@@ -9,7 +9,7 @@ namespace mpiwhy {
 inline constexpr WordList kMpiLibraries =
     "libmpi libmpich libmpichfort libmpichcxx libmpifort libmpicxx libopen-pal libopen-rte libpmi "
     "libpmix libmca libucp libucs libuct libucm libucc libfabric libpsm libinfinipath libibverbs "
-    "librdmacm libhcoll libmpichf libpsmx";
+    "librdmacm libhcoll libmpichf libpsmx libopen_mpi";
 inline constexpr WordList kMpiBindings =
     "libmpi_mpifh libmpi_usempi libmpi_cxx libmpichf libmpichcxx libmpifort libmpicxx";
 inline constexpr WordList kLanguageLibraries =

@@ -53,6 +53,22 @@ constexpr auto kMpichNames = std::to_array<std::pair<std::uint32_t, std::string_
     {0x4c001022, "DOUBLE_COMPLEX"}, {0x4c000427, "REAL4"}, {0x4c000829, "REAL8"}, {0x4c000430, "INTEGER4"},
     {0x4c000831, "INTEGER8"}, {0x4c000828, "COMPLEX8"}, {0x4c00102a, "COMPLEX16"},
 });
+
+constexpr auto kStandardNames = std::to_array<std::pair<std::uint32_t, std::string_view>>({
+    {0x100, "COMM_NULL"}, {0x101, "COMM_WORLD"}, {0x102, "COMM_SELF"},
+    {0x20, "OP_NULL"}, {0x21, "SUM"}, {0x22, "MIN"}, {0x23, "MAX"}, {0x24, "PROD"}, {0x28, "BAND"}, {0x29, "BOR"},
+    {0x2a, "BXOR"}, {0x30, "LAND"}, {0x31, "LOR"}, {0x32, "LXOR"}, {0x38, "MINLOC"}, {0x39, "MAXLOC"},
+    {0x3c, "REPLACE"}, {0x3d, "NO_OP"},
+    {0x200, "DATATYPE_NULL"}, {0x207, "PACKED"}, {0x208, "SHORT"}, {0x209, "INT"}, {0x20a, "LONG"},
+    {0x20b, "LONG_LONG_INT"}, {0x20c, "UNSIGNED_SHORT"}, {0x20d, "UNSIGNED"}, {0x20e, "UNSIGNED_LONG"},
+    {0x20f, "UNSIGNED_LONG_LONG"}, {0x210, "FLOAT"}, {0x212, "C_FLOAT_COMPLEX"}, {0x214, "DOUBLE"},
+    {0x216, "C_DOUBLE_COMPLEX"}, {0x218, "LOGICAL"}, {0x219, "INTEGER"}, {0x21a, "REAL"}, {0x21b, "COMPLEX"},
+    {0x21c, "DOUBLE_PRECISION"}, {0x21d, "DOUBLE_COMPLEX"}, {0x220, "LONG_DOUBLE"}, {0x228, "FLOAT_INT"},
+    {0x229, "DOUBLE_INT"}, {0x22b, "2INT"}, {0x238, "C_BOOL"}, {0x239, "CXX_BOOL"}, {0x240, "INT8_T"},
+    {0x241, "UINT8_T"}, {0x243, "CHAR"}, {0x244, "SIGNED_CHAR"}, {0x245, "UNSIGNED_CHAR"}, {0x247, "BYTE"},
+    {0x248, "INT16_T"}, {0x249, "UINT16_T"}, {0x250, "INT32_T"}, {0x251, "UINT32_T"}, {0x258, "INT64_T"},
+    {0x259, "UINT64_T"},
+});
 // clang-format on
 
 constexpr std::uint32_t kMpichBasicDatatype = 0x4c;  // its top byte
@@ -85,6 +101,21 @@ std::optional<std::string> mpich_handle_name(std::uint32_t handle) {
 std::optional<std::uint64_t> size_of_mpich_datatype(std::uint32_t handle) {
   if (handle >> 24U != kMpichBasicDatatype) return std::nullopt;
   return handle >> 8U & 0xffU;
+}
+
+bool is_standard_handle(std::uint64_t handle, MpichHandleKind kind) {
+  // Each kind has a range, which starts with its null handle.
+  switch (kind) {
+    case MpichHandleKind::kOperation: return handle > 0x20 && handle < 0x40;
+    case MpichHandleKind::kCommunicator: return handle > 0x100 && handle <= 0x102;
+    default: return handle > 0x200 && handle < 0x400;
+  }
+}
+
+std::optional<std::string> standard_handle_name(std::uint64_t handle) {
+  const auto* row =
+      find_first(kStandardNames, [&](const auto& each) { return each.first == handle; });
+  return row != nullptr ? std::optional("MPI_" + std::string(row->second)) : std::nullopt;
 }
 
 std::optional<std::uint64_t> size_of_named_datatype(std::string_view name) {

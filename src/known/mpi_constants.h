@@ -1,4 +1,4 @@
-// The names of MPI's error classes and of MPICH's predefined handles.
+// The names of MPI's error classes and of predefined handles.
 #pragma once
 
 #include <cstdint>
@@ -21,6 +21,12 @@ bool is_mpich_handle(std::uint32_t handle, MpichHandleKind kind);
 // "MPI_INT". Nothing unless it is predefined.
 std::optional<std::string> mpich_handle_name(std::uint32_t handle);
 std::optional<std::uint64_t> size_of_mpich_datatype(std::uint32_t handle);
+
+// In the standard's ABI, a handle below this is predefined, and any other is the library's to
+// choose.
+inline constexpr std::uint64_t kEndOfStandardHandles = 0x1000;
+bool is_standard_handle(std::uint64_t handle, MpichHandleKind kind);
+std::optional<std::string> standard_handle_name(std::uint64_t handle);
 
 // For "MPI_DOUBLE", on a 64-bit machine.
 std::optional<std::uint64_t> size_of_named_datatype(std::string_view name);

@@ -36,9 +36,9 @@ std::string make_filter() {
     filter.add(SCMP_ACT_ALLOW, call);
   }
   // A library's progress loop polls and yields, and ld.so prints with writev under LD_DEBUG. Those
-  // do nothing, and return 0.
-  for (const int call :
-       {SYS_poll, SYS_ppoll, SYS_epoll_wait, SYS_epoll_pwait, SYS_sched_yield, SYS_writev}) {
+  // do nothing, and return 0. When brk does so, malloc turns to mmap.
+  for (const int call : {SYS_poll, SYS_ppoll, SYS_epoll_wait, SYS_epoll_pwait, SYS_sched_yield,
+                         SYS_writev, SYS_brk}) {
     filter.add(SCMP_ACT_ERRNO(0), call);
   }
   const auto program = filter.program();
@@ -125,6 +125,28 @@ CallResult Replica::call(Address function, const std::vector<std::uint64_t>& arg
   }
   if (!result.returned()) child_.reset();
   return result;
+}
+
+std::size_t Replica::read_some(Address address, Buffer buffer) {
+  std::size_t done = 0;
+  while (done < buffer.size() && child_) {
+    const Address at = address + done;
+    const Address page = at.align_down(kPageSize);
+    const Buffer part = buffer.subspan(
+        done, std::min({buffer.size() - done, page + kPageSize - at, protocol::kScratchSize}));
+    const bool is_targets =
+        process_.memory().mapping_at(at) != nullptr || process_.module_at(at) != nullptr;
+    if (is_targets && !served_.contains(page)) {
+      if (process_.memory().read_some(at, part) != part.size()) break;
+    } else {
+      if (at.value() >= protocol::kOwnStart && at.value() < protocol::kOwnEnd) break;
+      const CallResult copied = call(Address(protocol::kCopy), {at.value(), part.size()});
+      if (!copied.returned() || copied.value == 0) break;
+      std::copy_n(copied.scratch.begin(), part.size(), part.begin());
+    }
+    done += part.size();
+  }
+  return done;
 }
 
 void Replica::start() {

@@ -46,7 +46,13 @@ class Replica {
   // A word of the copy, as the calls so far have left it.
   CallResult peek(Address word) { return call(Address(), {word.value()}); }
 
-  // Puts other machine code at an address of the copy. It must precede all calls.
+  // The same for many bytes. Returns how many were read; a bad address does not end the copy.
+  std::size_t read_some(Address address, Buffer buffer);
+
+  // The target's pages that the calls have touched, up to the end of the latest copy.
+  const std::set<Address>& touched_pages() const { return served_; }
+
+  // Puts other code or data at an address of the copy. It must precede all calls.
   void replace(Address address, std::string code) { replaced_[address] = std::move(code); }
 
  private:

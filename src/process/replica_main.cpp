@@ -147,9 +147,17 @@ Word perform(const Call& call) {
   const Word* given = call.arguments;
   // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it cannot see receive() fill them in
   if (call.function == 0) return *reinterpret_cast<const Word*>(given[0]);
-  using Function = Word (*)(Word, Word, Word, Word, Word, Word);
+  if (call.function == kCopy) {
+    if (system_call(SYS_mprotect, given[0] & ~(kPage - 1), kPage,
+                    PROT_READ | PROT_WRITE | PROT_EXEC) < 0)
+      return 0;
+    for (Word i = 0; i < given[1]; ++i)
+      reinterpret_cast<volatile char*>(kScratch)[i] = reinterpret_cast<const char*>(given[0])[i];
+    return 1;
+  }
+  using Function = Word (*)(Word, Word, Word, Word, Word, Word, Word, Word);
   return reinterpret_cast<Function>(call.function)(given[0], given[1], given[2], given[3], given[4],
-                                                   given[5]);
+                                                   given[5], given[6], given[7]);
 }
 // NOLINTEND(performance-no-int-to-ptr)
 

@@ -30,9 +30,13 @@ struct AddressRange {
 };
 
 // Followed by the scratch bytes. Without a function, the result is the word at the first argument.
+// With kCopy, the scratch gets the bytes at the first argument, as many as the second says, and the
+// result is 0 if they are not mapped. They must lie in one page, which must not be one that is
+// still to be served.
+inline constexpr std::uint64_t kCopy = 1;
 struct Call {
   std::uint64_t function;
-  std::uint64_t arguments[6];  // NOLINT(modernize-avoid-c-arrays): no library in the replica
+  std::uint64_t arguments[8];  // NOLINT(modernize-avoid-c-arrays): no library in the replica
 };
 
 enum class Event : std::uint64_t {

@@ -1,5 +1,6 @@
 #include "inspect/loader/runtimes.h"
 
+#include "inspect/loader/built_in_mpi.h"
 #include "inspect/loader/slots.h"
 #include "known/runtimes.h"
 
@@ -58,13 +59,16 @@ std::optional<MpiUse> find_mpi_use(Code& code, const LinkMap& link_map, const Lo
 }  // namespace
 
 const MpiFamily* mpi_family_of(const LoadedModule& module) {
+  if (const BuiltInMpi* built_in = find_built_in_mpi(module)) return built_in->family;
   if (!module.exported(kMpiEntry)) return nullptr;
-  for (const MpiFamily& family : mpi_families()) {
-    for (const std::string_view marker : family.markers) {
-      if (!marker.empty() && module.exported(marker)) return &family;
-    }
-  }
-  return nullptr;
+  MpiCodeBase code_base =
+      find_mpi_code_base([&](std::string_view name) { return module.exported(name).has_value(); });
+  // From Open MPI 6 on, the library has only the bindings. No profiler calls this function.
+  if (code_base == MpiCodeBase::kUnknown &&
+      module.image->dynamic().imports(
+          [](std::string_view name) { return name == "ompi_mpi_init"; }))
+    code_base = MpiCodeBase::kOpenMpi;
+  return find_mpi_family(code_base, module.soname().starts_with(kStandardMpiLibrary));
 }
 
 void inspect_runtimes(Code& code, const LinkMap& link_map, std::vector<Module>& modules) {

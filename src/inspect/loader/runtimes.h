@@ -10,7 +10,7 @@
 
 namespace mpiwhy {
 
-// Null unless the module is an MPI library of a known family.
+// Null unless the module is an MPI library of a known family, or has one built in.
 const MpiFamily* mpi_family_of(const LoadedModule& module);
 
 // Fills in Module::runtime and Module::mpi_use.

@@ -18,6 +18,12 @@ bool is_handle_parameter(std::string_view name) {
   return name == "comm" || name == "op" || is_datatype_parameter(name);
 }
 
+MpichHandleKind kind_of_handle(std::string_view parameter) {
+  return parameter == "comm" ? MpichHandleKind::kCommunicator
+         : parameter == "op" ? MpichHandleKind::kOperation
+                             : MpichHandleKind::kDatatype;
+}
+
 // Each predefined object of Open MPI holds its own name.
 std::optional<std::string> name_in_object(Process& process, Address object) {
   if (process.module_at(object) == nullptr) return std::nullopt;
@@ -53,6 +59,8 @@ MpiCall CallDescriber::describe(const MpiPrototype& prototype,
       describe_number(argument);
     } else if (is_int) {
       describe_mpich_handle(argument);
+    } else if (library_.abi.is_standard) {
+      describe_standard_handle(argument);
     } else {
       describe_open_mpi_handle(argument);
     }
@@ -77,7 +85,7 @@ void CallDescriber::describe_number(MpiArgument& argument) const {
     argument.label = "MPI_PROC_NULL";
   if (argument.name == "source" && argument.value == library_.abi.any_source)
     argument.label = "MPI_ANY_SOURCE";
-  if (lists_word("tag sendtag recvtag", argument.name) && argument.value == kAnyTag)
+  if (lists_word("tag sendtag recvtag", argument.name) && argument.value == library_.abi.any_tag)
     argument.label = "MPI_ANY_TAG";
 }
 
@@ -122,11 +130,28 @@ void CallDescriber::describe_open_mpi_handle(MpiArgument& argument) {
     argument.size = process_.memory().word(object + open_mpi::kDatatypeSize);
 }
 
+// A handle that is not predefined is the address of the object, in both code bases.
+void CallDescriber::describe_standard_handle(MpiArgument& argument) {
+  const auto handle = static_cast<std::uint64_t>(*argument.value);
+  const MpichHandleKind kind = kind_of_handle(argument.name);
+  if (handle < kEndOfStandardHandles) {
+    argument.label = handle == 0 ? "NULL" : standard_handle_name(handle);
+    argument.is_invalid = !is_standard_handle(handle, kind);
+    if (argument.label && !argument.is_invalid && kind == MpichHandleKind::kDatatype)
+      argument.size = size_of_named_datatype(*argument.label);
+  } else if (library_.code_base == MpiCodeBase::kOpenMpi) {
+    describe_open_mpi_handle(argument);
+  } else if (library_.code_base == MpiCodeBase::kMpich) {
+    argument.is_invalid =
+        !is_mpich_handle(process_.memory().read<std::uint32_t>(Address(handle)).value_or(0), kind);
+    if (!argument.is_invalid && kind == MpichHandleKind::kDatatype)
+      argument.size = queries_.size_of_type(handle);
+  }
+}
+
 void CallDescriber::describe_mpich_handle(MpiArgument& argument) {
   const auto handle = static_cast<std::uint32_t>(*argument.value);
-  const MpichHandleKind kind = argument.name == "comm" ? MpichHandleKind::kCommunicator
-                               : argument.name == "op" ? MpichHandleKind::kOperation
-                                                       : MpichHandleKind::kDatatype;
+  const MpichHandleKind kind = kind_of_handle(argument.name);
   argument.value = handle;
   argument.label = mpich_handle_name(handle);
   argument.is_invalid = !is_mpich_handle(handle, kind);

@@ -34,6 +34,7 @@ class CallDescriber {
   void describe_number(MpiArgument& argument) const;
   void describe_pointer(MpiArgument& argument);
   void describe_open_mpi_handle(MpiArgument& argument);
+  void describe_standard_handle(MpiArgument& argument);
   void describe_mpich_handle(MpiArgument& argument);
   void find_negative_item(MpiArgument& array, std::uint64_t length);
 

@@ -121,21 +121,28 @@ void complete_from_ucx(Process& process, const CallSite& site, std::uint32_t con
   known.tag = envelopes.begin()->second;
 }
 
-std::optional<AwaitedRequests> awaited_requests(Memory& memory, const CallSite& site,
-                                                const Arguments& arguments, const MpiAbi& abi,
-                                                const RequestTable& table) {
+std::optional<std::vector<std::uint64_t>> awaited_handles(Memory& memory, const CallSite& site,
+                                                          const Arguments& arguments,
+                                                          const MpiAbi& abi) {
   const auto array = arguments.word(parameter::kRequests);
   const auto count =
       site.signature.has(parameter::kRequestCount) ? arguments.number(parameter::kRequestCount) : 1;
   if (!array || !count || *count < 0 || *count > kMaxAwaited) return std::nullopt;
+  std::vector<std::uint64_t> handles(*count);
+  const std::uint64_t size = abi.handles_are_pointers ? kWordSize : sizeof(std::uint32_t);
+  for (int i = 0; i < *count; ++i) {
+    if (memory.read_some(Address(*array) + i * size, buffer_of(handles[i]).first(size)) != size)
+      return std::nullopt;
+  }
+  return handles;
+}
+
+AwaitedRequests awaited_requests(const std::vector<std::uint64_t>& handles,
+                                 const RequestTable& table) {
   std::map<std::uint64_t, const MpiRequest*> by_handle;
   for (const MpiRequest& each : table.active) by_handle[each.handle] = &each;
   AwaitedRequests awaited;
-  const std::uint64_t size = abi.handles_are_pointers ? kWordSize : sizeof(std::uint32_t);
-  for (int i = 0; i < *count; ++i) {
-    std::uint64_t handle = 0;
-    if (memory.read_some(Address(*array) + i * size, buffer_of(handle).first(size)) != size)
-      return std::nullopt;
+  for (const std::uint64_t handle : handles) {
     if (const auto request = by_handle.find(handle); request != by_handle.end()) {
       awaited.pending.push_back(request->second);
     } else if (table.is_unlisted(handle)) {

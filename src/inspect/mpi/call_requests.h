@@ -28,8 +28,11 @@ struct AwaitedRequests {
 
 // The requests in the array that a call of the Wait or Test family was given. Nothing if that is
 // unknown.
-std::optional<AwaitedRequests> awaited_requests(Memory& memory, const CallSite& site,
-                                                const Arguments& arguments, const MpiAbi& abi,
-                                                const RequestTable& table);
+std::optional<std::vector<std::uint64_t>> awaited_handles(Memory& memory, const CallSite& site,
+                                                          const Arguments& arguments,
+                                                          const MpiAbi& abi);
+
+AwaitedRequests awaited_requests(const std::vector<std::uint64_t>& handles,
+                                 const RequestTable& table);
 
 }  // namespace mpiwhy

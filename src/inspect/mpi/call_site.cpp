@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/containers.h"
+#include "inspect/loader/built_in_mpi.h"
 #include "inspect/python/inspect_python.h"
 #include "known/names.h"
 #include "known/runtimes.h"
@@ -20,7 +21,8 @@ bool is_in_mpi(const LoadedModule* module) {
   };
   const auto decide = [&] {
     return PartOfMpi{is_library_of(Component::kMpi, module->path) ||
-                     is_python_binding(module->path) || module->exported(kMpiEntry)};
+                     is_python_binding(module->path) ||
+                     (module->exported(kMpiEntry) && find_built_in_mpi(*module) == nullptr)};
   };
   return (module->image != nullptr ? module->image->facts<PartOfMpi>(decide) : decide()).is_so;
 }
@@ -31,9 +33,45 @@ std::optional<Address> finalize_leading_to(Code& code, const UnwoundFrame& frame
   return entry && !code.jump_path(*entry, frame.site()).empty() ? entry : std::nullopt;
 }
 
+// Where MPI is part of the program, only a function's name tells that it is MPI's.
+std::optional<EnteredCall> find_built_in_call(Code& code, std::span<const UnwoundFrame> frames,
+                                              std::size_t index, const LoadedModule& program) {
+  const BuiltInMpi& mpi = *find_built_in_mpi(program);
+  if (mpi.recognized.empty()) {
+    auto entered = find_entered_call(code, frames, index, is_mpi_function, true);
+    // The program's own functions may have names like MPI's.
+    if (entered && !mpi.symbols.contains(fmt::format("P{}", public_name(entered->name))))
+      return std::nullopt;
+    return entered;
+  }
+  const bool has_caller = index + 1 < frames.size() && !frames[index + 1].is_signal_return &&
+                          !frames[index + 1].interrupted;
+  const auto callee = has_caller ? called_address(code, frames[index + 1]) : std::nullopt;
+  std::vector<Address> path =
+      callee ? code.jump_path(*callee, frames[index].site()) : std::vector<Address>();
+  if (const auto function = code.function_at(frames[index].site())) path.push_back(function->start);
+  for (const Address entry : path) {
+    const auto found = mpi.recognized.find(program.file_address(entry));
+    if (found != mpi.recognized.end())
+      return EnteredCall{
+          found->second,
+          {frames, index, entry, callee ? std::vector{*callee} : std::vector<Address>()}};
+  }
+  return std::nullopt;
+}
+
+// Fortran's pmpi_recv_, which also goes by mpi_recv_, or Open MPI's ompi_recv_f.
+bool is_built_in_binding(const LoadedModule& program, Address site) {
+  const auto symbol = program.symbol_at(site);
+  const auto& symbols = find_built_in_mpi(program)->symbols;
+  return symbol && (symbols.contains(fmt::format("p{}", symbol->name)) ||
+                    (symbol->name.find("mpi_") == 1 && symbols.contains(symbol->name)));
+}
+
 bool is_int(char letter, const CallSite& site, const MpiAbi& abi) {
   using namespace parameter;
-  if (letter == kCommunicator || letter == kWindow) return !abi.handles_are_pointers;
+  if (letter == kCommunicator || letter == kWindow || letter == kGroup)
+    return !abi.handles_are_pointers;
   if (letter == kCount) return !site.name.ends_with("_c");
   return letter != kSendBuffer && letter != kReceiveBuffer && letter != kRequests &&
          letter != kFile;
@@ -48,6 +86,14 @@ std::optional<CallSite> find_call_site(Code& code, std::span<const UnwoundFrame>
     const LoadedModule* module = code.process().module_at(frames[index].site());
     // A binding, the recorder or the program may each have reached it by a tail call.
     const bool is_first = std::exchange(outer, module) != module;
+    if (module != nullptr && find_built_in_mpi(*module) != nullptr) {
+      if (auto entered = find_built_in_call(code, frames, index, *module)) {
+        const std::string_view name = public_name(entered->name);
+        return CallSite{name, signature_of(name), std::move(entered->call), caller};
+      }
+      if (!is_built_in_binding(*module, frames[index].site())) caller = index;
+      continue;
+    }
     if (!is_in_mpi(module)) {
       caller = index;
       continue;
@@ -100,6 +146,7 @@ bool is_in_callback(const Process& process, const CallSite& site, std::size_t fa
   if (site.caller >= site.call.frames.size()) return false;
   const LoadedModule* program = process.module_at(site.call.frames[site.caller].site());
   if (program == nullptr || is_c_library(program->soname())) return false;  // as under exit()
+  if (find_built_in_mpi(*program) != nullptr) return false;  // its frames look like MPI's
   const auto frames = site.inner_frames().subspan(std::min(fault_depth, site.call.callee));
   return any_of(
       frames, [&](const UnwoundFrame& each) { return process.module_at(each.site()) == program; });

@@ -61,7 +61,7 @@ class FailedCallReader : FailedCallSources {
     if (!is_running || *is_running || kind == CallKind::kInit) return;
     const bool is_before = queries.is_before_init();
     if ((kind == CallKind::kFinalize && !snapshot_.mpi_error && !error_code) ||
-        (is_before && site.name.starts_with("MPI_T_")))
+        site.name.starts_with("MPI_Session_") || (is_before && site.name.starts_with("MPI_T_")))
       return;
     if (!snapshot_.mpi_error) snapshot_.mpi_error = MpiError{std::string(site.name)};
     snapshot_.mpi_error->phase =
@@ -100,7 +100,9 @@ class FailedCallReader : FailedCallSources {
   std::optional<MpiCall> call_under_lost_frames(const UnwoundStack& stack) {
     constexpr std::uint64_t kMaxLostBytes = 1U << 16U;
     const UnwoundFrame& outermost = stack.frames.back();
-    if (!stack.cut_because || noted_.empty() || !library.module.contains(outermost.site()) ||
+    if (!stack.cut_because || noted_.empty() ||
+        !(library.module.contains(outermost.site()) ||
+          library.internals.contains(outermost.site())) ||
         noted_.back().stack_pointer - outermost.sp() > kMaxLostBytes)
       return std::nullopt;
     return describe_noted(noted_.back());

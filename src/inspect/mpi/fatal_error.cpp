@@ -79,19 +79,8 @@ std::optional<MpiError> find_fatal_error(Code& code, const MpiLibrary& library,
 
 std::optional<std::uint64_t> count_open_mpi_communicators(Process& process,
                                                           const MpiLibrary& library) {
-  struct EndOfPointerArray {
-    std::int32_t lowest_free, free, size, max_size, block_size, padding;
-    Address free_bits, items;
-  };
-  Memory& memory = process.memory();
-  auto table = library.module.exported("ompi_mpi_communicators");
-  if (!table) return std::nullopt;
-  const std::uint64_t size =
-      open_mpi::size_of_ancestor(process, memory.pointer(*table), "opal_pointer_array_t");
-  const auto end = memory.read<EndOfPointerArray>(*table + size - sizeof(EndOfPointerArray));
-  if (size == 0 || !end || memory.word(end->items) != library.world || end->free > end->size)
-    return std::nullopt;
-  return end->size - end->free;
+  const auto table = open_mpi::find_communicator_table(process, library);
+  return table ? std::optional<std::uint64_t>(table->used) : std::nullopt;
 }
 
 }  // namespace mpiwhy

@@ -1,6 +1,7 @@
 #include "inspect/mpi/held_objects.h"
 
 #include "inspect/loader/runtimes.h"
+#include "inspect/mpi/mpi_library.h"
 #include "inspect/mpi/requests.h"
 
 namespace mpiwhy {
@@ -16,7 +17,9 @@ std::optional<LoadedMpi> loaded_mpi(const Process& process, const Snapshot& snap
   if (found == nullptr) return std::nullopt;
   const LoadedModule& module = process.modules()[found - snapshot.modules.data()];
   const MpiFamily* family = mpi_family_of(module);
-  return family != nullptr ? std::optional(LoadedMpi{module, family->code_base}) : std::nullopt;
+  return family != nullptr
+             ? std::optional(LoadedMpi{mpi_internals(process, module), family->code_base})
+             : std::nullopt;
 }
 
 }  // namespace

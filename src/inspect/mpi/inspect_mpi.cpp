@@ -1,15 +1,16 @@
 #include "inspect/mpi/inspect_mpi.h"
 
 #include <algorithm>
+#include <numeric>
 #include <set>
 
 #include "base/containers.h"
-#include "inspect/loader/runtimes.h"
 #include "inspect/loader/thread_storage.h"
 #include "inspect/mpi/call_fingerprints.h"
 #include "inspect/mpi/call_requests.h"
 #include "inspect/mpi/failed_call.h"
 #include "inspect/mpi/library_queries.h"
+#include "inspect/mpi/posted_receives.h"
 #include "inspect/mpi/recorded_mpi.h"
 #include "inspect/recorder.h"
 #include "inspect/threads/fingerprint.h"
@@ -20,23 +21,7 @@ namespace {
 namespace letter = parameter;
 
 constexpr std::size_t kMaxCommunicatorsProbed = 16;
-
-std::optional<MpiLibrary> find_library(const Process& process, const LinkMap& link_map,
-                                       const Snapshot& snapshot) {
-  const Module* found = snapshot.mpi_library();
-  if (found == nullptr) return std::nullopt;
-  const LoadedModule& module = process.modules()[found - snapshot.modules.data()];
-  const MpiFamily* family = mpi_family_of(module);
-  if (family == nullptr) return std::nullopt;
-  const auto value_of = [&](const PredefinedHandle& handle) {
-    if (handle.symbol.empty()) return handle.value;
-    // The program may hold a copy.
-    const auto bound = link_map.look_up(module.index, handle.symbol);
-    return (bound ? bound->address : module.exported(handle.symbol).value_or(Address())).value();
-  };
-  return MpiLibrary{module, family->abi, family->code_base, value_of(family->abi.world),
-                    value_of(family->abi.null_request)};
-}
+constexpr int kMaxWorldSize = 1 << 24;
 
 Known<Address> replica_thread(Process& process, const MpiOptions& options, const Snapshot& snapshot,
                               bool has_crashed_in_mpi = false) {
@@ -60,16 +45,24 @@ Field common(const Requests& requests, Field MpiRequest::*field) {
 class MpiInspection {
  public:
   MpiInspection(Code& code, const MpiLibrary& library, const MpiOptions& options,
-                Snapshot& snapshot)
+                bool is_starting_or_ending, Snapshot& snapshot)
       : code_(code),
         memory_(code.process().memory()),
         library_(library),
         options_(options),
         snapshot_(snapshot),
-        table_(read_requests(code.process(), library.module, library.code_base,
+        table_(read_requests(code.process(), library.internals, library.code_base,
                              snapshot.size.value_or(1))),
-        queries_(code.process(), library, replica_thread(code.process(), options, snapshot)),
-        is_running_(queries_.is_running()) {
+        thread_pointer_(replica_thread(code.process(), options, snapshot)),
+        queries_(code.process(), library, thread_pointer_),
+        is_starting_or_ending_(is_starting_or_ending) {
+    if (is_starting_or_ending) queries_.ignore_sessions();
+    is_running_ = queries_.is_running();
+    for (std::size_t i = 0;
+         table_ && library.code_base == MpiCodeBase::kOpenMpi && i < table_->active.size(); ++i) {
+      if (auto& on = (*table_).active[i].communicator)
+        on = library.handle_of_open_mpi_communicator(Address(*on));
+    }
     communicators_[library.world] =
         std::make_shared<const Communicator>(Communicator{"MPI_COMM_WORLD", true});
     const auto found = RecordedMpi::find(code.process());
@@ -77,6 +70,9 @@ class MpiInspection {
       snapshot.unread.push_back({"the recorder's MPI records", found->reason()});
     if (found && *found) recorded_ = **found;
     if (!table_ && recorded_) table_ = recorded_->requests(library, queries_);
+    if (!table_ && is_running_ && *is_running_)
+      posted_.emplace(code.process(), library_, *thread_pointer_,
+                      [this](std::uint64_t handle) { return peers_in(handle); });
   }
 
   void read_call(const CallSite& site, Thread& thread) {
@@ -115,7 +111,8 @@ class MpiInspection {
     }
     if (kept != nullptr) add_round(*kept, arguments, own, call);
     call.return_depth = site.outer_frames().empty() ? 0 : site.call.callee + 1;
-    prepare_for_comparison(site, kept, own, thread);
+    // Later samples ask the library nothing, so they would not find those that were learned.
+    prepare_for_comparison(site, kept, table_ ? own : Requests(), thread);
     own_requests_.emplace_back(&call, std::move(own));
   }
 
@@ -149,13 +146,15 @@ class MpiInspection {
   // A process that is not running has not taken in the messages that were sent to it since.
   void check_for_arrivals() {
     std::vector<Address> words;
+    std::uint64_t on = library_.world;
     for (const auto& [call, own] : own_requests_) {
       for (const MpiRequest* request : own) {
         if (!request->completion.is_null()) words.push_back(request->completion);
+        if (!queries_.has_world()) on = request->communicator.value_or(on);
       }
     }
     if (words.empty() || !is_running_ || !*is_running_) return;
-    words = queries_.changed_by_progress(words).value_or(std::vector<Address>());
+    words = queries_.changed_by_progress(on, words).value_or(std::vector<Address>());
     const std::set<Address> changed(words.begin(), words.end());
     for (const auto& [call, own] : own_requests_) {
       const auto completes = [&](const MpiRequest* each) {
@@ -172,6 +171,7 @@ class MpiInspection {
     if (snapshot.crash && snapshot.crashed_call() != nullptr)
       after_crash.emplace(code_.process(), library_,
                           replica_thread(code_.process(), options_, snapshot, true));
+    if (after_crash && is_starting_or_ending_) after_crash->ignore_sessions();
     LibraryQueries& queries = after_crash ? *after_crash : queries_;
     CallDescriber describer(
         code_.process(), library_, queries,
@@ -194,9 +194,23 @@ class MpiInspection {
     return known->second = std::make_shared<const Communicator>(std::move(*found));
   }
 
+  std::vector<int> peers_in(std::uint64_t handle) {
+    const CommunicatorPointer known = communicator(handle);
+    if (!known || !known->is_world) return known ? known->peers() : std::vector<int>();
+    std::vector<int> all(std::clamp(queries_.world_size().value_or(0), 0, kMaxWorldSize));
+    std::iota(all.begin(), all.end(), 0);
+    return all;
+  }
+
   CommunicatorPointer communicator_of(const CallSite& site, const Arguments& arguments) {
     if (site.signature.kind == CallKind::kInit || site.signature.kind == CallKind::kFinalize)
       return communicator(library_.world);
+    if (const auto group = arguments.word(letter::kGroup); group && is_running_ && *is_running_) {
+      auto members = queries_.group_of("", *group);
+      if (!members) return nullptr;
+      members->name = "the group";
+      return std::make_shared<const Communicator>(std::move(*members));
+    }
     const bool is_file = site.signature.has(letter::kFile);
     const auto object = arguments.word(is_file ? letter::kFile : letter::kWindow);
     if (!object) return communicator(arguments.word(letter::kCommunicator));
@@ -234,6 +248,7 @@ class MpiInspection {
     known.peer = arguments.number(sends ? letter::kDestination : letter::kSource);
     if (known.peer && *known.peer < 0)
       known.peer = known.peer == library_.abi.any_source ? kAny : kNobody;
+    if (!sends && known.tag == library_.abi.any_tag) known.tag = kAny;
     // Later samples ask the library nothing, and must find the same requests.
     if (known.communicator == library_.world)
       known.world_peer = world_rank(call.communicator, known.peer);
@@ -245,6 +260,9 @@ class MpiInspection {
       complete_from_ucx(code_.process(), site, on->context.value_or(0), known);
 
     const bool is_probe = !site.signature.has(letter::kCount);
+    if (posted_ && !sends && !is_probe && call.kind == CallKind::kPointToPoint &&
+        known.peer != kNobody && !(known.peer && known.tag && known.communicator))
+      complete_from_posted(site, known);
     const bool has_request =
         table_ && table_->lists_blocking_calls && !is_probe && call.kind == CallKind::kPointToPoint;
     const Requests found = has_request && known.peer != kNobody
@@ -266,10 +284,30 @@ class MpiInspection {
     call.needs_only_some = is_exchange && !has_request;
   }
 
+  void complete_from_posted(const CallSite& site, MpiRequest& known) {
+    const RequestTable unread{.active = posted_->list()};
+    Requests found;
+    for (const MpiRequest* each : own_requests(memory_, site, unread, known)) {
+      const MpiRequest* read = posted_->read(each->handle);
+      if (read == nullptr) return;
+      found.push_back(read);
+    }
+    const auto peer = common(found, &MpiRequest::peer);
+    const auto tag = common(found, &MpiRequest::tag);
+    if ((known.peer && known.peer != peer) || (known.tag && known.tag != tag)) return;
+    // The receive of an exchange may be over, and the stack may still mention another.
+    if (site.signature.has(letter::kDestination) && !known.peer && !known.tag) return;
+    known.peer = peer;
+    known.tag = tag;
+    if (!known.communicator) known.communicator = common(found, &MpiRequest::communicator);
+  }
+
   void add_awaited(const CallSite& site, const Arguments& arguments, Operation& call,
                    Requests& own) {
-    const auto awaited =
-        table_ ? awaited_requests(memory_, site, arguments, library_.abi, *table_) : std::nullopt;
+    const auto handles = awaited_handles(memory_, site, arguments, library_.abi);
+    std::optional<AwaitedRequests> awaited;
+    if (handles && table_) awaited = awaited_requests(*handles, *table_);
+    if (handles && posted_) awaited = posted_->awaited(*handles);
     call.waits_for_more = !awaited || awaited->has_others;
     if (!awaited) return;
     own = awaited->pending;
@@ -345,9 +383,10 @@ class MpiInspection {
 
   void add_unexpected(MpiState& state) {
     if (queries_.is_known_to_have_nothing_unexpected()) return;
-    std::vector<std::uint64_t> handles = {library_.world};
+    std::vector<std::uint64_t> handles;
+    if (queries_.has_world()) handles.push_back(library_.world);
     for (const auto& [handle, known] : communicators_) {
-      if (known && !is_internal(handle)) add_once(handles, handle);
+      if (known && !known->is_world && !is_internal(handle)) add_once(handles, handle);
     }
     const std::size_t in_use = handles.size();
     for (const std::uint64_t handle : queries_.numbered_communicators(kMaxCommunicatorsProbed))
@@ -397,8 +436,11 @@ class MpiInspection {
   const Snapshot& snapshot_;
   std::optional<RecordedMpi> recorded_;
   Known<RequestTable> table_;
+  Known<Address> thread_pointer_;
   LibraryQueries queries_;
-  Known<bool> is_running_;
+  bool is_starting_or_ending_;
+  Known<bool> is_running_ = false;
+  std::optional<PostedReceives> posted_;  // where there is no table
   std::map<std::uint64_t, CommunicatorPointer> communicators_;
   std::vector<std::pair<Operation*, Requests>> own_requests_;
 };
@@ -408,9 +450,14 @@ class MpiInspection {
 void inspect_mpi(Code& code, const LinkMap& link_map, const ThreadInspection& threads,
                  const Symbolizer& symbolizer, const MpiOptions& options, Snapshot& snapshot) {
   const std::vector<std::optional<CallSite>>& sites = threads.mpi_sites();
-  const auto library = find_library(code.process(), link_map, snapshot);
+  const auto library = find_mpi_library(code.process(), link_map, snapshot);
   if (!library) return;
-  MpiInspection inspection(code, *library, options, snapshot);
+  const bool is_starting_or_ending = any_of(sites, [](const std::optional<CallSite>& each) {
+    return each && (each->signature.kind == CallKind::kInit ||
+                    each->signature.kind == CallKind::kFinalize ||
+                    each->name == "MPI_Session_init" || each->name == "MPI_Session_finalize");
+  });
+  MpiInspection inspection(code, *library, options, is_starting_or_ending, snapshot);
   for (std::size_t i = 0; i < sites.size(); ++i) {
     if (sites[i]) inspection.read_call(*sites[i], snapshot.threads[i]);
   }

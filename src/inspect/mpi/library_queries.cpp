@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/containers.h"
+#include "inspect/mpi/open_mpi_objects.h"
 #include "inspect/mpi/replica_patches.h"
 
 namespace mpiwhy {
@@ -26,6 +28,17 @@ bool succeeded(const CallResult& result) {
   return result.returned() && static_cast<int>(result.value) == 0;
 }
 
+bool may_use_sessions(const Process& process, const MpiLibrary& library) {
+  const auto starts_session = [](std::string_view name) {
+    return name.ends_with("MPI_Session_init");
+  };
+  return library.function("Session_init") &&
+         (find_built_in_mpi(library.module) != nullptr ||
+          any_of(process.modules(), [&](const LoadedModule& each) {
+            return each.image != nullptr && each.image->dynamic().imports(starts_session);
+          }));
+}
+
 std::string why_failed(const CallResult& result) {
   if (result.outcome == CallResult::Outcome::kFaulted)
     return "the library was changing its records while they were copied";
@@ -41,13 +54,14 @@ LibraryQueries::LibraryQueries(Process& process, const MpiLibrary& library,
   if (!thread_pointer_) {
     gave_up_because_ = thread_pointer_.reason();
   } else if (library.code_base == MpiCodeBase::kOpenMpi) {
-    state_ = read_open_mpi_state(process, library.module, Address(library.world));
+    state_ = read_open_mpi_state(process, library.internals,
+                                 library.open_mpi_communicator(library.world));
   }
 }
 
 CallResult LibraryQueries::call(std::string_view function,
                                 const std::vector<std::uint64_t>& arguments, std::string scratch) {
-  const auto address = library_.module.exported(fmt::format("PMPI_{}", function));
+  const auto address = library_.function(function);
   CallResult result;
   result.reason = gave_up_because_.value_or(fmt::format("it has no PMPI_{}", function));
   if (!address || gave_up_because_) return result;
@@ -77,20 +91,46 @@ Known<bool> LibraryQueries::is_running() {
   if (state_) return true;
   const CallResult initialized = call("Initialized", {scratch()});
   if (!succeeded(initialized)) return Unknown{why_failed(initialized)};
-  return load<std::int32_t>(initialized.scratch) != 0 && number_from("Finalized", {}) == 0;
+  if (load<std::int32_t>(initialized.scratch) != 0 && number_from("Finalized", {}) == 0)
+    return true;
+  if (!has_only_sessions_) {
+    const int failures = failures_;
+    has_only_sessions_ = may_use_sessions(process_, library_) && group_of_sessions_world();
+    failures_ = failures;
+  }
+  return *has_only_sessions_;
+}
+
+// One more session costs nothing where there is one. The first needs the launcher, which no replica
+// reaches.
+std::optional<std::uint64_t> LibraryQueries::group_of_sessions_world() {
+  const CallResult made =
+      call("Session_init", {library_.value_of(library_.abi.null_info),
+                            library_.value_of(library_.abi.errors_are_fatal), scratch()});
+  if (!succeeded(made)) return std::nullopt;
+  const CallResult group = call("Group_from_session_pset",
+                                {*load<std::uint64_t>(made.scratch), scratch(kWordSize), scratch()},
+                                std::string(kWordSize, '\0') + "mpi://WORLD");
+  return succeeded(group) ? load<std::uint64_t>(group.scratch) : std::nullopt;
 }
 
 std::optional<bool> LibraryQueries::has_thread_multiple() {
-  const auto level = state_ ? state_->thread_level : number_from("Query_thread", {});
-  return level ? std::optional(level == kThreadMultiple) : std::nullopt;
+  if (state_) return state_->thread_level == kThreadMultiple;
+  // Each session has a level of its own.
+  const auto level = has_world() ? number_from("Query_thread", {}) : std::nullopt;
+  return level ? std::optional(contains(library_.abi.thread_multiple, *level)) : std::nullopt;
 }
 
 std::optional<int> LibraryQueries::world_size() {
-  return state_ ? state_->world_size : number_from("Comm_size", {library_.world});
+  if (has_world()) return state_ ? state_->world_size : number_from("Comm_size", {library_.world});
+  const auto world = group_of_sessions_world();
+  return world ? number_from("Group_size", {*world}) : std::nullopt;
 }
 
 std::vector<int> LibraryQueries::world_ranks(std::optional<std::uint64_t> group) {
-  const auto world = group ? handle_from("Comm_group", library_.world) : std::nullopt;
+  if (!group) return {};
+  const auto world =
+      has_world() ? handle_from("Comm_group", library_.world) : group_of_sessions_world();
   const int size = world ? number_from("Group_size", {*group}).value_or(0) : 0;
   std::vector<int> members;
   for (int first = 0; first < size && size <= kMaxMembers; first += kRanksAtOnce) {
@@ -123,22 +163,21 @@ std::optional<Communicator> LibraryQueries::communicator(std::uint64_t handle) {
   }
   const CallResult name = call("Comm_get_name", {handle, scratch(kWordSize), scratch()});
   if (succeeded(name)) communicator.name = load_string(name.scratch, kWordSize);
-  // Open MPI's Fortran handle is the context id. MPICH's is no function, and differs between ranks.
-  if (library_.code_base == MpiCodeBase::kOpenMpi) {
-    const CallResult index = call("Comm_c2f", {handle});
-    if (index.returned()) communicator.context = static_cast<std::uint32_t>(index.value);
-  }
+  if (library_.code_base == MpiCodeBase::kOpenMpi)
+    communicator.context = open_mpi::context_of(process_, library_, handle);
   return communicator;
 }
 
 std::vector<std::uint64_t> LibraryQueries::numbered_communicators(std::size_t most) {
-  constexpr std::uint64_t kFirstMade = 3;  // after the world, MPI_COMM_SELF and MPI_COMM_NULL
+  constexpr int kFirstMade = 3;  // after the world, MPI_COMM_SELF and MPI_COMM_NULL
   std::vector<std::uint64_t> handles;
-  for (std::uint64_t number = kFirstMade;
-       library_.code_base == MpiCodeBase::kOpenMpi && number < kFirstMade + most; ++number) {
-    const CallResult handle = call("Comm_f2c", {number});
-    if (!handle.returned() || handle.value == 0) break;
-    handles.push_back(handle.value);
+  const auto table = library_.code_base == MpiCodeBase::kOpenMpi
+                         ? open_mpi::find_communicator_table(process_, library_)
+                         : std::nullopt;
+  for (int index = kFirstMade; table && index < table->size && handles.size() < most; ++index) {
+    const auto object = process_.memory().pointer(table->items + index * kWordSize);
+    if (!open_mpi::is_a(process_, object, "ompi_communicator_t")) break;
+    handles.push_back(object->value());
   }
   return handles;
 }
@@ -146,7 +185,7 @@ std::vector<std::uint64_t> LibraryQueries::numbered_communicators(std::size_t mo
 std::optional<Communicator> LibraryQueries::group_of(std::string_view function,
                                                      std::uint64_t handle) {
   Communicator communicator;
-  communicator.members = world_ranks(handle_from(function, handle));
+  communicator.members = world_ranks(function.empty() ? handle : handle_from(function, handle));
   if (communicator.members.empty()) return std::nullopt;
   return communicator;
 }
@@ -168,30 +207,42 @@ std::optional<std::uint64_t> LibraryQueries::size_of_type(std::uint64_t datatype
   return known->second >= 0 ? known->second : std::nullopt;
 }
 
+// `probed` is the scratch that a probe has left.
+std::optional<std::uint64_t> LibraryQueries::bytes_in_status(const std::string& probed) {
+  const MpiAbi& abi = library_.abi;
+  if (abi.status_bytes) {
+    const std::uint64_t count =
+        load<std::uint64_t>(probed, kStatus + *abi.status_bytes).value_or(0);
+    return abi.status_bytes_are_split ? (count & UINT32_MAX) | (count >> 33U << 32U) : count;
+  }
+  const CallResult result =
+      call("Get_count", {scratch(kStatus), library_.value_of(abi.byte), scratch()}, probed);
+  const int count = succeeded(result) ? *load<std::int32_t>(result.scratch) : -1;
+  return count >= 0 ? std::optional<std::uint64_t>(count) : std::nullopt;
+}
+
 // Each matched probe takes one message off the copy's queue.
 Known<std::vector<Transfer>> LibraryQueries::unexpected(std::uint64_t communicator) {
   const MpiAbi& abi = library_.abi;
   std::vector<Transfer> messages;
   while (messages.size() < kMaxUnexpected) {
-    const CallResult result = call(
-        "Improbe", {static_cast<std::uint64_t>(abi.any_source), static_cast<std::uint64_t>(kAnyTag),
-                    communicator, scratch(kFlag), scratch(kMessage), scratch(kStatus)});
+    const CallResult result =
+        call("Improbe",
+             {static_cast<std::uint64_t>(abi.any_source), static_cast<std::uint64_t>(abi.any_tag),
+              communicator, scratch(kFlag), scratch(kMessage), scratch(kStatus)});
     if (!succeeded(result)) return Unknown{why_failed(result)};
     if (load<std::int32_t>(result.scratch, kFlag) == 0) break;
     Transfer& message = messages.emplace_back(Transfer{Transfer::Kind::kUnexpected});
     message.peer = load<std::int32_t>(result.scratch, kStatus + abi.status_source);
     message.tag = load<std::int32_t>(result.scratch, kStatus + abi.status_tag);
-    const std::uint64_t count =
-        load<std::uint64_t>(result.scratch, kStatus + abi.status_bytes).value_or(0);
-    message.bytes =
-        abi.status_bytes_are_split ? (count & UINT32_MAX) | (count >> 33U << 32U) : count;
+    message.bytes = bytes_in_status(result.scratch);
   }
   return messages;
 }
 
 std::optional<std::vector<Address>> LibraryQueries::changed_by_progress(
-    const std::vector<Address>& words) {
-  const auto probe = library_.module.exported("PMPI_Iprobe");
+    std::uint64_t communicator, const std::vector<Address>& words) {
+  const auto probe = library_.function("Iprobe");
   if (!probe || gave_up_because_) return std::nullopt;
   Replica replica(process_, *thread_pointer_);
   disarm_locks(process_, library_.code_base, replica);
@@ -200,7 +251,7 @@ std::optional<std::vector<Address>> LibraryQueries::changed_by_progress(
     // No message has this tag from rank 0, most likely, so the probe goes on to make progress.
     constexpr std::uint64_t kRareTag = 32749;
     const CallResult result =
-        replica.call(*probe, {0, kRareTag, library_.world, scratch(kFlag), scratch(kStatus)});
+        replica.call(*probe, {0, kRareTag, communicator, scratch(kFlag), scratch(kStatus)});
     // It has matched a large message, and has set out to copy it from the sender.
     if (result.outcome == CallResult::Outcome::kForbidden &&
         host_architecture().system_call_name(static_cast<int>(result.value)) == "process_vm_readv")

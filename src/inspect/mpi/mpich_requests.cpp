@@ -1,8 +1,6 @@
-// MPICH keeps its objects in pools that it does not export. A pool is found by its shape: every
-// object starts with its own handle. Over UCX, a request's envelope is in UCX's part of it.
-#include <set>
-
+// All requests of MPICH 4.0 over UCX. A request's envelope is in UCX's part of it.
 #include "base/containers.h"
+#include "inspect/mpi/mpich_pools.h"
 #include "inspect/mpi/requests.h"
 #include "known/mpi_families.h"
 #include "snapshot/operation.h"
@@ -10,25 +8,7 @@
 namespace mpiwhy {
 namespace {
 
-// A handle has its storage class in the top two bits, and its kind in the next four.
-constexpr std::uint32_t kCommunicatorKind = 0x1;
-constexpr std::uint32_t kRequestKind = 0xb;
-constexpr std::uint32_t kDirect = 2;
-constexpr std::uint32_t kMaxObjects = 1U << 20U;
-
-// MPIR_Object_alloc_t, from its list of further blocks on.
-struct Pool {
-  Address blocks;
-  std::int32_t block_count, allocated, available;
-  std::uint32_t kind, object_size, padding;
-  Address direct;
-  std::uint32_t direct_count;
-};
-
-struct ObjectHead {
-  std::uint32_t handle;
-  std::int32_t references;
-};
+using namespace mpich;
 
 // What follows holds for MPICH 4.0 with ch4:ucx, which these two sizes identify, over UCX 1.13.
 constexpr std::uint32_t kMpichRequestSize = 272;
@@ -38,15 +18,7 @@ constexpr std::string_view kUcxVersion = "1.13.";
 constexpr std::uint64_t kContexts = 64;  // for sending, then for receiving
 constexpr std::uint16_t kCollectiveBit = 1;
 constexpr std::uint16_t kContextStep = 16;  // the bits below mark the library's own traffic
-constexpr std::uint64_t kRequestType = 8;
-constexpr std::uint64_t kRequestCounter = 16;  // points at the number of parts that are left
 constexpr std::uint64_t kRequestUcx = 176;
-enum RequestType : std::uint32_t {
-  kSend = 1,
-  kReceive = 2,
-  kPersistentSend = 3,
-  kPersistentReceive = 4
-};
 
 // Counted back from where a request points into UCX's.
 constexpr std::uint64_t kReceiveOwner = 256;
@@ -66,43 +38,6 @@ constexpr std::uint32_t kAnyTagMask = 0x90000000;
 constexpr std::uint64_t kAddressCount = 8;
 constexpr std::uint64_t kFirstAddress = 16;
 constexpr std::uint64_t kAddressSize = 16;
-
-std::vector<Pool> find_pools(Memory& memory, const LoadedModule& library) {
-  std::vector<Pool> pools;
-  for (const Range data : library.searchable_data()) {
-    memory.scan(data, [&](Address where, std::uint64_t value) {
-      if (!data.contains(Address(value))) return true;
-      const auto pool = memory.read<Pool>(where - offsetof(Pool, direct));
-      if (pool && (pool->kind == kRequestKind || pool->kind == kCommunicatorKind) &&
-          memory.read<std::uint32_t>(pool->direct) == (kDirect << 30U | pool->kind << 26U)) {
-        pools.push_back(*pool);
-      }
-      return true;
-    });
-  }
-  return pools;
-}
-
-// The objects that are in use, by handle.
-std::map<std::uint32_t, Address> objects_in(Memory& memory, const Pool& pool) {
-  std::set<Address> blocks = {pool.direct};
-  for (std::int32_t i = 0; i < pool.block_count && blocks.size() < kMaxObjects; ++i) {
-    const auto block = memory.pointer(pool.blocks + i * kWordSize);
-    if (!block || !blocks.insert(*block).second) break;
-  }
-  std::map<std::uint32_t, Address> objects;
-  for (const Address block : blocks) {
-    const std::uint32_t first = memory.read<std::uint32_t>(block).value_or(0);
-    const std::uint32_t count = block == pool.direct ? pool.direct_count : kMaxObjects;
-    for (std::uint32_t i = 0; i < count && first != 0; ++i) {
-      const Address object = block + std::uint64_t{i} * pool.object_size;
-      const auto head = memory.read<ObjectHead>(object);
-      if (!head || head->handle != first + i) break;
-      if (head->references > 0) objects[head->handle] = object;
-    }
-  }
-  return objects;
-}
 
 class RequestReader {
  public:

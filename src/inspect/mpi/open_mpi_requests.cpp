@@ -2,6 +2,7 @@
 #include <array>
 
 #include "base/containers.h"
+#include "inspect/loader/built_in_mpi.h"
 #include "inspect/mpi/open_mpi_objects.h"
 #include "inspect/mpi/requests.h"
 #include "snapshot/operation.h"
@@ -16,15 +17,13 @@ constexpr std::uint64_t kListSentinel = 16;
 constexpr std::uint64_t kFreeListItemSize = 56;
 constexpr std::uint64_t kMaxFreeListSize = 512;
 // ompi_request_t
-constexpr std::uint64_t kRequestSize = 160;
-constexpr std::uint64_t kComplete = 88;
 constexpr std::uint64_t kState = 96;
 constexpr std::uint32_t kInactive = 1;  // a persistent request between its uses
 constexpr std::uint32_t kActive = 2;
 // mca_pml_base_request_t: its start, and the fields that end it
 constexpr std::uint64_t kCommunicator = 176;
 constexpr std::uint64_t kDatatype = 184;
-constexpr std::array<std::uint64_t, 2> kBaseSizes = {496, 512};  // in 4.1 and 5.0
+constexpr std::array<std::uint64_t, 2> kBaseSizes = {496, 512};  // in 4.1, and from 5.0 on
 struct Envelope {
   Address buffer;
   std::uint64_t count;
@@ -114,8 +113,8 @@ std::optional<bool> is_open_mpi_request_complete(Process& process, Address reque
 
 Known<RequestTable> read_open_mpi_requests(Process& process, const LoadedModule& library) {
   Memory& memory = process.memory();
-  const auto receives = library.exported("mca_pml_base_recv_requests");
-  const auto sends = library.exported("mca_pml_base_send_requests");
+  const auto receives = find_mpi_symbol(library, "mca_pml_base_recv_requests");
+  const auto sends = find_mpi_symbol(library, "mca_pml_base_send_requests");
   if (!receives || !sends) return Unknown{"this build of Open MPI does not export their lists"};
   RequestTable table;
   table.held = 0;

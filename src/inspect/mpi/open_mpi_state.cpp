@@ -39,9 +39,9 @@ bool are_all_free(Memory& memory, Address list, const FreeListShape& shape) {
 bool has_nothing_unexpected(Process& process) {
   Memory& memory = process.memory();
   for (const LoadedModule& module : process.modules()) {
-    const auto transport = module.exported("mca_pml_ob1");
+    const auto transport = find_mpi_symbol(module, "mca_pml_ob1");
     const auto fragment =
-        transport ? module.exported("mca_pml_ob1_recv_frag_t_class") : std::nullopt;
+        transport ? find_mpi_symbol(module, "mca_pml_ob1_recv_frag_t_class") : std::nullopt;
     if (!fragment) continue;
     std::optional<Address> list;
     for (Address at = *transport; at < *transport + kMaxTransportSize; at += kWordSize) {
@@ -59,7 +59,7 @@ bool has_nothing_unexpected(Process& process) {
 std::optional<OpenMpiState> read_open_mpi_state(Process& process, const LoadedModule& library,
                                                 Address world) {
   const auto variable = [&](std::string_view name) {
-    const auto address = library.exported(name);
+    const auto address = find_mpi_symbol(library, name);
     return address ? process.memory().read<int>(*address) : std::nullopt;
   };
   if (variable("ompi_mpi_state") != kInitCompleted) return std::nullopt;

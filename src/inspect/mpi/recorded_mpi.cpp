@@ -124,14 +124,15 @@ Known<RequestTable> RecordedMpi::requests(const MpiLibrary& library,
     const bool receives = kept.kind == Kind::kReceive;
     request.kind = receives ? MpiRequest::Kind::kReceive : MpiRequest::Kind::kSend;
     request.peer = receives && kept.peer == library.abi.any_source ? kAny : kept.peer;
-    request.tag = kept.tag;
+    request.tag = receives && kept.tag == library.abi.any_tag ? kAny : kept.tag;
     request.buffer = Address(kept.buffer);
     // The upper half of a count is garbage, unless it came through a large-count form.
     const auto size = kept.count <= INT32_MAX ? queries.size_of_type(kept.datatype) : std::nullopt;
     if (size) request.bytes = kept.count * *size;
   }
   for (const auto& [handle, known] : communicators_) table.communicators.push_back(handle);
-  table.is_unlisted = [recorded = requests_, null = library.null_request](std::uint64_t handle) {
+  table.is_unlisted = [recorded = requests_,
+                       null = library.value_of(library.abi.null_request)](std::uint64_t handle) {
     return handle != null && !recorded.contains(handle);
   };
   return table;

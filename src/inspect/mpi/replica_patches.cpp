@@ -1,12 +1,14 @@
 #include "inspect/mpi/replica_patches.h"
 
+#include "inspect/loader/built_in_mpi.h"
+
 namespace mpiwhy {
 namespace {
 
 void replace_function(const Process& process, std::string_view function, std::string_view code,
                       Replica& replica) {
   for (const LoadedModule& module : process.modules()) {
-    if (const auto address = module.exported(function))
+    if (const auto address = find_mpi_symbol(module, function))
       replica.replace(*address, std::string(code));
   }
 }
@@ -36,7 +38,7 @@ void disarm_progress(const Process& process, Replica& replica) {
 // taken inside that function.
 void allow_ucx_to_be_entered_again(const Process& process, Replica& replica) {
   for (const LoadedModule& module : process.modules()) {
-    const auto entry = module.exported("ucp_worker_progress");
+    const auto entry = find_mpi_symbol(module, "ucp_worker_progress");
     if (entry)
       replica.replace(*entry, process.architecture().patches.without_entry_count(
                                   process.constant_bytes(*entry)));

@@ -22,6 +22,7 @@ inline constexpr char kRequestCount = 'N';
 inline constexpr char kRequests = 'q';
 inline constexpr char kFile = 'f';
 inline constexpr char kWindow = 'w';
+inline constexpr char kGroup = 'g';
 }  // namespace parameter
 
 struct Signature {
