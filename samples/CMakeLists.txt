@@ -131,7 +131,17 @@ mpiwhy_crashing_samples()
 mpiwhy_begin_variant(stripped pie lazy)
 mpiwhy_crashing_samples()
 mpiwhy_sample_programs(allocator/late_damage.c hang/every_wait.c)
-mpiwhy_mpi_samples(${hangs})
+mpiwhy_mpi_samples(${hangs} hang/receives.c)
+if(MPICH_FOUND)
+  mpiwhy_sample_program(sessions.mpich hang/sessions.c)
+  target_link_libraries(${prefix}sessions.mpich PRIVATE PkgConfig::MPICH)
+  # With MPICH linked statically. This one keeps its symbols, and a test strips a copy.
+  set(link_flags)
+  mpiwhy_sample_program(messages.static hang/messages.c)
+  target_include_directories(${prefix}messages.static SYSTEM PRIVATE ${MPICH_INCLUDE_DIRS})
+  list(TRANSFORM MPICH_STATIC_LIBRARIES REPLACE "^mpich$" "-l:libmpich.a" OUTPUT_VARIABLE archives)
+  target_link_libraries(${prefix}messages.static PRIVATE ${archives} m)
+endif()
 
 # For hangs, also the opposite of that last build in every flag.
 mpiwhy_begin_variant(debug fixed now)

@@ -136,7 +136,10 @@ bool learn_mpi(const void* library) {
     if (mpi.datatype_class == 0 || mpi.predefined_datatype_class == 0 ||
         mpi.communicator_class == 0)
       return false;
-  } else if (unhooked(library, "MPIR_Dup_fn") + unhooked(library, "MPIR_Err_create_code") == 0) {
+  } else if (unhooked(library, "MPIR_Dup_fn") == 0 &&
+             (unhooked(library, "MPIR_Err_create_code") == 0 ||
+              unhooked(library, "PMPI_Abi_get_version") != 0)) {
+    // MPICH's library for the standard ABI lacks the first, and has other handles and constants.
     return false;
   }
   return find(mpi.initialized, "PMPI_Initialized") && find(mpi.finalized, "PMPI_Finalized") &&

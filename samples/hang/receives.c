@@ -2,6 +2,8 @@
  * library's requests. It prints each as "awaits=PEER:TAG", with the peer as a rank of the world.
  *
  *   mpirun -n 3 receives waitall|blocking|wildcard [SEED]
+ *
+ * In the mode "cycle", every rank waits for the next one instead.
  */
 #include "hang/hang.h"
 
@@ -59,6 +61,11 @@ int main(int argc, char** argv) {
   if (rank == 0) MPI_Comm_dup(MPI_COMM_SELF, &own);
   on = backwards();
   for (int round = 0; round < kRounds; ++round) exchange(round);
+  if (is_mode(argc, argv, "cycle")) {
+    MPI_Irecv(buffer[0], 1, MPI_INT, size - 1 - (rank + 1) % size, tag_of(rank), on, &other);
+    ready((rank + 1) % size, tag_of(rank));
+    MPI_Wait(&other, &status);
+  }
   if (rank != 0) {
     if (rank == 1) MPI_Send(buffer[1], 1, MPI_INT, 0, kUnmatchedTag, MPI_COMM_WORLD);
     ready(kNone, kNone);

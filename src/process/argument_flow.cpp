@@ -16,6 +16,11 @@ struct Reading {
 };
 using Readings = std::vector<Reading>;
 
+// False if the place may have been given a constant instead of the value.
+bool is_own_content(FlowValue value, std::uint64_t content) {
+  return !value.or_negative || static_cast<std::int32_t>(content - value.offset) >= 0;
+}
+
 // Gives symbols their values, from the registers that the frame really has.
 class Solution {
  public:
@@ -64,7 +69,7 @@ class Solution {
 
  private:
   void learn(FlowValue value, std::uint64_t content, bool exact) {
-    if (value.symbol != FlowValue::kConstant) {
+    if (value.symbol != FlowValue::kConstant && is_own_content(value, content)) {
       known_.emplace_back(value.symbol, Reading{content - value.offset, exact, value.narrow});
     }
   }
@@ -98,7 +103,7 @@ void add_changed_registers(const FlowState& state, const UnwoundFrame& frame,
   for (Register i = 0; i < frame.architecture->general_count(); ++i) {
     const auto value = state.get_if_touched(i);
     if (value && value->symbol == argument.symbol && frame.registers[i] && caller.registers[i] &&
-        frame.registers[i] != caller.registers[i]) {
+        frame.registers[i] != caller.registers[i] && is_own_content(*value, *frame.registers[i])) {
       readings.push_back({*frame.registers[i] - value->offset, true, value->narrow});
     }
   }
@@ -183,7 +188,8 @@ std::vector<MaybeValue> trace_back(Code& code, Address called, Address entry,
   std::vector<MaybeValue> values;
   for (const Parameter parameter : parameters) {
     const MaybeValue value = state ? state->argument_on_entry(parameter.index) : std::nullopt;
-    const bool is_usable = value && (value->is_argument() || value->symbol == FlowValue::kConstant);
+    const bool is_usable = value && !value->or_negative &&
+                           (value->is_argument() || value->symbol == FlowValue::kConstant);
     values.push_back(is_usable ? value : std::nullopt);
   }
   return values;

@@ -17,13 +17,28 @@ MaybeValue at_size(MaybeValue value, std::uint64_t size) {
   return value;
 }
 
-// What a register holds where two paths join.
-MaybeValue meet(std::uint32_t name, MaybeValue a, MaybeValue b) {
+bool is_small_negative(FlowValue value) {
+  constexpr std::int32_t kLowest = -16;
+  const auto number = static_cast<std::int32_t>(value.offset);
+  return value.symbol == FlowValue::kConstant && number < 0 && number >= kLowest;
+}
+
+// What is known of a place that holds one or the other.
+MaybeValue either(MaybeValue a, MaybeValue b) {
   if (!a || !b) return std::nullopt;
   if (a->symbol == b->symbol && a->offset == b->offset) {
     return FlowValue{a->symbol, a->offset, a->narrow || b->narrow,
-                     a->or_untouched || b->or_untouched};
+                     a->or_untouched || b->or_untouched, a->or_negative || b->or_negative};
   }
+  if (is_small_negative(*a)) std::swap(a, b);
+  if (!is_small_negative(*b) || !a->is_argument() || a->offset != 0) return std::nullopt;
+  a->narrow = a->or_negative = true;
+  return a;
+}
+
+// What a register holds where two paths join.
+MaybeValue meet(std::uint32_t name, MaybeValue a, MaybeValue b) {
+  if (const MaybeValue both = either(a, b); both || !a || !b) return both;
   const FlowValue untouched{FlowValue::kOnEntry + name};
   if (a == untouched) std::swap(a, b);
   if (b != untouched || !a->is_argument()) return std::nullopt;
@@ -206,6 +221,10 @@ void FlowState::execute_step(const Step& step) {
       const bool adds = step.operation == Opcode::kAdd;
       return write(operands[0], plus(read(operands[0]), adds ? number : -number));
     }
+    case Opcode::kConditionalMove: {
+      const MaybeValue value = either(read(operands[0]), read(operands[1]));
+      return value && value->or_negative ? write(operands[0], value) : clobber(step);
+    }
     case Opcode::kPush: {
       const MaybeValue value = read(operands[0]);
       note_escape(value);
@@ -242,8 +261,17 @@ bool FlowState::merge(const FlowState& other) {
     lost = lost || both != registers_[i];
     registers_[i] = both;
   }
-  const auto differs = [&](const FlowCell& cell) { return !contains(other.cells_, cell); };
-  return std::erase_if(cells_, differs) != 0 || lost;
+  std::vector<FlowCell> kept;
+  for (const FlowCell& cell : cells_) {
+    const auto* same = find_first(other.cells_, [&](const FlowCell& each) {
+      return each.address == cell.address && each.size == cell.size;
+    });
+    const MaybeValue both = same != nullptr ? either(cell.value, same->value) : std::nullopt;
+    lost = lost || both != cell.value;
+    if (both) kept.push_back({cell.address, *both, cell.size});
+  }
+  cells_ = std::move(kept);
+  return lost;
 }
 
 }  // namespace mpiwhy

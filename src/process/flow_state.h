@@ -26,9 +26,14 @@ struct FlowValue {
   bool narrow = false;        // only the low 32 bits are this value's
   bool or_untouched = false;  // on other paths, this register still holds what it did at the start
 
+  // On other paths it is a small negative int. So a binding translates MPI_ANY_TAG and the like.
+  bool or_negative = false;
+
   static FlowValue argument(std::uint32_t index) { return {kArgument + index}; }
   bool is_argument() const { return symbol >= kArgument && symbol < kOnEntry; }
-  FlowValue operator+(std::uint64_t bytes) const { return {symbol, offset + bytes, narrow}; }
+  FlowValue operator+(std::uint64_t bytes) const {
+    return {symbol, offset + bytes, narrow, false, or_negative};
+  }
   bool operator==(const FlowValue&) const = default;
 };
 

@@ -63,6 +63,19 @@ TEST(Flow, PathsThatJoinKeepOnlyWhatCanBeTold) {
   EXPECT_EQ(sometimes_saved.get_if_touched(kRbx), std::nullopt);
 }
 
+TEST(Flow, AnIntOutlivesTheTranslationOfItsNegativeConstants) {
+  constexpr FlowValue kOrNegative{
+      .symbol = FlowValue::kArgument, .narrow = true, .or_negative = true};
+  constexpr auto kMinusTwo = "\xb8\xfe\xff\xff\xff"sv;  // mov eax, -2
+  constexpr auto kSeven = "\xb8\x07\x00\x00\x00"sv;     // mov eax, 7
+  constexpr auto kMaybeTake = "\x0f\x44\xd8"sv;         // cmove ebx, eax
+  EXPECT_EQ(after({kSaveInRbx, kMinusTwo, kMaybeTake}).get(kRbx), kOrNegative);
+  EXPECT_EQ(after({kSaveInRbx, kSeven, kMaybeTake}).get(kRbx), std::nullopt);
+  FlowState joined = after({kMinusTwo, "\x89\xc3" /* mov ebx, eax */});
+  EXPECT_TRUE(joined.merge(after({kSaveInRbx})));
+  EXPECT_EQ(joined.get(kRbx), kOrNegative);
+}
+
 TEST(Flow, AnInstructionOfTwoStepsDoesBoth) {
   // NOLINTNEXTLINE(modernize-raw-string-literal): machine code
   const FlowState state = after({"\x55" /* push rbp */, "\x48\x89\xe5" /* mov rbp, rsp */,

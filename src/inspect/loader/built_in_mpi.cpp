@@ -11,7 +11,8 @@ namespace {
 
 // The starts of the names that are looked up later. With libc linked statically, its locks are too.
 constexpr WordList kBuiltInNames =
-    "PMPI_ pmpi_ MPIR_ ABI_ ompi_ opal_progress mca_pml_ ucp_worker_progress pthread_";
+    "PMPI_ pmpi_ MPIR_ ABI_ ompi_ opal_progress opal_convertor_t mca_pml_ ucp_worker_progress "
+    "pthread_";
 // The linker takes only what the program uses.
 constexpr WordList kWaysToStartMpi = "PMPI_Init PMPI_Init_thread PMPI_Session_init";
 // What only the standard ABI's bindings have, in MPICH and in Open MPI.

@@ -1,5 +1,6 @@
 #include "inspect/loader/runtimes.h"
 
+#include "base/containers.h"
 #include "inspect/loader/built_in_mpi.h"
 #include "inspect/loader/slots.h"
 #include "known/runtimes.h"
@@ -75,6 +76,15 @@ void inspect_runtimes(Code& code, const LinkMap& link_map, std::vector<Module>& 
   const std::vector<LoadedModule>& loaded = code.process().modules();
   for (const LoadedModule& module : loaded) {
     if (module.image != nullptr) modules[module.index].runtime = facts_of(module).runtime;
+  }
+  // Such a library may only translate for another MPI, which is then no second one.
+  const std::string_view adapter = find_mpi_family(MpiCodeBase::kUnknown, true)->name;
+  const auto is_adapter = [&](const Module& each) {
+    return each.is_mpi() && each.runtime->family == adapter;
+  };
+  const bool has_adapter = any_of(modules, is_adapter);
+  for (Module& module : modules) {
+    if (has_adapter && module.is_mpi() && !is_adapter(module)) module.runtime.reset();
   }
   for (const LoadedModule& module : loaded) {
     if (module.image == nullptr || modules[module.index].is_mpi() ||

@@ -195,8 +195,9 @@ class MpiInspection {
   }
 
   std::vector<int> peers_in(std::uint64_t handle) {
-    const CommunicatorPointer known = communicator(handle);
-    if (!known || !known->is_world) return known ? known->peers() : std::vector<int>();
+    // It may be one of the library's own, which must not come to count as the program's.
+    if (handle != library_.world)
+      return queries_.communicator(handle).value_or(Communicator()).peers();
     std::vector<int> all(std::clamp(queries_.world_size().value_or(0), 0, kMaxWorldSize));
     std::iota(all.begin(), all.end(), 0);
     return all;
@@ -288,7 +289,7 @@ class MpiInspection {
     const RequestTable unread{.active = posted_->list()};
     Requests found;
     for (const MpiRequest* each : own_requests(memory_, site, unread, known)) {
-      const MpiRequest* read = posted_->read(each->handle);
+      const MpiRequest* read = posted_->read(each->handle, known.communicator);
       if (read == nullptr) return;
       found.push_back(read);
     }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/containers.h"
+#include "inspect/mpi/mpich_pools.h"
 #include "inspect/mpi/open_mpi_objects.h"
 #include "inspect/mpi/replica_patches.h"
 
@@ -61,7 +62,8 @@ LibraryQueries::LibraryQueries(Process& process, const MpiLibrary& library,
 
 CallResult LibraryQueries::call(std::string_view function,
                                 const std::vector<std::uint64_t>& arguments, std::string scratch) {
-  const auto address = library_.function(function);
+  const auto address = function.starts_with("MPIR_") ? find_mpi_symbol(library_.module, function)
+                                                     : library_.function(function);
   CallResult result;
   result.reason = gave_up_because_.value_or(fmt::format("it has no PMPI_{}", function));
   if (!address || gave_up_because_) return result;
@@ -91,7 +93,10 @@ Known<bool> LibraryQueries::is_running() {
   if (state_) return true;
   const CallResult initialized = call("Initialized", {scratch()});
   if (!succeeded(initialized)) return Unknown{why_failed(initialized)};
-  if (load<std::int32_t>(initialized.scratch) != 0 && number_from("Finalized", {}) == 0)
+  // A program that has MPI built in may lack that function. The other queries then fail by
+  // themselves.
+  if (load<std::int32_t>(initialized.scratch) != 0 &&
+      (!library_.function("Finalized") || number_from("Finalized", {}) == 0))
     return true;
   if (!has_only_sessions_) {
     const int failures = failures_;
@@ -131,16 +136,49 @@ std::vector<int> LibraryQueries::world_ranks(std::optional<std::uint64_t> group)
   if (!group) return {};
   const auto world =
       has_world() ? handle_from("Comm_group", library_.world) : group_of_sessions_world();
-  const int size = world ? number_from("Group_size", {*group}).value_or(0) : 0;
+  if (!world) return {};
+  return translate("Group_translate_ranks", *group, number_from("Group_size", {*group}).value_or(0),
+                   *world);
+}
+
+// The address of its MPIR_Group.
+std::optional<std::uint64_t> LibraryQueries::group_inside_mpich(std::uint64_t communicator) {
+  Address object;
+  if (communicator == library_.world) {
+    object = find_mpi_symbol(library_.module, "MPIR_Comm_builtin").value_or(Address());
+  } else {
+    for (const mpich::Pool& pool : mpich::find_pools(process_.memory(), library_.module)) {
+      const auto objects = mpich::objects_in(process_.memory(), pool);
+      const auto found = objects.find(static_cast<std::uint32_t>(communicator));
+      if (pool.kind == mpich::kCommunicatorKind && found != objects.end()) object = found->second;
+    }
+  }
+  return object.is_null() ? std::nullopt : handle_from("MPIR_Comm_group_impl", object.value());
+}
+
+// Of MPI's functions, a static link keeps only those that the program calls. The code behind the
+// others is there all the same.
+std::vector<int> LibraryQueries::members_inside_mpich(std::uint64_t communicator) {
+  constexpr std::uint64_t kSizeOfGroup =
+      8;  // where an MPIR_Group has it, after its handle and count
+  const auto group = group_inside_mpich(communicator);
+  const auto world = group ? group_inside_mpich(library_.world) : std::nullopt;
+  int size = 0;
+  if (!world || replica_->read_some(Address(*group) + kSizeOfGroup, buffer_of(size)) != sizeof size)
+    return {};
+  return translate("MPIR_Group_translate_ranks_impl", *group, size, *world);
+}
+
+std::vector<int> LibraryQueries::translate(std::string_view function, std::uint64_t group, int size,
+                                           std::uint64_t world) {
   std::vector<int> members;
   for (int first = 0; first < size && size <= kMaxMembers; first += kRanksAtOnce) {
     const int count = std::min(kRanksAtOnce, size - first);
     std::string ranks;
     for (int rank = first; rank < first + count; ++rank) ranks += as_text(bytes_of(rank));
-    const CallResult result =
-        call("Group_translate_ranks",
-             {*group, static_cast<std::uint64_t>(count), scratch(), *world, scratch(ranks.size())},
-             ranks);
+    const CallResult result = call(
+        function,
+        {group, static_cast<std::uint64_t>(count), scratch(), world, scratch(ranks.size())}, ranks);
     for (int i = 0; i < count; ++i) {
       const auto rank = succeeded(result)
                             ? load<std::int32_t>(result.scratch, ranks.size() + i * sizeof(int))
@@ -157,6 +195,9 @@ std::optional<Communicator> LibraryQueries::communicator(std::uint64_t handle) {
   if (!is_inter) return std::nullopt;
   Communicator communicator;
   communicator.members = world_ranks(handle_from("Comm_group", handle));
+  if (communicator.members.empty() && !library_.abi.handles_are_pointers &&
+      find_built_in_mpi(library_.module) != nullptr)
+    communicator.members = members_inside_mpich(handle);
   if (is_inter != 0) {
     communicator.remote = world_ranks(handle_from("Comm_remote_group", handle));
     if (communicator.remote.empty()) communicator.members.clear();

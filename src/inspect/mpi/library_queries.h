@@ -63,6 +63,10 @@ class LibraryQueries {
   std::optional<std::uint64_t> handle_from(std::string_view function, std::uint64_t object);
   std::optional<std::uint64_t> group_of_sessions_world();
   std::optional<std::uint64_t> bytes_in_status(const std::string& probed);
+  std::optional<std::uint64_t> group_inside_mpich(std::uint64_t communicator);
+  std::vector<int> members_inside_mpich(std::uint64_t communicator);
+  std::vector<int> translate(std::string_view function, std::uint64_t group, int size,
+                             std::uint64_t world);
   std::vector<int> world_ranks(std::optional<std::uint64_t> group);
 
   Process& process_;

@@ -6,6 +6,9 @@ namespace mpiwhy::mpich {
 namespace {
 
 constexpr std::uint32_t kDirect = 2;
+constexpr std::uint32_t kFirstOfPool = 1U << 12U;  // the bits of a handle below count in its block
+constexpr std::uint32_t kMaxObjectSize = 1U << 16U;
+constexpr std::uint64_t kMaxPoolHead = 48;
 constexpr std::uint32_t kMaxObjects = 1U << 20U;
 
 struct ObjectHead {
@@ -13,19 +16,39 @@ struct ObjectHead {
   std::int32_t references;
 };
 
+// Before the pointer to the direct block come a flag that the pool is in use, its other blocks, a
+// few counts that vary between releases, and then the objects' kind and size.
+std::optional<Pool> pool_around(Memory& memory, Address where, Address direct) {
+  const std::uint32_t first = memory.read<std::uint32_t>(direct).value_or(0);
+  const std::uint32_t kind = first >> 26U & 0xfU;
+  if (first >> 30U != kDirect || first % kFirstOfPool != 0 ||
+      (kind != kRequestKind && kind != kCommunicatorKind))
+    return std::nullopt;
+  const auto number = [&](Address at) { return memory.read<std::uint32_t>(at).value_or(0); };
+  for (const Address kind_at : {where - kWordSize, where - kWordSize - kHalfWord}) {
+    const std::uint32_t size = number(kind_at + kHalfWord);
+    if (number(kind_at) != kind || size == 0 || size > kMaxObjectSize ||
+        number(direct + size) != first + 1)
+      continue;
+    for (Address blocks = where - 3 * kWordSize; blocks >= where - kMaxPoolHead;
+         blocks = blocks - kWordSize) {
+      if (number(blocks - kWordSize) == 1)
+        return Pool{blocks, kind, size, direct, number(where + kWordSize)};
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 std::vector<Pool> find_pools(Memory& memory, const LoadedModule& library) {
   std::vector<Pool> pools;
   for (const Range data : library.searchable_data()) {
     memory.scan(data, [&](Address where, std::uint64_t value) {
-      if (!data.contains(Address(value))) return true;
-      const auto pool = memory.read<Pool>(where - offsetof(Pool, direct));
-      if (pool && (pool->kind == kRequestKind || pool->kind == kCommunicatorKind) &&
-          memory.read<std::uint32_t>(pool->direct) == (kDirect << 30U | pool->kind << 26U)) {
+      if (const auto pool = data.contains(Address(value))
+                                ? pool_around(memory, where, Address(value))
+                                : std::nullopt)
         pools.push_back(*pool);
-        pools.back().place = where - offsetof(Pool, direct);
-      }
       return true;
     });
   }
@@ -34,8 +57,9 @@ std::vector<Pool> find_pools(Memory& memory, const LoadedModule& library) {
 
 std::map<std::uint32_t, Address> objects_in(Memory& memory, const Pool& pool) {
   std::set<Address> blocks = {pool.direct};
-  for (std::int32_t i = 0; i < pool.block_count && blocks.size() < kMaxObjects; ++i) {
-    const auto block = memory.pointer(pool.blocks + i * kWordSize);
+  const PoolBlocks others = memory.read<PoolBlocks>(pool.blocks).value_or(PoolBlocks());
+  for (std::int32_t i = 0; i < others.count && blocks.size() < kMaxObjects; ++i) {
+    const auto block = memory.pointer(others.list + i * kWordSize);
     if (!block || !blocks.insert(*block).second) break;
   }
   std::map<std::uint32_t, Address> objects;

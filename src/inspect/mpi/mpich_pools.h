@@ -13,14 +13,19 @@ namespace mpiwhy::mpich {
 inline constexpr std::uint32_t kCommunicatorKind = 0x1;
 inline constexpr std::uint32_t kRequestKind = 0xb;
 
-// MPIR_Object_alloc_t, from its list of further blocks on.
+// The blocks that a pool has allocated.
+struct PoolBlocks {
+  Address list;
+  std::int32_t count = 0;
+};
+
+// From an MPIR_Object_alloc_t.
 struct Pool {
-  Address blocks;
-  std::int32_t block_count, allocated, available;
-  std::uint32_t kind, object_size, padding;
-  Address direct;
-  std::uint32_t direct_count;
-  Address place;  // ours: where all that is
+  Address blocks;  // where its PoolBlocks are
+  std::uint32_t kind = 0;
+  std::uint32_t object_size = 0;
+  Address direct;  // the block among the library's variables
+  std::uint32_t direct_count = 0;
 };
 
 // The start of MPIR_Request.

@@ -1,7 +1,4 @@
 // Open MPI's ob1 layer keeps its requests on two free lists.
-#include <array>
-
-#include "base/containers.h"
 #include "inspect/loader/built_in_mpi.h"
 #include "inspect/mpi/open_mpi_objects.h"
 #include "inspect/mpi/requests.h"
@@ -23,7 +20,7 @@ constexpr std::uint32_t kActive = 2;
 // mca_pml_base_request_t: its start, and the fields that end it
 constexpr std::uint64_t kCommunicator = 176;
 constexpr std::uint64_t kDatatype = 184;
-constexpr std::array<std::uint64_t, 2> kBaseSizes = {496, 512};  // in 4.1, and from 5.0 on
+constexpr std::uint64_t kConvertor = 192;  // whose size differs between releases
 struct Envelope {
   Address buffer;
   std::uint64_t count;
@@ -60,6 +57,16 @@ MpiRequest read_request(Process& process, Address address, MpiRequest::Kind kind
   return request;
 }
 
+// Of an mca_pml_base_request_t that has only the fields that are known.
+std::optional<std::uint64_t> expected_base_size(Process& process) {
+  for (const LoadedModule& module : process.modules()) {
+    if (const auto of_class = find_mpi_symbol(module, "opal_convertor_t_class"))
+      return kConvertor + size_of_ancestor(process, of_class, "opal_convertor_t") +
+             sizeof(Envelope);
+  }
+  return std::nullopt;
+}
+
 // Returns why not, if the list cannot be read.
 std::optional<std::string> read_list(Process& process, Address list, MpiRequest::Kind kind,
                                      RequestTable& table) {
@@ -76,7 +83,7 @@ std::optional<std::string> read_list(Process& process, Address list, MpiRequest:
   if (!allocations) return "of Open MPI's transports, only ob1 shows them";
   const std::uint64_t base_size =
       size_of_ancestor(process, shape->item_class, "mca_pml_base_request_t");
-  if (!contains(kBaseSizes, base_size) || shape->item_size < base_size ||
+  if (base_size != expected_base_size(process) || shape->item_size < base_size ||
       shape->item_alignment == 0 ||
       size_of_ancestor(process, shape->item_class, "ompi_request_t") != kRequestSize) {
     return "this build of Open MPI lays them out in a way that is not known";

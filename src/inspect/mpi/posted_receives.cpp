@@ -8,7 +8,7 @@ namespace mpiwhy {
 namespace {
 
 constexpr std::size_t kMaxReceivesRead = 64;  // each may cost a replica
-constexpr std::size_t kMaxLayouts = 8;
+constexpr std::size_t kMaxLayouts = 32;
 // MPIR_Request has its communicator after its counter, and before its status.
 constexpr std::uint64_t kMaxOffsetOfCommunicator = 64;
 
@@ -41,6 +41,12 @@ const std::map<std::uint64_t, PostedReceives::Found>& PostedReceives::mpich_requ
   if (library_.code_base != MpiCodeBase::kMpich) return requests;
   Memory& memory = process_.memory();
   pools_ = mpich::find_pools(memory, library_.internals);
+  mpich_communicators_ = {library_.world};
+  for (const mpich::Pool& pool : pools_) {
+    if (pool.kind != mpich::kCommunicatorKind) continue;
+    for (const auto& [number, object] : mpich::objects_in(memory, pool))
+      mpich_communicators_.push_back(library_.abi.is_standard ? object.value() : number);
+  }
   std::erase_if(pools_, [](const mpich::Pool& each) { return each.kind != mpich::kRequestKind; });
   std::map<Address, std::uint64_t> persistent;  // by the counter of the request that it started
   for (const mpich::Pool& pool : pools_) {
@@ -53,9 +59,8 @@ const std::map<std::uint64_t, PostedReceives::Found>& PostedReceives::mpich_requ
       found.request.completion = counter;
       if (type == mpich::kPersistentReceive && left > 0) persistent[counter] = handle;
       if (type != mpich::kReceive || !(left > 0)) continue;
-      // A message that came early has a request too, but no communicator yet.
       found.request.communicator = mpich_communicator_of(object);
-      if (found.request.communicator) found.request.kind = MpiRequest::Kind::kReceive;
+      found.request.kind = MpiRequest::Kind::kReceive;
     }
   }
   for (const auto& [handle, found] : requests) {
@@ -103,7 +108,8 @@ std::optional<PostedReceives::Found> PostedReceives::find(std::uint64_t handle) 
   return found;
 }
 
-std::optional<EnvelopeReading> PostedReceives::read_envelope(const Found& found) {
+std::optional<EnvelopeReading> PostedReceives::read_envelope(const Found& found,
+                                                             std::uint64_t communicator) {
   const MpiRequest& request = found.request;
   std::optional<Cancellation> cancelled;
   const auto cancellation = [&]() -> const Cancellation& {
@@ -115,10 +121,21 @@ std::optional<EnvelopeReading> PostedReceives::read_envelope(const Found& found)
                                                   : request.kind != MpiRequest::Kind::kReceive)
     return std::nullopt;
 
-  const std::pair key(*request.communicator, found.is_persistent);
+  const std::tuple key(communicator, found.is_persistent, request.communicator.has_value());
+  std::optional<std::uint64_t> contrast;
+  if (!request.communicator) {
+    // A program with only sessions has neither of the predefined ones.
+    const auto* made = find_first(mpich_communicators_, [&](std::uint64_t each) {
+      return each != library_.world && each != communicator;
+    });
+    contrast = made != nullptr                  ? *made
+               : communicator == library_.world ? library_.value_of(library_.abi.self)
+                                                : library_.world;
+  }
   if (!trials_) trials_.emplace(process_, library_, thread_pointer_, pools_);
   if (!layouts_.contains(key) && layouts_.size() < kMaxLayouts)
-    layouts_.try_emplace(key, process_, *trials_, key.first, find_peers_(key.first), key.second);
+    layouts_.try_emplace(key, process_, *trials_, communicator, find_peers_(communicator),
+                         found.is_persistent, contrast);
   if (!layouts_.contains(key)) return std::nullopt;
   // To cancel a receive, the library has to visit its record.
   auto readings = layouts_.at(key).read(
@@ -134,19 +151,26 @@ std::optional<EnvelopeReading> PostedReceives::read_envelope(const Found& found)
   return !readings.empty() && agree(readings) ? std::optional(readings.front()) : std::nullopt;
 }
 
-const MpiRequest* PostedReceives::read(std::uint64_t handle) {
+const MpiRequest* PostedReceives::read(std::uint64_t handle,
+                                       std::optional<std::uint64_t> communicator) {
   if (!read_.contains(handle) && read_.size() == kMaxReceivesRead) return nullptr;
   const auto [known, is_new] = read_.try_emplace(handle);
   const auto found = is_new ? find(handle) : std::nullopt;
-  if (const auto envelope = found && !found->is_complete && found->request.communicator
-                                ? read_envelope(*found)
-                                : std::nullopt) {
+  if (!found || found->is_complete) return known->second ? &*known->second : nullptr;
+  // In Intel MPI and older MPICH, only the envelope tells the communicator.
+  if (found->request.communicator) communicator = found->request.communicator;
+  for (const std::uint64_t each :
+       communicator ? std::vector{*communicator} : mpich_communicators_) {
+    const auto envelope = read_envelope(*found, each);
+    if (!envelope) continue;
     MpiRequest& request = known->second.emplace(found->request);
+    request.communicator = each;
     request.kind = MpiRequest::Kind::kReceive;
     request.peer = envelope->source;
     request.tag = envelope->tag;
+    return &request;
   }
-  return known->second ? &*known->second : nullptr;
+  return nullptr;
 }
 
 AwaitedRequests PostedReceives::awaited(const std::vector<std::uint64_t>& handles) {

@@ -23,11 +23,13 @@ class PostedReceives {
         thread_pointer_(thread_pointer),
         find_peers_(std::move(find_peers)) {}
 
-  // Those that are not complete, without their envelopes. Only the MPICH family can list them.
+  // Those that are not complete, without their envelopes. Only the MPICH family can list them. A
+  // message that came early may be among them.
   std::vector<MpiRequest> list();
 
   // Null unless it is a receive that is not complete, and its envelope could be read.
-  const MpiRequest* read(std::uint64_t handle);
+  // `communicator` is the one to try, if the request names none.
+  const MpiRequest* read(std::uint64_t handle, std::optional<std::uint64_t> communicator = {});
 
   AwaitedRequests awaited(const std::vector<std::uint64_t>& handles);
 
@@ -42,17 +44,18 @@ class PostedReceives {
   const std::map<std::uint64_t, Found>& mpich_requests();
   std::optional<std::uint64_t> mpich_communicator_of(Address request);
   std::optional<Found> find(std::uint64_t handle);
-  std::optional<EnvelopeReading> read_envelope(const Found& found);
+  std::optional<EnvelopeReading> read_envelope(const Found& found, std::uint64_t communicator);
 
   Process& process_;
   const MpiLibrary& library_;
   Address thread_pointer_;
   FindPeers find_peers_;
-  std::vector<mpich::Pool> pools_;
+  std::vector<mpich::Pool> pools_;  // of requests
+  std::vector<std::uint64_t> mpich_communicators_;
   std::optional<std::map<std::uint64_t, Found>> mpich_requests_;  // by handle
   std::optional<TrialReceives> trials_;
-  std::map<std::pair<std::uint64_t, bool>, ReceiveLayout>
-      layouts_;  // by communicator and persistence
+  // By communicator, and by whether the requests are persistent and name their communicator.
+  std::map<std::tuple<std::uint64_t, bool, bool>, ReceiveLayout> layouts_;
   std::map<std::uint64_t, std::optional<MpiRequest>> read_;
 };
 

@@ -74,7 +74,8 @@ Cells without_bits(Cells cells, std::uint64_t bits) {
 }  // namespace
 
 ReceiveLayout::ReceiveLayout(Process& process, TrialReceives& trials, std::uint64_t communicator,
-                             std::vector<int> peers, bool is_persistent)
+                             std::vector<int> peers, bool is_persistent,
+                             std::optional<std::uint64_t> contrast)
     : process_(process),
       trials_(trials),
       communicator_(communicator),
@@ -89,10 +90,10 @@ ReceiveLayout::ReceiveLayout(Process& process, TrialReceives& trials, std::uint6
   }
   sources_.push_back(kAny);
   trials_.drop_unexpected(communicator_);
-  learn();
+  learn(contrast);
 }
 
-void ReceiveLayout::learn() {
+void ReceiveLayout::learn(std::optional<std::uint64_t> contrast) {
   // The order changes, so that no source always has the same neighbours in memory.
   std::vector<Trial> trials;
   for (int round = 0; round < kRoundsWithTag + kRoundsWithAnyTag; ++round) {
@@ -115,9 +116,37 @@ void ReceiveLayout::learn() {
     if (found.empty() && !any_of(places, has_tag)) found = search_behind_back_pointers(trial);
     places.insert(found.begin(), found.end());
   }
-  for (const TagPlace& place : places) {
-    if (auto envelope = study(place, trials)) envelopes_.push_back(std::move(*envelope));
+  std::vector<Trial> others;
+  for (int round = 0; contrast && round < kRoundsWithTag; ++round) {
+    const int tag = kFirstTrialTag + 1 + round;
+    if (const auto object = trials_.post(*contrast, kAny, tag, is_persistent_))
+      others.push_back({*object, kAny, tag});
   }
+  for (const TagPlace& place : places) {
+    auto envelope = study(place, trials);
+    if (envelope && (!contrast || add_context(*envelope, others)))
+      envelopes_.push_back(std::move(*envelope));
+  }
+}
+
+// `others` are on another communicator. Returns false if no cell shows that.
+bool ReceiveLayout::add_context(Envelope& envelope, const std::vector<Trial>& others) {
+  const std::optional<Cells>& own = envelope.examples[{kAny, false}];
+  std::vector<Cells> seen;
+  for (const Trial& trial : others) {
+    if (const auto cells = cells_of(trial, envelope.place))
+      seen.push_back(without_bits(*cells, envelope.tag_bits));
+  }
+  if (!own || std::ssize(seen) != kRoundsWithTag) return false;
+  bool has_context = false;
+  for (const std::size_t cell : envelope.steady) {
+    if (seen.front()[cell] == (*own)[cell] ||
+        !all_of(seen, [&](const Cells& each) { return each[cell] == seen.front()[cell]; }))
+      continue;
+    add_once(envelope.telling, cell);
+    has_context = true;
+  }
+  return has_context;
 }
 
 std::vector<TagPlace> ReceiveLayout::search_for_tag(const Trial& trial) {
@@ -228,6 +257,7 @@ std::optional<ReceiveLayout::Envelope> ReceiveLayout::study(const TagPlace& plac
       return all_of(each.second,
                     [&](const Cells& cells) { return cells[cell] == each.second.front()[cell]; });
     });
+    if (is_steady) envelope.steady.push_back(cell);
     if (is_steady && (values.size() > 1 || cell == kTagCell)) envelope.telling.push_back(cell);
   }
   if (!contains(envelope.telling, kTagCell)) return std::nullopt;

@@ -42,9 +42,10 @@ struct EnvelopeReading {
 // For the receives on one communicator.
 class ReceiveLayout {
  public:
-  // `peers` are the world ranks of its sources.
+  // `peers` are the world ranks of its sources. Given a `contrast`, which is any other
+  // communicator, it reads no receive that is on another.
   ReceiveLayout(Process& process, TrialReceives& trials, std::uint64_t communicator,
-                std::vector<int> peers, bool is_persistent);
+                std::vector<int> peers, bool is_persistent, std::optional<std::uint64_t> contrast);
 
   // `pages` gives those that may hold a pointer back to the request.
   using FindPages = std::function<const std::set<Address>&()>;
@@ -65,19 +66,21 @@ class ReceiveLayout {
   struct Envelope {
     TagPlace place;
     std::map<Pattern, std::optional<Cells>> examples;
+    std::vector<std::size_t> steady;   // the cells that depend on nothing but the pattern
     std::vector<std::size_t> telling;  // the cells that differ between patterns
     std::uint64_t tag_bits = 0;        // in the two cells from kTagCell on
     // Bytes of a request that tell its transport from others, where the library uses several.
     std::map<std::uint64_t, char> marks;
   };
 
-  void learn();
+  void learn(std::optional<std::uint64_t> contrast);
   std::vector<TagPlace> search_for_tag(const Trial& trial);
   std::vector<TagPlace> search_behind_back_pointers(const Trial& trial);
   std::optional<Cells> cells_of(const Trial& trial, const TagPlace& place);
   std::optional<Envelope> study(const TagPlace& place, const std::vector<Trial>& trials);
   std::map<std::uint64_t, char> find_marks(const Envelope& envelope,
                                            const std::vector<Trial>& trials);
+  bool add_context(Envelope& envelope, const std::vector<Trial>& others);
   std::vector<Address> pages_of_trials() const;
 
   const std::optional<Cells>& example(Envelope& envelope, Pattern pattern);

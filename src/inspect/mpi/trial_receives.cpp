@@ -95,12 +95,13 @@ std::optional<RequestObject> TrialReceives::object_of(std::uint64_t handle) {
   if (library_.abi.handles_are_pointers)
     return RequestObject{Address(handle), pools_.front().object_size};
   // The trials may have made a pool grow.
-  for (mpich::Pool pool : pools_) {
-    if (!read(pool.place, pool)) continue;
-    for (int index = std::min(pool.block_count, kMaxPoolBlocks); index >= 0; --index) {
+  for (const mpich::Pool& pool : pools_) {
+    mpich::PoolBlocks others;
+    if (!read(pool.blocks, others)) continue;
+    for (int index = std::min(others.count, kMaxPoolBlocks); index >= 0; --index) {
       Address block = pool.direct;
       std::uint32_t first = 0;
-      if ((index > 0 && !read(pool.blocks + (index - 1) * kWordSize, block)) ||
+      if ((index > 0 && !read(others.list + (index - 1) * kWordSize, block)) ||
           !read(block, first) || handle - first >= kMaxRequestsInBlock)
         continue;
       const Address object = block + (handle - first) * pool.object_size;
