@@ -48,8 +48,9 @@ UCX = "--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any"
 TCP = "--mca pml ob1 --mca btl self,tcp --mca btl_tcp_if_include lo --mca osc pt2pt"
 DEBIAN_OPEN_MPI = "$(pkg-config --cflags --libs ompi-c)"
 DEBIAN_MPICH = "$(pkg-config --cflags --libs mpich)"
-# Sid's own launcher would need its whole system. That of Open MPI 5 speaks PMIx too.
-OPEN_MPI_6 = f"{MATRIX}/openmpi/bin/mpirun {OPEN_MPI}"
+OPEN_MPI_6 = (f"env PRTE_PREFIX={SID}/../.. PMIX_PREFIX={SID}/pmix2 {SID}/ld-linux-x86-64.so.2 "
+              f"--library-path {SID}:{SID}/pmix2/lib {SID}/../../bin/prterun --personality ompi "
+              + OPEN_MPI)
 OB1 = "--mca pml ob1 --mca btl self,sm"
 MPICH_5 = f"{MATRIX}/mpich/bin/mpiexec"
 # The launcher puts all ranks on one node, so MPICH is told to treat some of them as remote.
@@ -82,7 +83,7 @@ BUILDS = {
                        f"mpirun.openmpi {OPEN_MPI}"),
     "mpich4-clang": ("MPICH 4.0, clang", "clang", DEBIAN_MPICH, "mpirun.mpich"),
     "openmpi5": ("Open MPI 5.0", "gcc", conda("openmpi"),
-                 f"{MATRIX}/openmpi/bin/mpirun {OPEN_MPI} --mca pml ob1"),
+                 f"{MATRIX}/openmpi/bin/mpirun {OPEN_MPI} {OB1}"),
     "openmpi5-ucx": ("Open MPI 5.0, UCX", "gcc", conda("openmpi"),
                      f"{MATRIX}/openmpi/bin/mpirun {OPEN_MPI} {UCX}"),
     "openmpi6": ("Open MPI 6.0", "gcc", sid("", "libmpi.so", "libopen_mpi.so"),
@@ -99,6 +100,8 @@ BUILDS = {
                    MPICH_5),
     "mvapich": ("MVAPICH 4.1", "gcc", conda("mvapich"), f"{MATRIX}/mvapich/bin/mpiexec"),
     "intel": ("Intel MPI 2021.17", "gcc", conda("intel", "mpich", ":libmpi.so.12"), INTEL),
+    "intel-ofi": ("Intel MPI 2021.17, libfabric", "gcc", conda("intel", "mpich", ":libmpi.so.12"),
+                  INTEL.replace("=shm", "=ofi FI_PROVIDER=tcp FI_TCP_IFACE=lo")),
     "intel-abi": ("Intel MPI 2021.17, standard ABI", "gcc",
                   "-DMPI_ABI " + conda("intel", "mpich", "mpi_abi"), INTEL),
 }
@@ -162,6 +165,8 @@ def judge(name, preload, program, call, keys):
         try:
             reported = wait_for(call, lambda: read_call(said["pid"], f"MPI_{call}"), 4)
         except TimeoutError:
+            if not os.path.exists(f"/proc/{said['pid']}"):
+                return {"call": "not counted: it returned at once"}
             return {key: "unknown" for key in ["call", "communicator", *keys]}
     if reported["call"] != f"MPI_{call}":
         return {"call": "not counted: it returned at once"}

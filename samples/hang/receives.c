@@ -7,7 +7,7 @@
  */
 #include "hang/hang.h"
 
-enum { kRounds = 3, kEach = 4, kMaxRanks = 80, kLargeTag = 400000, kUnmatchedTag = 31000 };
+enum { kRounds = 3, kEach = 4, kMaxRanks = 80, kLargeTag = 100000, kUnmatchedTag = 31000 };
 
 static MPI_Comm on;
 

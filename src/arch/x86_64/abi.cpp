@@ -169,8 +169,10 @@ constinit const Architecture kArchitecture{
     .scan_for_addresses = scan_for_addresses,
     .patches = {.return_zero = "\x31\xc0\xc3"sv,                   // xor eax, eax; ret
                 .return_no_thread = "\xb8\x40\x00\x00\x00\xc3"sv,  // mov eax, 64; ret
-                // xor eax, eax; cmp [rdi], eax; je done; mov [rdi+48], eax; done: ret
-                .clear_mpich_lock_count = "\x31\xc0\x39\x07\x74\x03\x89\x47\x30\xc3"sv,
+                // xor eax, eax; cmp [rdi], eax; je done; cmp dword [rdi+48], 16; ja done;
+                // mov [rdi+48], eax; done: ret. Another library's mutex may have a pointer there.
+                .clear_mpich_lock_count =
+                    "\x31\xc0\x39\x07\x74\x09\x83\x7f\x30\x10\x77\x03\x89\x47\x30\xc3"sv,
                 .without_entry_count = without_entry_count},
 };
 

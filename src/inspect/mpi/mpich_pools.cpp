@@ -8,6 +8,7 @@ namespace {
 constexpr std::uint32_t kDirect = 2;
 constexpr std::uint32_t kFirstOfPool = 1U << 12U;  // the bits of a handle below count in its block
 constexpr std::uint32_t kMaxObjectSize = 1U << 16U;
+constexpr std::uint64_t kMaxEndSearched = 16U << 20U;
 constexpr std::uint64_t kMaxPoolHead = 48;
 constexpr std::uint32_t kMaxObjects = 1U << 20U;
 
@@ -39,13 +40,36 @@ std::optional<Pool> pool_around(Memory& memory, Address where, Address direct) {
   return std::nullopt;
 }
 
+// The library may have hundreds of megabytes of variables. Without symbols, both ends are searched.
+std::vector<Range> places_of_pools(const LoadedModule& library) {
+  struct PoolSymbols : std::vector<Symbol> {};
+  const auto& symbols = library.image->facts<PoolSymbols>([&] {
+    const SymbolTable table = SymbolTable::of(library.image->file());
+    const auto requests = table.find("MPIR_Request_mem");
+    const auto communicators = table.find("MPIR_Comm_mem");
+    return requests && communicators ? PoolSymbols{{*requests, *communicators}} : PoolSymbols();
+  });
+  std::vector<Range> ranges;
+  for (const Symbol& each : symbols)
+    ranges.push_back({library.place(each.address),
+                      library.place(each.address + std::min(each.size, kMaxEndSearched))});
+  if (!ranges.empty()) return ranges;
+  for (const Range start : library.searchable_data()) {
+    ranges.push_back(start);
+    const Elf64_Phdr* load = library.load_at(start.start);
+    const Address end = load != nullptr ? library.place(load->p_vaddr + load->p_memsz) : start.end;
+    if (end > start.end) ranges.push_back({std::max(start.end, end - kMaxEndSearched), end});
+  }
+  return ranges;
+}
+
 }  // namespace
 
 std::vector<Pool> find_pools(Memory& memory, const LoadedModule& library) {
   std::vector<Pool> pools;
-  for (const Range data : library.searchable_data()) {
+  for (const Range data : places_of_pools(library)) {
     memory.scan(data, [&](Address where, std::uint64_t value) {
-      if (const auto pool = data.contains(Address(value))
+      if (const auto pool = library.contains(Address(value))
                                 ? pool_around(memory, where, Address(value))
                                 : std::nullopt)
         pools.push_back(*pool);

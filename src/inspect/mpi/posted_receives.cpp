@@ -147,7 +147,7 @@ std::optional<EnvelopeReading> PostedReceives::read_envelope(const Found& found,
            try_to_cancel(process_, library_, thread_pointer_, request.handle, each.link)
                .ends_like(cancellation());
   };
-  if (!agree(readings)) std::erase_if(readings, is_stale);
+  std::erase_if(readings, is_stale);
   return !readings.empty() && agree(readings) ? std::optional(readings.front()) : std::nullopt;
 }
 

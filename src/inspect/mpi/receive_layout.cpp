@@ -51,10 +51,11 @@ bool may_be_pointer(const Architecture& architecture, Address value) {
 
 template <typename Cells, typename Source>
 std::optional<Cells> cells_around(Source& source, Address tag) {
-  Cells cells;
-  const Address start = tag.align_down(kHalfWord) - sizeof cells / 2;
-  return source.read_some(start, buffer_of(cells)) == sizeof cells ? std::optional(cells)
-                                                                   : std::nullopt;
+  const Address start = tag.align_down(kHalfWord) - sizeof(Cells) / 2;
+  if (std::uint16_t low = 0; source.read_some(tag, buffer_of(low)) != sizeof low)
+    return std::nullopt;
+  // A request may be the first thing in its mapping.
+  return load<Cells>(bytes_in(source, {start, start + sizeof(Cells)}));
 }
 
 unsigned shift_of(const TagPlace& place) { return place.offset % kHalfWord * 8; }
@@ -103,7 +104,9 @@ void ReceiveLayout::learn(std::optional<std::uint64_t> contrast) {
       const int step = static_cast<int>(which) * kRoundsWithTag + round;
       const int tag = round < kRoundsWithTag ? kFirstTrialTag + step * kTrialTagStep : kAny;
       const auto object = trials_.post(communicator_, sources_[which], tag, is_persistent_);
+
       if (!object) return;
+
       trials.push_back({*object, sources_[which], tag});
     }
   }
@@ -124,6 +127,7 @@ void ReceiveLayout::learn(std::optional<std::uint64_t> contrast) {
   }
   for (const TagPlace& place : places) {
     auto envelope = study(place, trials);
+
     if (envelope && (!contrast || add_context(*envelope, others)))
       envelopes_.push_back(std::move(*envelope));
   }
@@ -213,8 +217,11 @@ std::optional<ReceiveLayout::Cells> ReceiveLayout::cells_of(const Trial& trial,
     const std::string bytes = bytes_in(replica, {page, page + kPageSize});
     for (std::uint64_t at = 0; const auto pointer = load<Address>(bytes, at); at += kWordSize) {
       const auto cells = pointer == link ? from(page + at) : std::nullopt;
+      if (!cells) continue;
       // What the target has too was left by an earlier receive.
-      if (!cells || cells == cells_around<Cells>(process_.memory(), page + at + place.offset))
+      const auto before = cells_around<Cells>(process_.memory(), page + at + place.offset);
+      if (before && word_at(*before, kTagCell) == word_at(*cells, kTagCell) &&
+          process_.memory().pointer(page + at) == link)
         continue;
       add_once(fruitful_pages_, page);
       return cells;
@@ -348,6 +355,7 @@ std::optional<EnvelopeReading> ReceiveLayout::decode(Envelope& envelope, const C
        fitting.empty() && source < std::min<int>(kMaxSourcesTried, static_cast<int>(peers_.size()));
        ++source)
     try_source(source);
+
   if (fitting.size() != 1) return std::nullopt;
   const auto [source, has_any_tag] = *fitting.begin();
 
