@@ -102,6 +102,20 @@ std::vector<Address> table_cases(Code& code, const Instruction& jump) {
   return cases;
 }
 
+// Clang may take the address of a local array's item in two steps: the stack pointer plus the
+// index, and then plus the array's offset. The variables below that offset do not escape by it.
+void execute_with_later_offset(Code& code, const Instruction& instruction, FlowState& state) {
+  const bool is_indexed = instruction.operation == Opcode::kLoadAddress &&
+                          instruction.parts.empty() && instruction.operands[1].index;
+  const Instruction* next = is_indexed ? code.at(instruction.next()) : nullptr;
+  if (next == nullptr || next->operation != Opcode::kAdd || !next->operands[1].is_immediate() ||
+      !next->operands[0].is_register() || next->operands[0].base != instruction.operands[0].base)
+    return state.execute(instruction);
+  Instruction whole = instruction;
+  whole.operands[1].number += next->operands[1].number;
+  state.execute(whole);  // Its result is unknown either way.
+}
+
 // The instructions from `start` to a return or to `end`, if there is one short way without
 // branches.
 Listing straight_run(Code& code, std::optional<Address> start, std::optional<Address> end = {}) {
@@ -186,7 +200,7 @@ std::optional<FlowState> flow(Code& code, Address entry, const FlowState& start,
     const Instruction* instruction = code.at(address);
     if (instruction == nullptr || (stop_at_goal && address == goal)) continue;
     FlowState state = states.at(address);
-    state.execute(*instruction);
+    execute_with_later_offset(code, *instruction, state);
     for (const Address next : successors(code, *instruction)) {
       const auto [known, is_new] = states.try_emplace(next, state);
       const auto height = known->second.stack_pointer();

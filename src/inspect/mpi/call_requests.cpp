@@ -88,6 +88,18 @@ Requests own_requests(Memory& memory, const CallSite& site, const RequestTable& 
   return requests;
 }
 
+bool is_held_by_call(const CallSite& site, Address object) {
+  const auto holds = [&](const UnwoundFrame& frame) {
+    for (Register i = 0; i < frame.architecture->general_count(); ++i) {
+      if (frame.architecture->is_callee_saved(i) && frame.registers[i] == object.value())
+        return true;
+    }
+    return false;
+  };
+  return any_of(site.inner_frames(), holds) && !site.outer_frames().empty() &&
+         !holds(site.outer_frames().front());
+}
+
 void complete_from_ucx(Process& process, const CallSite& site, std::uint32_t context,
                        MpiRequest& known) {
   const auto frames = site.inner_frames();

@@ -16,6 +16,10 @@ using Requests = std::vector<const MpiRequest*>;
 Requests own_requests(Memory& memory, const CallSite& site, const RequestTable& table,
                       const MpiRequest& known);
 
+// Whether the library has put the address in a register that outlives calls. Unlike a word on the
+// stack, that cannot be left from an earlier call.
+bool is_held_by_call(const CallSite& site, Address object);
+
 // Open MPI's blocking receive over UCX has its request on the call's own stack. This fills in the
 // peer and the tag from it, if the call is such a receive. `context` is the communicator's.
 void complete_from_ucx(Process& process, const CallSite& site, std::uint32_t context,

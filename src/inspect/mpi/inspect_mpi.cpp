@@ -285,18 +285,19 @@ class MpiInspection {
     call.needs_only_some = is_exchange && !has_request;
   }
 
+  // The call may have no request in any pool, as in Intel MPI over libfabric.
   void complete_from_posted(const CallSite& site, MpiRequest& known) {
-    const RequestTable unread{.active = posted_->list()};
     Requests found;
-    for (const MpiRequest* each : own_requests(memory_, site, unread, known)) {
-      const MpiRequest* read = posted_->read(each->handle, known.communicator);
+    for (const MpiRequest& each : posted_->list()) {
+      if (!is_held_by_call(site, each.address)) continue;
+      const MpiRequest* read = posted_->read(each.handle, known.communicator);
       if (read == nullptr) return;
       found.push_back(read);
     }
     const auto peer = common(found, &MpiRequest::peer);
     const auto tag = common(found, &MpiRequest::tag);
     if ((known.peer && known.peer != peer) || (known.tag && known.tag != tag)) return;
-    // The receive of an exchange may be over, and the stack may still mention another.
+    // The receive of an exchange may be over, and the library may be looking at another.
     if (site.signature.has(letter::kDestination) && !known.peer && !known.tag) return;
     known.peer = peer;
     known.tag = tag;

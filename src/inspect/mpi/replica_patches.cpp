@@ -34,6 +34,13 @@ void disarm_progress(const Process& process, Replica& replica) {
     replace_function(process, function, process.architecture().patches.return_zero, replica);
 }
 
+// For a call that may otherwise poll the network until its time is up.
+void stop_at_first_poll(const Process& process, Replica& replica) {
+  constexpr std::string_view kNoInstruction = "\xff\xff\xff\xff";
+  for (const char* function : {"epoll_wait", "poll", "sched_yield"})
+    replace_function(process, function, kNoInstruction, replica);
+}
+
 // UCX may be built to assert that its progress function is not entered twice, and the copy was
 // taken inside that function.
 void allow_ucx_to_be_entered_again(const Process& process, Replica& replica) {

@@ -8,6 +8,7 @@ namespace mpiwhy {
 
 void disarm_locks(const Process& process, MpiCodeBase code_base, Replica& replica);
 void disarm_progress(const Process& process, Replica& replica);
+void stop_at_first_poll(const Process& process, Replica& replica);
 void allow_ucx_to_be_entered_again(const Process& process, Replica& replica);
 
 }  // namespace mpiwhy

@@ -117,6 +117,8 @@ Cancellation try_to_cancel(Process& process, const MpiLibrary& library, Address 
   Replica replica(process, thread_pointer);
   disarm_locks(process, library.code_base, replica);
   allow_ucx_to_be_entered_again(process, replica);
+  // MPICH waits for the transport to confirm, which it never does if it has not found the receive.
+  if (library.code_base == MpiCodeBase::kMpich) stop_at_first_poll(process, replica);
   if (blanked) replica.replace(*blanked, std::string(kWordSize, '\0'));
   Cancellation cancellation;
   CallResult result =

@@ -53,7 +53,8 @@ struct Cancellation {
   std::set<Address> touched_pages;
 
   bool ends_like(const Cancellation& other) const {
-    return is_cancelled == other.is_cancelled && outcome == other.outcome;
+    return is_cancelled == other.is_cancelled && outcome == other.outcome &&
+           touched_pages == other.touched_pages;
   }
 };
 
