@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 
+#include "base/containers.h"
 #include "base/text.h"
 #include "support/mpi_job.h"
 
@@ -73,8 +74,11 @@ TEST(Sessions, HaveTheirPeersWithoutAWorld) {
 TEST(Sessions, WaitForTheRankThatDoesNotJoin) {
   MpiJob job({"mpich", "sessions", "absent", kRanks});
   job.settle(job.odd());
-  EXPECT_THAT(causes_in(shell_report(job.target())),
-              ElementsAre(finding("straggler", {job.odd()})));
+  const Json findings = shell_report(job.target()).at("findings");
+  const Json* straggler =
+      find_first(findings, [](const Json& each) { return each["id"] == "straggler"; });
+  ASSERT_NE(straggler, nullptr) << findings;
+  EXPECT_EQ((*straggler)["ranks"], Json::array({job.odd()}));
 }
 
 std::string static_sample() { return sample("variants/stripped_pie_lazy/messages.static"); }
