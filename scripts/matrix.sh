@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# Tests on software that Debian 12 lacks: other MPI builds, every CPython, and Horovod. It takes them
-# from conda-forge and Debian sid into build/matrix, about 6 GB, and needs the build folder of test.sh.
+# Tests on software that Debian 12 lacks: other MPI builds, every CPython, and Horovod. It takes
+# them from conda-forge and Debian sid into build/matrix, about 6 GB, and needs the build folder of
+# test.sh.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 source scripts/packages.sh

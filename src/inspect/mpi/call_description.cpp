@@ -24,14 +24,20 @@ MpichHandleKind kind_of_handle(std::string_view parameter) {
                              : MpichHandleKind::kDatatype;
 }
 
-// Each predefined object of Open MPI holds its own name.
+// Each predefined object of Open MPI holds its own name. From Open MPI 6 on, a datatype points to
+// it.
 std::optional<std::string> name_in_object(Process& process, Address object) {
   if (process.module_at(object) == nullptr) return std::nullopt;
   std::string bytes(kMaxPredefinedObject, '\0');
   process.memory().read_some(object, bytes);
   const std::size_t start = bytes.find("MPI_");
-  if (start == std::string::npos) return std::nullopt;
-  return std::string(load_string(bytes, start));
+  if (start != std::string::npos) return std::string(load_string(bytes, start));
+  for (std::uint64_t at = 0; const auto pointer = load<Address>(bytes, at); at += kWordSize) {
+    const std::string_view name =
+        load_string(slice(process.constant_bytes(*pointer), 0, kMaxPredefinedObject));
+    if (name.starts_with("MPI_")) return std::string(name);
+  }
+  return std::nullopt;
 }
 
 }  // namespace

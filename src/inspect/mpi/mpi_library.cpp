@@ -42,7 +42,7 @@ const LoadedModule& mpi_internals(const Process& process, const LoadedModule& li
     return each.soname().starts_with("libopen_mpi") &&
            contains(library.image->dynamic().needed(), each.soname());
   });
-  return other != nullptr ? *other : library;
+  return process.modules()[other != nullptr ? other->index : library.index];
 }
 
 std::optional<MpiLibrary> find_mpi_library(const Process& process, const LinkMap& link_map,
