@@ -16,6 +16,10 @@ using Requests = std::vector<const MpiRequest*>;
 Requests own_requests(Memory& memory, const CallSite& site, const RequestTable& table,
                       const MpiRequest& known);
 
+// Whether the library has put the address in a register that outlives calls. Unlike a word on the
+// stack, that cannot be left from an earlier call.
+bool is_held_by_call(const CallSite& site, Address object);
+
 // Open MPI's blocking receive over UCX has its request on the call's own stack. This fills in the
 // peer and the tag from it, if the call is such a receive. `context` is the communicator's.
 void complete_from_ucx(Process& process, const CallSite& site, std::uint32_t context,
@@ -28,8 +32,11 @@ struct AwaitedRequests {
 
 // The requests in the array that a call of the Wait or Test family was given. Nothing if that is
 // unknown.
-std::optional<AwaitedRequests> awaited_requests(Memory& memory, const CallSite& site,
-                                                const Arguments& arguments, const MpiAbi& abi,
-                                                const RequestTable& table);
+std::optional<std::vector<std::uint64_t>> awaited_handles(Memory& memory, const CallSite& site,
+                                                          const Arguments& arguments,
+                                                          const MpiAbi& abi);
+
+AwaitedRequests awaited_requests(const std::vector<std::uint64_t>& handles,
+                                 const RequestTable& table);
 
 }  // namespace mpiwhy

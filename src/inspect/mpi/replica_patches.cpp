@@ -1,12 +1,14 @@
 #include "inspect/mpi/replica_patches.h"
 
+#include "inspect/loader/built_in_mpi.h"
+
 namespace mpiwhy {
 namespace {
 
 void replace_function(const Process& process, std::string_view function, std::string_view code,
                       Replica& replica) {
   for (const LoadedModule& module : process.modules()) {
-    if (const auto address = module.exported(function))
+    if (const auto address = find_mpi_symbol(module, function))
       replica.replace(*address, std::string(code));
   }
 }
@@ -32,11 +34,18 @@ void disarm_progress(const Process& process, Replica& replica) {
     replace_function(process, function, process.architecture().patches.return_zero, replica);
 }
 
+// For a call that may otherwise poll the network until its time is up.
+void stop_at_first_poll(const Process& process, Replica& replica) {
+  constexpr std::string_view kNoInstruction = "\xff\xff\xff\xff";
+  for (const char* function : {"epoll_wait", "poll", "sched_yield"})
+    replace_function(process, function, kNoInstruction, replica);
+}
+
 // UCX may be built to assert that its progress function is not entered twice, and the copy was
 // taken inside that function.
 void allow_ucx_to_be_entered_again(const Process& process, Replica& replica) {
   for (const LoadedModule& module : process.modules()) {
-    const auto entry = module.exported("ucp_worker_progress");
+    const auto entry = find_mpi_symbol(module, "ucp_worker_progress");
     if (entry)
       replica.replace(*entry, process.architecture().patches.without_entry_count(
                                   process.constant_bytes(*entry)));
