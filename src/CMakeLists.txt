@@ -38,6 +38,7 @@ mpiwhy_layer(store HOT mpiwhy_snapshot nlohmann_json::nlohmann_json simdjson::si
 mpiwhy_layer(arch HOT mpiwhy_base deps::Zydis deps::seccomp)
 target_compile_definitions(mpiwhy_arch PRIVATE MPIWHY_HOST=${CMAKE_SYSTEM_PROCESSOR})
 mpiwhy_layer(target HOT mpiwhy_arch deps::archive)
+target_include_directories(mpiwhy_target PRIVATE ${PROJECT_SOURCE_DIR})
 mpiwhy_layer(image HOT mpiwhy_snapshot mpiwhy_target deps::dw deps::elf deps::iberty ${CMAKE_DL_LIBS})
 mpiwhy_layer(process HOT mpiwhy_image deps::seccomp)
 target_include_directories(mpiwhy_process PRIVATE ${PROJECT_SOURCE_DIR})

@@ -5,6 +5,14 @@
 
 #include <span>
 
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" {
+[[gnu::weak, gnu::visibility("default")]] const char* gnu_get_libc_version();
+[[gnu::weak, gnu::visibility("default")]] int __register_atfork(void (*)(), void (*)(), void (*)(),
+                                                                void* library);
+}
+// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
+
 namespace mpiwhy::recorder {
 namespace {
 
@@ -194,6 +202,15 @@ void note_modules_at_start() {
     if (program.rendezvous() != nullptr) first_entry = program.rendezvous()->r_map;
     return true;
   });
+}
+
+bool has_glibc() { return gnu_get_libc_version != nullptr; }
+
+// glibc's pthread_atfork is linked into its caller, and needs a symbol that musl lacks.
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
+extern "C" [[gnu::visibility("hidden")]] int pthread_atfork(void (*prepare)(), void (*parent)(),
+                                                            void (*child)()) noexcept {
+  return has_glibc() ? __register_atfork(prepare, parent, child, nullptr) : 0;
 }
 
 StartList list_at_start() { return {first_entry, modules_at_start}; }

@@ -29,6 +29,9 @@ struct StartList {
 };
 StartList list_at_start();
 
+// False under musl, where our libraries must load, and then do nothing.
+bool has_glibc();
+
 // The first definition in a module that was loaded after the recorder; null if there is none. Of
 // those that dlopen has loaded, the driver goes before any other that has its names.
 void* find_next(std::string_view name);

@@ -53,6 +53,7 @@ void read_settings(preload::Strings environment) {
 
 // libc's own constructor has not run yet, so `environ` is not set.
 [[gnu::constructor]] void start_heap(int /*count*/, char** arguments, char** environment) {
+  if (!recorder::has_glibc()) return;  // musl gives a constructor no arguments.
   const recorder::KeepErrno keep;
   recorder::note_modules_at_start();
   if (arguments[0] != nullptr && is_part_of_launch(arguments[0])) return;

@@ -13,6 +13,10 @@
 #include "preload/hold/monitor_client.h"
 #include "preload/hold/signals.h"
 
+// musl lacks these two, and would refuse to start any program that has this library preloaded.
+#pragma weak getcontext
+#pragma weak on_exit
+
 namespace mpiwhy::preload {
 namespace {
 

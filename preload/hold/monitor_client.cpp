@@ -19,30 +19,37 @@
 
 #include "known/launchers.h"
 #include "preload/common/guards.h"
-#include "preload/hold/string_lists.h"
+#include "preload/hold/apptainer.h"
+#include "preload/hold/descriptor_passing.h"
+#include "preload/hold/kept_variables.h"
+#include "preload/hold/library_files.h"
 
 namespace mpiwhy::preload {
 namespace {
 
 constexpr int kMaxHoldSeconds = 60;
 constexpr int kMaxRegistrationSeconds = 2;
+constexpr int kMaxAnswerSeconds = 15;  // The monitor may be starting, or reading a job.
 
 constinit std::optional<SocketName> socket_name;
 constinit pid_t first_pid = 0;
 constinit bool has_met_monitor = false;
+constinit pid_t yama_reader = 0;
 
 // The program may define a getenv of its own that is not ready yet, as bash does.
 const char* value_of(std::string_view name) {
   return name.empty() ? nullptr : value_in(environ, name);
 }
 
+bool was_ever_set(std::string_view name) { return launcher_value(name) != nullptr; }
+
 const char* entry_of(std::string_view name) {
-  const char* value = value_of(name);
+  const char* value = launcher_value(name);
   return value != nullptr ? value - name.size() - 1 : nullptr;
 }
 
 // Any user can bind an abstract socket name, so the peer must have our uid.
-int connect_to_monitor(int seconds) {
+int connect_to_monitor(int seconds, pid_t* listener = nullptr) {
   const int link = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
   if (link < 0) return -1;
   // Until a monitor has answered once, the listener may be a stranger who only keeps us waiting.
@@ -53,8 +60,10 @@ int connect_to_monitor(int seconds) {
   ucred peer{};
   socklen_t size = sizeof peer;
   if (connect(link, socket_name->get(), socket_name->size) == 0 &&
-      getsockopt(link, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid())
+      getsockopt(link, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid()) {
+    if (listener != nullptr) *listener = peer.pid;
     return link;
+  }
   close(link);
   errno = ECONNREFUSED;
   return -1;
@@ -68,7 +77,7 @@ void spawn_monitor(int listener, const char* run) {
   std::snprintf(program.data(), program.size(), "%.*s/../bin/mpiwhy",
                 static_cast<int>(library.rfind('/')), library.data());
   const std::array<const char*, 4> arguments = {program.data(), kMonitorOption, run, nullptr};
-  std::array<const char*, 3> environment = {entry_of(scheduler_node_variable(is_set)),
+  std::array<const char*, 3> environment = {entry_of(scheduler_node_variable(was_ever_set)),
                                             entry_of("LD_LIBRARY_PATH")};
   if (environment[0] == nullptr) std::swap(environment[0], environment[1]);
   const long middle = syscall(SYS_clone, 0, 0, 0, 0, 0);
@@ -122,37 +131,35 @@ int create_record() {
 
 void send_registration(int link) {
   Event registration;
-  iovec part{&registration, sizeof registration};
-  msghdr message{.msg_iov = &part, .msg_iovlen = 1};
-  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
+  registration.starts_container = is_apptainer() ? 1 : 0;
+  registration.container = is_apptainer() ? getpid() : container_starter();
   const int file = create_record();
-  if (file >= 0) {
-    message.msg_control = control.data();
-    message.msg_controllen = control.size();
-    const cmsghdr header{CMSG_LEN(sizeof file), SOL_SOCKET, SCM_RIGHTS};
-    std::memcpy(control.data(), &header, sizeof header);
-    std::memcpy(&control[CMSG_LEN(0)], &file, sizeof file);
-  }
   // The kernel limits the descriptors that a user may have in flight.
-  if (sendmsg(link, &message, MSG_NOSIGNAL) < 0)
+  if (file < 0 || !send_with_descriptor(link, &registration, sizeof registration, file))
     send(link, &registration, sizeof registration, MSG_NOSIGNAL);
   if (file >= 0) close(file);
 }
 
 void register_with_monitor(const char* run) {
-  int link = connect_to_monitor(kMaxRegistrationSeconds);
-  if (link < 0 && is_rank()) {
+  pid_t listener = 0;
+  int link = connect_to_monitor(kMaxAnswerSeconds, &listener);
+  if (link < 0 && is_rank() && are_library_paths_ours()) {
     start_monitor(run);
-    link = connect_to_monitor(kMaxRegistrationSeconds);
+    link = connect_to_monitor(kMaxAnswerSeconds, &listener);
   }
   if (link < 0) return;
   has_met_monitor = true;
   send_registration(link);
-  // Under Yama, only an ancestor may read a process, unless the process names another reader.
+  // Under Yama, only an ancestor may read a process, unless the process names another reader. From
+  // inside a pid namespace the monitor has no number.
   pid_t monitor = 0;
-  if (access("/proc/sys/kernel/yama", F_OK) == 0 &&
-      recv(link, &monitor, sizeof monitor, 0) == sizeof monitor)
+  if (listener != 0 && access("/proc/sys/kernel/yama", F_OK) == 0 &&
+      recv(link, &monitor, sizeof monitor, 0) == sizeof monitor) {
+    yama_reader = monitor;
     prctl(PR_SET_PTRACER, monitor);
+  }
+  // Apptainer soon overwrites its environment, in which the monitor is to find its rank.
+  while (is_apptainer() && recv(link, &monitor, sizeof monitor, 0) > 0) continue;
   close(link);
 }
 
@@ -198,17 +205,21 @@ void wait_through_child(Event& event) {
   munmap(stack, kStackSize);
 }
 
-[[gnu::constructor]] void start() {
+[[gnu::constructor]] void start(int /*count*/, Strings arguments) {
   const recorder::KeepErrno keep;
   recorder::note_modules_at_start();
   recorder::clear_weak_references();
   start_exec_hooks();
-  const char* run = value_of(kVariable);
+  keep_our_variables();
+  const char* run = kept_value(kVariable);
   if (run == nullptr) return;
-  const char* node = value_of(scheduler_node_variable(is_set));
+  const char* node = launcher_value(scheduler_node_variable(was_ever_set));
   socket_name.emplace(run, node != nullptr ? node : "");
+  // Under musl the hooks only pass each call on, and the monitor names the rank as not monitored.
+  if (!recorder::has_glibc()) return;
   first_pid = getpid();
   register_with_monitor(run);
+  if (is_apptainer()) restart_apptainer(arguments);
   start_alternate_stacks();
   start_signals();
   start_exit_hooks();
@@ -227,11 +238,22 @@ bool is_set(std::string_view name) { return value_of(name) != nullptr; }
 bool is_rank() {
   return find_launcher([](const Launcher& row) {
            const RankVariables& names = row.variables;
-           return is_set(names.rank) && (names.required.empty() || is_set(names.required));
+           return was_ever_set(names.rank) &&
+                  (names.required.empty() || was_ever_set(names.required));
          }) != nullptr;
 }
 
 bool is_first_process() { return getpid() == first_pid; }
+
+int ask_monitor_for_library(int index) {
+  const int link = socket_name ? connect_to_monitor(kMaxAnswerSeconds) : -1;
+  if (link < 0) return -1;
+  const Event request{Event::kNeedsLibrary, 0, index};
+  send(link, &request, sizeof request, MSG_NOSIGNAL);
+  const int file = receive_descriptor(link);
+  close(link);
+  return file;
+}
 
 void hold(Event& event) {
   const recorder::KeepErrno keep;
@@ -242,6 +264,8 @@ void hold(Event& event) {
   int cancel_state = 0;
   pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
   note_unflushed_output();
+  // A forked child does not inherit the leave.
+  if (yama_reader != 0 && !is_first_process()) prctl(PR_SET_PTRACER, yama_reader);
   timespec now{};
   syscall(SYS_clock_gettime, CLOCK_REALTIME, &now);
   event.time = static_cast<double>(now.tv_sec) + 1e-9 * static_cast<double>(now.tv_nsec);

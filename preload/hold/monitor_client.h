@@ -28,6 +28,9 @@ bool is_first_process();
 // It may be called from a signal handler.
 void hold(Event& event);
 
+// A descriptor of kServedLibraries[index], or -1.
+int ask_monitor_for_library(int index);
+
 // Null if the monitor does not have it, and in a forked child.
 extern constinit ProcessRecord* own_record;
 

@@ -17,6 +17,19 @@ namespace mpiwhy::preload {
 inline constexpr const char* kVariable = "MPIWHY_RUN";
 inline constexpr const char* kMonitorOption = "--node-monitor";
 inline constexpr std::string_view kLibrary = "libmpiwhy-watch.so";
+inline constexpr std::string_view kAuditLibrary = "libmpiwhy-audit.so";
+// What a process may ask its monitor for, by index.
+inline constexpr std::array<std::string_view, 4> kServedLibraries = {
+    kLibrary, kAuditLibrary, "libmpiwhy-heap.so", "libmpiwhy-recorder.so"};
+// Set where a wrapper has dropped our variables and we have put them back, so the program must not
+// see them. It has the paths on the host of the first entries of LD_PRELOAD.
+inline constexpr std::string_view kHiddenVariable = "MPIWHY_HIDDEN";
+// Starts the name of a launcher's variable that such a wrapper has dropped too.
+inline constexpr std::string_view kOuterPrefix = "MPIWHY_OUTER_";
+// What the audit library is to put in front of LD_PRELOAD.
+inline constexpr std::string_view kAuditVariable = "MPIWHY_AUDIT_PRELOAD";
+// A container that lacks our folder loads the libraries from inherited descriptors.
+inline constexpr std::string_view kDescriptorFolder = "/proc/self/fd/";
 // It holds its caller with an event of the kind that it is given.
 inline constexpr std::string_view kHoldFunction = "mpiwhy_hold_for_heap";
 inline constexpr std::string_view kAsanOption = "verify_asan_link_order=0";
@@ -31,7 +44,8 @@ struct Event {
     kAbort,
     kExit,
     kMaybeSingleton,
-    kLosesVariables,
+    kNeedsLibrary,  // is answered with a descriptor of kServedLibraries[code]
+    kReadForUser,   // from another mpiwhy: see target/tracing_proxy.h
     kMpiError,  // the MPI library is about to end the job
     kHeapGrew,  // these two come from the heap library
     kHeapAtEnd,
@@ -47,6 +61,8 @@ struct Event {
   std::uint8_t was_in_mpi = 0;
   std::uint8_t was_after_mpi = 0;
   std::uint8_t is_of_parent = 0;  // sent by a child, for a process that has no free descriptor
+  std::int32_t container = 0;     // the pid that started the sender's container, or the sender's own
+  std::uint8_t starts_container = 0;
   double time = 0;                // in seconds since 1970
   std::uint64_t thread_pointer = 0;
   std::array<greg_t, NGREG> registers = {};

@@ -63,6 +63,7 @@ static void end(const char* mode, const char* file) {
   if (strcmp(mode, "maps") == 0) map_pages();
   if (strcmp(mode, "segment") == 0) fill_segment(file, (size_t)kPiece * 16, (size_t)kPiece * 16);
   if (strcmp(mode, "short-file") == 0) fill_segment(file, kPage, kPiece);
+  if (strcmp(mode, "kill") == 0) raise(SIGKILL);
   if (strcmp(mode, "realloc") == 0) {
     pthread_t thread;
     pthread_create(&thread, NULL, widen_grid, NULL);

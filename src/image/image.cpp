@@ -12,17 +12,28 @@ namespace {
 
 constexpr std::string_view kSystemDebugFolder = "/usr/lib/debug";
 
+// "/proc/PID/root" for a file of a container; empty for any other.
+std::string container_root_of(const std::string& path) {
+  constexpr std::string_view kStart = "/proc/";
+  constexpr std::string_view kRoot = "/root/";
+  const std::size_t end = path.find('/', kStart.size());
+  const bool is_in_one =
+      path.starts_with(kStart) && end != std::string::npos && path.compare(end, kRoot.size(), kRoot) == 0;
+  return is_in_one ? path.substr(0, end + kRoot.size() - 1) : "";
+}
+
 std::vector<std::string> debug_file_candidates(const ElfFile& file, const std::string& sysroot) {
   const std::string& id = file.head().build_id;
+  const std::string container = container_root_of(file.path());
   std::vector<std::string> paths;
   if (const auto link = file.section(".gnu_debuglink")) {
     const std::string folder = std::filesystem::path(file.path()).parent_path();
     const std::string_view name = load_string(file.content(*link));
     paths.push_back(fmt::format("{}/{}", folder, name));
     paths.push_back(fmt::format("{}/.debug/{}", folder, name));
-    paths.push_back(fmt::format("{}{}/{}", kSystemDebugFolder, folder, name));
+    paths.push_back(fmt::format("{}{}{}/{}", container, kSystemDebugFolder, folder.substr(container.size()), name));
   }
-  for (const std::string& root : {sysroot, std::string()}) {
+  for (const std::string& root : {sysroot, container, std::string()}) {
     paths.push_back(fmt::format("{}{}/.build-id/{}/{}.debug", root, kSystemDebugFolder,
                                 id.substr(0, 2), id.substr(2)));
   }

@@ -42,13 +42,17 @@ std::optional<std::string> objection(const ElfFile& file, const ImageRequest& re
 Known<Image*> ImageStore::find(const ImageRequest& request) {
   const auto head = ElfHead::parse(request.first_page);
   const std::string id = head ? head->build_id : "";
-  if (const auto known = by_build_id_.find(id); known != by_build_id_.end()) return known->second;
+  if (const auto known = by_build_id_.find(id); known != by_build_id_.end())
+    return accepted_for_[request.path] = known->second;
 
   // A file that is merely nearby, or that has another name, needs more proof than its name.
   const std::string_view name = base_name(request.path);
   std::vector<std::string> paths;
   if (!sysroot_.empty()) paths = {sysroot_ + request.path, fmt::format("{}/{}", sysroot_, name)};
-  paths.push_back(request.path);
+  // Without a build id, our own file of that name may only look like the container's.
+  const std::string own_path = request.root + request.path;
+  if (!request.root.empty() && !id.empty()) paths.push_back(request.path);
+  paths.push_back(own_path);
   if (head) paths.insert(paths.end(), request.elsewhere.begin(), request.elsewhere.end());
   std::copy_if(files_.begin(), files_.end(), std::back_inserter(paths),
                [&](const std::string& file) { return !id.empty() || base_name(file) == name; });
@@ -61,12 +65,12 @@ Known<Image*> ImageStore::find(const ImageRequest& request) {
     Known<Image*> image = open(path);
     const auto problem = image ? objection((*image)->file(), request, id) : image.reason();
     if (!problem) {
-      if (!id.empty()) by_build_id_[id] = *image;
+      if (!id.empty()) by_build_id_[id] = accepted_for_[request.path] = *image;
       return image;
     }
-    if (path == request.path) {
+    if (path == own_path) {
       reason = *problem;
-    } else if (base_name(path) == name && (image || contains(files_, path))) {
+    } else if (path != request.path && base_name(path) == name && (image || contains(files_, path))) {
       rejected = fmt::format("; {} is not the file that was loaded", path);
     }
     if (index + 1 < paths.size() || !std::exchange(may_ask, false)) continue;
@@ -78,9 +82,9 @@ Known<Image*> ImageStore::find(const ImageRequest& request) {
 }
 
 Image* ImageStore::find_again(const std::string& path, Bytes top) const {
-  const auto known = by_path_.find(path);
-  if (known == by_path_.end() || !known->second) return nullptr;
-  const ElfFile& file = (*known->second)->file();
+  const auto known = accepted_for_.find(path);
+  if (known == accepted_for_.end()) return nullptr;
+  const ElfFile& file = known->second->file();
   const auto lies_beyond = [&](const Elf64_Phdr& each) {
     return each.p_type == PT_NOTE && each.p_offset + each.p_filesz > top.size();
   };

@@ -17,6 +17,7 @@ struct ImageRequest {
   std::vector<std::string> elsewhere;     // other places to try
   std::string first_page;                 // from the process; empty if a core lacks it
   std::optional<std::int64_t> dumped_at;  // without a build id, a newer file is not trusted
+  std::string root;                       // set if the path is one of a container
 };
 
 class ImageStore {
@@ -41,6 +42,7 @@ class ImageStore {
   std::list<Image> images_;
   std::unordered_map<std::string, Known<Image*>> by_path_;
   std::unordered_map<std::string, Image*> by_build_id_;
+  std::unordered_map<std::string, Image*> accepted_for_;  // by the path that a process knew
   std::unordered_map<std::size_t, Image*> by_contents_;  // by their hash
 };
 

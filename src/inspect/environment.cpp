@@ -4,12 +4,28 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "preload/hold/protocol.h"
+#include "preload/hold/string_lists.h"
 
 namespace mpiwhy {
 namespace {
 
 constexpr std::uint64_t kMaxEnvironmentBytes = 16U << 20U;
 constexpr std::uint64_t kMaxVariables = 65536;
+
+// Behind a wrapper that clears the environment, `mpiwhy run` passes the launcher's variables under
+// other names. In a container, its libraries are loaded from descriptors.
+void undo_disguises_of_run(Environment& environment) {
+  const auto libraries = variable(environment, preload::kHiddenVariable);
+  if (!libraries) return;
+  for (const auto& [name, value] : Environment(environment)) {
+    if (name.starts_with(preload::kOuterPrefix))
+      environment.emplace(name.substr(preload::kOuterPrefix.size()), value);
+  }
+  const auto list = environment.find("LD_PRELOAD");
+  if (list != environment.end() && list->second.starts_with("/proc/"))
+    list->second = fmt::format("{}:{}", *libraries, preload::after_items(list->second, *libraries));
+}
 
 }  // namespace
 
@@ -72,6 +88,7 @@ Environment parse_environment(std::string_view strings) {
     if (equals == std::string_view::npos || equals == 0) continue;
     environment[std::string(entry.substr(0, equals))] = entry.substr(equals + 1);
   }
+  undo_disguises_of_run(environment);
   return environment;
 }
 

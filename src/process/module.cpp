@@ -4,6 +4,7 @@
 
 #include "base/containers.h"
 #include "base/text.h"
+#include "target/procfs.h"
 
 namespace mpiwhy {
 namespace {
@@ -88,7 +89,7 @@ std::vector<std::string> other_places(const ProcessState& state, const std::stri
   if (state.dumped_at) {
     return {std::filesystem::path(state.source).parent_path() / base_name(path)};
   }
-  return {fmt::format("/proc/{}/root{}", state.pid, path), fmt::format("/proc/{}/exe", state.pid)};
+  return {fmt::format("/proc/{}/exe", state.pid)};
 }
 
 // Each rank maps every other's shared memory, so looking into those would take quadratic time.
@@ -114,7 +115,8 @@ std::optional<LoadedModule> module_from(const Mapping& first, const ProcessState
   }
 
   const ImageRequest request{first.path, other_places(state, first.path),
-                             read_bytes(memory, start, kPageSize), state.dumped_at};
+                             read_bytes(memory, start, kPageSize), state.dumped_at,
+                             state.dumped_at ? "" : procfs::foreign_root(state.pid)};
   module.verified = request.first_page.size() == kPageSize;
   if (module.verified) {
     const auto head = ElfHead::parse(request.first_page);

@@ -13,7 +13,7 @@
 #include "base/file.h"
 #include "target/attach_lock.h"
 #include "target/procfs.h"
-#include "target/thread_stop.h"
+#include "target/tracing_proxy.h"
 
 namespace mpiwhy {
 namespace {
@@ -35,7 +35,10 @@ class LiveProcess final : public Target {
     memory_ = Descriptor(open(memory_path.c_str(), O_RDONLY | O_CLOEXEC));
     if (!memory_) {
       if (errno == ESRCH) throw Error("has no memory: it is a kernel thread, or has just ended");
-      throw Error("{}", procfs::why_denied(*named, errno));
+      const int error = errno;
+      proxy_ = TracingProxy::connect(named->pid);
+      if (!proxy_) throw Error("{}", procfs::why_denied(*named, error));
+      memory_ = proxy_->take_memory();
     }
     wait_for_turn(named->pid, memory_.get());
     state_ = procfs::describe(named->pid, *tid,
@@ -146,6 +149,10 @@ class LiveProcess final : public Target {
   }
 
  private:
+  std::optional<procfs::Sleep> sleep_of(int tid) const {
+    return proxy_ ? proxy_->sleep_of(tid) : procfs::sleep_of(state_.pid, tid);
+  }
+
   void note_run_state(const procfs::Status& status) {
     state_.parent = status.parent;
     if (status.state == 'T') state_.run_state = RunState::kStopped;
@@ -162,7 +169,7 @@ class LiveProcess final : public Target {
     // Only the search for a lock's owner needs that, so other sleeps are not waited for.
     if (!contains(std::array{SYS_futex, SYS_restart_syscall}, thread.system_call)) return;
     while (!switches_.contains(thread.tid) && std::chrono::steady_clock::now() < deadline) {
-      const auto sleep = procfs::sleep_of(state_.pid, thread.tid);
+      const auto sleep = sleep_of(thread.tid);
       const auto status = procfs::status(state_.pid, thread.tid);
       if (!status) return;
       if (!sleep || status->state != 'S') {
@@ -179,14 +186,14 @@ class LiveProcess final : public Target {
   bool may_stop(int tid) const {
     const auto status = procfs::status(state_.pid, tid);
     if (!status || status->tracer != 0 || status->state == 'D') return false;
-    const auto sleep = procfs::sleep_of(state_.pid, tid);
+    const auto sleep = sleep_of(tid);
     return status->state == 'T' || !sleep || !would_be_disturbed(tid, *sleep);
   }
 
   void sample(const std::vector<int>& tids) {
     std::vector<int> running;
     for (const int tid : tids) {
-      const auto sleep = procfs::sleep_of(state_.pid, tid);
+      const auto sleep = sleep_of(tid);
       const auto status = procfs::status(state_.pid, tid);
       if (!status || status->has_ended()) continue;
       ThreadState& thread = state_.threads.emplace_back();
@@ -207,22 +214,23 @@ class LiveProcess final : public Target {
     thread.system_call = sleep->system_call;
     copy_stack(thread);
     switches_[thread.tid] = status.switches;
-    return procfs::sleep_of(state_.pid, thread.tid) == sleep || !may_stop(thread.tid);
+    return sleep_of(thread.tid) == sleep || !may_stop(thread.tid);
   }
 
   std::map<int, int> stop(const std::vector<int>& tids) {
-    return stop_briefly(tids, [&](ThreadState stopped) {
+    const auto copy = [&](ThreadState stopped) {
       ThreadState& thread = thread_named(stopped.tid);
       stopped.name = std::move(thread.name);
       stopped.inner_tid = thread.inner_tid;
       thread = std::move(stopped);
       copy_stack(thread);
       switches_.erase(thread.tid);
-    });
+    };
+    return proxy_ ? proxy_->stop_briefly(tids, copy) : stop_briefly(tids, copy);
   }
 
   void note_failure(int tid, int error_number) {
-    const auto sleep = procfs::sleep_of(state_.pid, tid);
+    const auto sleep = sleep_of(tid);
     const auto status = procfs::status(state_.pid, tid);
     if (procfs::read_task(state_.pid, tid, "auxv").value_or("").empty() || !status) {
       // It ended meanwhile, and has given up its memory.
@@ -266,6 +274,7 @@ class LiveProcess final : public Target {
 
   const Architecture& host_ = host_architecture();
   Descriptor memory_;
+  std::unique_ptr<TracingProxy> proxy_;  // set if Yama lets only the monitor trace it
   ProcessState state_;
   std::map<Address, std::string> stacks_;
   std::map<int, Address> copied_from_;

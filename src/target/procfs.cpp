@@ -1,5 +1,6 @@
 #include "target/procfs.h"
 
+#include <sys/stat.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -23,8 +24,36 @@ std::optional<std::uint64_t> stat_field(int pid, std::size_t index) {
   return index < fields.size() ? parse_number(fields[index]) : std::nullopt;
 }
 
-}  // namespace
-namespace {
+// Nothing if either cannot be seen.
+std::optional<bool> is_same_file(const std::string& first, const std::string& second) {
+  struct stat one {};
+  struct stat other {};
+  if (stat(first.c_str(), &one) != 0 || stat(second.c_str(), &other) != 0) return std::nullopt;
+  return one.st_dev == other.st_dev && one.st_ino == other.st_ino;
+}
+
+// The kernel gives root the files of a process that is not dumpable.
+bool is_dumpable(const Status& status) {
+  struct stat file {};
+  return stat(fmt::format("/proc/{}/mem", status.pid).c_str(), &file) != 0 ||
+         file.st_uid == status.uid;
+}
+
+// Scopes 2 and 3 also forbid a debugger to start its program, and 3 binds root too.
+std::string yama_remedy(int scope, int pid) {
+  constexpr std::string_view kCores =
+      "read its cores: start the job under 'ulimit -c unlimited', and end a rank that hangs with "
+      "'kill -ABRT'";
+  if (scope >= 3) return fmt::format("nobody may, until the node is rebooted. Instead {}", kCores);
+  if (scope == 2)
+    return fmt::format("only root may. Run mpiwhy as root, ask for that setting to be 0, or {}", kCores);
+  if (read(pid, "environ").value_or("").find("MPIWHY_RUN=") != std::string::npos) {
+    return "the monitor of 'mpiwhy run' could not read it for us, since it has ended or cannot reach "
+           "this process. Run mpiwhy as root, or ask for that setting to be 0";
+  }
+  return "start the job under 'mpiwhy run', and then this command works; or start it under "
+         "'mpiwhy gdb', run mpiwhy as root, or ask for that setting to be 0";
+}
 
 // "start-end permissions offset device inode name", where the name may hold spaces.
 std::optional<Mapping> parse_mapping(std::string_view line) {
@@ -127,16 +156,33 @@ std::optional<std::string> open_file(int tid, std::uint64_t descriptor) {
   return error ? std::nullopt : std::optional(name.native());
 }
 
+int yama_scope() {
+  return parse_int(trim(read_whole_file("/proc/sys/kernel/yama/ptrace_scope").value_or("")))
+      .value_or(0);
+}
+
+bool shares_namespace(int pid, std::string_view kind) {
+  return is_same_file(fmt::format("/proc/{}/ns/{}", pid, kind), fmt::format("/proc/self/ns/{}", kind))
+      .value_or(false);
+}
+
+std::string foreign_root(int pid) {
+  std::string root = fmt::format("/proc/{}/root", pid);
+  const bool is_ours =
+      is_same_file(fmt::format("/proc/{}/ns/mnt", pid), "/proc/self/ns/mnt").value_or(true) &&
+      is_same_file(root, "/").value_or(true);
+  return is_ours ? "" : root;
+}
+
 std::string why_denied(const Status& status, int error_number) {
-  if (status.uid != geteuid()) {
-    return fmt::format("belongs to another user (uid {}): run mpiwhy as that user", status.uid);
+  const int scope = yama_scope();
+  if (status.uid != geteuid() && scope < 3) {
+    return fmt::format("belongs to another user (uid {}): run mpiwhy as {}", status.uid,
+                       scope == 2 ? "root" : "that user");
   }
-  const std::string scope(trim(read_whole_file("/proc/sys/kernel/yama/ptrace_scope").value_or("")));
-  if (!scope.empty() && scope != "0") {
-    return fmt::format(
-        "may not be attached to, because kernel.yama.ptrace_scope is {}: start it under "
-        "'mpiwhy gdb', or ask for that setting to be 0",
-        scope);
+  if (scope >= 3 || (scope != 0 && is_dumpable(status))) {
+    return fmt::format("may not be attached to, because kernel.yama.ptrace_scope is {}: {}", scope,
+                       yama_remedy(scope, status.pid));
   }
   return fmt::format(
       "may not be traced ({}): it is set-uid or not dumpable, or a container forbids ptrace. Run "

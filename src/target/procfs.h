@@ -64,6 +64,15 @@ std::optional<Sleep> sleep_of(int pid, int tid);
 // "/path/to/file", "pipe:[4711]" or "socket:[4711]".
 std::optional<std::string> open_file(int tid, std::uint64_t descriptor);
 
+// kernel.yama.ptrace_scope, or 0 on a kernel without Yama.
+int yama_scope();
+
+// Whether its namespace of that kind, such as "mnt", is ours. False if it cannot be seen.
+bool shares_namespace(int pid, std::string_view kind);
+
+// What to put before a path of that process: empty if it has our root, and else "/proc/PID/root".
+std::string foreign_root(int pid);
+
 // Completes "pid N ...": why it may not be read, and the remedy.
 std::string why_denied(const Status& status, int error_number);
 

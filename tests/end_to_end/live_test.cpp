@@ -214,21 +214,26 @@ TEST(BadPid, OneThatIsAnotherUsers) {
 }
 
 // The setting is a test double. The refusal is real: we ask from a user namespace of our own.
+// tests/under_yama.sh has the real Yama.
 TEST(BadPid, OneThatYamaShields) {
-  const Words apart = {"unshare",
-                       "--map-root-user",
-                       "--mount",
-                       "sh",
-                       "-ec",
-                       R"(mount -t tmpfs none /proc/sys/kernel; mkdir /proc/sys/kernel/yama
-                          echo 1 >/proc/sys/kernel/yama/ptrace_scope; exec "$@")",
-                       "sh"};
-  MPIWHY_NEEDS(run({apart + Words{"true"}}).status == 0, "user namespaces are not allowed");
+  MPIWHY_NEEDS(run({{"unshare", "-rm", "true"}}).status == 0, "user namespaces are not allowed");
   const Healthy healthy;
-  const Outcome outcome = run({apart + Words{mpiwhy_path()} + healthy.target()});
-  EXPECT_EQ(outcome.status, 2);
-  EXPECT_THAT(outcome.errors,
-              testing::AllOf(HasSubstr("ptrace_scope is 1"), HasSubstr("mpiwhy gdb")));
+  const auto advice_at = [&](const std::string& scope) {
+    const Words apart = {"unshare", "-rm", "sh", "-ec",
+                         R"(mount -t tmpfs none /proc/sys/kernel; mkdir /proc/sys/kernel/yama
+                            echo $0 >/proc/sys/kernel/yama/ptrace_scope; exec "$@")",
+                         scope};
+    const Outcome outcome = run({apart + Words{mpiwhy_path()} + healthy.target()});
+    EXPECT_EQ(outcome.status, 2);
+    EXPECT_THAT(outcome.errors, HasSubstr("ptrace_scope is " + scope));
+    return outcome.errors;
+  };
+  using testing::AllOf;
+  using testing::Not;
+  EXPECT_THAT(advice_at("1"), AllOf(HasSubstr("'mpiwhy run'"), HasSubstr("'mpiwhy gdb'")));
+  EXPECT_THAT(advice_at("2"), AllOf(HasSubstr("as root"), Not(HasSubstr("'mpiwhy "))));
+  EXPECT_THAT(advice_at("3"), AllOf(HasSubstr("cores"), Not(HasSubstr("root")),
+                                    Not(HasSubstr("'mpiwhy ")), Not(HasSubstr("to be 0"))));
 }
 
 TEST(BadPid, OneThatADebuggerHolds) {

@@ -67,12 +67,21 @@ TEST(RunUnchanged, ARankWithNoDescriptorLeftIsRead) {
   EXPECT_EQ(rank_in(report, 1)["crash"]["frame"]["function"], "use_up_descriptors");
 }
 
+// Like env -i, but out of the reach of our library.
+std::string static_env_in(const Scratch& folder) {
+  write_file(folder / "env.c",
+             "#include <unistd.h>\nint main(int n, char** v) {"
+             "  execve(v[1], v + 1, (char*[]){\"PATH=/usr/bin:/bin\", 0}); }");
+  EXPECT_EQ(run({{"cc", "-static", "env.c", "-o", "env"}, {}, folder.path()}).status, 0);
+  return folder / "env";
+}
+
 // The second node is this machine, behind a test double of ssh that passes no variable on.
 class OpenMpiExports : public testing::Test {
  protected:
   OpenMpiExports() {
     write_file(folder_ / "ssh-double",
-               "#!/bin/sh\nshift\nexec env -i PATH=\"$PATH\" sh -c \"$*\"\n");
+               "#!/bin/sh\nshift\nexec " + static_env_in(folder_) + " /bin/sh -c \"$*\"\n");
     std::filesystem::permissions(folder_ / "ssh-double", std::filesystem::perms::owner_all);
   }
 
@@ -183,28 +192,23 @@ class Unwatched : public testing::Test {
   const Scratch folder_;
 };
 
-TEST_F(Unwatched, ARankBehindEnvIsNamedEvenIfItCrashesAtOnce) {
-  const Words line = launcher("mpich") + Words{"-n", "1", "env", "-i", stalls_.front(), "crash"};
-  EXPECT_THAT(run(watched(folder_, {}, line)).errors,
-              AllOf(HasSubstr("Rank 0 (pid"), HasSubstr("env has cleared its environment")));
-}
-
-TEST_F(Unwatched, OneThatAScriptStartsSoIsNamedWhileItRuns) {
-  EXPECT_THAT(warning_for({"sh", "-c", R"(env -i "$@"; true)", "sh"}, stalls_),
+TEST_F(Unwatched, ARankBehindAStaticWrapperThatClearsItsEnvironmentIsNamed) {
+  EXPECT_THAT(warning_for({static_env_in(folder_)}, stalls_),
               AllOf(HasSubstr("habits.mpich (pid"), HasSubstr("has lost our LD_PRELOAD")));
 }
 
-TEST_F(Unwatched, SoIsOneInAContainerThatLacksOurFiles) {
+TEST_F(Unwatched, SoIsOneInAContainerThatReachesNeitherOurFilesNorTheMonitor) {
   MPIWHY_NEEDS(run({{"unshare", "-rm", "true"}}).status == 0, "user namespaces are not allowed");
   const Words container = {"env",
                            "UCX_TLS=self",
                            "unshare",
-                           "-rm",
+                           "-rmn",
                            "sh",
                            "-c",
                            R"(mount -t tmpfs none "$0" && "$@")",
                            build_path("lib")};
-  EXPECT_THAT(warning_for(container, stalls_), HasSubstr("In a container, mount"));
+  EXPECT_THAT(warning_for(container, stalls_),
+              AllOf(HasSubstr("its container has not loaded"), Not(HasSubstr("ld.so"))));
 }
 
 TEST_F(Unwatched, SoIsAStaticProgram) {

@@ -24,7 +24,9 @@ std::optional<Finding> launcher_mismatch(const Snapshot& process) {
            ? std::string(known->pmi_advice)
            : fmt::format("Start it with the mpirun that belongs to {}, or rebuild it with the "
                          "mpicc that stands beside the launcher.",
-                         library->path)}};
+                         library->path),
+       "If a wrapper clears the environment, as env -i and apptainer --cleanenv do, pass the "
+       "launcher's variables through it."}};
 }
 
 std::optional<Finding> launcher_crashed(const Snapshot& process) {

@@ -106,10 +106,17 @@ std::optional<Limit> Cgroup::limit(When when) const {
   }
 }
 
-std::uint64_t Cgroup::oom_kills() const {
-  const std::string own =
-      text_of(fmt::format("{}{}/memory.{}", mount_, name_, is_unified_ ? "events" : "oom_control"));
-  return number_after(own.empty() ? text_of("/proc/vmstat") : own, "oom_kill ").value_or(0);
+std::string Cgroup::oom_counter() const {
+  for (std::string name = name_;; name.resize(name.rfind('/'))) {
+    std::string path =
+        fmt::format("{}{}/memory.{}", mount_, name, is_unified_ ? "events" : "oom_control");
+    if (read_oom_counter(path)) return path;
+    if (name.find('/') == std::string::npos) return "/proc/vmstat";
+  }
+}
+
+std::optional<std::uint64_t> read_oom_counter(const std::string& path) {
+  return number_after(text_of(path), "oom_kill ");
 }
 
 std::vector<int> oom_victims_in_kernel_log() {

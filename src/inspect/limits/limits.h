@@ -27,14 +27,18 @@ class Cgroup {
   enum class When { kNow, kAtPeak };
   std::optional<Limit> limit(When when) const;
 
-  // The whole node's count, where the cgroup keeps none.
-  std::uint64_t oom_kills() const;
+  // The file that counts its OOM kills: its own, an ancestor's, or else the whole node's. Counts of
+  // different files cannot be compared.
+  std::string oom_counter() const;
 
  private:
   std::string name_;
   std::string mount_;
   bool is_unified_ = false;
 };
+
+// Nothing if the file has gone with its cgroup.
+std::optional<std::uint64_t> read_oom_counter(const std::string& path);
 
 // The pids that the OOM killer has chosen, the latest last. Empty if we may not read its log.
 std::vector<int> oom_victims_in_kernel_log();

@@ -20,9 +20,11 @@ const Known<SourceFile>& source_file_of(const Scope& scope) {
   const Language language = scope.call().is_fortran ? Language::kFortran : Language::kC;
   // A program that was replaced while it ran is read from memory, and has no time.
   const std::int64_t built = time_of_change(image.file().path()).value_or(0);
-  return files
-      .emplace(path, SourceFile::read(path, language, built, scope.call().process().state().owner))
-      .first->second;
+  // A container's program may have been built there, or on the host.
+  const ProcessState& state = scope.call().process().state();
+  const std::string inside = (state.dumped_at ? "" : procfs::foreign_root(state.pid)) + path;
+  const std::string& source = path.starts_with('/') && time_of_change(inside) ? inside : path;
+  return files.emplace(path, SourceFile::read(source, language, built, state.owner)).first->second;
 }
 
 FrameValues start_frame(const FrameScope& scope, const FramePlan& plan) {
@@ -103,7 +105,8 @@ int depth_of(const Expression& path) {
 Known<SourceFile> python_source(const ProcessState& state, std::string path) {
   const auto started = state.dumped_at ? std::nullopt : procfs::start_time(state.pid);
   if (!started) return Unknown{"may have changed since the process started"};
-  if (!path.starts_with('/')) path = fmt::format("/proc/{}/cwd/{}", state.pid, path);
+  path.insert(0, path.starts_with('/') ? procfs::foreign_root(state.pid)
+                                       : fmt::format("/proc/{}/cwd/", state.pid));
   return SourceFile::read(path, Language::kPython, *started, state.owner);
 }
 

@@ -1,11 +1,13 @@
 #include "job/run/event_socket.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <unistd.h>
 
 #include <cerrno>
 
 #include "inspect/rank_identity.h"
+#include "preload/hold/descriptor_passing.h"
 #include "target/procfs.h"
 
 namespace mpiwhy {
@@ -20,18 +22,11 @@ constexpr std::array kPlaces = {REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG
                                 REG_RBP, REG_RSP, REG_R8,  REG_R9,  REG_R10, REG_R11,
                                 REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP};
 
-// False if it does not come whole. A descriptor may come with it.
-bool receive_event(int link, Event& event, Descriptor& file) {
-  iovec part{&event, sizeof event};
-  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
-  msghdr message{.msg_iov = &part,
-                 .msg_iovlen = 1,
-                 .msg_control = control.data(),
-                 .msg_controllen = control.size()};
-  const ssize_t size = recvmsg(link, &message, MSG_WAITALL | MSG_CMSG_CLOEXEC);
-  if (size > 0 && message.msg_controllen >= CMSG_LEN(sizeof(int)))
-    file = Descriptor(*load<int>(control, CMSG_LEN(0)));
-  return size == sizeof event;
+void send_library(int link, std::size_t index) {
+  if (index >= preload::kServedLibraries.size()) return;
+  const std::string path = installed_path(fmt::format("lib/{}", preload::kServedLibraries[index]));
+  if (const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC)); file)
+    preload::send_descriptor(link, file.get());
 }
 
 }  // namespace
@@ -83,13 +78,18 @@ std::vector<ProcessEvent> accept_events(int listener) {
     for (const int option : {SO_SNDTIMEO, SO_RCVTIMEO})
       setsockopt(link.get(), SOL_SOCKET, option, &limit, sizeof limit);
     Event event;
-    Descriptor record;
-    if (!receive_event(link.get(), event, record)) continue;
+    int file = -1;
+    const bool is_whole = preload::receive_with_descriptor(link.get(), &event, sizeof event, file);
+    const Descriptor record(file);
+    if (!is_whole) continue;
+    if (event.kind == Event::kNeedsLibrary) {
+      send_library(link.get(), event.code);
+      continue;
+    }
     if (event.kind == Event::kRegister) send_all(link.get(), bytes_of(getpid()));
     if (event.is_of_parent != 0) peer.pid = procfs::status_of(peer.pid).parent;
-    events.push_back({peer.pid, event,
-                      event.kind == Event::kRegister ? Descriptor() : std::move(link), 0,
-                      map_record(record)});
+    const bool waits = event.kind != Event::kRegister || event.starts_container != 0;
+    events.push_back({peer.pid, event, waits ? std::move(link) : Descriptor(), 0, map_record(record)});
   }
   return events;
 }

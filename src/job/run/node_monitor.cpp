@@ -13,6 +13,7 @@
 #include "job/run/signals.h"
 #include "store/snapshot_file.h"
 #include "target/procfs.h"
+#include "target/tracing_proxy.h"
 
 namespace mpiwhy {
 namespace {
@@ -62,7 +63,9 @@ NodeMonitor::NodeMonitor(Descriptor listener, RunSettings settings, RenderJob re
       render_(std::move(render)),
       rendezvous_(settings_.folder),
       name_(own_name()),
-      launcher_(launcher) {}
+      launcher_(launcher) {
+  listen(listener_.get(), SOMAXCONN);  // From now on a peer is told our pid, and not our starter's.
+}
 
 void NodeMonitor::step(int other) {
   std::array<pollfd, 3> waits = {
@@ -149,15 +152,22 @@ void NodeMonitor::start_round_for_termination(int samples, std::optional<int> se
 
 void NodeMonitor::receive(const RunControl& control) {
   for (ProcessEvent& incoming : accept_events(listener_.get())) {
+    if (incoming.event.kind == Event::kReadForUser) {
+      if (processes_.has(incoming.event.code))
+        serve_as_tracing_proxy(std::move(incoming.link), incoming.pid, incoming.event.code);
+      continue;
+    }
     if (incoming.event.kind != Event::kRegister) {
       admit(std::move(incoming), control);
       continue;
     }
     processes_.add(incoming.pid, std::move(incoming.record));
     has_seen_ranks_ = has_seen_ranks_ || processes_.is_rank(incoming.pid);
-    unmonitored_.note_start();
+    unmonitored_.note_start(processes_, incoming.pid, incoming.event);
   }
   for (FailedProcess& failed : processes_.sweep()) note_failure(std::move(failed), control);
+  if (const auto warning = unmonitored_.check_containers(processes_, listener_.get()))
+    rendezvous_.post_warning(name_, *warning);
 }
 
 // An OOM kill is a failure for sure. Any other end counts only if the job then fails, so it is
@@ -219,12 +229,6 @@ void NodeMonitor::admit(ProcessEvent incoming, const RunControl& control) {
   const auto entry = control.is_reported ? std::nullopt : read_process(incoming.pid);
   if (!entry) return;
   incoming.launcher = processes_.launcher_of(*entry);
-  if (incoming.event.kind == Event::kLosesVariables) {
-    // Only for the rank's own process: its script may run any helper behind env.
-    if (incoming.launcher == entry->parent)
-      rendezvous_.post_warning(name_, cleared_environment_warning(*entry));
-    return;
-  }
   if (incoming.launcher != 0 && is_reported(incoming.launcher, control)) return;
   if (incoming.event.kind == Event::kHeapGrew || incoming.event.kind == Event::kHeapAtEnd) {
     if (auto process = heaps_.answer(incoming)) post_single({{std::move(*process)}}, -1);

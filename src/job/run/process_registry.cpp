@@ -9,7 +9,9 @@
 #include <csignal>
 
 #include "base/containers.h"
+#include "job/run/signals.h"
 #include "job/run/wait_status.h"
+#include "known/container_runtimes.h"
 #include "target/procfs.h"
 
 namespace mpiwhy {
@@ -18,15 +20,23 @@ namespace {
 constexpr int kPidfdOpen = 434;  // Older headers lack its number.
 constexpr std::size_t kMaxAncestors = 64;
 
-// The process, and then its ancestors for as long as they have the same rank.
+// The process, and then its ancestors for as long as they have the same rank, or run its container.
 std::vector<ProcessEntry> lineage_of(const ProcessEntry& entry) {
   std::vector<ProcessEntry> lineage = {entry};
   while (lineage.size() < kMaxAncestors) {
     auto parent = read_process(lineage.back().parent);
-    if (!parent || !parent->identity.is_same_rank(entry.identity)) break;
+    if (!parent ||
+        !(parent->identity.is_same_rank(entry.identity) || is_container_runtime(parent->program)))
+      break;
     lineage.push_back(std::move(*parent));
   }
   return lineage;
+}
+
+// A wrapper passes its program's end on as a status.
+bool may_mean_sigkill(std::optional<int> status) {
+  return !status || (WIFSIGNALED(*status) ? WTERMSIG(*status) == SIGKILL
+                                          : WEXITSTATUS(*status) == kSignalStatus + SIGKILL);
 }
 
 }  // namespace
@@ -85,9 +95,14 @@ void ProcessRegistry::add(int pid, SharedRecord record) {
                   CpuAllowance(pid)};
   epoll_event wanted{EPOLLIN, {.fd = pid}};
   epoll_ctl(exits_.get(), EPOLL_CTL_ADD, process.handle.get(), &wanted);
-  if (process.cgroup && !oom_kills_.contains(process.cgroup->name()))
-    oom_kills_[process.cgroup->name()] = process.cgroup->oom_kills();
+  if (process.cgroup) process.oom_counter = process.cgroup->oom_counter();
+  if (const auto count = read_oom_counter(process.oom_counter))
+    oom_kills_.emplace(process.oom_counter, *count);
   processes_[pid] = std::move(process);
+}
+
+std::optional<int> ProcessRegistry::rank_of(int pid) const {
+  return has(pid) ? processes_.at(pid).identity.rank : std::nullopt;
 }
 
 bool ProcessRegistry::has_ranks() const {
@@ -113,15 +128,18 @@ bool ProcessRegistry::has_ended(int pid, const Process& process) {
 }
 
 bool ProcessRegistry::note_oom_kill(const Process& process, Snapshot& victim) {
-  if (!process.cgroup) return false;
-  std::uint64_t& known = oom_kills_[process.cgroup->name()];
-  if (process.cgroup->oom_kills() <= known) return false;
+  const auto known = oom_kills_.find(process.oom_counter);
+  if (known == oom_kills_.end()) return false;
+  // A scheduler may remove a rank's cgroup as it ends. Then only the kernel's log can tell.
+  const auto count = read_oom_counter(process.oom_counter);
+  if (count && *count <= known->second) return false;
   const auto victims = oom_victims_in_kernel_log();
   const bool is_named = contains(victims, victim.pid);
-  if (!is_named && !victims.empty() && processes_.contains(victims.back())) return false;
-  ++known;
+  if (!is_named && (!count || (!victims.empty() && processes_.contains(victims.back()))))
+    return false;
+  ++known->second;
   victim.exit = Exit{.kind = Exit::Kind::kOomKill,
-                     .certainty = is_named ? Certainty::kProved : Certainty::kLikely,
+                     .certainty = is_named && count ? Certainty::kProved : Certainty::kLikely,
                      .time = wall_time()};
   if (const auto limit = process.cgroup->limit(Cgroup::When::kAtPeak)) {
     victim.surroundings.limits = {*limit};
@@ -164,7 +182,7 @@ std::vector<FailedProcess> ProcessRegistry::sweep() {
     std::optional<int> status = wait_status_of(pid, process.handle);
     const bool has_exited = record && record->has_exited != 0;
     if (!status && has_exited) status = W_EXITCODE(record->status & 0xff, 0);
-    if (status != 0 && !note_oom_kill(process, ended)) note_wait_status(status, ended);
+    if (status != 0 && !(may_mean_sigkill(status) && note_oom_kill(process, ended))) note_wait_status(status, ended);
     if (ended.exit && ended.exit->kind == Exit::Kind::kUnseen &&
         (!status || WTERMSIG(*status) == SIGKILL))
       ended.exit->cpu_limit_reached = process.cpu.limit_if_used_up();

@@ -36,6 +36,7 @@ class ProcessRegistry {
   bool has_ranks() const;
   bool has(int pid) const { return processes_.contains(pid); }
   bool is_rank(int pid) const;  // at the time of its registration
+  std::optional<int> rank_of(int pid) const;
   std::vector<int> pids() const;
   SharedRecord record_of(int pid) const;  // may be null
 
@@ -64,6 +65,7 @@ class ProcessRegistry {
     int parent = 0;
     SharedRecord record;
     CpuAllowance cpu;
+    std::string oom_counter;
   };
 
   static bool has_ended(int pid, const Process& process);
@@ -72,7 +74,7 @@ class ProcessRegistry {
 
   std::map<int, Process> processes_;
   Descriptor exits_;                                // an epoll set of the pidfds
-  std::map<std::string, std::uint64_t> oom_kills_;  // the kills that are accounted for, by cgroup
+  std::map<std::string, std::uint64_t> oom_kills_;  // the kills that are accounted for, by counter
 };
 
 }  // namespace mpiwhy

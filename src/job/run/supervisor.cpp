@@ -147,7 +147,7 @@ class Supervisor {
         !may_be_queued()) {
       warning = fmt::format(
           "No rank has been heard from in {} s. If they have started, they are not monitored, as "
-          "in a container, or their nodes do not see {}.",
+          "under Docker, or their nodes do not see {}.",
           kMaxStartTime.count(), printable(settings_.folder));
     }
     if (warning.empty()) return;
