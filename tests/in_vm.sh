@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # in_vm.sh COMMAND...: runs the command as root, in the current folder, under Debian's own kernel in
-# QEMU. That kernel has Yama and FUSE, which this machine's may lack. The guest sees this machine's
+# QEMU. That kernel has Yama, which this machine's may lack. The guest sees this machine's
 # files, keeps what it writes in its own memory, and has no network. The status is the command's.
 #
 # It needs qemu-system-x86, busybox-static and cpio, and downloads the kernel into build/vm once.
@@ -8,7 +8,7 @@ set -euo pipefail
 kernel=$(realpath -m "$(dirname "$0")/../build/vm")
 # Each after those that it needs.
 modules=(virtio_ring virtio virtio_pci_{legacy,modern}_dev virtio_pci netfs fscache 9pnet
-  9pnet_virtio 9p overlay fuse)
+  9pnet_virtio 9p overlay)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
@@ -45,7 +45,6 @@ mkdir /dev/shm /dev/pts
 mount -t tmpfs shm /dev/shm
 mount -t devpts pts /dev/pts
 ln -s /proc/self/fd /dev/fd
-chmod 666 /dev/fuse
 busybox ip link set lo up
 hostname localhost
 (cd ${PWD@Q} && ${*@Q}) </dev/null >/dev/ttyS0 2>&1

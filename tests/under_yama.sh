@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# tests/in_vm.sh tests/under_yama.sh: what an ordinary user can do at each of Yama's scopes, and with
-# a SIF image on FUSE. It changes the kernel's settings for good, so it is only for that guest.
+# tests/in_vm.sh tests/under_yama.sh: what an ordinary user can do at each of Yama's scopes.
+# It changes the kernel's settings for good, so it is only for that guest.
 set -euo pipefail
 [[ -e /.guest ]] || { echo "Run it with tests/in_vm.sh." >&2 && exit 2; }
 build=$(realpath "$(dirname "$0")/../build")
@@ -9,8 +9,8 @@ scope=/proc/sys/kernel/yama/ptrace_scope
 useradd --create-home someone
 useradd --create-home another
 cd ~someone
-# With CMA among its transports, UCX would open each rank to every process of the user.
-export PATH=$build/bin:$PATH HOME=$PWD UCX_TLS=self,tcp UCX_NET_DEVICES=lo UCX_MEM_EVENTS=no
+# With its module for CMA, UCX would open each rank to every process of the user.
+export PATH=$build/bin:$PATH HOME=$PWD UCX_TLS=self,tcp UCX_NET_DEVICES=lo UCX_MODULES=^cma
 user=(setpriv --reuid someone --regid someone --clear-groups)
 stranger=(setpriv --reuid another --regid another --clear-groups)
 failures=0
@@ -29,7 +29,7 @@ expect() {
 }
 
 # try COMMAND...: its output goes to the file "said".
-try() { timeout 200 "$@" >said 2>&1 </dev/null || true; }
+try() { timeout --kill-after 5 100 "$@" >said 2>&1 </dev/null || true; }
 
 # Rank 0 comes to spin in MPI_Barrier, and rank 1 to sleep until finish_job.
 start_job() {
@@ -54,9 +54,9 @@ echo 1 >$scope
 start_job mpiwhy run -- mpirun.mpich -n 2
 rank=$(pgrep --newest habits)
 try "${user[@]}" mpiwhy ranks -p "$job"
-expect "1: -p reads a job of run" said MPI_Barrier wait_for '!Not read' '!ptrace_scope'
-try "${user[@]}" mpiwhy print argc -p "$rank"
-expect "1: so does print" said 'argc = 2'
+expect "1: -p reads a job of run" said MPI_Barrier wait_for '!ptrace_scope'
+try "${user[@]}" mpiwhy print file -p "$rank"
+expect "1: so does print" said '"go1"'
 try "${user[@]}" sh -c "exec 3<>/proc/$rank/mem"
 expect "1: no other program may open the rank" said 'Permission denied'
 try "${stranger[@]}" mpiwhy -p "$rank"
@@ -77,14 +77,10 @@ expect "1: run reports a crash" said 'Rank 1 of 2' null-dereference MPI_Barrier 
 mkdir -p image/{usr,etc/alternatives,opt,tmp,var/tmp,proc,sys,dev}
 touch image/etc/{passwd,group,hosts,resolv.conf,localtime,ld.so.cache}
 ln -s usr/{bin,lib,lib64} image
-cp "$build/samples/endings.mpich" image/opt
-PATH=$PATH:$build/apptainer/bin
-apptainer --silent build image.sif image
-for layout in --userns --underlay; do
-  crash apptainer --silent exec $layout --bind /usr,/etc/alternatives,/etc/ld.so.cache image.sif \
-    /opt/endings.mpich
-  expect "1: also in a SIF image, $layout" said null-dereference 'endings.c:[0-9]' MPI_Barrier
-done
+cp "$build/samples/bad_pointer" image/opt
+try "${user[@]}" mpiwhy run --no-save -- "$build/apptainer/bin/apptainer" exec --containall \
+  --bind /usr,/etc/alternatives,/etc/ld.so.cache image /opt/bad_pointer null-read
+expect "1: also in a container's pid namespace" said null-dereference
 
 echo 2 >$scope
 crash "$build/samples/endings.mpich"

@@ -1,6 +1,6 @@
 add_library(mpiwhy-watch SHARED
   alternate_stack.cpp apptainer.cpp call_hooks.cpp exec_hooks.cpp exit_hooks.cpp kept_variables.cpp
-  libraries.cpp library_files.cpp monitor_client.cpp output_hooks.cpp signals.cpp
+  kill_hooks.cpp libraries.cpp library_files.cpp monitor_client.cpp output_hooks.cpp signals.cpp
   ../common/loaded_modules.cpp)
 mpiwhy_preload_library(mpiwhy-watch)
 

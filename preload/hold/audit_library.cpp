@@ -81,8 +81,7 @@ Path terminated(std::string_view text) {
 bool can_load(std::string_view preload, const link_map& libc) {
   bool can = !preload.empty();
   each_in_list(preload, [&](std::string_view path) {
-    can = can &&
-          has_versions_for(terminated(path).data(), dynamic_strings(libc));
+    can = can && has_versions_for(terminated(path).data(), dynamic_strings(libc));
   });
   return can;
 }

@@ -191,18 +191,20 @@ MPIWHY_EXPORT int posix_spawn(pid_t* pid, const char* path,
                               const posix_spawn_file_actions_t* actions,
                               const posix_spawnattr_t* attributes, Strings arguments,
                               Strings environment) {
-  return start_program(path, arguments, environment, actions != nullptr, [&](Strings words, Strings variables) {
-    return next_spawn.get()(pid, path, actions, attributes, words, variables);
-  });
+  return start_program(path, arguments, environment, actions != nullptr,
+                       [&](Strings words, Strings variables) {
+                         return next_spawn.get()(pid, path, actions, attributes, words, variables);
+                       });
 }
 
 MPIWHY_EXPORT int posix_spawnp(pid_t* pid, const char* name,
                                const posix_spawn_file_actions_t* actions,
                                const posix_spawnattr_t* attributes, Strings arguments,
                                Strings environment) {
-  return start_program(name, arguments, environment, actions != nullptr, [&](Strings words, Strings variables) {
-    return next_spawnp.get()(pid, name, actions, attributes, words, variables);
-  });
+  return start_program(name, arguments, environment, actions != nullptr,
+                       [&](Strings words, Strings variables) {
+                         return next_spawnp.get()(pid, name, actions, attributes, words, variables);
+                       });
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)
 

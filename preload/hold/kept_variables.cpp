@@ -113,7 +113,8 @@ void show_real_paths(std::string_view preload) {
   const std::string_view rest = after_items(preload, our_libraries());
   for (char** each = environ; *each != nullptr; ++each) {
     if (*each + kPreloadVariable.size() + 1 != preload.data()) continue;
-    if (char* entry = store({kPreloadVariable, "=", our_libraries(), rest.empty() ? "" : ":", rest}))
+    if (char* entry =
+            store({kPreloadVariable, "=", our_libraries(), rest.empty() ? "" : ":", rest}))
       *each = entry;
   }
 }

@@ -42,8 +42,8 @@ std::optional<FileId> id_of(int file, const char* path = "") {
 int open_library(std::string_view path) {
   const int file = has_own_paths ? open(terminated(path).data(), O_RDONLY | O_CLOEXEC) : -1;
   if (file >= 0) return file;
-  const auto* served = std::find(kServedLibraries.begin(), kServedLibraries.end(),
-                                 after(path, path.rfind('/') + 1));
+  const auto* served =
+      std::find(kServedLibraries.begin(), kServedLibraries.end(), after(path, path.rfind('/') + 1));
   if (served == kServedLibraries.end()) return -1;
   return ask_monitor_for_library(static_cast<int>(served - kServedLibraries.begin()));
 }
@@ -113,8 +113,8 @@ LibraryFiles::~LibraryFiles() {
 void LibraryFiles::write_paths(const char* process) {
   std::size_t size = 0;
   for (std::size_t i = 0; i < count_ && size < paths_.size(); ++i) {
-    size += std::snprintf(&paths_[size], paths_.size() - size, "%s/proc/%s/fd/%d", i != 0 ? ":" : "",
-                          process, files_[i]);
+    size += std::snprintf(&paths_[size], paths_.size() - size, "%s/proc/%s/fd/%d",
+                          i != 0 ? ":" : "", process, files_[i]);
   }
 }
 

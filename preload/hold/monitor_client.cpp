@@ -142,10 +142,11 @@ void send_registration(int link) {
 
 void register_with_monitor(const char* run) {
   pid_t listener = 0;
-  int link = connect_to_monitor(kMaxAnswerSeconds, &listener);
+  const int seconds = is_rank() ? kMaxAnswerSeconds : kMaxRegistrationSeconds;
+  int link = connect_to_monitor(seconds, &listener);
   if (link < 0 && is_rank() && are_library_paths_ours()) {
     start_monitor(run);
-    link = connect_to_monitor(kMaxAnswerSeconds, &listener);
+    link = connect_to_monitor(seconds, &listener);
   }
   if (link < 0) return;
   has_met_monitor = true;
@@ -210,6 +211,7 @@ void wait_through_child(Event& event) {
   recorder::note_modules_at_start();
   recorder::clear_weak_references();
   start_exec_hooks();
+  start_kill_hooks();
   keep_our_variables();
   const char* run = kept_value(kVariable);
   if (run == nullptr) return;

@@ -48,6 +48,7 @@ void start_alternate_stacks();
 void start_signals();
 void start_exec_hooks();
 void start_exit_hooks();
+void start_kill_hooks();
 void start_output_hooks();
 void start_call_hooks();
 

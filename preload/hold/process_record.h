@@ -28,6 +28,10 @@ struct ProcessRecord {
     std::uint64_t frame;  // the handler runs below this address
   } fault;
 
+  // A launcher's ring of the pids that it has sent SIGKILL while they were alive.
+  std::atomic<std::uint32_t> kill_count;
+  std::array<std::int32_t, 1024> killed;
+
   // What stdout had not yet flushed when the process was held.
   std::uint64_t unflushed_size;
   std::array<char, 4096> unflushed;

@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "image/container_files.h"
 
 namespace mpiwhy {
 namespace {
@@ -64,7 +65,7 @@ std::vector<Elf64_Phdr> ElfHead::loads() const {
 }
 
 std::unique_ptr<ElfFile> ElfFile::open(const std::string& path) {
-  const RegularFile file = open_regular_file(path);
+  const RegularFile file = open_for_mapping(path);
   if (file.size == 0) throw Error("is empty");
   // Writable, in private, because libelf notes in a section's header that it has unpacked it.
   void* mapped = mmap(nullptr, file.size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE,

@@ -5,22 +5,13 @@
 #include <filesystem>
 
 #include "base/error.h"
+#include "image/container_files.h"
 #include "image/debuginfod.h"
 
 namespace mpiwhy {
 namespace {
 
 constexpr std::string_view kSystemDebugFolder = "/usr/lib/debug";
-
-// "/proc/PID/root" for a file of a container; empty for any other.
-std::string container_root_of(const std::string& path) {
-  constexpr std::string_view kStart = "/proc/";
-  constexpr std::string_view kRoot = "/root/";
-  const std::size_t end = path.find('/', kStart.size());
-  const bool is_in_one =
-      path.starts_with(kStart) && end != std::string::npos && path.compare(end, kRoot.size(), kRoot) == 0;
-  return is_in_one ? path.substr(0, end + kRoot.size() - 1) : "";
-}
 
 std::vector<std::string> debug_file_candidates(const ElfFile& file, const std::string& sysroot) {
   const std::string& id = file.head().build_id;
@@ -31,7 +22,8 @@ std::vector<std::string> debug_file_candidates(const ElfFile& file, const std::s
     const std::string_view name = load_string(file.content(*link));
     paths.push_back(fmt::format("{}/{}", folder, name));
     paths.push_back(fmt::format("{}/.debug/{}", folder, name));
-    paths.push_back(fmt::format("{}{}{}/{}", container, kSystemDebugFolder, folder.substr(container.size()), name));
+    paths.push_back(fmt::format("{}{}{}/{}", container, kSystemDebugFolder,
+                                folder.substr(container.size()), name));
   }
   for (const std::string& root : {sysroot, container, std::string()}) {
     paths.push_back(fmt::format("{}{}/.build-id/{}/{}.debug", root, kSystemDebugFolder,

@@ -70,7 +70,8 @@ Known<Image*> ImageStore::find(const ImageRequest& request) {
     }
     if (path == own_path) {
       reason = *problem;
-    } else if (path != request.path && base_name(path) == name && (image || contains(files_, path))) {
+    } else if (path != request.path && base_name(path) == name &&
+               (image || contains(files_, path))) {
       rejected = fmt::format("; {} is not the file that was loaded", path);
     }
     if (index + 1 < paths.size() || !std::exchange(may_ask, false)) continue;

@@ -46,9 +46,11 @@ std::string yama_remedy(int scope, int pid) {
       "'kill -ABRT'";
   if (scope >= 3) return fmt::format("nobody may, until the node is rebooted. Instead {}", kCores);
   if (scope == 2)
-    return fmt::format("only root may. Run mpiwhy as root, ask for that setting to be 0, or {}", kCores);
+    return fmt::format("only root may. Run mpiwhy as root, ask for that setting to be 0, or {}",
+                       kCores);
   if (read(pid, "environ").value_or("").find("MPIWHY_RUN=") != std::string::npos) {
-    return "the monitor of 'mpiwhy run' could not read it for us, since it has ended or cannot reach "
+    return "the monitor of 'mpiwhy run' could not read it for us, since it has ended or cannot "
+           "reach "
            "this process. Run mpiwhy as root, or ask for that setting to be 0";
   }
   return "start the job under 'mpiwhy run', and then this command works; or start it under "
@@ -162,7 +164,8 @@ int yama_scope() {
 }
 
 bool shares_namespace(int pid, std::string_view kind) {
-  return is_same_file(fmt::format("/proc/{}/ns/{}", pid, kind), fmt::format("/proc/self/ns/{}", kind))
+  return is_same_file(fmt::format("/proc/{}/ns/{}", pid, kind),
+                      fmt::format("/proc/self/ns/{}", kind))
       .value_or(false);
 }
 

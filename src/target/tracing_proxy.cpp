@@ -52,7 +52,8 @@ ThreadState decode_thread(const StoppedThread& head, std::string_view text) {
 
 std::vector<int> numbers_in(std::string_view text) {
   std::vector<int> numbers;
-  for (const std::string_view word : split(text, " ")) numbers.push_back(parse_int(word).value_or(0));
+  for (const std::string_view word : split(text, " "))
+    numbers.push_back(parse_int(word).value_or(0));
   return numbers;
 }
 
@@ -74,7 +75,8 @@ std::optional<preload::SocketName> monitor_socket_of(int pid, int tid) {
 }
 
 Descriptor open_own_way(int pid, int tid) {
-  return Descriptor(open(fmt::format("/proc/{}/task/{}/mem", pid, tid).c_str(), O_RDONLY | O_CLOEXEC));
+  return Descriptor(
+      open(fmt::format("/proc/{}/task/{}/mem", pid, tid).c_str(), O_RDONLY | O_CLOEXEC));
 }
 
 void answer_client(int link, int pid) {

@@ -1,8 +1,8 @@
 // Reads a process that Yama shields from us, through the monitor that `mpiwhy run` has on its node.
 //
-// With kernel.yama.ptrace_scope at 1, a rank lets only that monitor trace it. The monitor does three
-// things for another mpiwhy of its user: it opens the rank's memory read-only, says where a thread
-// sleeps, and stops threads for a moment. So nothing gains the right to change the rank.
+// With kernel.yama.ptrace_scope at 1, a rank lets only that monitor trace it. The monitor does
+// three things for another mpiwhy of its user: it opens the rank's memory read-only, says where a
+// thread sleeps, and stops threads for a moment. So nothing gains the right to change the rank.
 #pragma once
 
 #include <memory>

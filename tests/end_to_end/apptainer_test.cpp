@@ -1,7 +1,7 @@
 // Jobs under the real Apptainer, on images that are made of local folders and lack our own.
 #include <gmock/gmock.h>
+#include <unistd.h>
 
-#include <csignal>
 #include <filesystem>
 
 #include "support/crash.h"
@@ -42,7 +42,7 @@ class Apptainer : public testing::Test {
   // It gets its MPI from the host. UCX's shared memory does not cross user namespaces.
   Words in_image(const Words& options = {}) const {
     return in_bare_image(Words{"--bind", "/usr,/etc/alternatives,/etc/ld.so.cache,/etc/openmpi",
-                               "--env", "UCX_TLS=self\\,tcp", "--env", "UCX_NET_DEVICES=lo"} +
+                               "--env", "UCX_TLS=tcp", "--env", "UCX_NET_DEVICES=lo"} +
                          options);
   }
 
@@ -85,14 +85,15 @@ TEST_F(Apptainer, ACrashIsReadWithItsSibling) {
 }
 
 TEST_F(Apptainer, SoItIsWithContainall) {
-  expect_crash_of_rank_1(run_watched({}, two_ranks("mpich") + kForwardPmi +
-                                             in_image({"--containall"}) +
-                                             Words{add("endings.mpich"), "null"}));
+  expect_crash_of_rank_1(
+      run_watched({}, two_ranks("mpich") + kForwardPmi +
+                          in_image({"--containall", "--env", "MPIR_CVAR_NOLOCAL=1"}) +
+                          Words{add("endings.mpich"), "null"}));
 }
 
 TEST_F(Apptainer, SoItIsWithTheLauncherInside) {
-  expect_crash_of_rank_1(run_watched({}, in_image({"--containall"}) + two_ranks("mpich") +
-                                             Words{add("endings.mpich"), "null"}));
+  expect_crash_of_rank_1(run_watched(
+      {}, in_image({"--containall"}) + two_ranks("mpich") + Words{add("endings.mpich"), "null"}));
 }
 
 TEST_F(Apptainer, AKilledRankIsNamedAndNotItsStarter) {
@@ -103,9 +104,9 @@ TEST_F(Apptainer, AKilledRankIsNamedAndNotItsStarter) {
 }
 
 TEST_F(Apptainer, AHangIsEndedAndRecorded) {
-  const auto [outcome, report] = run_watched(
-      {"--record", "--hang-after", "1"},
-      two_ranks("mpich") + in_image({"--pid"}) + Words{add("collectives.mpich"), "skip"});
+  const auto [outcome, report] =
+      run_watched({"--record", "--hang-after", "1"}, two_ranks("mpich") + in_image({"--pid"}) +
+                                                         Words{add("collectives.mpich"), "skip"});
   EXPECT_EQ(outcome.status, 124) << outcome.both();
   ASSERT_EQ(report["ranks"].size(), 2) << outcome.both();
   EXPECT_THAT(report["ranks"].dump(), testing::ContainsRegex("\"round\":[0-9]"));
@@ -118,12 +119,14 @@ TEST_F(Apptainer, ALiveJobIsFoundFromItsLauncher) {
 }
 
 TEST_F(Apptainer, TheProgramSeesTheSameEnvironmentDescriptorsAndName) {
-  write_file(image_ / "opt/looks", "#!/bin/sh\nenv | sort; ls /proc/self/fd; cat /proc/$$/comm; echo $0 \"$@\"");
+  write_file(image_ / "opt/looks",
+             "#!/bin/sh\nenv | sort; ls /proc/self/fd; cat /proc/$$/comm; echo $0 \"$@\"");
   fs::permissions(image_ / "opt/looks", fs::perms::owner_all);
   const auto expect_same = [&](const Words& options, const std::string& preload) {
     const Words line = in_image(options) + Words{"/opt/looks", "a b"};
     const Outcome with = run(watched(folder_, {"--heap", "--record"}, line));
-    EXPECT_EQ(with.both(), run({line, watched(folder_, {}, {}).environment, folder_.path()}).both());
+    EXPECT_EQ(with.both(),
+              run({line, watched(folder_, {}, {}).environment, folder_.path()}).both());
     EXPECT_THAT(with.output, HasSubstr(preload));
   };
   expect_same({}, "/opt/looks a b");
@@ -144,9 +147,26 @@ TEST_F(Apptainer, TheHostsNamesakeOfAProgramIsNotRead) {
   EXPECT_EQ(report["ranks"][0]["crash"]["frame"]["function"], "fails_here") << outcome.both();
 }
 
+// Without an overlay, FUSE refuses all who are outside the container's user namespace.
+TEST_F(Apptainer, ASifFileIsReadThroughFuse) {
+  MPIWHY_NEEDS(access("/dev/fuse", R_OK | W_OK) == 0, "FUSE is not allowed");
+  build({"cc", "-g"}, "static void fails(int* p) { *p = 1; }\nint main(void) { fails(0); }",
+        image_ / "opt/program");
+  const Words helpers = {"env", "PATH=/usr/bin:/bin:" + source_path("build/apptainer/bin")};
+  ASSERT_EQ(run({helpers + Words{apptainer_, "build", folder_ / "a.sif", image_.path()}}).status,
+            0);
+  for (const Words& options : {Words(), Words{"--underlay"}}) {
+    Words line = helpers + in_image(options);
+    line.back() = folder_ / "a.sif";
+    const auto [outcome, report] = run_watched({}, line + Words{"/opt/program"});
+    EXPECT_EQ(report["ranks"][0]["crash"]["frame"]["function"], "fails") << outcome.both();
+  }
+}
+
 TEST_F(Apptainer, TheHeapIsFollowedOnGlibc217) {
   const std::string root = old_sysroot();
-  for (const std::string name : {"ld-linux-x86-64.so.2", "libc.so.6", "libpthread.so.0", "libdl.so.2"})
+  for (const std::string name :
+       {"ld-linux-x86-64.so.2", "libc.so.6", "libpthread.so.0", "libdl.so.2"})
     fs::copy_file(root + "/lib64/" + name, image_ / "usr/lib64/" + name);
   build({"cc", "--sysroot=" + root, "-B" + root + "/usr/lib64", "-L" + root + "/usr/lib64", "-g",
          "-pthread", "-D_GNU_SOURCE", "-I" + source_path("samples")},
@@ -164,8 +184,8 @@ TEST_F(Apptainer, AGlibcThatIsTooOldRunsWithoutUs) {
   write_file(image_ / "usr/lib64/libc.so.6", libc.replace(libc.find("GLIBC_2.15"), 1, "X"));
   build({"cc", "--sysroot=" + root, "-B" + root + "/usr/lib64", "-L" + root + "/usr/lib64"},
         "#include <stdio.h>\nint main(void) { puts(\"done\"); }", image_ / "opt/old");
-  const Outcome outcome = run(
-      watched(folder_, {}, launcher("mpich") + Words{"-n", "1"} + in_bare_image({}) + Words{"/opt/old"}));
+  const Outcome outcome = run(watched(
+      folder_, {}, launcher("mpich") + Words{"-n", "1"} + in_bare_image({}) + Words{"/opt/old"}));
   EXPECT_EQ(outcome.output, "done\n");
   EXPECT_THAT(outcome.errors, AllOf(HasSubstr("not monitored"), HasSubstr("glibc 2.17 or later"),
                                     Not(HasSubstr("ld.so"))));
@@ -174,9 +194,11 @@ TEST_F(Apptainer, AGlibcThatIsTooOldRunsWithoutUs) {
 TEST_F(Apptainer, AMuslImageRunsWithoutUs) {
   MPIWHY_NEEDS(find_program("musl-gcc"), "musl-tools is not installed");
   fs::copy_file("/lib/ld-musl-x86_64.so.1", image_ / "usr/lib/ld-musl-x86_64.so.1");
-  build({"musl-gcc"}, "#include <stdio.h>\nint main(void) { puts(\"done\"); }", image_ / "opt/musl");
-  const Outcome outcome = run(watched(
-      folder_, {"--heap"}, launcher("mpich") + Words{"-n", "1"} + in_bare_image({}) + Words{"/opt/musl"}));
+  build({"musl-gcc"}, "#include <stdio.h>\nint main(void) { puts(\"done\"); }",
+        image_ / "opt/musl");
+  const Outcome outcome =
+      run(watched(folder_, {"--heap"},
+                  launcher("mpich") + Words{"-n", "1"} + in_bare_image({}) + Words{"/opt/musl"}));
   EXPECT_EQ(outcome.output, "done\n");
   EXPECT_THAT(outcome.errors, AllOf(HasSubstr("not monitored"), HasSubstr("glibc")));
 }

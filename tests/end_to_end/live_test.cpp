@@ -219,7 +219,10 @@ TEST(BadPid, OneThatYamaShields) {
   MPIWHY_NEEDS(run({{"unshare", "-rm", "true"}}).status == 0, "user namespaces are not allowed");
   const Healthy healthy;
   const auto advice_at = [&](const std::string& scope) {
-    const Words apart = {"unshare", "-rm", "sh", "-ec",
+    const Words apart = {"unshare",
+                         "-rm",
+                         "sh",
+                         "-ec",
                          R"(mount -t tmpfs none /proc/sys/kernel; mkdir /proc/sys/kernel/yama
                             echo $0 >/proc/sys/kernel/yama/ptrace_scope; exec "$@")",
                          scope};

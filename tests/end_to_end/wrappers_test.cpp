@@ -85,13 +85,14 @@ class OurFolderHidden : public testing::Test {
     MPIWHY_NEEDS(run({{"unshare", "-rm", "true"}}).status == 0, "user namespaces are not allowed");
   }
 
-  const Words hiding_ = {"unshare", "-rm", "sh", "-c", R"(mount -t tmpfs none "$0" && "$@")",
+  const Words hiding_ = {"unshare",        "-rm", "sh", "-c", R"(mount -t tmpfs none "$0" && "$@")",
                          build_path("lib")};
 };
 
 TEST_F(OurFolderHidden, TheHeapIsFollowedAlsoPastASpawnThatClosesDescriptors) {
   const auto [outcome, report] = run_watched(
-      {"--heap"}, hiding_ + Words{sample("clears_environment"), "spawn", sample("blocks"), "one-byte"});
+      {"--heap"},
+      hiding_ + Words{sample("clears_environment"), "spawn", sample("blocks"), "one-byte"});
   EXPECT_THAT(finding_names(report), ElementsAre("buffer-overrun cause")) << outcome.both();
   EXPECT_THAT(outcome.errors, Not(HasSubstr("ld.so")));
 }

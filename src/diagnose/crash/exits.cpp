@@ -2,6 +2,7 @@
 #include <cerrno>
 #include <csignal>
 
+#include "base/containers.h"
 #include "base/text.h"
 #include "diagnose/logged/error_evidence.h"
 #include "diagnose/logged/error_meanings.h"
@@ -14,6 +15,14 @@ namespace {
 bool was_interrupted(const Snapshot& process) {
   return process.has_python_exception() &&
          process.python->exception->starts_with("KeyboardInterrupt");
+}
+
+// Only its signal is known, as under Yama or in a container that could not be followed.
+bool has_crashed_unread(const Snapshot& process) {
+  return process.was_read() && process.exit && process.exit->kind == Exit::Kind::kUnseen &&
+         process.sent_signal &&
+         contains(std::array{SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT},
+                  process.sent_signal->signal);
 }
 
 // Null if the exit did not end the job.
@@ -34,6 +43,7 @@ const char* summary_of(const Snapshot& process) {
       exit.code != 0)
     return "a Python exception ended the job";
   if (exit.kind == Exit::Kind::kAbort) return "the program gave up, and called MPI_Abort";
+  if (has_crashed_unread(process)) return "it got the signal of a crash, and could not be read";
   if (process.sent_signal) return "a signal from outside ended it";
   if (exit.kind == Exit::Kind::kUnseen)
     return "it vanished, without calling exit() or getting a signal that can be caught";
@@ -59,6 +69,8 @@ std::vector<std::string> next_steps(const Snapshot& process) {
         "that. Otherwise a scheduler or a person sent it.",
         how_to_see_memory_use(process.log ? process.log->batch_system : BatchSystem::kUnknown)};
   }
+  if (has_crashed_unread(process))
+    return {"Run it again under ulimit -c unlimited, and give mpiwhy the core."};
   if (signal == SIGXCPU) return {"Raise the limit on CPU time, ulimit -t."};
   if (signal == SIGXFSZ) return {"Raise the limit on the size of a file, ulimit -f."};
   if (signal == SIGPIPE) return {"Find out why the reader of its pipe or socket had gone."};

@@ -64,7 +64,8 @@ std::vector<Range> shared_mappings(int tid) {
 // Hashes only the pages that the process has touched. Reading any other page would make the kernel
 // allocate it, and could fill a small /dev/shm.
 void hash_shared_memory(int tid, Traffic& traffic) {
-  const Descriptor page_map(open(fmt::format("/proc/{}/pagemap", tid).c_str(), O_RDONLY | O_CLOEXEC));
+  const Descriptor page_map(
+      open(fmt::format("/proc/{}/pagemap", tid).c_str(), O_RDONLY | O_CLOEXEC));
   const Descriptor memory = open_process_memory(tid);
   if (!page_map || !memory) {
     traffic.incomplete_because = "its shared memory cannot be read";

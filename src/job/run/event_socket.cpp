@@ -89,7 +89,8 @@ std::vector<ProcessEvent> accept_events(int listener) {
     if (event.kind == Event::kRegister) send_all(link.get(), bytes_of(getpid()));
     if (event.is_of_parent != 0) peer.pid = procfs::status_of(peer.pid).parent;
     const bool waits = event.kind != Event::kRegister || event.starts_container != 0;
-    events.push_back({peer.pid, event, waits ? std::move(link) : Descriptor(), 0, map_record(record)});
+    events.push_back(
+        {peer.pid, event, waits ? std::move(link) : Descriptor(), 0, map_record(record)});
   }
   return events;
 }

@@ -54,6 +54,34 @@ void replace_processes(Job& job, std::vector<Snapshot> newer) {
   }
 }
 
+// Where Yama forbids reading a rank, it has still told us how it ends.
+void add_if_unreadable(Job& job, const ProcessEvent& held, const SharedRecord& record) {
+  const auto entry = read_process(held.pid);
+  const auto exit = held.hold().exit;
+  if (!entry || !exit ||
+      any_of(job.processes, [&](const Snapshot& each) { return each.pid == held.pid; }))
+    return;
+  const RankIdentity& identity = entry->identity;
+  Snapshot process{fmt::format("pid {}", held.pid),
+                   held.pid,
+                   identity.rank,
+                   identity.size,
+                   identity.host.value_or(procfs::host_name()),
+                   identity.job};
+  process.exit = exit;
+  if (held.event.kind == Event::kSignal) {
+    process.exit->kind = Exit::Kind::kUnseen;
+    process.sent_signal = SentSignal{held.event.signal};
+  }
+  add_last_words_from(record, process);
+  std::erase_if(job.absent, [&](const AbsentRank& each) {
+    if (each.rank == process.rank)
+      job.unread.push_back({fmt::format("rank {}", each.rank), each.detail});
+    return each.rank == process.rank;
+  });
+  job.processes.push_back(std::move(process));
+}
+
 }  // namespace
 
 NodeMonitor::NodeMonitor(Descriptor listener, RunSettings settings, RenderJob render,
@@ -344,6 +372,9 @@ void NodeMonitor::read_for_round(int round, int samples, const RunControl& contr
     if (!is_termination(each)) late.add_process(each.pid);
   }
   replace_processes(job, late.finish_part().processes);
+  for (const ProcessEvent& each : held_) {
+    if (!is_termination(each)) add_if_unreadable(job, each, processes_.record_of(each.pid));
+  }
   add_last_words_to(job);
   if (!oom_victims_.empty()) {
     // The launcher is ending the others by now.

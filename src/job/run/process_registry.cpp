@@ -95,6 +95,9 @@ void ProcessRegistry::add(int pid, SharedRecord record) {
                   CpuAllowance(pid)};
   epoll_event wanted{EPOLLIN, {.fd = pid}};
   epoll_ctl(exits_.get(), EPOLL_CTL_ADD, process.handle.get(), &wanted);
+  process.launcher_record = record_of(process.launcher);
+  if (process.launcher_record)
+    process.pid_for_launcher = procfs::status_of(lineage_of(entry).back().pid).inner_tid;
   if (process.cgroup) process.oom_counter = process.cgroup->oom_counter();
   if (const auto count = read_oom_counter(process.oom_counter))
     oom_kills_.emplace(process.oom_counter, *count);
@@ -182,10 +185,18 @@ std::vector<FailedProcess> ProcessRegistry::sweep() {
     std::optional<int> status = wait_status_of(pid, process.handle);
     const bool has_exited = record && record->has_exited != 0;
     if (!status && has_exited) status = W_EXITCODE(record->status & 0xff, 0);
-    if (status != 0 && !(may_mean_sigkill(status) && note_oom_kill(process, ended))) note_wait_status(status, ended);
+    const bool is_clean_up = !has_exited && may_mean_sigkill(status) &&
+                             process.pid_for_launcher != 0 &&
+                             contains(process.launcher_record->killed, process.pid_for_launcher);
+    if (status != 0 && !is_clean_up && !(may_mean_sigkill(status) && note_oom_kill(process, ended)))
+      note_wait_status(status, ended);
     if (ended.exit && ended.exit->kind == Exit::Kind::kUnseen &&
         (!status || WTERMSIG(*status) == SIGKILL))
       ended.exit->cpu_limit_reached = process.cpu.limit_if_used_up();
+    // See preload/hold/kill_hooks.cpp. On another node, Hydra's proxy runs without that library.
+    if (ended.sent_signal && ended.sent_signal->signal == SIGKILL && !process.launcher_record &&
+        identity.launcher.starts_with("Hydra") && identity.size > 1)
+      ended.exit->certainty = Certainty::kLikely;
     if (ended.exit && has_exited) {
       ended.exit->was_in_mpi = record->was_in_mpi != 0;
       ended.exit->was_after_mpi = record->was_after_mpi != 0;

@@ -66,6 +66,8 @@ class ProcessRegistry {
     SharedRecord record;
     CpuAllowance cpu;
     std::string oom_counter;
+    SharedRecord launcher_record;  // may be null
+    int pid_for_launcher = 0;      // of its outermost wrapper, in the launcher's pid namespace
   };
 
   static bool has_ended(int pid, const Process& process);

@@ -67,7 +67,8 @@ std::optional<std::string> why_unmonitored(int pid, std::string_view maps) {
         "system calls. Pass LD_PRELOAD and {} on to it",
         has_library ? preload::kVariable : "our LD_PRELOAD", preload::kVariable);
   }
-  return fmt::format("it has not loaded {}", installed_path(fmt::format("lib/{}", preload::kLibrary)));
+  return fmt::format("it has not loaded {}",
+                     installed_path(fmt::format("lib/{}", preload::kLibrary)));
 }
 
 std::optional<std::string> why_unreadable(int pid) {
@@ -87,7 +88,8 @@ bool starts_container(const ProcessEntry& entry) {
 
 }  // namespace
 
-void UnmonitoredSearch::note_start(const ProcessRegistry& processes, int pid, const preload::Event& registration) {
+void UnmonitoredSearch::note_start(const ProcessRegistry& processes, int pid,
+                                   const preload::Event& registration) {
   pause_ = kMinPause;
   due_at_ = std::min(due_at_, std::max(rested_at_, Clock::now() + pause_));
   if (registration.starts_container == 0) {
@@ -128,7 +130,7 @@ std::optional<std::string> UnmonitoredSearch::look_at(const ProcessEntry& entry,
     reason = why_unreadable(pid);
     if (!reason && is_registered) monitored_ranks_.insert(pid);
     return reason && is_registered && (procfs::yama_scope() > 1 || has_lasted(pid)) ? reason
-                                                                                  : std::nullopt;
+                                                                                    : std::nullopt;
   }
   below = children_of(pid);
   if (!reason) first_seen_at_.erase(pid);
