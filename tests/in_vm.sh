@@ -45,6 +45,7 @@ mkdir /dev/shm /dev/pts
 mount -t tmpfs shm /dev/shm
 mount -t devpts pts /dev/pts
 ln -s /proc/self/fd /dev/fd
+ln -s fd/0 /dev/stdin && ln -s fd/1 /dev/stdout && ln -s fd/2 /dev/stderr
 busybox ip link set lo up
 hostname localhost
 (cd ${PWD@Q} && ${*@Q}) </dev/null >/dev/ttyS0 2>&1

@@ -58,14 +58,19 @@ void keep_launcher_variable(std::string_view name) {
 
 // A launcher's own rank, in an outer job, is not that of the processes that it starts.
 void keep_launcher_variables(bool is_in_launcher) {
+  const auto keep_each = [](WordList names) {
+    any_word(names, [](std::string_view name) {
+      keep_launcher_variable(name);
+      return false;
+    });
+  };
   for (const Launcher& launcher : kLaunchers) {
     const RankVariables& row = launcher.variables;
-    if (launcher.has_scheduler()) keep_launcher_variable(row.host);
+    if (launcher.has_scheduler()) keep_each(row.host);
     if (is_in_launcher) continue;
     for (const WordList names : {row.rank, row.size, row.required, row.local_size, row.node_count,
-                                 row.job, row.host, row.launcher_port}) {
-      any_word(names, [](std::string_view name) { return keep_launcher_variable(name), false; });
-    }
+                                 row.job, row.host, row.launcher_port})
+      keep_each(names);
   }
 }
 
