@@ -6,6 +6,8 @@ set -euo pipefail
 build=$(realpath "$(dirname "$0")/../build")
 scope=/proc/sys/kernel/yama/ptrace_scope
 
+# Unpacking the system's debug files would take most of the time.
+[[ ! -d /usr/lib/debug ]] || mount -t tmpfs none /usr/lib/debug
 useradd --create-home someone
 useradd --create-home another
 cd ~someone
@@ -29,7 +31,13 @@ expect() {
 }
 
 # try COMMAND...: its output goes to the file "said".
-try() { timeout --kill-after 5 100 "$@" >said 2>&1 </dev/null || true; }
+# An emulated processor on a loaded host may miss mpiwhy's deadline for one rank.
+try() {
+  for _ in 1 2 3; do
+    timeout --kill-after 5 100 "$@" >said 2>&1 </dev/null || true
+    grep -q 'could not be read in [0-9]* seconds' said || break
+  done
+}
 
 # Rank 0 comes to spin in MPI_Barrier, and rank 1 to sleep until finish_job.
 start_job() {

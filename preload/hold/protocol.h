@@ -46,8 +46,8 @@ struct Event {
     kMaybeSingleton,
     kNeedsLibrary,  // is answered with a descriptor of kServedLibraries[code]
     kReadForUser,   // from another mpiwhy: see target/tracing_proxy.h
-    kMpiError,  // the MPI library is about to end the job
-    kHeapGrew,  // these two come from the heap library
+    kMpiError,      // the MPI library is about to end the job
+    kHeapGrew,      // these two come from the heap library
     kHeapAtEnd,
   };
 
@@ -61,9 +61,9 @@ struct Event {
   std::uint8_t was_in_mpi = 0;
   std::uint8_t was_after_mpi = 0;
   std::uint8_t is_of_parent = 0;  // sent by a child, for a process that has no free descriptor
-  std::int32_t container = 0;     // the pid that started the sender's container, or the sender's own
+  std::int32_t container = 0;  // the pid that started the sender's container, or the sender's own
   std::uint8_t starts_container = 0;
-  double time = 0;                // in seconds since 1970
+  double time = 0;  // in seconds since 1970
   std::uint64_t thread_pointer = 0;
   std::array<greg_t, NGREG> registers = {};
   std::array<std::uint64_t, 16> float_registers = {};  // the lowest word of each; only for a signal

@@ -43,7 +43,7 @@ class ImageStore {
   std::unordered_map<std::string, Known<Image*>> by_path_;
   std::unordered_map<std::string, Image*> by_build_id_;
   std::unordered_map<std::string, Image*> accepted_for_;  // by the path that a process knew
-  std::unordered_map<std::size_t, Image*> by_contents_;  // by their hash
+  std::unordered_map<std::size_t, Image*> by_contents_;   // by their hash
 };
 
 }  // namespace mpiwhy

@@ -5,7 +5,8 @@
 
 namespace mpiwhy {
 
-// Those of Apptainer and Singularity. Their starter overwrites its environment, and so shows no rank.
+// Those of Apptainer and Singularity. Their starter overwrites its environment, and so shows no
+// rank.
 constexpr bool is_container_runtime(std::string_view program) {
   return lists_word("apptainer singularity starter starter-suid appinit sinit", program);
 }
