@@ -5,6 +5,7 @@ find_package(fmt 9 REQUIRED)
 find_package(CLI11 2 REQUIRED)
 find_package(nlohmann_json 3 REQUIRED)
 find_package(simdjson REQUIRED)
+find_package(Iconv REQUIRED)
 
 # Defines the target deps::NAME for a library that comes without a CMake package. Further
 # arguments are static libraries to prefer.

@@ -10,7 +10,7 @@ mkdir -p "$prefix"
 # With this sysroot, one installation serves all nodes that have glibc 2.28 or later.
 work=build-install
 from_conda_forge $work/tools gcc_linux-64 gxx_linux-64 sysroot_linux-64=2.28 cmake ninja \
-  bzip2 cli11 elfutils fmt libarchive liblzma-devel libseccomp lz4-c nlohmann_json re2 simdjson \
+  bzip2 cli11 elfutils fmt libarchive libiconv liblzma-devel libseccomp lz4-c nlohmann_json re2 simdjson \
   zlib zstd
 from_conda_forge $work/lldb --no-deps lldb=19 # for its headers
 tools=$PWD/$work/tools
@@ -18,7 +18,7 @@ tools=$PWD/$work/tools
 # A site's modules must not reach the build, nor its LD_LIBRARY_PATH the installed program.
 unset {C,CXX,CPP,LD}FLAGS CPATH {C,CPLUS}_INCLUDE_PATH {LD_,}LIBRARY_PATH LD_RUN_PATH LD_PRELOAD
 export PATH=$tools/bin:$PATH
-cmake -S . -B $work/objects -G Ninja --log-level=WARNING -DMPIWHY_{PREFER_STATIC,SAMPLES,TESTS}=OFF \
+cmake -S . -B $work/objects -G Ninja --log-level=WARNING -DMPIWHY_{PREFER_STATIC,SAMPLES,TESTS}=OFF -DIconv_IS_BUILT_IN=OFF \
   -DCMAKE_C_COMPILER=x86_64-conda-linux-gnu-gcc -DCMAKE_CXX_COMPILER=x86_64-conda-linux-gnu-g++ \
   -DCMAKE_{PREFIX,FIND_ROOT}_PATH="$tools" -DCMAKE_FIND_ROOT_PATH_MODE_{INCLUDE,LIBRARY,PACKAGE}=ONLY \
   -DMPIWHY_LLDB_INCLUDE_DIR="$PWD/$work/lldb/include" -DMPIWHY_PRIVATE_LIBRARIES="$tools/lib" \

@@ -45,7 +45,7 @@ target_include_directories(mpiwhy_process PRIVATE ${PROJECT_SOURCE_DIR})
 mpiwhy_layer(values mpiwhy_process)
 mpiwhy_layer(inspect HOT mpiwhy_values mpiwhy_wording mpiwhy_ledger)
 
-mpiwhy_layer(logs HOT mpiwhy_image deps::re2)
+mpiwhy_layer(logs HOT mpiwhy_image deps::re2 Iconv::Iconv)
 
 mpiwhy_layer(diagnose mpiwhy_wording)
 mpiwhy_layer(report mpiwhy_diagnose nlohmann_json::nlohmann_json)

@@ -26,6 +26,7 @@ class Mpiwhy(CMakePackage):
     depends_on("bzip2")
     depends_on("elfutils@0.188:")
     depends_on("fmt@9: +pic")
+    depends_on("iconv")
     depends_on("libarchive")
     depends_on("libiberty +pic")
     depends_on("libseccomp")
