@@ -167,7 +167,7 @@ TEST_F(Apptainer, TheHeapIsFollowedOnGlibc217) {
   const std::string root = old_sysroot();
   for (const std::string name :
        {"ld-linux-x86-64.so.2", "libc.so.6", "libpthread.so.0", "libdl.so.2"})
-    fs::copy_file(root + "/lib64/" + name, image_ / "usr/lib64/" + name);
+    fs::copy_file(fs::path(root) / "lib64" / name, image_ / "usr/lib64/" + name);
   build({"cc", "--sysroot=" + root, "-B" + root + "/usr/lib64", "-L" + root + "/usr/lib64", "-g",
          "-pthread", "-D_GNU_SOURCE", "-I" + source_path("samples")},
         "#include \"heap/blocks.c\"", image_ / "opt/blocks");

@@ -10,7 +10,6 @@
 namespace mpiwhy::test {
 namespace {
 
-using testing::AllOf;
 using testing::Contains;
 using testing::ElementsAre;
 using testing::HasSubstr;
