@@ -11,7 +11,6 @@ option(MPIWHY_FUZZ "Build the fuzzers, which need clang and the sanitizers" OFF)
 option(MPIWHY_UNITY "Compile the files of each folder of the engine as one" ON)
 option(MPIWHY_PREFER_STATIC "Link the libraries for logs and compressed files statically" ON)
 option(MPIWHY_WERROR "Treat compiler warnings as errors" OFF)
-set(MPIWHY_PRIVATE_LIBRARIES "" CACHE PATH "A folder whose shared libraries are installed with the programs")
 
 include(cmake/Settings.cmake)
 include(cmake/Dependencies.cmake)

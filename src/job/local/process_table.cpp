@@ -12,6 +12,7 @@
 #include "base/file.h"
 #include "base/processors.h"
 #include "base/text.h"
+#include "known/container_runtimes.h"
 #include "preload/hold/process_record.h"
 #include "target/procfs.h"
 
@@ -192,7 +193,8 @@ bool ProcessTable::descends_from(const ProcessEntry& entry, int ancestor) const 
 const ProcessEntry* ProcessTable::launcher_of(const ProcessEntry& entry) const {
   const ProcessEntry* at = find(entry.parent);
   for (int depth = 0;
-       at != nullptr && depth < kMaxAncestors && at->identity.is_same_rank(entry.identity);
+       at != nullptr && depth < kMaxAncestors &&
+       (at->identity.is_same_rank(entry.identity) || is_container_runtime(at->program));
        ++depth) {
     at = find(at->parent);
   }
