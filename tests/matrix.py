@@ -213,7 +213,8 @@ def check_receives(name, preload):
 
 def check_hangs(name, preload):
     for sample, mode, cause in HANGS:
-        if sample == "sessions" and name.startswith("openmpi4"):
+        # Open MPI has sessions from release 5 on, and there not over UCX.
+        if sample == "sessions" and name.startswith(("openmpi4", "openmpi5-ucx")):
             continue
         with hung_job(name, preload, build(name, sample), mode) as (launcher, _):
             output = subprocess.run([MPIWHY, "--json", "-p", launcher], capture_output=True).stdout
