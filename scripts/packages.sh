@@ -17,7 +17,7 @@
     "${UNIT_TEST_PACKAGES[@]}" mpich libmpich-dev elfutils python3 python3-mpi4py python3-jsonschema
     libjemalloc2 libjemalloc-dev libtcmalloc-minimal4 libgoogle-perftools-dev
     libmimalloc2.0 libtbbmalloc2
-    gfortran valgrind clang libomp-14-dev gromacs lammps python3-torch
+    gfortran musl-tools valgrind clang libomp-14-dev gromacs lammps python3-torch
     slurmctld slurmd slurm-client munge iproute2 openssh-server openssh-client pdsh procps
     zstd lz4 xz-utils bzip2 libdebuginfod1 dpkg-dev file man-db
   )
@@ -55,13 +55,13 @@ install_packages() {
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-# from_debian FOLDER RELEASE PACKAGES...: unpacks another Debian release's packages there, with all
-# that they need, unless they are there. Nothing is installed.
+# from_debian FOLDER RELEASE PACKAGES...: unpacks a Debian release's packages there, unless they are
+# there. Those after --with-needs come with all that they need. Nothing is installed.
 from_debian() {
-  local folder=$PWD/$1 mirror package
+  local folder=$PWD/$1 mirror package fetch=(download)
   [[ ! -e $folder/.complete ]] || return 0
   # shellcheck disable=SC2016
-  mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | head -1)
+  mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
   mkdir -p "$folder"/apt/{lists,archives}/partial
   touch "$folder/apt/status"
   echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $2 main" \
@@ -69,7 +69,14 @@ from_debian() {
   local apt=(apt-get -qq -o "Dir::Etc::SourceList=$folder/apt/sources.list" -o Dir::Etc::SourceParts=-
     -o "Dir::State=$folder/apt" -o "Dir::State::Status=$folder/apt/status" -o "Dir::Cache=$folder/apt"
     -o Acquire::Languages=none -o "APT::Sandbox::User=$(id -un)")
-  "${apt[@]}" update && "${apt[@]}" install --download-only --no-install-recommends "${@:3}" || return
+  "${apt[@]}" update
+  for package in "${@:3}"; do
+    if [[ $package == --with-needs ]]; then
+      fetch=(install --download-only --no-install-recommends)
+    else
+      (cd "$folder/apt/archives" && "${apt[@]}" "${fetch[@]}" "$package")
+    fi
+  done
   for package in "$folder"/apt/archives/*.deb; do dpkg-deb --extract "$package" "$folder"; done
   rm -r "$folder/apt"
   touch "$folder/.complete"

@@ -69,7 +69,7 @@ void keep_launcher_variables(bool is_in_launcher) {
     if (launcher.has_scheduler()) keep_each(row.host);
     if (is_in_launcher) continue;
     for (const WordList names : {row.rank, row.size, row.required, row.local_size, row.node_count,
-                                 row.job, row.host, row.launcher_port})
+                                 row.job, row.cluster, row.host, row.launcher_port})
       keep_each(names);
   }
 }

@@ -28,7 +28,7 @@ std::vector<Range> read_pending_buffers(Process& process, const Snapshot& snapsh
   std::vector<Range> buffers;
   const auto mpi = snapshot.mpi->pending.empty() ? std::nullopt : loaded_mpi(process, snapshot);
   if (!mpi) return buffers;
-  const auto table = read_requests(process, mpi->module, mpi->code_base, snapshot.size.value_or(1));
+  const auto table = read_requests(process, mpi->module, mpi->code_base, snapshot.size);
   for (const MpiRequest& each : table ? table->active : std::vector<MpiRequest>()) {
     if (each.buffer && each.bytes.value_or(0) != 0 && !each.internal)
       buffers.push_back({*each.buffer, *each.buffer + *each.bytes});
@@ -42,8 +42,7 @@ HeldMpiObjects count_held_objects(Process& process, const Snapshot& snapshot) {
   if (!mpi) return held;
   if (mpi->code_base == MpiCodeBase::kMpich)
     held.communicators = count_mpich_communicators(process, mpi->module);
-  if (const auto table =
-          read_requests(process, mpi->module, mpi->code_base, snapshot.size.value_or(1)))
+  if (const auto table = read_requests(process, mpi->module, mpi->code_base, snapshot.size))
     held.requests = table->held;
   return held;
 }

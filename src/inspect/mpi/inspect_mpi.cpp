@@ -51,8 +51,7 @@ class MpiInspection {
         library_(library),
         options_(options),
         snapshot_(snapshot),
-        table_(read_requests(code.process(), library.internals, library.code_base,
-                             snapshot.size.value_or(1))),
+        table_(read_requests(code.process(), library.internals, library.code_base, snapshot.size)),
         thread_pointer_(replica_thread(code.process(), options, snapshot)),
         queries_(code.process(), library, thread_pointer_),
         is_starting_or_ending_(is_starting_or_ending) {

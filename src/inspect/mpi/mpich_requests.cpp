@@ -41,7 +41,7 @@ constexpr std::uint64_t kAddressSize = 16;
 
 class RequestReader {
  public:
-  RequestReader(Memory& memory, const LoadedModule& library, int world_size)
+  RequestReader(Memory& memory, const LoadedModule& library, std::optional<int> world_size)
       : memory_(memory), library_(library), world_size_(world_size) {}
 
   void add_communicators(const Pool& pool) {
@@ -124,16 +124,15 @@ class RequestReader {
     for (const Range data : library_.searchable_data()) {
       memory_.scan(data, [&](Address /*where*/, std::uint64_t value) {
         const Address table(value);
-        if (!worker || table.is_null() || data.contains(table) ||
-            memory_.read<std::int32_t>(table + kAddressCount) != world_size_) {
-          return true;
-        }
-        for (int rank = 0; rank < world_size_; ++rank) {
+        if (!worker || table.is_null() || data.contains(table)) return true;
+        const int count = memory_.read<std::int32_t>(table + kAddressCount).value_or(0);
+        if (world_size_ ? count != *world_size_ : count < 2) return true;
+        for (int rank = 0; rank < count; ++rank) {
           const auto endpoint = memory_.pointer(table + kFirstAddress + rank * kAddressSize);
           if (!endpoint || memory_.pointer(*endpoint) != worker) break;
           ranks[*endpoint] = rank;
         }
-        if (std::ssize(ranks) != world_size_) ranks.clear();
+        if (std::ssize(ranks) != count) ranks.clear();
         return ranks.empty();
       });
       if (!ranks.empty()) break;
@@ -143,7 +142,7 @@ class RequestReader {
 
   Memory& memory_;
   const LoadedModule& library_;
-  int world_size_;
+  std::optional<int> world_size_;  // Not every launcher gives it.
   RequestTable table_;
   // Handles by context. MPI_COMM_WORLD and MPI_COMM_SELF are in no pool.
   std::map<int, std::uint32_t> communicators_ = {{0, kMpichWorld}, {kContextStep, kMpichWorld + 1}};
@@ -171,7 +170,7 @@ std::optional<std::uint64_t> count_mpich_communicators(Process& process,
 }
 
 Known<RequestTable> read_mpich_requests(Process& process, const LoadedModule& library,
-                                        int world_size) {
+                                        std::optional<int> world_size) {
   const Unknown unknown{"their layout is known only for MPICH 4.0 over UCX 1.13"};
   if (!has_ucx_with_known_layout(process)) return unknown;
   const std::vector<Pool> pools = find_pools(process.memory(), library);

@@ -52,10 +52,10 @@ Known<RequestTable> read_open_mpi_requests(Process& process, const LoadedModule&
 std::optional<bool> is_open_mpi_request_complete(Process& process, Address request);
 bool has_ucx_with_known_layout(const Process& process);
 Known<RequestTable> read_mpich_requests(Process& process, const LoadedModule& library,
-                                        int world_size);
+                                        std::optional<int> world_size);
 
 inline Known<RequestTable> read_requests(Process& process, const LoadedModule& library,
-                                         MpiCodeBase code_base, int world_size) {
+                                         MpiCodeBase code_base, std::optional<int> world_size) {
   switch (code_base) {
     case MpiCodeBase::kOpenMpi: return read_open_mpi_requests(process, library);
     case MpiCodeBase::kMpich: return read_mpich_requests(process, library, world_size);

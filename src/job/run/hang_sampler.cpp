@@ -85,8 +85,10 @@ Seconds HangSampler::time_waited(const Snapshot& rank, std::map<int, Seen>& thre
     } else if (thread.mpi || progress.made_call) {
       last_progress_ = now_;
     }
-    const bool is_blocked =
-        thread.mpi || (thread.wait && (thread.wait->owner || thread.wait->is_for_gpu()));
+    const FileWait* on_file = thread.file_wait();
+    const bool is_blocked = thread.mpi ||
+                            (on_file != nullptr && on_file->kind == FileWait::Kind::kLock) ||
+                            (thread.wait && (thread.wait->owner || thread.wait->is_for_gpu()));
     if (is_blocked) wait = std::max(wait, now_ - seen.since);
     // A thread that only listens while another computes does not make its rank wait.
     works = works || (!has_stayed && !thread.mpi && (!thread.wait || thread.wait->is_for_gpu()));
