@@ -45,8 +45,8 @@ CRASHES = {
     + ["LD_PRELOAD=./libcounting.so @ medium"],
     "allocator/heap_overrun.c": "free-next free-same malloc before-large".split(),
     "allocator/invalid_free.c": "stack static middle middle-of-large member realloc".split(),
-    "allocator/late_damage.c": "twice-then-merge twice-then-null write-after-free overrun-then-null "
-                               "number-as-pointer null-member heap-hole".split(),
+    "allocator/late_damage.c": "twice-then-merge twice-then-null write-after-free "
+                               "overrun-then-null number-as-pointer null-member heap-hole".split(),
     "crash/stack_overflow.c": "recursion thread large-frame coroutine".split(),
     "crash/bad_pointer.c": "null-read null-write null-call null-strlen unmapped read-only garbage "
                            "smashed misaligned".split(),
@@ -93,8 +93,9 @@ class Glibc:
 
     def link(self, name, compiled, *flags):
         """Against the oldest glibc, as a program is that sites pass around."""
-        subprocess.run(["cc", f"--sysroot={OLDEST}", f"-B{OLDEST}/usr/lib64", f"-L{OLDEST}/usr/lib64",
-                        compiled, "-o", self.folder / name, "-pthread", "-ldl", *flags,
+        subprocess.run(["cc", f"--sysroot={OLDEST}", f"-B{OLDEST}/usr/lib64",
+                        f"-L{OLDEST}/usr/lib64", compiled, "-o", self.folder / name,
+                        "-pthread", "-ldl", *flags,
                         "-Wl,--as-needed", PORTABLE / "libstdc++.so.6", PORTABLE / "libgcc_s.so.1",
                         "-lm", f"-Wl,--disable-new-dtags,-rpath,{PORTABLE}:{self.libraries}",
                         f"-Wl,-rpath-link,{OLDEST}/lib64", f"-Wl,--dynamic-linker,{self.loader}"],
@@ -105,7 +106,8 @@ def build(source, glibcs, work, library=None):
     has_lines = source in WITH_DEBUG_INFORMATION
     compiled = Path(work, Path(source).stem + ".o")
     subprocess.run(["cc", "-c", "-fPIC", "-D_GNU_SOURCE", f"-I{SAMPLES}", SAMPLES / source,
-                    *(["-g", "-fno-builtin"] if has_lines else ["-O2"]), "-o", compiled], check=True)
+                    *(["-g", "-fno-builtin"] if has_lines else ["-O2"]), "-o", compiled],
+                   check=True)
     for glibc in glibcs:
         glibc.link(library or compiled.stem, compiled, *["-s"] * (not has_lines),
                    *["-shared"] * bool(library))
@@ -143,14 +145,15 @@ def crash(glibc, program, case):
 
 def follow_heap(glibc, mode):
     with tempfile.TemporaryDirectory() as folder:
-        subprocess.run([MPIWHY, "run", "--heap=guard", "--save", "saved", "--", glibc.folder / "blocks",
-                        mode], cwd=folder, capture_output=True, timeout=60)
+        subprocess.run([MPIWHY, "run", "--heap=guard", "--save", "saved", "--",
+                        glibc.folder / "blocks", mode], cwd=folder, capture_output=True, timeout=60)
         return findings_in(report_on(Path(folder, "saved")))
 
 
 @contextlib.contextmanager
 def running(*command):
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as program:
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                          text=True) as program:
         try:
             output = ""
             while "ready" not in output:
@@ -204,7 +207,8 @@ def gil(glibc):
     with running(glibc.loader, "--library-path", glibc.libraries, "/usr/bin/python3", "-c",
                  HOLDS_THE_GIL) as (program, _):
         waiter = settled_threads(program.pid, lambda all: (all[1]["wait"] or {}).get("owner"))[1]
-        return [(waiter["wait"] or {}).get("kind"), (waiter["wait"] or {}).get("owner") == program.pid]
+        wait = waiter["wait"] or {}
+        return [wait.get("kind"), wait.get("owner") == program.pid]
 
 
 def compare(name, check, system, others):

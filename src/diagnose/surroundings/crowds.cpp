@@ -29,9 +29,12 @@ std::vector<Crowd> threads_by_binding(const Job& job, const std::vector<std::siz
   std::map<std::string_view, Crowd> by_binding;
   for (const std::size_t index : processes) {
     const Snapshot& process = job.processes[index];
+    const bool has_moved = any_of(process.threads, &Thread::moved);
     for (const BusyThread& busy : process.resources->use->busy) {
       const Thread& thread = process.threads[busy.thread];
-      const bool only_waits = thread.mpi && !thread.moved && !thread.progress.may_have_moved;
+      const bool is_at_barrier = thread.wait && thread.wait->kind == Wait::Kind::kOpenMp;
+      const bool only_waits = !thread.moved && !thread.progress.may_have_moved &&
+                              (thread.mpi || (is_at_barrier && !has_moved));
       add_threads(by_binding[busy.binding], {.processes = {index},
                                              .threads = 1,
                                              .working = only_waits ? 0U : 1U,

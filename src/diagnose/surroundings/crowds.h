@@ -23,7 +23,7 @@ struct Crowd {
   std::vector<int> idle;  // the node's other processors that were
   std::vector<std::size_t> processes;
   std::size_t threads = 0;
-  std::size_t working = 0;  // the threads that did not spin in one MPI call all the while
+  std::size_t working = 0;  // the threads that did not just spin in one wait all the while
   int ran = 0;              // by all together, in percent of a processor
   int queued = 0;
 };

@@ -143,7 +143,11 @@ void write_survivors(Document& document, const Diagnosis& job, bool any_was_read
   write_waits(document, job, kMaxWaitsInVerdict);
   for (const std::string& line : survivors.others) document.add(Document::Status{tone, line});
   write_who_ended_job(document, job);
-  if (any_was_read && job.deaths.empty() && job.findings.empty()) write_outlook(document, job);
+  const auto is_only_slow = [](const Finding& each) {
+    return each.subject == Subject::kProcessors;
+  };
+  if (any_was_read && job.deaths.empty() && all_of(job.findings, is_only_slow))
+    write_outlook(document, job);
   if (job.nan_in_condition) document.write(0, Tone::kWarning, "NaN: ", *job.nan_in_condition);
 }
 
