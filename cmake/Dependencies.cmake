@@ -2,6 +2,13 @@
 
 find_package(Threads REQUIRED)
 find_package(fmt 9 REQUIRED)
+# Newer releases have moved fmt::format out of fmt/core.h. With the older ones, the larger header
+# would add a third to the time of every file's check.
+if(fmt_VERSION VERSION_GREATER_EQUAL 11)
+  foreach(target fmt::fmt fmt::fmt-header-only)
+    target_compile_options(${target} INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:SHELL:-include fmt/format.h>")
+  endforeach()
+endif()
 find_package(CLI11 2 REQUIRED)
 find_package(nlohmann_json 3 REQUIRED)
 find_package(simdjson REQUIRED)

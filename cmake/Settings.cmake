@@ -18,7 +18,7 @@ endif()
 
 # Nearly every file reads these, so they are precompiled. A file with other flags just does without.
 set(MPIWHY_COMMON_HEADERS <algorithm> <array> <chrono> <filesystem> <functional> <map> <memory>
-    <optional> <set> <span> <string> <unordered_map> <vector> <fmt/format.h>)
+    <optional> <set> <span> <string> <unordered_map> <vector> <fmt/core.h>)
 set(CMAKE_PCH_WARN_INVALID OFF)
 
 add_library(mpiwhy_warnings INTERFACE)

@@ -1,7 +1,7 @@
 #include "debuggee.h"
 
 #include <dlfcn.h>
-#include <fmt/format.h>
+#include <fmt/core.h>
 #include <lldb/API/SBData.h>
 #include <lldb/API/SBError.h>
 #include <lldb/API/SBExpressionOptions.h>

@@ -1,5 +1,5 @@
 // Registers the mpiwhy commands with LLDB, and the stop hook that prints the verdict.
-#include <fmt/format.h>
+#include <fmt/core.h>
 #include <lldb/API/SBCommandInterpreter.h>
 #include <lldb/API/SBCommandReturnObject.h>
 #include <lldb/API/SBFile.h>

@@ -1,6 +1,6 @@
 #include "ranks.h"
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 #include <lldb/API/SBAttachInfo.h>
 #include <lldb/API/SBError.h>
 #include <lldb/API/SBFrame.h>

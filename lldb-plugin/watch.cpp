@@ -1,6 +1,6 @@
 #include "watch.h"
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 #include <lldb/API/SBAddress.h>
 #include <lldb/API/SBBreakpointLocation.h>
 #include <lldb/API/SBCommandInterpreter.h>

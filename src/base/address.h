@@ -1,7 +1,7 @@
 // Addresses in the target get their own type, so that none is dereferenced by accident.
 #pragma once
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 
 #include <compare>
 #include <cstdint>

@@ -1,7 +1,7 @@
 // The two ways to fail: an Error ends the reading of one source; Unknown stands in for one fact.
 #pragma once
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 
 #include <optional>
 #include <stdexcept>

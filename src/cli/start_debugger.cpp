@@ -1,6 +1,6 @@
 #include "cli/start_debugger.h"
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 #include <unistd.h>
 
 #include <cerrno>

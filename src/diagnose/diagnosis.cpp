@@ -18,8 +18,7 @@ std::vector<int> Diagnosis::ranks_to_blame(const Finding& finding) const {
 bool Diagnosis::has_cause() const { return any_of(findings, &Finding::is_cause); }
 
 bool Diagnosis::explains_failure(const Finding& finding) const {
-  const bool holds_up = finding.shown_thread || !finding.absent_ranks.empty() ||
-                        finding.subject == Subject::kProcessors;
+  const bool holds_up = finding.shown_thread || !finding.absent_ranks.empty();
   return finding.is_cause() || (holds_up && deaths.empty() && !has_cause());
 }
 

@@ -1,7 +1,7 @@
 #include "image/debuginfod.h"
 
 #include <dlfcn.h>
-#include <fmt/format.h>
+#include <fmt/core.h>
 
 #include <atomic>
 #include <chrono>

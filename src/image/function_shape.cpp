@@ -1,6 +1,6 @@
 #include "image/function_shape.h"
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 
 #include <set>
 

@@ -1,6 +1,6 @@
 #include "snapshot/file_wait.h"
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 
 #include "base/text.h"
 

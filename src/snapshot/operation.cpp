@@ -1,6 +1,6 @@
 #include "snapshot/operation.h"
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 
 #include "base/containers.h"
 

@@ -1,6 +1,6 @@
 #include "snapshot/surroundings.h"
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 
 #include <array>
 

@@ -1,6 +1,6 @@
 #include "wording/processors.h"
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 
 #include "base/rank_set.h"
 

@@ -1,6 +1,6 @@
 #include "wording/values.h"
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 
 #include "base/text.h"
 

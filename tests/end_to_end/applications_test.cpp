@@ -1,5 +1,5 @@
 // Programs that others wrote: healthy, with one rank stopped, and with one rank crashed.
-#include <fmt/format.h>
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 #include <sys/ptrace.h>
 #include <sys/user.h>

@@ -1,6 +1,6 @@
 // Every kind of blocking call, against the arguments that the sample drew. Unknown is allowed for
 // most, and wrong for none.
-#include <fmt/format.h>
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 
 #include "base/containers.h"

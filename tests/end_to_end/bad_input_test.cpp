@@ -1,6 +1,6 @@
 // Damaged and missing files: a clear reason, the rest still read, nothing made up.
 #include <elf.h>
-#include <fmt/format.h>
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 
 #include <filesystem>

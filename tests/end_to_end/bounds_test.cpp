@@ -1,5 +1,5 @@
 // Input that is past a bound of docs/usage.md#bounds is refused or cut, and the bound is named.
-#include <fmt/format.h>
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 #include <netinet/in.h>
 #include <sys/socket.h>

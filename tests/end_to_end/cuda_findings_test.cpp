@@ -1,6 +1,6 @@
 // Every CUDA finding and its look-alikes, in real MPI jobs on the test doubles of the driver and
 // NVML.
-#include <fmt/format.h>
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 
 #include <filesystem>

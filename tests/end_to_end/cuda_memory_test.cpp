@@ -1,5 +1,5 @@
 // Memory that belongs to no context, and green contexts, on the test double of the driver.
-#include <fmt/format.h>
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 
 #include <cstring>

@@ -1,5 +1,5 @@
 // The four sources of contexts, and the `cuda` view, on the test doubles of the driver and NVML.
-#include <fmt/format.h>
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 
 #include <set>

@@ -1,5 +1,5 @@
 // Fortran's three MPI interfaces, and the OpenMP runtimes of GCC and LLVM.
-#include <fmt/format.h>
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 
 #include "support/mpi_job.h"

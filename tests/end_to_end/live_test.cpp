@@ -1,5 +1,5 @@
 // `-p PID --only` and `alloc --address`, on processes that must come to no harm.
-#include <fmt/format.h>
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 
 #include <csignal>

@@ -1,5 +1,5 @@
 // The blocks that mimalloc's own query disowns, and the forms of its version number.
-#include <fmt/format.h>
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 
 #include "base/file.h"

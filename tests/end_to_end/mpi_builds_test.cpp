@@ -1,6 +1,6 @@
 // Ways to build and run MPI that Debian 12 has: another transport, sessions and a static link.
 // tests/matrix.py has the other MPIs.
-#include <fmt/format.h>
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 
 #include "base/containers.h"

@@ -1,5 +1,5 @@
 // Checks against other tools: the loader's own trace, eu-stack, and the published JSON schema.
-#include <fmt/format.h>
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 
 #include <map>

@@ -52,8 +52,10 @@ Outcome look(const MpiJob& job, const Words& before, const Words& options = {}) 
   return run({before + Words{mpiwhy_path()} + job.target() + options});
 }
 
+// Ranks that work beside the hung ones do share that processor, and are rightly told so.
 Json finding_of(const MpiJob& job, const Words& before) {
-  const Json findings = report_in(look(job, before, {"--json"})).at("findings");
+  Json findings = report_in(look(job, before, {"--json"})).at("findings");
+  if (findings.size() == 2 && findings[1]["id"] == "cpu-oversubscribed") findings.erase(1);
   if (findings.size() != 1) throw Error("there is not just one finding: {}", findings.dump(2));
   return findings[0];
 }

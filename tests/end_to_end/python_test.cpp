@@ -1,5 +1,5 @@
 // Python frames against faulthandler's, the GIL, and mpi4py. scripts/matrix.sh adds every CPython.
-#include <fmt/format.h>
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 
 #include <csignal>

@@ -1,5 +1,5 @@
 // What only the recorder can tell of MPI: rounds of collectives, and requests under any transport.
-#include <fmt/format.h>
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 
 #include "support/gpu_node.h"

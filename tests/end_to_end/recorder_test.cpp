@@ -1,5 +1,5 @@
 // The recorder and the debuggers' watch, against what the sample says that it has left.
-#include <fmt/format.h>
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 
 #include <filesystem>

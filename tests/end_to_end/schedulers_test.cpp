@@ -1,6 +1,6 @@
 // --job and -p under each scheduler: real Slurm and Grid Engine, and test doubles of the others.
 // Each job has one rank on n1 and one on n2.
-#include <fmt/format.h>
+#include <fmt/core.h>
 
 #include "support/hosts.h"
 #include "support/outside_truth.h"

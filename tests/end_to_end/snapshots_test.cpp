@@ -1,5 +1,5 @@
 // Saved snapshots: every view without the program, nothing private inside, and damage contained.
-#include <fmt/format.h>
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 
 #include <filesystem>

@@ -1,5 +1,5 @@
 // An all-clear needs evidence, and each sentence is true of every rank that it names.
-#include <fmt/format.h>
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>

@@ -1,6 +1,6 @@
 // Source lines and variables in a report, `mpiwhy print`, and what a file that is sent may hold.
 // tests/values compares each kind of value with GDB's.
-#include <fmt/format.h>
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 
 #include <filesystem>

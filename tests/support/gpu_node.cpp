@@ -1,6 +1,6 @@
 #include "support/gpu_node.h"
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 
 namespace mpiwhy::test {
 

@@ -1,6 +1,6 @@
 #include "support/outside_truth.h"
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 #include <gtest/gtest.h>
 
 #include <filesystem>

@@ -1,6 +1,6 @@
 #include "diagnose/allocator/rerun.h"
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 
 #include "base/text.h"
 

@@ -6,7 +6,7 @@
 // open. "started" comes first if NVML starts, "problem" at any time, and "done" last.
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <fmt/format.h>
+#include <fmt/core.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 

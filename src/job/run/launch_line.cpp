@@ -1,6 +1,6 @@
 #include "job/run/launch_line.h"
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 #include <unistd.h>
 
 #include <cerrno>

@@ -1,7 +1,7 @@
 // Builds HTML, and escapes every value that is filled in.
 #pragma once
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 
 #include <string>
 #include <string_view>

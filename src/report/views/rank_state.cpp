@@ -1,6 +1,6 @@
 #include "report/views/rank_state.h"
 
-#include <fmt/format.h>
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <array>

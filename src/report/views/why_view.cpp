@@ -203,21 +203,26 @@ void why_view(Document& document, const Diagnosis& job) {
 void verdict_view(Document& document, const Diagnosis& job) {
   for (const Death& death : job.deaths)
     document.write(0, Tone::kBad, "mpiwhy: ", verdict_line(job, death));
-  for (const Finding* finding : other_findings(job)) {
-    const bool slows =
-        finding->subject == Subject::kSlowRank || finding->subject == Subject::kProcessors;
-    if (!finding->is_cause() && (!slows || job.has_cause())) continue;
+  const auto write_line = [&](const Finding& finding) {
     document.write(0, Tone::kBad, "mpiwhy: ",
-                   fmt::format("{} [{}, {}]", capitalized(finding->summary), finding->id,
-                               name_of(finding->certainty)));
+                   fmt::format("{} [{}, {}]", capitalized(finding.summary), finding.id,
+                               name_of(finding.certainty)));
+  };
+  for (const Finding* finding : other_findings(job)) {
+    if (finding->is_cause() || (finding->subject == Subject::kSlowRank && !job.has_cause()))
+      write_line(*finding);
   }
-  if (!document.blocks().empty()) return;
-  const SurvivorLines survivors = describe_survivors(job);
-  for (const std::string& line : survivors.unknown)
-    document.write(0, Tone::kStrong, "mpiwhy: ", line);
-  write_waits(document, job, 1);
-  for (const std::string& line : survivors.others)
-    document.write(0, Tone::kStrong, "mpiwhy: ", line);
+  if (document.blocks().empty()) {
+    const SurvivorLines survivors = describe_survivors(job);
+    for (const std::string& line : survivors.unknown)
+      document.write(0, Tone::kStrong, "mpiwhy: ", line);
+    write_waits(document, job, 1);
+    for (const std::string& line : survivors.others)
+      document.write(0, Tone::kStrong, "mpiwhy: ", line);
+  }
+  for (const Finding& finding : job.findings) {
+    if (finding.subject == Subject::kProcessors) write_line(finding);
+  }
 }
 
 }  // namespace mpiwhy
