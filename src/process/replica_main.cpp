@@ -152,6 +152,7 @@ Word perform(const Call& call) {
                     PROT_READ | PROT_WRITE | PROT_EXEC) < 0)
       return 0;
     for (Word i = 0; i < given[1]; ++i)
+      // NOLINTNEXTLINE(clang-analyzer-core.FixedAddressDereference): we have mapped it there
       reinterpret_cast<volatile char*>(kScratch)[i] = reinterpret_cast<const char*>(given[0])[i];
     return 1;
   }

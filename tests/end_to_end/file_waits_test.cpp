@@ -1,4 +1,5 @@
 // Ranks that wait for a lock on a file, or for a pipe.
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 
 #include "support/mpi_job.h"

@@ -1,5 +1,6 @@
 // Healthy jobs that get too few processors. Whether the other processors are idle depends on what
 // else runs, so tests/unit/crowds_test.cpp has the cases that turn on that.
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 #include <sched.h>
 
