@@ -3,6 +3,7 @@
 #include <elf.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -57,7 +58,9 @@ std::optional<std::string> why_unmonitored(int pid, std::string_view maps) {
   if (values.empty()) return std::nullopt;  // It has just ended.
   if (values.contains(AT_BASE) && values.at(AT_BASE) == 0 && !maps_file("/ld-"))
     return "it is linked statically, so nothing can be preloaded";
-  if (!procfs::foreign_root(pid).empty()) {
+  // This monitor may have been started inside the container, before our files were covered there.
+  const std::string library = installed_path(fmt::format("lib/{}", preload::kLibrary));
+  if (!procfs::foreign_root(pid).empty() || access(library.c_str(), R_OK) != 0) {
     return fmt::format("its container has not loaded {}, which needs {}", preload::kLibrary,
                        kContainerNeeds);
   }
@@ -67,8 +70,7 @@ std::optional<std::string> why_unmonitored(int pid, std::string_view maps) {
         "system calls. Pass LD_PRELOAD and {} on to it",
         has_library ? preload::kVariable : "our LD_PRELOAD", preload::kVariable);
   }
-  return fmt::format("it has not loaded {}",
-                     installed_path(fmt::format("lib/{}", preload::kLibrary)));
+  return fmt::format("it has not loaded {}", library);
 }
 
 std::optional<std::string> why_unreadable(int pid) {
