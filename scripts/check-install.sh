@@ -25,21 +25,34 @@ test -z "$(command -v cc gcc clang)"
 mpiwhy/scripts/install.sh "$HOME/first"
 mv first moved
 rm -rf mpiwhy .mamba micromamba .local
-for modules in /usr/share/modules/init/bash /usr/share/lmod/lmod/init/bash; do
-  (set +ex; source $modules; module use moved/share/modulefiles; module load mpiwhy; mpiwhy --version)
-done
 moved/bin/mpiwhy run -- mpirun.openmpi --oversubscribe -n 4 \
   env LD_PRELOAD=./libstandin.so ./mpi_job.openmpi >report 2>&1 || true
 cat report
 grep -q 'Cause (proved): memory from libc.so.6 was freed by libstandin.so' report
 END
 
+cat >"$home/module.sh" <<'END'
+cd
+source /etc/profile
+module use "$HOME/moved/share/modulefiles" && module load mpiwhy && mpiwhy --version
+END
+
 # The mounts end with their namespace.
 # shellcheck disable=SC2016
 unshare --mount sh -ec '
+  install() {
+    chroot "$0" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --purge \
+      --no-install-recommends "$@" >/dev/null
+  }
+  as_user() {
+    chroot --userspec=scientist:scientist "$0" env -i HOME=/home/scientist \
+      PATH=/usr/local/bin:/usr/bin bash "/home/scientist/$1"
+  }
   for folder in dev proc sys; do mount --rbind "/$folder" "$0/$folder"; done
-  chroot "$0" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
-    ca-certificates environment-modules lmod openmpi-bin >/dev/null
+  install ca-certificates openmpi-bin
   cat /etc/ssl/certs/ca-certificates.crt >>"$0/etc/ssl/certs/ca-certificates.crt"
-  chroot --userspec=scientist:scientist "$0" env -i HOME=/home/scientist \
-    PATH=/usr/local/bin:/usr/bin bash /home/scientist/check.sh' "$root"
+  as_user check.sh
+  for modules in environment-modules lmod; do # Each of these packages replaces the other.
+    install $modules
+    as_user module.sh
+  done' "$root"

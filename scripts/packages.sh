@@ -15,13 +15,13 @@
   UNIT_TEST_PACKAGES=(libgtest-dev libgmock-dev)
   TEST_PACKAGES=(
     "${UNIT_TEST_PACKAGES[@]}" mpich libmpich-dev elfutils python3 python3-mpi4py python3-jsonschema
-    libjemalloc2 libjemalloc-dev libtcmalloc-minimal4 libgoogle-perftools-dev
+    python3-filelock libjemalloc2 libjemalloc-dev libtcmalloc-minimal4 libgoogle-perftools-dev
     libmimalloc2.0 libtbbmalloc2
     gfortran musl-tools valgrind clang libomp-14-dev gromacs lammps python3-torch
     slurmctld slurmd slurm-client munge iproute2 openssh-server openssh-client pdsh procps
     zstd lz4 xz-utils bzip2 libdebuginfod1 dpkg-dev file man-db
   )
-  LINT_PACKAGES=(git clang-format clang-tidy-22 flake8 mypy shellcheck)
+  LINT_PACKAGES=(git clang-format clang-22 clang-tidy-22 flake8 mypy shellcheck)
   BENCH_PACKAGES=(hyperfine time elfutils mpich libmpich-dev)
 }
 

@@ -18,6 +18,8 @@ function(mpiwhy_test_program name)
   add_executable(${name}_tests ${sources})
   target_link_libraries(${name}_tests PRIVATE mpiwhy_test_support ${ARGN})
   target_precompile_headers(${name}_tests REUSE_FROM mpiwhy_test_support)
+  # Most of the time goes to GoogleTest's templates, which several files can share.
+  set_target_properties(${name}_tests PROPERTIES UNITY_BUILD ${MPIWHY_UNITY} UNITY_BUILD_BATCH_SIZE 8)
   # One folder under the prefix, like bin, so that the replica is found.
   set_target_properties(${name}_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 endfunction()

@@ -38,7 +38,7 @@ CALLS = {
     "": "Barrier Alltoallv Reduce_scatter Comm_dup Comm_split Cart_create File_open Win_create "
     "Finalize",
 }
-RECEIVES = "Recv Sendrecv Wait Waitall Waitany Waitsome".split()
+RECEIVES = "Recv Sendrecv Probe Mprobe Wait Waitall Waitany Waitsome".split()
 # The sample, its mode and the cause. Those of the second sample need MPI 4.
 HANGS = [("messages", "split-ring", "mpi-deadlock"), ("messages", "wildcard", "mpi-deadlock"),
          ("messages", "waitall", "mpi-deadlock"), ("sessions", "cycle", "mpi-deadlock")]

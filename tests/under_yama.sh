@@ -62,7 +62,7 @@ echo 1 >$scope
 start_job mpiwhy run -- mpirun.mpich -n 2
 rank=$(pgrep --newest habits)
 try "${user[@]}" mpiwhy ranks -p "$job"
-expect "1: -p reads a job of run" said MPI_Barrier wait_for '!ptrace_scope'
+expect "1: -p reads a job of run" said MPI_Barrier wait_for '!ptrace_scope' '!gdb -p'
 try "${user[@]}" mpiwhy print file -p "$rank"
 expect "1: so does print" said '"go1"'
 try "${user[@]}" sh -c "exec 3<>/proc/$rank/mem"

@@ -11,7 +11,6 @@ constinit Word slab_lock = 0;
 
 // A thread that finds the lock taken maps a page of its own, so a signal handler cannot deadlock.
 Word new_page() {
-  add(records.map_bytes, kPage);
   if (!replace(slab_lock, 0, 1)) return map_table(kPage);
   if (next_page == slab_end) {
     next_page = map_table(kSlab);

@@ -249,7 +249,6 @@ struct alignas(kPage) HeapRecords {
   Word quarantines = 0;
   Word buffer_notes = 0;  // of the buffers outside the heap, which need debug information to judge
   std::array<Word, 2> tables = {};
-  Word map_bytes = 0;  // that the block map takes beyond those
 
   Word used_sites = 1;
   Word guarded_blocks = 0;  // so far
@@ -263,7 +262,7 @@ inline constexpr Word kBufferNotes = 1024;
 
 static_assert(sizeof(BlockEntry) == sizeof(Word) && sizeof(Site) == 128 && sizeof(Misuse) == 176 &&
               sizeof(HeapRecords) == 2 * kPage);
-static_assert(offsetof(HeapRecords, regions) == 80 && offsetof(HeapRecords, misuse) == 168 &&
-              offsetof(HeapRecords, hooks) == 520);
+static_assert(offsetof(HeapRecords, regions) == 80 && offsetof(HeapRecords, misuse) == 160 &&
+              offsetof(HeapRecords, hooks) == 512);
 
 }  // namespace mpiwhy::heap

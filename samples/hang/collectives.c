@@ -1,6 +1,6 @@
 /* The odd rank does not make the collective call that the others make.
  *
- *   mpirun -n 4 collectives skip|finalize|exit-handler|communicator|root|split [SEED]
+ *   mpirun -n 4 collectives skip|finalize|exit-handler|communicator|root|split|write [SEED]
  */
 #include "hang/hang.h"
 
@@ -14,6 +14,15 @@ static void mismatch_in_a_part(void) {
   MPI_Barrier(MPI_COMM_WORLD);
 }
 
+/* The odd rank has nothing to write, and so leaves out the call. */
+static void write_file(int is_odd) {
+  MPI_File file;
+  MPI_File_open(MPI_COMM_WORLD, "out.dat", MPI_MODE_CREATE | MPI_MODE_WRONLY, MPI_INFO_NULL, &file);
+  ready(kNone, kNone);
+  if (!is_odd) MPI_File_write_at_all(file, rank * 400, buffer[0], 100, MPI_INT, MPI_STATUS_IGNORE);
+  MPI_File_close(&file);
+}
+
 static void finalize(void) { MPI_Finalize(); }
 
 int main(int argc, char** argv) {
@@ -23,6 +32,7 @@ int main(int argc, char** argv) {
   MPI_Comm_dup(MPI_COMM_WORLD, &copies[0]);
   MPI_Comm_dup(MPI_COMM_WORLD, &copies[1]);
   if (is_mode(argc, argv, "split")) mismatch_in_a_part();
+  if (is_mode(argc, argv, "write")) write_file(is_odd);
   ready(kNone, kNone);
   if (is_mode(argc, argv, "exit-handler") && is_odd) {
     atexit(finalize); /* as mpi4py does, after an exception that nobody caught */

@@ -3,14 +3,20 @@
  *
  *   mpirun -n 3 files MODE [SEED]
  *
- *   record, from-end, open-file, flock   the holder goes on into MPI_Barrier, with that kind of
- * lock opposite-order   each of the two holds a lock that the other wants fifo             the odd
- * rank has the writing end, and goes on into MPI_Barrier holder-sleeps    the holder is only slow
+ *   record, from-end, open-file, flock
+ *                    the holder goes on into MPI_Barrier, with that kind of lock
+ *   opposite-order   each of the two holds a lock that the other wants
+ *   fifo             the odd rank has the writing end, and goes on into MPI_Barrier
+ *   holder-sleeps    the holder is only slow
  *   helper-holds     it is in MPI_Barrier, but has another thread at work that may unlock
  *   other-bytes      it holds other bytes of the file; a child of its own has those that are wanted
  *   no-writer        the odd rank opens a FIFO that nobody writes to
  *   own-pipe         it reads a pipe, and has kept the writing end itself
  *   twice            it locks one file through two descriptors
+ *   tries            the next rank tries for the lock again and again, without blocking
+ *   child-writes     the odd rank waits for its child, whose output it does not read
+ *   child-reads      or whose input it does not close
+ *   child-sleeps     its child is only slow
  *   turns            nothing is wrong: the ranks take turns with the lock
  */
 #include <fcntl.h>
@@ -18,6 +24,7 @@
 #include <signal.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 
 #include "hang/hang.h"
 
@@ -65,6 +72,21 @@ static void read_from(int file) {
   if (read(file, &byte, 1) < 0) _exit(3);
 }
 
+static void try_lock(void) {
+  const int file = open_file("results.db");
+  while (lockf(file, F_TLOCK, 0) != 0) usleep(100000);
+}
+
+/* The shell stays, as the child's parent. */
+static void wait_for_child(const char* mode) {
+  if (strcmp(mode, "child-writes") == 0) {
+    popen("seq 1000000; true", "r");
+  } else {
+    popen(strcmp(mode, "child-reads") == 0 ? "cat; true" : "sleep 20; true", "w");
+  }
+  wait(NULL);
+}
+
 static void take_turns(void) {
   const int file = open_file("results.db");
   for (;;) {
@@ -81,8 +103,9 @@ int main(int argc, char** argv) {
   const int is_odd = rank == odd_rank();
   const int is_next = rank == (odd_rank() + 1) % size;
   const int is_fifo = is_mode(argc, argv, "fifo");
-  const int is_alone = is_mode(argc, argv, "no-writer") || is_mode(argc, argv, "own-pipe") ||
-                       is_mode(argc, argv, "twice");
+  const int has_child = strncmp(mode, "child-", 6) == 0;
+  const int is_alone = has_child || is_mode(argc, argv, "no-writer") ||
+                       is_mode(argc, argv, "own-pipe") || is_mode(argc, argv, "twice");
   int ends[2];
   pthread_t thread;
   mkfifo("samples.fifo", 0600);
@@ -99,6 +122,8 @@ int main(int argc, char** argv) {
   if (is_odd && is_mode(argc, argv, "own-pipe") && pipe(ends) == 0) read_from(ends[0]);
   if (is_odd && is_mode(argc, argv, "twice")) take_lock(mode, 0);
   if (is_odd && is_mode(argc, argv, "opposite-order")) take_lock(mode, 0);
+  if (is_odd && has_child) wait_for_child(mode);
+  if (is_next && is_mode(argc, argv, "tries")) try_lock();
   if (is_next && is_fifo) read_from(ends[0]);
   if (is_next && !is_alone) take_lock(mode, is_mode(argc, argv, "opposite-order"));
   MPI_Barrier(MPI_COMM_WORLD);

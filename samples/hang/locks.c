@@ -1,9 +1,11 @@
 /* The odd rank's threads are deadlocked, and the other ranks wait for it in MPI_Allreduce.
  *
- *   mpirun -n 4 locks opposite-order|owner-exited|hook|handler|across-mpi [SEED]
+ *   mpirun -n 4 locks opposite-order|owner-exited|hook|handler|across-mpi|clock|destroy [SEED]
  */
 #include <pthread.h>
 #include <signal.h>
+#include <sys/time.h>
+#include <time.h>
 
 #include "hang/hang.h"
 
@@ -46,6 +48,39 @@ static void crash_inside_malloc(void) {
   opaque(malloc(100000));
 }
 
+static void read_clock(int unused) {
+  const time_t now = unused;
+  struct tm parts;
+  opaque(localtime_r(&now, &parts));
+}
+
+/* The timer counts processor time, so its signal goes to the thread that runs. */
+static void read_clock_with_heartbeat(void) {
+  const struct itimerval often = {{0, 1000}, {0, 1000}};
+  signal(SIGVTALRM, read_clock);
+  setitimer(ITIMER_VIRTUAL, &often, NULL);
+  for (;;) read_clock(0);
+}
+
+static pthread_cond_t has_work = PTHREAD_COND_INITIALIZER;
+
+static void* wait_for_work(void* unused) {
+  pthread_mutex_lock(&first);
+  pthread_barrier_wait(&both_hold_one);
+  for (;;) pthread_cond_wait(&has_work, &first);
+  return unused;
+}
+
+static void destroy_under_worker(void) {
+  pthread_t worker;
+  pthread_barrier_init(&both_hold_one, NULL, 2);
+  pthread_create(&worker, NULL, wait_for_work, NULL);
+  pthread_barrier_wait(&both_hold_one);
+  pthread_mutex_lock(&first);
+  pthread_mutex_unlock(&first);
+  pthread_cond_destroy(&has_work);
+}
+
 static void* send_under_lock(void* unused) {
   pthread_mutex_lock(&first);
   MPI_Send(buffer[0], 1, MPI_INT, (rank + 1) % size, tag_of(0), MPI_COMM_WORLD);
@@ -80,6 +115,10 @@ int main(int argc, char** argv) {
     opaque(hooked_malloc(100));
   } else if (is_mode(argc, argv, "handler")) {
     crash_inside_malloc();
+  } else if (is_mode(argc, argv, "clock")) {
+    read_clock_with_heartbeat();
+  } else if (is_mode(argc, argv, "destroy")) {
+    destroy_under_worker();
   } else {
     pthread_barrier_init(&both_hold_one, NULL, 2);
     pthread_create(&threads[0], NULL, take_in_order, NULL);

@@ -131,6 +131,13 @@ bool lacks_details(const Snapshot& process) {
          (process.log->is_listed_twice || process.log->stack_was_dropped || was_cut_off(process));
 }
 
+bool called_exit(const Snapshot& process) {
+  return process.was_read() && process.exit && process.exit->kind == Exit::Kind::kStatus;
+}
+
+// Of many ranks that exit alike, only the first few are held. The others leave just their status.
+bool exited_unheld(const Snapshot& process) { return called_exit(process) && !has_stack(process); }
+
 // Its peers may then fail inside MPI, in the shared memory that it overran or the buffer that it
 // freed.
 bool spoils_transfers(const Snapshot& process) {
@@ -155,7 +162,7 @@ class DeathFinder {
   std::vector<DeathGroup> run() {
     // A group is described by its first process, so the root goes first.
     const auto pass_of = [](const Snapshot& each) {
-      return lacks_details(each) ? 2
+      return lacks_details(each) || exited_unheld(each) ? 2
              : (each.was_read() ? sure_error_of(each) != nullptr : stage_of(each) == Stage::kRoot)
                  ? 0
                  : 1;
@@ -258,8 +265,12 @@ class DeathFinder {
     DeathGroup* group = lacks_details(process) ? group_with_details(process) : nullptr;
     if (group == nullptr) group = group_with_reason(process);
     if (group == nullptr) {
-      const auto [known, is_new] =
-          by_key_.try_emplace(death_key(process, cause, follows), groups_.size());
+      DeathKey key = death_key(process, cause, follows);
+      const auto [known, is_new] = by_key_.try_emplace(key, groups_.size());
+      if (is_new && called_exit(process)) {
+        key.place = {};
+        by_key_.try_emplace(key, groups_.size());  // for those that exited unheld
+      }
       if (is_new && process.was_read() && sure_error_of(process) != nullptr && !follows)
         with_reason_.push_back(groups_.size());
       if (is_new && !process.was_read() && !lacks_details(process))

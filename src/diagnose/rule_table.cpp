@@ -31,6 +31,7 @@ constexpr auto kRules = std::to_array<Rule>({
     {"stack-overflow", kStack, kCause, kCrash, stack_overflow},
     {"allocator-mismatch", kTwoAllocators, kCause, kCrash, allocator_mismatch},
     {"symbol-clash", kLibraries, kCause, kCrash | kMemory, symbol_clash},
+    {"bad-address", kStrayPointer, kCause, kFaultAddress, changed_environment},
     {"buffer-overrun", kStrayPointer, kCause, kMemory, fatal_overrun},
     {"use-after-free", kHeapMisuse, kCause, kMemory, fatal_use_after_free},
     {"double-free", kHeapMisuse, kCause, kCrash, stopped_second_free},
@@ -120,6 +121,7 @@ constexpr auto kRules = std::to_array<Rule>({
     {"program-error", kProgramError, kCause, kMemory, failed_runtime_check},
 
     // How the process died, if no deeper cause was found.
+    {"load-failure", kLibraries, kCause, kFaultAddress | kLog, null_call_after_failed_load},
     {"null-dereference", kNullPointer, kCause, kFaultAddress, null_dereference},
     {"scratch-full", kScratch, kCause, kFaultAddress, fault_in_shared_memory},
     {"bad-address", kStrayPointer, kCause, kFaultAddress, bad_address},
@@ -144,6 +146,7 @@ constexpr auto kRules = std::to_array<Rule>({
     {"collective-mismatch", kRankDeadlock, kEither, kMemory, rounds_apart},
     {"collective-mismatch", kRankDeadlock, kEither, kMemory, nobody_sends},
     {"rank-died", kEndedRank, kEither, kMemory, awaited_rank_died},
+    {"mpi-deadlock", kRankDeadlock, kEither, kMemory, cycle_through_polled_lock},
     {"straggler", kSlowRank, kEither, kMemory, straggler},
 });
 

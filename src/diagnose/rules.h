@@ -36,7 +36,7 @@ JobRule lone_growth;
 
 // crash/
 ProcessRule stack_overflow, null_dereference, bad_address, use_of_closed_library,
-    overrun_caught_by_libc, ended_the_job, cpu_time_limit;
+    changed_environment, overrun_caught_by_libc, ended_the_job, cpu_time_limit;
 
 // program/
 ProcessRule uncaught_exception, terminate_called, failed_assertion, failed_runtime_check,
@@ -66,7 +66,7 @@ std::optional<Finding> logged(const Snapshot& process) {
 }
 
 // logged/
-ProcessRule program_reported_error;
+ProcessRule program_reported_error, null_call_after_failed_load;
 // For an error whose topic is in that range.
 std::optional<Finding> quoted_error(const Snapshot& process, ErrorTopic first, ErrorTopic last);
 template <ErrorTopic First, ErrorTopic Last = First>
@@ -83,6 +83,6 @@ JobRule stray_contexts, shared_devices;
 // hang/
 KnotRule thread_deadlock, cycle_through_file, different_collectives, message_mismatch, mpi_deadlock;
 CollectiveRule rounds_apart, nobody_sends;
-AwaitedRankRule awaited_rank_died, straggler;
+AwaitedRankRule awaited_rank_died, cycle_through_polled_lock, straggler;
 
 }  // namespace mpiwhy

@@ -46,6 +46,7 @@ Snapshot identify(Process& process, const std::optional<Environment>& environmen
   snapshot.host = state.host;
   snapshot.parent = state.parent;
   snapshot.run_state = state.run_state;
+  snapshot.is_behind_yama = state.is_behind_yama;
   snapshot.from_core = state.dumped_at.has_value();
   for (const std::string& warning : state.warnings)
     snapshot.unread.push_back({state.source, warning});

@@ -86,6 +86,7 @@ std::span<const ErrorPhrase> error_phrases() {
 
     // The loader.
     {kStaticTls, kError, R"(cannot allocate memory in static TLS|any more object with static TLS)"},
+    {kExecutableStack, kNone, R"(cannot enable executable stack)"},
     {kMissingVersion, kError, R"(version .[\w.]+' not found|version \S+ not defined in file)"},
     {kMissingSymbol, kFatal, R"(symbol lookup error)"},
     {kMissingSymbol, kNone, R"(undefined symbol|Symbol not found)"},

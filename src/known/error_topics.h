@@ -28,6 +28,7 @@ enum class ErrorTopic : std::uint8_t {
   kMissingLibrary,
   kMissingVersion,
   kMissingSymbol,
+  kExecutableStack,
   kStaticTls,
   kMissingModule,
 

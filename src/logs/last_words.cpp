@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "logs/account.h"
+#include "logs/error_forms.h"
 #include "logs/read_log.h"
 #include "logs/scanner.h"
 
@@ -37,6 +38,17 @@ void fill_exception(Snapshot& process, const CxxException& logged) {
   if (!exception.what) exception.what = logged.what;
 }
 
+// A program may go on after the loader's message, and even call that a warning.
+std::optional<LogError> failed_load_in(const std::vector<std::string>& lines) {
+  for (const std::string& line : lines) {
+    const ErrorPhrase* phrase = logs::phrase_in(line);
+    if (phrase != nullptr &&
+        is_between(phrase->topic, ErrorTopic::kMissingLibrary, ErrorTopic::kStaticTls))
+      return LogError{.topic = phrase->topic, .quote = line, .is_doubtful = true};
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 void add_last_words(Snapshot& process, std::string_view output) {
@@ -47,6 +59,9 @@ void add_last_words(Snapshot& process, std::string_view output) {
   log.own_frame.reset();
   log.notes.clear();
   log.access_was_denied = log.stack_was_dropped = false;
+
+  if (!log.error && process.crash && process.crash->access == Access::kExecute)
+    log.error = failed_load_in(log.last_lines);
 
   const bool has_faulted = process.crash && process.crash->signal != SIGABRT;
   if (logged.mpi_error && (process.mpi_error || !has_faulted))

@@ -125,7 +125,8 @@ std::optional<FlowState> passed_on(Code& code, FlowState& at_call,
 
 // Follows the arguments inwards, from the callee's entry through each frame that it passes them to.
 std::vector<Readings> readings_in_callees(Code& code, const CallOnStack& call,
-                                          const std::vector<Parameter>& parameters) {
+                                          const std::vector<Parameter>& parameters,
+                                          bool trusts_spills = false) {
   std::vector<Readings> readings(parameters.size());
   std::optional<FlowState> start(std::in_place, code.architecture(), FlowState::Mode::kAllPaths);
   for (std::uint32_t i = 0; i < parameters.size(); ++i) {
@@ -136,8 +137,10 @@ std::vector<Readings> readings_in_callees(Code& code, const CallOnStack& call,
     const UnwoundFrame& frame = call.frames[index];
     const Instruction* site =
         frame.interrupted ? code.at(frame.pc()) : code.call_before(frame.pc());
+    start->trust_spilled_arguments(trusts_spills);
     auto state = site != nullptr ? flow(code, *entry, *start, site->address) : std::nullopt;
     if (!state) break;
+    state->trust_spilled_arguments(false);  // The slot alone is no evidence.
     FlowState during_call = *state;
     if (!frame.interrupted) during_call.forget_shared_memory();
     const Solution solution(code.process().memory(), frame, during_call);
@@ -287,6 +290,12 @@ std::vector<Known<RecoveredArgument>> recover_arguments(Code& code, const CallOn
                                                         const std::vector<Parameter>& parameters) {
   std::vector<Readings> readings = readings_in_callees(code, call, parameters);
   add_readings_in_caller(code, call, parameters, readings);
+  std::vector<Readings> reloaded;
+  for (std::size_t i = 0; i < parameters.size(); ++i) {
+    if (!parameters[i].is_constant || !readings[i].empty()) continue;
+    if (reloaded.empty()) reloaded = readings_in_callees(code, call, parameters, true);
+    readings[i] = reloaded[i];
+  }
   std::vector<Known<RecoveredArgument>> arguments;
   for (const Readings& each : readings) {
     if (const auto reading = agreed(each)) {

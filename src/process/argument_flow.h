@@ -35,6 +35,8 @@ std::optional<int> system_call_number(Code& code, const Instruction& call);
 struct Parameter {
   std::uint32_t index = 0;  // counted from 0; the later ones are on the stack
   bool is_int = false;      // 32 bits wide
+  // The callee is known never to change it. So a register that it reloads from its frame counts.
+  bool is_constant = false;
 };
 
 // One answer for each parameter. Every place that holds a value must agree, or it is unknown.

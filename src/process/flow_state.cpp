@@ -132,8 +132,10 @@ MaybeValue FlowState::read(const Operand& operand) {
   return at_size(load(address_of(operand), operand.size), operand.size);
 }
 
-bool FlowState::has_escaped(FlowValue address) const {
+bool FlowState::has_escaped(const FlowCell& cell) const {
+  const FlowValue address = cell.address;
   if (!on_stack(address)) return true;
+  if (trusts_spills_ && cell.value.is_argument()) return contains(escaped_offsets_, address.offset);
   return is_below_start(address) ? static_cast<std::int64_t>(address.offset) >= escaped_from_
                                  : arguments_escaped_;
 }
@@ -143,7 +145,7 @@ void FlowState::store(MaybeValue address, std::uint64_t size, MaybeValue value) 
   std::erase_if(cells_, [&](const FlowCell& cell) {
     if (address && address->symbol == cell.address.symbol) return overlaps(cell, *address, size);
     // No pointer from before the start can lead to stack that was not in use then.
-    return has_escaped(cell.address) && !(address && is_below_start(*address));
+    return has_escaped(cell) && !(address && is_below_start(*address));
   });
   value = at_size(value, size);
   if (address && value && (on_stack(*address) || mode_ == Mode::kOnePath)) {
@@ -157,6 +159,7 @@ void FlowState::note_escape(MaybeValue value) {
   if (!value || !on_stack(*value)) return;
   escaped_from_ = std::min(escaped_from_, static_cast<std::int64_t>(value->offset));
   arguments_escaped_ = arguments_escaped_ || !is_below_start(*value);
+  if (trusts_spills_) add_once(escaped_offsets_, value->offset);
 }
 
 void FlowState::write(const Operand& operand, MaybeValue value) {
@@ -256,6 +259,10 @@ bool FlowState::merge(const FlowState& other) {
       other.escaped_from_ < escaped_from_ || (other.arguments_escaped_ && !arguments_escaped_);
   arguments_escaped_ = arguments_escaped_ || other.arguments_escaped_;
   escaped_from_ = std::min(escaped_from_, other.escaped_from_);
+  for (const std::uint64_t offset : other.escaped_offsets_) {
+    lost = lost || !contains(escaped_offsets_, offset);
+    add_once(escaped_offsets_, offset);
+  }
   for (Register i = 0; i < architecture_->general_count(); ++i) {
     const MaybeValue both = meet(i, registers_[i], other.registers_[i]);
     lost = lost || both != registers_[i];

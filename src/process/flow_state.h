@@ -83,6 +83,10 @@ class FlowState {
   // Forgets the memory that a called function could reach.
   void forget_shared_memory();
 
+  // An escaped local is taken to reach to the top of the frame, since its size is unknown. With
+  // this, it ends before a slot that holds an argument, unless that slot's own address escapes.
+  void trust_spilled_arguments(bool trusts) { trusts_spills_ = trusts; }
+
   // Keeps only what both know. Returns whether that lost anything.
   bool merge(const FlowState& other);
 
@@ -90,7 +94,7 @@ class FlowState {
   MaybeValue fresh();
   MaybeValue address_of(const Operand& operand) const;
   MaybeValue load(MaybeValue address, std::uint64_t size = kWordSize);
-  bool has_escaped(FlowValue address) const;
+  bool has_escaped(const FlowCell& cell) const;
 
   void store(MaybeValue address, std::uint64_t size, MaybeValue value);
   void write(const Operand& operand, MaybeValue value);
@@ -107,6 +111,8 @@ class FlowState {
   // Other code may hold the addresses of locals from this offset up, or of the stack's arguments.
   std::int64_t escaped_from_ = INT64_MAX;
   bool arguments_escaped_ = false;
+  bool trusts_spills_ = false;
+  std::vector<std::uint64_t> escaped_offsets_;  // noted only if spills are trusted
   std::uint32_t next_symbol_ = FlowValue::kFirstFresh;
 };
 

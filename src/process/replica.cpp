@@ -206,7 +206,10 @@ CallResult Replica::serve_until_done() {
         return {Outcome::kForbidden,
                 report.value,
                 {},
-                fmt::format("it needs system call {}, which the replica forbids", report.value)};
+                fmt::format("it needs system call {}, which the replica forbids",
+                            host_architecture()
+                                .system_call_name(static_cast<int>(report.value))
+                                .value_or(std::to_string(report.value)))};
       case protocol::Event::kSignal:
         throw Error("it raised signal {} in the replica", report.value);
       default: throw Error("the replica ran out of memory");

@@ -52,6 +52,7 @@ struct FileWait {
   std::vector<Holder> holders;
   bool needs_all = false;  // otherwise any one of them may end the wait
   bool is_own = false;     // the only holder is the waiting process itself
+  bool is_standard_input = false;
 
   bool is_for_opening() const { return kind == Kind::kWriter || kind == Kind::kReader; }
 };

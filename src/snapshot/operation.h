@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "snapshot/pointer.h"
@@ -92,8 +93,15 @@ struct Operation {
 
   // Whether moving its data may take longer than the samples span.
   bool may_be_large() const;
+  // The library has let go of its file or window by the time that it blocks, so no group is read.
+  bool frees_its_group() const { return name == "MPI_File_close" || name == "MPI_Win_free"; }
   bool is_collective() const { return kind >= CallKind::kBarrier && kind <= CallKind::kFinalize; }
 };
+
+inline bool is_probe(std::string_view call) {
+  return call == "MPI_Probe" || call == "MPI_Iprobe" || call == "MPI_Mprobe" ||
+         call == "MPI_Improbe";
+}
 
 struct MpiState {
   std::optional<bool> thread_multiple;  // whether it runs with MPI_THREAD_MULTIPLE

@@ -130,6 +130,7 @@ struct Snapshot {
   Boxed<Values> values;              // set if some frame has debug information, or is Python's
   Boxed<Resources> resources;        // set if it was read live
   std::vector<FileLock> file_locks;  // that it holds; a core does not show them
+  bool is_behind_yama = false;       // so no debugger of the user's can attach
 
   // Whether its memory was read, live or from a core. If not, all facts come from a log, and an
   // empty field means "not seen" rather than "not there".

@@ -45,6 +45,9 @@ struct Thread {
   bool sleeps() const;
   // For a lock on a file, or for a pipe. May be null.
   const FileWait* file_wait() const { return wait && wait->on_file ? &*wait->on_file : nullptr; }
+  bool waits_for_file_lock() const {
+    return file_wait() != nullptr && file_wait()->kind == FileWait::Kind::kLock;
+  }
   const Wait* gpu_wait() const { return wait && wait->is_for_gpu() ? &*wait : nullptr; }
 };
 

@@ -2,6 +2,9 @@
 
 #include <array>
 
+#include "base/containers.h"
+#include "base/text.h"
+
 namespace mpiwhy {
 namespace {
 
@@ -30,13 +33,37 @@ constexpr auto kWords = std::to_array<Words>({
     {"openmp", "its OpenMP team"},
 });
 
+std::string children_phrase(const std::vector<ChildProcess>& children) {
+  std::vector<std::string> names;
+  for (const ChildProcess& each : children) {
+    std::string& name = names.emplace_back(fmt::format("pid {} ({})", each.pid, each.name));
+    if (each.is_stopped) name += ", which is stopped";
+    if (!each.pipe_to_parent) continue;
+    name += each.writes ? fmt::format(
+                              ", which is blocked on the full {}, that only this process "
+                              "can read",
+                              *each.pipe_to_parent)
+                        : fmt::format(
+                              ", which is blocked on the empty {}, that only this process "
+                              "can write to",
+                              *each.pipe_to_parent);
+  }
+  return list_in_words(names);
+}
+
 }  // namespace
+
+bool Wait::is_awaited_by_children() const {
+  return !children.empty() &&
+         all_of(children, [](const ChildProcess& each) { return each.pipe_to_parent.has_value(); });
+}
 
 std::string_view name_of(Wait::Kind kind) { return kWords.at(static_cast<std::size_t>(kind)).name; }
 
 std::string describe(const Wait& wait) {
   if (wait.kind == Wait::Kind::kSystemCall) {
     std::string call = wait.system_call ? *wait.system_call + "()" : "a system call";
+    if (!wait.children.empty()) return call + " for " + children_phrase(wait.children);
     if (!wait.file) return call;
     // The detail names a standard stream.
     const std::string file =
@@ -52,7 +79,12 @@ std::string describe(const Wait& wait) {
   } else {
     if (wait.symbol) text += " " + *wait.symbol;
     if (wait.address && wait.kind != Wait::Kind::kGil) text += fmt::format(" at {}", *wait.address);
-    if (wait.owner) text += fmt::format(", held by thread {}", *wait.owner);
+    if (wait.destroys) {
+      text = fmt::format("{} to leave {}, which it is destroying",
+                         wait.owner ? fmt::format("thread {}", *wait.owner) : "a waiter", text);
+    } else if (wait.owner) {
+      text += fmt::format(", held by thread {}", *wait.owner);
+    }
   }
   if (wait.owner_exited) text += ", which has exited";
   if (!wait.detail.empty()) text += fmt::format(" ({})", wait.detail);

@@ -27,12 +27,14 @@ MPIWHY_STORED_ENUM(FileLock::Kind, "posix, open-file, flock");
 MPIWHY_STORED(FileLock, kind, is_exclusive, first, last, inode, path);
 MPIWHY_STORED(Holder, pid, name, rank, is_stopped);
 MPIWHY_STORED_ENUM(FileWait::Kind, "lock, data, room, writer, reader");
-MPIWHY_STORED(FileWait, kind, wanted, was_searched, holders, needs_all, is_own);
+MPIWHY_STORED(FileWait, kind, wanted, was_searched, holders, needs_all, is_own, is_standard_input);
+MPIWHY_STORED(ChildProcess, pid, name, is_stopped, pipe_to_parent, writes);
 MPIWHY_STORED_ENUM(Wait::Kind,
                    "mutex, rwlock, condition, join, barrier, once, semaphore, arena, loader, file, "
                    "futex, system-call, cuda, nccl, gil, openmp");
 MPIWHY_STORED(Wait, kind, address, symbol, owner, owner_exited, owner_inferred, timed, shared,
-              in_signal_handler, detail, system_call, file, call, caller_depth, on_file);
+              in_signal_handler, detail, system_call, file, call, caller_depth, on_file, destroys,
+              child, children);
 MPIWHY_STORED_ENUM(Witness, "none, traffic, sequence-number, recorder, return-counter");
 MPIWHY_STORED(ThreadProgress, witness, made_call, works_in_call, may_have_moved, was_starved,
               last_call);
@@ -92,7 +94,7 @@ MPIWHY_STORED(Snapshot, source, pid, rank, size, host, job, parent, from_core, r
               sent_signal, caller, selected, asked, unread, launcher, exit, surroundings, log,
               is_forecast, from_file, observation, operations, mpi_error, last_call, recent_calls,
               exception, load_problems, misuse, heap, clashes, launch, values, resources,
-              file_locks);
+              file_locks, is_behind_yama);
 MPIWHY_STORED_ENUM(AbsentRank::Fate, "gone, only-wrapper, unread");
 MPIWHY_STORED(AbsentRank, rank, fate, detail);
 

@@ -43,6 +43,7 @@ class LiveProcess final : public Target {
     wait_for_turn(named->pid, memory_.get());
     state_ = procfs::describe(named->pid, *tid,
                               maps != nullptr && maps->size == named->size ? &maps->text : nullptr);
+    state_.is_behind_yama = proxy_ != nullptr;
     note_run_state(procfs::status(state_.pid, *tid).value_or(*named));
 
     std::set<int> seen;

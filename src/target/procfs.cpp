@@ -50,8 +50,7 @@ std::string yama_remedy(int scope, int pid) {
                        kCores);
   if (read(pid, "environ").value_or("").find("MPIWHY_RUN=") != std::string::npos) {
     return "the monitor of 'mpiwhy run' could not read it for us, since it has ended or cannot "
-           "reach "
-           "this process. Run mpiwhy as root, or ask for that setting to be 0";
+           "reach this process. Run mpiwhy as root, or ask for that setting to be 0";
   }
   return "start the job under 'mpiwhy run', and then this command works; or start it under "
          "'mpiwhy gdb', run mpiwhy as root, or ask for that setting to be 0";

@@ -72,6 +72,7 @@ struct ProcessState {
   bool is_forked = false;                 // and has not called exec since
   bool is_relocated = true;      // otherwise the loader has mapped the files, but filled no slot
   bool hides_no_access = false;  // gcore marks such memory as readable
+  bool is_behind_yama = false;   // so only the monitor of `mpiwhy run` may trace it
   std::vector<ThreadState> threads;
   std::vector<Mapping> mappings;  // sorted
   std::map<std::uint64_t, std::uint64_t> auxiliary_vector;

@@ -19,14 +19,14 @@ constexpr Evidence kRecorder{true, false, false};
 constexpr Evidence kNvml{false, true, false};
 constexpr Evidence kFiles{false, false, true};
 
-enum class Blame { kOdd, kAllButFirst, kEvery };
+enum class CudaBlame { kOdd, kAllButFirst, kEvery };
 
-struct Case {
+struct CudaCase {
   std::string name;
   std::string mode;
   Evidence evidence;
   std::string expected;  // "ID SEVERITY", or none for a look-alike
-  Blame blame = Blame::kOdd;
+  CudaBlame blame = CudaBlame::kOdd;
   std::string certainty;
   std::string mention;
   Words settings;
@@ -34,13 +34,13 @@ struct Case {
   int ranks = 2;
 };
 
-const std::vector<Case>& cases() {
-  using enum Blame;
+const std::vector<CudaCase>& cuda_cases() {
+  using enum CudaBlame;
   const std::string stray = "cuda-stray-context hazard";
   const std::string shared = "cuda-shared-device hazard";
   const std::string pointer = "cuda-device-pointer-on-host cause";
   const std::string order = "cuda-context-order hazard";
-  static const std::vector<Case> all = {
+  static const std::vector<CudaCase> all = {
       {"healthy", "healthy", {true, true, true}},
       {"stray",
        "stray",
@@ -88,10 +88,10 @@ const std::vector<Case>& cases() {
   return all;
 }
 
-std::string blamed(const MpiJob& job, Blame blame) {
+std::string blamed(const MpiJob& job, CudaBlame blame) {
   std::vector<int> ranks;
   for (int rank = 0; rank < job.size(); ++rank) {
-    if (blame == Blame::kOdd ? rank == job.odd() : rank != 0 || blame == Blame::kEvery)
+    if (blame == CudaBlame::kOdd ? rank == job.odd() : rank != 0 || blame == CudaBlame::kEvery)
       ranks.push_back(rank);
   }
   return Json(ranks).dump();
@@ -104,7 +104,7 @@ Json finding_named(const Json& report, const std::string& start) {
   throw std::runtime_error("there is no " + start);
 }
 
-class CudaFindings : public testing::TestWithParam<std::tuple<std::string, Case>> {};
+class CudaFindings : public testing::TestWithParam<std::tuple<std::string, CudaCase>> {};
 
 TEST_P(CudaFindings, AreFoundOnlyWhereTheyAreTrue) {
   const auto& [mpi, test] = GetParam();
@@ -128,10 +128,10 @@ TEST_P(CudaFindings, AreFoundOnlyWhereTheyAreTrue) {
 }
 
 // A send crashes inside the MPI library, so it runs under both. The other cases alternate.
-std::vector<std::tuple<std::string, Case>> cases_with_mpi() {
-  std::vector<std::tuple<std::string, Case>> all;
+std::vector<std::tuple<std::string, CudaCase>> cases_with_mpi() {
+  std::vector<std::tuple<std::string, CudaCase>> all;
   bool open_mpis_turn = true;
-  for (const Case& each : cases()) {
+  for (const CudaCase& each : cuda_cases()) {
     const bool sends = each.mode.starts_with("send-");
     if (sends || open_mpis_turn) all.emplace_back("openmpi", each);
     if (sends || !open_mpis_turn) all.emplace_back("mpich", each);

@@ -94,6 +94,50 @@ TEST_F(FileWaits, APipeWithNobodyElseAtItsOtherEndIsExplained) {
   EXPECT_THAT(straggler_in(pipe, job_->odd()), HasSubstr("Close this process's own copy"));
 }
 
+TEST_F(FileWaits, AChildThatIsBlockedOnItsParentsPipeIsADeadlock) {
+  for (const auto& [mode, words] :
+       {std::pair{"child-writes", "(seq), which is blocked on the full"},
+        {"child-reads", "(cat), which is blocked on the empty"}}) {
+    const Json report = report_on(mode);
+    EXPECT_THAT(causes_in(report), ElementsAre(finding("thread-deadlock", {job_->odd()})));
+    EXPECT_THAT(text_of(report["findings"].at(0)), HasSubstr(words));
+  }
+}
+
+TEST_F(FileWaits, AChildThatIsOnlySlowIsNamed) {
+  const Json report = report_on("child-sleeps");
+  EXPECT_THAT(straggler_in(report, job_->odd()),
+              AllOf(HasSubstr("a wait for a child process"), HasSubstr("(sleep)")));
+}
+
+TEST_F(FileWaits, ALibrarysLoopForALockThatIsHeldIntoABarrierIsADeadlock) {
+  for (const auto& [mode, fix] : {std::pair{"filelock", "cache.lock before MPI_Barrier"},
+                                  {"sqlite", "Commit or roll back"}}) {
+    MpiJob job(launcher("openmpi") + Words{"-n", "2", "/usr/bin/python3",
+                                           source_path("samples/languages/cache.py"), mode},
+               2);
+    job.settle(1);
+    const Json report = shell_report(job.target());
+    ASSERT_THAT(causes_in(report), ElementsAre("mpi-deadlock [0,1]")) << report["findings"];
+    EXPECT_THAT(text_of(report["findings"][0]), HasSubstr(fix));
+  }
+}
+
+TEST_F(FileWaits, ForAnyOtherLoopTheLockIsOnlyMentioned) {
+  const Json report = report_on("tries");
+  EXPECT_THAT(straggler_in(report, job_->after_odd()),
+              HasSubstr(fmt::format("rank {} holds a lock on", job_->odd())));
+}
+
+TEST_F(FileWaits, ARankThatSkipsACollectiveWriteIsBlamed) {
+  MpiJob job({"openmpi", "collectives", "write", 3});
+  job.settle();
+  const Json report = shell_report(job.target());
+  ASSERT_THAT(causes_in(report), ElementsAre(finding("collective-mismatch", {job.odd()})))
+      << report["findings"];
+  EXPECT_THAT(text_of(report["findings"][0]), HasSubstr("Call MPI_File_write_at_all in every"));
+}
+
 TEST_F(FileWaits, RanksThatTakeTurnsGetNoCause) {
   const MpiJob job(launcher("openmpi") + Words{"-n", "3", sample("files.openmpi"), "turns"}, 3);
   for (int look = 0; look < 4; ++look)

@@ -64,24 +64,24 @@ const std::vector<Hang>& hangs() {
   return all;
 }
 
-constexpr int kRanks = 4;
+constexpr int kHangRanks = 4;
 
 std::string expected_cause(const Hang& hang, int odd) {
   if (hang.blame == Blame::kOdd) return finding(hang.id, {odd});
-  if (hang.blame == Blame::kOddAndNext) return finding(hang.id, {odd, (odd + 1) % kRanks});
-  std::vector<int> all(kRanks);
+  if (hang.blame == Blame::kOddAndNext) return finding(hang.id, {odd, (odd + 1) % kHangRanks});
+  std::vector<int> all(kHangRanks);
   std::iota(all.begin(), all.end(), 0);
   return finding(hang.id, all);
 }
 
-using Case = std::tuple<std::size_t, std::string>;  // the index of a hang, and an MPI
+using HangCase = std::tuple<std::size_t, std::string>;  // the index of a hang, and an MPI
 
 // The index alternates the MPIs and, half as often, the debuggers, so that all pairs meet.
 std::string mpi_for_cores(std::size_t hang) { return hang % 2 == 0 ? "openmpi" : "mpich"; }
 std::string other_mpi(std::size_t hang) { return mpi_for_cores(hang + 1); }
 bool gdb_attaches(std::size_t hang) { return hang / 2 % 2 == 0; }
 
-class Hangs : public testing::TestWithParam<Case> {
+class Hangs : public testing::TestWithParam<HangCase> {
  protected:
   void check(const std::string& front, const Json& report,
              const std::string& certainty = "") const {
@@ -146,7 +146,7 @@ class Hangs : public testing::TestWithParam<Case> {
 
   const std::size_t index_ = std::get<0>(GetParam());
   const Hang& hang_ = hangs().at(index_);
-  const JobPlan plan_{std::get<1>(GetParam()), hang_.sample, hang_.mode, kRanks, hang_.wrapper};
+  const JobPlan plan_{std::get<1>(GetParam()), hang_.sample, hang_.mode, kHangRanks, hang_.wrapper};
   const bool is_dead_ = hang_.id == "rank-died";
   MpiJob job_{plan_};
 };
@@ -164,7 +164,7 @@ TEST_P(Hangs, TheRightRanksAreBlamed) {
   }
 }
 
-std::string case_name(const testing::TestParamInfo<Case>& info) {
+std::string hang_case_name(const testing::TestParamInfo<HangCase>& info) {
   const Hang& hang = hangs().at(std::get<0>(info.param));
   std::string name = fmt::format("{}_{}__{}", hang.sample, hang.mode, std::get<1>(info.param));
   std::replace(name.begin(), name.end(), '-', '_');
@@ -174,16 +174,16 @@ std::string case_name(const testing::TestParamInfo<Case>& info) {
 INSTANTIATE_TEST_SUITE_P(Every, Hangs,
                          testing::Combine(testing::Range<std::size_t>(0, hangs().size()),
                                           testing::Values("openmpi", "mpich")),
-                         case_name);
+                         hang_case_name);
 
-class HangsUnderRun : public testing::TestWithParam<Case> {};
+class HangsUnderRun : public testing::TestWithParam<HangCase> {};
 
 TEST_P(HangsUnderRun, AreExplainedAndEnded) {
   const Hang& hang = hangs().at(std::get<0>(GetParam()));
-  const JobPlan plan{std::get<1>(GetParam()), hang.sample, hang.mode, kRanks, hang.wrapper};
-  const auto [outcome, report] =
-      run_watched({"--hang-after", "2"},
-                  launcher(plan.mpi) + Words{"-n", std::to_string(kRanks)} + rank_command(plan));
+  const JobPlan plan{std::get<1>(GetParam()), hang.sample, hang.mode, kHangRanks, hang.wrapper};
+  const auto [outcome, report] = run_watched(
+      {"--hang-after", "2"},
+      launcher(plan.mpi) + Words{"-n", std::to_string(kHangRanks)} + rank_command(plan));
   EXPECT_EQ(outcome.status, 124);
   ASSERT_TRUE(report.is_object()) << outcome.both();
   const int odd = std::stoi(outcome.output.substr(outcome.output.find("odd=") + 4));
@@ -196,15 +196,16 @@ TEST_P(HangsUnderRun, AreExplainedAndEnded) {
   }
 }
 
-std::vector<Case> cases_under_run() {
-  std::vector<Case> cases;
+std::vector<HangCase> cases_under_run() {
+  std::vector<HangCase> cases;
   cases.reserve(hangs().size());
   for (std::size_t hang = 0; hang < hangs().size(); ++hang)
     cases.emplace_back(hang, other_mpi(hang));
   return cases;
 }
 
-INSTANTIATE_TEST_SUITE_P(Every, HangsUnderRun, testing::ValuesIn(cases_under_run()), case_name);
+INSTANTIATE_TEST_SUITE_P(Every, HangsUnderRun, testing::ValuesIn(cases_under_run()),
+                         hang_case_name);
 
 }  // namespace
 }  // namespace mpiwhy::test

@@ -13,7 +13,7 @@ using testing::HasSubstr;
 using testing::Values;
 using Pair = std::tuple<std::string, std::string>;
 
-std::string case_name(const testing::TestParamInfo<Pair>& info) {
+std::string pair_name(const testing::TestParamInfo<Pair>& info) {
   std::string name = std::get<0>(info.param) + "_" + std::get<1>(info.param);
   std::replace(name.begin(), name.end(), '-', '_');
   return name;
@@ -44,7 +44,7 @@ TEST_P(Fortran, CallsReadAsInC) {
 
 INSTANTIATE_TEST_SUITE_P(Every, Fortran,
                          Combine(Values("openmpi", "mpich"), Values("mpif", "mpi", "f08")),
-                         case_name);
+                         pair_name);
 
 class OpenMp : public testing::TestWithParam<Pair> {};
 
@@ -76,7 +76,7 @@ INSTANTIATE_TEST_SUITE_P(Every, OpenMp,
                          Combine(Values("gcc", "clang"),
                                  Values("idle", "late-worker", "late-at-end", "late-leader",
                                         "lock")),
-                         case_name);
+                         pair_name);
 
 }  // namespace
 }  // namespace mpiwhy::test

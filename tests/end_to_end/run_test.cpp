@@ -110,6 +110,13 @@ TEST_P(Run, AnErrorStatusAfterFinalizeIsReported) {
   EXPECT_THAT(text_of(report["findings"][0]), HasSubstr("after MPI_Finalize"));
 }
 
+// Only the first few are held, and the launcher may kill one while it is read.
+TEST_P(Run, ManyRanksThatExitAlikeAreOneFinding) {
+  const auto [outcome, report] = run_watched(
+      {}, launcher(GetParam()) + Words{"-n", "8", sample("endings." + GetParam()), "status"});
+  ASSERT_THAT(finding_names(report), ElementsAre("rank-died cause")) << outcome.both();
+}
+
 TEST_P(Run, ATimeLimitIsReportedBeforeItsSignalIsPassedOn) {
   MpiJob hung(
       watched(folder_, {"--json", "--output", folder_ / "report"}, job("messages", {"ring"}))

@@ -168,9 +168,9 @@ enum class Debugger { kGdbOnCore, kLldbOnCore, kGdbLive, kLldbLive };
 constexpr std::size_t kDebuggers = 4;
 static_assert(kBuilds.size() >= kDebuggers, "a sample would not meet every debugger");
 
-using Case = std::tuple<std::size_t, std::size_t>;  // indexes of a scenario and a build
+using SampleCase = std::tuple<std::size_t, std::size_t>;  // indexes of a scenario and a build
 
-class Samples : public testing::TestWithParam<Case> {
+class Samples : public testing::TestWithParam<SampleCase> {
  protected:
   Samples() {
     for (const std::string_view word : split(scenario_.command, " ")) {
@@ -272,14 +272,14 @@ TEST_P(Samples, TheShellAndADebuggerAgreeWithTheSample) {
   }
 }
 
-std::string case_name(const testing::TestParamInfo<Case>& info) {
+std::string sample_case_name(const testing::TestParamInfo<SampleCase>& info) {
   return scenarios().at(std::get<0>(info.param)).name + "__" + kBuilds.at(std::get<1>(info.param));
 }
 
 INSTANTIATE_TEST_SUITE_P(Every, Samples,
                          testing::Combine(testing::Range<std::size_t>(0, scenarios().size()),
                                           testing::Range<std::size_t>(0, kBuilds.size())),
-                         case_name);
+                         sample_case_name);
 
 class SamplesWithoutCores : public Samples {};
 
@@ -296,7 +296,7 @@ TEST_P(SamplesWithoutCores, RunExplainsThemUnderBothLaunchers) {
 INSTANTIATE_TEST_SUITE_P(Every, SamplesWithoutCores,
                          testing::Combine(testing::Range<std::size_t>(0, scenarios().size()),
                                           testing::Values(std::size_t{0})),
-                         case_name);
+                         sample_case_name);
 
 }  // namespace
 }  // namespace mpiwhy::test

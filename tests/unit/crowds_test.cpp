@@ -58,6 +58,14 @@ TEST(Crowds, OnlyTheRanksThatShareAreNamed) {
                     HasSubstr("processors 2-15 were mostly idle"), HasSubstr("--cpu-bind=cores")));
 }
 
+TEST(Crowds, OpenMpIsNamedWhereItPinsEveryRankToOneProcessor) {
+  Job job = node_of({{"0", 1, 50}, {"0", 1, 50}}, "1-15");
+  for (Snapshot& each : job.processes) each.resources->settings = {"OMP_PROC_BIND=true"};
+  EXPECT_THAT(crowd_in(job), HasSubstr("With OMP_PROC_BIND=true, OpenMP pins"));
+  for (Snapshot& each : job.processes) each.resources->settings = {"OMP_PROC_BIND=false"};
+  EXPECT_THAT(crowd_in(job), testing::Not(HasSubstr("OMP_PROC_BIND")));
+}
+
 TEST(Crowds, EachRankMayCrowdItsOwnCores) {
   EXPECT_THAT(crowd_in(node_of({{"0-1", 8, 25}, {"2-3", 8, 25}}, "4-15")),
               AllOf(HasSubstr("proved [0-1]"), HasSubstr("--cpus-per-task=8"),

@@ -18,8 +18,9 @@ constexpr auto kSaveOnStack = "\x48\x89\x7c\x24\x08"sv;  // mov [rsp+8], rdi
 constexpr auto kReload = "\x48\x8b\x44\x24\x08"sv;       // mov rax, [rsp+8]
 constexpr auto kCall = "\xff\xd0"sv;                     // call rax
 
-FlowState after(std::initializer_list<std::string_view> instructions) {
+FlowState after(std::initializer_list<std::string_view> instructions, bool trusts_spills = false) {
   FlowState state(kArchitecture, FlowState::Mode::kAllPaths);
+  state.trust_spilled_arguments(trusts_spills);
   state.set(kRdi, kArgument);
   for (const std::string_view bytes : instructions) state.execute(decode(Address(), bytes).value());
   return state;
@@ -51,6 +52,16 @@ TEST(Flow, AStackSlotOutlivesACallUnlessItsAddressEscaped) {
             std::nullopt);
   EXPECT_EQ(
       after({kSaveOnStack, "\xc6\x44\x24\x0b\x01" /* mov byte [rsp+11], 1 */, kReload}).get(kRax),
+      std::nullopt);
+}
+
+TEST(Flow, ATrustedSpillOutlivesTheEscapeOfALowerLocalButNotItsOwn) {
+  EXPECT_EQ(
+      after({kSaveOnStack, "\x48\x89\xe6" /* mov rsi, rsp */, kCall, kReload}, true).get(kRax),
+      kArgument);
+  EXPECT_EQ(
+      after({kSaveOnStack, "\x48\x8d\x74\x24\x08" /* lea rsi, [rsp+8] */, kCall, kReload}, true)
+          .get(kRax),
       std::nullopt);
 }
 

@@ -289,6 +289,9 @@ const std::vector<ErrorCase> kErrorCases = {
 {"TheFirstGpuErrorCounts", "ERROR: cudaMalloc failed with out of memory\nERROR: CUDA error: an illegal memory access was encountered\n",
  "likely gpu-error", {"a GPU ran out of memory"}},
 {"TheNodesMemoryIsNoGpus", "Using CUDA device 0\nERROR: out of memory in the mesh reader\n" + kAbortOf2, "likely memory-limit 2"},
+{"AnExecutableStack", "Traceback (most recent call last):\n  File \"sea.py\", line 1, in <module>\n"
+ "ImportError: libx.so: cannot enable executable stack as shared object requires: Invalid argument\n",
+ "likely load-failure", {"--clear-execstack"}},
 {"AMissingLibrary", "./sea: error while loading shared libraries: libnetcdf.so.19: cannot open shared object file\n",
  "likely load-failure", {"libnetcdf.so.19"}},
 {"StaticTlsIsNoLackOfMemory", "Traceback (most recent call last):\n  File \"a.py\", line 1, in <module>\n"

@@ -90,6 +90,13 @@ class Mismatch {
     return finding;
   }
 
+  // Nobody has been through MPI_File_close who still uses the file.
+  bool closes_what_others_use(const Nodes& group) const {
+    const std::string& its = name(group);
+    return has_majority_ && call(group).frees_its_group() &&
+           name(groups_[0]).starts_with(its.substr(0, its.rfind('_') + 1));
+  }
+
   // A rank can be through a call such as MPI_Reduce while others are still in it. But nobody gets
   // through a broadcast before its root has made it.
   bool others_may_have_passed(const Nodes& group) const {
@@ -100,7 +107,7 @@ class Mismatch {
       const std::vector<int>& peers = graph_.node(each).operation->internal_peers;
       return its.root && peers == std::vector{*its.root};
     };
-    return its.kind == CallKind::kCollective &&
+    return its.kind == CallKind::kCollective && !closes_what_others_use(group) &&
            !(comes_from_root && any_of(group, needs_only_root));
   }
 
@@ -136,6 +143,11 @@ class Mismatch {
                          "the collective. On an error, call MPI_Abort."
                        : "Make every member call the same collectives in the same order: look "
                          "for a branch, a loop count or an error path that differs by rank."};
+    if (blamed.size() == 1 && closes_what_others_use(*blamed.front())) {
+      finding.fix = {fmt::format(
+          "Call {} in every member, also in one that has nothing to transfer: its count may be 0.",
+          name(groups_[0]))};
+    }
     if (!has_majority_) {
       finding.summary = fmt::format("{} meets {}, among {{}}", names.front(),
                                     list_in_words({names.begin() + 1, names.end()}));

@@ -1,6 +1,7 @@
 // thread-deadlock, collective-mismatch, message-mismatch and mpi-deadlock: what a knot of waits
 // means.
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <set>
 
@@ -52,7 +53,26 @@ class KnotExplainer {
     blame(graph_, threads_, finding);
     finding.evidence = links();
     const Wait& wait = *thread(threads_.front()).wait;
-    if (threads_.size() > 1) {
+    const auto find_wait = [&](auto test) -> const Wait* {
+      const Node* found = find_first(threads_, [&](Node each) { return test(*thread(each).wait); });
+      if (found != nullptr) finding.shown_thread = thread(*found).tid;
+      return found != nullptr ? &*thread(*found).wait : nullptr;
+    };
+    if (const Wait* parent = find_wait(std::mem_fn(&Wait::is_awaited_by_children))) {
+      finding.summary = "a process waits for its child, which waits for it on a pipe, in {}";
+      finding.certainty = Certainty::kLikely;  // The child was read only once.
+      finding.fix = {parent->children.front().writes
+                         ? "Read the child's output before waiting for it, or send that to a "
+                           "file. In Python, use communicate() or subprocess.run(), not wait()."
+                         : "Close the pipe to the child's input before waiting for it. In Python, "
+                           "use communicate() or subprocess.run(), not wait()."};
+    } else if (find_wait(std::mem_fn(&Wait::destroys)) != nullptr) {
+      finding.summary = "a condition variable is destroyed while a thread still waits on it, in {}";
+      finding.fix = {
+          "Wake the waiting threads and join them first. A static condition variable is destroyed "
+          "at exit, so stop a detached worker before main returns.",
+          "glibc before 2.25 returned an error here; later ones wait."};
+    } else if (threads_.size() > 1) {
       finding.summary = "threads wait for each other, in {}";
       finding.fix = {
           "Take these locks in one order everywhere, or take them together, as std::scoped_lock "
@@ -76,8 +96,8 @@ class KnotExplainer {
               ? "a signal handler called malloc while its thread was inside malloc, in {}"
               : "a signal handler waits for a lock that its own thread holds, in {}";
       finding.fix = {
-          "Call only async-signal-safe functions in that handler: malloc, printf and a first "
-          "backtrace() are not."};
+          "Call only async-signal-safe functions in that handler: malloc, printf, localtime, "
+          "syslog and a first backtrace() are not."};
     } else {
       finding.summary = wait.kind == Wait::Kind::kArena
                             ? "malloc was entered again while its thread was inside malloc, in {}"
@@ -323,6 +343,7 @@ class KnotExplainer {
     bool seen_once = false;
     for (const Node index : threads_) {
       is_inferred = is_inferred || may_be_slow(index) ||
+                    (node(index).edge == Edge::kOperation && call(index).frees_its_group()) ||
                     (node(index).edge != Edge::kOperation && thread(index).wait->owner_inferred);
       polls = polls || (node(index).edge == Edge::kOperation && call(index).polls);
       is_guessed = is_guessed || node(index).is_guessed;

@@ -108,6 +108,7 @@ JobGraph::JobGraph(const Job& job, const std::vector<std::size_t>& members, Slee
   }
   add_owner_waits();
   add_holder_waits(processes);
+  for (const ProcessNodes& each : processes) add_child_waits(each);
   for (const auto& [rank, threads] : processes) {
     for (const Node index : threads) {
       if (!graph_.is_free(index) || has_broken_off(process_of(index))) continue;
@@ -296,6 +297,19 @@ void JobGraph::add_holder_waits(const std::vector<ProcessNodes>& processes) {
     sort_uniquely(awaited);
     nodes_[index].edge = Edge::kHolder;
     nodes_[index].awaited = std::move(awaited);
+  }
+}
+
+// Children that are blocked on their pipes end only once this process serves those.
+void JobGraph::add_child_waits(const ProcessNodes& process) {
+  for (const Node index : process.threads) {
+    const Thread& thread = *node(index).thread;
+    if (thread.moved || !thread.wait || !thread.wait->is_awaited_by_children() ||
+        has_broken_off(process_of(index)))
+      continue;
+    const Node any = any_program_thread(process);
+    graph_.add_wait(index, {any});
+    nodes_[index].edge = Edge::kHolder;
   }
 }
 
@@ -534,8 +548,8 @@ void JobGraph::add_collective_wait(Collective& collective) {
     if (only_held && is_among(held, *node(index).rank)) continue;
     graph_.add_wait(index, {group});
     nodes_[index].edge = Edge::kOperation;
-    nodes_[index].is_guessed =
-        !is_known || node(index).operation->shows_no_request || call.awaited_collective;
+    nodes_[index].is_guessed = (!is_known && !call.frees_its_group()) ||
+                               node(index).operation->shows_no_request || call.awaited_collective;
   }
 }
 

@@ -17,7 +17,7 @@ struct GraphNode {
     kNone,
     kOwner,      // to the thread that a lock names, or that is joined
     kOwnerless,  // to every thread that could wake it
-    kHolder,     // to the ranks that hold a file's lock, or a pipe's other end
+    kHolder,     // to the processes that hold a file's lock, or a pipe's other end
     kOperation,  // to the ranks that an operation needs
     kNccl,  // to the ranks that are in no call of NCCL, CUDA or MPI: its true peers are unknown
   };
@@ -90,6 +90,7 @@ class JobGraph {
 
   void add_owner_waits();
   void add_holder_waits(const std::vector<ProcessNodes>& processes);
+  void add_child_waits(const ProcessNodes& process);
   Node any_program_thread(const ProcessNodes& process);
   void add_ownerless_wait(Node index, const WaitGraph::Nodes& threads);
   void add_rank_wait(Node rank, const WaitGraph::Nodes& threads);

@@ -29,11 +29,9 @@ bool waits_in_operation(const JobGraph& graph, Node index) {
   return graph.node(index).edge == GraphNode::Edge::kOperation || graph.node(index).collective;
 }
 
-constexpr std::array kProbes = {"MPI_Probe", "MPI_Iprobe", "MPI_Mprobe", "MPI_Improbe"};
-
 // For a process that is not running, a replica shows whether a request's message has come.
 bool arrival_is_checked(const Snapshot& process, const Operation& call) {
-  return process.mpi && !process.mpi->requests_unknown_because && !contains(kProbes, call.name);
+  return process.mpi && !process.mpi->requests_unknown_because && !is_probe(call.name);
 }
 
 Doubt doubt_about(const JobGraph& graph, Node index) {

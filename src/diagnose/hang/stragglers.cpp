@@ -4,6 +4,7 @@
 
 #include "base/containers.h"
 #include "base/text.h"
+#include "diagnose/hang/polled_locks.h"
 #include "diagnose/hang/rank_waits.h"
 #include "diagnose/hang/stillness.h"
 #include "diagnose/rule_table.h"
@@ -18,6 +19,7 @@ using Node = WaitGraph::Node;
 using Nodes = WaitGraph::Nodes;
 
 constexpr std::size_t kMaxThreadsTold = 4;
+constexpr std::size_t kMaxLockHolders = 4;
 
 std::vector<std::string> advice_on_gpu_wait(const Snapshot& process, bool in_nccl) {
   const auto is_nccl = [](const Module& each) {
@@ -42,14 +44,15 @@ std::string advice_on_file_wait(const Wait& wait) {
   if (on_file.is_for_opening()) {
     return fmt::format(
         "Start the program that is to {} {}. If that is one of the ranks that wait, let it open "
-        "the "
-        "FIFO before its MPI call.",
+        "the FIFO before its MPI call.",
         reads ? "write to" : "read", wait.file.value_or("it"));
   }
+  if (on_file.is_own && on_file.kind == FileWait::Kind::kLock)
+    return "Release the lock before taking it through another descriptor, or use one descriptor.";
   if (on_file.is_own)
     return "Close this process's own copy of the pipe's other end: until then, the wait cannot "
            "end.";
-  if (reads && wait.detail == "standard input")
+  if (on_file.is_standard_input)
     return "Give it its input, or start the job with < /dev/null if it should have none.";
   if (on_file.holders.empty() && on_file.kind == FileWait::Kind::kLock)
     return "Look for the holder with lslocks, on each node that has the file system mounted.";
@@ -87,6 +90,9 @@ class Stragglers {
         is_waiter_(graph.graph().size()) {
     for (const Node each : waiters_) {
       is_waiter_[each] = true;
+      if (graph.node(each).operation != nullptr && !graph.process_of(each).file_locks.empty() &&
+          lock_holders_.size() < kMaxLockHolders)
+        lock_holders_.push_back(each);
       all_wait_in_nccl_ = all_wait_in_nccl_ && graph.node(each).edge == GraphNode::Edge::kNccl;
       by_certainty_[certainty_of_wait(graph, each)].waiters.push_back(each);
     }
@@ -122,6 +128,21 @@ class Stragglers {
                                    signal_name(graph_.process_of(index).crash->signal)));
   }
 
+  std::optional<Finding> polled_lock(Node index) const {
+    const Thread* sleeper = awaited_sleeper(index);
+    if (sleeper == nullptr) return std::nullopt;
+    for (const Node waiter : lock_holders_waiting_for(index)) {
+      auto finding = explain_polled_lock(graph_.process_of(index), *sleeper,
+                                         graph_.process_of(waiter), *graph_.node(waiter).operation);
+      if (!finding) continue;
+      finding->processes = {*graph_.node(waiter).process};
+      finding->shown_thread = graph_.node(waiter).thread->tid;
+      limit_to(stillness_of(graph_, {waiter}), *finding);
+      return finding;
+    }
+    return std::nullopt;
+  }
+
   std::optional<Finding> slow_rank(Node index) const {
     if (const AbsentRank* absent = awaited_absent_rank(index, AbsentRank::Fate::kOnlyWrapper)) {
       return Finding{Certainty::kLikely,
@@ -141,6 +162,22 @@ class Stragglers {
     Nodes waiters;
     std::vector<bool> awaited;
   };
+
+  // The leading thread of an awaited rank, if it sleeps and has made no call. May be null.
+  const Thread* awaited_sleeper(Node rank) const {
+    if (!awaited_[rank] || !graph_.node(rank).process) return nullptr;
+    const Snapshot& process = graph_.process_of(rank);
+    const Thread* leader = process.leading_thread();
+    const bool stays = leader != nullptr && process.samples > 1 && !process.was_lost() &&
+                       !leader->progress.made_call && !leader->progress.last_call;
+    return stays && leader->sleeps() ? leader : nullptr;
+  }
+
+  Nodes lock_holders_waiting_for(Node rank) const {
+    Nodes holders = lock_holders_;
+    std::erase_if(holders, [&](Node each) { return !graph_.graph().awaited_by({each})[rank]; });
+    return holders;
+  }
 
   std::string_view others() const { return all_others_wait_ ? "the others" : "other ranks"; }
 
@@ -288,8 +325,18 @@ class Stragglers {
       doing = "a wait among threads";
       finding.fix = {
           "See with mpiwhy threads which thread is to wake it. If none will, that is the cause."};
+    } else if (last.wait && !last.wait->children.empty()) {
+      doing = "a wait for a child process";
+      const ChildProcess& child = last.wait->children.front();
+      finding.fix = {
+          child.is_stopped
+              ? fmt::format("Let the child go on: kill -CONT {}", child.pid)
+              : fmt::format("See what the child is doing, with mpiwhy --only -p {}", child.pid)};
     } else if (last.wait) {
       doing = "a sleep or I/O";
+      const Nodes holders =
+          awaited_sleeper(index) == &last ? lock_holders_waiting_for(index) : Nodes();
+      if (!holders.empty()) mention_held_lock(graph_.process_of(holders.front()), finding);
     }
     if (state != RunState::kFree)
       finding.evidence.insert(finding.evidence.begin(),
@@ -311,6 +358,7 @@ class Stragglers {
 
   const JobGraph& graph_;
   Nodes waiters_;
+  Nodes lock_holders_;  // the first few of them that hold a lock on a file
   std::vector<bool> awaited_;
   std::vector<bool> awaited_for_good_;  // by a thread that can never go on
   std::vector<bool> is_waiter_;
@@ -321,6 +369,10 @@ class Stragglers {
 
 std::optional<Finding> awaited_rank_died(const Stragglers& stragglers, Node node) {
   return stragglers.dead_rank(node);
+}
+
+std::optional<Finding> cycle_through_polled_lock(const Stragglers& stragglers, Node node) {
+  return stragglers.polled_lock(node);
 }
 
 std::optional<Finding> straggler(const Stragglers& stragglers, Node node) {
@@ -337,7 +389,7 @@ std::vector<Finding> find_stragglers(const JobGraph& graph, const std::vector<bo
                        : first_finding<AwaitedRankRule>(stragglers, index);
     if (!finding) continue;
     if (process) {
-      finding->processes = {*process};
+      finding->processes.push_back(*process);
     } else {
       finding->absent_ranks = {rank};
     }

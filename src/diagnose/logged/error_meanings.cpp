@@ -91,6 +91,8 @@ const ErrorMeaning& meaning_of(ErrorTopic topic) {
      {"Rebuild on this system. Or, unless that library is libc, put the newer one first in LD_LIBRARY_PATH, as by loading the compiler's module.", kCheck}},
     {kMissingSymbol, "a library that was loaded lacks a symbol: it is not the build that the program expects",
      {"Load the versions that it was built against, or rebuild it against those in use.", kCheck}},
+    {kExecutableStack, "a library asks for an executable stack, which dlopen refuses from glibc 2.41 on, as SELinux may too",
+     {"Clear that flag with patchelf --clear-execstack, or link the library with -z noexecstack. If it needs such a stack, set GLIBC_TUNABLES=glibc.rtld.execstack=2."}},
     {kStaticTls, "a library was opened too late to get room for its static thread-local storage",
      {"Put that library in LD_PRELOAD, or link the program with it; or raise glibc.rtld.optional_static_tls in GLIBC_TUNABLES."}},
     {kMissingModule, "Python could not find a module",

@@ -83,6 +83,23 @@ std::optional<Finding> quoted_error(const Snapshot& process, ErrorTopic first, E
   return finding;
 }
 
+// The program printed dlerror(), and went on to call what dlsym had not found.
+std::optional<Finding> null_call_after_failed_load(const Snapshot& process) {
+  std::optional<LogError> error = process.log->error;
+  if (!error || !is_between(error->topic, ErrorTopic::kMissingLibrary, ErrorTopic::kStaticTls) ||
+      process.crash->access != Access::kExecute || !process.crash->address->is_null())
+    return std::nullopt;
+  error->is_doubtful = false;
+  Finding finding = finding_for(process, *error);
+  finding.certainty = std::min(finding.certainty, Certainty::kLikely);
+  finding.evidence = {
+      fmt::format("it printed \"{}\"", error->quote),
+      fmt::format("it then called a null function pointer, as dlsym gives after that, under {}",
+                  place_of_failure(process))};
+  finding.fix.emplace_back("Stop with an error where dlopen or dlsym returns null.");
+  return finding;
+}
+
 std::optional<Finding> program_reported_error(const Snapshot& process) {
   const LogError* error = process.log->error ? &*process.log->error : nullptr;
   if (error == nullptr || !is_programs_own(error->topic) || process.has_python_exception())

@@ -42,6 +42,21 @@ class CrowdExplainer {
     return crowd_.processes.size() == 1 && crowd_.processors != processors_in(resources_.binding);
   }
 
+  // The setting by which OpenMP pins threads. It starts each rank at the same processor, unless the
+  // launcher has given each its own. May be null.
+  const std::string* pinning_of_all_ranks() const {
+    if (crowd_.processes.size() == 1 || is_whole_node() || is_whole_cpuset() || is_inherited())
+      return nullptr;
+    if (any_of(resources_.settings, [](const std::string& each) {
+          return each == "OMP_PROC_BIND=false" || each == "OMP_PROC_BIND=FALSE";
+        }))
+      return nullptr;
+    return find_first(resources_.settings, [](const std::string& each) {
+      return each.find("_NUM_THREADS=") == std::string::npos && !each.ends_with("=none") &&
+             !each.ends_with("=disabled");
+    });
+  }
+
   std::string summary() const {
     const std::string busy =
         counted(crowd_.threads, threads_each_ == 1 && first_.rank ? "busy rank" : "busy thread");
@@ -86,11 +101,12 @@ class CrowdExplainer {
     if (crowd_.kind == Crowd::Kind::kOverQuota)
       lines.emplace_back("the kernel throttled their cgroup meanwhile");
     if (!resources_.use->competitors.empty())
-      lines.push_back("also ready to run there: " + list_in_words(resources_.use->competitors));
+      lines.push_back(fmt::format("also ready to run on {}: {}", processors,
+                                  list_in_words(resources_.use->competitors)));
     if (is_inherited()) lines.emplace_back("the launcher has that binding too, and passes it on");
     if (is_whole_cpuset() && !is_whole_node())
       lines.emplace_back("that is all that their cpuset allows: a scheduler or a container set it");
-    if (threads_each_ > 1 && !resources_.settings.empty())
+    if ((threads_each_ > 1 || pinning_of_all_ranks() != nullptr) && !resources_.settings.empty())
       lines.push_back("they were started with " + list_in_words(resources_.settings));
     return lines;
   }
@@ -114,6 +130,8 @@ class CrowdExplainer {
         threads_each_ == 1
             ? fmt::format("Give each rank a core of its own: {}.", options.core_for_each)
             : fmt::format("Give each rank a core for each of its threads: {}.", for_threads);
+    const std::string fewer =
+        threads_each_ > 1 ? "fewer threads: " + fewer_threads() : "fewer ranks on that node";
     std::vector<std::string> lines;
     if (crowd_.kind == Crowd::Kind::kWithOthers) {
       return {fmt::format("Give the jobs on this node different processors, or bind none: {}.",
@@ -122,13 +140,21 @@ class CrowdExplainer {
     }
     if (crowd_.kind == Crowd::Kind::kOverQuota) {
       lines.emplace_back("Raise the CPU limit of the container or the cgroup.");
+    } else if (const std::string* setting = pinning_of_all_ranks()) {
+      return {fmt::format("With {}, OpenMP pins the threads of every rank to the same processors, "
+                          "unless the launcher has set the ranks apart. {}",
+                          *setting, spread),
+              "Or leave out that setting."};
     } else if (is_part_of_own_binding()) {
       return {
           "Spread the threads over the rank's processors: OMP_PLACES=cores with "
           "OMP_PROC_BIND=close, or mend the call that pins them."};
     } else if (is_whole_node()) {
-      lines.push_back(fmt::format("Use more nodes, with at most {} on each. {}",
-                                  counted(crowd_.processors.size(), "busy thread"), spread));
+      return {fmt::format("Start {}.", fewer),
+              fmt::format("Or use more nodes, with at most {} on each.",
+                          counted(crowd_.processors.size(), "busy thread"))};
+    } else if (!first_.rank) {
+      lines.emplace_back("Let it use more processors: see taskset, numactl and its cpuset.");
     } else if (is_whole_cpuset()) {
       lines.push_back(fmt::format("Ask the scheduler or the container for {} on that node. {}",
                                   counted(crowd_.threads, "processor"), spread));
@@ -142,9 +168,7 @@ class CrowdExplainer {
           fmt::format("{} Or bind nothing: {}, and no taskset or numactl in front of the program.",
                       spread, options.none));
     }
-    if (!first_.rank) lines = {"Let it use more processors: see taskset, numactl and its cpuset."};
-    lines.push_back(threads_each_ > 1 ? fmt::format("Or start fewer threads: {}.", fewer_threads())
-                                      : "Or start fewer ranks on that node.");
+    lines.push_back(fmt::format("Or start {}.", fewer));
     return lines;
   }
 

@@ -116,12 +116,17 @@ Arguments::Arguments(Code& code, const CallSite& site, const MpiAbi& abi,
   const std::string_view letters = site.signature.parameters;
   std::vector<Parameter> parameters;
   for (std::uint32_t index = 0; index < letters.size(); ++index) {
-    if (letters[index] != '-') parameters.push_back({index, is_int(letters[index], site, abi)});
+    const char letter = letters[index];
+    // A probe has no request to read them from, and asks again and again with the same two.
+    const bool is_constant = is_probe(site.name) && letter != parameter::kCommunicator;
+    if (letter != '-') parameters.push_back({index, is_int(letter, site, abi), is_constant});
   }
   if (parameters.empty()) return;
   if (!recorded.empty()) {
-    for (const auto& [index, is_narrow] : parameters)
-      values_[letters[index]] = is_narrow ? recorded[index] & UINT32_MAX : recorded[index];
+    for (const Parameter& each : parameters) {
+      const std::uint64_t word = recorded[each.index];
+      values_[letters[each.index]] = each.is_int ? word & UINT32_MAX : word;
+    }
     return;
   }
   const auto recovered = recover_arguments(code, site.call, parameters);

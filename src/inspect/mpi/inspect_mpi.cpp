@@ -259,12 +259,12 @@ class MpiInspection {
         !sends && !table_ && on && (on->is_world || on->context))
       complete_from_ucx(code_.process(), site, on->context.value_or(0), known);
 
-    const bool is_probe = !site.signature.has(letter::kCount);
-    if (posted_ && !sends && !is_probe && call.kind == CallKind::kPointToPoint &&
+    const bool probes = is_probe(site.name);
+    if (posted_ && !sends && !probes && call.kind == CallKind::kPointToPoint &&
         known.peer != kNobody && !(known.peer && known.tag && known.communicator))
       complete_from_posted(site, known);
     const bool has_request =
-        table_ && table_->lists_blocking_calls && !is_probe && call.kind == CallKind::kPointToPoint;
+        table_ && table_->lists_blocking_calls && !probes && call.kind == CallKind::kPointToPoint;
     const Requests found = has_request && known.peer != kNobody
                                ? own_requests(memory_, site, *table_, known)
                                : Requests();

@@ -5,6 +5,7 @@
 #include "base/containers.h"
 #include "inspect/mpi/mpich_pools.h"
 #include "inspect/mpi/open_mpi_objects.h"
+#include "inspect/mpi/replica_calls.h"
 #include "inspect/mpi/replica_patches.h"
 
 namespace mpiwhy {
@@ -20,14 +21,6 @@ constexpr int kProgressRounds = 4;
 constexpr std::uint64_t kFlag = 0;
 constexpr std::uint64_t kMessage = 8;
 constexpr std::uint64_t kStatus = 16;
-
-std::uint64_t scratch(std::uint64_t offset = 0) {
-  return Replica::scratch_address().value() + offset;
-}
-
-bool succeeded(const CallResult& result) {
-  return result.returned() && static_cast<int>(result.value) == 0;
-}
 
 bool may_use_sessions(const Process& process, const MpiLibrary& library) {
   const auto starts_session = [](std::string_view name) {
@@ -78,20 +71,20 @@ CallResult LibraryQueries::call(std::string_view function,
 
 std::optional<int> LibraryQueries::number_from(std::string_view function,
                                                std::vector<std::uint64_t> arguments) {
-  arguments.push_back(scratch());
+  arguments.push_back(in_scratch());
   const CallResult result = call(function, arguments);
   return succeeded(result) ? load<std::int32_t>(result.scratch) : std::nullopt;
 }
 
 std::optional<std::uint64_t> LibraryQueries::handle_from(std::string_view function,
                                                          std::uint64_t object) {
-  const CallResult result = call(function, {object, scratch()});
+  const CallResult result = call(function, {object, in_scratch()});
   return succeeded(result) ? load<std::uint64_t>(result.scratch) : std::nullopt;
 }
 
 Known<bool> LibraryQueries::is_running() {
   if (state_) return true;
-  const CallResult initialized = call("Initialized", {scratch()});
+  const CallResult initialized = call("Initialized", {in_scratch()});
   if (!succeeded(initialized)) return Unknown{why_failed(initialized)};
   // A program that has MPI built in may lack that function. The other queries then fail by
   // themselves.
@@ -111,11 +104,12 @@ Known<bool> LibraryQueries::is_running() {
 std::optional<std::uint64_t> LibraryQueries::group_of_sessions_world() {
   const CallResult made =
       call("Session_init", {library_.value_of(library_.abi.null_info),
-                            library_.value_of(library_.abi.errors_are_fatal), scratch()});
+                            library_.value_of(library_.abi.errors_are_fatal), in_scratch()});
   if (!succeeded(made)) return std::nullopt;
-  const CallResult group = call("Group_from_session_pset",
-                                {*load<std::uint64_t>(made.scratch), scratch(kWordSize), scratch()},
-                                std::string(kWordSize, '\0') + "mpi://WORLD");
+  const CallResult group =
+      call("Group_from_session_pset",
+           {*load<std::uint64_t>(made.scratch), in_scratch(kWordSize), in_scratch()},
+           std::string(kWordSize, '\0') + "mpi://WORLD");
   return succeeded(group) ? load<std::uint64_t>(group.scratch) : std::nullopt;
 }
 
@@ -178,7 +172,8 @@ std::vector<int> LibraryQueries::translate(std::string_view function, std::uint6
     for (int rank = first; rank < first + count; ++rank) ranks += as_text(bytes_of(rank));
     const CallResult result = call(
         function,
-        {group, static_cast<std::uint64_t>(count), scratch(), world, scratch(ranks.size())}, ranks);
+        {group, static_cast<std::uint64_t>(count), in_scratch(), world, in_scratch(ranks.size())},
+        ranks);
     for (int i = 0; i < count; ++i) {
       const auto rank = succeeded(result)
                             ? load<std::int32_t>(result.scratch, ranks.size() + i * sizeof(int))
@@ -202,7 +197,7 @@ std::optional<Communicator> LibraryQueries::communicator(std::uint64_t handle) {
     communicator.remote = world_ranks(handle_from("Comm_remote_group", handle));
     if (communicator.remote.empty()) communicator.members.clear();
   }
-  const CallResult name = call("Comm_get_name", {handle, scratch(kWordSize), scratch()});
+  const CallResult name = call("Comm_get_name", {handle, in_scratch(kWordSize), in_scratch()});
   if (succeeded(name)) communicator.name = load_string(name.scratch, kWordSize);
   if (library_.code_base == MpiCodeBase::kOpenMpi)
     communicator.context = open_mpi::context_of(process_, library_, handle);
@@ -233,7 +228,8 @@ std::optional<Communicator> LibraryQueries::group_of(std::string_view function,
 
 std::optional<bool> LibraryQueries::is_complete(std::uint64_t request) {
   const int failures = failures_;
-  const CallResult result = call("Request_get_status", {request, scratch(kFlag), scratch(kStatus)});
+  const CallResult result =
+      call("Request_get_status", {request, in_scratch(kFlag), in_scratch(kStatus)});
   if (succeeded(result)) return load<std::int32_t>(result.scratch, kFlag) != 0;
   // It turns to the network only for a request that is not complete.
   if (result.outcome != CallResult::Outcome::kForbidden) return std::nullopt;
@@ -257,7 +253,7 @@ std::optional<std::uint64_t> LibraryQueries::bytes_in_status(const std::string& 
     return abi.status_bytes_are_split ? (count & UINT32_MAX) | (count >> 33U << 32U) : count;
   }
   const CallResult result =
-      call("Get_count", {scratch(kStatus), library_.value_of(abi.byte), scratch()}, probed);
+      call("Get_count", {in_scratch(kStatus), library_.value_of(abi.byte), in_scratch()}, probed);
   const int count = succeeded(result) ? *load<std::int32_t>(result.scratch) : -1;
   return count >= 0 ? std::optional<std::uint64_t>(count) : std::nullopt;
 }
@@ -270,7 +266,7 @@ Known<std::vector<Transfer>> LibraryQueries::unexpected(std::uint64_t communicat
     const CallResult result =
         call("Improbe",
              {static_cast<std::uint64_t>(abi.any_source), static_cast<std::uint64_t>(abi.any_tag),
-              communicator, scratch(kFlag), scratch(kMessage), scratch(kStatus)});
+              communicator, in_scratch(kFlag), in_scratch(kMessage), in_scratch(kStatus)});
     if (!succeeded(result)) return Unknown{why_failed(result)};
     if (load<std::int32_t>(result.scratch, kFlag) == 0) break;
     Transfer& message = messages.emplace_back(Transfer{Transfer::Kind::kUnexpected});
@@ -292,7 +288,7 @@ std::optional<std::vector<Address>> LibraryQueries::changed_by_progress(
     // No message has this tag from rank 0, most likely, so the probe goes on to make progress.
     constexpr std::uint64_t kRareTag = 32749;
     const CallResult result =
-        replica.call(*probe, {0, kRareTag, communicator, scratch(kFlag), scratch(kStatus)});
+        replica.call(*probe, {0, kRareTag, communicator, in_scratch(kFlag), in_scratch(kStatus)});
     // It has matched a large message, and has set out to copy it from the sender.
     if (result.outcome == CallResult::Outcome::kForbidden &&
         host_architecture().system_call_name(static_cast<int>(result.value)) == "process_vm_readv")

@@ -1,6 +1,7 @@
 #include "inspect/mpi/trial_receives.h"
 
 #include "inspect/mpi/open_mpi_objects.h"
+#include "inspect/mpi/replica_calls.h"
 #include "inspect/mpi/replica_patches.h"
 #include "snapshot/operation.h"
 
@@ -17,18 +18,10 @@ constexpr std::uint64_t kTrialFlag = 8;
 constexpr std::uint64_t kTrialStatus = 16;
 constexpr std::uint64_t kTrialBuffer = 256;
 
-std::uint64_t in_scratch(std::uint64_t offset = 0) {
-  return Replica::scratch_address().value() + offset;
-}
-
 CallResult call_in(Replica& replica, const MpiLibrary& library, std::string_view function,
                    const std::vector<std::uint64_t>& arguments, std::string scratch) {
   const auto address = library.function(function);
   return address ? replica.call(*address, arguments, std::move(scratch)) : CallResult();
-}
-
-bool is_success(const CallResult& result) {
-  return result.returned() && static_cast<int>(result.value) == 0;
 }
 
 }  // namespace
@@ -47,7 +40,7 @@ std::optional<std::string> TrialReceives::call(std::string_view function,
                                                const std::vector<std::uint64_t>& arguments,
                                                std::string scratch) {
   CallResult result = call_in(replica_, library_, function, arguments, std::move(scratch));
-  return is_success(result) ? std::optional(std::move(result.scratch)) : std::nullopt;
+  return succeeded(result) ? std::optional(std::move(result.scratch)) : std::nullopt;
 }
 
 void TrialReceives::drop_unexpected(std::uint64_t communicator) {
@@ -124,14 +117,14 @@ Cancellation try_to_cancel(Process& process, const MpiLibrary& library, Address 
   CallResult result =
       call_in(replica, library, "Cancel", {in_scratch()}, std::string(as_text(bytes_of(request))));
   cancellation.touched_pages = replica.touched_pages();
-  for (int look = 0; look < kLooksAfterCancel && is_success(result); ++look) {
+  for (int look = 0; look < kLooksAfterCancel && succeeded(result); ++look) {
     result = call_in(replica, library, "Request_get_status",
                      {request, in_scratch(kTrialFlag), in_scratch(kTrialStatus)}, {});
-    if (!is_success(result) || load<std::int32_t>(result.scratch, kTrialFlag) == 0) continue;
+    if (!succeeded(result) || load<std::int32_t>(result.scratch, kTrialFlag) == 0) continue;
     result = call_in(replica, library, "Test_cancelled",
                      {in_scratch(kTrialStatus), in_scratch(kTrialFlag)}, result.scratch);
     cancellation.is_cancelled =
-        is_success(result) && load<std::int32_t>(result.scratch, kTrialFlag) != 0;
+        succeeded(result) && load<std::int32_t>(result.scratch, kTrialFlag) != 0;
     break;
   }
   cancellation.outcome = result.outcome;

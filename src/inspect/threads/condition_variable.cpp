@@ -32,7 +32,7 @@ WaiterCountOffset find_waiter_count(Code& code, Address signal) {
 }  // namespace
 
 std::optional<Address> condition_variable_around(Code& code, const LoadedModule& library,
-                                                 Address futex) {
+                                                 Address futex, bool is_destroyed) {
   constexpr std::uint32_t kOneWaiter = 8;  // The low bits are flags.
   Memory& memory = code.process().memory();
   const Address aligned = futex.align_down(kWordSize);
@@ -42,7 +42,8 @@ std::optional<Address> condition_variable_around(Code& code, const LoadedModule&
                    *signal, [&] { return find_waiter_count(code, *signal); })
              : WaiterCountOffset();
   if (count) {
-    const Address start = aligned - sizeof(std::uint32_t) - *count;
+    // The thread that destroys it sleeps on the count itself.
+    const Address start = (is_destroyed ? futex : aligned - sizeof(std::uint32_t)) - *count;
     if (memory.read<std::uint32_t>(start + *count) >= kOneWaiter) return start;
     return std::nullopt;
   }

@@ -9,6 +9,6 @@ namespace mpiwhy {
 
 // `library` holds the code that waits. Nothing if the memory there does not fit its layout.
 std::optional<Address> condition_variable_around(Code& code, const LoadedModule& library,
-                                                 Address futex);
+                                                 Address futex, bool is_destroyed);
 
 }  // namespace mpiwhy

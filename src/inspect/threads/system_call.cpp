@@ -1,6 +1,8 @@
 #include "inspect/threads/system_call.h"
 
 #include <linux/futex.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "base/containers.h"
 #include "inspect/threads/file_wait.h"
@@ -16,6 +18,14 @@ constexpr auto kOnDescriptor = std::to_array<std::string_view>(
      "pwritev", "fsync",     "fdatasync", "flock",      "fcntl",   "ioctl",  "close",
      "accept",  "accept4",   "connect",   "recvfrom",   "recvmsg", "sendto", "sendmsg",
      "fstat",   "ftruncate", "fallocate", "getdents64", "sendfile"});
+
+std::optional<int> child_named_by(const SystemCall& call) {
+  const bool is_waitid = call.name == "waitid";
+  const auto pid = static_cast<std::int32_t>(call.arguments[is_waitid ? 1 : 0].value_or(0));
+  const bool is_pid =
+      !is_waitid || static_cast<std::int32_t>(call.arguments[0].value_or(0)) == P_PID;
+  return is_pid && pid > 0 ? std::optional(pid) : std::nullopt;
+}
 
 bool is_timespec(Memory& memory, std::optional<std::uint64_t> address) {
   constexpr std::uint64_t kNanosecondsInSecond = 1'000'000'000;
@@ -71,12 +81,15 @@ Wait describe_system_call(Process& process, int tid, const SystemCall& call) {
       (wait.file ? wait.detail : wait.file.emplace()) = kStreams.at(descriptor);
     if (!wait.file) wait.file = fmt::format("descriptor {}", descriptor);
   }
+  if (wait.is_for_child()) wait.child = child_named_by(call);
   const bool path_is_second =
       call.name == "openat" || call.name == "newfstatat" || call.name == "statx";
   if (path_is_second || call.name == "open" || call.name == "stat")
     wait.file =
         process.memory().string(Address(call.arguments[path_is_second ? 1 : 0].value_or(0)));
   if (wait.file) wait.on_file = find_file_wait(process, tid, call, *wait.file);
+  if (wait.on_file && wait.on_file->kind == FileWait::Kind::kData)
+    wait.on_file->is_standard_input = call.arguments[0] == STDIN_FILENO;
   return wait;
 }
 

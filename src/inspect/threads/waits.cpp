@@ -12,6 +12,7 @@
 #include "inspect/threads/entered_call.h"
 #include "inspect/threads/system_call.h"
 #include "known/allocator_family.h"
+#include "known/glibc.h"
 
 namespace mpiwhy {
 namespace {
@@ -71,6 +72,10 @@ std::optional<Kind> kind_entered_by(std::string_view name) {
 
 bool is_entrance(std::string_view name) { return kind_entered_by(name).has_value(); }
 
+const UnwoundFrame* first_signal_frame(std::span<const UnwoundFrame> frames) {
+  return find_first(frames, [](const UnwoundFrame& each) { return each.is_signal_return; });
+}
+
 class WaitFinder {
  public:
   WaitFinder(Code& code, const std::vector<UnwoundStack>& stacks)
@@ -88,7 +93,7 @@ class WaitFinder {
     const auto futex = futex_wait_in(*call);
     if (!futex) return describe_system_call(process_, thread.tid, *call);
     Wait wait;
-    wait.kind = classify(stacks_[index].frames, *futex);
+    wait.kind = classify(stacks_[index].frames, *futex, wait.destroys);
     wait.address = futex->word;
     wait.timed = futex->timed;
     wait.shared = !futex->is_private;
@@ -102,7 +107,7 @@ class WaitFinder {
     return process_.module_at(frame.site());
   }
 
-  Kind classify(std::span<const UnwoundFrame> frames, const Futex& futex) {
+  Kind classify(std::span<const UnwoundFrame> frames, const Futex& futex, bool& destroys) {
     const LoadedModule* holder = process_.module_at(futex.word);
     if (holder != nullptr && holder->is_loader()) return Kind::kLoader;
     // The caller of syscall() is in another module, and may have a lock of the same shape.
@@ -118,6 +123,8 @@ class WaitFinder {
                                              in_libc && is_outermost_in_module(frames, i));
       if (!entered) continue;
       const Kind kind = *kind_entered_by(entered->name);
+      destroys = kind == Kind::kCondition && entered->name.ends_with("_destroy");
+      if (destroys) return kind;
       // On its way out, a condition's wait takes its mutex again.
       const bool wants_mutex = futex.is_plain_lock() && number_at(futex.word + kMutexOwner) > 0 &&
                                futex.word.is_aligned(kWordSize);
@@ -164,17 +171,50 @@ class WaitFinder {
         break;
       case Kind::kOnce:
       case Kind::kArena: infer_owner(index, wait); break;
+      case Kind::kFutex:
+        if (!futex.is_plain_lock() || !interrupts_own_holder(stacks_[index].frames, word)) break;
+        wait.owner = threads_[index].tid;
+        wait.owner_inferred = true;
+        break;
       default: break;
     }
-    const auto& frames = stacks_[index].frames;
-    const auto is_signal = [](const UnwoundFrame& each) { return each.is_signal_return; };
-    wait.in_signal_handler = find_first(frames, is_signal) != nullptr;
+    wait.in_signal_handler = first_signal_frame(stacks_[index].frames) != nullptr;
+  }
+
+  // glibc guards localtime, syslog, random and others by locks that record no owner. A signal
+  // handler that waits for one, and has interrupted glibc's own code, most likely waits for itself.
+  bool interrupts_own_holder(std::span<const UnwoundFrame> frames, Address lock) {
+    const LoadedModule* libc = process_.module_at(lock);
+    const UnwoundFrame* signal = first_signal_frame(frames);
+    if (libc == nullptr || !is_libc(libc->path) || signal == nullptr || signal == &frames.back())
+      return false;
+    const std::span<const UnwoundFrame> outer(signal + 1, frames.data() + frames.size());
+    const auto is_reentered = [&](const UnwoundFrame& inner) {
+      const auto function = code_.function_at(inner.site());
+      return function && any_of(outer, [&](const UnwoundFrame& each) {
+               return function->contains(each.site());
+             });
+    };
+    // Code that was itself waiting for a lock does not hold this one.
+    if (module_of(outer.front()) != libc || is_reentered(frames[0])) return false;
+    // An idle thread takes signals too, in any system call.
+    return is_reentered(frames[1]) || !is_at_system_call(outer.front().pc());
+  }
+
+  // A call that is to be restarted has its pc set back.
+  bool is_at_system_call(Address pc) {
+    const std::array places = {pc, pc - code_.architecture().system_call_length};
+    return any_of(places, [&](Address each) {
+      const Instruction* instruction = code_.at(each);
+      return instruction != nullptr && instruction->operation == Opcode::kSystemCall;
+    });
   }
 
   void read_condition(const UnwoundFrame& innermost, Address futex, Wait& wait) {
     const LoadedModule* library = module_of(innermost);
-    const auto start =
-        library != nullptr ? condition_variable_around(code_, *library, futex) : std::nullopt;
+    const auto start = library != nullptr
+                           ? condition_variable_around(code_, *library, futex, wait.destroys)
+                           : std::nullopt;
     if (start) {
       wait.address = start;
     } else {
@@ -281,6 +321,19 @@ class WaitFinder {
   std::map<Address, std::set<std::size_t>> holders_;  // by lock
 };
 
+// pthread_cond_destroy waits until every waiter has left.
+void find_last_waiters(const std::vector<ThreadState>& threads,
+                       std::vector<std::optional<Wait>>& waits) {
+  for (std::optional<Wait>& destroyer : waits) {
+    for (std::size_t index = 0; destroyer && destroyer->destroys && index < waits.size(); ++index) {
+      const std::optional<Wait>& other = waits[index];
+      if (other && other->kind == Kind::kCondition && !other->destroys &&
+          other->address == destroyer->address && !(destroyer->owner && other->timed))
+        destroyer->owner = threads[index].tid;
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<std::optional<Wait>> find_waits(Code& code, const std::vector<UnwoundStack>& stacks) {
@@ -290,6 +343,7 @@ std::vector<std::optional<Wait>> find_waits(Code& code, const std::vector<Unwoun
   for (std::size_t index = 0; index < stacks.size(); ++index) {
     waits.push_back(stacks[index].frames.empty() ? std::nullopt : finder.find(index));
   }
+  find_last_waiters(code.process().state().threads, waits);
   return waits;
 }
 

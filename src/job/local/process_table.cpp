@@ -12,6 +12,7 @@
 #include "base/file.h"
 #include "base/processors.h"
 #include "base/text.h"
+#include "inspect/threads/open_files.h"
 #include "known/container_runtimes.h"
 #include "preload/hold/process_record.h"
 #include "target/procfs.h"
@@ -103,9 +104,7 @@ Peer endpoint_in(std::string_view field) {
 std::vector<TcpSocket> tcp_sockets_of(int pid) {
   constexpr std::string_view kListening = "0A";
   std::set<std::string> files;
-  for (const int descriptor : numbered_entries(fmt::format("/proc/{}/fd", pid))) {
-    files.insert(procfs::open_file(pid, descriptor).value_or(""));
-  }
+  for (const auto& [descriptor, file] : list_open_files(pid)) files.insert(file);
   std::vector<TcpSocket> sockets;
   for (const char* name : {"net/tcp", "net/tcp6"}) {
     const std::string table = procfs::read(pid, name).value_or("");

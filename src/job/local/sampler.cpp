@@ -5,6 +5,7 @@
 #include "base/containers.h"
 #include "base/deadline.h"
 #include "base/processors.h"
+#include "job/local/awaited_children.h"
 #include "job/local/file_holders.h"
 #include "job/local/growth_watch.h"
 #include "job/local/malloc_tuning.h"
@@ -25,9 +26,9 @@ constexpr auto kPause = std::chrono::milliseconds(250);
 // Whether a further sample could still show something.
 bool may_be_stuck(const Snapshot& process) {
   const auto is_blocked = [](const Thread& each) {
-    const FileWait* on_file = each.file_wait();
-    return !each.moved && (each.mpi || (each.wait && each.wait->kind != Wait::Kind::kSystemCall) ||
-                           (on_file != nullptr && on_file->kind == FileWait::Kind::kLock));
+    return !each.moved && (each.mpi || each.waits_for_file_lock() ||
+                           (each.wait && (each.wait->kind != Wait::Kind::kSystemCall ||
+                                          each.wait->is_awaited_by_children())));
   };
   return process.run_state != RunState::kFree || any_of(process.threads, is_blocked);
 }
@@ -47,6 +48,12 @@ void note_loss(Snapshot& process, const std::string& reason) {
   process.unread.push_back({process.source, *observation.lost_because});
 }
 
+// A launcher may kill a rank that we hold. What is read of it from then on is missing, or wrong.
+bool was_killed_in_hold(const Snapshot& process) {
+  const Thread* thread = process.ending_thread();
+  return process.exit && (thread == nullptr || thread->cut_because) && has_ended(process.pid);
+}
+
 bool reads_node(const InspectOptions& options) {
   return !options.fingerprints_only && !options.values_only && !options.forecast_preload;
 }
@@ -55,6 +62,7 @@ bool reads_node(const InspectOptions& options) {
 void read_node(const std::vector<Snapshot*>& processes, const InspectOptions& options) {
   if (!reads_node(options)) return;
   find_file_holders(processes);
+  find_awaited_children(processes);
   read_resources(processes);
 }
 
@@ -150,6 +158,9 @@ std::vector<Known<Snapshot>> Sampler::sample(const std::vector<int>& pids, int s
                                              const InspectOptions& options, const MapsByPid& maps,
                                              ProgressTracker* progress) {
   std::vector<Known<Snapshot>> results = sample_once(pids, options, maps);
+  for (Known<Snapshot>& each : results) {
+    if (each && was_killed_in_hold(*each)) each = Unknown{"ended while it was being read"};
+  }
   const std::vector<Snapshot*> firsts = snapshots_read(results);
   ProgressTracker own;
   ProgressTracker& tracker = progress != nullptr ? *progress : own;

@@ -150,6 +150,19 @@ std::vector<Way> ways(const ScheduledJob& job) {
   return found;
 }
 
+// The option that names that node's component. Empty for a plain job.
+std::string component_option(const std::string& job, const std::string& host) {
+  try {
+    const auto components = describe_job({job, std::chrono::seconds(3), {}, true}).components;
+    for (std::size_t group = 0; group < components.size(); ++group) {
+      if (contains(components[group], host)) return fmt::format(" --het-group={}", group);
+    }
+  } catch (const Error&) {
+    return "";  // Most jobs are plain, and srun itself says if this one is not.
+  }
+  return "";
+}
+
 std::optional<std::string> step_of_srun(int pid, std::chrono::seconds limit) {
   constexpr std::string_view kStep = "StepId=";
   const std::string listing = output_of({"scontrol", "--oneliner", "show", "step"}, limit);
@@ -182,8 +195,8 @@ constinit const Scheduler kSlurmScheduler = {
 std::optional<std::string> terminal_on_node(std::string_view launcher, const std::string& job,
                                             const std::string& host) {
   if (launcher != "srun") return std::nullopt;
-  return fmt::format("srun --jobid={} --overlap --pty -N1 -n1 -w {}", shell_word(job),
-                     shell_word(host));
+  return fmt::format("srun --jobid={}{} --overlap --pty -N1 -n1 -w {}", shell_word(job),
+                     slurm::component_option(job, host), shell_word(host));
 }
 
 }  // namespace mpiwhy

@@ -5,6 +5,7 @@
 
 #include "base/containers.h"
 #include "base/text.h"
+#include "job/local/awaited_children.h"
 #include "job/local/process_table.h"
 
 namespace mpiwhy {
@@ -85,10 +86,10 @@ Seconds HangSampler::time_waited(const Snapshot& rank, std::map<int, Seen>& thre
     } else if (thread.mpi || progress.made_call) {
       last_progress_ = now_;
     }
-    const FileWait* on_file = thread.file_wait();
-    const bool is_blocked = thread.mpi ||
-                            (on_file != nullptr && on_file->kind == FileWait::Kind::kLock) ||
-                            (thread.wait && (thread.wait->owner || thread.wait->is_for_gpu()));
+    const auto& its = thread.wait;
+    const bool is_blocked =
+        thread.mpi || thread.waits_for_file_lock() ||
+        (its && (its->owner || its->is_for_gpu() || its->is_awaited_by_children()));
     if (is_blocked) wait = std::max(wait, now_ - seen.since);
     // A thread that only listens while another computes does not make its rank wait.
     works = works || (!has_stayed && !thread.mpi && (!thread.wait || thread.wait->is_for_gpu()));
@@ -105,6 +106,7 @@ NodeStatus HangSampler::sample(const std::vector<int>& pids) {
   std::vector<Known<Snapshot>> results = sampler_.sample(pids, 1, light);
   const std::vector<Snapshot*> ranks = snapshots_read(results);
   tracker_.compare(ranks);
+  find_awaited_children(ranks);
 
   // If more time has passed than should have, we were suspended ourselves.
   const Seconds passed = std::min<Seconds>(start - sampled_at_, period_ + kUsualLateness) +

@@ -115,7 +115,8 @@ void write_death(Document& document, const Diagnosis& job, const Death& death, b
       first.was_read() || ((first.rank || first.pid != 0) && !first.threads.front().frames.empty());
   if (death.processes.size() > 1 && has_details)
     document.write(0, subject(job, {death.processes.front()}) + " is shown for them all.");
-  if (first.crash && first.crash->caught && first.was_read() && !first.was_stopped_for_misuse()) {
+  if (first.crash && first.crash->caught && first.was_read() && !first.was_stopped_for_misuse() &&
+      !base_name(first.crash->handler.value_or("")).starts_with("libmpiwhy-")) {
     const auto& handler = first.crash->handler;
     document.write(0, fmt::format("A signal handler{} ran afterwards; this is the original fault.",
                                   handler ? fmt::format(" in {}", base_name(*handler)) : ""));

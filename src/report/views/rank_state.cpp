@@ -92,9 +92,7 @@ Activity activity_of(const Thread& thread) {
   }
   if (const Wait* wait = thread.gpu_wait())
     return {RankState::kGpu, wait->call ? "in " + *wait->call : "waiting for a GPU"};
-  if (const FileWait* wait = thread.file_wait();
-      wait != nullptr && wait->kind == FileWait::Kind::kLock)
-    return {RankState::kLock, "waiting for a file's lock"};
+  if (thread.waits_for_file_lock()) return {RankState::kLock, "waiting for a file's lock"};
   if (thread.wait && thread.wait->kind == Wait::Kind::kSystemCall)
     return {RankState::kAsleep, "asleep or in I/O"};
   if (thread.wait) return {RankState::kLock, lock_words(*thread.wait)};

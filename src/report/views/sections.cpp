@@ -54,6 +54,9 @@ std::string sentence_of(const Job& job, const Waits& waits) {
 std::string how_to_open(const Snapshot& process) {
   if (process.from_file || !process.was_read()) return "";
   const std::string start = fmt::format("To open {} in a debugger:", process_name(process));
+  if (process.is_behind_yama)
+    return fmt::format("Yama lets no debugger attach. For its variables: mpiwhy print NAME -p {}",
+                       process.pid);
   if (!process.from_core)
     return fmt::format("{0} mpiwhy gdb -p {1}, or mpiwhy lldb -p {1}{2}", start, process.pid,
                        process.host ? ", on " + *process.host : "");

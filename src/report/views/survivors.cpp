@@ -89,7 +89,7 @@ class Predicate {
       return fmt::format(", and {} in {}", is(), mpiwhy::describe(*wait));
     if (leader_->gpu_wait() != nullptr)
       return fmt::format(", and {} for {}", verb("waits", "each waits"), mpiwhy::describe(*wait));
-    if (wait && (wait->system_call == "wait4" || wait->system_call == "waitid"))
+    if (wait && wait->is_for_child())
       return fmt::format(", and {} for a child process, which -p can read",
                          verb("waits", "each waits"));
     const Frame* place = process_.exit ? process_.place_of(*leader_) : nullptr;

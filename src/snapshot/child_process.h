@@ -1,0 +1,19 @@
+// A process that a thread waits for in wait4() or waitid().
+#pragma once
+
+#include <optional>
+#include <string>
+
+namespace mpiwhy {
+
+// If that is a shell which only waits in turn, this is the program that it started.
+struct ChildProcess {
+  int pid = 0;
+  std::string name;
+  bool is_stopped = false;
+  // Set if it is blocked on a pipe whose other end only the waiting process has.
+  std::optional<std::string> pipe_to_parent;
+  bool writes = false;  // to that pipe, which is full; otherwise it reads
+};
+
+}  // namespace mpiwhy
