@@ -59,6 +59,13 @@ static void truncate_message(int rank, int is_nonblocking) {
   }
 }
 
+static void gather_shares(int rank) {
+  const int shares[2] = {kRoom, 1};
+  const int places[2] = {0, kRoom};
+  const int mine = rank == 0 ? kSent : 1;
+  MPI_Gatherv(cells, mine, MPI_DOUBLE, others, shares, places, MPI_DOUBLE, 1, MPI_COMM_WORLD);
+}
+
 static void gather_into_two_pages(void) {
   char* pages = mmap(NULL, 3 * (size_t)kPage, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   mprotect(pages, 2 * (size_t)kPage, PROT_READ | PROT_WRITE);
@@ -88,6 +95,7 @@ int main(int argc, char** argv) {
     truncate_message(rank, is_mode(argc, argv, "wait"));
   if (is_mode(argc, argv, "bcast"))
     MPI_Bcast(cells, rank == 1 ? kRoom : kSent, MPI_DOUBLE, 0, MPI_COMM_WORLD); /* bcast */
+  if (is_mode(argc, argv, "gatherv")) gather_shares(rank);
   if (rank == 1 && is_mode(argc, argv, "overrun")) gather_into_two_pages();
   if (rank == 1 && is_mode(argc, argv, "handled")) handle_error();
   MPI_Barrier(MPI_COMM_WORLD);

@@ -1,6 +1,6 @@
 # The MPI samples of this folder that have variants are listed in the folder above.
 include_directories(..)
-mpiwhy_mpi_samples(loops.c apart.c files.c crowded.c)
+mpiwhy_mpi_samples(loops.c apart.c files.c crowded.c windows.c)
 mpiwhy_sample_programs(every_wait.c interruptible.c unread_runtime.cpp without_perf.c)
 mpiwhy_sample_library(slow_files slow_files.c)
 if(OPENMPI_FOUND)

@@ -16,7 +16,9 @@
  *   tries            the next rank tries for the lock again and again, without blocking
  *   child-writes     the odd rank waits for its child, whose output it does not read
  *   child-reads      or whose input it does not close
+ *   child-errors     it reads its child's output, and the child has filled the pipe for errors
  *   child-sleeps     its child is only slow
+ *   inherited        the odd rank closes the file, but a program that it started still has the lock
  *   turns            nothing is wrong: the ranks take turns with the lock
  */
 #include <fcntl.h>
@@ -37,7 +39,11 @@ static void lock_bytes(int file, int command, short whence, off_t start) {
 
 static void take_lock(const char* mode, int is_holder) {
   const int file = open_file("results.db");
-  if (strcmp(mode, "flock") == 0 || strcmp(mode, "twice") == 0) {
+  if (strcmp(mode, "inherited") == 0) {
+    flock(file, LOCK_EX);
+    popen("exec cat", "w");
+    close(file);
+  } else if (strcmp(mode, "flock") == 0 || strcmp(mode, "twice") == 0) {
     flock(file, LOCK_EX);
   } else if (strcmp(mode, "opposite-order") == 0) {
     flock(open_file(is_holder ? "first" : "second"), LOCK_EX);
@@ -79,7 +85,12 @@ static void try_lock(void) {
 
 /* The shell stays, as the child's parent. */
 static void wait_for_child(const char* mode) {
-  if (strcmp(mode, "child-writes") == 0) {
+  if (strcmp(mode, "child-errors") == 0) {
+    int errors[2];
+    if (pipe(errors) != 0 || dup2(errors[1], STDERR_FILENO) < 0) _exit(3);
+    fcntl(errors[0], F_SETFD, FD_CLOEXEC);
+    read_from(fileno(popen("seq 1000000 >&2; true", "r")));
+  } else if (strcmp(mode, "child-writes") == 0) {
     popen("seq 1000000; true", "r");
   } else {
     popen(strcmp(mode, "child-reads") == 0 ? "cat; true" : "sleep 20; true", "w");

@@ -2,6 +2,7 @@
  *
  *   mpirun -n 3 sessions cycle     each rank receives from the next, in a backward numbering
  *   mpirun -n 3 sessions absent    the odd rank never joins in making the communicator
+ *   mpirun -n 3 sessions tag       it does, but with another string tag
  */
 #include "hang/hang.h"
 
@@ -25,7 +26,9 @@ int main(int argc, char** argv) {
     ready(kNone, kNone);
     if (rank == odd_rank()) sleep(kLifetimeSeconds);
   }
-  MPI_Comm_create_from_group(reversed, "reversed", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &on);
+  if (is_mode(argc, argv, "tag")) ready(kNone, kNone);
+  const char* name = is_mode(argc, argv, "tag") && rank == odd_rank() ? "other" : "reversed";
+  MPI_Comm_create_from_group(reversed, name, MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &on);
   const int next = (rank + 1) % size;
   ready(next, tag_of(rank));
   MPI_Recv(buffer[0], 1, MPI_INT, size - 1 - next, tag_of(rank), on, &status);

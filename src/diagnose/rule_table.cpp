@@ -140,6 +140,7 @@ constexpr auto kRules = std::to_array<Rule>({
     // Hangs. The first that applies to a knot, a collective or an awaited rank counts.
     {"thread-deadlock", kThreadDeadlock, kEither, kMemory, thread_deadlock},
     {"mpi-deadlock", kRankDeadlock, kEither, kMemory, cycle_through_file},
+    {"mpi-deadlock", kRankDeadlock, kEither, kMemory, cycle_through_window},
     {"collective-mismatch", kRankDeadlock, kEither, kMemory, different_collectives},
     {"message-mismatch", kRankDeadlock, kEither, kMemory, message_mismatch},
     {"mpi-deadlock", kRankDeadlock, kEither, kMemory, mpi_deadlock},

@@ -81,7 +81,8 @@ DeathRule device_buffer_of_sender;
 JobRule stray_contexts, shared_devices;
 
 // hang/
-KnotRule thread_deadlock, cycle_through_file, different_collectives, message_mismatch, mpi_deadlock;
+KnotRule thread_deadlock, cycle_through_file, cycle_through_window, different_collectives,
+    message_mismatch, mpi_deadlock;
 CollectiveRule rounds_apart, nobody_sends;
 AwaitedRankRule awaited_rank_died, cycle_through_polled_lock, straggler;
 

@@ -1,4 +1,4 @@
-// A process that a thread waits for in wait4() or waitid().
+// A process that a thread waits for in wait4() or waitid(), or on a pipe.
 #pragma once
 
 #include <optional>

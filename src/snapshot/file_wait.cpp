@@ -13,9 +13,11 @@ std::string holders_phrase(const std::vector<Holder>& holders) {
   std::vector<std::string> names;
   names.reserve(holders.size());
   for (const Holder& each : holders) {
-    names.push_back((each.rank ? fmt::format("rank {} (pid {})", *each.rank, each.pid)
-                               : fmt::format("pid {} ({})", each.pid, each.name)) +
-                    (each.is_stopped ? ", which is stopped" : ""));
+    names.push_back(
+        (each.rank ? fmt::format("rank {} (pid {})", *each.rank, each.pid)
+                   : fmt::format("pid {} ({})", each.pid, each.name)) +
+        (each.started_by ? fmt::format(", which rank {} started", *each.started_by) : "") +
+        (each.is_stopped ? ", which is stopped" : ""));
   }
   return list_in_words(names);
 }

@@ -35,6 +35,7 @@ struct Holder {
   std::string name;
   std::optional<int> rank;  // if it is one of the waiter's job
   bool is_stopped = false;
+  std::optional<int> started_by;  // the rank of that job whose variables it has inherited
 };
 
 struct FileWait {

@@ -20,6 +20,7 @@ struct MpiArgument {
   // end of the stack frame or the variable that holds it.
   std::optional<std::uint64_t> size;
   bool is_invalid = false;  // it is no handle of its kind, or points to no memory
+  std::vector<int> counts;  // the items of sendcounts or recvcounts, unless there are very many
 
   bool operator==(const MpiArgument&) const = default;
 };

@@ -9,6 +9,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/boxed.h"
+#include "snapshot/frame.h"
 #include "snapshot/pointer.h"
 
 namespace mpiwhy {
@@ -90,11 +92,15 @@ struct Operation {
 
   std::size_t return_depth = 0;  // of the frame that it returns to, which may be a binding's
   std::string runtime = "MPI";
+  std::optional<std::string> string_tag;  // of MPI_Comm_create_from_group
 
   // Whether moving its data may take longer than the samples span.
   bool may_be_large() const;
   // The library has let go of its file or window by the time that it blocks, so no group is read.
   bool frees_its_group() const { return name == "MPI_File_close" || name == "MPI_Win_free"; }
+  bool waits_for_window_lock() const {
+    return name == "MPI_Win_lock" || name == "MPI_Win_lock_all";
+  }
   bool is_collective() const { return kind >= CallKind::kBarrier && kind <= CallKind::kFinalize; }
 };
 
@@ -110,6 +116,8 @@ struct MpiState {
   std::vector<Transfer> pending;
   std::optional<std::string> requests_unknown_because;
   std::optional<std::string> unexpected_unknown_because;
+  // Set if `mpiwhy run` has counted more locks of windows than unlocks. The place may be blank.
+  Boxed<Frame> window_locked_at;
 };
 
 }  // namespace mpiwhy

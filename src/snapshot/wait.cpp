@@ -63,7 +63,9 @@ std::string_view name_of(Wait::Kind kind) { return kWords.at(static_cast<std::si
 std::string describe(const Wait& wait) {
   if (wait.kind == Wait::Kind::kSystemCall) {
     std::string call = wait.system_call ? *wait.system_call + "()" : "a system call";
-    if (!wait.children.empty()) return call + " for " + children_phrase(wait.children);
+    if (!wait.children.empty())
+      return fmt::format("{}{} for {}", call, wait.file ? " on " + *wait.file + "," : "",
+                         children_phrase(wait.children));
     if (!wait.file) return call;
     // The detail names a standard stream.
     const std::string file =

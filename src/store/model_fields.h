@@ -19,13 +19,13 @@ MPIWHY_STORED_ENUM(
 MPIWHY_STORED(Operation, name, kind, polls, caller_depth, count, root, has_root, communicator,
               buffers, device_buffer, transfers, outstanding, needs_only_some, waits_for_more,
               internal_peers, only_receives, is_in_callback, can_advance, shows_no_request, round,
-              recent_collectives, awaited_collective, return_depth, runtime);
+              recent_collectives, awaited_collective, return_depth, runtime, string_tag);
 MPIWHY_STORED(MpiState, thread_multiple, world_size, is_recorded, pending, requests_unknown_because,
-              unexpected_unknown_because);
+              unexpected_unknown_because, window_locked_at);
 
 MPIWHY_STORED_ENUM(FileLock::Kind, "posix, open-file, flock");
 MPIWHY_STORED(FileLock, kind, is_exclusive, first, last, inode, path);
-MPIWHY_STORED(Holder, pid, name, rank, is_stopped);
+MPIWHY_STORED(Holder, pid, name, rank, is_stopped, started_by);
 MPIWHY_STORED_ENUM(FileWait::Kind, "lock, data, room, writer, reader");
 MPIWHY_STORED(FileWait, kind, wanted, was_searched, holders, needs_all, is_own, is_standard_input);
 MPIWHY_STORED(ChildProcess, pid, name, is_stopped, pipe_to_parent, writes);
@@ -80,7 +80,7 @@ MPIWHY_STORED(SelectedFrame, tid, number, frame, viewpoint, is_default);
 MPIWHY_STORED(SentSignal, signal, sender);
 MPIWHY_STORED_ENUM(Exit::Kind, "signal, abort, status, oom-kill, unseen");
 MPIWHY_STORED(Exit, kind, code, tid, was_in_mpi, certainty, was_after_mpi, time, cpu_limit_reached);
-MPIWHY_STORED(MpiArgument, name, value, label, size, is_invalid);
+MPIWHY_STORED(MpiArgument, name, value, label, size, is_invalid, counts);
 MPIWHY_STORED(MpiCall, name, arguments, caller, communicator, round);
 MPIWHY_STORED_ENUM(MpiError::Phase, "running, before-init, after-finalize");
 MPIWHY_STORED(MpiError, call, error_class, message, phase, arrived, communicators, requests);

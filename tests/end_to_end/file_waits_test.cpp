@@ -97,11 +97,19 @@ TEST_F(FileWaits, APipeWithNobodyElseAtItsOtherEndIsExplained) {
 TEST_F(FileWaits, AChildThatIsBlockedOnItsParentsPipeIsADeadlock) {
   for (const auto& [mode, words] :
        {std::pair{"child-writes", "(seq), which is blocked on the full"},
+        {"child-errors", "(seq), which is blocked on the full"},
         {"child-reads", "(cat), which is blocked on the empty"}}) {
     const Json report = report_on(mode);
     EXPECT_THAT(causes_in(report), ElementsAre(finding("thread-deadlock", {job_->odd()})));
     EXPECT_THAT(text_of(report["findings"].at(0)), HasSubstr(words));
   }
+}
+
+TEST_F(FileWaits, AProgramThatInheritedTheLockIsTracedToItsRank) {
+  const Json report = report_on("inherited");
+  EXPECT_THAT(
+      straggler_in(report, job_->after_odd()),
+      AllOf(HasSubstr(fmt::format("which rank {} started", job_->odd())), HasSubstr("O_CLOEXEC")));
 }
 
 TEST_F(FileWaits, AChildThatIsOnlySlowIsNamed) {

@@ -71,6 +71,14 @@ TEST(Sessions, HaveTheirPeersWithoutAWorld) {
   EXPECT_EQ(call_of(report, 0)["members"], "0-2");
 }
 
+TEST(Sessions, BlameTheRankWithAnotherStringTag) {
+  MpiJob job({"mpich", "sessions", "tag", kRanks});
+  job.settle();
+  const Json report = shell_report(job.target());
+  ASSERT_THAT(causes_in(report), ElementsAre(finding("collective-mismatch", {job.odd()})));
+  EXPECT_THAT(text_of(report["findings"][0]), testing::HasSubstr("the string tag \"other\""));
+}
+
 TEST(Sessions, WaitForTheRankThatDoesNotJoin) {
   MpiJob job({"mpich", "sessions", "absent", kRanks});
   job.settle(job.odd());

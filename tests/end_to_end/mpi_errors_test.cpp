@@ -62,6 +62,8 @@ TEST_P(MpiErrors, ATruncatedMessageHasItsSender) {
   EXPECT_THAT(cause_of_mode("wait"),
               AllOf(sizes("sender", "posted"), HasSubstr(line_in_c("wait"))));
   EXPECT_THAT(cause_of_mode("bcast"), sizes("bcast", "bcast"));
+  EXPECT_THAT(cause_of_mode("gatherv"),
+              AllOf(HasSubstr("rank 0 sent 960 bytes"), HasSubstr("rank 1 has room for 800")));
 }
 
 TEST_P(MpiErrors, TheSnapshotGivesTheSameReport) {

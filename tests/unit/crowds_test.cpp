@@ -80,6 +80,9 @@ TEST(Crowds, WithNoIdleProcessorItTakesUnusedOnesOrFarTooManyThreads) {
   Job laptop = node_of({4, {"0-1", 1, 50}}, "");
   for (Snapshot& each : laptop.processes) each.resources->online = "0-1";
   EXPECT_EQ(crowd_in(laptop), "");
+  Job pools = node_of({2, {"0-1", 2, 50}}, "");
+  for (Snapshot& each : pools.processes) each.resources->online = "0-1";
+  EXPECT_THAT(crowd_in(pools), HasSubstr("OPENBLAS_NUM_THREADS=1"));
 }
 
 TEST(Crowds, ACpusetIsTheSchedulersToWiden) {

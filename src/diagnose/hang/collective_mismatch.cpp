@@ -81,8 +81,10 @@ class Mismatch {
     Finding finding{Certainty::kProved};
     for (const Nodes& group : odd_groups()) blame(graph_, group, finding);
     const Operation& odd = call(groups_[first + 1]);
-    const std::string_view what =
-        may_be_same(call(groups_[first]).communicator, odd.communicator) ? "root" : "communicator";
+    const std::string_view what = !may_be_same(call(groups_[first]).communicator, odd.communicator)
+                                      ? "communicator"
+                                  : odd.string_tag ? "string tag"
+                                                   : "root";
     finding.summary = has_majority_ && first == 0
                           ? fmt::format("another {} was given to {} by {{}}", what, odd.name)
                           : fmt::format("the {} of {} differs among {{}}", what, odd.name);

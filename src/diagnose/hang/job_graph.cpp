@@ -56,7 +56,8 @@ std::string_view plain_name(const Operation& call) {
 
 bool is_same_collective(const Operation& a, const Operation& b) {
   return a.runtime == b.runtime && plain_name(a) == plain_name(b) &&
-         may_be_same(a.communicator, b.communicator) && (!a.root || !b.root || a.root == b.root);
+         may_be_same(a.communicator, b.communicator) && (!a.root || !b.root || a.root == b.root) &&
+         (!a.string_tag || !b.string_tag || a.string_tag == b.string_tag);
 }
 
 // How many of the call's arguments are known; the communicator counts most.
@@ -185,7 +186,8 @@ bool JobGraph::is_blocked_in_operation(Node index) const {
   const Thread& thread = *node(index).thread;
   const Operation& call = *node(index).operation;
   const RunState state = run_state(process_of(index));
-  if (thread.moved || call.can_advance || call.is_in_callback || call.kind == CallKind::kOther)
+  if (thread.moved || call.can_advance || call.is_in_callback ||
+      (call.kind == CallKind::kOther && !call.waits_for_window_lock()))
     return false;
   if (process_of(index).was_lost() || thread.waits_for_file()) return false;
   // If data moved and no rank was seen to run, the threads that seem to wait must have moved it.
@@ -305,7 +307,7 @@ void JobGraph::add_child_waits(const ProcessNodes& process) {
   for (const Node index : process.threads) {
     const Thread& thread = *node(index).thread;
     if (thread.moved || !thread.wait || !thread.wait->is_awaited_by_children() ||
-        has_broken_off(process_of(index)))
+        has_broken_off(process_of(index)) || !graph_.is_free(index))
       continue;
     const Node any = any_program_thread(process);
     graph_.add_wait(index, {any});
@@ -382,6 +384,12 @@ Node JobGraph::any_member(const CommunicatorPointer& communicator) {
 
 void JobGraph::add_transfer_waits(Node index) {
   const Operation& call = *node(index).operation;
+  // The holder is not read from the library, and the target may have to answer too.
+  if (call.waits_for_window_lock()) {
+    const Node any = any_member(nullptr);
+    nodes_[index].edge = Edge::kOperation;
+    return graph_.add_wait(index, {any});
+  }
   const bool any_will_do = call.kind == CallKind::kWaitAny || call.needs_only_some;
   Nodes targets;
   std::vector<int> awaited;

@@ -59,6 +59,11 @@ std::string advice_on_file_wait(const Wait& wait) {
   if (on_file.holders.empty()) return "See what the program at the pipe's other end is doing.";
   const Holder& holder = on_file.holders.front();
   if (holder.is_stopped) return fmt::format("Let the holder go on: kill -CONT {}", holder.pid);
+  if (holder.started_by && on_file.wanted && on_file.wanted->kind != FileLock::Kind::kPosix)
+    return "A program inherits its parent's descriptors, and their locks with them: open the file "
+           "with O_CLOEXEC, or unlock it before closing it.";
+  if (holder.started_by)
+    return fmt::format("See what the holder is doing, with mpiwhy --only -p {}", holder.pid);
   return fmt::format(
       "See what the holder is doing, with mpiwhy --only -p {}. If it is left over "
       "from an earlier job, end it.",
@@ -345,7 +350,7 @@ class Stragglers {
         (!last.wait || last.gpu_wait() != nullptr)) {
       finding.evidence.emplace_back(last.moved ? "it is moving" : "it has not moved");
     }
-    tell_share_of_processor(process, finding);
+    if (!last.mpi || last.moved || is_called_back) tell_share_of_processor(process, finding);
     if (finding.summary.empty())
       finding.summary = fmt::format("{} are held up by {} in {{}}", others(), doing);
     add_waiting(index, finding);

@@ -54,6 +54,20 @@ bool is_collective_call(const MpiCall& call) {
   return call.argument("comm") != nullptr && call.argument("dest source") == nullptr;
 }
 
+// One rank's share of a collective: its item of `counts`, or else the count that all have.
+std::optional<std::uint64_t> share_of(const MpiCall& call, bool is_sent, int rank) {
+  const MpiArgument* array = call.argument(is_sent ? "sendcounts" : "recvcounts");
+  if (array == nullptr) return is_sent ? bytes_sent(call) : bytes_of_room(call);
+  const MpiArgument* type = call.argument(is_sent ? "sendtype" : "recvtype");
+  if (!call.communicator || type == nullptr || !type->size) return std::nullopt;
+  const std::vector<int>& peers = call.communicator->peers();
+  const auto found = std::find(peers.begin(), peers.end(), rank);
+  if (!call.communicator->is_world && found == peers.end()) return std::nullopt;
+  const std::size_t index = call.communicator->is_world ? rank : found - peers.begin();
+  return index < array->counts.size() ? std::optional(array->counts[index] * *type->size)
+                                      : std::nullopt;
+}
+
 class SenderSearch {
  public:
   SenderSearch(const Job& job, const Snapshot& receiver) : receiver_(receiver) {
@@ -96,7 +110,8 @@ class SenderSearch {
 
   // What each rank gave to the same collective, where that is what this rank gets.
   std::vector<SentMessage> parts_for(const MpiCall& collective) const {
-    const bool is_from_root = lists_word("MPI_Bcast MPI_Ibcast MPI_Scatter", collective.name);
+    const bool is_from_root =
+        lists_word("MPI_Bcast MPI_Ibcast MPI_Scatter MPI_Scatterv", collective.name);
     std::vector<SentMessage> messages;
     for (const Snapshot* sender : ranks_) {
       // Of calls that are alike only the latest is kept, so a later round stands for this one.
@@ -106,10 +121,10 @@ class SenderSearch {
       });
       if (sender == &receiver_) same = &collective;
       const MpiArgument* buffer = same != nullptr ? same->argument("sendbuf") : nullptr;
-      const auto bytes = same != nullptr ? bytes_sent(*same) : std::nullopt;
+      const auto bytes = same != nullptr ? share_of(*same, true, *receiver_.rank) : std::nullopt;
       if (!bytes ||
           (buffer != nullptr && buffer->label == "MPI_IN_PLACE" &&
-           same->argument("sendcount") != nullptr) ||
+           same->argument("sendcount sendcounts") != nullptr) ||
           (is_from_root && world_rank_in(collective, "root") != sender->rank))
         continue;
       messages.push_back({*sender->rank, *bytes, place_of_call(*sender, *same), same});
@@ -154,15 +169,33 @@ std::vector<std::string> size_evidence(const Snapshot& receiver, const MpiCall& 
     if (senders.size() < (is_collective_call(receive) ? 1 : kMaxSendersNamed))
       add_once(senders, fmt::format("rank {} sent {} bytes{}", each.rank, each.bytes, each.place));
   }
-  std::vector<std::string> evidence = {fmt::format(
-      "{}; rank {} has room for {}{}{}", join(senders, ", or "), *receiver.rank, room,
-      is_collective_call(receive) && receive.argument("recvcount") != nullptr ? " from each rank"
-                                                                              : "",
-      place)};
+  std::vector<std::string> evidence = {
+      fmt::format("{}; rank {} has room for {}{}{}", join(senders, ", or "), *receiver.rank, room,
+                  is_collective_call(receive) && receive.argument("recvcount") != nullptr &&
+                          receive.argument("sendcounts") == nullptr
+                      ? " from each rank"
+                      : "",
+                  place)};
   if (const MpiCall* send = larger.back().call; send != nullptr && send != &receive)
     evidence.push_back(fmt::format("rank {} called {}", larger.back().rank, call_text(*send)));
   if (!is_failed_call) evidence.push_back("the receive was " + call_text(receive));
   return evidence;
+}
+
+// For MPI_Gatherv and its kin, where each sender has a room of its own.
+std::vector<std::string> compare_shares(const SenderSearch& search, const Snapshot& receiver,
+                                        const MpiCall& collective) {
+  // Only the root's counts mean anything.
+  if (collective.name == "MPI_Gatherv" && world_rank_in(collective, "root") != receiver.rank)
+    return {};
+  for (const SentMessage& each : search.parts_for(collective)) {
+    const auto room = share_of(collective, false, each.rank);
+    if (!room || each.bytes <= *room) continue;
+    std::vector<std::string> evidence = size_evidence(receiver, collective, true, *room, {each});
+    evidence.front() += ", by its recvcounts for that rank";
+    return evidence;
+  }
+  return {};
 }
 
 }  // namespace
@@ -196,6 +229,7 @@ std::vector<std::string> compare_message_sizes(const Job& job, const Snapshot& r
                                                const MpiCall& failed) {
   if (!receiver.rank) return {};
   const SenderSearch search(job, receiver);
+  if (failed.argument("recvcounts") != nullptr) return compare_shares(search, receiver, failed);
   const bool is_wait = failed.argument("comm") == nullptr;
   std::vector<std::string> doubtful;
   for (const MpiCall* receive :

@@ -51,11 +51,14 @@ std::vector<Crowd> threads_by_binding(const Job& job, const std::vector<std::siz
   return groups;
 }
 
-// A few ranks on a laptop's two processors are meant to share them.
+// A few ranks on a laptop's two processors are meant to share them. Their thread pools are not,
+// though each sizes itself to the whole machine.
 bool far_outnumbers(const Crowd& crowd, std::size_t processors) {
   constexpr std::size_t kManyTimes = 4;
   constexpr std::size_t kManyMore = 8;
+  const bool have_pools = crowd.processes.size() > 1 && crowd.threads >= 2 * crowd.processes.size();
   const bool are_many = crowd.working >= kManyTimes * processors ||
+                        (have_pools && crowd.threads >= 2 * processors) ||
                         crowd.working >= std::max(2 * processors, processors + kManyMore) ||
                         crowd.threads >= 2 * kManyTimes * processors;
   return are_many && crowd.queued >= crowd.ran / 2;

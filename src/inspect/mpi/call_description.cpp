@@ -9,6 +9,7 @@ namespace {
 
 constexpr std::uint64_t kMaxPredefinedObject = 512;
 constexpr std::uint64_t kMaxItemsChecked = 1U << 20U;
+constexpr std::uint64_t kMaxCountsKept = 1024;
 
 bool is_datatype_parameter(std::string_view name) {
   return lists_word("datatype sendtype recvtype oldtype", name);
@@ -82,7 +83,7 @@ MpiCall CallDescriber::describe(const MpiPrototype& prototype,
   for (MpiArgument& argument : call.arguments) {
     if (ranks && argument.value &&
         lists_word("sendcounts recvcounts displs sdispls rdispls", argument.name))
-      find_negative_item(argument, *ranks);
+      read_items(argument, *ranks);
   }
   return call;
 }
@@ -167,10 +168,11 @@ void CallDescriber::describe_mpich_handle(MpiArgument& argument) {
   if (!argument.size) argument.size = queries_.size_of_type(handle);
 }
 
-void CallDescriber::find_negative_item(MpiArgument& array, std::uint64_t length) {
+void CallDescriber::read_items(MpiArgument& array, std::uint64_t length) {
   for (std::uint64_t index = 0; index < std::min(length, kMaxItemsChecked); ++index) {
     const auto item = process_.memory().read<int>(Address(*array.value) + index * sizeof(int));
     if (!item) return;
+    if (length <= kMaxCountsKept && array.name.ends_with("counts")) array.counts.push_back(*item);
     if (*item >= 0) continue;
     array = {fmt::format("{}[{}]", array.name, index), *item};
     return;

@@ -36,7 +36,7 @@ class CallDescriber {
   void describe_open_mpi_handle(MpiArgument& argument);
   void describe_standard_handle(MpiArgument& argument);
   void describe_mpich_handle(MpiArgument& argument);
-  void find_negative_item(MpiArgument& array, std::uint64_t length);
+  void read_items(MpiArgument& array, std::uint64_t length);
 
   Process& process_;
   const MpiLibrary& library_;

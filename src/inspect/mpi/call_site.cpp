@@ -74,7 +74,7 @@ bool is_int(char letter, const CallSite& site, const MpiAbi& abi) {
     return !abi.handles_are_pointers;
   if (letter == kCount) return !site.name.ends_with("_c");
   return letter != kSendBuffer && letter != kReceiveBuffer && letter != kRequests &&
-         letter != kFile;
+         letter != kFile && letter != kStringTag;
 }
 
 }  // namespace

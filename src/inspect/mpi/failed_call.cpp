@@ -19,9 +19,21 @@ class FailedCallReader : FailedCallSources {
     if (error_code && !snapshot_.mpi_error && snapshot_.exit->kind != Exit::Kind::kAbort)
       snapshot_.exit.reset();
     for (const NotedMpiCall& call : noted_) snapshot_.recent_calls.push_back(describe_noted(call));
+    if (!noted_.empty()) note_window_lock();
   }
 
  private:
+  void note_window_lock() {
+    const auto waiting = std::count_if(
+        snapshot_.threads.begin(), snapshot_.threads.end(),
+        [](const Thread& each) { return each.mpi && each.mpi->waits_for_window_lock(); });
+    if (count_window_locks(code.process()) <= waiting) return;
+    Frame& place = snapshot_.mpi->window_locked_at.emplace();
+    for (const MpiCall& call : snapshot_.recent_calls) {
+      if (waiting == 0 && call.name.starts_with("MPI_Win_lock")) place = *call.caller;
+    }
+  }
+
   void read_thread(std::size_t index) {
     const Thread& thread = snapshot_.threads[index];
     const auto& site = threads.mpi_sites()[index];

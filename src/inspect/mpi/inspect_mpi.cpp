@@ -88,6 +88,8 @@ class MpiInspection {
     call.communicator = communicator_of(site, arguments);
     call.has_root = signature.has(letter::kRoot);
     call.root = world_rank(call.communicator, arguments.number(letter::kRoot));
+    if (const auto text = arguments.word(letter::kStringTag))
+      call.string_tag = string_at(Address(*text));
     const bool has_crashed = snapshot_.crash && snapshot_.crash->tid == thread.tid;
     call.is_in_callback =
         is_in_callback(code_.process(), site, has_crashed ? snapshot_.crash->frame.depth : 0);
@@ -123,7 +125,8 @@ class MpiInspection {
     state.is_recorded = find_recorder(code_.process()) != nullptr;
     if (!table_) {
       state.requests_unknown_because =
-          table_.reason() + (state.is_recorded ? "" : "; the recorder would show them");
+          table_.reason() + (posted_ ? "; only the receives that a call waits for are read" : "") +
+          (state.is_recorded ? "" : "; the recorder would show them");
     }
     for (const MpiRequest& request : table_ ? table_->active : std::vector<MpiRequest>()) {
       if (request.may_be_complete) {
@@ -182,6 +185,14 @@ class MpiInspection {
   }
 
  private:
+  // A core lacks the program's constants.
+  std::optional<std::string> string_at(Address address) {
+    constexpr std::uint64_t kMaxLength = 1024;
+    const Bytes constant = slice(code_.process().constant_bytes(address), 0, kMaxLength);
+    return constant.empty() ? memory_.string(address, kMaxLength)
+                            : std::string(load_string(constant));
+  }
+
   CommunicatorPointer communicator(std::optional<std::uint64_t> handle) {
     if (!handle) return nullptr;
     const auto [known, is_new] = communicators_.try_emplace(*handle);

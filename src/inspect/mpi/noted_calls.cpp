@@ -57,4 +57,20 @@ std::vector<NotedMpiCall> read_noted_calls(Process& process) {
   return calls;
 }
 
+std::int64_t count_window_locks(Process& process) {
+  const auto address = find_call_history(process);
+  decltype(preload::CallHistory::hooks) hooks{};
+  if (address)
+    process.memory().read_some(*address + offsetof(preload::CallHistory, hooks), buffer_of(hooks));
+  // A Fortran binding may or may not pass a call on through a hook.
+  std::array<std::int64_t, 2> by_language{};
+  for (const preload::CallHook& hook : hooks) {
+    if (hook.prototype >= kMpiPrototypes.size()) continue;
+    const std::string_view name = kMpiPrototypes[hook.prototype].name;
+    const int step = name.starts_with("Win_lock") ? 1 : name.starts_with("Win_unlock") ? -1 : 0;
+    by_language.at(hook.is_fortran != 0 ? 1 : 0) += step * static_cast<std::int64_t>(hook.calls);
+  }
+  return std::max(by_language[0], by_language[1]);
+}
+
 }  // namespace mpiwhy

@@ -19,4 +19,7 @@ struct NotedMpiCall {
 // The oldest first. Of calls that are alike, only the latest is listed.
 std::vector<NotedMpiCall> read_noted_calls(Process& process);
 
+// The calls that lock a window, less those that unlock one. A call that still waits counts too.
+std::int64_t count_window_locks(Process& process);
+
 }  // namespace mpiwhy

@@ -68,7 +68,7 @@ constexpr auto kSignatures = std::to_array<Signature>({
     {"Graph_create", kBarrier, "c"},
     {"Dist_graph_create", kBarrier, "c"},
     {"Dist_graph_create_adjacent", kBarrier, "c"},
-    {"Comm_create_from_group", kBarrier, "g"},
+    {"Comm_create_from_group", kBarrier, "gS"},
     {"Intercomm_merge", kBarrier, "c"},
     // These also, or only, wait for ranks that the communicator does not name.
     {"Comm_create_group", kOther, "c"},

@@ -23,6 +23,7 @@ inline constexpr char kRequests = 'q';
 inline constexpr char kFile = 'f';
 inline constexpr char kWindow = 'w';
 inline constexpr char kGroup = 'g';
+inline constexpr char kStringTag = 'S';
 }  // namespace parameter
 
 struct Signature {

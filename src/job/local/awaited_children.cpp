@@ -15,8 +15,8 @@ namespace {
 constexpr std::size_t kMaxChildren = 64;
 constexpr int kMaxShells = 8;
 
-bool waits_for_any_child(const Thread& thread) {
-  return thread.role == Thread::Role::kProgram && thread.wait && thread.wait->is_for_child();
+bool is_on_unnamed_pipe(const Wait& wait) {
+  return wait.on_file && wait.file.value_or("").starts_with("pipe:");
 }
 
 // Of a process that has one thread, since any other could go on.
@@ -44,6 +44,22 @@ class ChildSearch {
     return found;
   }
 
+  // Those at the pipe's other end, if each of them is blocked on another pipe of this process.
+  std::vector<ChildProcess> blocked_behind(int parent, const Wait& wait) {
+    if (children_[parent].empty()) return {};
+    std::vector<ChildProcess> found;
+    for (const int pid :
+         other_end_of(*wait.file, parent, wait.on_file->kind == FileWait::Kind::kRoom)) {
+      ChildProcess child = describe_child(parent, past_shells(procfs::status_of(pid)));
+      if (!child.pipe_to_parent || child.pipe_to_parent == wait.file ||
+          found.size() == kMaxChildren)
+        return {};
+      if (!any_of(found, [&](const ChildProcess& each) { return each.pid == child.pid; }))
+        found.push_back(std::move(child));
+    }
+    return found;
+  }
+
  private:
   procfs::Status past_shells(procfs::Status child) {
     for (int depth = 0; depth < kMaxShells; ++depth) {
@@ -55,7 +71,7 @@ class ChildSearch {
     return child;
   }
 
-  ChildProcess describe_child(int parent, const procfs::Status& status) const {
+  static ChildProcess describe_child(int parent, const procfs::Status& status) {
     ChildProcess child{status.pid, status.name, status.state == 'T'};
     const auto sleep = status.state == 'S' ? sleep_of_whole(status.pid) : std::nullopt;
     if (!sleep || !sleep->first_argument()) return child;
@@ -63,19 +79,20 @@ class ChildSearch {
     if (!child.writes && !contains(std::array{SYS_read, SYS_readv}, sleep->system_call))
       return child;
     const auto file = procfs::open_file(status.pid, *sleep->first_argument());
-    if (file && file->starts_with("pipe:") && other_end_of(*file, child) == std::vector{parent} &&
+    if (file && file->starts_with("pipe:") &&
+        other_end_of(*file, child.pid, child.writes) == std::vector{parent} &&
         procfs::status_of(status.pid).switches == status.switches)
       child.pipe_to_parent = file;
     return child;
   }
 
-  std::vector<int> other_end_of(const std::string& pipe, const ChildProcess& child) const {
+  static std::vector<int> other_end_of(const std::string& pipe, int user, bool user_writes) {
     std::vector<int> holders;
     for (const int pid : numbered_entries("/proc")) {
       for (const auto& [descriptor, path] : list_open_files(pid)) {
         const auto file =
-            path == pipe && pid != child.pid ? read_open_file(pid, descriptor) : std::nullopt;
-        if (file && (child.writes ? file->can_read : file->can_write)) add_once(holders, pid);
+            path == pipe && pid != user ? read_open_file(pid, descriptor) : std::nullopt;
+        if (file && (user_writes ? file->can_read : file->can_write)) add_once(holders, pid);
       }
     }
     return holders;
@@ -90,9 +107,12 @@ void find_awaited_children(const std::vector<Snapshot*>& processes) {
   std::optional<ChildSearch> search;
   for (Snapshot* process : processes) {
     for (Thread& thread : process->threads) {
-      if (!waits_for_any_child(thread)) continue;
+      if (thread.role != Thread::Role::kProgram || !thread.wait) continue;
+      Wait& wait = *thread.wait;
+      if (!wait.is_for_child() && !is_on_unnamed_pipe(wait)) continue;
       if (!search) search.emplace();
-      thread.wait->children = search->awaited_by(process->pid, thread.wait->child);
+      wait.children = wait.is_for_child() ? search->awaited_by(process->pid, wait.child)
+                                          : search->blocked_behind(process->pid, wait);
     }
   }
 }

@@ -1,4 +1,5 @@
-// Finds the processes that live threads wait for in wait4(), and whether those wait for them.
+// Finds the children that live threads wait for, in wait4() or on a pipe, and whether those wait
+// for them in turn.
 #pragma once
 
 #include <vector>

@@ -7,12 +7,14 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "inspect/threads/open_files.h"
+#include "job/local/process_table.h"
 #include "target/procfs.h"
 
 namespace mpiwhy {
 namespace {
 
 constexpr std::size_t kMaxLocksKept = 64;
+constexpr int kMaxParentsFollowed = 16;
 
 struct Opened {
   int pid = 0;
@@ -74,11 +76,26 @@ class HolderSearch {
       const auto known = by_pid_.find(pid);
       const bool is_of_job = known != by_pid_.end() && known->second->job == waiter.job;
       wait.holders.push_back({pid, status->name, is_of_job ? known->second->rank : std::nullopt,
-                              status->state == 'T'});
+                              status->state == 'T',
+                              is_of_job ? std::nullopt : rank_that_started(pid, waiter)});
     }
   }
 
  private:
+  // A program that was sent to the background has lost its parent, but not its variables.
+  std::optional<int> rank_that_started(int pid, const Snapshot& waiter) const {
+    const auto entry = read_process(pid);
+    if (!entry || entry->has_mpi) return std::nullopt;
+    int parent = entry->parent;
+    for (int depth = 0; parent > 1 && depth < kMaxParentsFollowed; ++depth) {
+      const auto known = by_pid_.find(parent);
+      if (known != by_pid_.end() && known->second->job == waiter.job) return known->second->rank;
+      parent = procfs::status_of(parent).parent;
+    }
+    return !waiter.job.empty() && entry->identity.job == waiter.job ? entry->identity.rank
+                                                                    : std::nullopt;
+  }
+
   std::vector<const Opened*> opened_as(const std::string& path) const {
     std::vector<const Opened*> found;
     const auto [first, end] = opened_.equal_range(base_name(path));
