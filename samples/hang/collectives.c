@@ -1,6 +1,6 @@
 /* The odd rank does not make the collective call that the others make.
  *
- *   mpirun -n 4 collectives skip|finalize|exit-handler|communicator|root|split|write [SEED]
+ *   mpirun -n 4 collectives skip|finalize|exit-handler|communicator|root|split|write|leader [SEED]
  */
 #include "hang/hang.h"
 
@@ -23,6 +23,16 @@ static void write_file(int is_odd) {
   MPI_File_close(&file);
 }
 
+/* The leaders are ranks 0 and size / 2, but the first names the last rank. */
+static void join_halves(void) {
+  const int is_upper = rank >= size / 2;
+  MPI_Comm half = MPI_COMM_NULL;
+  MPI_Comm both = MPI_COMM_NULL;
+  MPI_Comm_split(MPI_COMM_WORLD, is_upper, rank, &half);
+  ready(kNone, kNone);
+  MPI_Intercomm_create(half, 0, MPI_COMM_WORLD, is_upper ? 0 : size - 1, 99, &both);
+}
+
 static void finalize(void) { MPI_Finalize(); }
 
 int main(int argc, char** argv) {
@@ -33,6 +43,7 @@ int main(int argc, char** argv) {
   MPI_Comm_dup(MPI_COMM_WORLD, &copies[1]);
   if (is_mode(argc, argv, "split")) mismatch_in_a_part();
   if (is_mode(argc, argv, "write")) write_file(is_odd);
+  if (is_mode(argc, argv, "leader")) join_halves();
   ready(kNone, kNone);
   if (is_mode(argc, argv, "exit-handler") && is_odd) {
     atexit(finalize); /* as mpi4py does, after an exception that nobody caught */

@@ -1,10 +1,11 @@
 /* The odd rank's threads are deadlocked, and the other ranks wait for it in MPI_Allreduce.
  *
- *   mpirun -n 4 locks opposite-order|owner-exited|hook|handler|across-mpi|clock|destroy [SEED]
+ *   mpirun -n 4 locks opposite-order|owner-exited|hook|handler|across-mpi|clock|destroy|fork [SEED]
  */
 #include <pthread.h>
 #include <signal.h>
 #include <sys/time.h>
+#include <sys/wait.h>
 #include <time.h>
 
 #include "hang/hang.h"
@@ -81,6 +82,29 @@ static void destroy_under_worker(void) {
   pthread_cond_destroy(&has_work);
 }
 
+static void* hold_over_fork(void* unused) {
+  pthread_mutex_lock(&first);
+  pthread_barrier_wait(&both_hold_one);
+  pthread_barrier_wait(&both_hold_one);
+  pthread_mutex_unlock(&first);
+  return unused;
+}
+
+static void lock_in_forked_child(void) {
+  pthread_t holder;
+  pthread_barrier_init(&both_hold_one, NULL, 2);
+  pthread_create(&holder, NULL, hold_over_fork, NULL);
+  pthread_barrier_wait(&both_hold_one);
+  const pid_t child = fork();
+  if (child == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    _exit(pthread_mutex_lock(&first));
+  }
+  pthread_barrier_wait(&both_hold_one);
+  pthread_join(holder, NULL);
+  waitpid(child, NULL, 0);
+}
+
 static void* send_under_lock(void* unused) {
   pthread_mutex_lock(&first);
   MPI_Send(buffer[0], 1, MPI_INT, (rank + 1) % size, tag_of(0), MPI_COMM_WORLD);
@@ -117,6 +141,8 @@ int main(int argc, char** argv) {
     crash_inside_malloc();
   } else if (is_mode(argc, argv, "clock")) {
     read_clock_with_heartbeat();
+  } else if (is_mode(argc, argv, "fork")) {
+    lock_in_forked_child();
   } else if (is_mode(argc, argv, "destroy")) {
     destroy_under_worker();
   } else {

@@ -14,6 +14,10 @@ struct ChildProcess {
   // Set if it is blocked on a pipe whose other end only the waiting process has.
   std::optional<std::string> pipe_to_parent;
   bool writes = false;  // to that pipe, which is full; otherwise it reads
+  // It was forked, has one thread, and waits without a timeout for a lock in its own memory.
+  bool waits_for_lost_thread = false;
+
+  bool is_stuck() const { return pipe_to_parent || waits_for_lost_thread; }
 };
 
 }  // namespace mpiwhy

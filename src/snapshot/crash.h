@@ -121,8 +121,9 @@ struct Crash {
   // The address was in a library that has been closed. Empty if its name is lost.
   std::optional<std::string> closed_library;
   bool is_in_forked_child = false;
-  bool parent_keeps_address = false;  // it has marked that page with MADV_DONTFORK
-  std::optional<Storage> indexed;     // the live block that the faulting access added an index to
+  bool parent_keeps_address = false;   // it has marked that page with MADV_DONTFORK
+  std::optional<Storage> indexed;      // the live block that the faulting access added an index to
+  std::uint64_t static_tls_bytes = 0;  // about; each thread but the main one has them on its stack
 };
 
 // "SIGSEGV".

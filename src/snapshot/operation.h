@@ -101,6 +101,8 @@ struct Operation {
   bool waits_for_window_lock() const {
     return name == "MPI_Win_lock" || name == "MPI_Win_lock_all";
   }
+  // Its transfers are those that its arguments imply.
+  bool joins_two_groups() const { return name == "MPI_Intercomm_create"; }
   bool is_collective() const { return kind >= CallKind::kBarrier && kind <= CallKind::kFinalize; }
 };
 

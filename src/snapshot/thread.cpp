@@ -3,12 +3,29 @@
 #include <array>
 
 #include "base/containers.h"
+#include "base/text.h"
 
 namespace mpiwhy {
 
 bool Thread::sleeps() const {
   constexpr std::array kSleeps = {"nanosleep", "clock_nanosleep", "pause", "restart_syscall"};
   return wait && contains(kSleeps, wait->system_call);
+}
+
+std::optional<std::string> Thread::lock_polling_library() const {
+  constexpr std::array kPackages = {"filelock", "portalocker", "fasteners"};
+  if (!sleeps()) return std::nullopt;
+  for (const Frame& frame : frames) {
+    if (!frame.is_python && (base_name(frame.module.value_or("")).starts_with("libsqlite3") ||
+                             frame.function.value_or("").starts_with("sqlite3")))
+      return "SQLite";
+    for (const char* package : kPackages) {
+      if (frame.is_python &&
+          frame.file.value_or("").find(fmt::format("/{}/", package)) != std::string::npos)
+        return package;
+    }
+  }
+  return std::nullopt;
 }
 
 bool Thread::waits_for_file() const {

@@ -43,6 +43,8 @@ struct Thread {
   bool waits_for_file() const;
   // By a call that does nothing else, such as nanosleep.
   bool sleeps() const;
+  // The library that it sleeps in, between its tries for a lock on a file.
+  std::optional<std::string> lock_polling_library() const;
   // For a lock on a file, or for a pipe. May be null.
   const FileWait* file_wait() const { return wait && wait->on_file ? &*wait->on_file : nullptr; }
   bool waits_for_file_lock() const {

@@ -38,6 +38,7 @@ std::string children_phrase(const std::vector<ChildProcess>& children) {
   for (const ChildProcess& each : children) {
     std::string& name = names.emplace_back(fmt::format("pid {} ({})", each.pid, each.name));
     if (each.is_stopped) name += ", which is stopped";
+    if (each.waits_for_lost_thread) name += ", a fork whose only thread waits for a lock";
     if (!each.pipe_to_parent) continue;
     name += each.writes ? fmt::format(
                               ", which is blocked on the full {}, that only this process "
@@ -53,9 +54,9 @@ std::string children_phrase(const std::vector<ChildProcess>& children) {
 
 }  // namespace
 
-bool Wait::is_awaited_by_children() const {
+bool Wait::has_stuck_children() const {
   return !children.empty() &&
-         all_of(children, [](const ChildProcess& each) { return each.pipe_to_parent.has_value(); });
+         all_of(children, [](const ChildProcess& each) { return each.is_stuck(); });
 }
 
 std::string_view name_of(Wait::Kind kind) { return kWords.at(static_cast<std::size_t>(kind)).name; }
@@ -88,7 +89,8 @@ std::string describe(const Wait& wait) {
       text += fmt::format(", held by thread {}", *wait.owner);
     }
   }
-  if (wait.owner_exited) text += ", which has exited";
+  if (wait.owner_exited)
+    text += wait.is_after_fork ? ", which is not in this forked process" : ", which has exited";
   if (!wait.detail.empty()) text += fmt::format(" ({})", wait.detail);
   if (wait.in_signal_handler) text += ", inside a signal handler";
   return wait.timed && !wait.is_in_runtime() ? text + ", with a timeout" : text;

@@ -53,14 +53,15 @@ struct Wait {
 
   Boxed<FileWait> on_file;  // set if the system call is known to wait for a lock or a pipe
 
-  bool destroys = false;  // the condition variable, and so waits for its owner to leave it
+  bool destroys = false;       // the condition variable, and so waits for its owner to leave it
+  bool is_after_fork = false;  // so an owner that is missing may live on in the parent
 
   std::optional<int> child;            // the one pid that it waits for, in its own namespace
   std::vector<ChildProcess> children;  // any of which may end the wait; a core shows none
 
   bool is_for_child() const { return system_call == "wait4" || system_call == "waitid"; }
-  // Each of them is blocked on a pipe, which only this process could serve.
-  bool is_awaited_by_children() const;
+  // None of them can go on unless this process acts.
+  bool has_stuck_children() const;
   bool is_for_gpu() const { return kind == Kind::kCuda || kind == Kind::kNccl; }
   // These spin and sleep by turns, so only the frames from `caller_depth` on stay the same.
   bool is_in_runtime() const { return kind >= Kind::kCuda; }

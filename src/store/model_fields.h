@@ -28,13 +28,13 @@ MPIWHY_STORED(FileLock, kind, is_exclusive, first, last, inode, path);
 MPIWHY_STORED(Holder, pid, name, rank, is_stopped, started_by);
 MPIWHY_STORED_ENUM(FileWait::Kind, "lock, data, room, writer, reader");
 MPIWHY_STORED(FileWait, kind, wanted, was_searched, holders, needs_all, is_own, is_standard_input);
-MPIWHY_STORED(ChildProcess, pid, name, is_stopped, pipe_to_parent, writes);
+MPIWHY_STORED(ChildProcess, pid, name, is_stopped, pipe_to_parent, writes, waits_for_lost_thread);
 MPIWHY_STORED_ENUM(Wait::Kind,
                    "mutex, rwlock, condition, join, barrier, once, semaphore, arena, loader, file, "
                    "futex, system-call, cuda, nccl, gil, openmp");
 MPIWHY_STORED(Wait, kind, address, symbol, owner, owner_exited, owner_inferred, timed, shared,
               in_signal_handler, detail, system_call, file, call, caller_depth, on_file, destroys,
-              child, children);
+              is_after_fork, child, children);
 MPIWHY_STORED_ENUM(Witness, "none, traffic, sequence-number, recorder, return-counter");
 MPIWHY_STORED(ThreadProgress, witness, made_call, works_in_call, may_have_moved, was_starved,
               last_call);

@@ -66,6 +66,14 @@ std::string describe(const Operation& call) {
   if (call.kind == CallKind::kInit || call.kind == CallKind::kFinalize) return call.name;
   if (call.kind == CallKind::kWaitAll || call.kind == CallKind::kWaitAny)
     return call.name + awaited_phrase(call);
+  if (call.joins_two_groups() && !call.transfers.empty()) {
+    const Transfer& first = call.transfers.front();
+    const std::string tag = first.tag ? fmt::format(" and tag {}", *first.tag) : "";
+    return fmt::format("{} {} {}{}, on {}", call.name,
+                       call.transfers.size() > 1 ? "as a leader, with the remote leader rank"
+                                                 : "under its leader, rank",
+                       first.peer.value_or(kAny), tag, describe(call.communicator));
+  }
   std::vector<std::string> parts;
   parts.reserve(call.transfers.size());
   for (const Transfer& each : call.transfers) parts.push_back(envelope_phrase(each));
@@ -117,6 +125,9 @@ std::string activity(const Snapshot& process, const Thread& thread) {
     return fmt::format("crashed with {} in {}", signal_name(process.crash->signal), where);
   if (!wait) return (process.was_read() ? "computes in " : "is in ") + where;
   if (on_lock) return fmt::format("waits for {}, in {}", describe(*wait), where);
+  if (thread.sleeps() && wait->on_file)
+    return fmt::format("sleeps in {}, between its tries on {}{}", where,
+                       wait->file.value_or("a file"), describe(*wait->on_file));
   if (thread.sleeps()) return "sleeps in " + where;
   return fmt::format("is in {}, under {}", describe(*wait), where);
 }

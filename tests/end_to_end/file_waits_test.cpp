@@ -131,6 +131,28 @@ TEST_F(FileWaits, ALibrarysLoopForALockThatIsHeldIntoABarrierIsADeadlock) {
   }
 }
 
+TEST_F(FileWaits, AnotherProgramThatHoldsADatabaseIsNamed) {
+  const Scratch folder;
+  const Words script = {
+      "/usr/bin/python3", "-uc",
+      "import sqlite3, sys, time; db = sqlite3.connect(sys.argv[1], timeout=200); print('open'); "
+      "db.execute('BEGIN EXCLUSIVE'); print('locked'); time.sleep(200)",
+      folder / "results.db"};
+  Program holder({script});
+  holder.wait_for("locked");
+  Program waiter({script});
+  waiter.wait_for("open");
+  std::string text;
+  wait_until("its sleep between two tries", [&] {
+    text = shell_report(
+               {"--only", "-p", std::to_string(waiter.pid())})["ranks"][0]["threads"][0]["wait"]
+               .dump();
+    return text.find("nanosleep") != std::string::npos;
+  });
+  EXPECT_THAT(text,
+              AllOf(HasSubstr("results.db"), HasSubstr(fmt::format("\"pid\":{}", holder.pid()))));
+}
+
 TEST_F(FileWaits, ForAnyOtherLoopTheLockIsOnlyMentioned) {
   const Json report = report_on("tries");
   EXPECT_THAT(straggler_in(report, job_->after_odd()),

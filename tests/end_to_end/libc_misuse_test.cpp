@@ -31,6 +31,24 @@ TEST(LibcMisuse, DestroyingAConditionWaitsForItsWaiter) {
                     HasSubstr("to leave condition variable")));
 }
 
+TEST(LibcMisuse, AForkedChildWaitsForAThreadThatWasNotCopied) {
+  MpiJob job({"openmpi", "locks", "fork", 2});
+  job.settle();
+  const Json report = report_checked_against_snapshot(job.target());
+  ASSERT_THAT(causes_in(report), ElementsAre(finding("thread-deadlock", {job.odd()})));
+  const std::string text = text_of(report["findings"][0]);
+  EXPECT_THAT(text, HasSubstr("held at the fork"));
+  const std::string child = std::to_string(std::stoi(text.substr(text.rfind("-p ") + 3)));
+  EXPECT_THAT(text_of(shell_report({"--only", "-p", child})["findings"].at(0)),
+              HasSubstr("owner is not in this forked process"));
+}
+
+TEST(LibcMisuse, ThreadLocalVariablesCountAgainstAThreadsStack) {
+  const auto [outcome, report] = run_watched({}, {sample("libc_calls"), "thread-local"});
+  ASSERT_THAT(finding_names(report), ElementsAre("stack-overflow cause")) << outcome.both();
+  EXPECT_THAT(text_of(report["findings"][0]), HasSubstr("thread-local variables take"));
+}
+
 TEST(LibcMisuse, ACrashInGetenvPointsAtSetenv) {
   const auto [outcome, report] = run_watched({}, {sample("libc_calls"), "getenv"});
   ASSERT_THAT(finding_names(report), ElementsAre("bad-address cause")) << outcome.both();

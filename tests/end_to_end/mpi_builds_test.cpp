@@ -63,6 +63,18 @@ TEST(LearnedReceives, CloseACycleOnACommunicatorThatAllRanksCallTheSame) {
   EXPECT_EQ(call_of(report, 0)["communicator"], call_of(report, 1)["communicator"]);
 }
 
+TEST(Intercommunicators, AWrongRemoteLeaderIsADeadlock) {
+  for (const char* mpi : {"openmpi", "mpich"}) {
+    MpiJob job({mpi, "collectives", "leader", 4});
+    job.settle();
+    const Json report = shell_report(job.target());
+    ASSERT_THAT(causes_in(report), ElementsAre("mpi-deadlock [0,2,3]"))
+        << mpi << report["findings"];
+    EXPECT_THAT(text_of(report["findings"][0]),
+                testing::HasSubstr("remote leader rank 3 and tag 99"));
+  }
+}
+
 TEST(Sessions, HaveTheirPeersWithoutAWorld) {
   MpiJob job({"mpich", "sessions", "cycle", kRanks});
   job.settle();

@@ -66,6 +66,17 @@ TEST(Crowds, OpenMpIsNamedWhereItPinsEveryRankToOneProcessor) {
   EXPECT_THAT(crowd_in(job), testing::Not(HasSubstr("OMP_PROC_BIND")));
 }
 
+TEST(Crowds, AProgressThreadThatSharesItsRanksCoreIsNamed) {
+  Job job = node_of({{"0", 2, 50}, {"1", 2, 50}}, "");
+  for (Snapshot& each : job.processes) {
+    each.resources->online = "0-1";
+    each.threads[1].role = Thread::Role::kMpiHelper;
+  }
+  EXPECT_THAT(crowd_in(job),
+              AllOf(HasSubstr("[0-1]"), HasSubstr("thread 101 of rank 0 is MPI's own"),
+                    HasSubstr("MPICH_ASYNC_PROGRESS")));
+}
+
 TEST(Crowds, EachRankMayCrowdItsOwnCores) {
   EXPECT_THAT(crowd_in(node_of({{"0-1", 8, 25}, {"2-3", 8, 25}}, "4-15")),
               AllOf(HasSubstr("proved [0-1]"), HasSubstr("--cpus-per-task=8"),

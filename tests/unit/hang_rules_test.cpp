@@ -53,6 +53,17 @@ std::vector<std::string> findings_for(Diagnosis job) {
   return names;
 }
 
+TEST(HangRules, RootsThatDifferAreTheCauseThoughSomeRanksHaveGotThrough) {
+  Operation right = collective("MPI_Bcast", CallKind::kCollective);
+  right.has_root = true;
+  right.root = 0;
+  right.count = 10;
+  Operation wrong = right;
+  wrong.root = 1;
+  EXPECT_THAT(findings_for(job_of({right, collective("MPI_Barrier"), wrong})),
+              ElementsAre("collective-mismatch cause likely 2"));
+}
+
 // Test doubles of what a reader of NCCL would give: no thread is inside the operation.
 TEST(HangRules, RanksInDifferentOperationsOfAnotherRuntimeAreAMismatch) {
   const auto waiting_for = [](const std::vector<std::string>& names) {

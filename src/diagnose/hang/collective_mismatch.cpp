@@ -64,7 +64,9 @@ class Mismatch {
     // If the minorities differ only in an argument, the majority has already passed that call.
     if (groups_.size() > 2 && are_same_call(std::span(groups_).subspan(1)))
       return different_arguments(1);
-    return are_same_call(groups_) ? different_arguments(0) : different_calls();
+    if (are_same_call(groups_)) return different_arguments(0);
+    const std::optional<Finding> roots = different_roots();
+    return roots ? *roots : different_calls();
   }
 
  private:
@@ -89,6 +91,34 @@ class Mismatch {
                           ? fmt::format("another {} was given to {} by {{}}", what, odd.name)
                           : fmt::format("the {} of {} differs among {{}}", what, odd.name);
     finding.fix = {fmt::format("Give every member the same {} in this call.", what)};
+    return finding;
+  }
+
+  // Some disagree on the root of one call, and the rest have got through it.
+  std::optional<Finding> different_roots() const {
+    const auto has_root = [&](const Nodes& each) { return call(each).root.has_value(); };
+    std::vector<Nodes> rooted;
+    std::copy_if(groups_.begin(), groups_.end(), std::back_inserter(rooted), has_root);
+    const auto is_same_call = [&](const Nodes& each) {
+      return name(each) == name(rooted[0]) &&
+             may_be_same(call(each).communicator, call(rooted[0]).communicator);
+    };
+    if (rooted.size() < 2 || !all_of(rooted, is_same_call)) return std::nullopt;
+    // A rank is not to blame for naming a root that is in this call as the root.
+    const auto has_its_root = [&](const Nodes& each) {
+      return contains(ranks_of(graph_, collective(each).inside), *call(each).root);
+    };
+    const bool is_decided = std::count_if(rooted.begin(), rooted.end(), has_its_root) == 1;
+    Finding finding{Certainty::kLikely};
+    for (const Nodes& group : rooted) {
+      if (!is_decided || !has_its_root(group)) blame(graph_, group, finding);
+    }
+    finding.summary = is_decided
+                          ? fmt::format("another root was given to {} by {{}}", name(rooted[0]))
+                          : fmt::format("the root of {} differs among {{}}", name(rooted[0]));
+    finding.evidence = {
+        "the others have got through that call, which need not wait for every rank"};
+    finding.fix = {"Give every member the same root in this call."};
     return finding;
   }
 

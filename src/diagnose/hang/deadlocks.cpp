@@ -195,6 +195,12 @@ class KnotExplainer {
           "Some of them have gone on to a collective while a message is still awaited. Check the "
           "peer of that message, and that every rank makes the same calls in the same order."};
     }
+    if (any_of(in_operation_, [&](Node each) { return call(each).joins_two_groups(); })) {
+      finding.certainty = Certainty::kLikely;
+      finding.fix = {
+          "Give each leader the other group's leader as remote_leader, by its rank in the peer "
+          "communicator, and both the same tag. Every member of both groups must make the call."};
+    }
     if (has_lock())
       finding.fix.insert(finding.fix.begin(), "Hold no lock across a blocking MPI call.");
     return finding;

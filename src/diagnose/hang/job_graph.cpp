@@ -302,15 +302,17 @@ void JobGraph::add_holder_waits(const std::vector<ProcessNodes>& processes) {
   }
 }
 
-// Children that are blocked on their pipes end only once this process serves those.
+// Any thread of this process may serve the pipes of its children. None can wake a fork's thread.
 void JobGraph::add_child_waits(const ProcessNodes& process) {
   for (const Node index : process.threads) {
     const Thread& thread = *node(index).thread;
-    if (thread.moved || !thread.wait || !thread.wait->is_awaited_by_children() ||
+    if (thread.moved || !thread.wait || !thread.wait->has_stuck_children() ||
         has_broken_off(process_of(index)) || !graph_.is_free(index))
       continue;
-    const Node any = any_program_thread(process);
-    graph_.add_wait(index, {any});
+    const bool are_lost = all_of(
+        thread.wait->children, [](const ChildProcess& each) { return each.waits_for_lost_thread; });
+    const Node awaited = are_lost ? index : any_program_thread(process);
+    graph_.add_wait(index, {awaited});
     nodes_[index].edge = Edge::kHolder;
   }
 }

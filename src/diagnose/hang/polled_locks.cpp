@@ -1,7 +1,5 @@
 #include "diagnose/hang/polled_locks.h"
 
-#include <array>
-
 #include "base/containers.h"
 #include "base/text.h"
 #include "known/names.h"
@@ -10,32 +8,14 @@
 namespace mpiwhy {
 namespace {
 
-constexpr std::array kLockPackages = {"filelock", "portalocker", "fasteners"};
 // SQLite locks bytes from here on, which hold no data.
 constexpr std::uint64_t kSqliteLockBytes = 0x40000000;
-
-bool is_sqlite(const Frame& frame) {
-  return !frame.is_python && (base_name(frame.module.value_or("")).starts_with("libsqlite3") ||
-                              frame.function.value_or("").starts_with("sqlite3"));
-}
-
-std::optional<std::string> polling_library(const Thread& thread) {
-  for (const Frame& frame : thread.frames) {
-    if (is_sqlite(frame)) return "SQLite";
-    for (const char* package : kLockPackages) {
-      if (frame.is_python &&
-          frame.file.value_or("").find(fmt::format("/{}/", package)) != std::string::npos)
-        return package;
-    }
-  }
-  return std::nullopt;
-}
 
 }  // namespace
 
 std::optional<Finding> explain_polled_lock(const Snapshot& process, const Thread& sleeper,
                                            const Snapshot& holder, const Operation& call) {
-  const auto library = polling_library(sleeper);
+  const auto library = sleeper.lock_polling_library();
   if (!library) return std::nullopt;
   // Other libraries hold locks too, as HDF5 does on each file that it has open.
   const FileLock* lock = find_first(holder.file_locks, [&](const FileLock& each) {

@@ -8,6 +8,7 @@
 #include "diagnose/hang/rank_waits.h"
 #include "diagnose/hang/stillness.h"
 #include "diagnose/rule_table.h"
+#include "known/launchers.h"
 #include "known/names.h"
 #include "wording/activity.h"
 #include "wording/processors.h"
@@ -57,8 +58,13 @@ std::string advice_on_file_wait(const Wait& wait) {
   if (on_file.holders.empty() && on_file.kind == FileWait::Kind::kLock)
     return "Look for the holder with lslocks, on each node that has the file system mounted.";
   if (on_file.holders.empty()) return "See what the program at the pipe's other end is doing.";
-  const Holder& holder = on_file.holders.front();
+  // A shell that started the program at the other end has that end too, and comes before it.
+  const Holder& holder =
+      on_file.holders.back().started_by ? on_file.holders.back() : on_file.holders.front();
   if (holder.is_stopped) return fmt::format("Let the holder go on: kill -CONT {}", holder.pid);
+  if (any_of(on_file.holders, [](const Holder& each) { return is_launcher(each.name); }))
+    return "The launcher is not passing this on. See where its own output goes: a pager, a paused "
+           "terminal or a slow file system holds up the rank. Print less, or write to a file.";
   if (holder.started_by && on_file.wanted && on_file.wanted->kind != FileLock::Kind::kPosix)
     return "A program inherits its parent's descriptors, and their locks with them: open the file "
            "with O_CLOEXEC, or unlock it before closing it.";
@@ -175,7 +181,7 @@ class Stragglers {
     const Thread* leader = process.leading_thread();
     const bool stays = leader != nullptr && process.samples > 1 && !process.was_lost() &&
                        !leader->progress.made_call && !leader->progress.last_call;
-    return stays && leader->sleeps() ? leader : nullptr;
+    return stays && leader->sleeps() && leader->file_wait() == nullptr ? leader : nullptr;
   }
 
   Nodes lock_holders_waiting_for(Node rank) const {
@@ -299,7 +305,8 @@ class Stragglers {
       finding.fix = {"Continue it in that debugger, or detach, and look again."};
     } else if (is_called_back) {
       doing = "the program's own code, which MPI has called back,";
-    } else if (const FileWait* on_file = last.moved ? nullptr : last.file_wait()) {
+    } else if (const FileWait* on_file =
+                   last.moved && !last.sleeps() ? nullptr : last.file_wait()) {
       doing = on_file->kind == FileWait::Kind::kLock ? "a wait for a file's lock"
               : on_file->is_for_opening()            ? "a wait to open a FIFO"
                                                      : "a wait on a pipe";

@@ -6,6 +6,30 @@
 #include "base/text.h"
 
 namespace mpiwhy {
+namespace {
+
+constexpr std::string_view kFixForFork =
+    "fork copies only the calling thread, so a lock that another one held stays locked. Call exec "
+    "or posix_spawn instead, or release it with pthread_atfork. In Python, use the start method "
+    "spawn.";
+
+void explain_stuck_child(const ChildProcess& child, Finding& finding) {
+  finding.certainty = Certainty::kLikely;  // The child was read only once.
+  if (child.waits_for_lost_thread) {
+    finding.summary = "a forked child waits for a lock that was held at the fork, in {}";
+    finding.fix = {
+        std::string(kFixForFork),
+        fmt::format("To see that lock while the child lives: mpiwhy --only -p {}", child.pid)};
+    return;
+  }
+  finding.summary = "a process waits for its child, which waits for it on a pipe, in {}";
+  finding.fix = {fmt::format(
+      "{} In Python, use communicate() or subprocess.run().",
+      child.writes ? "Read all of the child's outputs while waiting for it, or send them to a file."
+                   : "Close the pipe to the child's input before waiting for it.")};
+}
+
+}  // namespace
 
 void explain_thread_knot(const JobGraph& graph, const WaitGraph::Nodes& threads, Finding& finding) {
   const auto thread = [&](WaitGraph::Node each) -> const Thread& {
@@ -18,14 +42,8 @@ void explain_thread_knot(const JobGraph& graph, const WaitGraph::Nodes& threads,
     if (found != nullptr) finding.shown_thread = thread(*found).tid;
     return found != nullptr ? &*thread(*found).wait : nullptr;
   };
-  if (const Wait* parent = find_wait(std::mem_fn(&Wait::is_awaited_by_children))) {
-    finding.summary = "a process waits for its child, which waits for it on a pipe, in {}";
-    finding.certainty = Certainty::kLikely;  // The child was read only once.
-    finding.fix = {parent->children.front().writes
-                       ? "Read all of the child's outputs while waiting for it, or send them to a "
-                         "file. In Python, use communicate() or subprocess.run()."
-                       : "Close the pipe to the child's input before waiting for it. In Python, "
-                         "use communicate() or subprocess.run()."};
+  if (const Wait* parent = find_wait(std::mem_fn(&Wait::has_stuck_children))) {
+    explain_stuck_child(parent->children.front(), finding);
   } else if (find_wait(std::mem_fn(&Wait::destroys)) != nullptr) {
     finding.summary = "a condition variable is destroyed while a thread still waits on it, in {}";
     finding.fix = {
@@ -48,11 +66,12 @@ void explain_thread_knot(const JobGraph& graph, const WaitGraph::Nodes& threads,
     finding.fix = {
         "Lock the file through one descriptor, or release the first lock first: each open() "
         "makes another owner."};
+  } else if (wait.is_after_fork) {
+    finding.summary = "a thread waits for a lock whose owner is not in this forked process, in {}";
+    finding.fix = {std::string(kFixForFork)};
   } else if (wait.owner_exited) {
     finding.summary = "a thread waits for a lock whose owner has exited, in {}";
-    finding.fix = {"Unlock it on every way out of the owning thread, or make it a robust mutex.",
-                   "After fork, use no lock that another thread may have held; pthread_atfork "
-                   "can release it."};
+    finding.fix = {"Unlock it on every way out of the owning thread, or make it a robust mutex."};
   } else if (wait.in_signal_handler) {
     finding.summary =
         wait.kind == Wait::Kind::kArena

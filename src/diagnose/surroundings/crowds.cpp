@@ -53,10 +53,10 @@ std::vector<Crowd> threads_by_binding(const Job& job, const std::vector<std::siz
 
 // A few ranks on a laptop's two processors are meant to share them. Their thread pools are not,
 // though each sizes itself to the whole machine.
-bool far_outnumbers(const Crowd& crowd, std::size_t processors) {
+bool far_outnumbers(const Crowd& crowd, std::size_t processors, bool is_one_of_several) {
   constexpr std::size_t kManyTimes = 4;
   constexpr std::size_t kManyMore = 8;
-  const bool have_pools = crowd.processes.size() > 1 && crowd.threads >= 2 * crowd.processes.size();
+  const bool have_pools = is_one_of_several && crowd.threads >= 2 * crowd.processes.size();
   const bool are_many = crowd.working >= kManyTimes * processors ||
                         (have_pools && crowd.threads >= 2 * processors) ||
                         crowd.working >= std::max(2 * processors, processors + kManyMore) ||
@@ -68,8 +68,10 @@ std::optional<Crowd::Kind> judge(const Crowd& crowd, const Resources& first,
                                  std::size_t threads_on_node) {
   if (crowd.working == 0) return std::nullopt;
   const std::size_t size = crowd.processors.size();
+  const bool has_company = crowd.processes.size() > 1 || threads_on_node > crowd.threads;
   if (const auto quota = first.use->quota;
-      quota && far_outnumbers(crowd, std::max(1, (*quota - 1) / kWholeProcessor + 1)) &&
+      quota &&
+      far_outnumbers(crowd, std::max(1, (*quota - 1) / kWholeProcessor + 1), has_company) &&
       *quota < kWholeProcessor * std::ssize(crowd.processors))
     return Crowd::Kind::kOverQuota;
   // On average, half as many again were ready to run as there are processors. Where the rest only
@@ -78,7 +80,7 @@ std::optional<Crowd::Kind> judge(const Crowd& crowd, const Resources& first,
       crowd.working > size &&
       2 * (crowd.ran + crowd.queued) >= 3 * kWholeProcessor * std::ssize(crowd.processors);
   if (outnumbers && !crowd.idle.empty()) return Crowd::Kind::kBesideIdle;
-  if (outnumbers && far_outnumbers(crowd, size)) return Crowd::Kind::kFarTooMany;
+  if (outnumbers && far_outnumbers(crowd, size, has_company)) return Crowd::Kind::kFarTooMany;
   const std::vector<int> allowed =
       processors_in(first.cpuset.empty() ? first.online : first.cpuset);
   if (outnumbers && without(allowed, crowd.processors).size() > threads_on_node - crowd.threads)

@@ -42,6 +42,15 @@ class CrowdExplainer {
     return crowd_.processes.size() == 1 && crowd_.processors != processors_in(resources_.binding);
   }
 
+  // May be null.
+  const Thread* progress_thread() const {
+    for (const BusyThread& each : resources_.use->busy) {
+      const Thread& thread = first_.threads[each.thread];
+      if (thread.role == Thread::Role::kMpiHelper) return &thread;
+    }
+    return nullptr;
+  }
+
   // The setting by which OpenMP pins threads. It starts each rank at the same processor, unless the
   // launcher has given each its own. May be null.
   const std::string* pinning_of_all_ranks() const {
@@ -103,6 +112,9 @@ class CrowdExplainer {
     if (!resources_.use->competitors.empty())
       lines.push_back(fmt::format("also ready to run on {}: {}", processors,
                                   list_in_words(resources_.use->competitors)));
+    if (const Thread* thread = progress_thread())
+      lines.push_back(fmt::format("thread {} of {} is MPI's own, and spins to make progress",
+                                  thread->tid, process_name(first_)));
     if (is_inherited()) lines.emplace_back("the launcher has that binding too, and passes it on");
     if (is_whole_cpuset() && !is_whole_node())
       lines.emplace_back("that is all that their cpuset allows: a scheduler or a container set it");
@@ -137,6 +149,12 @@ class CrowdExplainer {
       return {fmt::format("Give the jobs on this node different processors, or bind none: {}.",
                           options.none),
               "If those programs are left over from an earlier job, end them."};
+    }
+    if (progress_thread() != nullptr) {
+      return {
+          "Turn off MPI's progress thread: unset MPICH_ASYNC_PROGRESS, MPIR_CVAR_ASYNC_PROGRESS or "
+          "I_MPI_ASYNC_PROGRESS.",
+          "Or leave a core for it. " + spread};
     }
     if (crowd_.kind == Crowd::Kind::kOverQuota) {
       lines.emplace_back("Raise the CPU limit of the container or the cgroup.");

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "inspect/crash/faulting_access.h"
 #include "inspect/crash/faulting_instruction.h"
+#include "inspect/loader/thread_storage.h"
 #include "process/signal_frame.h"
 #include "target/procfs.h"
 
@@ -293,6 +294,7 @@ void add_details(Code& code, const UnwoundStack& stack, Fault& fault) {
   crash.is_in_forked_child = process.state().is_forked;
   crash.stack_pointer = frame.sp();
   crash.stack = stack_in_use(process, thread, stack, fault.depth);
+  crash.static_tls_bytes = static_tls_size(process);
   crash.stack_smashed = stack.smashed;
   crash.tail_calls = tail_calls_in(code, stack, fault.depth);
   if (crash.signal == SIGABRT) crash.abort_message = abort_message(process, frame);

@@ -70,7 +70,8 @@ bool is_built_in_binding(const LoadedModule& program, Address site) {
 
 bool is_int(char letter, const CallSite& site, const MpiAbi& abi) {
   using namespace parameter;
-  if (letter == kCommunicator || letter == kWindow || letter == kGroup)
+  if (letter == kCommunicator || letter == kWindow || letter == kGroup ||
+      letter == kPeerCommunicator)
     return !abi.handles_are_pointers;
   if (letter == kCount) return !site.name.ends_with("_c");
   return letter != kSendBuffer && letter != kReceiveBuffer && letter != kRequests &&

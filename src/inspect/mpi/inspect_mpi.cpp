@@ -99,6 +99,7 @@ class MpiInspection {
       add_transfer(site, arguments, MpiRequest::Kind::kReceive, call, own);
     if (signature.has(letter::kDestination))
       add_transfer(site, arguments, MpiRequest::Kind::kSend, call, own);
+    if (signature.has(letter::kLocalLeader)) add_leaders(arguments, call);
     if (signature.has(letter::kRequests)) add_awaited(site, arguments, call, own);
     if (call.kind == CallKind::kBarrier || call.kind == CallKind::kCollective)
       add_internal(arguments, call, own);
@@ -293,6 +294,24 @@ class MpiInspection {
     if (!is_done) call.outstanding.push_back(call.transfers.back());
     call.shows_no_request = has_request && own.empty();
     call.needs_only_some = is_exchange && !has_request;
+  }
+
+  // In MPI_Intercomm_create the two leaders exchange messages, and the rest wait for their own.
+  void add_leaders(const Arguments& arguments, Operation& call) {
+    const auto leader = world_rank(call.communicator, arguments.number(letter::kLocalLeader));
+    if (!leader) return;
+    Transfer receive{Transfer::Kind::kReceive, leader, std::nullopt, call.communicator};
+    if (leader == snapshot_.rank) {
+      receive.communicator = communicator(arguments.word(letter::kPeerCommunicator));
+      receive.peer = world_rank(receive.communicator, arguments.number(letter::kRemoteLeader));
+      receive.tag = arguments.number(letter::kSendTag);
+      if (!receive.peer) return;
+    }
+    call.kind = CallKind::kPointToPoint;
+    call.transfers = {receive};
+    if (leader == snapshot_.rank) call.transfers.emplace_back(receive).kind = Transfer::Kind::kSend;
+    call.outstanding = call.transfers;
+    call.needs_only_some = true;
   }
 
   // The call may have no request in any pool, as in Intel MPI over libfabric.

@@ -72,7 +72,7 @@ constexpr auto kSignatures = std::to_array<Signature>({
     {"Intercomm_merge", kBarrier, "c"},
     // These also, or only, wait for ranks that the communicator does not name.
     {"Comm_create_group", kOther, "c"},
-    {"Intercomm_create", kOther, "c"},
+    {"Intercomm_create", kOther, "clPLT"},
 
     {"File_open", kBarrier, "c"},
     {"File_set_view", kCollective, "f"},

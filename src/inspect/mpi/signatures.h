@@ -24,6 +24,9 @@ inline constexpr char kFile = 'f';
 inline constexpr char kWindow = 'w';
 inline constexpr char kGroup = 'g';
 inline constexpr char kStringTag = 'S';
+inline constexpr char kLocalLeader = 'l';
+inline constexpr char kRemoteLeader = 'L';
+inline constexpr char kPeerCommunicator = 'P';
 }  // namespace parameter
 
 struct Signature {

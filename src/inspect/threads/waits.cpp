@@ -252,6 +252,7 @@ class WaitFinder {
     const auto known = tids_.find(tid);
     wait.owner = known != tids_.end() ? known->second : tid;
     wait.owner_exited = known == tids_.end() && !wait.shared;
+    wait.is_after_fork = wait.owner_exited && process_.state().is_forked;
   }
 
   // The control block of a thread that has exited stays in glibc's cache, without its tid.

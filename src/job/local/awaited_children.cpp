@@ -7,6 +7,8 @@
 #include "base/containers.h"
 #include "base/file.h"
 #include "inspect/threads/open_files.h"
+#include "inspect/threads/system_call.h"
+#include "job/local/process_table.h"
 #include "target/procfs.h"
 
 namespace mpiwhy {
@@ -22,6 +24,21 @@ bool is_on_unnamed_pipe(const Wait& wait) {
 // Of a process that has one thread, since any other could go on.
 std::optional<procfs::Sleep> sleep_of_whole(int pid) {
   return procfs::list_threads(pid).size() == 1 ? procfs::sleep_of(pid, pid) : std::nullopt;
+}
+
+// Only a thread of the same process can wake a private futex.
+bool waits_for_own_thread(const procfs::Sleep& sleep) {
+  SystemCall call{sleep.system_call ? host_architecture().system_call_name(*sleep.system_call)
+                                    : std::nullopt};
+  for (std::size_t index = 0; index < call.arguments.size(); ++index)
+    call.arguments[index] = sleep.registers[host_architecture().system_call_arguments[index]];
+  const auto futex = futex_wait_in(call);
+  return futex && futex->is_private && !futex->timed;
+}
+
+bool is_forked(int pid) {
+  const auto entry = read_process(pid);
+  return entry && entry->is_forked;
 }
 
 class ChildSearch {
@@ -44,15 +61,14 @@ class ChildSearch {
     return found;
   }
 
-  // Those at the pipe's other end, if each of them is blocked on another pipe of this process.
+  // Those at the pipe's other end, if each of them is stuck on something else.
   std::vector<ChildProcess> blocked_behind(int parent, const Wait& wait) {
     if (children_[parent].empty()) return {};
     std::vector<ChildProcess> found;
     for (const int pid :
          other_end_of(*wait.file, parent, wait.on_file->kind == FileWait::Kind::kRoom)) {
       ChildProcess child = describe_child(parent, past_shells(procfs::status_of(pid)));
-      if (!child.pipe_to_parent || child.pipe_to_parent == wait.file ||
-          found.size() == kMaxChildren)
+      if (!child.is_stuck() || child.pipe_to_parent == wait.file || found.size() == kMaxChildren)
         return {};
       if (!any_of(found, [&](const ChildProcess& each) { return each.pid == child.pid; }))
         found.push_back(std::move(child));
@@ -75,6 +91,7 @@ class ChildSearch {
     ChildProcess child{status.pid, status.name, status.state == 'T'};
     const auto sleep = status.state == 'S' ? sleep_of_whole(status.pid) : std::nullopt;
     if (!sleep || !sleep->first_argument()) return child;
+    child.waits_for_lost_thread = waits_for_own_thread(*sleep) && is_forked(status.pid);
     child.writes = contains(std::array{SYS_write, SYS_writev}, sleep->system_call);
     if (!child.writes && !contains(std::array{SYS_read, SYS_readv}, sleep->system_call))
       return child;

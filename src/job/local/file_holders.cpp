@@ -141,6 +141,28 @@ class HolderSearch {
   std::map<int, const Snapshot*> by_pid_;
 };
 
+// The kernel lists no request for a lock that is only tried. But the file is open, and another
+// program has locked it. Ranks that hold it are found by the rule for polled locks.
+void find_polled_lock(const Snapshot& process, const std::vector<Snapshot*>& ranks,
+                      const std::vector<ListedLock>& listed, Wait& wait) {
+  for (const auto& [descriptor, path] : list_open_files(process.pid)) {
+    const auto file =
+        path.starts_with('/') ? read_open_file(process.pid, descriptor) : std::nullopt;
+    const ListedLock* held = find_first(listed, [&](const ListedLock& each) {
+      return file && each.lock.inode == file->inode && each.lock.is_exclusive && !each.is_request &&
+             each.pid > 0 &&
+             !any_of(ranks, [&](const Snapshot* rank) { return rank->pid == each.pid; });
+    });
+    if (held == nullptr) continue;
+    const procfs::Status status = procfs::status_of(held->pid);
+    wait.file = path;
+    wait.on_file =
+        FileWait{.was_searched = true,
+                 .holders = {{held->pid, status.name, std::nullopt, status.state == 'T'}}};
+    return;
+  }
+}
+
 // A helper thread that reads a pipe is only idle.
 bool has_holders_to_find(const Thread& thread) {
   const FileWait* wait = thread.file_wait();
@@ -159,7 +181,9 @@ void find_file_holders(const std::vector<Snapshot*>& processes) {
       return !each.is_request && (each.pid == process->pid || each.pid < 0);
     };
     if (any_of(listed, may_be_its)) process->file_locks = locks_held_by(process->pid);
-    for (const Thread& thread : process->threads) {
+    for (Thread& thread : process->threads) {
+      if (thread.lock_polling_library())
+        find_polled_lock(*process, processes, listed, *thread.wait);
       if (has_holders_to_find(thread)) names.emplace(base_name(*thread.wait->file));
     }
   }

@@ -28,7 +28,7 @@ bool may_be_stuck(const Snapshot& process) {
   const auto is_blocked = [](const Thread& each) {
     return !each.moved && (each.mpi || each.waits_for_file_lock() ||
                            (each.wait && (each.wait->kind != Wait::Kind::kSystemCall ||
-                                          each.wait->is_awaited_by_children())));
+                                          each.wait->has_stuck_children())));
   };
   return process.run_state != RunState::kFree || any_of(process.threads, is_blocked);
 }

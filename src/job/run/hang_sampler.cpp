@@ -87,9 +87,8 @@ Seconds HangSampler::time_waited(const Snapshot& rank, std::map<int, Seen>& thre
       last_progress_ = now_;
     }
     const auto& its = thread.wait;
-    const bool is_blocked =
-        thread.mpi || thread.waits_for_file_lock() ||
-        (its && (its->owner || its->is_for_gpu() || its->is_awaited_by_children()));
+    const bool is_blocked = thread.mpi || thread.waits_for_file_lock() ||
+                            (its && (its->owner || its->is_for_gpu() || its->has_stuck_children()));
     if (is_blocked) wait = std::max(wait, now_ - seen.since);
     // A thread that only listens while another computes does not make its rank wait.
     works = works || (!has_stayed && !thread.mpi && (!thread.wait || thread.wait->is_for_gpu()));
