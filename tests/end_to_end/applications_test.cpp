@@ -7,6 +7,7 @@
 
 #include <csignal>
 #include <filesystem>
+#include <thread>
 
 #include "base/text.h"
 #include "support/crash.h"
@@ -92,7 +93,12 @@ TEST_P(Applications, AreReadRightWhenHealthyStoppedAndCrashed) {
         GetParam().name == "horovod" ? "Horovod" : "Ranks 0-1 of 2 are making progress";
     return shell(target).output.find(words) != std::string::npos;
   });
-  for (int look = 0; look < 3; ++look) EXPECT_THAT(shell_report(target)["findings"], IsEmpty());
+  for (int look = 0; look < 3; ++look) {
+    Words found = finding_names(shell_report(target));
+    // Each of the two ranks has two or three busy threads, which do crowd a small machine.
+    if (std::thread::hardware_concurrency() < 4) std::erase(found, "cpu-oversubscribed hazard");
+    EXPECT_THAT(found, IsEmpty());
+  }
 
   const int pid = rank_in(shell_report(target), 1)["pid"];
   kill(pid, SIGSTOP);

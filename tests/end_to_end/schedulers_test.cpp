@@ -225,6 +225,10 @@ TEST_P(EachSlurm, AHeterogeneousJobIsOneJobByAnyOfItsNames) {
   expect_ranks(job, "login", {"--job", std::to_string(std::stoi(leader) + 1)});
   expect_ranks(job, "login", {"--job", leader + "+1"});
   expect_ranks(job, "login", {"-p", launcher_pid()});
+  const Outcome hint =
+      run({on("n1") + gdb() + Words{"-batch"} + pid_of(job, 0) + Words{"-ex", "mpiwhy rank 1"}});
+  EXPECT_THAT(hint.output, HasSubstr("--jobid=" + leader + " --het-group=1 --overlap"))
+      << hint.errors;
 }
 
 // Slurm's PMI-2 does not connect the ranks of such a step, so these have no MPI.

@@ -37,10 +37,7 @@ constexpr int kMaxInheritanceDepth = 16;
 class ExceptionReader {
  public:
   ExceptionReader(Process& process, const LoadedModule& runtime, Address thread_pointer)
-      : process_(process),
-        memory_(process.memory()),
-        runtime_(runtime),
-        replica_(process, thread_pointer) {}
+      : memory_(process.memory()), runtime_(runtime), replica_(process, thread_pointer) {}
 
   CxxException read() {
     const auto type = ask("__cxa_current_exception_type");
@@ -125,7 +122,6 @@ class ExceptionReader {
     return std::nullopt;
   }
 
-  Process& process_;
   Memory& memory_;
   const LoadedModule& runtime_;
   Replica replica_;

@@ -34,7 +34,8 @@ void ThreadInspection::unwind_thread(std::size_t index) {
 
 bool ThreadInspection::lacks_registers(std::size_t index) const {
   if (!sites_[index]) return stacks_[index].cut_because.has_value();
-  const Registers& registers = sites_[index]->inner_frames().back().registers;
+  const auto frames = sites_[index]->inner_frames();
+  const Registers& registers = frames.back().registers;
   for (Register i = 0; i < code_.architecture().general_count(); ++i) {
     if (code_.architecture().is_callee_saved(i) && !registers[i]) return true;
   }
