@@ -91,8 +91,15 @@ std::optional<FunctionBounds> Image::function_at(std::uint64_t address) {
 
 SourceLines* Image::source_lines(bool system_too) {
   if (!source_lines_) {
-    ElfFile* holder = has_dwarf(*file_) ? file_.get() : debug_file();
-    if (holder == nullptr || !has_dwarf(*holder)) return nullptr;
+    // Each search for a global asks every module, and most have no debug information.
+    struct DwarfHolder {
+      ElfFile* file;
+    };
+    ElfFile* holder = facts<DwarfHolder>([&] {
+                        ElfFile* file = has_dwarf(*file_) ? file_.get() : debug_file();
+                        return DwarfHolder{file != nullptr && has_dwarf(*file) ? file : nullptr};
+                      }).file;
+    if (holder == nullptr) return nullptr;
     if (!system_too && holder->path().find(kSystemDebugFolder) != std::string::npos) return nullptr;
     source_lines_.emplace(*holder);
   }
