@@ -12,12 +12,22 @@ files '*.py' | xargs -0 /usr/bin/python3 -m flake8
 files '*.py' ':!tests' | xargs -0 /usr/bin/python3 -m mypy
 files '*.sh' .ci/run | xargs -0 shellcheck --external-sources
 /usr/bin/python3 tests/check_local_names.py src
-# Each file is checked alone, which shows a missing #include of ours. Most of the time would go to
-# parsing the same headers, so Clang precompiles those.
-rm -f build/lint/CMakeCache.txt
-CXX=clang++-22 cmake --preset release -B build/lint -DMPIWHY_UNITY=OFF >/dev/null
+# Most of clang-tidy's time goes to headers and templates that many files share. So it gets Clang's
+# precompiled headers, and the files in the groups that they are compiled in.
+rm -rf build/lint
+CXX=clang++-22 cmake --preset release -B build/lint >/dev/null
 ninja -C build/lint -t targets all | grep -o '^[^:]*\.pch' | xargs ninja -C build/lint >/dev/null
+mapfile -t groups < <(find build/lint -name 'unity_*.cxx')
+members() { sed -n "s|^#include \"$PWD/\(.*\)\"\$|\1|p" "$@"; }
+mapfile -t alone < <(files '*.cpp' | tr '\0' '\n' | grep -vxFf <(members "${groups[@]}"))
+# The analyzer and some checks pass over included files, so each group gets its members' text. A
+# message then names the group, in which a comment starts each member.
+for group in "${groups[@]}"; do
+  text=$(members "$group" | while read -r member; do echo "// $member" && cat "$member"; done)
+  printf '%s\n' "${text:?}" >"$group"
+done
 # From version 22 it passes over system headers, and so takes a fraction of the time.
-files '*.cpp' | xargs -0 -n 1 -P "$(nproc)" clang-tidy-22 -p build/lint --quiet 2>&1 |
+printf '%s\0' "${groups[@]}" "${alone[@]}" |
+  xargs -0 -n 1 -P "$(nproc)" clang-tidy-22 -p build/lint --quiet 2>&1 |
   sed -e '/^[0-9]* warnings\? generated\.$/d' -e '/ Processing file /d'
 echo "The linters found nothing."

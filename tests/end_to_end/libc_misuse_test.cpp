@@ -37,7 +37,7 @@ TEST(LibcMisuse, AForkedChildWaitsForAThreadThatWasNotCopied) {
   const Json report = report_checked_against_snapshot(job.target());
   ASSERT_THAT(causes_in(report), ElementsAre(finding("thread-deadlock", {job.odd()})));
   const std::string text = text_of(report["findings"][0]);
-  EXPECT_THAT(text, HasSubstr("held at the fork"));
+  EXPECT_THAT(text, HasSubstr("has no thread to release it"));
   const std::string child = std::to_string(std::stoi(text.substr(text.rfind("-p ") + 3)));
   EXPECT_THAT(text_of(shell_report({"--only", "-p", child})["findings"].at(0)),
               HasSubstr("owner is not in this forked process"));

@@ -135,15 +135,17 @@ TEST(NamedProcess, IsInTheReportWhateverItIs) {
   MpiJob job(apart("child", 2), 2);
   job.settle();
   EXPECT_THAT(shell(job.target()).output,
-              AllOf(HasSubstr("waits for a child process"), has_no_all_clear(),
+              AllOf(HasSubstr("a forked child waits for a lock"), has_no_all_clear(),
                     HasSubstr(fmt::format("Pid {} ", job.launcher().pid()))));
   const int child = job.said(1, "child");
   const Json report = shell_report({"-p", std::to_string(child)});
   ASSERT_EQ(report["ranks"].size(), 3);
   EXPECT_EQ(report["ranks"][2]["pid"], child);
   EXPECT_EQ(report["ranks"][2]["rank"], nullptr);
-  ASSERT_THAT(finding_names(report), ElementsAre("thread-deadlock cause"));
-  EXPECT_EQ(report["findings"][0]["pids"], Json({child}));
+  // One is of the child itself, and one of the ranks that wait for their children.
+  ASSERT_THAT(finding_names(report), ElementsAre("thread-deadlock cause", "thread-deadlock cause"));
+  EXPECT_THAT((std::vector{report["findings"][0]["pids"], report["findings"][1]["pids"]}),
+              testing::UnorderedElementsAre(Json({child}), Json({job.pid(0), job.pid(1)})));
 }
 
 TEST(Sentences, GiveEachRankOfACollectiveItsOwnLine) {

@@ -16,9 +16,9 @@ constexpr std::string_view kFixForFork =
 void explain_stuck_child(const ChildProcess& child, Finding& finding) {
   finding.certainty = Certainty::kLikely;  // The child was read only once.
   if (child.waits_for_lost_thread) {
-    finding.summary = "a forked child waits for a lock that was held at the fork, in {}";
+    finding.summary = "a forked child waits for a lock, and has no thread to release it, in {}";
     finding.fix = {
-        std::string(kFixForFork),
+        fmt::format("Unless the child took it itself: {}", kFixForFork),
         fmt::format("To see that lock while the child lives: mpiwhy --only -p {}", child.pid)};
     return;
   }

@@ -112,7 +112,13 @@ class HolderSearch {
     };
     std::set<int> pids;
     bool are_records = true;
-    for (const Opened* each : opened_as(wanted.path)) {
+    const std::vector<const Opened*> files = opened_as(wanted.path);
+    const auto own_descriptors = std::count_if(files.begin(), files.end(), [&](const Opened* each) {
+      return each->pid == waiter && each->file.inode == wanted.inode;
+    });
+    for (const Opened* each : files) {
+      // Through its only descriptor, it has got the lock since its thread was read.
+      if (each->pid == waiter && own_descriptors == 1) continue;
       for (const FileLock& held : each->file.locks) {
         if (!blocks(held, each->pid)) continue;
         pids.insert(each->pid);
