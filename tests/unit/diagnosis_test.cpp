@@ -6,10 +6,10 @@
 
 #include "diagnose/diagnose.h"
 #include "diagnose/rule_table.h"
-#include "logged_job.h"
 #include "report/html/html.h"
 #include "report/report.h"
 #include "synthetic_job.h"
+#include "unit/logged_job.h"
 
 namespace mpiwhy {
 namespace {

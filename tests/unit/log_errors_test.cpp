@@ -5,8 +5,8 @@
 #include "base/rank_set.h"
 #include "base/text.h"
 #include "diagnose/diagnose.h"
-#include "logged_job.h"
 #include "report/report.h"
+#include "unit/logged_job.h"
 
 namespace mpiwhy {
 namespace {

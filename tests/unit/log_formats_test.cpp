@@ -7,10 +7,10 @@
 
 #include "base/text.h"
 #include "diagnose/diagnose.h"
-#include "logged_job.h"
 #include "report/html/html.h"
 #include "report/report.h"
 #include "support/pasted.h"
+#include "unit/logged_job.h"
 
 namespace mpiwhy {
 namespace {

@@ -1,8 +1,8 @@
 // The facts that the log reader takes from a text, before any rule sees them.
 #include <gmock/gmock.h>
 
-#include "logged_job.h"
 #include "support/pasted.h"
+#include "unit/logged_job.h"
 
 namespace mpiwhy {
 namespace {
