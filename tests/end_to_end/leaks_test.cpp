@@ -49,17 +49,19 @@ TEST(Leaks, BlocksThatAreKeptAreNotCalledLost) {
   EXPECT_THAT(text_of(report["findings"][0]), HasSubstr("no lost blocks were found"));
 }
 
+// With random addresses, the number of blocks that stray words point into differs from run to run.
 TEST(Leaks, TheHeapViewPutsTheOddRankFirstEverywhere) {
-  MpiJob job(leaking_job("openmpi", followed(), {"lost", "slowly"}), 2);
+  MpiJob job(leaking_job("openmpi", Words{"setarch", "-R"} + followed(), {"lost", "slowly"}), 2);
   const auto shows_it =
       AllOf(ContainsRegex("RANK +ALLOCATOR +IN USE +HELD[^\n]*\n1 +libc.so.6"),
             ContainsRegex("MiB +[0-9]+ +[0-9]+ +leaks.openmpi\n"),
             ContainsRegex("malloc.., called by take.. in leaks.openmpi ." + leaking_line()),
             HasSubstr("[memory-leak]"));
+  // These come first: the more it has leaked, the more stray words point into a block by chance.
+  const std::string cores = job.take_cores();
   EXPECT_THAT(shell(Words{"heap"} + job.target()).output, shows_it);
   EXPECT_THAT(gdb_attached(job.pid(0), {"mpiwhy heap"}).output, shows_it);
   EXPECT_THAT(lldb_attached(job.pid(0), {"mpiwhy heap"}).output, shows_it);
-  const std::string cores = job.take_cores();
   job.end();
   EXPECT_THAT(shell({"heap", cores}).output, shows_it);
 
