@@ -32,7 +32,11 @@ static void free_after_trim(void) {
   free(again);
 }
 
+/* The thread waits until main has left clone, where glibc has no unwind information. */
+static pthread_barrier_t created;
+
 static void* on_thread(void* unused) {
+  pthread_barrier_wait(&created);
   free_twice(100, 0);
   return unused;
 }
@@ -51,6 +55,8 @@ int main(int argc, char** argv) {
     free_twice(5000, 0);
   }
   pthread_t thread;
+  pthread_barrier_init(&created, NULL, 2);
   pthread_create(&thread, NULL, on_thread, NULL);
+  pthread_barrier_wait(&created);
   return pthread_join(thread, NULL);
 }
