@@ -46,6 +46,12 @@ void sort_by(std::vector<Item>& items, Key key, Order order = {}) {
 }
 
 template <typename Item>
+void sort_uniquely(std::vector<Item>& items) {
+  if (!std::is_sorted(items.begin(), items.end())) std::sort(items.begin(), items.end());
+  items.erase(std::unique(items.begin(), items.end()), items.end());
+}
+
+template <typename Item>
 void append(std::vector<Item>& items, std::vector<Item> more) {
   items.insert(items.end(), std::make_move_iterator(more.begin()),
                std::make_move_iterator(more.end()));

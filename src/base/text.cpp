@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cctype>
 #include <array>
 #include <bit>
 #include <charconv>
@@ -155,6 +156,12 @@ std::string shell_word(const std::string& word) {
   std::string quoted = "'";
   for (const char each : word) quoted += each == '\'' ? "'\\''" : std::string(1, each);
   return quoted + "'";
+}
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& each : lower) each = static_cast<char>(std::tolower(static_cast<unsigned char>(each)));
+  return lower;
 }
 
 std::string capitalized(std::string text) {

@@ -38,6 +38,7 @@ std::string size_in_words(std::uint64_t bytes);
 std::string counted(std::size_t count, std::string_view noun);
 
 std::string capitalized(std::string text);
+std::string lower_case(std::string_view text);
 
 // Cuts the text to `most` bytes, ending in "..." if it was longer. No character is split.
 std::string shortened(std::string_view text, std::size_t most);

@@ -10,8 +10,7 @@ std::vector<int> Diagnosis::ranks_to_blame(const Finding& finding) const {
   std::vector<int> ranks =
       finding.blames_processes ? ranks_of(finding.processes) : std::vector<int>();
   append(ranks, finding.absent_ranks);
-  std::sort(ranks.begin(), ranks.end());
-  ranks.erase(std::unique(ranks.begin(), ranks.end()), ranks.end());
+  sort_uniquely(ranks);
   return ranks;
 }
 

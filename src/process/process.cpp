@@ -44,6 +44,12 @@ Bytes Process::constant_bytes(Address address) const {
   return module->image->file().at(module->file_address(address));
 }
 
+std::optional<std::string> Process::string_at(Address address, std::size_t max_length) {
+  const Bytes constant = slice(constant_bytes(address), 0, max_length);
+  return constant.empty() ? memory_.string(address, max_length)
+                          : std::string(load_string(constant));
+}
+
 std::optional<Range> Process::stack_of(const ThreadState& thread) const {
   const Range main = memory_.main_stack();
   const Address pointer(thread.registers[architecture().stack_pointer].value_or(0));

@@ -27,6 +27,9 @@ class Process {
   // that the process could have written: a file's copy of that would be a lie.
   Bytes constant_bytes(Address address) const;
 
+  // A C string of the process, or of its module's file, since a core lacks constants.
+  std::optional<std::string> string_at(Address address, std::size_t max_length);
+
   bool is_on_main_stack(Address address) const { return memory_.main_stack().contains(address); }
 
   // The thread's own stack, wherever its stack pointer is now.

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "base/containers.h"
+
 namespace mpiwhy {
 
 std::vector<int> Job::ranks_of(const std::vector<std::size_t>& indexes) const {
@@ -10,8 +12,7 @@ std::vector<int> Job::ranks_of(const std::vector<std::size_t>& indexes) const {
   for (const std::size_t index : indexes) {
     if (const auto rank = processes.at(index).rank) ranks.push_back(*rank);
   }
-  std::sort(ranks.begin(), ranks.end());
-  ranks.erase(std::unique(ranks.begin(), ranks.end()), ranks.end());
+  sort_uniquely(ranks);
   return ranks;
 }
 

@@ -32,8 +32,7 @@ constexpr auto kMpiObjectKinds = std::to_array<MpiObjectKind>({
 });
 
 bool is_made_at(const MpiObjectKind& kind, const HeapSite& site) {
-  std::string name = site.function;
-  for (char& each : name) each = static_cast<char>(std::tolower(static_cast<unsigned char>(each)));
+  const std::string name = lower_case(site.function);
   return any_word(kind.makers, [&](std::string_view each) {
     return name.find(fmt::format("mpi_{}", each)) != std::string::npos;
   });

@@ -81,6 +81,7 @@ class JobGraph {
     WaitGraph::Nodes threads;
   };
 
+  static bool has_broken_off(const Snapshot& process);
   Node add_node(GraphNode node);
   Node rank_node(int rank);
   WaitGraph::Nodes rank_nodes(const std::vector<int>& ranks);

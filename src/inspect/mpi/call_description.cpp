@@ -34,10 +34,8 @@ std::optional<std::string> name_in_object(Process& process, Address object) {
   const std::size_t start = bytes.find("MPI_");
   if (start != std::string::npos) return std::string(load_string(bytes, start));
   for (std::uint64_t at = 0; const auto pointer = load<Address>(bytes, at); at += kWordSize) {
-    // A core lacks the library's constants.
-    std::string name(load_string(slice(process.constant_bytes(*pointer), 0, kMaxPredefinedObject)));
-    if (name.empty()) name = process.memory().string(*pointer, kMaxPredefinedObject).value_or("");
-    if (name.starts_with("MPI_")) return name;
+    auto name = process.string_at(*pointer, kMaxPredefinedObject);
+    if (name && name->starts_with("MPI_")) return name;
   }
   return std::nullopt;
 }

@@ -17,20 +17,13 @@ constexpr std::size_t kMaxNonLocals = 48;
 constexpr auto kConditionWords = std::to_array<std::string_view>(
     {"if", "elif", "elseif", "while", "for", "do", "switch", "select"});
 
-std::string in_lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& letter : lower)
-    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return lower;
-}
-
 // What follows each word such as "if": its brackets, or else the rest of the statement.
 std::string conditions_in(std::string_view line) {
   const std::vector<Token> tokens = tokens_in(line);
   std::string conditions;
   for (const Token* word = tokens.data(); word->kind != Token::Kind::kEnd; ++word) {
-    if (!contains(kConditionWords, in_lower_case(word->text))) continue;
-    if (in_lower_case(word[1].text) == "while" || in_lower_case(word[1].text) == "case") ++word;
+    if (!contains(kConditionWords, lower_case(word->text))) continue;
+    if (lower_case(word[1].text) == "while" || lower_case(word[1].text) == "case") ++word;
     const Token* end = word + 1;
     for (int open = 0; end->kind != Token::Kind::kEnd; ++end) {
       open += end->text == "(" ? 1 : end->text == ")" ? -1 : 0;

@@ -314,8 +314,7 @@ class Folder {
     for (const std::size_t index : group.nodes) {
       if (nodes_[index].rank) ranks.push_back(*nodes_[index].rank);
     }
-    std::sort(ranks.begin(), ranks.end());
-    ranks.erase(std::unique(ranks.begin(), ranks.end()), ranks.end());
+    sort_uniquely(ranks);
     std::string title = first.name;
     std::string of_ranks;
     const std::size_t count = group.nodes.size();
