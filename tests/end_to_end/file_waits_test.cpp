@@ -131,6 +131,17 @@ TEST_F(FileWaits, ALibrarysLoopForALockThatIsHeldIntoABarrierIsADeadlock) {
   }
 }
 
+std::string sleep_between_tries(const Program& waiter) {
+  std::string text;
+  wait_until("its sleep between two tries", [&] {
+    text = shell_report(
+               {"--only", "-p", std::to_string(waiter.pid())})["ranks"][0]["threads"][0]["wait"]
+               .dump();
+    return text.find("nanosleep") != std::string::npos;
+  });
+  return text;
+}
+
 TEST_F(FileWaits, AnotherProgramThatHoldsADatabaseIsNamed) {
   const Scratch folder;
   const Words script = {
@@ -142,15 +153,38 @@ TEST_F(FileWaits, AnotherProgramThatHoldsADatabaseIsNamed) {
   holder.wait_for("locked");
   Program waiter({script});
   waiter.wait_for("open");
-  std::string text;
-  wait_until("its sleep between two tries", [&] {
-    text = shell_report(
-               {"--only", "-p", std::to_string(waiter.pid())})["ranks"][0]["threads"][0]["wait"]
-               .dump();
-    return text.find("nanosleep") != std::string::npos;
-  });
-  EXPECT_THAT(text,
+  EXPECT_THAT(sleep_between_tries(waiter),
               AllOf(HasSubstr("results.db"), HasSubstr(fmt::format("\"pid\":{}", holder.pid()))));
+}
+
+// Each new tmpfs numbers its files from the same start.
+TEST_F(FileWaits, ALockOnTheSameInodeOfAnotherDeviceIsNotTheOneThatIsPolled) {
+  const Scratch folder;
+  const std::string script = R"(
+import fcntl, os, sqlite3, subprocess, sys
+os.chdir(sys.argv[1])
+for each in "ab":
+    os.mkdir(each)
+    subprocess.run(["mount", "-t", "tmpfs", "none", each], check=True)
+unlocked = open("a/unlocked", "w")
+holder = subprocess.Popen([sys.executable, "-uc", """
+import fcntl, sqlite3
+other = open("b/other", "w")
+fcntl.lockf(other, fcntl.LOCK_EX)
+database = sqlite3.connect("results.db")
+database.execute("BEGIN EXCLUSIVE")
+print()
+open(0).read()
+"""], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+holder.stdout.readline()
+assert os.stat("a/unlocked").st_ino == os.stat("b/other").st_ino
+print("open")
+sqlite3.connect("results.db", timeout=200).execute("BEGIN EXCLUSIVE")
+)";
+  Program waiter(
+      {{"unshare", "--map-root-user", "--mount", "/usr/bin/python3", "-uc", script, folder / "."}});
+  waiter.wait_for("open");
+  EXPECT_THAT(sleep_between_tries(waiter), HasSubstr("results.db"));
 }
 
 TEST_F(FileWaits, ForAnyOtherLoopTheLockIsOnlyMentioned) {

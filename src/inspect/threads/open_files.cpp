@@ -49,6 +49,7 @@ std::optional<OpenFile> read_open_file(int pid, int descriptor) {
     const std::string_view value = trim(line.substr(std::min(key.size() + 1, line.size())));
     if (key == "pos") file.position = parse_number(value).value_or(0);
     if (key == "ino") file.inode = parse_number(value).value_or(0);
+    if (key == "mnt_id") file.mount = parse_int(value);
     if (key == "flags") {
       const std::uint64_t flags = parse_number(value, 8).value_or(O_PATH);
       file.can_read = (flags & O_PATH) == 0 && (flags & O_ACCMODE) != O_WRONLY;
@@ -68,6 +69,29 @@ std::vector<std::pair<int, std::string>> list_open_files(int pid) {
       files.emplace_back(descriptor, std::move(*path));
   }
   return files;
+}
+
+std::vector<OpenedFile> search_node_for(const std::function<bool(const std::string&)>& is_wanted) {
+  std::vector<OpenedFile> found;
+  for (const int pid : numbered_entries("/proc")) {
+    for (const auto& [descriptor, path] : list_open_files(pid)) {
+      if (auto file = is_wanted(path) ? read_open_file(pid, descriptor) : std::nullopt)
+        found.push_back({pid, path, std::move(*file)});
+    }
+  }
+  return found;
+}
+
+// stat would give another number on Btrfs and overlays.
+std::string device_of(int pid, const OpenFile& file) {
+  const std::string mounts = procfs::read(pid, "mountinfo").value_or("");
+  for (const std::string_view line : split(mounts, "\n")) {
+    const std::vector<std::string_view> fields = split(line, " :");  // "36 35 98:0 / /mnt ..."
+    if (fields.size() > 3 && parse_int(fields[0]) == file.mount)
+      return fmt::format("{:02x}:{:02x}", parse_int(fields[2]).value_or(0),
+                         parse_int(fields[3]).value_or(0));
+  }
+  return "";
 }
 
 std::vector<ListedLock> list_locks() {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -14,6 +15,7 @@ namespace mpiwhy {
 struct OpenFile {
   std::uint64_t position = 0;
   std::uint64_t inode = 0;  // 0 if unknown
+  std::optional<int> mount;
   bool can_read = false;
   bool can_write = false;
   std::vector<FileLock> locks;  // that the process holds through it; they have no path
@@ -24,6 +26,17 @@ std::optional<OpenFile> read_open_file(int pid, int descriptor);
 
 // Each descriptor, with the path or the "pipe:[4711]" that it leads to.
 std::vector<std::pair<int, std::string>> list_open_files(int pid);
+
+// Every descriptor on this node that may be seen, and whose path passes the test.
+struct OpenedFile {
+  int pid = 0;
+  std::string path;
+  OpenFile file;
+};
+std::vector<OpenedFile> search_node_for(const std::function<bool(const std::string&)>& is_wanted);
+
+// The device that holds it, as /proc/locks writes it. Empty if it is unknown.
+std::string device_of(int pid, const OpenFile& file);
 
 // A line of /proc/locks, which lists those of all users.
 struct ListedLock {

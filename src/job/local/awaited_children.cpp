@@ -87,7 +87,7 @@ class ChildSearch {
     return child;
   }
 
-  static ChildProcess describe_child(int parent, const procfs::Status& status) {
+  ChildProcess describe_child(int parent, const procfs::Status& status) {
     ChildProcess child{status.pid, status.name, status.state == 'T'};
     const auto sleep = status.state == 'S' ? sleep_of_whole(status.pid) : std::nullopt;
     if (!sleep || !sleep->first_argument()) return child;
@@ -103,18 +103,18 @@ class ChildSearch {
     return child;
   }
 
-  static std::vector<int> other_end_of(const std::string& pipe, int user, bool user_writes) {
+  std::vector<int> other_end_of(const std::string& pipe, int user, bool user_writes) {
+    if (!pipes_)
+      pipes_ = search_node_for([](const std::string& path) { return path.starts_with("pipe:"); });
     std::vector<int> holders;
-    for (const int pid : numbered_entries("/proc")) {
-      for (const auto& [descriptor, path] : list_open_files(pid)) {
-        const auto file =
-            path == pipe && pid != user ? read_open_file(pid, descriptor) : std::nullopt;
-        if (file && (user_writes ? file->can_read : file->can_write)) add_once(holders, pid);
-      }
+    for (const auto& [pid, path, file] : *pipes_) {
+      if (path == pipe && pid != user && (user_writes ? file.can_read : file.can_write))
+        add_once(holders, pid);
     }
     return holders;
   }
 
+  std::optional<std::vector<OpenedFile>> pipes_;         // searched for when they are first needed
   std::map<int, std::vector<procfs::Status>> children_;  // by the parent's pid
 };
 

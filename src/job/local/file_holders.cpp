@@ -4,7 +4,6 @@
 #include <set>
 
 #include "base/containers.h"
-#include "base/file.h"
 #include "base/text.h"
 #include "inspect/threads/open_files.h"
 #include "job/local/process_table.h"
@@ -16,24 +15,14 @@ namespace {
 constexpr std::size_t kMaxLocksKept = 64;
 constexpr int kMaxParentsFollowed = 16;
 
-struct Opened {
-  int pid = 0;
-  std::string path;
-  OpenFile file;
-};
-
 // By base name, since a container may have the file under another folder.
-using OpenedByName = std::multimap<std::string, Opened, std::less<>>;
+using OpenedByName = std::multimap<std::string, OpenedFile, std::less<>>;
 
-OpenedByName search_node_for(const std::set<std::string, std::less<>>& names) {
+OpenedByName opened_with_names(const std::set<std::string, std::less<>>& names) {
   OpenedByName found;
-  for (const int pid : numbered_entries("/proc")) {
-    for (const auto& [descriptor, path] : list_open_files(pid)) {
-      const auto file =
-          names.contains(base_name(path)) ? read_open_file(pid, descriptor) : std::nullopt;
-      if (file) found.emplace(base_name(path), Opened{pid, path, *file});
-    }
-  }
+  const auto is_wanted = [&](const std::string& path) { return names.contains(base_name(path)); };
+  for (const OpenedFile& each : search_node_for(is_wanted))
+    found.emplace(base_name(each.path), each);
   return found;
 }
 
@@ -62,7 +51,7 @@ class HolderSearch {
     if (wait.kind == FileWait::Kind::kLock) {
       pids = lock_holders(waiter.pid, *wait.wanted, wait.needs_all);
     } else {
-      for (const Opened* each : opened_as(path)) {
+      for (const OpenedFile* each : opened_as(path)) {
         const bool is_other_end =
             wait.kind == FileWait::Kind::kData ? each->file.can_write : each->file.can_read;
         if (is_other_end && each->path == path) pids.insert(each->pid);
@@ -96,8 +85,8 @@ class HolderSearch {
                                                                     : std::nullopt;
   }
 
-  std::vector<const Opened*> opened_as(const std::string& path) const {
-    std::vector<const Opened*> found;
+  std::vector<const OpenedFile*> opened_as(const std::string& path) const {
+    std::vector<const OpenedFile*> found;
     const auto [first, end] = opened_.equal_range(base_name(path));
     for (auto each = first; each != end; ++each) found.push_back(&each->second);
     return found;
@@ -112,11 +101,12 @@ class HolderSearch {
     };
     std::set<int> pids;
     bool are_records = true;
-    const std::vector<const Opened*> files = opened_as(wanted.path);
-    const auto own_descriptors = std::count_if(files.begin(), files.end(), [&](const Opened* each) {
-      return each->pid == waiter && each->file.inode == wanted.inode;
-    });
-    for (const Opened* each : files) {
+    const std::vector<const OpenedFile*> files = opened_as(wanted.path);
+    const auto own_descriptors =
+        std::count_if(files.begin(), files.end(), [&](const OpenedFile* each) {
+          return each->pid == waiter && each->file.inode == wanted.inode;
+        });
+    for (const OpenedFile* each : files) {
       // Through its only descriptor, it has got the lock since its thread was read.
       if (each->pid == waiter && own_descriptors == 1) continue;
       for (const FileLock& held : each->file.locks) {
@@ -156,7 +146,7 @@ void find_polled_lock(const Snapshot& process, const std::vector<Snapshot*>& ran
         path.starts_with('/') ? read_open_file(process.pid, descriptor) : std::nullopt;
     const ListedLock* held = find_first(listed, [&](const ListedLock& each) {
       return file && each.lock.inode == file->inode && each.lock.is_exclusive && !each.is_request &&
-             each.pid > 0 &&
+             each.pid > 0 && each.device == device_of(process.pid, *file) &&
              !any_of(ranks, [&](const Snapshot* rank) { return rank->pid == each.pid; });
     });
     if (held == nullptr) continue;
@@ -194,7 +184,7 @@ void find_file_holders(const std::vector<Snapshot*>& processes) {
     }
   }
   if (names.empty()) return;
-  const HolderSearch search(processes, std::move(listed), search_node_for(names));
+  const HolderSearch search(processes, std::move(listed), opened_with_names(names));
   for (Snapshot* process : processes) {
     for (Thread& thread : process->threads) {
       if (has_holders_to_find(thread))
