@@ -49,6 +49,7 @@ constexpr auto kNames = std::to_array<Names>({
      "__cxa_call_terminate __cxa_call_unexpected __gxx_personality_v0"},
     {kLibc, "libc.so libc-2 libpthread", ""},
     {kCxxLibrary, "libstdc++", ""},
+    {kOpenMp, "libgomp libomp libiomp libnvomp libcraymp", ""},
     // C and POSIX threads
     {kRuntime, "libm.so libm-2 libdl ld-linux ld-2 linux-vdso libgcc_s libsystem_",
      "__GI_ __libc_ __pthread_kill __assert __gthread _int_ __memchr __memcmp __memcpy __memmove "

@@ -23,6 +23,7 @@ enum class Component : std::uint8_t {
   kCxxTerminate,
   kLibc,  // with libpthread, which was a file of its own before glibc 2.34
   kCxxLibrary,
+  kOpenMp,
   kRuntime,  // any other support of C, C++, Fortran, OpenMP, Python or an allocator
   kMath,
   kAbort,

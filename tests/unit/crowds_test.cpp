@@ -60,10 +60,18 @@ TEST(Crowds, OnlyTheRanksThatShareAreNamed) {
 
 TEST(Crowds, OpenMpIsNamedWhereItPinsEveryRankToOneProcessor) {
   Job job = node_of({{"0", 1, 50}, {"0", 1, 50}}, "1-15");
-  for (Snapshot& each : job.processes) each.resources->settings = {"OMP_PROC_BIND=true"};
-  EXPECT_THAT(crowd_in(job), HasSubstr("With OMP_PROC_BIND=true, OpenMP pins"));
-  for (Snapshot& each : job.processes) each.resources->settings = {"OMP_PROC_BIND=false"};
-  EXPECT_THAT(crowd_in(job), testing::Not(HasSubstr("OMP_PROC_BIND")));
+  const auto is_named = [&](const std::vector<std::string>& settings) {
+    for (Snapshot& each : job.processes) each.resources->settings = settings;
+    return crowd_in(job).find("With " + settings.front() + ", OpenMP pins") != std::string::npos;
+  };
+  EXPECT_FALSE(is_named({"OMP_PROC_BIND=true"})) << "no runtime is loaded that would read it";
+  for (Snapshot& each : job.processes) each.modules = {{"/usr/lib/libgomp.so.1"}};
+  EXPECT_TRUE(is_named({"OMP_PROC_BIND=true"}));
+  EXPECT_TRUE(is_named({"KMP_AFFINITY=granularity=fine,compact,1,0"}));
+  EXPECT_TRUE(is_named({"GOMP_CPU_AFFINITY=0"}));
+  EXPECT_FALSE(is_named({"KMP_AFFINITY=verbose"}));
+  EXPECT_FALSE(is_named({"OMP_PLACES=cores", "OMP_PROC_BIND=False"}));
+  EXPECT_FALSE(is_named({"MPICH_ASYNC_PROGRESS=1"}));
 }
 
 TEST(Crowds, AProgressThreadThatSharesItsRanksCoreIsNamed) {
@@ -74,7 +82,10 @@ TEST(Crowds, AProgressThreadThatSharesItsRanksCoreIsNamed) {
   }
   EXPECT_THAT(crowd_in(job),
               AllOf(HasSubstr("[0-1]"), HasSubstr("thread 101 of rank 0 is MPI's own"),
-                    HasSubstr("MPICH_ASYNC_PROGRESS")));
+                    testing::Not(HasSubstr("ASYNC_PROGRESS"))));
+  for (Snapshot& each : job.processes)
+    each.resources->settings = {"I_MPI_ASYNC_PROGRESS=off", "MPICH_ASYNC_PROGRESS=1"};
+  EXPECT_THAT(crowd_in(job), HasSubstr("leave out MPICH_ASYNC_PROGRESS=1."));
 }
 
 TEST(Crowds, EachRankMayCrowdItsOwnCores) {

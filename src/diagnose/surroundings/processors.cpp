@@ -10,6 +10,8 @@
 #include "diagnose/rules.h"
 #include "diagnose/surroundings/crowds.h"
 #include "known/launchers.h"
+#include "known/names.h"
+#include "known/thread_settings.h"
 #include "wording/activity.h"
 
 namespace mpiwhy {
@@ -56,14 +58,12 @@ class CrowdExplainer {
   const std::string* pinning_of_all_ranks() const {
     if (crowd_.processes.size() == 1 || is_whole_node() || is_whole_cpuset() || is_inherited())
       return nullptr;
-    if (any_of(resources_.settings, [](const std::string& each) {
-          return each == "OMP_PROC_BIND=false" || each == "OMP_PROC_BIND=FALSE";
-        }))
+    const auto is_openmp = [](const Module& each) {
+      return is_library_of(Component::kOpenMp, each.path);
+    };
+    if (!any_of(first_.modules, is_openmp) || any_of(resources_.settings, turns_pinning_off))
       return nullptr;
-    return find_first(resources_.settings, [](const std::string& each) {
-      return each.find("_NUM_THREADS=") == std::string::npos && !each.ends_with("=none") &&
-             !each.ends_with("=disabled");
-    });
+    return find_first(resources_.settings, pins_threads);
   }
 
   std::string summary() const {
@@ -151,10 +151,11 @@ class CrowdExplainer {
               "If those programs are left over from an earlier job, end them."};
     }
     if (progress_thread() != nullptr) {
-      return {
-          "Turn off MPI's progress thread: unset MPICH_ASYNC_PROGRESS, MPIR_CVAR_ASYNC_PROGRESS or "
-          "I_MPI_ASYNC_PROGRESS.",
-          "Or leave a core for it. " + spread};
+      const std::string* setting = find_first(resources_.settings, starts_progress_thread);
+      return {setting != nullptr
+                  ? fmt::format("Turn off MPI's progress thread: leave out {}.", *setting)
+                  : "See whether your MPI lets you turn off its progress thread.",
+              "Or leave a core for it. " + spread};
     }
     if (crowd_.kind == Crowd::Kind::kOverQuota) {
       lines.emplace_back("Raise the CPU limit of the container or the cgroup.");

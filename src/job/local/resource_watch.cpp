@@ -12,6 +12,7 @@
 #include "base/rank_set.h"
 #include "base/text.h"
 #include "known/launchers.h"
+#include "known/thread_settings.h"
 #include "target/procfs.h"
 
 namespace mpiwhy {
@@ -21,10 +22,6 @@ constexpr int kBusyPercent = 10;
 constexpr int kLongQueuePercent = 25;
 constexpr std::size_t kMaxCompetitors = 4;
 constexpr int kMaxWrappers = 16;
-
-constexpr std::array kThreadSettings = {
-    "OMP_NUM_THREADS", "OMP_PROC_BIND",        "OMP_PLACES",      "GOMP_CPU_AFFINITY",
-    "KMP_AFFINITY",    "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "BLIS_NUM_THREADS"};
 
 std::string line_in(const std::string& path) {
   return std::string(trim(read_whole_file(path).value_or("")));
@@ -147,8 +144,7 @@ void read_resources(const std::vector<Snapshot*>& processes) {
     resources.swapped_bytes = parse_number(word_after(status, "VmSwap:")).value_or(0) * kKibibyte;
     const std::string strings = procfs::read_task(pid, tid, "environ").value_or("");
     for (const std::string_view each : split(strings, std::string_view("\0", 1))) {
-      if (contains(kThreadSettings, each.substr(0, each.find('='))))
-        resources.settings.emplace_back(each);
+      if (is_thread_setting(each)) resources.settings.emplace_back(each);
     }
   }
 }
