@@ -60,8 +60,28 @@ TEST(HangRules, RootsThatDifferAreTheCauseThoughSomeRanksHaveGotThrough) {
   right.count = 10;
   Operation wrong = right;
   wrong.root = 1;
+  EXPECT_THAT(findings_for(job_of({right, collective("MPI_Barrier"), wrong, right})),
+              ElementsAre("collective-mismatch cause likely 2"));
+  // Rank 1 may have been the root, with rank 0 as the odd one.
+  EXPECT_THAT(findings_for(job_of({right, collective("MPI_Barrier"), wrong})),
+              ElementsAre("collective-mismatch cause likely 0,2"));
+  // As the root, it would have sent to rank 2.
+  wrong.internal_peers = {1};
   EXPECT_THAT(findings_for(job_of({right, collective("MPI_Barrier"), wrong})),
               ElementsAre("collective-mismatch cause likely 2"));
+}
+
+TEST(HangRules, OnlyACallWithACountIsToldToGiveZero) {
+  const auto fix_for = [](const Operation& call, const std::string& closing) {
+    const Diagnosis job =
+        diagnose(job_of({call, collective(closing, CallKind::kCollective), call}));
+    return job.findings.at(0).fix.at(0);
+  };
+  Operation write = collective("MPI_File_write_all", CallKind::kCollective);
+  write.count = 8;
+  EXPECT_THAT(fix_for(write, "MPI_File_close"), testing::EndsWith("its count may be 0."));
+  EXPECT_THAT(fix_for(collective("MPI_Win_fence", CallKind::kCollective), "MPI_Win_free"),
+              testing::EndsWith("nothing to transfer."));
 }
 
 // Test doubles of what a reader of NCCL would give: no thread is inside the operation.

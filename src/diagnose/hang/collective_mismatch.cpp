@@ -87,11 +87,16 @@ class Mismatch {
                                       ? "communicator"
                                   : odd.string_tag ? "string tag"
                                                    : "root";
-    finding.summary = has_majority_ && first == 0
-                          ? fmt::format("another {} was given to {} by {{}}", what, odd.name)
-                          : fmt::format("the {} of {} differs among {{}}", what, odd.name);
-    finding.fix = {fmt::format("Give every member the same {} in this call.", what)};
+    tell_difference(what, odd.name, has_majority_ && first == 0, finding);
     return finding;
+  }
+
+  static void tell_difference(std::string_view argument, const std::string& call,
+                              bool are_only_odd_blamed, Finding& finding) {
+    finding.summary = are_only_odd_blamed
+                          ? fmt::format("another {} was given to {} by {{}}", argument, call)
+                          : fmt::format("the {} of {} differs among {{}}", argument, call);
+    finding.fix = {fmt::format("Give every member the same {} in this call.", argument)};
   }
 
   // Some disagree on the root of one call, and the rest have got through it.
@@ -104,21 +109,25 @@ class Mismatch {
              may_be_same(call(each).communicator, call(rooted[0]).communicator);
     };
     if (rooted.size() < 2 || !all_of(rooted, is_same_call)) return std::nullopt;
-    // A rank is not to blame for naming a root that is in this call as the root.
+    // A rank is not to blame for naming a root that is in this call as the root. But one that
+    // alone names itself may be the odd one, unless the root that the rest name has shown that it
+    // is none, by leaving them without their data.
     const auto has_its_root = [&](const Nodes& each) {
-      return contains(ranks_of(graph_, collective(each).inside), *call(each).root);
+      const std::vector<int> inside = ranks_of(graph_, collective(each).inside);
+      const auto has_no_root = [&](const Nodes& other) {
+        return &other == &each || !others_may_have_passed(other);
+      };
+      return contains(inside, *call(each).root) &&
+             (inside.size() > 1 || all_of(rooted, has_no_root));
     };
     const bool is_decided = std::count_if(rooted.begin(), rooted.end(), has_its_root) == 1;
     Finding finding{Certainty::kLikely};
     for (const Nodes& group : rooted) {
       if (!is_decided || !has_its_root(group)) blame(graph_, group, finding);
     }
-    finding.summary = is_decided
-                          ? fmt::format("another root was given to {} by {{}}", name(rooted[0]))
-                          : fmt::format("the root of {} differs among {{}}", name(rooted[0]));
+    tell_difference("root", name(rooted[0]), is_decided, finding);
     finding.evidence = {
         "the others have got through that call, which need not wait for every rank"};
-    finding.fix = {"Give every member the same root in this call."};
     return finding;
   }
 
@@ -176,9 +185,9 @@ class Mismatch {
                        : "Make every member call the same collectives in the same order: look "
                          "for a branch, a loop count or an error path that differs by rank."};
     if (blamed.size() == 1 && closes_what_others_use(*blamed.front())) {
-      finding.fix = {fmt::format(
-          "Call {} in every member, also in one that has nothing to transfer: its count may be 0.",
-          name(groups_[0]))};
+      finding.fix = {
+          fmt::format("Call {} in every member, also in one that has nothing to transfer{}.",
+                      name(groups_[0]), call(groups_[0]).count ? ": its count may be 0" : "")};
     }
     if (!has_majority_) {
       finding.summary = fmt::format("{} meets {}, among {{}}", names.front(),

@@ -62,7 +62,8 @@ std::string advice_on_file_wait(const Wait& wait) {
   const Holder& holder =
       on_file.holders.back().started_by ? on_file.holders.back() : on_file.holders.front();
   if (holder.is_stopped) return fmt::format("Let the holder go on: kill -CONT {}", holder.pid);
-  if (any_of(on_file.holders, [](const Holder& each) { return is_launcher(each.name); }))
+  if (on_file.kind == FileWait::Kind::kRoom &&
+      any_of(on_file.holders, [](const Holder& each) { return is_launcher(each.name); }))
     return "The launcher is not passing this on. See where its own output goes: a pager, a paused "
            "terminal or a slow file system holds up the rank. Print less, or write to a file.";
   if (holder.started_by && on_file.wanted && on_file.wanted->kind != FileLock::Kind::kPosix)
@@ -103,7 +104,7 @@ class Stragglers {
       is_waiter_[each] = true;
       if (graph.node(each).operation != nullptr && !graph.process_of(each).file_locks.empty() &&
           lock_holders_.size() < kMaxLockHolders)
-        lock_holders_.push_back(each);
+        lock_holders_.emplace_back(each, graph.graph().awaited_by({each}));
       all_wait_in_nccl_ = all_wait_in_nccl_ && graph.node(each).edge == GraphNode::Edge::kNccl;
       by_certainty_[certainty_of_wait(graph, each)].waiters.push_back(each);
     }
@@ -185,8 +186,10 @@ class Stragglers {
   }
 
   Nodes lock_holders_waiting_for(Node rank) const {
-    Nodes holders = lock_holders_;
-    std::erase_if(holders, [&](Node each) { return !graph_.graph().awaited_by({each})[rank]; });
+    Nodes holders;
+    for (const auto& [holder, awaited] : lock_holders_) {
+      if (awaited[rank]) holders.push_back(holder);
+    }
     return holders;
   }
 
@@ -370,7 +373,8 @@ class Stragglers {
 
   const JobGraph& graph_;
   Nodes waiters_;
-  Nodes lock_holders_;  // the first few of them that hold a lock on a file
+  // The first few of them that hold a lock on a file, each with the nodes that it awaits.
+  std::vector<std::pair<Node, std::vector<bool>>> lock_holders_;
   std::vector<bool> awaited_;
   std::vector<bool> awaited_for_good_;  // by a thread that can never go on
   std::vector<bool> is_waiter_;
