@@ -35,8 +35,8 @@ ProcessRule fatal_overrun, other_overrun, fatal_use_after_free, other_use_after_
 JobRule lone_growth;
 
 // crash/
-ProcessRule stack_overflow, null_dereference, bad_address, use_of_closed_library,
-    changed_environment, overrun_caught_by_libc, ended_the_job, cpu_time_limit;
+ProcessRule stack_overflow, null_dereference, bad_address, use_of_closed_library, race_with_setenv,
+    damaged_environment, overrun_caught_by_libc, ended_the_job, cpu_time_limit;
 
 // program/
 ProcessRule uncaught_exception, terminate_called, failed_assertion, failed_runtime_check,

@@ -49,6 +49,22 @@ TEST(LibcMisuse, ThreadLocalVariablesCountAgainstAThreadsStack) {
   EXPECT_THAT(text_of(report["findings"][0]), HasSubstr("thread-local variables take"));
 }
 
+TEST(LibcMisuse, ThreadLocalVariablesDoNotHideARecursion) {
+  const auto [outcome, report] = run_watched({}, {sample("libc_calls"), "recursion"});
+  ASSERT_THAT(finding_names(report), ElementsAre("stack-overflow cause")) << outcome.both();
+  EXPECT_THAT(text_of(report["findings"][0]),
+              AllOf(HasSubstr("in a deep recursion"), HasSubstr("recursion through descend"),
+                    HasSubstr("thread-local variables on each")));
+}
+
+TEST(LibcMisuse, ACrashInGetenvIsNoRaceInASingleThread) {
+  const auto [outcome, report] = run_watched({}, {sample("libc_calls"), "environ"});
+  ASSERT_THAT(finding_names(report), ElementsAre("bad-address cause")) << outcome.both();
+  EXPECT_THAT(text_of(report["findings"][0]),
+              AllOf(HasSubstr("getenv() followed a bad pointer"), HasSubstr("An overrun may"),
+                    testing::Not(HasSubstr("before any thread"))));
+}
+
 TEST(LibcMisuse, ACrashInGetenvPointsAtSetenv) {
   const auto [outcome, report] = run_watched({}, {sample("libc_calls"), "getenv"});
   ASSERT_THAT(finding_names(report), ElementsAre("bad-address cause")) << outcome.both();

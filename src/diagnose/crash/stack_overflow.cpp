@@ -129,11 +129,13 @@ std::optional<Finding> stack_overflow(const Snapshot& process) {
                   recursion ? ", mostly through " + describe(*repeating) : "")};
   finding.fix = fix_for(recursion ? &*repeating : nullptr, crash.tid == process.pid);
   if (crash.tid != process.pid && 2 * crash.static_tls_bytes > crash.stack->size()) {
-    finding.summary = "the stack ran out, since thread-local variables take most of it";
-    finding.evidence.push_back(
-        fmt::format("glibc puts them on each thread's stack, and they need about {}",
-                    size_in_words(crash.static_tls_bytes)));
-    finding.fix.front() = "Move large thread-local or threadprivate arrays to the heap.";
+    finding.evidence.push_back(fmt::format(
+        "glibc puts thread-local variables on each thread's stack, and they need about {}",
+        size_in_words(crash.static_tls_bytes)));
+    if (!recursion)
+      finding.summary = "the stack ran out, since thread-local variables take most of it";
+    finding.fix.insert(finding.fix.begin() + (recursion ? 1 : 0),
+                       "Move large thread-local or threadprivate arrays to the heap.");
   }
   return finding;
 }
