@@ -114,9 +114,8 @@ std::optional<LoadedModule> module_from(const Mapping& first, const ProcessState
     return module;
   }
 
-  const ImageRequest request{first.path, other_places(state, first.path),
-                             read_bytes(memory, start, kPageSize), state.dumped_at,
-                             state.dumped_at ? "" : procfs::foreign_root(state.pid)};
+  ImageRequest request{first.path, other_places(state, first.path),
+                       read_bytes(memory, start, kPageSize), state.dumped_at};
   module.verified = request.first_page.size() == kPageSize;
   if (module.verified) {
     const auto head = ElfHead::parse(request.first_page);
@@ -127,6 +126,7 @@ std::optional<LoadedModule> module_from(const Mapping& first, const ProcessState
     return std::nullopt;
   }
 
+  if (!state.dumped_at) request.root = procfs::foreign_root(state.pid);
   const Known<Image*> image = images.find(request);
   if (image) {
     module.image = *image;

@@ -38,9 +38,7 @@ std::uint64_t cached_inode(int pid, int descriptor) {
                                                                                     : 0;
 }
 
-}  // namespace
-
-std::optional<OpenFile> read_open_file(int pid, int descriptor) {
+std::optional<OpenFile> read_fdinfo(int pid, int descriptor) {
   const auto text = procfs::read(pid, fmt::format("fdinfo/{}", descriptor));
   if (!text) return std::nullopt;
   OpenFile file;
@@ -58,7 +56,14 @@ std::optional<OpenFile> read_open_file(int pid, int descriptor) {
     if (const auto listed = key == "lock" ? parse_lock(value) : std::nullopt)
       file.locks.push_back(listed->lock);
   }
-  if (file.inode == 0) file.inode = cached_inode(pid, descriptor);
+  return file;
+}
+
+}  // namespace
+
+std::optional<OpenFile> read_open_file(int pid, int descriptor) {
+  auto file = read_fdinfo(pid, descriptor);
+  if (file && file->inode == 0) file->inode = cached_inode(pid, descriptor);
   return file;
 }
 
@@ -69,6 +74,19 @@ std::vector<std::pair<int, std::string>> list_open_files(int pid) {
       files.emplace_back(descriptor, std::move(*path));
   }
   return files;
+}
+
+std::vector<FileLock> locks_held_by(int pid) {
+  constexpr std::size_t kMaxLocksKept = 64;
+  std::vector<FileLock> locks;
+  for (const auto& [descriptor, path] : list_open_files(pid)) {
+    const auto file = path.starts_with('/') ? read_fdinfo(pid, descriptor) : std::nullopt;
+    for (FileLock lock : file ? file->locks : std::vector<FileLock>()) {
+      lock.path = path;
+      if (locks.size() < kMaxLocksKept) locks.push_back(std::move(lock));
+    }
+  }
+  return locks;
 }
 
 std::vector<OpenedFile> search_node_for(const std::function<bool(const std::string&)>& is_wanted) {

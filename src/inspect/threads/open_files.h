@@ -27,6 +27,9 @@ std::optional<OpenFile> read_open_file(int pid, int descriptor);
 // Each descriptor, with the path or the "pipe:[4711]" that it leads to.
 std::vector<std::pair<int, std::string>> list_open_files(int pid);
 
+// The first few, with their paths.
+std::vector<FileLock> locks_held_by(int pid);
+
 // Every descriptor on this node that may be seen, and whose path passes the test.
 struct OpenedFile {
   int pid = 0;
@@ -45,6 +48,7 @@ struct ListedLock {
   std::string device;
   bool is_request = false;
 };
+// The kernel takes some milliseconds over this, and holds up all locking on the node meanwhile.
 std::vector<ListedLock> list_locks();
 
 // What the process waits for on that file, if the kernel lists one such request.

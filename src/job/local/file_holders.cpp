@@ -12,7 +12,6 @@
 namespace mpiwhy {
 namespace {
 
-constexpr std::size_t kMaxLocksKept = 64;
 constexpr int kMaxParentsFollowed = 16;
 
 // By base name, since a container may have the file under another folder.
@@ -24,18 +23,6 @@ OpenedByName opened_with_names(const std::set<std::string, std::less<>>& names) 
   for (const OpenedFile& each : search_node_for(is_wanted))
     found.emplace(base_name(each.path), each);
   return found;
-}
-
-std::vector<FileLock> locks_held_by(int pid) {
-  std::vector<FileLock> locks;
-  for (const auto& [descriptor, path] : list_open_files(pid)) {
-    const auto file = path.starts_with('/') ? read_open_file(pid, descriptor) : std::nullopt;
-    for (FileLock lock : file ? file->locks : std::vector<FileLock>()) {
-      lock.path = path;
-      if (locks.size() < kMaxLocksKept) locks.push_back(std::move(lock));
-    }
-  }
-  return locks;
 }
 
 class HolderSearch {
@@ -170,13 +157,16 @@ bool has_holders_to_find(const Thread& thread) {
 }  // namespace
 
 void find_file_holders(const std::vector<Snapshot*>& processes) {
-  std::vector<ListedLock> listed = list_locks();
+  const auto wants_lock = [](const Thread& each) {
+    return each.lock_polling_library() ||
+           (has_holders_to_find(each) && each.file_wait()->kind == FileWait::Kind::kLock);
+  };
+  const bool any_wants_lock =
+      any_of(processes, [&](const Snapshot* each) { return any_of(each->threads, wants_lock); });
+  std::vector<ListedLock> listed = any_wants_lock ? list_locks() : std::vector<ListedLock>();
   std::set<std::string, std::less<>> names;
   for (Snapshot* process : processes) {
-    const auto may_be_its = [&](const ListedLock& each) {
-      return !each.is_request && (each.pid == process->pid || each.pid < 0);
-    };
-    if (any_of(listed, may_be_its)) process->file_locks = locks_held_by(process->pid);
+    process->file_locks = locks_held_by(process->pid);
     for (Thread& thread : process->threads) {
       if (thread.lock_polling_library())
         find_polled_lock(*process, processes, listed, *thread.wait);
