@@ -20,15 +20,15 @@ struct ObjectHead {
 // Before the pointer to the direct block come a flag that the pool is in use, its other blocks, a
 // few counts that vary between releases, and then the objects' kind and size.
 std::optional<Pool> pool_around(Memory& memory, Address where, Address direct) {
-  const std::uint32_t first = memory.read<std::uint32_t>(direct).value_or(0);
-  const std::uint32_t kind = first >> 26U & 0xfU;
-  if (first >> 30U != kDirect || first % kFirstOfPool != 0 ||
-      (kind != kRequestKind && kind != kCommunicatorKind))
-    return std::nullopt;
   const auto number = [&](Address at) { return memory.read<std::uint32_t>(at).value_or(0); };
   for (const Address kind_at : {where - kWordSize, where - kWordSize - kHalfWord}) {
+    const std::uint32_t kind = number(kind_at);
     const std::uint32_t size = number(kind_at + kHalfWord);
-    if (number(kind_at) != kind || size == 0 || size > kMaxObjectSize ||
+    // These come first: to follow each of the library's pointers would read most of its code.
+    if ((kind != kRequestKind && kind != kCommunicatorKind) || size == 0 || size > kMaxObjectSize)
+      continue;
+    const std::uint32_t first = number(direct);
+    if (first >> 30U != kDirect || (first >> 26U & 0xfU) != kind || first % kFirstOfPool != 0 ||
         number(direct + size) != first + 1)
       continue;
     for (Address blocks = where - 3 * kWordSize; blocks >= where - kMaxPoolHead;
