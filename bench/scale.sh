@@ -11,13 +11,16 @@ shapes=("$@")
 folder=$(mktemp -d)
 trap 'rm -r "$folder"' EXIT
 
-# measure ARGUMENTS...: the median of five runs, as a cell. Each run must find a cause.
+# measure ARGUMENTS...: the median of five runs, as a cell. Each run must give a finding.
 measure() {
   local status
   for _ in {1..5}; do
     status=0
     /usr/bin/time --quiet -o "$folder/time" -f '%e %M' build/bin/mpiwhy "$@" >"$folder/text" || status=$?
-    ((status == 1))
+    if ((status > 1)) || ! grep -qE '^(Cause|Hazard) ' "$folder/text"; then
+      echo "mpiwhy gave no finding, and ended with status $status." >&2
+      exit 1
+    fi
     cat "$folder/time"
   done | sort -n | awk 'NR == 3 { printf " %.1f s, %.0f MB |", $1, $2 * 1024 / 1e6 }'
 }
