@@ -4,9 +4,9 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cctype>
 #include <array>
 #include <bit>
+#include <cctype>
 #include <charconv>
 #include <climits>
 #include <cstring>

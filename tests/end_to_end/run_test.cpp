@@ -207,12 +207,14 @@ TEST(RunUnseen, TheJobHasTheSameDescriptorsAndSignalMasks) {
 
 TEST(RunUnseen, ASignalArrivesOnceWhetherItIsSentToUsOrToTheGroup) {
   const Scratch folder;
+  // Each line is one write. The wait wakes often: Python defers a handler until a call returns.
   Program program(watched(folder, {},
-                          {"/usr/bin/python3", "-uc",
-                           "import signal, sys\n"
+                          {"/usr/bin/python3", "-c",
+                           "import os, select, signal\n"
                            "for each in signal.SIGINT, signal.SIGUSR1, signal.SIGUSR2: "
-                           "signal.signal(each, lambda n, _: print('got', n))\n"
-                           "print('ready'); sys.stdin.read()"}));
+                           "signal.signal(each, lambda n, _: os.write(1, b'got %d\\n' % n))\n"
+                           "os.write(1, b'ready\\n')\n"
+                           "while not select.select([0], [], [], 0.05)[0]: pass"}));
   program.wait_for("ready");
   kill(-program.pid(), SIGINT);
   program.wait_for("got 2");

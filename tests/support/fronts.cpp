@@ -1,8 +1,11 @@
 #include "support/fronts.h"
 
 #include <gtest/gtest.h>
+#include <unistd.h>
 
 #include "base/error.h"
+#include "base/file.h"
+#include "base/text.h"
 #include "support/paths.h"
 
 namespace mpiwhy::test {
@@ -12,6 +15,27 @@ Words each_after(const std::string& option, const Words& commands) {
   Words words;
   for (const std::string& command : commands) words = words + Words{option, command};
   return words;
+}
+
+bool was_started_by_this_test(int pid) {
+  while (pid > 1 && pid != getpid()) {
+    const std::string stat = read_whole_file(fmt::format("/proc/{}/stat", pid)).value_or(") X 0");
+    pid = parse_int(split(std::string_view(stat).substr(stat.rfind(')')), " ").at(2)).value();
+  }
+  return pid == getpid();
+}
+
+// All test jobs are bound to one processor, so a job may rightly be told that another test's is
+// in its way.
+bool is_about_another_test(const Json& finding) {
+  const std::string text = text_of(finding);
+  if (text.find("processors that other programs use too") == std::string::npos) return false;
+  const std::vector<std::string_view> words = split(text, " ");
+  for (std::size_t i = 1; i < words.size(); ++i) {
+    const auto pid = words[i - 1] == "pid" ? parse_int(words[i]) : std::nullopt;
+    if (pid && !was_started_by_this_test(*pid)) return true;
+  }
+  return false;
 }
 
 }  // namespace
@@ -79,12 +103,19 @@ Outcome lldb_attached(int pid, const Words& commands, const Words& environment) 
               environment});
 }
 
+Json parse_report(const std::string& text) {
+  Json report = Json::parse(text);
+  if (report.contains("findings"))
+    std::erase_if(report["findings"].get_ref<Json::array_t&>(), is_about_another_test);
+  return report;
+}
+
 Json report_in(const Outcome& outcome) {
   const std::string& text = outcome.output;
   const std::size_t start = text.rfind("{\n  \"format\"");
   const std::size_t end = text.find("\n}\n", start);
   if (end == std::string::npos) throw Error("there is no report in:\n{}", outcome.both());
-  return Json::parse(text.substr(start, end + 2 - start));
+  return parse_report(text.substr(start, end + 2 - start));
 }
 
 void expect_fits_schema(const std::vector<Json>& reports) {

@@ -30,6 +30,8 @@ Outcome lldb_attached(int pid, const Words& commands, const Words& environment =
 
 // The last JSON report in the output, among whatever else a debugger printed. Throws if none.
 Json report_in(const Outcome& outcome);
+// Both leave out the hazard that a job shares its processor with the job of another test.
+Json parse_report(const std::string& text);
 
 inline Json shell_report(const Words& arguments) {
   return report_in(shell(arguments + Words{"--json"}));

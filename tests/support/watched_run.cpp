@@ -20,7 +20,7 @@ WatchedRun run_watched(const Words& options, const Words& line, const Words& bef
       run(watched(folder, options + Words{"--json", "--output", folder / "report"}, line, before));
   for (const auto& entry : std::filesystem::directory_iterator(folder.path()))
     EXPECT_FALSE(entry.path().filename().native().starts_with(".mpiwhy")) << "was left behind";
-  return {outcome, Json::parse(read_whole_file(folder / "report").value_or("null"))};
+  return {outcome, parse_report(read_whole_file(folder / "report").value_or("null"))};
 }
 
 Json report_checked_against_snapshot(const Words& target) {

@@ -105,9 +105,7 @@ void add_crowds_of_node(const Job& job, const std::vector<std::size_t>& processe
                         each.processors.end()))
         add_threads(crowd, each);
     }
-    std::sort(crowd.processes.begin(), crowd.processes.end());
-    crowd.processes.erase(std::unique(crowd.processes.begin(), crowd.processes.end()),
-                          crowd.processes.end());
+    sort_uniquely(crowd.processes);
     if (const auto kind =
             judge(crowd, *job.processes[crowd.processes.front()].resources, threads)) {
       crowd.kind = *kind;
