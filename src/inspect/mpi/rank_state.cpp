@@ -10,9 +10,10 @@ constexpr int kMaxWorldSize = 1 << 24;
 
 }  // namespace
 
-RankState::RankState(Process& process, MpiLibrary found, const Known<Address>& replica_thread,
-                     bool is_starting_or_ending, Snapshot& snapshot)
-    : library(std::move(found)),
+RankState::RankState(Process& process, const MpiLibrary& found,
+                     const Known<Address>& replica_thread, bool is_starting_or_ending,
+                     Snapshot& snapshot)
+    : library(found),
       table(read_requests(process, library.internals, library.code_base, snapshot.size)),
       queries(process, library, replica_thread),
       snapshot_(snapshot) {

@@ -13,7 +13,7 @@ namespace mpiwhy {
 class RankState {
  public:
   // `replica_thread` is the thread pointer with which a replica asks the library.
-  RankState(Process& process, MpiLibrary found, const Known<Address>& replica_thread,
+  RankState(Process& process, const MpiLibrary& found, const Known<Address>& replica_thread,
             bool is_starting_or_ending, Snapshot& snapshot);
   RankState(const RankState&) = delete;
   RankState& operator=(const RankState&) = delete;
