@@ -2,6 +2,7 @@
  * With "kept" the program still points to its blocks. With "slowly" it stays below 400 MB, and ends
  * after four minutes; without STEPS it runs until it meets a limit. */
 #include <mpi.h>
+#include <sys/mman.h>
 
 #include "truth.h"
 
@@ -24,6 +25,13 @@ static void make_datatype(int with_request) {
   if (with_request) MPI_Send_init(&kept, 0, column, 0, 0, MPI_COMM_WORLD, &request);
 }
 
+/* MPI keeps stale pointers into the plugins that it has unloaded. A block that came to lie there
+ * would count as reachable. */
+static void fill_gaps_in_address_space(void) {
+  for (int i = 0; i < 256; ++i)
+    opaque(mmap(NULL, kBlockBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+}
+
 int main(int argc, char** argv) {
   int rank = 0;
   MPI_Init(&argc, &argv);
@@ -31,6 +39,7 @@ int main(int argc, char** argv) {
   const int is_slow = is_mode(argc - 1, argv + 1, "slowly");
   const int steps = is_slow ? kSlowSteps : argc > 2 ? atoi(argv[2]) : kMaxSteps;
   alarm(240);
+  if (is_slow) fill_gaps_in_address_space();
   for (int step = 0; step < steps; ++step) {
     if (rank == 1 && (is_mode(argc, argv, "datatypes") || is_mode(argc, argv, "requests"))) {
       make_datatype(is_mode(argc, argv, "requests"));
