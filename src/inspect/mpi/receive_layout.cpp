@@ -15,7 +15,7 @@ constexpr int kPortableTagBits = 15;
 constexpr int kFirstTrialTag = 0x6b53;
 constexpr int kTrialTagStep = 0x65;
 constexpr int kRoundsWithTag = 3;
-constexpr int kRoundsWithAnyTag = 2;
+constexpr int kRoundsWithAnyTag = kRoundsWithTag - 1;
 constexpr int kMaxSourcesTried = 256;
 constexpr std::uint64_t kReach =
     384;  // how far a transport's record may extend from a pointer to it
@@ -95,18 +95,18 @@ ReceiveLayout::ReceiveLayout(Process& process, TrialReceives& trials, std::uint6
 }
 
 void ReceiveLayout::learn(std::optional<std::uint64_t> contrast) {
-  // The order changes, so that no source always has the same neighbours in memory.
+  // The order changes, so that no source always has the same neighbours in memory. The first and
+  // the last round have tags: early trials get records with an earlier receive's remains, which
+  // must not pass for the mark of a pattern.
   std::vector<Trial> trials;
   for (int round = 0; round < kRoundsWithTag + kRoundsWithAnyTag; ++round) {
     for (std::size_t i = 0; i < sources_.size(); ++i) {
       const std::size_t which =
           ((round % 2 == 0 ? i : sources_.size() - 1 - i) + round) % sources_.size();
-      const int step = static_cast<int>(which) * kRoundsWithTag + round;
-      const int tag = round < kRoundsWithTag ? kFirstTrialTag + step * kTrialTagStep : kAny;
+      const int step = static_cast<int>(which) * kRoundsWithTag + round / 2;
+      const int tag = round % 2 == 0 ? kFirstTrialTag + step * kTrialTagStep : kAny;
       const auto object = trials_.post(communicator_, sources_[which], tag, is_persistent_);
-
       if (!object) return;
-
       trials.push_back({*object, sources_[which], tag});
     }
   }
