@@ -34,6 +34,8 @@ endfunction()
 mpiwhy_find_library(elf libelf.h libelf-dev)
 mpiwhy_find_library(dw elfutils/libdw.h libdw-dev)
 mpiwhy_find_library(seccomp seccomp.h libseccomp-dev)
+# It is not linked, but loaded for the first instruction of AArch64.
+mpiwhy_find_library(capstone capstone/capstone.h libcapstone-dev)
 
 find_library(MPIWHY_Zydis_LIBRARY Zydis)
 if(MPIWHY_Zydis_LIBRARY)
@@ -67,7 +69,7 @@ endif()
 # The product needs no CUDA toolkit. With one, some samples are also built on the real runtime, and
 # the tests check our prototypes against its headers.
 find_library(MPIWHY_CUDART_STATIC libcudart_static.a NO_CACHE NO_DEFAULT_PATH PATH_SUFFIXES lib lib64
-  PATHS ${MPIWHY_CUDA_TOOLKIT} ${PROJECT_SOURCE_DIR}/build/cuda-toolkit/targets/x86_64-linux
+  PATHS ${MPIWHY_CUDA_TOOLKIT} ${PROJECT_SOURCE_DIR}/build/cuda-toolkit/targets/${CMAKE_SYSTEM_PROCESSOR}-linux
         $ENV{CUDA_HOME} /usr/local/cuda)
 if(MPIWHY_CUDART_STATIC)
   cmake_path(GET MPIWHY_CUDART_STATIC PARENT_PATH MPIWHY_CUDA_LIBRARIES)

@@ -6,8 +6,7 @@ import struct
 from typing import Dict, Iterator, List, Optional, Tuple
 
 import gdb
-
-REGISTERS = "rax rdx rcx rbx rsi rdi rbp rsp r8 r9 r10 r11 r12 r13 r14 r15 rip fs_base".split()
+import mpiwhy_registers
 
 
 class Debuggee:
@@ -83,11 +82,12 @@ class Debuggee:
 
     @staticmethod
     def check_registers_can_be_restored() -> None:
-        """Some GDBs cannot write the vector registers of a processor with AMX, and find that out
-        only after a call has changed them. No program depends on the x87 register tried here."""
+        """Some GDBs find out that they cannot only after a call has changed them."""
+        if mpiwhy_registers.HARMLESS is None:
+            return
         try:
             for _ in range(2):
-                gdb.parse_and_eval("$fooff ^= 1")
+                gdb.parse_and_eval("$%s ^= 1" % mpiwhy_registers.HARMLESS)
         except gdb.error as error:
             raise gdb.error("this GDB cannot restore this processor's registers after a call (%s), "
                             "so none was made; use LLDB" % str(error).rstrip(".")) from None
@@ -143,15 +143,17 @@ class Debuggee:
 
     def registers(self) -> Dict[str, int]:
         values = {}
-        for name in REGISTERS:
+        for name in mpiwhy_registers.GENERAL:
             with contextlib.suppress(gdb.error, ValueError):
                 values[name] = self.unsigned(gdb.newest_frame().read_register(name))
         return values
 
     def floats(self) -> str:
         try:
-            vectors = [gdb.newest_frame().read_register("xmm%d" % each) for each in range(16)]
-            return "floats=" + ",".join(str(self.unsigned(each["v2_int64"][0])) for each in vectors)
+            vectors = [gdb.newest_frame().read_register(each) for each in mpiwhy_registers.VECTORS]
+            for field in mpiwhy_registers.LOW_WORD_FIELDS:
+                vectors = [each[field] for each in vectors]
+            return "floats=" + ",".join(str(self.unsigned(each[0])) for each in vectors)
         except (gdb.error, ValueError):
             return ""
 
@@ -183,7 +185,7 @@ class Debuggee:
                 if newer.type() != gdb.INLINE_FRAME:
                     break
                 inlined += 1
-            stack_pointer = self.unsigned(frame.read_register("rsp"))
+            stack_pointer = self.unsigned(frame.read_register("sp"))
             fields = (gdb.selected_thread().ptid[1], self.level_of(frame), int(frame.pc()))
             return [("frame", "%d %d %d %d %d" % (*fields, stack_pointer, inlined))]
         except (gdb.error, ValueError):

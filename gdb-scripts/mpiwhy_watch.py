@@ -7,6 +7,7 @@ import os
 from typing import Callable, Dict, Iterator, List, NamedTuple, Optional, Tuple
 
 import gdb
+import mpiwhy_registers
 from mpiwhy_debuggee import Debuggee
 
 
@@ -34,7 +35,6 @@ class Call(NamedTuple):
 class Watch:
     """Records the calls of the functions that the engine names, as they begin and end."""
 
-    ARGUMENTS = ("rdi", "rsi", "rdx", "rcx", "r8", "r9")
     MAX_FRAMES = 40
 
     def __init__(self) -> None:
@@ -103,10 +103,11 @@ class Watch:
 
     def enter(self, name: str) -> None:
         outputs, wants_stack = self.wanted[name]
-        arguments = [self.register(each) for each in self.ARGUMENTS]
-        stack_pointer = self.register("rsp")
-        back = self.word(stack_pointer)
-        call = Call(back, stack_pointer + 8, arguments[:outputs], wants_stack)
+        arguments = [self.register(each) for each in mpiwhy_registers.ARGUMENTS]
+        stack_pointer = self.register("sp")
+        link = mpiwhy_registers.LINK
+        back = self.register(link) if link else self.word(stack_pointer)
+        call = Call(back, stack_pointer + (0 if link else 8), arguments[:outputs], wants_stack)
         self.write("enter", name, *arguments, call.back)
         self.under_way.setdefault(gdb.selected_thread().ptid[1], []).append(call)
         if call.back not in self.returns:
@@ -115,9 +116,9 @@ class Watch:
     def leave(self) -> None:
         # A function that made a tail call returns together with its callee.
         calls = self.under_way.get(gdb.selected_thread().ptid[1], [])
-        while calls and calls[-1].stack_pointer == self.register("rsp"):
+        while calls and calls[-1].stack_pointer == self.register("sp"):
             call = calls.pop()
-            result = self.register("rax") % 2**32
+            result = self.register(mpiwhy_registers.RESULT) % 2**32
             outputs = [*map(self.word, call.outputs), 0, 0][:2]
             frames = self.MAX_FRAMES if call.wants_stack or result else 0
             self.write("leave", result, *outputs, *itertools.islice(self.stack(), frames))

@@ -1,4 +1,4 @@
-file(GLOB lldb_hints /usr/lib/llvm-*/include)
+file(GLOB lldb_hints ${CMAKE_SYSROOT}/usr/lib/llvm-*/include)
 list(SORT lldb_hints COMPARE NATURAL ORDER DESCENDING)
 find_path(MPIWHY_LLDB_INCLUDE_DIR lldb/API/SBDebugger.h HINTS ${lldb_hints})
 if(NOT MPIWHY_LLDB_INCLUDE_DIR)
@@ -13,6 +13,7 @@ add_library(mpiwhy-lldb MODULE plugin.cpp debuggee.cpp engine.cpp mapped_core.cp
   ${base}/channel.cpp ${base}/child.cpp ${base}/file.cpp ${base}/owner.cpp ${base}/spawn.cpp
   ${base}/text.cpp)
 target_include_directories(mpiwhy-lldb SYSTEM PRIVATE ${MPIWHY_LLDB_INCLUDE_DIR})
+target_compile_definitions(mpiwhy-lldb PRIVATE MPIWHY_HOST=${CMAKE_SYSTEM_PROCESSOR})
 target_link_libraries(mpiwhy-lldb PRIVATE mpiwhy_warnings fmt::fmt-header-only ${CMAKE_DL_LIBS})
 target_link_options(mpiwhy-lldb PRIVATE LINKER:-z,now)
 set_target_properties(mpiwhy-lldb PROPERTIES

@@ -16,7 +16,7 @@
 #include <climits>
 #include <csignal>
 
-#include "arch/x86_64/registers.h"
+#include "arch/host_names.h"
 #include "base/containers.h"
 #include "base/text.h"
 #include "mapped_core.h"
@@ -50,15 +50,14 @@ std::string thread_fields(lldb::SBThread thread) {
     const std::uint64_t value = frame.FindRegister(name.c_str()).GetValueAsUnsigned(error);
     if (error.Success()) fields += fmt::format(" {}={}", name, value);
   };
-  for (const std::string_view name : x86_64::kRegisterNames) add_register(std::string(name));
-  add_register("fs_base");
-  constexpr std::size_t kVectorRegisters = 16;
+  for (const std::string_view name : kHostNames.general) add_register(std::string(name));
+  add_register(std::string(kHostNames.thread_pointer));
   std::vector<std::string> floats;
-  for (lldb::SBError error; floats.size() < kVectorRegisters && error.Success();) {
-    const std::string name = fmt::format("xmm{}", floats.size());
+  for (lldb::SBError error; floats.size() < kHostNames.vector_count && error.Success();) {
+    const std::string name = fmt::format("{}{}", kHostNames.vector_prefix, floats.size());
     floats.push_back(
         std::to_string(frame.FindRegister(name.c_str()).GetData().GetUnsignedInt64(error, 0)));
-    if (error.Success() && floats.size() == kVectorRegisters)
+    if (error.Success() && floats.size() == kHostNames.vector_count)
       fields += " floats=" + join(floats, ",");
   }
   if (const int signal = stop_signal(thread); signal != 0) {

@@ -2,10 +2,10 @@
 
 #include <elf.h>
 #include <sys/procfs.h>
-#include <sys/reg.h>
 
 #include <set>
 
+#include "arch/registers.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/text.h"
@@ -35,7 +35,12 @@ std::string notes_of(const std::string& path) {
 bool has_thread(const std::string& notes, std::uint64_t tid, std::uint64_t stack_pointer) {
   for (std::size_t at = 0; const auto status = load<elf_prstatus>(notes, at);
        at += sizeof(Elf64_Word)) {
-    if (std::cmp_equal(status->pr_pid, tid) && status->pr_reg[RSP] == stack_pointer) return true;
+    // The core may be of another architecture, whose registers are more than ours.
+    const std::string_view registers = std::string_view(notes).substr(
+        at + offsetof(elf_prstatus, pr_reg), kMaxRegisters * sizeof stack_pointer);
+    if (std::cmp_equal(status->pr_pid, tid) &&
+        registers.find(as_text(bytes_of(stack_pointer))) != std::string_view::npos)
+      return true;
   }
   return false;
 }

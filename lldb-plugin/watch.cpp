@@ -16,12 +16,12 @@
 #include <array>
 #include <utility>
 
+#include "arch/host_names.h"
 #include "base/text.h"
 
 namespace mpiwhy {
 namespace {
 
-constexpr std::array kArguments = {"rdi", "rsi", "rdx", "rcx", "r8", "r9"};
 constexpr std::uint32_t kMaxFrames = 40;
 constexpr std::size_t kOutputs = 2;
 
@@ -36,7 +36,7 @@ std::uint64_t word_at(lldb::SBProcess& process, std::uint64_t address) {
 
 // The host of an inlined call gets the address where that call begins, not the real pc.
 std::string stack_of(lldb::SBThread& thread) {
-  std::string text = fmt::format(" {}", register_of(thread, "rip"));
+  std::string text = fmt::format(" {}", thread.GetFrameAtIndex(0).GetPC());
   for (std::uint32_t index = 1, count = 1; count < kMaxFrames; ++index) {
     const lldb::SBFrame frame = thread.GetFrameAtIndex(index);
     if (!frame.IsValid()) break;
@@ -115,16 +115,18 @@ void Watch::enter(lldb::SBProcess& process, lldb::SBThread& thread, lldb::SBAddr
   if (found == functions_.end() || symbol.GetStartAddress() != address) return;
   const Function& function = found->second;
   follow(process);
-  const std::uint64_t stack_pointer = register_of(thread, "rsp");
-  Call call{stack_pointer + sizeof stack_pointer, function.wants_stack};
+  const std::uint64_t stack_pointer = thread.GetFrameAtIndex(0).GetSP();
+  const bool is_pushed = kHostNames.link == nullptr;
+  Call call{stack_pointer + (is_pushed ? sizeof stack_pointer : 0), function.wants_stack};
   lines_ +=
       fmt::format("enter {} {} {}", process.GetProcessID(), thread.GetThreadID(), found->first);
-  for (const char* name : kArguments) {
+  for (const char* name : kHostNames.arguments) {
     const std::uint64_t value = register_of(thread, name);
     lines_ += fmt::format(" {}", value);
     if (call.outputs.size() < function.outputs) call.outputs.push_back(value);
   }
-  const std::uint64_t back = word_at(process, stack_pointer);
+  const std::uint64_t back =
+      is_pushed ? word_at(process, stack_pointer) : register_of(thread, kHostNames.link);
   lines_ += fmt::format(" {}\n", back);
   under_way_[thread.GetThreadID()].push_back(call);
   if (returns_.contains(back)) return;
@@ -144,10 +146,10 @@ void Watch::enter(lldb::SBProcess& process, lldb::SBThread& thread, lldb::SBAddr
 void Watch::leave(lldb::SBProcess& process, lldb::SBThread& thread) {
   const std::lock_guard lock(mutex_);
   std::vector<Call>& calls = under_way_[thread.GetThreadID()];
-  for (; !calls.empty() && calls.back().stack_pointer == register_of(thread, "rsp");
+  for (; !calls.empty() && calls.back().stack_pointer == thread.GetFrameAtIndex(0).GetSP();
        calls.pop_back()) {
     const Call& call = calls.back();
-    const std::uint64_t result = register_of(thread, "rax") & UINT32_MAX;
+    const std::uint64_t result = register_of(thread, kHostNames.result) & UINT32_MAX;
     lines_ += fmt::format("leave {} {} {}", process.GetProcessID(), thread.GetThreadID(), result);
     for (std::size_t i = 0; i < kOutputs; ++i)
       lines_ += fmt::format(" {}", i < call.outputs.size() ? word_at(process, call.outputs[i]) : 0);

@@ -4,12 +4,12 @@
 
 # shellcheck disable=SC2034
 {
-  ENGINE_PACKAGES=(
-    g++ cmake ninja-build ccache
+  LIBRARY_PACKAGES=(
     libfmt-dev libcli11-dev nlohmann-json3-dev libdw-dev libelf-dev libzydis-dev libseccomp-dev
     libiberty-dev libre2-dev libarchive-dev libzstd-dev liblz4-dev zlib1g-dev liblzma-dev libbz2-dev
-    libsimdjson-dev
+    libsimdjson-dev libcapstone-dev
   )
+  ENGINE_PACKAGES=(g++ cmake ninja-build ccache "${LIBRARY_PACKAGES[@]}")
   DEMO_PACKAGES=("${ENGINE_PACKAGES[@]}" pkgconf gdb openmpi-bin libopenmpi-dev)
   BUILD_PACKAGES=("${DEMO_PACKAGES[@]}" liblldb-19-dev lldb-19)
   UNIT_TEST_PACKAGES=(libgtest-dev libgmock-dev)
@@ -20,6 +20,16 @@
     gfortran musl-tools valgrind clang libomp-14-dev gromacs lammps python3-torch
     slurmctld slurmd slurm-client munge iproute2 openssh-server openssh-client pdsh procps
     zstd lz4 xz-utils bzip2 libdebuginfod1 dpkg-dev file man-db
+  )
+  CROSS_PACKAGES=(g++-aarch64-linux-gnu gfortran-aarch64-linux-gnu pkgconf)
+  ARM_TEST_PACKAGES=("${CROSS_PACKAGES[@]}" qemu-system-arm gdb-multiarch cpio)
+  # These are arm64's, and are only unpacked: see arm-root.sh.
+  ARM_ROOT_PACKAGES=(
+    "${LIBRARY_PACKAGES[@]}" linux-image-arm64 busybox-static util-linux bash dash coreutils grep sed mawk mount
+    procps libc-bin libc6-dev libstdc++-12-dev gdb lldb-19 liblldb-19-dev python3 python3-mpi4py
+    openmpi-bin libopenmpi-dev mpich libmpich-dev libjemalloc2 libtcmalloc-minimal4 libmimalloc2.0
+    libtbbmalloc2 libjemalloc-dev libgoogle-perftools-dev libomp5-14 g++ elfutils binutils findutils tar gzip
+    "${UNIT_TEST_PACKAGES[@]}"
   )
   LINT_PACKAGES=(git clang-format clang-22 clang-tidy-22 flake8 mypy shellcheck)
   BENCH_PACKAGES=(hyperfine time elfutils mpich libmpich-dev)
@@ -57,8 +67,10 @@ install_packages() {
 
 # from_debian FOLDER RELEASE PACKAGES...: unpacks a Debian release's packages there, unless they are
 # there. Those after --with-needs come with all that they need. Nothing is installed.
+# DEBIAN_ARCHITECTURE names another architecture than this machine's.
 from_debian() {
-  local folder=$PWD/$1 mirror package fetch=(download)
+  local folder=$PWD/$1 mirror package alone=() with_needs=()
+  local architecture=${DEBIAN_ARCHITECTURE:-$(dpkg --print-architecture)}
   [[ ! -e $folder/.complete ]] || return 0
   # shellcheck disable=SC2016
   mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
@@ -68,16 +80,21 @@ from_debian() {
     >"$folder/apt/sources.list"
   local apt=(apt-get -qq -o "Dir::Etc::SourceList=$folder/apt/sources.list" -o Dir::Etc::SourceParts=-
     -o "Dir::State=$folder/apt" -o "Dir::State::Status=$folder/apt/status" -o "Dir::Cache=$folder/apt"
-    -o Acquire::Languages=none -o "APT::Sandbox::User=$(id -un)")
+    -o Acquire::Languages=none -o "APT::Sandbox::User=$(id -un)"
+    -o "APT::Architecture=$architecture" -o "APT::Architectures=$architecture")
   "${apt[@]}" update
-  for package in "${@:3}"; do
-    if [[ $package == --with-needs ]]; then
-      fetch=(install --download-only --no-install-recommends)
-    else
-      (cd "$folder/apt/archives" && "${apt[@]}" "${fetch[@]}" "$package")
-    fi
+  shift 2
+  for (( ; $# > 0; )); do
+    package=$1 && shift
+    [[ $package != --with-needs ]] || { with_needs=("$@") && break; }
+    alone+=("$package")
   done
-  for package in "$folder"/apt/archives/*.deb; do dpkg-deb --extract "$package" "$folder"; done
+  ((${#alone[@]} == 0)) || (cd "$folder/apt/archives" && "${apt[@]}" download "${alone[@]}")
+  ((${#with_needs[@]} == 0)) ||
+    "${apt[@]}" install --download-only --no-install-recommends "${with_needs[@]}"
+  for package in "$folder"/apt/archives/*.deb; do
+    dpkg-deb --fsys-tarfile "$package" | tar --extract --keep-directory-symlink --directory "$folder"
+  done
   rm -r "$folder/apt"
   touch "$folder/.complete"
 }

@@ -24,6 +24,10 @@ function(mpiwhy_test_program name)
   set_target_properties(${name}_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 endfunction()
 
+# Tests for another architecture cannot be asked for their names here.
+if(CMAKE_CROSSCOMPILING)
+  set(CMAKE_GTEST_DISCOVER_TESTS_DISCOVERY_MODE PRE_TEST)
+endif()
 function(mpiwhy_discover program filter label)
   gtest_discover_tests(${program} TEST_FILTER ${filter} NO_PRETTY_VALUES DISCOVERY_TIMEOUT 60
     PROPERTIES TIMEOUT 300 LABELS ${label})
@@ -50,7 +54,7 @@ if(EXISTS ${MPIWHY_CUDA_TOOLKIT}/include/nvml.h)
   target_include_directories(toolkit_prototypes SYSTEM PRIVATE ${MPIWHY_CUDA_TOOLKIT}/include)
   target_compile_definitions(toolkit_prototypes PRIVATE TOOLKIT_HEADERS _GNU_SOURCE)
   target_link_libraries(toolkit_prototypes PRIVATE mpiwhy_ledger)
-elseif(DEFINED ENV{CI})
+elseif(DEFINED ENV{CI} AND NOT CMAKE_CROSSCOMPILING)
   message(FATAL_ERROR "The CUDA toolkit's headers are missing: run scripts/get-test-inputs.sh.")
 endif()
 

@@ -13,10 +13,11 @@ extern "C" {
 }
 // NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
 
+#include "preload/arch/host.h"
+
 namespace mpiwhy::recorder {
 namespace {
 
-constexpr std::uint64_t kPageSize = 4096;
 constexpr Elf64_Half kHiddenVersion = 0x8000;
 
 template <typename T>
@@ -84,7 +85,7 @@ class Module {
 
   // The loader protects only the whole pages of that segment.
   bool is_protected(const void* pointer) const {
-    const std::uint64_t last = reinterpret_cast<std::uint64_t>(pointer) | (kPageSize - 1);
+    const std::uint64_t last = reinterpret_cast<std::uint64_t>(pointer) | (host::page_size() - 1);
     return holds(at<void>(last), PT_GNU_RELRO);
   }
 
@@ -161,11 +162,11 @@ void* find_at_start(std::string_view name) {
 }
 
 void replace_in(const Module& module, void*& pointer, void* value) {
-  void* page = at<void>(reinterpret_cast<std::uint64_t>(&pointer) & ~(kPageSize - 1));
+  void* page = at<void>(reinterpret_cast<std::uint64_t>(&pointer) & ~(host::page_size() - 1));
   const bool is_protected = module.is_protected(static_cast<const void*>(&pointer));
-  if (is_protected && mprotect(page, kPageSize, PROT_READ | PROT_WRITE) != 0) return;
+  if (is_protected && mprotect(page, host::page_size(), PROT_READ | PROT_WRITE) != 0) return;
   pointer = value;
-  if (is_protected) mprotect(page, kPageSize, PROT_READ);
+  if (is_protected) mprotect(page, host::page_size(), PROT_READ);
 }
 
 }  // namespace
@@ -264,12 +265,13 @@ bool redefine(const void* address, std::string_view name, void* value) {
     if (!module.holds(address)) return false;
     auto* symbol = const_cast<Elf64_Sym*>(module.find_symbol(name));
     if (symbol == nullptr || ELF64_ST_TYPE(symbol->st_info) != STT_FUNC) return true;
-    void* page = at<void>(reinterpret_cast<std::uint64_t>(&symbol->st_value) & ~(kPageSize - 1));
+    void* page =
+        at<void>(reinterpret_cast<std::uint64_t>(&symbol->st_value) & ~(host::page_size() - 1));
     const int access = PROT_READ | (module.holds(symbol, PT_LOAD, PF_X) ? PROT_EXEC : 0) |
                        (module.holds(symbol, PT_LOAD, PF_W) ? PROT_WRITE : 0);
-    if (mprotect(page, kPageSize, access | PROT_WRITE) != 0) return true;
+    if (mprotect(page, host::page_size(), access | PROT_WRITE) != 0) return true;
     symbol->st_value = reinterpret_cast<std::uint64_t>(value) - module.info().dlpi_addr;
-    mprotect(page, kPageSize, access);
+    mprotect(page, host::page_size(), access);
     return is_done = true;
   });
   return is_done;
@@ -280,7 +282,8 @@ void redirect_pointers(void* (*redirect)(void* value)) {
     module.each_slot([&](const Elf64_Rela& relocation, const Elf64_Sym& symbol) {
       const auto type = ELF64_R_TYPE(relocation.r_info);
       auto** slot = at<void*>(module.info().dlpi_addr + relocation.r_offset);
-      if ((type != R_X86_64_JUMP_SLOT && type != R_X86_64_GLOB_DAT && type != R_X86_64_64) ||
+      if ((type != host::kCallSlotRelocation && type != host::kDataSlotRelocation &&
+           type != host::kPointerRelocation) ||
           ELF64_ST_TYPE(symbol.st_info) == STT_OBJECT)
         return;
       void* value = redirect(*slot);
@@ -324,7 +327,8 @@ void redirect_calls(std::string_view path, bool (*is_wanted)(std::string_view na
     const char* names = module.names();
     for (const Elf64_Rela& relocation : module.plt_relocations()) {
       const Elf64_Sym& symbol = symbols[ELF64_R_SYM(relocation.r_info)];
-      if (ELF64_R_TYPE(relocation.r_info) != R_X86_64_JUMP_SLOT || symbol.st_shndx != SHN_UNDEF)
+      if (ELF64_R_TYPE(relocation.r_info) != host::kCallSlotRelocation ||
+          symbol.st_shndx != SHN_UNDEF)
         continue;
       const std::string_view name = names + symbol.st_name;
       if (!is_wanted(name)) continue;
@@ -343,7 +347,7 @@ void clear_weak_references() {
   each_module([](const Module& module) {
     for (const Elf64_Rela& relocation : module.relocations()) {
       const auto type = ELF64_R_TYPE(relocation.r_info);
-      if (type != R_X86_64_GLOB_DAT) continue;
+      if (type != host::kDataSlotRelocation) continue;
       const Elf64_Sym& symbol = module.symbol(ELF64_R_SYM(relocation.r_info));
       auto** slot = at<void*>(module.info().dlpi_addr + relocation.r_offset);
       if (symbol.st_shndx != SHN_UNDEF || ELF64_ST_BIND(symbol.st_info) != STB_WEAK ||

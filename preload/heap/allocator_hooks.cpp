@@ -120,7 +120,7 @@ Word saturated_product(Word count, Word size) {
       return new_block(function, {.size = saturated_product(first, second), .is_zeroed = true},
                        hook);
     case Action::kMemalign: return new_block(function, {second, first}, hook);
-    case Action::kValloc: return new_block(function, {first, kPage}, hook);
+    case Action::kValloc: return new_block(function, {first, host::page_size()}, hook);
     case Action::kAlignedNew: return new_block(function, {first, second}, hook);
     case Action::kPosixMemalign: {
       const Answer made =
@@ -150,8 +150,8 @@ Word saturated_product(Word count, Word size) {
 // A call that is passed on is a tail call, so a crash in it has the stack that it would have had.
 template <std::size_t Index>
 Word allocator_stub(Word first, Word second, Word third, Word fourth) {
-  const Answer answer = answer_call(first, second, third, hooked_functions[Index],
-                                    static_cast<HookFrame*>(__builtin_frame_address(0)));
+  const Answer answer =
+      answer_call(first, second, third, hooked_functions[Index], MPIWHY_HOOK_FRAME);
   if (answer.is_done) return answer.result;
   return pointer_to<Word(Word, Word, Word, Word)>(address_of(hooked_functions[Index].destination))(
       first, second, third, fourth);

@@ -35,7 +35,7 @@ constinit bool has_notes = false;
 // A handle that is wrong is for MPI to complain of, in the program's own call.
 bool is_handle(Word handle, Word of_class, Word mpich_kind) {
   if (of_class == 0) return (handle >> 26U & 0xfU) == mpich_kind && (handle >> 30U & 3U) != 0;
-  return handle >= kPage && handle % sizeof(Word) == 0 && handle >> 47U == 0 &&
+  return handle >= kPage && handle % sizeof(Word) == 0 && handle >> host::kAddressBits == 0 &&
          *pointer_to<Word>(handle) == of_class;
 }
 
@@ -158,7 +158,7 @@ BufferNote check_buffer(std::string_view call, const BufferParameters& parameter
   const Word buffer = arguments[parameters.buffer];
   const Word datatype = arguments[parameters.datatype];
   // That leaves out MPI_BOTTOM and MPI_IN_PLACE.
-  if (buffer < kPage || buffer >> 47U != 0 || !is_mpi_running()) return {};
+  if (buffer < kPage || buffer >> host::kAddressBits != 0 || !is_mpi_running()) return {};
   // Open MPI and the MPICH family differ in MPI_PROC_NULL.
   const auto elements =
       elements_of(parameters, LiveCall{arguments}, has_pointer_handles() ? -2 : -1);

@@ -8,6 +8,7 @@
 
 #include <charconv>
 
+#include "preload/arch/host.h"
 #include "preload/common/guards.h"
 
 namespace mpiwhy::heap {
@@ -20,6 +21,7 @@ constexpr Word kGuardedResizesOfSite = 2000;
 // A live block takes two mappings. A third of the kernel's limit is left to the program.
 constinit Word guard_budget = 65530 / 3;
 constinit Word live_guarded = 0;
+constinit Word page_size = kPage;
 
 struct Pages {
   Word start;
@@ -27,7 +29,7 @@ struct Pages {
 };
 
 Pages pages_of(const Block& block) {
-  const Word start = (block.start - kFrontZone) & ~(kPage - 1);
+  const Word start = (block.start - kFrontZone) & ~(page_size - 1);
   return {start, block.guard_page() - start};
 }
 
@@ -51,7 +53,9 @@ void start_guard_pages() {
   std::array<char, 32> text{};
   if (Word most = 0; read(file, text.data(), text.size()) > 0 &&
                      std::from_chars(text.begin(), text.end(), most).ec == std::errc())
-    guard_budget = std::min(most / 3, kMaxGuardedBlocks);
+    guard_budget = most / 3;
+  page_size = host::page_size();
+  guard_budget = std::min(guard_budget, kMaxGuardedBlocks * kPage / page_size);
   close(file);
 }
 
@@ -59,17 +63,18 @@ Word map_guarded(Word size, Word alignment, SiteIndex site) {
   if (owner_of_site(site) == Owner::kMpi && size != records.watched_size) return 0;
   const recorder::KeepErrno keep;
   const Word padded = (size + alignment - 1) & ~(alignment - 1);
-  const Word bytes = (kFrontZone + padded + kPage - 1) & ~(kPage - 1);
+  const Word bytes = (kFrontZone + padded + page_size - 1) & ~(page_size - 1);
   const long mapping = alignment <= kPage && deserves_guard(size, site)
-                           ? syscall(SYS_mmap, nullptr, bytes + 2 * kPage, PROT_NONE,
+                           ? syscall(SYS_mmap, nullptr, bytes + 2 * page_size, PROT_NONE,
                                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
                            : -1;
-  if (mapping != -1 && syscall(SYS_mprotect, mapping + kPage, bytes, PROT_READ | PROT_WRITE) == 0) {
+  if (mapping != -1 &&
+      syscall(SYS_mprotect, mapping + page_size, bytes, PROT_READ | PROT_WRITE) == 0) {
     add(live_guarded, 1);
     add(records.guarded_blocks, 1);
-    return mapping + kPage + bytes - padded;
+    return mapping + page_size + bytes - padded;
   }
-  if (mapping != -1) syscall(SYS_munmap, mapping, bytes + 2 * kPage);
+  if (mapping != -1) syscall(SYS_munmap, mapping, bytes + 2 * page_size);
   add(records.unguarded_blocks, 1);
   return 0;
 }
@@ -85,7 +90,7 @@ void close_guarded(const Block& block, bool stays_readable) {
 
 void unmap_guarded(const Block& block) {
   const auto [start, bytes] = pages_of(block);
-  munmap(pointer_to<void>(start - kPage), bytes + 2 * kPage);
+  munmap(pointer_to<void>(start - page_size), bytes + 2 * page_size);
 }
 
 }  // namespace mpiwhy::heap

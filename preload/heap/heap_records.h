@@ -22,7 +22,7 @@ inline constexpr std::uint32_t kVersion = 1;
 inline constexpr std::string_view kGuardWord = "guard";
 inline constexpr std::string_view kWatchWord = "-watch-";  // and a size in bytes
 
-inline constexpr Word kPage = 4096;
+inline constexpr Word kPage = 4096;  // the smallest that there is
 inline constexpr Word kAlignment = 16;
 
 // As a pointer each of these words is invalid, and as a double it is a NaN. A freed block is filled
@@ -74,7 +74,6 @@ struct Block {
 inline constexpr unsigned kRegionShift = 30;
 inline constexpr unsigned kChunkShift = 14;
 inline constexpr unsigned kGranuleShift = 5;
-inline constexpr Word kRegions = Word{1} << (47 - kRegionShift);
 inline constexpr Word kChunksInRegion = Word{1} << (kRegionShift - kChunkShift);
 inline constexpr Word kGranulesInChunk = Word{1} << (kChunkShift - kGranuleShift);
 
@@ -87,12 +86,13 @@ struct Chunk {
 template <typename Read>
 struct BlockMap {
   Word regions;
+  Word region_count;  // enough for all of the architecture's addresses
   Read read;
 
   // The address of its Chunk, or 0.
   Word chunk_of(Word address) const {
     const Word index = address >> kRegionShift;
-    const Word chunks = index < kRegions ? read(regions + index * sizeof(Word)) : 0;
+    const Word chunks = index < region_count ? read(regions + index * sizeof(Word)) : 0;
     return chunks == 0 ? 0 : chunks + (address >> kChunkShift) % kChunksInRegion * sizeof(Chunk);
   }
 
@@ -132,7 +132,7 @@ struct BlockMap {
   // In address order, until visit() is false.
   template <typename Visit>
   void each_block(Visit visit) const {
-    for (Word region = 0; region < kRegions; ++region) {
+    for (Word region = 0; region < region_count; ++region) {
       const Word chunks = read(regions + region * sizeof(Word));
       for (Word index = 0; chunks != 0 && index < kChunksInRegion; ++index) {
         const Word entries = read(chunks + index * sizeof(Chunk));

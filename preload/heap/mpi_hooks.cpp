@@ -103,7 +103,7 @@ template <std::size_t Index>
 int mpi_stub(Word a, Word b, Word c, Word d, Word e, Word f, Word g, Word h, Word i, Word j, Word k,
              Word l) {
   return answer_mpi_call(hooked_calls[Index], {a, b, c, d, e, f, g, h, i, j, k, l},
-                         static_cast<HookFrame*>(__builtin_frame_address(0)));
+                         MPIWHY_HOOK_FRAME);
 }
 
 void hook_call(const void* library, HookedCall call, StubList& stubs) {

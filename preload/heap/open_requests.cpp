@@ -48,6 +48,7 @@ bool take_request(Word handle, OpenRequest& taken) {
 
 // Sends that are complete at once share one handle, so of those only the latest is kept.
 void open_request(Word handle, const BufferNote& buffer) {
+  const Word slot = buffer.frame_pc != 0 ? return_slot(buffer.frame_pc, buffer.frame_address) : 0;
   if (OpenRequest earlier; has_open_requests()) take_request(handle, earlier);
   const recorder::Lock lock;
   if (request_table == nullptr)
@@ -55,10 +56,9 @@ void open_request(Word handle, const BufferNote& buffer) {
         pointer_to<OpenRequest>(map_table(kRequestBuckets * kWays * sizeof(OpenRequest)));
   const Word bucket = bucket_of(handle);
   if (request_table == nullptr || used_ways[bucket] == kWays) return;
-  const Word slot = buffer.frame_address - sizeof(Word);
   request_table[bucket * kWays + used_ways[bucket]++] = {
-      handle, address_of(__builtin_thread_pointer()),
-      buffer.frame_pc != 0 ? *pointer_to<Word>(slot) : 0, buffer};
+      handle, address_of(__builtin_thread_pointer()), slot != 0 ? *pointer_to<Word>(slot) : 0,
+      buffer};
   add(open_count, 1);
 }
 
@@ -67,9 +67,9 @@ void close_request(Word handle, const HookFrame* hook) {
   if (!take_request(handle, request) || hook == nullptr || request.return_address == 0 ||
       request.thread != address_of(__builtin_thread_pointer()))
     return;
-  const Word slot = request.buffer.frame_address - sizeof(Word);
-  if (is_on_own_stack(slot, hook) &&
-      (slot <= address_of(hook + 1) || *pointer_to<Word>(slot) != request.return_address))
+  const Word slot = return_slot(request.buffer.frame_pc, request.buffer.frame_address);
+  if (is_on_own_stack(slot, hook) && (request.buffer.frame_address <= hook->stack_pointer() ||
+                                      *pointer_to<Word>(slot) != request.return_address))
     stop({Misuse::kFrameLeftInRequest, 0, {}, 0, site_of(hook), request.buffer});
 }
 

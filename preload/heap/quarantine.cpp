@@ -24,7 +24,9 @@ Word room_for(const Block& block) {
   return block.is_guarded() ? max_held_address_space : kMaxHeldBytes;
 }
 
-Word cost_of(const Block& block) { return block.size() + (block.is_guarded() ? 4 * kPage : 0); }
+Word cost_of(const Block& block) {
+  return block.size() + (block.is_guarded() ? 4 * host::page_size() : 0);
+}
 
 void give_back(const Block& block) {
   forget_block(block);

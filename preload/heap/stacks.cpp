@@ -50,7 +50,7 @@ inline UnwindRule rule_at(Word pc) {
 struct StackWalk {
   explicit StackWalk(const HookFrame* hook)
       : pc(hook->return_address),
-        stack_pointer(address_of(hook + 1)),
+        stack_pointer(hook->stack_pointer()),
         frame_pointer(hook->frame_pointer),
         rule(rule_at(pc)) {
     // glibc keeps a thread's descriptor at the top of its stack.
@@ -64,8 +64,9 @@ struct StackWalk {
                        Word{rule.frame_words} * sizeof(Word);
     if (rule.base == UnwindRule::kNone || above <= stack_pointer || above > top) return false;
     const Word* words = pointer_to<Word>(above);
-    if (rule.saved_at != 0) frame_pointer = *(words - rule.saved_at);
-    pc = words[-1];
+    const host::SavedPlaces saved = rule.saved();
+    if (saved.frame_pointer != 0) frame_pointer = *(words - saved.frame_pointer);
+    pc = host::without_signature(*(words - saved.return_address));
     stack_pointer = above;
     rule = rule_at(pc);
     return true;
@@ -146,12 +147,20 @@ StackFrame frame_around(const HookFrame* hook, Word address) {
   if (address < walk.stack_pointer || address >= walk.top) return {};
   for (unsigned walked = 0; walked < kMaxFramesWalked; ++walked) {
     const Word pc = walk.pc;
-    const Word saved_words = std::max<Word>(walk.rule.saved_at, 1);
+    const host::SavedPlaces saved = walk.rule.saved();
     if (!walk.step()) break;
-    if (address < walk.stack_pointer)
-      return {pc, walk.stack_pointer, walk.stack_pointer - saved_words * sizeof(Word)};
+    if (address >= walk.stack_pointer) continue;
+    // The variables may lie above the saved registers.
+    const Word record =
+        walk.stack_pointer - std::max(saved.frame_pointer, saved.return_address) * sizeof(Word);
+    const bool is_above = saved.return_address > 1 && address >= record;
+    return {pc, walk.stack_pointer, is_above ? walk.stack_pointer : record};
   }
   return {};
+}
+
+Word return_slot(Word pc, Word frame_address) {
+  return frame_address - rule_at(pc).saved().return_address * sizeof(Word);
 }
 
 void forget_unwind_rules() { syscall(SYS_madvise, cached_rules, kRuleBytes, MADV_DONTNEED); }

@@ -1,15 +1,12 @@
 // Walks the stack of a hooked call, and keeps each different stack once, as a site.
 #pragma once
 
+#include "preload/arch/host.h"
 #include "preload/heap/state.h"
 
 namespace mpiwhy::heap {
 
-// What __builtin_frame_address(0) gives in a hook.
-struct HookFrame {
-  Word frame_pointer;
-  Word return_address;
-};
+using host::HookFrame;
 
 using SiteIndex = std::uint32_t;
 
@@ -25,11 +22,12 @@ struct StackFrame {
   Word pc = 0;
   Word address = 0;  // the CFA
   Word end = 0;      // of its variables
-
-  Word return_slot() const { return address - sizeof(Word); }
 };
 // The caller's frame that holds the address. Its pc is 0 if there is none.
 StackFrame frame_around(const HookFrame* hook, Word address);
+
+// Where the function that is at this pc, and has this CFA, keeps its return address.
+Word return_slot(Word pc, Word frame_address);
 
 // For when a library has been closed, since another may get its addresses.
 void forget_unwind_rules();

@@ -10,6 +10,7 @@
 #include "known/launchers.h"
 #include "preload/common/guards.h"
 #include "preload/common/loaded_modules.h"
+#include "preload/heap/block_map.h"
 #include "preload/heap/blocks.h"
 #include "preload/heap/buffer_checks.h"
 #include "preload/heap/guard_pages.h"
@@ -26,7 +27,7 @@ extern "C" {
 namespace mpiwhy::heap {
 namespace {
 
-constexpr Word kTableBytes = 26U << 20U;  // Untouched pages cost only address space.
+constexpr Word kTableBytes = 28U << 20U;  // Untouched pages cost only address space.
 constexpr std::string_view kOtherHelpers = "sh bash dash ssh env timeout valgrind";
 
 constinit Word next_table = 0;
@@ -99,7 +100,7 @@ void unmap_table(Word start, Word bytes) { syscall(SYS_munmap, start, bytes); }
 
 Word take_table(Word bytes) {
   const Word start = next_table;
-  next_table += (bytes + kPage - 1) & ~(kPage - 1);
+  next_table += (bytes + host::page_size() - 1) & ~(host::page_size() - 1);
   if (next_table > records.tables[1]) __builtin_trap();
   return start;
 }

@@ -10,10 +10,6 @@
 namespace mpiwhy::heap {
 namespace {
 
-// DWARF's numbers for x86-64.
-constexpr Word kFramePointerNumber = 6;
-constexpr Word kStackPointerNumber = 7;
-constexpr Word kReturnAddressNumber = 16;
 constexpr std::uint8_t kRelativeInt32 = 0x1b;       // DW_EH_PE_pcrel | DW_EH_PE_sdata4
 constexpr std::uint8_t kTableRelativeInt32 = 0x3b;  // DW_EH_PE_datarel | DW_EH_PE_sdata4
 
@@ -49,50 +45,59 @@ struct Cursor {
 // Runs the call frame instructions, for the three registers that matter.
 class FrameProgram {
  public:
-  FrameProgram(Word location, Word goal) : location_(location), goal_(goal) {}
+  FrameProgram(Word location, Word goal, Word code_unit, Word data_unit)
+      : location_(location), goal_(goal), code_unit_(code_unit), data_unit_(data_unit) {}
 
   void run(Cursor code, Word end) {
     while (code.at < end && location_ <= goal_ && is_understood_) step(code);
   }
 
   UnwindRule rule() const {
-    const bool has_base = row_.base == kStackPointerNumber || row_.base == kFramePointerNumber;
-    if (!is_understood_ || !has_base || row_.offset >= Word{8} << 22U || row_.saved_at >= 64)
-      return {};
+    const bool has_base = row_.base == host::kStackPointer || row_.base == host::kFramePointer;
+    const Word words = row_.offset / sizeof(Word);
+    const auto places = host::pack(row_.saved, words);
+    if (!is_understood_ || !has_base || words >> UnwindRule::kFrameBits != 0 || !places) return {};
     return {
-        row_.base == kStackPointerNumber ? UnwindRule::kStackPointer : UnwindRule::kFramePointer,
-        static_cast<std::uint32_t>(row_.offset / 8), static_cast<std::uint32_t>(row_.saved_at)};
+        row_.base == host::kStackPointer ? UnwindRule::kStackPointer : UnwindRule::kFramePointer,
+        static_cast<std::uint32_t>(words), static_cast<std::uint32_t>(*places)};
   }
 
  private:
   struct Row {
     Word base = 0;
     Word offset = 0;
-    Word saved_at = 0;
+    host::SavedPlaces saved;
   };
 
-  void save(Word number, Word words_below) {
-    if (number == kFramePointerNumber) row_.saved_at = words_below;
-    if (number == kReturnAddressNumber && words_below != 1) is_understood_ = false;
+  void save(Word number, Word units_below) {
+    place(number, units_below * data_unit_ / sizeof(Word));
+  }
+
+  void place(Word number, Word words_below) {
+    if (number == host::kFramePointer) row_.saved.frame_pointer = words_below;
+    if (number == host::kReturnAddress) row_.saved.return_address = words_below;
   }
 
   // The register is kept in some other way than in a slot of the frame.
-  void lose(Word number) { save(number, UINT32_MAX); }
+  void lose(Word number) { place(number, host::SavedPlaces::kLost); }
+
+  void advance(Word units) { location_ += units * code_unit_; }
 
   void step(Cursor& code) {
     const auto byte = code.take<std::uint8_t>();
     const unsigned low = byte & 0x3fU;
     switch (byte >> 6U) {
-      case 1: location_ += low; return;         // advance_loc
+      case 1: return advance(low);              // advance_loc
       case 2: return save(low, code.number());  // offset
       case 3: return save(low, 0);              // restore
       default: break;
     }
     switch (low) {
-      case 0x00: return;
-      case 0x02: location_ += code.take<std::uint8_t>(); return;
-      case 0x03: location_ += code.take<std::uint16_t>(); return;
-      case 0x04: location_ += code.take<std::uint32_t>(); return;
+      case 0x00:
+      case 0x2d: return;  // AARCH64_negate_ra_state: every return address is stripped
+      case 0x02: return advance(code.take<std::uint8_t>());
+      case 0x03: return advance(code.take<std::uint16_t>());
+      case 0x04: return advance(code.take<std::uint32_t>());
       case 0x05:    // offset_extended
       case 0x11: {  // offset_extended_sf
         const Word number = code.number();
@@ -120,6 +125,8 @@ class FrameProgram {
 
   Word location_;
   Word goal_;
+  Word code_unit_;  // in bytes
+  Word data_unit_;
   Row row_;
   std::array<Row, 4> remembered_;
   std::size_t depth_ = 0;
@@ -143,7 +150,7 @@ Word find_entry(Word header, Word address) {
   return after == table ? 0 : header + after[-1].entry;
 }
 
-// It takes only the forms that compilers give on x86-64: any other ends the stack.
+// It takes only the forms that compilers give: any other ends the stack.
 UnwindRule rule_in(Word entry, Word address) {
   Cursor own{entry};
   const Word own_end = entry + sizeof(std::uint32_t) + own.take<std::uint32_t>();
@@ -157,13 +164,14 @@ UnwindRule rule_in(Word entry, Word address) {
   common.at += sizeof(std::uint32_t) + 1;
   const std::string_view augmentation = pointer_to<const char>(common.at);
   common.at += augmentation.size() + 1;
-  if (!augmentation.starts_with('z') || !augmentation.ends_with('R') || common.number() != 1 ||
-      common.number(true) != -Word{8} || common.number() != kReturnAddressNumber)
-    return {};
+  if (!augmentation.starts_with('z') || !augmentation.ends_with('R')) return {};
+  const Word code_unit = common.number();
+  const Word data_unit = -common.number(true);
+  if (common.number() != host::kReturnAddress) return {};
   common.skip_block();
   if (*pointer_to<std::uint8_t>(common.at - 1) != kRelativeInt32) return {};
 
-  FrameProgram program(function, address);
+  FrameProgram program(function, address, code_unit, data_unit);
   program.run(common, common_end);
   program.run(own, own_end);
   return program.rule();

@@ -112,7 +112,7 @@ void watch_edges(const Block& block) {
   const bool is_wanted = is_asked ? block.size() == records.watched_size
                                   : owner_of_site(block.entry.site) == Owner::kProgram &&
                                         load(moves) < kMaxUnaskedMoves;
-  if (!is_wanted || !replace(watch_lock, 0, 1)) return;
+  if (!host::kWatchpointsComeAfterWrite || !is_wanted || !replace(watch_lock, 0, 1)) return;
   const recorder::KeepErrno keep;
   if (!has_tried_watching) open_watchpoints();
   if (records.has_watchpoints != 0) {

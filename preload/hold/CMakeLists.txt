@@ -1,7 +1,8 @@
 add_library(mpiwhy-watch SHARED
   alternate_stack.cpp apptainer.cpp call_hooks.cpp exec_hooks.cpp exit_hooks.cpp kept_variables.cpp
   kill_hooks.cpp libraries.cpp library_files.cpp monitor_client.cpp output_hooks.cpp signals.cpp
-  ../common/loaded_modules.cpp)
+  ../common/loaded_modules.cpp
+  ../arch/${CMAKE_SYSTEM_PROCESSOR}/call_stubs.cpp ../arch/${CMAKE_SYSTEM_PROCESSOR}/signal_entry.cpp)
 mpiwhy_preload_library(mpiwhy-watch)
 
 # It loads into a container before anything is known of the libc there, so it uses none.

@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "preload/arch/host.h"
 #include "preload/hold/environment_copy.h"
 #include "preload/hold/protocol.h"
 
@@ -21,14 +22,7 @@ using Path = std::array<char, PATH_MAX>;
 constinit Strings program_arguments = nullptr;
 constinit Strings program_environment = nullptr;
 
-template <typename A, typename B = long, typename C = long>
-long call_kernel(long number, A first, B second = 0, C third = 0) {
-  asm volatile("syscall"
-               : "+a"(number)
-               : "D"(first), "S"(second), "d"(third)
-               : "rcx", "r11", "memory");
-  return number;
-}
+using host::call_kernel;
 
 template <typename T>
 const T* at(std::uint64_t address) {
@@ -57,7 +51,7 @@ std::string_view dynamic_strings(const link_map& library) {
 bool has_versions_for(const char* path, std::string_view libc_strings) {
   constexpr std::string_view kStart("\0GLIBC_", 7);
   static constinit std::array<char, 1U << 16U> head{};
-  const long own = call_kernel(SYS_open, path, O_RDONLY | O_CLOEXEC);
+  const long own = call_kernel(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
   const long size = call_kernel(SYS_read, own, head.data(), head.size());
   call_kernel(SYS_close, own);
   if (size <= 0) return false;
@@ -89,9 +83,9 @@ bool can_load(std::string_view preload, const link_map& libc) {
 bool is_running_program(const char* path) {
   struct stat named {};
   struct stat running {};
-  return path != nullptr && call_kernel(SYS_stat, path, &named) == 0 &&
-         call_kernel(SYS_stat, "/proc/self/exe", &running) == 0 && named.st_dev == running.st_dev &&
-         named.st_ino == running.st_ino;
+  return path != nullptr && call_kernel(SYS_newfstatat, AT_FDCWD, path, &named) == 0 &&
+         call_kernel(SYS_newfstatat, AT_FDCWD, "/proc/self/exe", &running) == 0 &&
+         named.st_dev == running.st_dev && named.st_ino == running.st_ino;
 }
 
 std::uint64_t auxiliary_value(std::uint64_t type) {
@@ -125,15 +119,16 @@ void restart_loader(Strings environment) {
   constexpr std::size_t kMaxSize = 1U << 17U;
   static constinit std::array<char, kMaxSize> text{};
   static constinit std::array<char*, kMaxSize / 8> words{};
-  const long file = call_kernel(SYS_open, "/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
+  const long file = call_kernel(SYS_openat, AT_FDCWD, "/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
   const long size = call_kernel(SYS_read, file, text.data(), text.size());
   call_kernel(SYS_close, file);
   std::size_t count = 0;
   long start = 0;
   for (; start < size && count + 1 < words.size(); start += std::ssize(or_empty(&text[start])) + 1)
     words[count++] = &text[start];
-  if (Path path{}; start == size && size > 0 && size < std::ssize(text) &&
-                   call_kernel(SYS_readlink, "/proc/self/exe", path.data(), path.size() - 1) > 0)
+  if (Path path{};
+      start == size && size > 0 && size < std::ssize(text) &&
+      call_kernel(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", path.data(), path.size() - 1) > 0)
     call_kernel(SYS_execve, path.data(), words.data(), environment);
 }
 

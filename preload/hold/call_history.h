@@ -1,5 +1,5 @@
 // The latest sends, receives and collectives of a rank under `mpiwhy run`, as the engine reads
-// them. The assembly in call_hooks.cpp relies on these offsets.
+// them. The assembly in call_stubs.cpp relies on these offsets.
 #pragma once
 
 #include <array>
@@ -20,8 +20,8 @@ struct CallHook {
 };
 
 struct NotedCall {
-  std::uint64_t hook;  // its address
-  std::uint64_t stack_pointer;
+  std::uint64_t hook;           // its address
+  std::uint64_t stack_pointer;  // one word below the caller's
   std::uint64_t return_address;
   std::uint64_t number;  // among the calls through that hook, from 1
   std::array<std::uint64_t, 12> arguments;

@@ -7,6 +7,7 @@
 #include <cstddef>
 
 #include "known/mpi_prototypes.h"
+#include "preload/arch/host.h"
 #include "preload/common/guards.h"
 #include "preload/hold/call_history.h"
 #include "preload/hold/libraries.h"
@@ -14,13 +15,14 @@
 
 extern "C" {
 [[gnu::visibility("default")]] constinit mpiwhy::preload::CallHistory mpiwhy_call_history_1{};
+// A stub leaves no frame, and changes only registers that carry no argument. It takes no lock: two
+// threads that call MPI in the same instant may mix their notes.
 void mpiwhy_call_stubs();
 }
 
 namespace mpiwhy::preload {
 namespace {
 
-constexpr std::size_t kArgumentRegisters = 6;
 constexpr int kMaxSearches = 64;
 
 constinit std::size_t hooks_in_use = 0;
@@ -54,7 +56,7 @@ CallHook hook_for(std::string_view symbol) {
   hook.prototype = row - kMpiPrototypes.begin();
   if (row == kMpiPrototypes.end()) return hook;
   const std::size_t count = 1 + std::count(row->parameters.begin(), row->parameters.end(), ' ');
-  hook.stack_words = count - std::min(count, kArgumentRegisters);
+  hook.stack_words = count - std::min(count, host::kArgumentRegisters);
   return hook;
 }
 
@@ -101,57 +103,3 @@ static_assert(offsetof(CallHistory, hooks) == 16 && sizeof(CallHook) == 32 &&
               sizeof(CallHistory) == 4112 + 128 * 128);
 
 }  // namespace mpiwhy::preload
-
-// A stub leaves no frame, and changes only registers that carry no argument. It takes no lock: two
-// threads that call MPI in the same instant may mix their notes.
-asm(R"(
-  .text
-  .p2align 4
-  .globl mpiwhy_call_stubs
-  .hidden mpiwhy_call_stubs
-  .type mpiwhy_call_stubs, @function
-mpiwhy_call_stubs:
-  .cfi_startproc
-  .set index, 0
-  .rept 128
-  endbr64
-  lea mpiwhy_call_history_1 + 16 + 32 * index(%rip), %r11
-  jmp 1f
-  .p2align 4
-  .set index, index + 1
-  .endr
-1:
-  mov mpiwhy_call_history_1(%rip), %r10
-  lea 1(%r10), %rax
-  mov %rax, mpiwhy_call_history_1(%rip)
-  and $127, %r10d
-  shl $7, %r10d
-  lea mpiwhy_call_history_1 + 4112(%rip), %rax
-  add %rax, %r10
-  mov %rsp, 8(%r10)
-  mov (%rsp), %rax
-  mov %rax, 16(%r10)
-  mov 8(%r11), %rax
-  inc %rax
-  mov %rax, 8(%r11)
-  mov %rax, 24(%r10)
-  mov %rdi, 32(%r10)
-  mov %rsi, 40(%r10)
-  mov %rdx, 48(%r10)
-  mov %rcx, 56(%r10)
-  mov %r8, 64(%r10)
-  mov %r9, 72(%r10)
-  mov 16(%r11), %rax
-  test %rax, %rax
-  jz 3f
-2:
-  movq (%rsp,%rax,8), %xmm8
-  movq %xmm8, 72(%r10,%rax,8)
-  dec %rax
-  jnz 2b
-3:
-  mov %r11, (%r10)
-  jmp *(%r11)
-  .cfi_endproc
-  .size mpiwhy_call_stubs, . - mpiwhy_call_stubs
-)");

@@ -1,6 +1,7 @@
 // Gives this library to each program that the process starts: also where a script has set
 // LD_PRELOAD anew, a wrapper has cleared the environment, or our folder is out of sight.
 #include <alloca.h>
+#include <fcntl.h>
 #include <spawn.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -102,7 +103,7 @@ int execute_list(Exec& next, const char* program, const char* first, va_list res
 bool has_one_thread() {
   constexpr nlink_t kLinksOfEmptyFolder = 2;
   struct stat tasks {};
-  return syscall(SYS_stat, "/proc/self/task", &tasks) == 0 &&
+  return syscall(SYS_newfstatat, AT_FDCWD, "/proc/self/task", &tasks, 0) == 0 &&
          tasks.st_nlink == kLinksOfEmptyFolder + 1;
 }
 

@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "preload/arch/host.h"
 #include "preload/common/guards.h"
 #include "preload/hold/libraries.h"
 #include "preload/hold/monitor_client.h"
@@ -58,12 +59,12 @@ Phase mpi_phase() {
 }
 
 // A macro, so that the stack is unwound from the hook's own frame.
-#define MPIWHY_HOLD_HERE(event)                                               \
-  do {                                                                        \
-    ucontext_t context{};                                                     \
-    getcontext(&context);                                                     \
-    std::copy_n(context.uc_mcontext.gregs, NGREG, (event).registers.begin()); \
-    hold(event);                                                              \
+#define MPIWHY_HOLD_HERE(event)                           \
+  do {                                                    \
+    ucontext_t context{};                                 \
+    getcontext(&context);                                 \
+    host::copy_own_registers(context, (event).registers); \
+    hold(event);                                          \
   } while (false)
 
 // `is_last` says that no exit handler is left that could still call MPI_Finalize.

@@ -18,6 +18,7 @@
 #include <optional>
 
 #include "known/launchers.h"
+#include "preload/arch/host.h"
 #include "preload/common/guards.h"
 #include "preload/hold/apptainer.h"
 #include "preload/hold/descriptor_passing.h"
@@ -196,12 +197,8 @@ void wait_through_child(Event& event) {
                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
   if (stack == MAP_FAILED) return;
   event.is_of_parent = 1;
-  long child = SYS_clone;
-  asm volatile("syscall; test %%rax, %%rax; jnz 1f; mov %%rdx, %%rdi; call *%%rbx; 1:"
-               : "+a"(child)
-               : "D"(static_cast<long>(CLONE_VM)), "S"(static_cast<char*>(stack) + kStackSize),
-                 "d"(&event), "b"(wait_as_child)
-               : "rcx", "r11", "memory", "cc");
+  const long child =
+      host::start_child<Event>(static_cast<char*>(stack) + kStackSize, wait_as_child, &event);
   if (child > 0) waitpid(static_cast<pid_t>(child), nullptr, __WCLONE);
   munmap(stack, kStackSize);
 }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <sys/socket.h>
-#include <sys/ucontext.h>
 #include <sys/un.h>
 
 #include <array>
@@ -10,6 +9,8 @@
 #include <cstdint>
 #include <cstring>
 #include <string_view>
+
+#include "preload/arch/host.h"
 
 namespace mpiwhy::preload {
 
@@ -65,8 +66,9 @@ struct Event {
   std::uint8_t starts_container = 0;
   double time = 0;  // in seconds since 1970
   std::uint64_t thread_pointer = 0;
-  std::array<greg_t, NGREG> registers = {};
-  std::array<std::uint64_t, 16> float_registers = {};  // the lowest word of each; only for a signal
+  std::array<std::uint64_t, host::kProgramCounter + 1> registers = {};  // in DWARF's order
+  std::array<std::uint64_t, host::kFloatRegisters> float_registers =
+      {};  // the lowest word of each; only for a signal
 };
 
 // An abstract socket: no file, and no port. Slurm may run several nodes on one machine.

@@ -16,11 +16,13 @@
 #include <cstring>
 #include <utility>
 
+#include "preload/arch/host.h"
 #include "preload/common/guards.h"
 #include "preload/hold/alternate_stack.h"
 #include "preload/hold/libraries.h"
 #include "preload/hold/monitor_client.h"
 
+// It jumps to the handler, so the handler's own backtrace shows no frame of ours.
 extern "C" void mpiwhy_signal_entry(int);
 
 namespace mpiwhy::preload {
@@ -29,11 +31,10 @@ namespace {
 using Action = struct sigaction;
 using Word = std::uintptr_t;
 
-constexpr std::array kIntercepted = {SIGSEGV, SIGBUS,  SIGABRT, SIGFPE, SIGILL,
-                                     SIGSYS,  SIGXCPU, SIGXFSZ, SIGTERM};
+constexpr std::array kIntercepted = {SIGSEGV, SIGBUS,  SIGABRT, SIGFPE,  SIGILL,
+                                     SIGSYS,  SIGXCPU, SIGXFSZ, SIGTERM, host::kTrapSignal};
 constexpr unsigned kOurFlags = SA_ONSTACK | SA_SIGINFO;
 constexpr unsigned kChangedFlags = kOurFlags | SA_RESETHAND;
-constexpr Word kRedZone = 128;
 constexpr Word kFrameAlignment = 64;
 constexpr Word kPageSize = 4096;
 
@@ -100,10 +101,8 @@ void describe(const siginfo_t& info, const ucontext_t& context, Event& event) {
   event.code = info.si_code;
   event.detail = reinterpret_cast<Word>(info.si_addr);
   event.error_number = errno;
-  std::copy_n(context.uc_mcontext.gregs, NGREG, event.registers.begin());
-  for (std::size_t i = 0; context.uc_mcontext.fpregs != nullptr && i < event.float_registers.size();
-       ++i)
-    std::memcpy(&event.float_registers[i], &context.uc_mcontext.fpregs->_xmm[i], sizeof(Word));
+  host::copy_registers(context, event.registers);
+  host::copy_float_registers(context, event.float_registers);
 }
 
 // The signal is queued again as it came, so it kills at the same instruction, with the same core.
@@ -112,8 +111,8 @@ void hold_and_die(siginfo_t& info, const ucontext_t& context) {
   describe(info, context, event);
   if (last_fault.signal == event.signal && event.code <= 0) {  // A handler has raised it again.
     event.error_number = last_fault.error_number;
-    if (last_fault.registers[REG_RIP] == event.registers[REG_RIP] &&
-        last_fault.registers[REG_RSP] == event.registers[REG_RSP]) {
+    if (last_fault.registers[host::kProgramCounter] == event.registers[host::kProgramCounter] &&
+        last_fault.registers[host::kStackPointer] == event.registers[host::kStackPointer]) {
       event = last_fault;
       event.was_caught = 1;
     }
@@ -173,7 +172,7 @@ extern "C" void mpiwhy_on_signal(int signal, siginfo_t* info, ucontext_t* contex
   const Word bottom = reinterpret_cast<Word>(context->uc_stack.ss_sp);
   const Word top = bottom + context->uc_stack.ss_size;
   const Word start = reinterpret_cast<Word>(frame);
-  const auto interrupted = static_cast<Word>(context->uc_mcontext.gregs[REG_RSP]);
+  const Word interrupted = host::stack_pointer_in(*context);
   const bool has_switched =
       start > bottom && start < top && !(interrupted > bottom && interrupted <= top);
   // Go asks the kernel itself for the alternate stack, and so takes ours for its own. Its handlers
@@ -184,13 +183,12 @@ extern "C" void mpiwhy_on_signal(int signal, siginfo_t* info, ucontext_t* contex
   if (is_fault) note_fault(signal, has_switched && !stays ? interrupted : start);
   if (!has_switched || stays) return;
 
-  const Word distance = (interrupted - kRedZone - top) & ~(kFrameAlignment - 1);
+  const Word distance = (interrupted - host::kRedZone - top) & ~(kFrameAlignment - 1);
   if (can_write(start + distance, top + distance)) {
     std::memcpy(moved(frame, distance), frame, top - start);
     *jump = {jump->handler, moved(frame, distance), jump->signal, moved(info, distance),
              moved(context, distance)};
-    auto& saved = jump->context->uc_mcontext.fpregs;
-    if (saved != nullptr) saved = moved(saved, distance);
+    host::move_inner_pointers(*jump->context, static_cast<std::ptrdiff_t>(distance));
   } else if (signal == SIGSEGV) {
     // The kernel could not have run that handler either.
     errno = last_fault.error_number;
@@ -239,33 +237,3 @@ MPIWHY_EXPORT sighandler_t sigset(int signal, sighandler_t handler) noexcept {
 // NOLINTEND(readability-inconsistent-declaration-parameter-name,bugprone-reserved-identifier)
 
 }  // namespace mpiwhy::preload
-
-// The entry jumps to the handler, so the handler's own backtrace shows no frame of ours.
-asm(R"(
-  .text
-  .globl mpiwhy_signal_entry
-  .hidden mpiwhy_signal_entry
-  .type mpiwhy_signal_entry, @function
-mpiwhy_signal_entry:
-  .cfi_startproc
-  endbr64
-  mov %rsp, %rcx
-  sub $40, %rsp
-  .cfi_adjust_cfa_offset 40
-  mov %rsp, %r8
-  call mpiwhy_on_signal
-  mov (%rsp), %r11
-  mov 16(%rsp), %rdi
-  mov 24(%rsp), %rsi
-  mov 32(%rsp), %rdx
-  mov 8(%rsp), %rsp
-  .cfi_adjust_cfa_offset -40
-  xor %eax, %eax
-  test %r11, %r11
-  jz 1f
-  jmp *%r11
-1:
-  ret
-  .cfi_endproc
-  .size mpiwhy_signal_entry, . - mpiwhy_signal_entry
-)");

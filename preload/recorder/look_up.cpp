@@ -4,6 +4,7 @@
 
 #include <cstdio>
 
+#include "preload/arch/host.h"
 #include "preload/common/guards.h"
 #include "preload/common/loaded_modules.h"
 #include "preload/recorder/cuda_recording.h"
@@ -27,8 +28,8 @@ struct Answer {
 Dlsym real_dlsym() {
   static constinit std::atomic<void*> known = nullptr;
   if (known == nullptr)
-    known =
-        any_dlvsym != nullptr ? any_dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5") : find_next("dlsym");
+    known = any_dlvsym != nullptr ? any_dlvsym(RTLD_NEXT, "dlsym", host::kFirstGlibcVersion)
+                                  : find_next("dlsym");
   if (known == nullptr) fail_to_bind("dlsym");
   return reinterpret_cast<Dlsym>(known.load());
 }
@@ -86,6 +87,8 @@ void* Hook::in_place_of(void* function) {
   return other();
 }
 
+// Our dlsym calls this. glibc takes the scope of RTLD_NEXT and RTLD_DEFAULT from the return
+// address, so the real dlsym must be jumped to, not called.
 extern "C" Answer mpiwhy_look_up(void* handle, const char* name, const void* caller) {
   const Answer pass_on{reinterpret_cast<void*>(real_dlsym()), 0};
   Hook* hook = hook_named(name);
@@ -110,34 +113,6 @@ extern "C" Answer mpiwhy_look_up(void* handle, const char* name, const void* cal
 }
 
 }  // namespace mpiwhy::recorder
-
-// glibc takes the scope of RTLD_NEXT and RTLD_DEFAULT from the return address, so the real dlsym
-// must be jumped to, not called.
-asm(R"(
-  .text
-  .globl dlsym
-  .type dlsym, @function
-dlsym:
-  .cfi_startproc
-  endbr64
-  mov (%rsp), %rdx
-  sub $24, %rsp
-  .cfi_adjust_cfa_offset 24
-  mov %rdi, (%rsp)
-  mov %rsi, 8(%rsp)
-  call mpiwhy_look_up
-  mov (%rsp), %rdi
-  mov 8(%rsp), %rsi
-  add $24, %rsp
-  .cfi_adjust_cfa_offset -24
-  test %rdx, %rdx
-  jnz 1f
-  jmp *%rax
-1:
-  ret
-  .cfi_endproc
-  .size dlsym, . - dlsym
-)");
 
 // A library that comes back may lie elsewhere.
 extern "C" [[gnu::visibility("default")]] int dlclose(void* handle) noexcept {

@@ -4,7 +4,6 @@
  *   bad_pointer misaligned
  */
 #include <sys/mman.h>
-#include <xmmintrin.h>
 
 #include "truth.h"
 
@@ -24,6 +23,16 @@ static __attribute__((noinline)) void overrun_local_array(size_t length) {
   opaque(name);
 }
 
+/* x86-64 needs a vector to be aligned, and AArch64 an atomic variable. */
+static void store_aligned(void* address) {
+#ifdef __aarch64__
+  __atomic_store_n((long*)opaque(address), 0, __ATOMIC_RELEASE);
+#else
+  typedef float Vector __attribute__((vector_size(16)));
+  *(volatile Vector*)opaque(address) = (Vector){0};
+#endif
+}
+
 int main(int argc, char** argv) {
   char* null = opaque(NULL);
   if (is_mode(argc, argv, "null-read")) load(null + 24);
@@ -33,12 +42,12 @@ int main(int argc, char** argv) {
   if (is_mode(argc, argv, "read-only")) store("a constant string");
   if (is_mode(argc, argv, "garbage")) load(null + 0x4142434445464748);
   if (is_mode(argc, argv, "smashed")) overrun_local_array((size_t)argc * 40);
-  if (is_mode(argc, argv, "misaligned"))
-    *(volatile __m128*)opaque((char*)malloc(64) + 4) = _mm_setzero_ps();
+  if (is_mode(argc, argv, "misaligned")) store_aligned((char*)malloc(64) + 12);
   if (is_mode(argc, argv, "unmapped")) {
-    char* pages = mmap(NULL, 3 << 12, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    munmap(pages + 4096, 4096);
-    store(pages + 4096);
+    const size_t page = (size_t)getpagesize();
+    char* pages = mmap(NULL, 3 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    munmap(pages + page, page);
+    store(pages + page);
   }
   return 0;
 }

@@ -14,7 +14,7 @@ if(MPIWHY_TESTS)
   foreach(mpi openmpi mpich)
     set(program ${PROJECT_BINARY_DIR}/samples/fortran_errors.${mpi})
     add_custom_command(OUTPUT ${program} DEPENDS fortran_errors.f90
-      COMMAND mpif90.${mpi} -g -fcheck=bounds -ffpe-trap=invalid,zero
+      COMMAND ${mpif90.${mpi}} -g -fcheck=bounds -ffpe-trap=invalid,zero
               ${CMAKE_CURRENT_SOURCE_DIR}/fortran_errors.f90 -o ${program})
     add_custom_target(sample-fortran_errors.${mpi} DEPENDS ${program})
     add_dependencies(samples sample-fortran_errors.${mpi})

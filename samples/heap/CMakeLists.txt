@@ -9,7 +9,7 @@ mpiwhy_sample_programs(tail_call.c)
 if(MPIWHY_TESTS)
   set(program ${PROJECT_BINARY_DIR}/samples/ghost_cells)
   add_custom_command(OUTPUT ${program} DEPENDS ghost_cells.f90
-    COMMAND gfortran -g ${CMAKE_CURRENT_SOURCE_DIR}/ghost_cells.f90 -o ${program})
+    COMMAND ${gfortran} -g ${CMAKE_CURRENT_SOURCE_DIR}/ghost_cells.f90 -o ${program})
   add_custom_target(sample-ghost_cells DEPENDS ${program})
   add_dependencies(samples sample-ghost_cells)
 endif()

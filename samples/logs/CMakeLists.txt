@@ -6,7 +6,7 @@ mpiwhy_mpi_samples(fails.c)
 if(MPIWHY_TESTS)
   set(program ${PROJECT_BINARY_DIR}/samples/fails_fortran)
   add_custom_command(OUTPUT ${program} DEPENDS fails.f90
-    COMMAND mpif90.openmpi -g -fcheck=bounds ${CMAKE_CURRENT_SOURCE_DIR}/fails.f90 -o ${program})
+    COMMAND ${mpif90.openmpi} -g -fcheck=bounds ${CMAKE_CURRENT_SOURCE_DIR}/fails.f90 -o ${program})
   add_custom_target(sample-fails_fortran DEPENDS ${program})
   add_dependencies(samples sample-fails_fortran)
 endif()

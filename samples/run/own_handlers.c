@@ -14,6 +14,16 @@ static sigjmp_buf way_out;
 static volatile int depth_in_handler;
 static char* volatile place_of_handler;
 
+#ifdef __aarch64__
+#define VECTOR "v7"
+#define CLEAR_VECTOR "movi d7, 0"
+#define STORE_WITH_VECTOR_IN_USE "fmov d7, %0; strb wzr, [%1]; fmov %0, d7"
+#else
+#define VECTOR "xmm7"
+#define CLEAR_VECTOR "pxor %%xmm7, %%xmm7"
+#define STORE_WITH_VECTOR_IN_USE "movq %0, %%xmm7; movb $1, (%1); movq %%xmm7, %0"
+#endif
+
 static void unprotect(int number, siginfo_t* info, void* context) {
   volatile char roomy[1 << 20]; /* More than an alternate stack would hold. */
   void* frames[32];
@@ -21,7 +31,7 @@ static void unprotect(int number, siginfo_t* info, void* context) {
   place_of_handler = __builtin_frame_address(0);
   depth_in_handler = backtrace(frames, 32);
   if (info->si_addr != page || context == NULL) _exit(3);
-  __asm__ volatile("pxor %%xmm7, %%xmm7" ::: "xmm7");
+  __asm__ volatile(CLEAR_VECTOR ::: VECTOR);
   mprotect(page, 4096, PROT_READ | PROT_WRITE);
 }
 
@@ -37,10 +47,7 @@ static void show(const char* when) {
 static void* fault_and_go_on(void* unused) {
   long kept = 12345;
   mprotect(page, 4096, PROT_NONE);
-  __asm__ volatile("movq %0, %%xmm7; movb $1, (%1); movq %%xmm7, %0"
-                   : "+r"(kept)
-                   : "r"(page)
-                   : "xmm7", "memory");
+  __asm__ volatile(STORE_WITH_VECTOR_IN_USE : "+r"(kept) : "r"(page) : VECTOR, "memory");
   const long below = (char*)__builtin_frame_address(0) - place_of_handler;
   printf("went on: kept=%ld frames=%d on_own_stack=%d\n", kept, depth_in_handler,
          below > 0 && below < 65536);

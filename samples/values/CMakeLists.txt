@@ -10,7 +10,7 @@ mpiwhy_sample_program(kinds kinds.cpp mesh.cpp)
 if(MPIWHY_TESTS)
   set(program ${PROJECT_BINARY_DIR}/samples/bad_arrays)
   add_custom_command(OUTPUT ${program} DEPENDS bad_arrays.f90
-    COMMAND mpif90.openmpi -g -fcheck=bounds ${CMAKE_CURRENT_SOURCE_DIR}/bad_arrays.f90
+    COMMAND ${mpif90.openmpi} -g -fcheck=bounds ${CMAKE_CURRENT_SOURCE_DIR}/bad_arrays.f90
             -o ${program})
   add_custom_target(sample-bad_arrays DEPENDS ${program})
   add_dependencies(samples sample-bad_arrays)

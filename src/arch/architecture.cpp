@@ -1,17 +1,19 @@
 #include "arch/architecture.h"
 
 #include <seccomp.h>
+#include <unistd.h>
 
 #include <cstdlib>
 #include <memory>
 
+#include "arch/aarch64/abi.h"
 #include "arch/x86_64/abi.h"
 #include "base/containers.h"
 
 namespace mpiwhy {
 namespace {
 
-constexpr std::array kArchitectures = {&x86_64::kArchitecture};
+constexpr std::array kArchitectures = {&x86_64::kArchitecture, &aarch64::kArchitecture};
 
 }  // namespace
 
@@ -21,7 +23,11 @@ const Architecture* architecture_of(std::uint16_t elf_machine) {
   return row != nullptr ? *row : nullptr;
 }
 
+std::span<const Architecture* const> all_architectures() { return kArchitectures; }
+
 const Architecture& host_architecture() { return MPIWHY_HOST::kArchitecture; }
+
+std::uint64_t host_page_size() { return getpagesize(); }
 
 std::optional<std::string> Architecture::system_call_name(int number) const {
   const std::unique_ptr<char, decltype(&std::free)> found(

@@ -15,7 +15,9 @@ std::optional<Address> effective_address(const Instruction& instruction, const O
   // The slot that a push writes lies below the stack pointer that it starts with.
   const bool pushes = operand.written && (instruction.operation == Opcode::kPush ||
                                           instruction.operation == Opcode::kCall);
-  return *segment + *base + *index * operand.scale + operand.number - (pushes ? kWordSize : 0);
+  return *segment + *base +
+         extended(*index, operand.index_size, operand.index_is_signed) * operand.scale +
+         operand.number - (pushes ? kWordSize : 0);
 }
 
 }  // namespace mpiwhy

@@ -18,9 +18,10 @@ enum class Opcode : std::uint8_t {
   kExchange,
   kMoveLanes,  // words to, from or between vector registers
   kLoadAddress,
-  kAdd,  // this and the next two change their first operand in place
+  kAdd,  // this and the next three change their first operand in place
   kSubtract,
   kShiftLeft,
+  kSetBits,  // those of the third operand, to the second's
   kPush,
   kPop,
   kCall,
@@ -46,6 +47,8 @@ struct Operand {
   std::optional<Register> index;
   std::optional<std::uint8_t> vector;  // the number of a vector register
   std::uint8_t scale = 0;
+  std::uint8_t index_size = kWordSize;  // how many of the index's low bytes count
+  bool index_is_signed = false;
   std::uint64_t number = 0;  // an immediate or displacement; absolute where it was pc-relative
 
   bool is_register() const { return kind == Kind::kRegister; }
@@ -70,7 +73,9 @@ struct Step {
 struct Instruction : Step {
   Address address;
   std::uint8_t length = 0;
-  std::vector<Step> parts;  // set if the instruction does more than one Opcode can say
+  // Set if the instruction does more than one Opcode can say. Its own operands are then all that it
+  // touches, in terms of the registers that it starts with.
+  std::vector<Step> parts;
 
   std::span<const Step> steps() const {
     return parts.empty() ? std::span<const Step>(static_cast<const Step*>(this), 1) : parts;
@@ -80,6 +85,13 @@ struct Instruction : Step {
     return operation == Opcode::kCall || operation == Opcode::kJump || operation == Opcode::kBranch;
   }
 };
+
+// The low bytes of a word, as a whole one.
+inline std::uint64_t extended(std::uint64_t word, std::uint64_t size, bool is_signed) {
+  const std::uint64_t unused_bits = 8 * (kWordSize - size);
+  word <<= unused_bits;
+  return is_signed ? static_cast<std::int64_t>(word) >> unused_bits : word >> unused_bits;
+}
 
 // The address that a memory operand names, if the registers that it needs are known.
 std::optional<Address> effective_address(const Instruction& instruction, const Operand& operand,

@@ -56,7 +56,9 @@ std::optional<UnwindRule> CallFrames::read_rule(std::uint64_t address) {
   std::size_t count = 0;
   if (dwarf_frame_cfa(frame, &operations, &count) != 0 || count == 0) return std::nullopt;
   rule.frame_address = copy_expression(operations, count);
-  const Register program_counter = file_.head().architecture->program_counter;
+  const Architecture& architecture = *file_.head().architecture;
+  const Register program_counter = architecture.program_counter;
+  rule.registers.resize(program_counter + 1);
   for (Register number = 0; number <= program_counter; ++number) {
     const int column = number == program_counter ? return_address : number;
     std::array<Dwarf_Op, 3> space{};
@@ -64,6 +66,9 @@ std::optional<UnwindRule> CallFrames::read_rule(std::uint64_t address) {
       return std::nullopt;
     }
     rule.registers.at(number) = copy_expression(operations, count);
+    // libdw gives null for "same value": the return address is still in the link register.
+    if (number == program_counter && architecture.link_register && operations == nullptr)
+      rule.registers.at(number) = {{DW_OP_regx, static_cast<std::uint64_t>(column)}};
   }
   return rule;
 }

@@ -1,7 +1,6 @@
 // A file's call frame information: the bounds of its functions, and how to unwind each address.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <optional>
 #include <unordered_map>
@@ -23,7 +22,7 @@ using DwarfExpression = std::vector<DwarfOperation>;
 struct UnwindRule {
   DwarfExpression frame_address;  // the CFA
   // Where the caller's registers are. Empty for a register that this function has not moved.
-  std::array<DwarfExpression, kMaxRegisters> registers;
+  std::vector<DwarfExpression> registers;
   bool is_signal_frame = false;
 };
 

@@ -94,7 +94,7 @@ ElfFile::~ElfFile() {
 
 void ElfFile::parse() {
   auto head = ElfHead::parse(bytes_);
-  if (!head) throw Error("is not an x86-64 program or library");
+  if (!head) throw Error("is not a program or library for x86-64 or AArch64");
   head_ = std::make_shared<ElfHead>(std::move(*head));
 }
 

@@ -19,7 +19,7 @@ std::optional<Dwarf_Op> single_operation(Dwarf_Die& die, unsigned name, std::uin
 
 std::optional<Register> register_in(const Dwarf_Op& operation, unsigned first) {
   const unsigned number = operation.atom - first;
-  return number < kMaxRegisters ? std::optional<Register>(number) : std::nullopt;
+  return number <= DW_OP_reg31 - DW_OP_reg0 ? std::optional<Register>(number) : std::nullopt;
 }
 
 std::optional<LocalVariable> read_variable(Dwarf_Die& die, const Dwarf_Op& frame_base,

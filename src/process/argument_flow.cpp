@@ -267,9 +267,11 @@ std::optional<std::uint64_t> spilled_first_argument(Code& code, const CallOnStac
   start.set_argument(0, FlowValue::argument(0));
   std::map<Address, std::uint64_t> by_slot;
   for (const Instruction* each : code.listing(call.entry)) {
-    if (each->operation != Opcode::kMove || !each->operands[0].is_memory() ||
-        !code.architecture().locates_frame(each->operands[0].base))
-      continue;
+    const auto spills = [&](const Step& step) {
+      return step.operation == Opcode::kMove && step.operands[0].is_memory() &&
+             code.architecture().locates_frame(step.operands[0].base);
+    };
+    if (!any_of(each->steps(), spills)) continue;
     const auto state = flow(code, call.entry, start, each->next());
     for (const FlowCell& cell : state ? state->cells() : std::vector<FlowCell>()) {
       const Address slot =
@@ -299,7 +301,8 @@ std::vector<Known<RecoveredArgument>> recover_arguments(Code& code, const CallOn
   std::vector<Known<RecoveredArgument>> arguments;
   for (const Readings& each : readings) {
     if (const auto reading = agreed(each)) {
-      arguments.emplace_back(RecoveredArgument{reading->value, reading->exact});
+      const Address value = code.process().memory().without_tag(Address(reading->value));
+      arguments.emplace_back(RecoveredArgument{value.value(), reading->exact});
     } else {
       arguments.emplace_back(Unknown{each.empty() ? "no register or stack slot still holds it"
                                                   : "the places that should hold it disagree"});

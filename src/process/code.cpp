@@ -27,9 +27,60 @@ bool covers(const std::vector<const Instruction*>& listing, Address address) {
 const Instruction* Code::at(Address address) {
   const auto [entry, is_new] = instructions_.try_emplace(address.value());
   if (is_new && process_.is_code(address)) {
-    entry->second = architecture().decode(address, process_.constant_bytes(address));
+    auto& made = entry->second = architecture().decode(address, process_.constant_bytes(address));
+    // A call through a register that was just loaded from a slot is a call through that slot.
+    if (made && made->transfers_control() && made->operands.front().is_register()) {
+      if (const auto slot = find_fixed(address, &FixedAddresses::slots))
+        made->operands.front() = {.kind = Operand::Kind::kMemory,
+                                  .size = kWordSize,
+                                  .read = true,
+                                  .number = slot->value()};
+    }
   }
   return entry->second ? &*entry->second : nullptr;
+}
+
+std::optional<Address> Code::find_fixed(Address address,
+                                        std::map<Address, Address> FixedAddresses::*list) {
+  const auto function = architecture().splits_addresses ? function_at(address) : std::nullopt;
+  if (!function) return std::nullopt;
+  const LoadedModule& module = *process_.module_at(address);
+  const auto& found =
+      once_per_file<FixedAddresses>(
+          function->start,
+          [&] {
+            const std::uint64_t size = std::min(function->size(), kMaxFunctionLength * kHalfWord);
+            return find_fixed_addresses(architecture(),
+                                        Address(module.file_address(function->start)),
+                                        slice(process_.constant_bytes(function->start), 0, size));
+          }).*
+      list;
+  const auto known = found.find(Address(module.file_address(address)));
+  if (known == found.end()) return std::nullopt;
+  // A constant that is no address is not moved with the file.
+  const Address placed = module.place(known->second.value());
+  return module.contains(placed) ? std::optional(placed) : std::nullopt;
+}
+
+std::optional<Address> Code::fixed_base(const Instruction& instruction) {
+  return find_fixed(instruction.address, &FixedAddresses::bases);
+}
+
+std::optional<Address> Code::fixed_address(const Instruction& instruction, const Operand& operand) {
+  if (operand.is_fixed_memory()) return Address(operand.number);
+  if (!operand.is_memory() || operand.index || !operand.base) return std::nullopt;
+  const auto base = fixed_base(instruction);
+  return base ? std::optional(*base + operand.number) : std::nullopt;
+}
+
+std::optional<Address> Code::address_used_by(const Instruction& instruction) {
+  for (const Operand& operand : instruction.operands) {
+    if (const auto address = fixed_address(instruction, operand)) return address;
+  }
+  if (instruction.operation != Opcode::kAdd || !instruction.operands[1].is_immediate())
+    return std::nullopt;
+  const auto base = fixed_base(instruction);
+  return base ? std::optional(*base + instruction.operands[1].number) : std::nullopt;
 }
 
 std::optional<Range> Code::function_at(Address address) const {
@@ -68,6 +119,7 @@ const Instruction* Code::call_before(Address return_address) {
   for (const std::uint64_t length : architecture().call_lengths) {
     const Instruction* call = at(return_address - length);
     if (!ends_here(call)) continue;
+    if (architecture().call_lengths.size() == 1) return call;  // All instructions are that long.
     const auto callee = destination(*call);
     if (!callee || !process_.is_code(*callee)) continue;
     // A linker may pad a call that it has made direct with a prefix, and the rest is a call too.

@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "process/fixed_addresses.h"
 #include "process/flow_state.h"
 #include "process/process.h"
 
@@ -40,6 +41,13 @@ class Code {
   // Where a call, jump or branch leads: directly, or through a slot as that is filled in now.
   std::optional<Address> destination(const Instruction& instruction);
 
+  // The place that a memory operand of the instruction always names, if there is one.
+  std::optional<Address> fixed_address(const Instruction& instruction, const Operand& operand);
+  // The same for the instruction's base register, or for the one that it adds to.
+  std::optional<Address> fixed_base(const Instruction& instruction);
+  // The address that the instruction completes in its register, or loads or stores through.
+  std::optional<Address> address_used_by(const Instruction& instruction);
+
   // If the code at the address is only a jump through a slot, as a PLT entry is: that jump.
   const Instruction* stub_at(Address address);
 
@@ -69,6 +77,9 @@ class Code {
   std::vector<FlowState>& approaches_to(Address goal) { return approaches_[goal]; }
 
  private:
+  // From one of the lists, for the instruction at that address.
+  std::optional<Address> find_fixed(Address address,
+                                    std::map<Address, Address> FixedAddresses::*list);
   std::optional<Address> slot_of(const Instruction& instruction);
   bool goes_through_slot_of_no_return(const Instruction& call);
   bool may_return(Address function, int depth);

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/containers.h"
+#include "process/jump_tables.h"
 
 namespace mpiwhy {
 namespace {
@@ -11,8 +12,6 @@ namespace {
 constexpr int kMaxSteps = 200000;
 constexpr std::size_t kMaxApproachLength = 48;  // instructions before a call
 constexpr std::size_t kMaxApproaches = 16;
-constexpr int kMaxTableSetup = 8;  // instructions before its jump
-constexpr std::uint64_t kMaxTableSize = 1U << 16U;
 constexpr int kMaxAccessorDepth = 4;
 
 using Listing = std::vector<const Instruction*>;
@@ -33,51 +32,6 @@ Predecessors find_predecessors(Code& code, const Listing& listing) {
   return predecessors;
 }
 
-std::optional<Address> fixed_address_taken(const Instruction& instruction) {
-  if (instruction.operation != Opcode::kLoadAddress || !instruction.operands[1].is_fixed_memory())
-    return std::nullopt;
-  return Address(instruction.operands[1].number);
-}
-
-// Position-independent code has a table of 32-bit distances from the table itself, and takes its
-// address just before the jump.
-std::optional<Address> table_of(const Listing& listing, const Instruction& jump) {
-  const auto end = std::find(listing.rbegin(), listing.rend(), &jump);
-  std::optional<Register> base;
-  for (auto each = end; each != listing.rend() && each - end < kMaxTableSetup; ++each) {
-    if (each != end && (*each)->transfers_control()) break;
-    const std::vector<Operand>& operands = (*each)->operands;
-    const auto writes_base = [&](const Operand& one) {
-      return one.is_register() && one.written && one.base == base;
-    };
-    if (base && any_of(operands, writes_base)) return fixed_address_taken(**each);
-    if (!base && operands.size() >= 2 && operands[1].is_memory() &&
-        operands[1].scale == kHalfWord && operands[1].size == kHalfWord && operands[1].number == 0)
-      base = operands[1].base;
-  }
-  return std::nullopt;
-}
-
-// Its length is unknown, so these may be too many. It ends no later than at the function's next
-// table.
-std::set<Address> targets_in_table(Code& code, const Listing& listing, Address table) {
-  std::uint64_t size = kMaxTableSize;
-  for (const Instruction* each : listing) {
-    const auto other = each->operation == Opcode::kJump && !code.destination(*each)
-                           ? table_of(listing, *each)
-                           : std::nullopt;
-    if (other && *other > table) size = std::min(size, *other - table);
-  }
-  const Bytes entries = slice(code.process().constant_bytes(table), 0, size);
-  std::set<Address> targets;
-  for (std::uint64_t at = 0; const auto distance = load<std::int32_t>(entries, at);
-       at += kHalfWord) {
-    if (!code.process().is_code(table + *distance)) break;
-    targets.insert(table + *distance);
-  }
-  return targets;
-}
-
 // A jump table's cases are the instructions that it names. If it is not found, they are taken to be
 // all those that nothing else leads to.
 std::vector<Address> table_cases(Code& code, const Instruction& jump) {
@@ -90,9 +44,7 @@ std::vector<Address> table_cases(Code& code, const Instruction& jump) {
       cases.push_back(each->address);
     }
   }
-  const auto table = table_of(listing, jump);
-  const std::set<Address> targets =
-      table ? targets_in_table(code, listing, *table) : std::set<Address>();
+  const std::set<Address> targets = targets_in_table(code, jump);
   if (targets.empty()) return cases;
   // With the table, those that are also reached in another way need not be missed.
   cases.clear();

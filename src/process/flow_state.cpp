@@ -17,6 +17,10 @@ MaybeValue at_size(MaybeValue value, std::uint64_t size) {
   return value;
 }
 
+bool is_whole_constant(MaybeValue value) {
+  return value && value->symbol == FlowValue::kConstant && !value->narrow;
+}
+
 bool is_small_negative(FlowValue value) {
   constexpr std::int32_t kLowest = -16;
   const auto number = static_cast<std::int32_t>(value.offset);
@@ -60,12 +64,14 @@ bool overlaps(const FlowCell& cell, FlowValue start, std::uint64_t size) {
 }  // namespace
 
 FlowState::FlowState(const Architecture& architecture, Mode mode)
-    : architecture_(&architecture), mode_(mode) {
+    : architecture_(&architecture), mode_(mode), registers_(architecture.general_count()) {
   for (Register i = 0; i < architecture_->general_count(); ++i) {
     registers_[i] =
         architecture.is_callee_saved(i) ? FlowValue{FlowValue::kOnEntry + i, 0} : fresh();
   }
   registers_[architecture_->stack_pointer] = FlowValue{FlowValue::kStack, 0};
+  if (const auto link = architecture.link_register)
+    registers_[*link] = FlowValue{FlowValue::kOnEntry + *link};
   // A path that begins in mid-function cannot know what has escaped before it.
   if (mode == Mode::kOnePath) {
     escaped_from_ = INT64_MIN;
@@ -219,10 +225,20 @@ void FlowState::execute_step(const Step& step) {
     }
     case Opcode::kAdd:
     case Opcode::kSubtract: {
-      if (!operands[1].is_immediate()) return clobber(step);
-      const std::uint64_t number = operands[1].number;
+      // A large frame's size does not fit in the instruction, and comes in a register.
+      const bool moves_stack =
+          operands[0].is_register() && operands[0].base == architecture_->stack_pointer;
+      const MaybeValue term =
+          operands[1].is_immediate() || moves_stack ? read(operands[1]) : std::nullopt;
+      if (!is_whole_constant(term)) return clobber(step);
       const bool adds = step.operation == Opcode::kAdd;
-      return write(operands[0], plus(read(operands[0]), adds ? number : -number));
+      return write(operands[0], plus(read(operands[0]), adds ? term->offset : -term->offset));
+    }
+    case Opcode::kSetBits: {
+      MaybeValue value = get(*operands[0].base);
+      if (!is_whole_constant(value)) return clobber(step);
+      value->offset = (value->offset & ~operands[2].number) | operands[1].number;
+      return write(operands[0], value);
     }
     case Opcode::kConditionalMove: {
       const MaybeValue value = either(read(operands[0]), read(operands[1]));

@@ -2,7 +2,6 @@
 // but named, such as "the first argument, minus 16".
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -17,7 +16,7 @@ struct FlowValue {
   static constexpr std::uint32_t kConstant = 0;  // the offset is the whole value
   static constexpr std::uint32_t kStack = 1;     // the stack pointer where the flow began
   static constexpr std::uint32_t kArgument = 2;  // one for each argument that is being followed
-  // One for each callee-saved register: what it held at the start.
+  // One for each callee-saved register and the link register: what it held at the start.
   static constexpr std::uint32_t kOnEntry = kArgument + kMaxArguments;
   static constexpr std::uint32_t kFirstFresh = kOnEntry + kMaxRegisters;
 
@@ -106,7 +105,7 @@ class FlowState {
 
   const Architecture* architecture_;
   Mode mode_;
-  std::array<MaybeValue, kMaxRegisters> registers_;
+  std::vector<MaybeValue> registers_;
   std::vector<FlowCell> cells_;
   // Other code may hold the addresses of locals from this offset up, or of the stack's arguments.
   std::int64_t escaped_from_ = INT64_MAX;

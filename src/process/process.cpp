@@ -1,6 +1,7 @@
 #include "process/process.h"
 
 #include <algorithm>
+#include <bit>
 
 namespace mpiwhy {
 
@@ -34,6 +35,15 @@ bool Process::is_code(Address address) const {
   if (module == nullptr || !module->head) return module != nullptr;
   const Elf64_Phdr* load = module->load_at(address);
   return load != nullptr && (load->p_flags & PF_X) != 0;
+}
+
+// The signature takes all bits above the kernel's addresses, whose top is at the first stack.
+Address Process::return_address(std::uint64_t word) const {
+  if (!architecture().signs_return_addresses) return Address(word);
+  const Address top = auxiliary(AT_RANDOM).value_or(Address(architecture().address_space_end - 1));
+  const Address plain(word & (UINT64_MAX >> std::countl_zero(top.value() | UINT32_MAX)));
+  return memory_.mapping_at(plain) != nullptr || module_at(plain) != nullptr ? plain
+                                                                             : Address(word);
 }
 
 Bytes Process::constant_bytes(Address address) const {

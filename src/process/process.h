@@ -22,6 +22,8 @@ class Process {
   const LoadedModule* module_at(Address address) const;
   std::optional<Address> auxiliary(std::uint64_t type) const;
   bool is_code(Address address) const;
+  // A saved return address without its signature. If that is not mapped, the word is left as it is.
+  Address return_address(std::uint64_t word) const;
 
   // Code and constants from the module's file, to the end of their segment. Empty for anything
   // that the process could have written: a file's copy of that would be a lie.

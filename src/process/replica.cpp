@@ -9,6 +9,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "process/replica_protocol.h"
 #include "process/seccomp_filter.h"
 
@@ -20,7 +21,7 @@ using Outcome = CallResult::Outcome;
 
 constexpr auto kCallDeadline = std::chrono::seconds(2);
 constexpr std::size_t kMaxPages = 16384;
-constexpr std::uint64_t kMaxClockBytes = 8 * kPageSize;
+constexpr std::uint64_t kMaxClockPages = 8;
 constexpr std::uint32_t kNobody = 65534;
 
 // It may talk on its socket, manage anonymous memory, and read the clock and its own id. Anything
@@ -37,8 +38,8 @@ std::string make_filter() {
   }
   // A library's progress loop polls and yields, and ld.so prints with writev under LD_DEBUG. Those
   // do nothing, and return 0. When brk does so, malloc turns to mmap.
-  for (const int call : {SYS_poll, SYS_ppoll, SYS_epoll_wait, SYS_epoll_pwait, SYS_sched_yield,
-                         SYS_writev, SYS_brk}) {
+  for (const int call : {SCMP_SYS(poll), SYS_ppoll, SCMP_SYS(epoll_wait), SYS_epoll_pwait,
+                         SYS_sched_yield, SYS_writev, SYS_brk}) {
     filter.add(SCMP_ACT_ERRNO(0), call);
   }
   const auto program = filter.program();
@@ -60,8 +61,9 @@ void choose_user(const ProcessState& target, protocol::Setup& setup) {
 // a live copy may be torn. With zeros there, it falls back on a system call.
 Range clock_pages(const Process& process) {
   const auto vdso = process.auxiliary(AT_SYSINFO_EHDR);
-  if (!vdso || vdso->value() < kMaxClockBytes) return {};
-  Range pages{*vdso - kMaxClockBytes, *vdso};
+  const std::uint64_t most = kMaxClockPages * host_page_size();
+  if (!vdso || vdso->value() < most) return {};
+  Range pages{*vdso - most, *vdso};
   for (const Mapping& mapping : process.state().mappings) {
     if (mapping.range.end <= *vdso && (mapping.writable || !mapping.path.empty())) {
       pages.start = std::max(pages.start, mapping.range.end);
@@ -90,7 +92,7 @@ std::vector<protocol::AddressRange> ranges_to_reserve(Process& process) {
   for (const Range range : ranges_in_use(process)) {
     const std::uint64_t start = range.start.value();
     const std::uint64_t end = range.end.value();
-    if (end > protocol::kUserSpaceEnd) continue;
+    if (end > host_architecture().address_space_end) continue;
     if (start < protocol::kOwnEnd && end > protocol::kOwnStart) {
       throw Error("the process has memory where the replica keeps its own");
     }
@@ -104,6 +106,16 @@ std::vector<protocol::AddressRange> ranges_to_reserve(Process& process) {
 }
 
 }  // namespace
+
+std::optional<std::string> why_no_replica(Process& process) {
+  const Architecture& host = host_architecture();
+  if (&process.architecture() != &host)
+    return fmt::format("its {} code cannot run on this {} machine", process.architecture().name,
+                       host.name);
+  if (process.memory().page_size() >= host_page_size()) return std::nullopt;
+  return fmt::format("its pages of {} cannot be mapped on this machine, where they have {}",
+                     size_in_words(process.memory().page_size()), size_in_words(host_page_size()));
+}
 
 Address Replica::scratch_address() { return Address(protocol::kScratch); }
 
@@ -145,9 +157,10 @@ std::size_t Replica::read_some(Address address, Buffer buffer) {
   std::size_t done = 0;
   while (done < buffer.size() && child_) {
     const Address at = address + done;
-    const Address page = at.align_down(kPageSize);
+    const Address page = at.align_down(host_page_size());
     const Buffer part = buffer.subspan(
-        done, std::min({buffer.size() - done, page + kPageSize - at, protocol::kScratchSize}));
+        done,
+        std::min({buffer.size() - done, page + host_page_size() - at, protocol::kScratchSize}));
     const bool is_targets =
         process_.memory().mapping_at(at) != nullptr || process_.module_at(at) != nullptr;
     if (is_targets && !served_.contains(page)) {
@@ -164,12 +177,14 @@ std::size_t Replica::read_some(Address address, Buffer buffer) {
 }
 
 void Replica::start() {
+  if (const auto reason = why_no_replica(process_)) throw Error("{}", *reason);
   static const std::string filter = make_filter();
   const auto ranges = ranges_to_reserve(process_);
   served_.clear();
   child_.emplace(std::vector{installed_path("libexec/mpiwhy/mpiwhy-replica")},
                  std::vector<std::string>());
-  protocol::Setup setup{thread_pointer_.value(), filter.size() / sizeof(sock_filter),
+  protocol::Setup setup{host_page_size(), host_architecture().address_space_end,
+                        thread_pointer_.value(), filter.size() / sizeof(sock_filter),
                         ranges.size()};
   choose_user(process_.state(), setup);
   std::string message(as_text(bytes_of(setup)));
@@ -239,20 +254,22 @@ std::optional<CallResult> Replica::serve_page(Address page) {
   if (!is_clock && !is_mapped) {
     return CallResult{Outcome::kFaulted, page.value(), {}, fmt::format("it faulted near {}", page)};
   }
-  if (!served_.insert(page).second || served_.size() > kMaxPages) {
+  if (served_.contains(page) || served_.size() * kPageSize >= kMaxPages * host_page_size()) {
     throw Error("it needs too much memory");
   }
-  std::string bytes(kPageSize, '\0');
+  for (std::uint64_t part = 0; part < host_page_size(); part += kPageSize)
+    served_.insert(page + part);
+  std::string bytes(host_page_size(), '\0');
   // The file comes first for code: the process's copy may hold a debugger's breakpoints.
-  const Bytes constant = slice(process_.constant_bytes(page), 0, kPageSize);
+  const Bytes constant = slice(process_.constant_bytes(page), 0, host_page_size());
   if (!constant.empty()) {
     std::copy(constant.begin(), constant.end(), bytes.begin());
-  } else if (!is_clock && process_.memory().read_some(page, bytes) != kPageSize) {
+  } else if (!is_clock && process_.memory().read_some(page, bytes) != host_page_size()) {
     throw Error("it needs the memory at {}, which cannot be read", page);
   }
   for (const auto& [function, code] : replaced_) {
     for (std::size_t i = 0; i < code.size(); ++i) {
-      if (function + i - page < kPageSize) bytes[function + i - page] = code[i];
+      if (function + i - page < host_page_size()) bytes[function + i - page] = code[i];
     }
   }
   send(bytes);

@@ -49,7 +49,8 @@ class Replica {
   // The same for many bytes. Returns how many were read; a bad address does not end the copy.
   std::size_t read_some(Address address, Buffer buffer);
 
-  // The target's pages that the calls have touched, up to the end of the latest copy.
+  // The target's pages that the calls have touched, up to the end of the latest copy. A larger page
+  // than kPageSize is listed in parts of that size.
   const std::set<Address>& touched_pages() const { return served_; }
 
   // Puts other code or data at an address of the copy. It must precede all calls.
@@ -74,5 +75,8 @@ class Replica {
   std::map<Address, std::string> replaced_;
   std::chrono::steady_clock::time_point deadline_;
 };
+
+// Set if the process is of another kind of machine than this one.
+std::optional<std::string> why_no_replica(Process& process);
 
 }  // namespace mpiwhy

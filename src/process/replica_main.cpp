@@ -21,15 +21,17 @@ extern "C" {
 std::int64_t set_thread_pointer(Word address);
 std::int64_t system_call(Word number, Word a = 0, Word b = 0, Word c = 0, Word d = 0, Word e = 0);
 void return_from_signal();
+void publish_code(Word start, Word end);  // lets the processor fetch what was just written there
 }
 
 namespace {
 
-constexpr Word kPage = 4096;
 constexpr Word kHasRestorer = 0x04000000;  // SA_RESTORER
 constexpr Word kAnonymous = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
 constexpr Word kProcessorSeconds = 5;
 constexpr Word kMaxData = 512ULL << 20U;
+
+Word page_size = 0;
 
 Word word_of(const void* pointer) { return reinterpret_cast<Word>(pointer); }
 
@@ -67,10 +69,11 @@ void require(std::int64_t result) {
 void on_signal(int number, siginfo_t* info, void* /*context*/) {
   if (number == SIGSEGV) {
     // If the engine has no such page, it ends us in place of an answer.
-    const Word page = word_of(info->si_addr) & ~(kPage - 1);
+    const Word page = word_of(info->si_addr) & ~(page_size - 1);
     report(Event::kNeedsPage, page);
-    require(system_call(SYS_mprotect, page, kPage, PROT_READ | PROT_WRITE | PROT_EXEC));
-    transfer(SYS_read, page, kPage);
+    require(system_call(SYS_mprotect, page, page_size, PROT_READ | PROT_WRITE | PROT_EXEC));
+    transfer(SYS_read, page, page_size);
+    publish_code(page, page + page_size);
     return;
   }
   if (number == SIGSYS) {
@@ -132,6 +135,7 @@ Word allocate(Word size) {
 
 void set_up() {
   const auto setup = receive<Setup>();
+  page_size = setup.page_size;
   if (setup.uid != 0) {
     const std::int64_t result = change_user(setup.uid, setup.gid);
     if (setup.may_stay_root == 0) require(result);
@@ -148,8 +152,9 @@ void set_up() {
   transfer(SYS_read, word_of(filter.data()), setup.filter_length * sizeof(sock_filter));
 
   // The target's ranges are reserved, so that a new mapping cannot take a page's place.
-  require(system_call(SYS_munmap, kOwnEnd, kUserSpaceEnd - kOwnEnd));
-  require(system_call(SYS_mmap, kScratch, kPage, PROT_READ | PROT_WRITE, kAnonymous | MAP_FIXED));
+  require(system_call(SYS_munmap, kOwnEnd, setup.address_space_end - kOwnEnd));
+  require(
+      system_call(SYS_mmap, kScratch, page_size, PROT_READ | PROT_WRITE, kAnonymous | MAP_FIXED));
   // NOLINTNEXTLINE(performance-no-int-to-ptr,clang-analyzer-core.FixedAddressDereference)
   *reinterpret_cast<volatile Word*>(kAllocator) = reinterpret_cast<Word>(&allocate);
   for (Word i = 0; i < setup.range_count; ++i) {
@@ -169,7 +174,7 @@ Word perform(const Call& call) {
   // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it cannot see receive() fill them in
   if (call.function == 0) return *reinterpret_cast<const Word*>(given[0]);
   if (call.function == kCopy) {
-    if (system_call(SYS_mprotect, given[0] & ~(kPage - 1), kPage,
+    if (system_call(SYS_mprotect, given[0] & ~(page_size - 1), page_size,
                     PROT_READ | PROT_WRITE | PROT_EXEC) < 0)
       return 0;
     for (Word i = 0; i < given[1]; ++i)

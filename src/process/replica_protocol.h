@@ -8,16 +8,18 @@ namespace mpiwhy::replica_protocol {
 // The replica's own code and data lie here, far from where Linux and allocators put things.
 inline constexpr std::uint64_t kOwnStart = MPIWHY_REPLICA_ADDRESS;
 inline constexpr std::uint64_t kOwnEnd = kOwnStart + (16ULL << 20U);
-// One page for a call's strings and results. Its first bytes travel with the call and the reply.
-inline constexpr std::uint64_t kScratch = kOwnEnd - 4096;
+// One page, of any size, for a call's strings and results. Its first bytes travel with the call and
+// the reply.
+inline constexpr std::uint64_t kScratch = kOwnEnd - 65536;
 inline constexpr std::uint64_t kScratchSize = 2048;
 // This word holds a function that allocates as operator new does, from a heap of the replica's own.
 inline constexpr std::uint64_t kAllocator = kScratch + kScratchSize;
-inline constexpr std::uint64_t kUserSpaceEnd = 0x7ffffffff000;
 inline constexpr std::uint64_t kMaxFilterLength = 256;
 
 // Followed by the seccomp filter's instructions, and then by the ranges.
 struct Setup {
+  std::uint64_t page_size;
+  std::uint64_t address_space_end;
   std::uint64_t thread_pointer;
   std::uint64_t filter_length;
   std::uint64_t range_count;
@@ -44,7 +46,7 @@ struct Call {
 enum class Event : std::uint64_t {
   kReady,
   kSetupFailed,  // the value is an errno
-  kNeedsPage,    // the value is its address; the answer is its 4096 bytes
+  kNeedsPage,    // the value is its address; the answer is its bytes
   kReturned,     // the value is the result; the scratch bytes follow
   kSystemCall,   // the value is the number of a call that is forbidden
   kSignal,       // the value is its number

@@ -42,7 +42,7 @@ class ReverseState::Solver {
     if (needs.symbols.size() == kMaxNeeds) return false;
     needs.symbols.push_back(term.symbol);
     const std::size_t length = needs.key.size();
-    for (std::size_t i = 0; i < state_.registers_.size(); ++i) {
+    for (std::size_t i = 0; i < state_.architecture().general_count(); ++i) {
       const Term held = state_.find(state_.registers_[i]);
       if (held.symbol == term.symbol)
         needs.key.insert(needs.key.end(), {kInRegister, i, term.offset - held.offset});

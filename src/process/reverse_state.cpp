@@ -13,7 +13,7 @@ ReverseState::ReverseState(Memory& memory, Address stack_pointer)
       stack_pointer_(stack_pointer),
       bindings_(1),
       thread_pointer_(fresh()) {
-  for (Term& each : registers_) each = fresh();
+  for (Register i = 0; i < architecture_->general_count(); ++i) registers_[i] = fresh();
   top() = Term::constant(stack_pointer.value());
   accesses_.push_back({MemoryAccess::Kind::kBelowStack, top()});
 }
@@ -48,7 +48,12 @@ Term ReverseState::address_of(const Operand& operand) {
   const auto add = [&](Term index, std::uint64_t scale) {
     address = sums_.emplace_back(Sum{fresh(), address, index, scale}).result;
   };
-  if (operand.index) add(get(*operand.index), operand.scale);
+  if (operand.index) {
+    Term index = operand.index_size >= kHalfWord ? get(*operand.index) : fresh();
+    if (operand.index_size == kHalfWord)
+      index = sums_.emplace_back(Sum{fresh(), index, Term(), 0, true}).result;
+    add(index, operand.scale);
+  }
   if (operand.thread_local_base) add(thread_pointer_, 1);
   return address;
 }

@@ -15,7 +15,8 @@ std::optional<SignalFrame> read_signal_frame(Memory& memory, Address context) {
   const SignalFrameLayout& layout = memory.architecture().signal_frame;
   std::string saved(layout.size, '\0');
   if (memory.read_some(context, saved) != saved.size()) return std::nullopt;
-  return SignalFrame{layout.read_trap(saved), *parse_siginfo(slice(saved, layout.siginfo))};
+  return SignalFrame{layout.read_trap(context, saved),
+                     *parse_siginfo(slice(saved, layout.siginfo))};
 }
 
 std::vector<std::uint64_t> saved_float_registers(Memory& memory, const SignalFrame& frame) {

@@ -1,5 +1,8 @@
 #include "process/unwinder.h"
 
+#include <dwarf.h>
+
+#include "base/containers.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "process/dwarf_expression.h"
@@ -57,9 +60,16 @@ class Unwinder {
     if (module->image == nullptr) {
       return stop(fmt::format("the file {} is not at hand", base_name(module->path)));
     }
+    const auto is_return = architecture_.signal_frame.is_return;
+    if (is_return != nullptr && is_return(process_.constant_bytes(frame.pc())))
+      return step_out_of_handler(frame);
     const UnwindRule* rule =
         module->image->call_frames().rule_at(module->file_address(frame.site()));
     if (rule != nullptr) return step_by_rule(frame, *rule);
+    if (architecture_.link_register) {
+      if (is_in_stub(frame)) return step_out_of_bad_call(frame);
+      if (auto caller = step_by_code(frame)) return caller;
+    }
     if (auto caller = step_by_frame_pointer(frame)) return caller;
     if (auto caller = step_by_stack_height(frame)) return caller;
     return stop(fmt::format("{} has no unwind table for this code", base_name(module->path)));
@@ -87,9 +97,86 @@ class Unwinder {
         caller.registers[i] = frame.registers[i];
       }
     }
+    if (!caller.registers[pc_] && rule.registers[pc_].front().code == DW_OP_regx)
+      return stop("a register that leads to the caller is unknown");
     if (!caller.registers[pc_] || !caller.registers[sp_]) {
       return stop(fmt::format("the stack's memory at {} cannot be read", Address(*base)));
     }
+    caller.registers[pc_] = process_.return_address(*caller.registers[pc_]).value();
+    return caller;
+  }
+
+  std::optional<UnwoundFrame> step_out_of_handler(UnwoundFrame& frame) {
+    frame.is_signal_return = true;
+    UnwoundFrame caller{.architecture = &architecture_, .interrupted = true};
+    for (Register i = 0; i <= pc_; ++i)
+      caller.registers[i] =
+          process_.memory().word(frame.sp() + architecture_.signal_frame.registers + i * kWordSize);
+    if (!caller.registers[pc_])
+      return stop(fmt::format("the stack's memory at {} cannot be read", frame.sp()));
+    frame.frame_address = caller.sp();
+    return caller;
+  }
+
+  // A PLT entry has no unwind table where it leaves the stack alone.
+  bool is_in_stub(const UnwoundFrame& frame) {
+    constexpr std::uint64_t kMaxStubLength = 24;
+    for (std::uint64_t back = 0; frame.interrupted && back < kMaxStubLength;
+         back += architecture_.call_lengths.front()) {
+      const Instruction* jump = code_.stub_at(frame.pc() - back);
+      if (jump != nullptr && jump->next() > frame.pc()) return true;
+    }
+    return false;
+  }
+
+  // The vDSO has no unwind table, and no symbols for the functions that its exports jump to.
+  std::vector<Address> possible_entries(const UnwoundFrame& frame) {
+    if (const auto function = code_.function_at(frame.site())) return {function->start};
+    const LoadedModule& module = *process_.module_at(frame.site());
+    std::vector<Address> entries;
+    if (!module.contains(process_.auxiliary(AT_SYSINFO_EHDR).value_or(Address()))) return entries;
+    const DynamicTable& table = module.image->dynamic();
+    for (const Symbol& each : SymbolTable{table.symbols(), table.strings()}.functions()) {
+      entries.push_back(module.place(each.address));
+      for (const Instruction* one : code_.listing(module.place(each.address))) {
+        if (const auto callee =
+                one->operation == Opcode::kCall ? code_.destination(*one) : std::nullopt)
+          entries.push_back(*callee);
+      }
+    }
+    return entries;
+  }
+
+  // Without an unwind table, the code shows where it has put the link register and the others.
+  std::optional<UnwoundFrame> step_by_code(UnwoundFrame& frame) {
+    const Instruction* site =
+        frame.interrupted ? code_.at(frame.pc()) : code_.call_before(frame.pc());
+    std::optional<FlowState> state;
+    for (const Address entry : site != nullptr ? possible_entries(frame) : std::vector<Address>()) {
+      if (!state)
+        state =
+            flow(code_, entry, FlowState(architecture_, FlowState::Mode::kAllPaths), site->address);
+    }
+    const auto sp = state ? state->get(sp_) : std::nullopt;
+    if (!sp || sp->symbol != FlowValue::kStack) return std::nullopt;
+    const Address top = frame.sp() - sp->offset;
+    const auto on_entry = [&](Register name) -> std::optional<std::uint64_t> {
+      const FlowValue wanted{FlowValue::kOnEntry + name};
+      const auto* cell =
+          find_first(state->cells(), [&](const FlowCell& each) { return each.value == wanted; });
+      if (cell != nullptr) return process_.memory().word(top + cell->address.offset);
+      return state->get(name) == wanted ? frame.registers[name] : std::nullopt;
+    };
+    const auto saved = on_entry(*architecture_.link_register);
+    const Address return_address = process_.return_address(saved.value_or(0));
+    if (code_.call_before(return_address) == nullptr) return std::nullopt;
+    frame.frame_address = top;
+    UnwoundFrame caller{&architecture_};
+    for (Register i = 0; i < pc_; ++i) {
+      if (architecture_.is_callee_saved(i)) caller.registers[i] = on_entry(i);
+    }
+    caller.registers[pc_] = return_address.value();
+    caller.registers[sp_] = top.value();
     return caller;
   }
 
@@ -109,19 +196,23 @@ class Unwinder {
       return state ? FrameShape{state->get(sp_), state->get(fp_)} : FrameShape();
     });
     if (!bp || bp->symbol != FlowValue::kStack) return false;
-    const auto entry = sp && sp->symbol == bp->symbol
-                           ? frame.sp() - sp->offset
-                           : find_return_address(frame.sp(), function->start);
-    if (entry) frame.registers[fp_] = (*entry + bp->offset).value();
-    return entry.has_value();
+    if (sp && sp->symbol == bp->symbol) {
+      frame.registers[fp_] = (frame.sp() - sp->offset + bp->offset).value();
+    } else if (const auto slot = find_return_address(frame.sp(), function->start)) {
+      // A call pushes it where the flow begins. A link register is saved in the frame record.
+      frame.registers[fp_] =
+          (architecture_.link_register ? *slot - kWordSize : *slot + bp->offset).value();
+    }
+    return frame.registers[fp_].has_value();
   }
 
   // After alloca the distance is unknown. The frame then ends at a call to this very function.
   std::optional<Address> find_return_address(Address from, Address function) {
     std::optional<Address> found;
     const auto visit = [&](Address where, std::uint64_t value) {
-      if (!process_.is_code(Address(value))) return true;
-      const Instruction* call = code_.at(Address(value) - architecture_.call_lengths.front());
+      const Address after = process_.return_address(value);
+      if (!process_.is_code(after)) return true;
+      const Instruction* call = code_.at(after - architecture_.call_lengths.front());
       if (call == nullptr || call->operation != Opcode::kCall) return true;
       const auto callee = code_.destination(*call);
       if (callee && code_.past_stubs(*callee) == function) found = where;
@@ -136,6 +227,14 @@ class Unwinder {
     const auto link = architecture_.link_register;
     const auto return_address = link ? frame.registers[*link] : process_.memory().word(frame.sp());
     if (!return_address || code_.call_before(Address(*return_address)) == nullptr) {
+      // A return takes its address from the link register, and faults only once it is there.
+      stack_.smashed =
+          link && return_address && !frame.pc().is_null() &&
+          architecture_.untagged(Address(*return_address)) == architecture_.untagged(frame.pc());
+      if (stack_.smashed)
+        return stop(fmt::format(
+            "the return address {} is in no loaded file's code; the stack was overwritten",
+            Address(*return_address)));
       return stop(
           fmt::format("{} is in no loaded file's code, and no call leads there", frame.pc()));
     }
@@ -155,12 +254,13 @@ class Unwinder {
     if (!frame.registers[fp_] || !prologue || frame.site() < function->start + prologue->length)
       return std::nullopt;
     const Address record(*frame.registers[fp_]);
-    const auto return_address = process_.memory().pointer(record + kWordSize);
-    if (!return_address || !process_.is_code(*return_address)) return std::nullopt;
+    const Address return_address =
+        process_.return_address(process_.memory().word(record + kWordSize).value_or(0));
+    if (!process_.is_code(return_address)) return std::nullopt;
     frame.frame_address = record + prologue->frame_address;
     UnwoundFrame caller{&architecture_};
     caller.registers[fp_] = process_.memory().word(record);
-    caller.registers[pc_] = return_address->value();
+    caller.registers[pc_] = return_address.value();
     caller.registers[sp_] = frame.frame_address->value();
     return caller;
   }

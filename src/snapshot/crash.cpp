@@ -5,7 +5,7 @@
 namespace mpiwhy {
 
 std::string signal_name(int number) {
-  // Linux's numbers on x86-64, whatever machine reads the core.
+  // Linux's numbers, which are the same on every architecture that we read.
   constexpr std::array kNames = {
       "HUP",  "INT",  "QUIT", "ILL",    "TRAP",   "ABRT",  "BUS",  "FPE",  "KILL", "USR1", "SEGV",
       "USR2", "PIPE", "ALRM", "TERM",   "STKFLT", "CHLD",  "CONT", "STOP", "TSTP", "TTIN", "TTOU",

@@ -68,12 +68,12 @@ struct BasePointer {
   bool is_as_loaded = false;  // straight from memory, so no offset has gone into it here
 };
 
-// The instruction that raised SIGILL or SIGFPE.
+// The instruction that raised SIGILL, SIGTRAP or SIGFPE.
 struct FaultingInstruction {
   enum class Kind : std::uint8_t {
     kOrdinary,
     kUndecodable,
-    kTrap,  // it exists to raise SIGILL
+    kTrap,  // it exists to end the program
     kIntegerDivision,
   };
 

@@ -67,7 +67,7 @@ Elf64_Ehdr parse_core_header(Bytes start) {
   if (number(header->e_type) != ET_CORE) throw Error("is a program or library, not a core file");
   const bool is_wide = header->e_ident[EI_CLASS] == ELFCLASS64;
   if (!is_wide || architecture_of(header->e_machine) == nullptr) {
-    throw Error("is a {}core of another architecture, {}; only 64-bit x86 is read",
+    throw Error("is a {}core of another architecture, {}; only x86-64 and AArch64 are read",
                 is_wide ? "" : "32-bit ", name_of_machine(number(header->e_machine)));
   }
   return *header;
@@ -222,6 +222,8 @@ class CoreFile final : public Target {
     const std::string bytes =
         read_part(file_, segment.p_offset, std::min(segment.p_filesz, kMaxNoteSegmentSize));
     for (const ElfNote& note : parse_notes(bytes)) {
+      if (note.owner == "LINUX" && note.type == state_.architecture->thread_pointer_note)
+        add_thread_pointer(note.content);
       if (note.owner != "CORE") continue;
       if (note.type == NT_PRSTATUS) add_thread(note.content);
       if (note.type == NT_FPREGSET && !state_.threads.empty())
@@ -255,6 +257,12 @@ class CoreFile final : public Target {
       thread.signal = SignalInfo{status->signal, std::nullopt, 0};
     }
     state_.threads.push_back(std::move(thread));
+  }
+
+  void add_thread_pointer(Bytes note) {
+    const auto pointer = load<Address>(note);
+    if (pointer && !pointer->is_null() && !state_.threads.empty())
+      state_.threads.back().thread_pointer = pointer;
   }
 
   void add_signal(Bytes note) {

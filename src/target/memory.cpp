@@ -19,7 +19,10 @@ bool is_device(std::string_view path) {
 
 }  // namespace
 
-Memory::Memory(Target& target) : target_(target), page_size_(architecture().page_sizes.front()) {
+Memory::Memory(Target& target)
+    : target_(target),
+      architecture_(*target.state().architecture),
+      page_size_(architecture().page_sizes.front()) {
   const auto stated = target.state().auxiliary_vector.find(AT_PAGESZ);
   if (stated != target.state().auxiliary_vector.end() &&
       contains(architecture().page_sizes, stated->second))
@@ -27,7 +30,12 @@ Memory::Memory(Target& target) : target_(target), page_size_(architecture().page
 }
 
 const Mapping* Memory::mapping_at(Address address) const {
-  return find_mapping(target_.state().mappings, address);
+  return find_mapping(target_.state().mappings, architecture_.untagged(address));
+}
+
+Address Memory::without_tag(Address pointer) const {
+  const Address plain = architecture_.untagged(pointer);
+  return plain != pointer && mapping_at(plain) != nullptr ? plain : pointer;
 }
 
 // A library that needs an executable stack splits its mapping, near the top. The kernel keeps a gap
@@ -61,6 +69,7 @@ void Memory::forget() {
 
 Bytes Memory::rest_of_page(Address address) {
   if (pages_.size() >= kMaxCachedPages) forget();
+  address = architecture_.untagged(address);
   last_start_ = address.align_down(kPageSize);
   const auto [page, is_new] = pages_.try_emplace(last_start_.value());
   if (is_new && may_touch(mapping_at(last_start_))) {
@@ -85,6 +94,7 @@ std::size_t Memory::read_some(Address address, Buffer buffer) {
 std::size_t Memory::read_once(Address address, Buffer buffer) {
   const Mapping* mapping = mapping_at(address);
   if (!may_touch(mapping)) return 0;
+  address = architecture_.untagged(address);
   return target_.read(address, buffer.first(std::min(buffer.size(), mapping->range.end - address)));
 }
 

@@ -12,16 +12,19 @@
 
 namespace mpiwhy {
 
-// Lives for one stop of the process. Never touches a device's mapping, where a read has effects.
+// Lives for one stop of the process. Ignores a pointer's tag, as the processor does. Never touches
+// a device's mapping, where a read has effects.
 class Memory {
  public:
   explicit Memory(Target& target);
 
-  const Architecture& architecture() const { return *target_.state().architecture; }
+  const Architecture& architecture() const { return architecture_; }
   // The target's. kPageSize is only the smallest that there is, and the unit of this cache.
   std::uint64_t page_size() const { return page_size_; }
 
   const Mapping* mapping_at(Address address) const;
+  // Without its tag, unless it is no pointer to anything even then.
+  Address without_tag(Address pointer) const;
 
   // The stack that the kernel made for the first thread. Empty if it is not found.
   Range main_stack() const;
@@ -62,6 +65,7 @@ class Memory {
   bool may_touch(const Mapping* mapping) const;
 
   Target& target_;
+  const Architecture& architecture_;
   std::uint64_t page_size_;
   std::pmr::monotonic_buffer_resource room_{16 * kPageSize};
   std::unordered_map<std::uint64_t, Bytes> pages_;

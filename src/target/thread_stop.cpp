@@ -1,17 +1,19 @@
 #include "target/thread_stop.h"
 
+#include <elf.h>
+#include <seccomp.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
-#include <sys/user.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 
 #include <array>
 #include <cerrno>
 #include <chrono>
 #include <csignal>
-#include <cstddef>
 #include <thread>
 
+#include "arch/host_ptrace.h"
 #include "base/containers.h"
 
 namespace mpiwhy {
@@ -19,8 +21,7 @@ namespace {
 
 constexpr auto kStopDeadline = std::chrono::seconds(2);
 
-// Older headers lack these numbers.
-constexpr int kIoPgetevents = 333;
+// Older headers lack these numbers. SCMP_SYS is for calls that only some architectures have.
 constexpr int kIoUringEnter = 426;
 constexpr int kEpollPwait2 = 441;
 constexpr int kFutexWaitv = 449;
@@ -28,8 +29,8 @@ constexpr int kFutexWaitv = 449;
 // The kernel restarts these after a stop, and their timeouts run on. Any other call may fail with
 // EINTR or return with part of its work done, at the choice of a driver or a file system.
 constexpr std::array kRestartedCalls = {
-    SYS_futex,           kFutexWaitv,      SYS_nanosleep,     SYS_clock_nanosleep, SYS_poll,
-    SYS_ppoll,           SYS_select,       SYS_pselect6,      SYS_pause,           SYS_wait4,
+    SYS_futex,           kFutexWaitv,      SYS_nanosleep,     SYS_clock_nanosleep, SCMP_SYS(poll),
+    SYS_ppoll,           SCMP_SYS(select), SYS_pselect6,      SCMP_SYS(pause),     SYS_wait4,
     SYS_waitid,          SYS_flock,        SYS_fcntl,         SYS_msgrcv,          SYS_msgsnd,
     SYS_mq_timedreceive, SYS_mq_timedsend, SYS_rt_sigsuspend, SYS_restart_syscall, SYS_sched_yield};
 // It also restarts a read from these kinds of file.
@@ -37,30 +38,54 @@ constexpr auto kRestartedReads = std::to_array<std::string_view>(
     {"pipe:", "anon_inode:[eventfd]", "anon_inode:[timerfd]", "anon_inode:[signalfd]"});
 
 // A stop makes these fail with EINTR (signal(7)), and then they have done nothing.
-constexpr std::array kRepeatableCalls = {
-    SYS_epoll_wait, SYS_epoll_pwait, kEpollPwait2, SYS_rt_sigtimedwait, SYS_semop,
-    SYS_semtimedop, SYS_accept,      SYS_accept4,  SYS_connect,         SYS_recvfrom,
-    SYS_recvmsg,    SYS_recvmmsg,    SYS_sendto,   SYS_sendmsg,         SYS_sendmmsg,
-    SYS_read,       SYS_readv,       SYS_write,    SYS_writev,          SYS_io_getevents,
-    kIoPgetevents,  kIoUringEnter};
+constexpr std::array kRepeatableCalls = {SCMP_SYS(epoll_wait),
+                                         SYS_epoll_pwait,
+                                         kEpollPwait2,
+                                         SYS_rt_sigtimedwait,
+                                         SYS_semop,
+                                         SYS_semtimedop,
+                                         SYS_accept,
+                                         SYS_accept4,
+                                         SYS_connect,
+                                         SYS_recvfrom,
+                                         SYS_recvmsg,
+                                         SYS_recvmmsg,
+                                         SYS_sendto,
+                                         SYS_sendmsg,
+                                         SYS_sendmmsg,
+                                         SYS_read,
+                                         SYS_readv,
+                                         SYS_write,
+                                         SYS_writev,
+                                         SYS_io_getevents,
+                                         SCMP_SYS(io_pgetevents),
+                                         kIoUringEnter};
 
-// A running thread may enter such a call just before our stop arrives. With the kernel's own code
-// in place of EINTR, the call is made again, unless a signal handler does run first.
-void undo_interruption(int tid, const user_regs_struct& user) {
-  constexpr long kRestartUnlessHandled = -514;  // ERESTARTNOHAND
-  if (static_cast<long>(user.rax) == -EINTR &&
-      contains(kRepeatableCalls, static_cast<int>(user.orig_rax)))
-    ptrace(PTRACE_POKEUSER, tid, offsetof(user_regs_struct, rax), kRestartUnlessHandled);
+// A running thread may enter such a call just before our stop arrives.
+void undo_interruption(int tid, const RegisterSet& set) {
+  const Architecture& host = host_architecture();
+  const auto number = host.rewinds_system_calls
+                          ? static_cast<int>(*set.registers[host.system_call_number])
+                          : set.system_call;
+  if (static_cast<std::int64_t>(*set.registers[host.result]) == -EINTR &&
+      contains(kRepeatableCalls, number))
+    repeat_interrupted_call(tid, set);
+}
+
+std::vector<std::uint64_t> float_registers_of(int tid) {
+  std::array<char, 1024> saved;
+  iovec place{saved.data(), saved.size()};
+  if (ptrace(PTRACE_GETREGSET, tid, NT_FPREGSET, &place) != 0) return {};
+  return host_architecture().parse_float_registers(saved);
 }
 
 void copy_and_let_go(int tid, int wait_status, const std::function<void(ThreadState)>& copy) {
   // Without an event, a signal on its way to the thread stopped it first. That must not be lost.
   const bool is_event = (static_cast<unsigned>(wait_status) >> 16U) != 0;
-  if (user_regs_struct user{}; ptrace(PTRACE_GETREGS, tid, nullptr, &user) == 0) {
-    if (is_event && WSTOPSIG(wait_status) == SIGTRAP) undo_interruption(tid, user);
-    ThreadState thread = thread_from(tid, *host_architecture().parse_register_set(bytes_of(user)));
-    if (user_fpregs_struct floats{}; ptrace(PTRACE_GETFPREGS, tid, nullptr, &floats) == 0)
-      thread.float_registers = host_architecture().parse_float_registers(bytes_of(floats));
+  if (const auto set = read_stopped_thread(tid)) {
+    if (is_event && WSTOPSIG(wait_status) == SIGTRAP) undo_interruption(tid, *set);
+    ThreadState thread = thread_from(tid, *set);
+    thread.float_registers = float_registers_of(tid);
     copy(std::move(thread));
   }
   ptrace(PTRACE_DETACH, tid, nullptr, static_cast<long>(is_event ? 0 : WSTOPSIG(wait_status)));

@@ -18,8 +18,9 @@ using namespace std::string_view_literals;
 constexpr auto kArguments = std::to_array<Register>({kRdi, kRsi, kRdx, kRcx, kR8, kR9});
 constexpr auto kSystemCallArguments = std::to_array<Register>({kRdi, kRsi, kRdx, kR10, kR8, kR9});
 constexpr auto kPageSizes = std::to_array<std::uint64_t>({4096});
-constexpr auto kCallLengths = std::to_array<std::uint64_t>({5, 6});    // direct, and through a slot
-constexpr auto kSelfPointers = std::to_array<std::uint64_t>({0, 16});  // tcbhead_t's tcb and self
+constexpr auto kCallLengths = std::to_array<std::uint64_t>({5, 6});  // direct, and through a slot
+constexpr auto kSelfPointers =
+    std::to_array<InnerPointer>({{0, 0}, {16, 0}});  // tcbhead_t's tcb and self
 
 // The kernel's user_regs_struct.
 struct UserRegisters {
@@ -87,7 +88,7 @@ Trap::Kind kind_of_trap(std::uint64_t vector) {
   }
 }
 
-Trap read_trap(Bytes frame) {
+Trap read_trap(Address /*context*/, Bytes frame) {
   constexpr std::uint64_t kWrite = 2;
   constexpr std::uint64_t kInstructionFetch = 16;
   const auto saved = *load<SignalContext>(frame);
@@ -127,11 +128,14 @@ constinit const Architecture kArchitecture{
     .name = "x86-64",
     .elf_machine = EM_X86_64,
     .audit_architecture = AUDIT_ARCH_X86_64,
+    .usual_loader = "/lib64/ld-linux-x86-64.so.2",
+    .cpuinfo_features = "flags",
     .page_sizes = kPageSizes,
+    .address_space_end = (1ULL << 47U) - kPageSize,
     .is_valid_address = is_canonical,
 
     .register_names = kRegisterNames,
-    .thread_pointer_name = "fs_base",
+    .thread_pointer_name = kDebuggerNames.thread_pointer,
     .program_counter = kRip,
     .stack_pointer = kRsp,
     .frame_pointer = kRbp,
@@ -157,7 +161,11 @@ constinit const Architecture kArchitecture{
     .tls_module_relocation = R_X86_64_DTPMOD64,
 
     // The tid is in struct pthread, after tcbhead_t and a list link.
-    .tls = {.dtv = 8, .tid = 720, .self_pointers = kSelfPointers, .static_tls = static_tls},
+    .tls = {.dtv = 8,
+            .tid = 720,
+            .inner_pointers = kSelfPointers,
+            .descriptor_alignment = 64,
+            .static_tls = static_tls},
     .signal_frame = {.size = sizeof(SignalContext),
                      .stack_pointer = offsetof(SignalContext, rsp),
                      .program_counter = offsetof(SignalContext, rip),
@@ -165,6 +173,8 @@ constinit const Architecture kArchitecture{
                      .read_trap = read_trap,
                      .floating_point_size = sizeof(FloatingPointState),
                      .floating_point_code = floating_point_code},
+    .trap_signal = SIGILL,
+    .aligns_vectors = true,
 
     .decode = decode,
     .name_instruction = name_instruction,

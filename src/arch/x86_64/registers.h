@@ -20,4 +20,7 @@ inline constexpr std::array<std::string_view, kRip + 1> kRegisterNames = {
     "rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp", "r8",
     "r9",  "r10", "r11", "r12", "r13", "r14", "r15", "rip"};
 
+inline constexpr DebuggerNames kDebuggerNames{
+    kRegisterNames, "fs_base", "xmm", 16, {"rdi", "rsi", "rdx", "rcx", "r8", "r9"}, "rax", nullptr};
+
 }  // namespace mpiwhy::x86_64

@@ -8,7 +8,7 @@ asm(R"(
 own_stack_top:
   .popsection
   .pushsection .text
-  .globl _start, set_thread_pointer, system_call, return_from_signal
+  .globl _start, set_thread_pointer, system_call, return_from_signal, publish_code
 _start:
   lea own_stack_top(%rip), %rsp
   call replica_main
@@ -25,6 +25,7 @@ system_call:
   mov %r9, %r8
   xor %r9d, %r9d
   syscall
+publish_code:        # needs nothing here
   ret
 return_from_signal:
   mov $15, %eax      # rt_sigreturn

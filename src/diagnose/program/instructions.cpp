@@ -143,7 +143,9 @@ std::optional<Finding> arithmetic_error(const Snapshot& process) {
 
 std::optional<Finding> illegal_instruction(const Snapshot& process) {
   const Crash& crash = *process.crash;
-  if (crash.signal != SIGILL || crash.raised_by_itself) return std::nullopt;
+  // On AArch64 the compiler's trap is a breakpoint instruction.
+  const bool is_trap = crash.signal == SIGTRAP && crash.instruction;
+  if ((crash.signal != SIGILL && !is_trap) || crash.raised_by_itself) return std::nullopt;
   Finding finding{Certainty::kProved, Severity::kCause, "the processor refused an instruction"};
   add_instruction_evidence(process, finding);
   const auto& instruction = crash.instruction;

@@ -67,13 +67,11 @@ void AllocatorCode::add_with_callees(std::vector<Address> pending) {
 std::vector<Address> AllocatorCode::variables_of(Address function) {
   std::vector<Address> variables;
   for (const Instruction* each : code_.listing(function)) {
-    for (const Operand& operand : each->operands) {
-      const Address address(operand.number);
-      if (!operand.is_fixed_memory() || !module_.is_in_bss(address)) continue;
-      // A program has copies of the libraries' variables, such as stderr.
-      const auto symbol = module_.symbol_at(address);
-      if (!symbol || !module_.exported(symbol->name)) variables.push_back(address);
-    }
+    const auto address = code_.address_used_by(*each);
+    if (!address || !module_.is_in_bss(*address)) continue;
+    // A program has copies of the libraries' variables, such as stderr.
+    const auto symbol = module_.symbol_at(*address);
+    if (!symbol || !module_.exported(symbol->name)) variables.push_back(*address);
   }
   return variables;
 }

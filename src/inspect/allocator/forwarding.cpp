@@ -32,10 +32,16 @@ std::span<const Lead> leads_from(Code& code, const LoadedModule& module, Address
     for (const Instruction* instruction : listing) {
       for (const Operand& operand : instruction->operands) {
         const Address number(operand.number);
-        const bool is_word = operand.is_fixed_memory() && operand.read && operand.size == kWordSize;
-        if (is_word || (operand.is_immediate() && instruction->transfers_control() &&
-                        (number < listing.front()->address || number > listing.back()->address)))
-          leads.push_back({module.file_address(number), is_word});
+        if (operand.is_immediate() && instruction->transfers_control() &&
+            (number < listing.front()->address || number > listing.back()->address))
+          leads.push_back({module.file_address(number), false});
+        // One instruction may load a pair of registers.
+        const bool is_pair = !instruction->parts.empty() && operand.size == 2 * kWordSize;
+        const auto word = operand.read && (operand.size == kWordSize || is_pair)
+                              ? code.fixed_address(*instruction, operand)
+                              : std::nullopt;
+        for (std::uint64_t at = 0; word && at < operand.size; at += kWordSize)
+          leads.push_back({module.file_address(*word + at), true});
       }
     }
     return leads;

@@ -139,7 +139,9 @@ std::optional<Pointer> Ownership::ask_allocators(Address address, Refusals& refu
     const KnownAllocator* known = index_.of(module.index).known;
     if (known == nullptr || known->query == OwnershipQuery::kNone || !module.defined(known->marker))
       continue;
-    std::string problem = use_replica_ ? "no thread's TLS was found" : "--no-replica was given";
+    std::string problem = use_replica_
+                              ? why_no_replica(process_).value_or("no thread's TLS was found")
+                              : "--no-replica was given";
     if (replica() != nullptr) {
       AllocatorOracle oracle(*replica_, process_.memory(), module, *known);
       const auto answer = oracle.claim(address);
@@ -301,7 +303,7 @@ bool Ownership::may_have_heap(const LoadedModule& module) const {
 }
 
 Replica* Ownership::replica() {
-  if (use_replica_ && !replica_) {
+  if (use_replica_ && !replica_ && !why_no_replica(process_)) {
     const auto pointer = some_thread_pointer(process_, snapshot_.crash ? snapshot_.crash->tid : 0);
     if (pointer) replica_.emplace(process_, *pointer);
   }

@@ -60,7 +60,7 @@ struct CodeSketch {
       };
       if (instruction->transfers_control() && instruction->operands.front().is_immediate())
         continue;
-      if (instruction->operation == Opcode::kNothing) continue;
+      if (instruction->operation == Opcode::kNothing || code.fixed_base(*instruction)) continue;
       for (const Operand& operand : instruction->operands) {
         const bool is_offset = operand.is_memory() ? operand.base && !is_frame(operand)
                                                    : operand.is_immediate() &&

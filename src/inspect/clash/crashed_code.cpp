@@ -49,9 +49,8 @@ std::optional<Address> CrashedCode::user_of(Range data) const {
   const auto reads_slot = [&](const Instruction* instruction) {
     if (instruction->transfers_control() && instruction->operands.front().is_immediate())
       instruction = code.stub_at(Address(instruction->operands.front().number));
-    return instruction != nullptr && any_of(instruction->operands, [&](const Operand& each) {
-             return each.is_fixed_memory() && data.contains(Address(each.number));
-           });
+    return instruction != nullptr &&
+           data.contains(code.address_used_by(*instruction).value_or(Address()));
   };
   for (const Address site : std::span(own_sites).first(std::min(own_sites.size(), kNearFrames))) {
     if (module != nullptr && module->contains(site) && any_of(code.listing(site), reads_slot))

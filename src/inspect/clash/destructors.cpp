@@ -20,9 +20,8 @@ std::vector<Address> constructors_of(Process& process, const LoadedModule& modul
 // Which variable's address each register holds, going through a function in the order of its code.
 class AddressTracker {
  public:
-  AddressTracker(const Architecture& architecture, const LoadedModule& module,
-                 const std::vector<Slot>& slots)
-      : architecture_(architecture), module_(module), slots_(slots) {}
+  AddressTracker(Code& code, const LoadedModule& module, const std::vector<Slot>& slots)
+      : code_(code), architecture_(code.architecture()), module_(module), slots_(slots) {}
 
   std::string_view argument(std::size_t index) const {
     return names_.at(architecture_.arguments[index]);
@@ -42,20 +41,22 @@ class AddressTracker {
  private:
   std::string_view name_taken_by(const Instruction& instruction) const {
     const bool is_move = instruction.operation == Opcode::kMove;
-    if (!is_move && instruction.operation != Opcode::kLoadAddress) return {};
+    if (!is_move && instruction.operation != Opcode::kLoadAddress &&
+        instruction.operation != Opcode::kAdd)
+      return {};
     const Operand& source = instruction.operands[1];
-    const Address address(source.number);
     if (is_move && source.is_register()) return names_.at(*source.base);
-    if (is_move && source.is_fixed_memory()) {
-      const Slot* slot = find_first(
-          slots_, [&](const Slot& each) { return module_.place(each.address) == address; });
-      return slot != nullptr ? slot->symbol : "";
-    }
-    const bool is_address =
-        (source.is_immediate() || source.is_fixed_memory()) && module_.contains(address);
-    return is_address ? module_.symbol_at(address).value_or(Symbol()).name : "";
+    const auto address = is_move && source.is_immediate() ? Address(source.number)
+                                                          : code_.address_used_by(instruction);
+    if (!address || !module_.contains(*address)) return {};
+    if (!is_move || source.is_immediate())
+      return module_.symbol_at(*address).value_or(Symbol()).name;
+    const Slot* slot = find_first(
+        slots_, [&](const Slot& each) { return module_.place(each.address) == address; });
+    return slot != nullptr ? slot->symbol : "";
   }
 
+  Code& code_;
   const Architecture& architecture_;
   const LoadedModule& module_;
   const std::vector<Slot>& slots_;
@@ -77,7 +78,7 @@ const std::set<std::string_view>& objects_destroyed_by(Code& code, const LoadedM
     // Without optimization, each constructor only calls the function that does the work.
     for (std::size_t index = 0, listed = functions.size(); index < functions.size(); ++index) {
       if (!module.contains(functions[index])) continue;
-      AddressTracker tracker(code.architecture(), module, slots);
+      AddressTracker tracker(code, module, slots);
       for (const Instruction* each : code.listing(functions[index])) {
         const std::string_view object = tracker.argument(1);
         tracker.execute(*each);

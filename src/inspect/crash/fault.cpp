@@ -39,6 +39,7 @@ class FaultFinder {
     }
     if (!signal) return {};
     if (contains(kOtherFatalSignals, signal->number)) return sent(*signal);
+    if (is_compilers_trap(signal->number, 0)) return {fault_at(signal->number, 0)};
     if (!contains(kCrashSignals, signal->number)) return {};
     if (!signal->code || signal->is_fault()) return {direct_fault(*signal)};
     if (!is_own(*signal)) return sent(*signal);
@@ -49,6 +50,13 @@ class FaultFinder {
   }
 
  private:
+  // A debugger's breakpoint raises SIGTRAP too, but is not in the file.
+  bool is_compilers_trap(int signal, std::size_t depth) const {
+    if (signal != SIGTRAP || code_.architecture().trap_signal != SIGTRAP) return false;
+    const Instruction* instruction = code_.at(frames_[depth].pc());
+    return instruction != nullptr && instruction->operation == Opcode::kTrap;
+  }
+
   bool is_own(const SignalInfo& signal) const {
     return signal.code == SI_TKILL || signal.sender() == process_.state().pid;
   }
@@ -108,17 +116,22 @@ class FaultFinder {
   std::optional<Fault> explain(const SignalFrame& saved, std::size_t depth) {
     const UnwoundFrame& frame = frames_[depth];
     const SignalInfo& info = saved.info;
+    if (is_compilers_trap(info.number, depth) ||
+        (thread_.signal && is_compilers_trap(thread_.signal->number, depth)))
+      return fault_at(SIGTRAP, depth);
     const bool about_memory = info.is_fault() && (info.number == SIGSEGV || info.number == SIGBUS);
     if (saved.trap.kind == Trap::Kind::kPageFault) {
       const Address address = saved.trap.address;
       const bool confirmed = about_memory && Address(info.detail) == address;
-      if (!confirmed && !access_to(code_, thread_, frame, address)) return std::nullopt;
+      const auto made = access_to(code_, thread_, frame, address);
+      if (!confirmed && !made) return std::nullopt;
       const Access access = saved.trap.was_instruction_fetch ? Access::kExecute
                             : saved.trap.was_write           ? Access::kWrite
                                                              : Access::kRead;
       const bool bus =
           confirmed ? info.number == SIGBUS : thread_.signal && thread_.signal->number == SIGBUS;
-      return fault_at(bus ? SIGBUS : SIGSEGV, depth, FaultingAccess{address, access});
+      return fault_at(bus ? SIGBUS : SIGSEGV, depth,
+                      FaultingAccess{made ? made->address : address, access});
     }
     if (saved.trap.kind == Trap::Kind::kProtectionFault ||
         saved.trap.kind == Trap::Kind::kStackFault) {
@@ -298,7 +311,7 @@ void add_details(Code& code, const UnwoundStack& stack, Fault& fault) {
   crash.stack_smashed = stack.smashed;
   crash.tail_calls = tail_calls_in(code, stack, fault.depth);
   if (crash.signal == SIGABRT) crash.abort_message = abort_message(process, frame);
-  if ((crash.signal == SIGILL || crash.signal == SIGFPE) && !crash.raised_by_itself)
+  if (contains(std::array{SIGILL, SIGTRAP, SIGFPE}, crash.signal) && !crash.raised_by_itself)
     add_faulting_instruction(code, thread, frame, crash);
   if (crash.address) {
     crash.address_is = crash.misaligned

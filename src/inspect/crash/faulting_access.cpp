@@ -35,7 +35,8 @@ std::optional<Address> indirect_destination(Code& code, const ThreadState& threa
   const Instruction* instruction = code.at(frame.pc());
   Memory& memory = code.process().memory();
   if (instruction == nullptr) return std::nullopt;
-  if (instruction->operation == Opcode::kReturn) return memory.pointer(frame.sp());
+  if (instruction->operation == Opcode::kReturn && !code.architecture().link_register)
+    return memory.pointer(frame.sp());
   if (!instruction->transfers_control()) return std::nullopt;
   const Operand& operand = instruction->operands.front();
   if (operand.is_register() && frame.registers.at(*operand.base)) {
@@ -44,6 +45,16 @@ std::optional<Address> indirect_destination(Code& code, const ThreadState& threa
   const auto slot =
       effective_address(*instruction, operand, frame.registers, thread.thread_pointer);
   return slot ? memory.pointer(*slot) : std::nullopt;
+}
+
+// A jump drops the top byte of its address, which a register may still have.
+Address whole_destination(Code& code, const UnwoundFrame& frame) {
+  const Architecture& architecture = code.architecture();
+  if (architecture.is_valid_address(frame.pc())) return frame.pc();
+  const auto* held = find_first(frame.registers, [&](std::optional<std::uint64_t> each) {
+    return each && architecture.untagged(Address(*each)) == architecture.untagged(frame.pc());
+  });
+  return Address(**held);  // The program counter is the last of them.
 }
 
 std::string name_of(const Process& process, const Mapping& mapping) {
@@ -68,11 +79,16 @@ std::string neighbourhood(Process& process, Address address) {
 
 std::optional<FaultingAccess> access_to(Code& code, const ThreadState& thread,
                                         const UnwoundFrame& frame, Address address) {
-  if (address == frame.pc()) return FaultingAccess{address, Access::kExecute};
+  // The kernel leaves the tag out. If the pointer is garbage, that byte belongs to it.
+  const Architecture& architecture = code.architecture();
+  if (architecture.untagged(address) == architecture.untagged(frame.pc()))
+    return FaultingAccess{whole_destination(code, frame), Access::kExecute};
   for (const Touch& touch : touches(code, thread, frame)) {
-    if (address - touch.range.start < touch.range.end - touch.range.start) {
-      return FaultingAccess{address, touch.access};
-    }
+    const std::uint64_t offset =
+        architecture.untagged(address) - architecture.untagged(touch.range.start);
+    if (offset >= touch.range.end - touch.range.start) continue;
+    const Address whole = touch.range.start + offset;
+    return FaultingAccess{architecture.is_valid_address(whole) ? address : whole, touch.access};
   }
   return std::nullopt;
 }
@@ -90,7 +106,8 @@ std::optional<FaultingAccess> impossible_access(Code& code, const ThreadState& t
   }
   for (const Touch& touch : touches(code, thread, frame)) {
     const std::uint64_t size = touch.range.size();
-    if (size >= kMinVectorSize && !touch.range.start.is_aligned(size))
+    if (code.architecture().aligns_vectors && size >= kMinVectorSize &&
+        !touch.range.start.is_aligned(size))
       return FaultingAccess{touch.range.start, touch.access, true};
   }
   const auto destination = indirect_destination(code, thread, frame);

@@ -24,8 +24,7 @@ std::optional<std::int64_t> divisor_of(Memory& memory, const Instruction& divisi
       address && memory.read_some(*address, buffer_of(word).first(operand.size)) == operand.size)
     value = word;
   if (!value) return std::nullopt;
-  const std::uint64_t unused_bits = 8 * (kWordSize - operand.size);
-  return static_cast<std::int64_t>(*value << unused_bits) >> unused_bits;
+  return extended(*value, operand.size, true);
 }
 
 // The value of the first line of that name in /proc/cpuinfo.
@@ -40,7 +39,7 @@ std::optional<std::string_view> cpuinfo_value(std::string_view cpuinfo, std::str
 void compare_with_this_node(const InstructionName& name, FaultingInstruction& instruction) {
   const std::string cpuinfo = read_whole_file("/proc/cpuinfo").value_or("");
   if (const auto model = cpuinfo_value(cpuinfo, "model name")) instruction.processor = *model;
-  const auto flags = cpuinfo_value(cpuinfo, "flags");
+  const auto flags = cpuinfo_value(cpuinfo, host_architecture().cpuinfo_features);
   if (!flags) return;
   // The kernel spells some with an underscore, and some without.
   std::string plain(*flags);

@@ -1,4 +1,4 @@
-// Describes the instruction that raised SIGILL or SIGFPE.
+// Describes the instruction that raised SIGILL, SIGTRAP or SIGFPE.
 #pragma once
 
 #include "process/unwinder.h"

@@ -19,6 +19,10 @@ bool is_support_library(const LoadedModule* module) {
                                }));
 }
 
+std::uint64_t region_count(const Memory& memory) {
+  return std::bit_ceil(memory.architecture().address_space_end) >> heap::kRegionShift;
+}
+
 }  // namespace
 
 std::optional<Known<FollowedHeap>> FollowedHeap::find(Code& code, const Symbolizer& symbolizer) {
@@ -40,7 +44,7 @@ auto FollowedHeap::block_map() {
   const auto read = [this](heap::Word address) {
     return memory().word(Address(address)).value_or(0);
   };
-  return heap::BlockMap<decltype(read)>{records_->regions, read};
+  return heap::BlockMap<decltype(read)>{records_->regions, region_count(memory()), read};
 }
 
 const std::vector<heap::Block>& FollowedHeap::blocks() {
@@ -51,10 +55,11 @@ const std::vector<heap::Block>& FollowedHeap::blocks() {
     return memory().word(Address(address)).value_or(0);
   };
   blocks_.emplace();
-  heap::BlockMap<decltype(read)>{records_->regions, read}.each_block([&](const heap::Block& each) {
-    blocks_->push_back(each);
-    return blocks_->size() < kMaxFollowedBlocks;
-  });
+  heap::BlockMap<decltype(read)>{records_->regions, region_count(memory()), read}.each_block(
+      [&](const heap::Block& each) {
+        blocks_->push_back(each);
+        return blocks_->size() < kMaxFollowedBlocks;
+      });
   return *blocks_;
 }
 
@@ -177,7 +182,7 @@ std::vector<Range> FollowedHeap::tables() {
   std::vector<Range> ranges = {{Address(records_->tables[0]), Address(records_->tables[1])}};
   const Address regions(records_->regions);
   memory().scan(
-      {regions, regions + heap::kRegions * kWordSize}, [&](Address, std::uint64_t chunks) {
+      {regions, regions + region_count(memory()) * kWordSize}, [&](Address, std::uint64_t chunks) {
         if (chunks != 0)
           ranges.push_back(
               {Address(chunks), Address(chunks + heap::kChunksInRegion * sizeof(heap::Chunk))});

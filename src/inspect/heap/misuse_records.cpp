@@ -108,8 +108,10 @@ std::optional<Storage> variable_of(StorageFinder& finder, const heap::BufferNote
   const Address start(note.start);
   if (note.frame_pc == 0) return finder.static_at(start);
   // Where debug information counts from the frame pointer, that lies just below the return address.
+  const Architecture& architecture = finder.process.architecture();
   Registers registers;
-  registers.at(finder.process.architecture().frame_pointer) = note.frame_address - 2 * kWordSize;
+  registers.at(architecture.frame_pointer) =
+      architecture.link_register ? note.frame_end : note.frame_address - 2 * kWordSize;
   return finder.local_at(start, Address(note.frame_pc - 1), Address(note.frame_address), registers);
 }
 
@@ -141,10 +143,11 @@ std::optional<MemoryMisuse> fault_near_block(StorageFinder& finder, const Crash&
   heap::Block block = pointer.indexed ? heap.around(*pointer.indexed) : heap::Block();
   const bool is_indexed = static_cast<bool>(block);
   if (!is_indexed) {
+    const std::uint64_t page_size = finder.memory.page_size();
     const heap::Block* near = find_first(heap.blocks(), [&](const heap::Block& each) {
-      const std::uint64_t first = (each.start - heap::kFrontZone) / kPageSize * kPageSize;
-      return each.is_guarded() && address >= first - kPageSize &&
-             address < each.guard_page() + kPageSize;
+      const std::uint64_t first = (each.start - heap::kFrontZone) / page_size * page_size;
+      return each.is_guarded() && address >= first - page_size &&
+             address < each.guard_page() + page_size;
     });
     if (near == nullptr) return std::nullopt;
     block = *near;

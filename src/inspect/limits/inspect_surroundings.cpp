@@ -26,11 +26,10 @@ std::optional<int> error_number_of(Code& code, int tid) {
   const auto function = libc != nullptr ? libc->exported("__errno_location") : std::nullopt;
   if (thread == nullptr || !thread->thread_pointer || !function) return std::nullopt;
   for (const Instruction* instruction : code.listing(*function)) {
-    for (const Operand& operand : instruction->operands) {
-      if (!operand.is_fixed_memory() || !libc->contains(Address(operand.number))) continue;
-      const auto offset = process.memory().word(Address(operand.number));
-      return offset ? process.memory().read<int>(*thread->thread_pointer + *offset) : std::nullopt;
-    }
+    const auto slot = code.address_used_by(*instruction);
+    if (!slot || !libc->contains(*slot)) continue;
+    const auto offset = process.memory().word(*slot);
+    return offset ? process.memory().read<int>(*thread->thread_pointer + *offset) : std::nullopt;
   }
   return std::nullopt;
 }

@@ -1,6 +1,7 @@
 #include "inspect/loader/thread_storage.h"
 
 #include "base/containers.h"
+#include "known/glibc.h"
 
 namespace mpiwhy {
 namespace {
@@ -8,6 +9,7 @@ namespace {
 constexpr std::uint64_t kMaxDtvEntries = 65536;
 constexpr std::uint64_t kControlBlockReach = 4 * kPageSize;  // from the top of a stack
 constexpr std::uint64_t kSmallMapping = 1U << 20U;
+constexpr std::uint64_t kMaxStaticTls = 1U << 22U;  // Programs start here, and no heap is lower.
 constexpr std::uint64_t kStaticTlsSurplus = 4096;
 
 // The second word is is_static until glibc 2.24, and the address to free after that.
@@ -15,21 +17,65 @@ struct DtvEntry {
   Address block, to_free;
 };
 
-bool is_control_block(Memory& memory, Address address) {
-  const auto offsets = memory.architecture().tls.self_pointers;
-  return all_of(offsets,
-                [&](std::uint64_t each) { return memory.pointer(address + each) == address; });
+bool is_descriptor(Memory& memory, Address address) {
+  return all_of(memory.architecture().tls.inner_pointers, [&](InnerPointer each) {
+    return memory.pointer(address + each.at) == address + each.to;
+  });
 }
 
-std::vector<Address> control_blocks_in(Memory& memory, Range range) {
+// Those that start in the range.
+std::vector<Address> descriptors_in(Memory& memory, Range range) {
+  const TlsLayout& layout = memory.architecture().tls;
+  const InnerPointer mark = layout.inner_pointers.front();
   std::vector<Address> found;
-  memory.scan(range, [&](Address where, std::uint64_t value) {
-    if (value == where.value() && where.is_aligned(64) && is_control_block(memory, where))
-      found.push_back(where);
-    return true;
-  });
+  memory.scan({range.start + mark.at, range.end + mark.at},
+              [&](Address where, std::uint64_t value) {
+                const Address start = where - mark.at;
+                if (Address(value) == start + mark.to &&
+                    start.is_aligned(layout.descriptor_alignment) && is_descriptor(memory, start))
+                  found.push_back(start);
+                return true;
+              });
   return found;
 }
+
+// From a thread's descriptor to its thread pointer.
+std::optional<std::uint64_t> distance_to_thread_pointer(const Process& process) {
+  const auto descriptor_size = process.architecture().tls.descriptor_size;
+  if (descriptor_size == nullptr) return 0;
+  for (const LoadedModule& module : process.modules()) {
+    const bool may_have_it = is_part_of_glibc(module.path) ||
+                             (module.image != nullptr && module.image->dynamic().needed().empty());
+    const auto function = may_have_it ? module.defined("pthread_self") : std::nullopt;
+    if (const auto size =
+            function ? descriptor_size(process.constant_bytes(*function)) : std::nullopt)
+      return size;
+  }
+  return std::nullopt;
+}
+
+// Finds thread pointers by their descriptors, which are near the top of a stack.
+class ControlBlockSearch {
+ public:
+  explicit ControlBlockSearch(Process& process)
+      : memory_(process.memory()),
+        distance_(distance_to_thread_pointer(process)),
+        // Where the descriptor ends at the thread pointer, the static TLS lies above it.
+        reach_(kControlBlockReach + (distance_ == 0U ? 0 : static_tls_size(process))) {}
+
+  std::vector<Address> below(Address top, std::uint64_t least_reach = 0) const {
+    if (!distance_) return {};
+    std::vector<Address> found =
+        descriptors_in(memory_, {top - std::max(reach_, least_reach), top});
+    for (Address& each : found) each += *distance_;
+    return found;
+  }
+
+ private:
+  Memory& memory_;
+  std::optional<std::uint64_t> distance_;
+  std::uint64_t reach_;
+};
 
 std::vector<Address> all_control_blocks(Process& process) {
   std::vector<Address> blocks;
@@ -37,6 +83,7 @@ std::vector<Address> all_control_blocks(Process& process) {
     if (thread.thread_pointer) blocks.push_back(*thread.thread_pointer);
   }
   const std::size_t running = blocks.size();
+  const ControlBlockSearch search(process);
   for (const Mapping& mapping : process.state().mappings) {
     const auto in_mapping = [&](Address block) { return mapping.range.contains(block); };
     if (!mapping.writable || !mapping.path.empty() ||
@@ -45,9 +92,9 @@ std::vector<Address> all_control_blocks(Process& process) {
     }
     // A stack may have merged with the mapping above it, so whole small ones are searched.
     const std::uint64_t size = mapping.range.size();
-    const Range top{mapping.range.end - (size <= kSmallMapping ? size : kControlBlockReach),
-                    mapping.range.end};
-    for (const Address block : control_blocks_in(process.memory(), top)) blocks.push_back(block);
+    for (const Address block : search.below(mapping.range.end, size <= kSmallMapping ? size : 0)) {
+      if (in_mapping(block)) blocks.push_back(block);
+    }
   }
   return blocks;
 }
@@ -64,25 +111,60 @@ std::optional<int> thread_with(const Process& process, Address control) {
   return thread != nullptr ? std::optional(thread->tid) : std::nullopt;
 }
 
+struct TlsModules {
+  std::map<std::uint64_t, ModuleIndex> by_index;        // in the DTV
+  std::map<ModuleIndex, std::uint64_t> static_offsets;  // from the thread pointer; only of some
+};
+
+// A descriptor's second word is the variable's offset from the thread pointer, or else points to
+// the module's index.
+void read_tls_descriptor(Memory& memory, const LoadedModule& module, const Slot& slot,
+                         TlsModules& modules) {
+  const auto argument = memory.pointer(module.place(slot.address) + kWordSize);
+  if (!argument || argument->is_null()) return;
+  if (argument->value() > kMaxStaticTls) {
+    if (const auto index = memory.word(*argument)) modules.by_index.emplace(*index, module.index);
+  } else if (slot.symbol.empty() || !modules.static_offsets.contains(module.index)) {
+    const std::uint64_t inside =
+        slot.symbol.empty() ? 0 : *module.image->dynamic().find(slot.symbol);
+    modules.static_offsets[module.index] = argument->value() - inside;
+  }
+}
+
 // The loader writes a module's index in the DTV into that module's own DTPMOD slots.
-std::map<std::uint64_t, ModuleIndex> modules_by_tls_index(Process& process) {
-  std::map<std::uint64_t, ModuleIndex> modules;
+TlsModules find_tls_modules(Process& process) {
+  const Architecture& architecture = process.architecture();
+  TlsModules modules;
   for (const LoadedModule& module : process.modules()) {
     if (module.image == nullptr || tls_size(module) == 0) continue;
     if (module.contains(process.auxiliary(AT_PHDR).value_or(Address()))) {
-      modules[1] = module.index;  // The program needs no slot: it is always the first.
+      modules.by_index[1] = module.index;  // The program needs no slot: it is always the first.
     }
     for (const Slot& slot : module.image->dynamic().slots([](std::string_view) { return true; })) {
-      if (slot.type != process.architecture().tls_module_relocation ||
+      const bool is_descriptor = slot.type == architecture.tls_descriptor_relocation;
+      if ((!is_descriptor && slot.type != architecture.tls_module_relocation) ||
           !(slot.symbol.empty() || module.exported(slot.symbol))) {
         continue;
       }
+      if (is_descriptor) {
+        read_tls_descriptor(process.memory(), module, slot, modules);
+        continue;
+      }
       const auto index = process.memory().word(module.place(slot.address));
-      if (index) modules.emplace(*index, module.index);
+      if (index) modules.by_index.emplace(*index, module.index);
       break;
     }
   }
   return modules;
+}
+
+std::optional<TlsHit> in_static_block(Process& process, const TlsModules& modules, Address control,
+                                      Address address) {
+  for (const auto& [module, offset] : modules.static_offsets) {
+    if (address - (control + offset) < tls_size(process.modules()[module]))
+      return TlsHit{{module, thread_with(process, control)}, true};
+  }
+  return std::nullopt;
 }
 
 // Some builds of glibc enter a static block in the DTV only when __tls_get_addr is asked for it.
@@ -113,9 +195,12 @@ std::optional<TlsHit> find_tls_block(Process& process, Address address) {
   std::uint64_t largest = 1;
   for (const LoadedModule& module : process.modules())
     largest = std::max(largest, tls_size(module));
-  std::optional<std::map<std::uint64_t, ModuleIndex>> modules;
+  std::optional<TlsModules> modules;
+  if (process.architecture().tls_descriptor_relocation) modules = find_tls_modules(process);
 
   for (const Address control : all_control_blocks(process)) {
+    if (auto hit = modules ? in_static_block(process, *modules, control, address) : std::nullopt)
+      return hit;
     const auto dtv = memory.pointer(control + layout.dtv);
     const auto length = dtv ? memory.word(*dtv - sizeof(DtvEntry)) : std::nullopt;
     for (std::uint64_t index = 1; length && *length <= kMaxDtvEntries && index <= *length;
@@ -126,10 +211,10 @@ std::optional<TlsHit> find_tls_block(Process& process, Address address) {
           (address - entry->block >= largest && address != entry->to_free)) {
         continue;
       }
-      if (!modules) modules = modules_by_tls_index(process);
+      if (!modules) modules = find_tls_modules(process);
       TlsHit hit;
       std::uint64_t size = 1;
-      if (const auto module = modules->find(index); module != modules->end()) {
+      if (const auto module = modules->by_index.find(index); module != modules->by_index.end()) {
         hit.block.module = module->second;
         size = tls_size(process.modules()[module->second]);
       }
@@ -151,7 +236,11 @@ std::optional<Address> tls_block_of(Process& process, const ThreadState& thread,
                        ? memory.pointer(*thread.thread_pointer + process.architecture().tls.dtv)
                        : std::nullopt;
   if (!dtv) return std::nullopt;
-  for (const auto& [index, owner] : modules_by_tls_index(process)) {
+  const TlsModules modules = find_tls_modules(process);
+  if (const auto known = modules.static_offsets.find(module.index);
+      known != modules.static_offsets.end())
+    return *thread.thread_pointer + known->second;
+  for (const auto& [index, owner] : modules.by_index) {
     if (owner != module.index || index > memory.word(*dtv - sizeof(DtvEntry))) continue;
     const auto block = memory.pointer(*dtv + index * sizeof(DtvEntry));
     if (block && memory.mapping_at(*block) != nullptr) return block;
@@ -159,22 +248,22 @@ std::optional<Address> tls_block_of(Process& process, const ThreadState& thread,
   return std::nullopt;
 }
 
-std::optional<int> tid_in_control_block(Memory& memory, Address control) {
-  if (!is_control_block(memory, control)) return std::nullopt;
-  return memory.read<std::int32_t>(control + memory.architecture().tls.tid);
+std::optional<int> tid_in_descriptor(Memory& memory, Address descriptor) {
+  if (!is_descriptor(memory, descriptor)) return std::nullopt;
+  return memory.read<std::int32_t>(descriptor + memory.architecture().tls.tid);
 }
 
-std::optional<int> tid_of_control_block_around(Memory& memory, Address address) {
-  const auto blocks =
-      control_blocks_in(memory, {(address - kPageSize).align_down(kWordSize), address});
-  return blocks.empty() ? std::nullopt : tid_in_control_block(memory, blocks.back());
+std::optional<int> tid_of_descriptor_around(Memory& memory, Address address) {
+  const auto found = descriptors_in(memory, {(address - kPageSize).align_down(kWordSize), address});
+  return found.empty() ? std::nullopt : tid_in_descriptor(memory, found.back());
 }
 
 std::map<int, int> tids_by_own_number(Process& process) {
+  const auto distance = distance_to_thread_pointer(process);
   std::map<int, int> tids;
   for (const ThreadState& thread : process.state().threads) {
-    const auto own = thread.thread_pointer
-                         ? tid_in_control_block(process.memory(), *thread.thread_pointer)
+    const auto own = thread.thread_pointer && distance
+                         ? tid_in_descriptor(process.memory(), *thread.thread_pointer - *distance)
                          : std::nullopt;
     tids[thread.inner_tid.value_or(own.value_or(thread.tid))] = thread.tid;
   }
@@ -192,8 +281,7 @@ std::optional<Address> some_thread_pointer(Process& process, int preferred_tid) 
   for (const ThreadState& thread : process.state().threads) {
     const auto stack = thread.tid != process.state().pid ? process.stack_of(thread) : std::nullopt;
     if (!stack) continue;
-    const auto blocks =
-        control_blocks_in(process.memory(), {stack->end - kControlBlockReach, stack->end});
+    const auto blocks = ControlBlockSearch(process).below(stack->end);
     if (!blocks.empty()) return blocks.front();
   }
   const std::vector<Address> found = all_control_blocks(process);

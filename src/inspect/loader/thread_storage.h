@@ -24,11 +24,11 @@ std::optional<Address> tls_block_of(Process& process, const ThreadState& thread,
 // The size of one thread's static TLS, plus a margin.
 std::uint64_t static_tls_size(const Process& process);
 
-// The tid that glibc keeps there, as the process itself knows it; 0 if the thread has ended.
-// Nothing if that is no control block.
-std::optional<int> tid_in_control_block(Memory& memory, Address control);
-// The same, from an address inside the control block.
-std::optional<int> tid_of_control_block_around(Memory& memory, Address address);
+// The tid in the descriptor that a pthread_t points to, as the process itself knows it; 0 if the
+// thread has ended. Nothing if that is no descriptor.
+std::optional<int> tid_in_descriptor(Memory& memory, Address descriptor);
+// The same, from an address inside the descriptor.
+std::optional<int> tid_of_descriptor_around(Memory& memory, Address address);
 
 // Maps each tid inside the process's pid namespace to the tid that we see.
 std::map<int, int> tids_by_own_number(Process& process);

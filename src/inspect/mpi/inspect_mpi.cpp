@@ -17,6 +17,7 @@ constexpr std::size_t kMaxCommunicatorsProbed = 16;
 Known<Address> replica_thread(Process& process, const MpiOptions& options, const Snapshot& snapshot,
                               bool has_crashed_in_mpi = false) {
   if (!options.use_replica) return Unknown{"--no-replica was given"};
+  if (const auto reason = why_no_replica(process)) return Unknown{*reason};
   if (options.fingerprints_only || (snapshot.crash && !has_crashed_in_mpi))
     return Unknown{"the process has crashed"};
   if (const auto pointer = some_thread_pointer(process, 0)) return *pointer;

@@ -11,7 +11,7 @@ namespace mpiwhy {
 struct NotedMpiCall {
   const MpiPrototype* prototype = nullptr;
   std::vector<std::uint64_t> arguments;
-  Address stack_pointer;   // on entry to the C function
+  Address stack_pointer;   // one word below that of the C function's caller
   Address return_address;  // into the program, even past a Fortran binding
   std::uint64_t number = 0;
 };

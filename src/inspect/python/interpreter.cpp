@@ -62,7 +62,7 @@ class Reader {
   bool is_new(Address link) { return !link.is_null() && seen_.insert(link).second; }
 
   std::optional<int> tid_of(Address thread) {
-    const auto own = tid_in_control_block(memory_, objects_.field(thread, layout_.pthread));
+    const auto own = tid_in_descriptor(memory_, objects_.field(thread, layout_.pthread));
     return own && tids_.contains(*own) ? std::optional(tids_.at(*own)) : std::nullopt;
   }
 

@@ -54,15 +54,33 @@ std::string restarted_call(Memory& memory, const SystemCall& call) {
 
 }  // namespace
 
+// A call that is to be restarted has its pc set back.
+const Instruction* system_call_at(Code& code, Address pc) {
+  for (const Address place : {pc, pc - code.architecture().system_call_length}) {
+    const Instruction* instruction = code.at(place);
+    if (instruction != nullptr && instruction->operation == Opcode::kSystemCall) return instruction;
+  }
+  return nullptr;
+}
+
 std::optional<SystemCall> system_call_of(Code& code, const ThreadState& thread) {
   const Architecture& architecture = code.architecture();
   const auto pc = thread.registers[architecture.program_counter];
-  if (!thread.system_call || !pc) return std::nullopt;
-  SystemCall call{architecture.system_call_name(*thread.system_call)};
+  if (!pc || (!thread.system_call && !architecture.rewinds_system_calls)) return std::nullopt;
+  SystemCall call;
   for (std::size_t i = 0; i < call.arguments.size(); ++i)
     call.arguments[i] = thread.registers[architecture.system_call_arguments[i]];
+  std::optional<int> number = thread.system_call;
+  if (!number) {
+    const Instruction* instruction = system_call_at(code, Address(*pc));
+    const auto held = thread.registers[architecture.system_call_number];
+    if (instruction == nullptr || !held) return std::nullopt;
+    number = static_cast<int>(*held);
+    if (instruction->address != Address(*pc)) call.arguments[0].reset();
+  }
+  call.name = architecture.system_call_name(*number);
   if (call.name != "restart_syscall") return call;
-  const Instruction* instruction = code.at(Address(*pc) - architecture.system_call_length);
+  const Instruction* instruction = system_call_at(code, Address(*pc));
   const auto original =
       instruction != nullptr ? system_call_number(code, *instruction) : std::nullopt;
   call.name = original ? architecture.system_call_name(*original)

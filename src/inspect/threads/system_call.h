@@ -16,6 +16,9 @@ struct SystemCall {
 };
 
 // A wait that an earlier stop has restarted gets its original name, where that can be told.
+// The instruction of the system call that a thread with this pc is in, or null.
+const Instruction* system_call_at(Code& code, Address pc);
+
 std::optional<SystemCall> system_call_of(Code& code, const ThreadState& thread);
 
 // With its name, and the file that it is on.

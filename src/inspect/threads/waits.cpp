@@ -90,8 +90,9 @@ class WaitFinder {
     const ThreadState& thread = threads_[index];
     const auto call = system_call_of(code_, thread);
     if (!call) return std::nullopt;
-    const auto futex = futex_wait_in(*call);
+    auto futex = futex_wait_in(*call);
     if (!futex) return describe_system_call(process_, thread.tid, *call);
+    futex->word = memory_.without_tag(futex->word);
     Wait wait;
     wait.kind = classify(stacks_[index].frames, *futex, wait.destroys);
     wait.address = futex->word;
@@ -159,9 +160,8 @@ class WaitFinder {
       case Kind::kJoin:
         wait.shared = false;
         wait.address.reset();
-        // The futex is in the joined thread's control block: its tid, or from glibc 2.43 its state.
-        if (const auto tid = tid_of_control_block_around(memory_, word);
-            tid && tids_.contains(*tid))
+        // The futex is in the joined thread's descriptor: its tid, or from glibc 2.43 its state.
+        if (const auto tid = tid_of_descriptor_around(memory_, word); tid && tids_.contains(*tid))
           set_owner(wait, *tid);
         break;
       case Kind::kBarrier: read_barrier(word, wait); break;
@@ -198,16 +198,7 @@ class WaitFinder {
     // Code that was itself waiting for a lock does not hold this one.
     if (module_of(outer.front()) != libc || is_reentered(frames[0])) return false;
     // An idle thread takes signals too, in any system call.
-    return is_reentered(frames[1]) || !is_at_system_call(outer.front().pc());
-  }
-
-  // A call that is to be restarted has its pc set back.
-  bool is_at_system_call(Address pc) {
-    const std::array places = {pc, pc - code_.architecture().system_call_length};
-    return any_of(places, [&](Address each) {
-      const Instruction* instruction = code_.at(each);
-      return instruction != nullptr && instruction->operation == Opcode::kSystemCall;
-    });
+    return is_reentered(frames[1]) || system_call_at(code_, outer.front().pc()) == nullptr;
   }
 
   void read_condition(const UnwoundFrame& innermost, Address futex, Wait& wait) {
@@ -255,10 +246,10 @@ class WaitFinder {
     wait.is_after_fork = wait.owner_exited && process_.state().is_forked;
   }
 
-  // The control block of a thread that has exited stays in glibc's cache, without its tid.
+  // The descriptor of a thread that has exited stays in glibc's cache, without its tid.
   std::optional<int> file_lock_owner(Address lock) {
     const auto owner = memory_.pointer(lock + kFileLockOwner);
-    return owner ? tid_in_control_block(memory_, *owner) : std::nullopt;
+    return owner ? tid_in_descriptor(memory_, *owner) : std::nullopt;
   }
 
   std::optional<std::string> standard_stream(Address lock) {

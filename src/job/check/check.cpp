@@ -29,7 +29,6 @@ using Words = std::vector<std::string>;
 
 constexpr auto kMaxLoadTime = 60s;
 constexpr int kMaxInterpreters = 4;
-constexpr std::string_view kUsualLoader = "/lib64/ld-linux-x86-64.so.2";
 // These variables make the loader run code, or print more.
 constexpr std::array kLeftOut = {"LD_AUDIT",   "LD_WARN",    "LD_BIND_NOW",         "LD_DEBUG",
                                  "LD_VERBOSE", "LD_PROFILE", "LD_TRACE_PRELINKING", "LD_SHOW_AUXV"};
@@ -140,13 +139,14 @@ std::optional<std::string> loader_of(const std::string& program) {
   }
   const Elf64_Phdr* named = file->head().segment(PT_INTERP);
   if (named == nullptr)
-    return DynamicTable(*file).needed().empty() ? std::nullopt
-                                                : std::optional(std::string(kUsualLoader));
+    return DynamicTable(*file).needed().empty()
+               ? std::nullopt
+               : std::optional(std::string(host_architecture().usual_loader));
   std::string loader(load_string(file->bytes(), named->p_offset));
   if (access(loader.c_str(), X_OK) != 0)
     throw Error("needs the loader {}: {}", loader, error_text(errno));
   if (const auto own = ElfFile::open(loader);
-      DynamicTable(*own).soname() != base_name(kUsualLoader))
+      DynamicTable(*own).soname() != base_name(host_architecture().usual_loader))
     throw Error("has a loader, {}, that is not glibc's", loader);
   return loader;
 }
@@ -156,7 +156,8 @@ LoaderCommand command_for(const std::string& loader, const std::string& program)
   std::error_code error;
   const std::string file = std::filesystem::canonical(loader, error);
   if (!error && is_safe_from_other_users(file)) return {file, loader, program};
-  return {std::string(kUsualLoader), std::string(kUsualLoader), program};
+  return {std::string(host_architecture().usual_loader),
+          std::string(host_architecture().usual_loader), program};
 }
 
 // Libraries that are opened later come last in the order of search. So they are preloaded behind
@@ -166,8 +167,9 @@ Words add_later(const LoaderCommand& command, const Words& later, Environment& e
   Words missing;
   Listing(command, environment).finish(all, missing);
   std::erase(all, command.name);
-  std::erase_if(all,
-                [](const std::string& each) { return base_name(each) == base_name(kUsualLoader); });
+  std::erase_if(all, [](const std::string& each) {
+    return base_name(each) == base_name(host_architecture().usual_loader);
+  });
   Words at_start = all;
   all.insert(all.end(), later.begin(), later.end());
   for (const std::string& path : all) {

@@ -26,7 +26,7 @@ constexpr int kFaccessat2 = 439;  // Older headers lack its number.
 std::optional<std::string> make_filter() {
   SeccompFilter filter(SCMP_ACT_ERRNO(ENOSYS));
   constexpr int kChanges = O_ACCMODE | O_CREAT | O_TRUNC;
-  filter.add(SCMP_ACT_ALLOW, SYS_open, {{1, SCMP_CMP_MASKED_EQ, kChanges, O_RDONLY}});
+  filter.add(SCMP_ACT_ALLOW, SCMP_SYS(open), {{1, SCMP_CMP_MASKED_EQ, kChanges, O_RDONLY}});
   filter.add(SCMP_ACT_ALLOW, SYS_openat, {{2, SCMP_CMP_MASKED_EQ, kChanges, O_RDONLY}});
   for (const int call : {SYS_read,
                          SYS_pread64,
@@ -34,15 +34,15 @@ std::optional<std::string> make_filter() {
                          SYS_close,
                          SYS_write,
                          SYS_writev,
-                         SYS_stat,
-                         SYS_lstat,
+                         SCMP_SYS(stat),
+                         SCMP_SYS(lstat),
                          SYS_fstat,
                          SYS_newfstatat,
                          SYS_statx,
-                         SYS_access,
+                         SCMP_SYS(access),
                          SYS_faccessat,
                          kFaccessat2,
-                         SYS_readlink,
+                         SCMP_SYS(readlink),
                          SYS_readlinkat,
                          SYS_getcwd,
                          SYS_uname,
@@ -50,7 +50,7 @@ std::optional<std::string> make_filter() {
                          SYS_mprotect,
                          SYS_munmap,
                          SYS_brk,
-                         SYS_arch_prctl,
+                         SCMP_SYS(arch_prctl),
                          SYS_set_tid_address,
                          SYS_set_robust_list,
                          SYS_getpid,

@@ -71,14 +71,14 @@ void hash_shared_memory(int tid, Traffic& traffic) {
     traffic.incomplete_because = "its shared memory cannot be read";
     return;
   }
-  std::string page(kPageSize, '\0');
+  std::string page(host_page_size(), '\0');
   for (const Range range : shared_mappings(tid)) {
     const bool is_listed = range.size() <= kMaxMappingListed;
-    std::string entries(is_listed ? range.size() / kPageSize * kWordSize : 0, '\0');
-    read_at(page_map.get(), range.start.value() / kPageSize * kWordSize, entries);
+    std::string entries(is_listed ? range.size() / host_page_size() * kWordSize : 0, '\0');
+    read_at(page_map.get(), range.start.value() / host_page_size() * kWordSize, entries);
     for (std::size_t at = 0; at < entries.size() && traffic.shared_pages.size() < kMaxPagesHashed;
          at += kWordSize) {
-      const std::uint64_t address = range.start.value() + at / kWordSize * kPageSize;
+      const std::uint64_t address = range.start.value() + at / kWordSize * host_page_size();
       if ((*load<std::uint64_t>(entries, at) & kPageIsPresent) != 0 &&
           read_at(memory.get(), address, page) == page.size())
         traffic.shared_pages.emplace_back(address, std::hash<std::string>()(page));

@@ -17,11 +17,6 @@ using preload::Event;
 
 constexpr std::size_t kMaxAtOnce = 512;
 
-// The indexes of the registers in a ucontext, in DWARF's order.
-constexpr std::array kPlaces = {REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI,
-                                REG_RBP, REG_RSP, REG_R8,  REG_R9,  REG_R10, REG_R11,
-                                REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP};
-
 void send_library(int link, std::size_t index) {
   if (index >= preload::kServedLibraries.size()) return;
   const std::string path = installed_path(fmt::format("lib/{}", preload::kServedLibraries[index]));
@@ -33,10 +28,10 @@ void send_library(int link, std::size_t index) {
 
 Hold ProcessEvent::hold() const {
   Hold hold{{event.tid}, std::nullopt, event.error_number, event.was_caught != 0};
-  for (std::size_t i = 0; i < kPlaces.size(); ++i) {
+  for (std::size_t i = 0; i < event.registers.size(); ++i) {
     if (event.kind == Event::kSignal || host_architecture().survives_call(i) ||
         i == host_architecture().program_counter)
-      hold.thread.registers[i] = event.registers.at(kPlaces[i]);
+      hold.thread.registers[i] = event.registers[i];
   }
   hold.thread.thread_pointer = Address(event.thread_pointer);
   if (event.kind == Event::kSignal) {

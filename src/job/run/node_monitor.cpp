@@ -45,7 +45,7 @@ std::string own_name() {
 // The faulting pc is taken modulo the page size, so that the load address does not matter.
 std::string kind_of_crash(const Event& event, const ProcessEntry& entry) {
   return fmt::format("{} {} {} {}", entry.program, static_cast<int>(event.kind), event.signal,
-                     static_cast<std::uint64_t>(event.registers[REG_RIP]) % kPageSize);
+                     event.registers.at(host_architecture().program_counter) % kPageSize);
 }
 
 void replace_processes(Job& job, std::vector<Snapshot> newer) {

@@ -1,0 +1,15 @@
+// Reads a thread that ptrace has stopped. The host's host_ptrace.cpp, in its folder here, has
+// these.
+#pragma once
+
+#include "arch/architecture.h"
+
+namespace mpiwhy {
+
+std::optional<RegisterSet> read_stopped_thread(int tid);
+
+// For a thread whose result register holds EINTR. If a system call has just failed with that, the
+// thread will make the call again.
+void repeat_interrupted_call(int tid, const RegisterSet& set);
+
+}  // namespace mpiwhy
