@@ -86,7 +86,7 @@ share() { echo "local,mount_tag=$1,path=${2//,/,,},security_model=none,multidevs
 kernels=("$kernel_files"/boot/vmlinuz-*)
 timeout --foreground "${VM_SECONDS:-1200}" "${machine[@]}" -smp 2 -nodefaults -display none \
   -no-reboot -serial stdio -kernel "${VM_KERNEL:-${kernels[0]}}" -initrd "$work/initrd" \
-  -append "console=$console loglevel=1 panic=-1 mitigations=off" \
+  -append "console=$console loglevel=0 panic=-1 mitigations=off" \
   -virtfs "$(share root "$root" ,readonly=on)" -virtfs "$(share project "$project" ,readonly=on)" \
   -virtfs "$(share output "$output")" -virtfs "$(share status "$work/boot/status")" </dev/null
 status=$(cat "$work/boot/status/status" 2>/dev/null || echo 125)

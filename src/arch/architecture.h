@@ -150,6 +150,7 @@ struct Architecture {
 
   std::optional<std::uint32_t> tls_descriptor_relocation;  // where compilers use those instead
 
+  std::uint64_t mutex_size;  // of glibc's pthread_mutex_t
   TlsLayout tls;
   SignalFrameLayout signal_frame;
   int trap_signal;      // what __builtin_trap raises

@@ -17,7 +17,7 @@ inline constexpr std::uint64_t kNullPage = 65536;
 inline constexpr Range kMainStack{Address(0x7ffb00000000), Address(0x800000000000)};
 inline constexpr Address kUnrandomizedLibraries(0x7ffff0000000);
 // Where mmap puts mappings.
-inline constexpr Range kMappings{Address(0x100000000), Address(0x800000000000)};
+inline constexpr Range kMappings{Address(0x100000000), Address(1ULL << 48U)};
 
 struct HandleRange {
   std::uint64_t first;

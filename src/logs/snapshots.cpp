@@ -6,6 +6,7 @@
 
 #include "base/containers.h"
 #include "base/text.h"
+#include "known/addresses.h"
 #include "known/allocator_family.h"
 #include "known/launchers.h"
 #include "known/mpi_prototypes.h"
@@ -343,6 +344,8 @@ class Builder {
         signal_ == SIGSEGV && (report->signal_code == SEGV_ACCERR ||
                                (report->page_fault.value_or(0) & kFaultWasDenied) != 0);
     process_.log->access_was_denied = was_denied;
+    crash.misaligned = signal_ == SIGBUS && report->signal_code == BUS_ADRALN &&
+                       kMappings.contains(*crash.address);
     if (signal_ == SIGSEGV && (was_denied || report->signal_code))
       crash.address_is = was_denied ? "mapped, but not for that access" : "not mapped";
     if (const Report* kernel = first(&Report::page_fault)) {

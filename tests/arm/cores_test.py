@@ -57,12 +57,12 @@ def stacks_in_gdb(core, program):
     # The samples and their libraries lie outside the sysroot.
     folders = f"{Path(program).parent}:{PROJECT}/build/arm/samples"
     printed = subprocess.run(
-        ["gdb-multiarch", "-q", "-nx", "-batch", "--readnever", "-iex", f"set sysroot {SYSROOT}",
+        ["gdb-multiarch", "-q", "-nx", "-batch", "-iex", f"set sysroot {SYSROOT}",
          "-iex", f"set solib-search-path {folders}", "-ex", "set backtrace past-main on",
          "-ex", IN_GDB % FRAMES_COMPARED, program, core], capture_output=True, text=True).stdout
     stacks = [list(map(int, line.split()[1:])) for line in printed.splitlines()
               if line.startswith("stack ")]
-    return {tid: pcs for tid, *pcs in stacks}
+    return {tid: list(map(hex, pcs)) for tid, *pcs in stacks}
 
 
 def conclusions(report):
@@ -75,10 +75,10 @@ def unread(report, for_want_of_replica):
 
 
 def waits(report):
-    """What each rank's named threads wait for, without addresses and tids."""
+    """Without addresses and tids. A spinning rank is in a system call only now and then."""
     return sorted((rank["rank"] or 0, thread["wait"]["kind"], thread["wait"]["owner"] is not None)
                   for rank in report["ranks"] for thread in rank["threads"]
-                  if thread["wait"] and not thread["helper"])
+                  if thread["wait"] and not thread["helper"] and not thread["mpi"])
 
 
 def python_lines(report):
@@ -106,11 +106,14 @@ def check_stacks(report, program):
     for rank in report["ranks"]:
         theirs = stacks_in_gdb(rank["source"], program)
         for thread in rank["threads"]:
-            ours = [int(each["pc"], 16) for each in thread["frames"]
-                    if each["pc"] and not each["inlined"] and not each["python"]]
-            assert ours[:FRAMES_COMPARED] == theirs[thread["tid"]], (
-                [hex(each) for each in ours], [hex(each) for each in theirs[thread["tid"]]])
-            count += len(theirs[thread["tid"]])
+            # The only recursions here are of one function, and mpiwhy folds them.
+            ours = [each["pc"] for each in thread["frames"] if not each["inlined"]
+                    and not each["python"] for _ in range(1 + min(each["folded"], FRAMES_COMPARED))]
+            # GDB shows an overwritten return address as a frame.
+            wanted = [pc for pc in theirs[thread["tid"]]
+                      if f"return address {pc} " not in (thread["cut_because"] or "")]
+            assert ours[:FRAMES_COMPARED] == wanted, (ours, wanted)
+            count += len(wanted)
     return count
 
 

@@ -1,7 +1,9 @@
 // Programs that others wrote: healthy, with one rank stopped, and with one rank crashed.
+#include <elf.h>
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 #include <sys/ptrace.h>
+#include <sys/uio.h>
 #include <sys/user.h>
 #include <sys/wait.h>
 
@@ -59,10 +61,15 @@ void make_it_crash(int pid) {
   ptrace(PTRACE_INTERRUPT, pid, nullptr, nullptr);
   waitpid(pid, nullptr, __WALL);
   user_regs_struct registers{};
-  ptrace(PTRACE_GETREGS, pid, nullptr, &registers);
+  iovec place{&registers, sizeof registers};
+  ptrace(PTRACE_GETREGSET, pid, NT_PRSTATUS, &place);
+#ifdef __aarch64__
+  registers.pc = 0;
+#else
   registers.rip = 0;
   registers.orig_rax = -1;
-  ptrace(PTRACE_SETREGS, pid, nullptr, &registers);
+#endif
+  ptrace(PTRACE_SETREGSET, pid, NT_PRSTATUS, &place);
   ptrace(PTRACE_DETACH, pid, nullptr, nullptr);
 }
 

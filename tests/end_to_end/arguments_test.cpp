@@ -84,6 +84,7 @@ TEST_P(Arguments, AreRightOrUnknown) {
     if (!reported[key].is_null() || (is_receive && key != "count")) {
       EXPECT_EQ(reported[key], truth[key]) << key;
     }
+    RecordProperty(key, reported[key].is_null() ? "unknown" : "known");  // for test-arm.sh
   }
   for (const char* key : {"peer", "tag", "root"}) {
     if (!contains(call.has, key)) {

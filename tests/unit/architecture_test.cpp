@@ -21,6 +21,7 @@ TEST(Architecture, AMachineInNoRowHasNone) {
   EXPECT_EQ(x86().name, "x86-64");
 }
 
+#ifdef __x86_64__
 TEST(Architecture, ReadsRegistersAsTheHostLaysThemOut) {
   user_regs_struct user{};
   user.r15 = 15;
@@ -50,12 +51,13 @@ TEST(Architecture, ReadsASignalFrameAsTheHostLaysItOut) {
   EXPECT_EQ(load<std::uint64_t>(bytes_of(context), layout.stack_pointer), 7);
   EXPECT_EQ(load<std::uint64_t>(bytes_of(context), layout.program_counter), 16);
   EXPECT_EQ(layout.siginfo, offsetof(ucontext_t, uc_sigmask) + 8);  // the kernel's mask is shorter
-  const Trap trap = layout.read_trap(bytes_of(context));
+  const Trap trap = layout.read_trap(Address(), bytes_of(context));
   EXPECT_EQ(trap.kind, Trap::Kind::kPageFault);
   EXPECT_EQ(trap.address, Address(40));
   EXPECT_TRUE(trap.was_write);
   EXPECT_FALSE(trap.was_instruction_fetch);
 }
+#endif
 
 TEST(Architecture, AResultIsConstantOnlyIfNothingOverwritesIt) {
   EXPECT_EQ(constant_result(x86(), "\xb8\x22\0\0\0\xc3"sv /* mov eax, 34; ret */), 34);

@@ -147,6 +147,7 @@ constinit const Architecture kArchitecture{
     .tls_module_relocation = R_AARCH64_TLS_DTPMOD,
     .tls_descriptor_relocation = R_AARCH64_TLSDESC,
 
+    .mutex_size = 48,
     // The tid is in struct pthread, after 24 unused words and a list link.
     .tls = {.dtv = 0,
             .tid = 208,

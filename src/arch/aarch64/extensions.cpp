@@ -16,6 +16,7 @@ constexpr Pattern kScalarFloat{0x5f000000,
 constexpr Pattern kBranchToRegister{0xfe1f0000, 0xd61f0000};
 constexpr Pattern kZeroCacheLine{0xffffffe0, 0xd50b7420};  // dc zva
 constexpr Pattern kAuthenticatedLoad{0xff200400, 0xf8200400};
+constexpr Pattern kLoadTag{0xffe00c00, 0xd9600000};
 constexpr Pattern kTagsAndStrings{0x3b000000, 0x19000000};
 constexpr Pattern kStorePairWithTag{0xfe400000, 0x68000000};
 constexpr Pattern kSveStore{0xfe000000, 0xe4000000};
@@ -102,7 +103,8 @@ constexpr auto kExtensions = std::to_array<Extension>({
 
 std::optional<Step> step_of_extension(Encoding code) {
   constexpr std::uint16_t kCacheLine = 64;
-  if (code.is(kHint)) return Step{Opcode::kNothing};
+  // A pointer is the same whatever its tag. glibc's free gives it the memory's, where there is one.
+  if (code.is(kHint) || code.is(kLoadTag)) return Step{Opcode::kNothing};
   if (code.is(kUndefined) || code.is(kBreak)) return Step{Opcode::kTrap};
   if (code.is(kBranchToRegister)) return branch_to_register(code);
   if (code.is(kZeroCacheLine))

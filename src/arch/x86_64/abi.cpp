@@ -160,6 +160,7 @@ constinit const Architecture kArchitecture{
     .copy_relocation = R_X86_64_COPY,
     .tls_module_relocation = R_X86_64_DTPMOD64,
 
+    .mutex_size = 40,
     // The tid is in struct pthread, after tcbhead_t and a list link.
     .tls = {.dtv = 8,
             .tid = 720,

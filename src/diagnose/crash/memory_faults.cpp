@@ -19,14 +19,15 @@ constexpr std::string_view kForkFix =
     "Start workers with spawn, or before MPI_Init. InfiniBand and CUDA libraries mark registered "
     "memory with MADV_DONTFORK, so that a child lacks those pages.";
 
-Finding overwritten_stack(const Snapshot& process, std::vector<std::string> evidence) {
+Finding overwritten_stack(const Snapshot& process, std::vector<std::string> evidence,
+                          const Frame& frame) {
   evidence.push_back(process.crashed_thread()->cut_because.value_or(""));
   return {Certainty::kLikely,
           Severity::kCause,
           "a return address on the stack was overwritten",
           std::move(evidence),
           {fmt::format("Look for a write past the end of a local array in or under {}.",
-                       describe(process.crash->frame)),
+                       describe(frame)),
            "To catch the write itself, rebuild with -fsanitize=address."}};
 }
 
@@ -83,6 +84,20 @@ std::optional<Finding> null_pointer(const Snapshot& process) {
   return finding;
 }
 
+// AArch64 lets any other access be misaligned.
+Finding misaligned_atomic(const Snapshot& process, Finding finding, std::string_view place) {
+  // A log does not show whether the pointer leads anywhere.
+  if (!process.was_read()) finding.certainty = Certainty::kPossible;
+  finding.summary = "an atomic access met an address that is not aligned";
+  finding.fix = {
+      fmt::format(
+          "Align the atomic variable or lock used{}: look for a packed structure, or a buffer "
+          "that is cut up at odd offsets. A damaged pointer looks the same.",
+          place),
+      "x86-64 allows this and AArch64 does not, so the same code may have run well elsewhere."};
+  return finding;
+}
+
 Finding wrong_address(const Snapshot& process) {
   const Crash& crash = *process.crash;
   std::vector<std::string> evidence = {access_evidence(process) +
@@ -91,11 +106,15 @@ Finding wrong_address(const Snapshot& process) {
   if (is_jump && process.crash_frames().size() == 1 &&
       (crash.stack_smashed || !crash.frame.module) && process.crashed_thread()->cut_because &&
       crash.stack) {
-    return overwritten_stack(process, std::move(evidence));
+    return overwritten_stack(process, std::move(evidence), crash.frame);
   }
+  // With the return address went the variables beside it, and one of those was used first.
+  if (!is_jump && crash.stack_smashed && crash.address_is.value_or("").starts_with("no valid"))
+    return overwritten_stack(process, std::move(evidence), process.crash_frames().back());
   const std::string place = in_place_to_check(process, evidence);
   Finding finding{Certainty::kProved, Severity::kCause, "", std::move(evidence)};
   if (crash.misaligned) {
+    if (crash.signal == SIGBUS) return misaligned_atomic(process, std::move(finding), place);
     finding.summary = "a vector instruction met an address that is not aligned";
     finding.fix = {
         fmt::format("Align the data used{}, as with aligned_alloc, or stop telling the "

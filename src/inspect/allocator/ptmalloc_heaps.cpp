@@ -86,7 +86,7 @@ HeapCheck PtmallocHeaps::check(std::optional<Address> fault) {
         has_chunk_header(memory_, heap->start.align_up(kChunkHeader) + kChunkHeader))
       check.fault_is_in_hole = true;
     if (fault && process_.state().is_forked && kMappings.contains(*fault) &&
-        memory_.mapping_at(*fault) == nullptr) {
+        process_.architecture().is_valid_address(*fault) && memory_.mapping_at(*fault) == nullptr) {
       std::uint64_t found = 0;
       visit_mapped_chunks(allocator, [&](const Chunk& each) { found += each.size; });
       if (found < allocator.mapped_bytes) check.fault_is_in_hole = true;

@@ -94,6 +94,13 @@ class FaultFinder {
     return fault;
   }
 
+  // The processor checks the alignment first, but a pointer that leads nowhere is the larger fault.
+  bool is_misaligned(const SignalInfo& signal, const FaultingAccess& access) const {
+    return signal.number == SIGBUS && signal.code == BUS_ADRALN &&
+           access.access != Access::kExecute &&
+           process_.memory().mapping_at(access.address) != nullptr;
+  }
+
   Fault direct_fault(const SignalInfo& signal) {
     if (signal.number == SIGABRT) return raised(SIGABRT, 0);
     if (signal.number != SIGSEGV && signal.number != SIGBUS) {
@@ -106,9 +113,10 @@ class FaultFinder {
       return fault_at(signal.number, 0, impossible_access(code_, thread_, frames_[0]));
     }
     const Address address(signal.detail);
-    return fault_at(signal.number, 0,
-                    access_to(code_, thread_, frames_[0], address)
-                        .value_or(FaultingAccess{address, std::nullopt}));
+    FaultingAccess access = access_to(code_, thread_, frames_[0], address)
+                                .value_or(FaultingAccess{address, std::nullopt});
+    access.misaligned = is_misaligned(signal, access);
+    return fault_at(signal.number, 0, access);
   }
 
   // A signal frame's trap may be left over from an earlier fault, and its siginfo may be garbage.
@@ -131,7 +139,8 @@ class FaultFinder {
       const bool bus =
           confirmed ? info.number == SIGBUS : thread_.signal && thread_.signal->number == SIGBUS;
       return fault_at(bus ? SIGBUS : SIGSEGV, depth,
-                      FaultingAccess{made ? made->address : address, access});
+                      FaultingAccess{made ? made->address : address, access,
+                                     confirmed && is_misaligned(info, {address, access})});
     }
     if (saved.trap.kind == Trap::Kind::kProtectionFault ||
         saved.trap.kind == Trap::Kind::kStackFault) {

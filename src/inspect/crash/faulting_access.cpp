@@ -88,7 +88,10 @@ std::optional<FaultingAccess> access_to(Code& code, const ThreadState& thread,
         architecture.untagged(address) - architecture.untagged(touch.range.start);
     if (offset >= touch.range.end - touch.range.start) continue;
     const Address whole = touch.range.start + offset;
-    return FaultingAccess{architecture.is_valid_address(whole) ? address : whole, touch.access};
+    return FaultingAccess{architecture.untagged(whole).value() < architecture.address_space_end
+                              ? architecture.untagged(whole)
+                              : whole,
+                          touch.access};
   }
   return std::nullopt;
 }

@@ -104,6 +104,7 @@ bool StorageFinder::is_unmapped_block(Address address) {
   const auto has_mapped = [](const Ptmalloc& each) { return each.most_mapped.value_or(1) != 0; };
   const Mapping* mapping = memory.mapping_at(address);
   return address.value() % memory.page_size() == kChunkHeader && kMappings.contains(address) &&
+         process.architecture().is_valid_address(address) &&
          (mapping == nullptr || !mapping->writable) &&
          any_of(ownership.heaps().allocators(), has_mapped);
 }

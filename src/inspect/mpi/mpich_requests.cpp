@@ -12,10 +12,10 @@ using namespace mpich;
 
 // What follows holds for MPICH 4.0 with ch4:ucx, which these two sizes identify, over UCX 1.13.
 constexpr std::uint32_t kMpichRequestSize = 272;
-constexpr std::uint32_t kMpichCommunicatorSize = 872;
+constexpr std::uint32_t kCommunicatorWithoutMutex = 832;
 constexpr std::string_view kUcxVersion = "1.13.";
 
-constexpr std::uint64_t kContexts = 64;  // for sending, then for receiving
+constexpr std::uint64_t kContextsWithoutMutex = 24;  // for sending, then for receiving
 constexpr std::uint16_t kCollectiveBit = 1;
 constexpr std::uint16_t kContextStep = 16;  // the bits below mark the library's own traffic
 constexpr std::uint64_t kRequestUcx = 176;
@@ -39,6 +39,10 @@ constexpr std::uint64_t kAddressCount = 8;
 constexpr std::uint64_t kFirstAddress = 16;
 constexpr std::uint64_t kAddressSize = 16;
 
+std::uint64_t communicator_size(const Process& process) {
+  return kCommunicatorWithoutMutex + process.architecture().mutex_size;
+}
+
 class RequestReader {
  public:
   RequestReader(Memory& memory, const LoadedModule& library, std::optional<int> world_size)
@@ -46,7 +50,8 @@ class RequestReader {
 
   void add_communicators(const Pool& pool) {
     for (const auto& [handle, object] : objects_in(memory_, pool)) {
-      const auto contexts = memory_.read<std::array<std::uint16_t, 2>>(object + kContexts);
+      const auto contexts = memory_.read<std::array<std::uint16_t, 2>>(
+          object + kContextsWithoutMutex + memory_.architecture().mutex_size);
       if (!contexts) continue;
       for (const std::uint16_t context : *contexts) communicators_.emplace(context, handle);
       if (contexts->front() % kContextStep == 0) table_.communicators.push_back(handle);
@@ -161,7 +166,7 @@ bool has_ucx_with_known_layout(const Process& process) {
 std::optional<std::uint64_t> count_mpich_communicators(Process& process,
                                                        const LoadedModule& library) {
   for (const Pool& pool : find_pools(process.memory(), library)) {
-    if (pool.kind != kCommunicatorKind || pool.object_size != kMpichCommunicatorSize) continue;
+    if (pool.kind != kCommunicatorKind || pool.object_size != communicator_size(process)) continue;
     RequestReader reader(process.memory(), library, 0);
     reader.add_communicators(pool);
     return reader.finish().communicators.size();
@@ -174,9 +179,9 @@ Known<RequestTable> read_mpich_requests(Process& process, const LoadedModule& li
   const Unknown unknown{"their layout is known only for MPICH 4.0 over UCX 1.13"};
   if (!has_ucx_with_known_layout(process)) return unknown;
   const std::vector<Pool> pools = find_pools(process.memory(), library);
-  const auto is_other_layout = [](const Pool& pool) {
+  const auto is_other_layout = [&](const Pool& pool) {
     return pool.object_size !=
-           (pool.kind == kRequestKind ? kMpichRequestSize : kMpichCommunicatorSize);
+           (pool.kind == kRequestKind ? kMpichRequestSize : communicator_size(process));
   };
   const auto has_requests = [](const Pool& pool) { return pool.kind == kRequestKind; };
   if (any_of(pools, is_other_layout)) return unknown;
