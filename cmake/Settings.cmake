@@ -16,6 +16,11 @@ if(MPIWHY_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
       CCACHE_SLOPPINESS=pch_defines,time_macros ${MPIWHY_CCACHE})
 endif()
 
+# As on x86-64, so that every host gives the same answers.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  set(same_as_x86 -fsigned-char)
+endif()
+
 # Nearly every file reads these, so they are precompiled. A file with other flags just does without.
 set(MPIWHY_COMMON_HEADERS <algorithm> <array> <chrono> <filesystem> <functional> <map> <memory>
     <optional> <set> <span> <string> <unordered_map> <vector> <fmt/core.h>)
@@ -23,7 +28,7 @@ set(CMAKE_PCH_WARN_INVALID OFF)
 
 add_library(mpiwhy_warnings INTERFACE)
 target_compile_options(mpiwhy_warnings INTERFACE
-  -Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${MPIWHY_WERROR}>:-Werror>)
+  ${same_as_x86} -Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${MPIWHY_WERROR}>:-Werror>)
 target_include_directories(mpiwhy_warnings INTERFACE ${PROJECT_SOURCE_DIR}/src)
 
 # The plugin and the replica do without the sanitizers: one runs inside LLDB, the other has no libc.

@@ -3,7 +3,7 @@
 # The rank runs under GDB, which writes the core whatever core_pattern and ulimit -c say.
 set -euo pipefail
 core=$(realpath -m "$1")
-samples=$(realpath "$(dirname "$0")/../build/samples")
+samples=$(realpath "${MPIWHY_BUILD:-$(dirname "$0")/../build}/samples")
 mkdir -p "$(dirname "$core")"
 rm -f "$core"
 

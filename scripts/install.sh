@@ -9,8 +9,10 @@ mkdir -p "$prefix"
 
 # With this sysroot, one installation serves all nodes that have glibc 2.28 or later.
 work=build-install
-from_conda_forge $work/tools gcc_linux-64 gxx_linux-64 sysroot_linux-64=2.28 cmake ninja patchelf \
-  bzip2 cli11 elfutils fmt libarchive libiconv liblzma-devel libseccomp lz4-c nlohmann_json re2 simdjson \
+machine=$(uname -m)
+platform=linux-${machine/x86_64/64}
+from_conda_forge $work/tools {gcc,gxx}_"$platform" sysroot_"$platform"=2.28 cmake ninja patchelf \
+  bzip2 'libcapstone<6' cli11 elfutils fmt libarchive libiconv liblzma-devel libseccomp lz4-c nlohmann_json re2 simdjson \
   zlib zstd
 from_conda_forge $work/lldb --no-deps lldb=19 # for its headers
 tools=$PWD/$work/tools
@@ -19,7 +21,7 @@ tools=$PWD/$work/tools
 unset {C,CXX,CPP,LD}FLAGS CPATH {C,CPLUS}_INCLUDE_PATH {LD_,}LIBRARY_PATH LD_RUN_PATH LD_PRELOAD
 export PATH=$tools/bin:$PATH
 cmake -S . -B $work/objects -G Ninja --log-level=WARNING -DMPIWHY_{PREFER_STATIC,SAMPLES,TESTS}=OFF -DIconv_IS_BUILT_IN=OFF \
-  -DCMAKE_C_COMPILER=x86_64-conda-linux-gnu-gcc -DCMAKE_CXX_COMPILER=x86_64-conda-linux-gnu-g++ \
+  -DCMAKE_C_COMPILER="$machine"-conda-linux-gnu-gcc -DCMAKE_CXX_COMPILER="$machine"-conda-linux-gnu-g++ \
   -DCMAKE_{PREFIX,FIND_ROOT}_PATH="$tools" -DCMAKE_FIND_ROOT_PATH_MODE_{INCLUDE,LIBRARY,PACKAGE}=ONLY \
   -DMPIWHY_LLDB_INCLUDE_DIR="$PWD/$work/lldb/include" \
   -DCMAKE_EXE_LINKER_FLAGS=-Wl,--as-needed -DCMAKE_MODULE_LINKER_FLAGS='-static-libstdc++ -static-libgcc'
@@ -32,6 +34,7 @@ programs=("$prefix/bin/mpiwhy" "$prefix/libexec/mpiwhy/mpiwhy-nvml")
 mkdir -p "$prefix/lib/mpiwhy"
 LD_LIBRARY_PATH=$tools/lib ldd "${programs[@]}" | sed -n 's/.* => \(.*\) (0x.*/\1/p' | grep -F "$tools/" |
   while read -r library; do cp --remove-destination "$library" "$prefix/lib/mpiwhy"; done
+cp --remove-destination "$tools"/lib/libcapstone.so.? "$prefix/lib/mpiwhy" # It is loaded only when needed.
 patchelf --force-rpath --set-rpath "\$ORIGIN/../lib/mpiwhy" "${programs[0]}"
 patchelf --force-rpath --set-rpath "\$ORIGIN/../../lib/mpiwhy" "${programs[1]}"
 for library in "$prefix"/lib/libmpiwhy-*.so; do patchelf --remove-rpath "$library"; done

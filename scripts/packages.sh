@@ -22,12 +22,12 @@
     zstd lz4 xz-utils bzip2 libdebuginfod1 dpkg-dev file man-db
   )
   CROSS_PACKAGES=(g++-aarch64-linux-gnu gfortran-aarch64-linux-gnu pkgconf)
-  ARM_TEST_PACKAGES=("${CROSS_PACKAGES[@]}" qemu-system-arm gdb-multiarch cpio)
+  ARM_TEST_PACKAGES=(qemu-system-arm gdb-multiarch cpio)
   # These are arm64's, and are only unpacked: see arm-root.sh.
   ARM_ROOT_PACKAGES=(
     "${LIBRARY_PACKAGES[@]}" linux-image-arm64 busybox-static util-linux bash dash coreutils grep sed mawk mount
     procps libc-bin libc6-dev libstdc++-12-dev gdb lldb-19 liblldb-19-dev python3 python3-mpi4py
-    openmpi-bin libopenmpi-dev mpich libmpich-dev libjemalloc2 libtcmalloc-minimal4 libmimalloc2.0
+    python3-jsonschema gfortran openmpi-bin libopenmpi-dev mpich libmpich-dev libjemalloc2 libtcmalloc-minimal4 libmimalloc2.0
     libtbbmalloc2 libjemalloc-dev libgoogle-perftools-dev libomp5-14 g++ elfutils binutils findutils tar gzip
     "${UNIT_TEST_PACKAGES[@]}"
   )
@@ -67,14 +67,15 @@ install_packages() {
 
 # from_debian FOLDER RELEASE PACKAGES...: unpacks a Debian release's packages there, unless they are
 # there. Those after --with-needs come with all that they need. Nothing is installed.
-# DEBIAN_ARCHITECTURE names another architecture than this machine's.
+# DEBIAN_ARCHITECTURE names another architecture than this machine's. FOLDER/.packages gets a file
+# for each package, with its source and then its files.
 from_debian() {
-  local folder=$PWD/$1 mirror package alone=() with_needs=()
+  local folder=$PWD/$1 mirror package alone=() with_needs
   local architecture=${DEBIAN_ARCHITECTURE:-$(dpkg --print-architecture)}
   [[ ! -e $folder/.complete ]] || return 0
   # shellcheck disable=SC2016
   mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
-  mkdir -p "$folder"/apt/{lists,archives}/partial
+  mkdir -p "$folder"/apt/{lists,archives}/partial "$folder/.packages"
   touch "$folder/apt/status"
   echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $2 main" \
     >"$folder/apt/sources.list"
@@ -84,16 +85,17 @@ from_debian() {
     -o "APT::Architecture=$architecture" -o "APT::Architectures=$architecture")
   "${apt[@]}" update
   shift 2
-  for (( ; $# > 0; )); do
-    package=$1 && shift
-    [[ $package != --with-needs ]] || { with_needs=("$@") && break; }
-    alone+=("$package")
-  done
+  while (($# > 0)) && [[ $1 != --with-needs ]]; do alone+=("$1") && shift; done
+  with_needs=("${@:2}")
   ((${#alone[@]} == 0)) || (cd "$folder/apt/archives" && "${apt[@]}" download "${alone[@]}")
   ((${#with_needs[@]} == 0)) ||
     "${apt[@]}" install --download-only --no-install-recommends "${with_needs[@]}"
   for package in "$folder"/apt/archives/*.deb; do
-    dpkg-deb --fsys-tarfile "$package" | tar --extract --keep-directory-symlink --directory "$folder"
+    {
+      # shellcheck disable=SC2016
+      dpkg-deb --show --showformat '${source:Package} ${source:Version}\n' "$package"
+      dpkg-deb --fsys-tarfile "$package" | tar --extract --verbose --keep-directory-symlink --directory "$folder"
+    } >"$folder/.packages/$(dpkg-deb --field "$package" Package)"
   done
   rm -r "$folder/apt"
   touch "$folder/.complete"

@@ -94,6 +94,16 @@ foreach(debugger Gdb Lldb)
     TIMEOUT 600 ENVIRONMENT MPIWHY_BUILD=${PROJECT_BINARY_DIR})
 endforeach()
 
+# In an emulated machine, with what scripts/build-arm.sh has built. scripts/test-arm.sh runs more there.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 AND NOT MPIWHY_SANITIZE)
+  add_test(NAME Arm.CoresGiveTheSameFindingsAndStacks COMMAND ${MPIWHY_PYTHON} -B
+    ${CMAKE_CURRENT_SOURCE_DIR}/arm/cores_test.py ${PROJECT_BINARY_DIR})
+  add_test(NAME Arm.TheTarballRunsAndSnapshotsTravel
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/arm/tarball_test.sh ${PROJECT_BINARY_DIR})
+  set_tests_properties(Arm.CoresGiveTheSameFindingsAndStacks Arm.TheTarballRunsAndSnapshotsTravel
+    PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 900 PROCESSORS 2)
+endif()
+
 add_test(NAME GpuCheck.OnTheDoubles COMMAND ${PROJECT_SOURCE_DIR}/scripts/gpu-check.sh --doubles)
 add_test(NAME GpuCheck.OnARealGpu COMMAND ${PROJECT_SOURCE_DIR}/scripts/gpu-check.sh)
 set_tests_properties(GpuCheck.OnARealGpu PROPERTIES SKIP_RETURN_CODE 77)

@@ -1,4 +1,4 @@
-# A tag such as v0.2.0 gets a draft release, with the tarball and the Debian package.
+# A tag such as v0.2.0 gets a draft release, with the tarballs and the Debian package.
 name: Release
 
 on:

@@ -14,13 +14,13 @@ static char* volatile place_of_handler;
 
 static void small(int number) {
   (void)number;
-  place_of_handler = __builtin_frame_address(0);
+  place_of_handler = __builtin_dwarf_cfa();
 }
 
 static void roomy(int number) {
   volatile char locals[1 << 20];
   for (size_t i = sizeof locals; i > 0; i -= 512) locals[i - 1] = (char)number;
-  place_of_handler = __builtin_frame_address(0);
+  place_of_handler = __builtin_dwarf_cfa();
 }
 
 static void take(int number, void (*handler)(int), int flags) {
@@ -29,7 +29,7 @@ static void take(int number, void (*handler)(int), int flags) {
   sigaction(number, &action, NULL);
   raise(number);
   sigaction(number, NULL, &after);
-  const long below = (char*)__builtin_frame_address(0) - place_of_handler;
+  const long below = (char*)__builtin_dwarf_cfa() - place_of_handler;
   printf("signal %d: on_thread_stack=%d on_own_stack=%d kept=%d flags=%#x\n", number,
          below > 0 && below<65536, place_of_handler> own_stack &&
              place_of_handler < own_stack + kStackSize,

@@ -28,7 +28,7 @@ static void unprotect(int number, siginfo_t* info, void* context) {
   volatile char roomy[1 << 20]; /* More than an alternate stack would hold. */
   void* frames[32];
   for (size_t i = 0; i < sizeof roomy; i += 512) roomy[i] = (char)number;
-  place_of_handler = __builtin_frame_address(0);
+  place_of_handler = __builtin_dwarf_cfa();
   depth_in_handler = backtrace(frames, 32);
   if (info->si_addr != page || context == NULL) _exit(3);
   __asm__ volatile(CLEAR_VECTOR ::: VECTOR);
@@ -48,7 +48,7 @@ static void* fault_and_go_on(void* unused) {
   long kept = 12345;
   mprotect(page, 4096, PROT_NONE);
   __asm__ volatile(STORE_WITH_VECTOR_IN_USE : "+r"(kept) : "r"(page) : VECTOR, "memory");
-  const long below = (char*)__builtin_frame_address(0) - place_of_handler;
+  const long below = (char*)__builtin_dwarf_cfa() - place_of_handler;
   printf("went on: kept=%ld frames=%d on_own_stack=%d\n", kept, depth_in_handler,
          below > 0 && below < 65536);
   return unused;

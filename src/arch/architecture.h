@@ -61,6 +61,7 @@ struct InstructionName {
   std::string feature;       // empty if every processor of the architecture has it
   std::string cpuinfo_flag;  // the feature's, without underscores
   bool is_always_illegal = false;
+  bool checks_return_address = false;  // Some processors trap if its signature does not fit.
 };
 
 // A word of an object that points into the object itself. Both are offsets.
@@ -124,6 +125,7 @@ struct Architecture {
   Register first_float_register;
   std::uint64_t float_registers_size;
   std::vector<std::uint64_t> (*parse_float_registers)(Bytes bytes);
+  long double (*parse_long_double)(Bytes bytes);  // is given 16
 
   // Calls.
   std::span<const Register> arguments;

@@ -30,8 +30,10 @@ std::string_view without_clone_suffix(std::string_view name) {
 
 bool is_code_or_data(const Elf64_Sym& symbol) {
   const unsigned type = ELF64_ST_TYPE(symbol.st_info);
+  // The signal trampoline in AArch64's vDSO has a size, but no type.
+  const bool is_untyped_code = type == STT_NOTYPE && symbol.st_size != 0;
   return symbol.st_shndx != SHN_UNDEF && symbol.st_shndx != SHN_ABS &&
-         (type == STT_FUNC || type == STT_GNU_IFUNC || type == STT_OBJECT);
+         (is_untyped_code || type == STT_FUNC || type == STT_GNU_IFUNC || type == STT_OBJECT);
 }
 
 template <typename Visit>

@@ -12,10 +12,17 @@ namespace mpiwhy {
 // Linux maps nothing below this (vm.mmap_min_addr).
 inline constexpr std::uint64_t kNullPage = 65536;
 
-// Linux puts the main thread's stack here, at random. Without randomization, the libraries are at
-// the top of this range.
-inline constexpr Range kMainStack{Address(0x7ffb00000000), Address(0x800000000000)};
-inline constexpr Address kUnrandomizedLibraries(0x7ffff0000000);
+// Linux puts the main thread's stack at random in one of these, on x86-64 and on AArch64. Without
+// randomization, the libraries are in the top 256 MiB too.
+inline constexpr std::array kMainStacks = {Range{Address(0x7ffb00000000), Address(0x800000000000)},
+                                           Range{Address(0xffffbf700000), Address(1ULL << 48U)}};
+inline constexpr std::uint64_t kUnrandomizedLibraries = 256U << 20U;
+
+// Linux's places for libraries on AArch64, the second with an unlimited stack. x86-64 uses neither.
+inline constexpr std::array kAarch64Libraries = {
+    Range{Address(0x800000000000), Address(1ULL << 48U)},
+    Range{Address(0x400000000000), Address(0x410000000000)}};
+
 // Where mmap puts mappings.
 inline constexpr Range kMappings{Address(0x100000000), Address(1ULL << 48U)};
 

@@ -4,7 +4,9 @@
 #include <cctype>
 #include <csignal>
 
+#include "base/containers.h"
 #include "base/text.h"
+#include "known/addresses.h"
 #include "known/names.h"
 
 namespace mpiwhy::logs {
@@ -28,7 +30,7 @@ bool is_handler(const PrintedFrame& frame) {
          (!is_known(frame.function) && is_library_of(kSignalHandler, frame.module));
 }
 
-// The trampoline is known only by its address, which is aligned but is printed less one.
+// The trampoline is known only by its address, which on x86-64 is aligned but is printed less one.
 std::size_t count_without_modules(const Report& report, std::span<const PrintedFrame> frames) {
   constexpr std::size_t kUsual = 3;
   const auto is_runtime = [](const PrintedFrame& each) {
@@ -37,7 +39,11 @@ std::size_t count_without_modules(const Report& report, std::span<const PrintedF
   const std::size_t unnamed =
       std::find_if_not(frames.begin(), frames.end(), is_runtime) - frames.begin();
   if (!report.text.empty()) return unnamed < frames.size() ? unnamed : std::min(unnamed, kUsual);
-  for (std::size_t i = std::min(unnamed, kUsual); i > 0; --i) {
+  const auto is_first_there = [&](Range each) {
+    return each.contains(Address(frames.front().pc.value_or(0)));
+  };
+  const bool is_aligned = frames.empty() || !any_of(kAarch64Libraries, is_first_there);
+  for (std::size_t i = std::min(unnamed, kUsual); is_aligned && i > 0; --i) {
     if (frames[i - 1].pc.value_or(0) % 16 == 15) return i;
   }
   return std::min(unnamed, kUsual);

@@ -56,26 +56,23 @@ void share_bases(const Report& report, std::span<const PrintedFrame> printed,
   }
 }
 
-// x86-64: e8 and four bytes, or ff /2 and up to five.
 bool follows_call(const ElfFile& file, std::uint64_t address) {
-  constexpr std::size_t kMaxCallBytes = 7;
-  const Bytes code = address > kMaxCallBytes ? file.at(address - kMaxCallBytes) : Bytes();
-  if (code.size() < kMaxCallBytes) return false;
-  const auto back = [&](std::size_t count) {
-    return static_cast<unsigned char>(code[kMaxCallBytes - count]);
-  };
-  constexpr std::array<std::size_t, 5> kIndirect = {2, 3, 4, 6, 7};
-  return back(5) == 0xe8 || any_of(kIndirect, [&](std::size_t size) {
-           return back(size) == 0xff && (back(size - 1) & 0x38U) == 0x10;
-         });
+  constexpr std::uint64_t kMaxCallBytes = 7;
+  for (std::uint64_t length = 1; length <= std::min(address, kMaxCallBytes); ++length) {
+    const auto call =
+        file.head().architecture->decode(Address(address - length), file.at(address - length));
+    if (call && call->operation == Opcode::kCall && call->length == length) return true;
+  }
+  return false;
 }
 
 // Every pc is a return address but those of the first frame, of a trampoline, and of the frame
 // that a signal interrupted.
 bool is_return(std::span<const PrintedFrame> printed, std::size_t index) {
   const auto is_trampoline = [](const PrintedFrame& each) {
-    return each.function.empty() && each.pc.value_or(1) % 16 == 0 &&
-           module_named(each.module).is_glibc();
+    return is_library_of(Component::kSignalTrampoline, each.module) ||
+           (each.function.empty() && each.pc.value_or(1) % 16 == 0 &&
+            module_named(each.module).is_glibc());
   };
   return index != 0 && !is_trampoline(printed[index]) && !is_trampoline(printed[index - 1]);
 }

@@ -117,8 +117,11 @@ void FlowState::set(Register name, MaybeValue value) {
 }
 
 MaybeValue FlowState::address_of(const Operand& operand) const {
-  if (operand.thread_local_base || operand.index) return std::nullopt;
-  return plus(operand.base ? get(*operand.base) : FlowValue(), operand.number);
+  const MaybeValue index = operand.index ? get(*operand.index) : FlowValue();
+  if (operand.thread_local_base || !is_whole_constant(index)) return std::nullopt;
+  const std::uint64_t distance =
+      extended(index->offset, operand.index_size, operand.index_is_signed) * operand.scale;
+  return plus(operand.base ? get(*operand.base) : FlowValue(), operand.number + distance);
 }
 
 MaybeValue FlowState::load(MaybeValue address, std::uint64_t size) {
@@ -225,11 +228,8 @@ void FlowState::execute_step(const Step& step) {
     }
     case Opcode::kAdd:
     case Opcode::kSubtract: {
-      // A large frame's size does not fit in the instruction, and comes in a register.
-      const bool moves_stack =
-          operands[0].is_register() && operands[0].base == architecture_->stack_pointer;
-      const MaybeValue term =
-          operands[1].is_immediate() || moves_stack ? read(operands[1]) : std::nullopt;
+      // A large offset or frame size may not fit in the instruction, and then comes in a register.
+      const MaybeValue term = operands[1].is_memory() ? std::nullopt : read(operands[1]);
       if (!is_whole_constant(term)) return clobber(step);
       const bool adds = step.operation == Opcode::kAdd;
       return write(operands[0], plus(read(operands[0]), adds ? term->offset : -term->offset));

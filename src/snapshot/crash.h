@@ -75,6 +75,7 @@ struct FaultingInstruction {
     kUndecodable,
     kTrap,  // it exists to end the program
     kIntegerDivision,
+    kReturnCheck,  // of the signature of a return address
   };
 
   Kind kind = Kind::kOrdinary;

@@ -46,7 +46,8 @@ MPIWHY_STORED(AllocatorCall, symbol, provider, heap, caller, caller_frame, calle
               declined_by, header_of);
 MPIWHY_STORED(HeapCheck, was_made, in_use, intact, damage, freed_twice, fault_is_in_hole);
 MPIWHY_STORED(BasePointer, value, is_as_loaded);
-MPIWHY_STORED_ENUM(FaultingInstruction::Kind, "ordinary, undecodable, trap, integer-division");
+MPIWHY_STORED_ENUM(FaultingInstruction::Kind,
+                   "ordinary, undecodable, trap, integer-division, return-check");
 MPIWHY_STORED(FaultingInstruction, kind, text, feature, node_has_feature, processor, divisor);
 MPIWHY_STORED(TailCall, caller_depth, function);
 MPIWHY_STORED(Crash, signal, tid, frame, address, access, address_is, address_is_mapped_file,

@@ -50,7 +50,7 @@ std::string complex_text(const Value& value) {
   const std::string bytes = value.bytes();
   const std::size_t half = bytes.size() / 2;
   const auto part = [&](std::size_t index) {
-    return real_text(real_in(slice(bytes, index * half, half), value.type()), half);
+    return real_text(real_in(slice(bytes, index * half, half), value), half);
   };
   return value.call().is_fortran ? fmt::format("({},{})", part(0), part(1))
                                  : fmt::format("{} + {}i", part(0), part(1));

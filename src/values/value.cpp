@@ -47,16 +47,16 @@ std::optional<std::int64_t> count_in(Dwarf_Die& range, std::int64_t lower, const
 
 }  // namespace
 
-long double real_in(Bytes bytes, const Type& type) {
+long double real_in(Bytes bytes, const Value& value) {
   if (bytes.size() == sizeof(float)) return *load<float>(bytes);
   if (bytes.size() == sizeof(double)) return *load<double>(bytes);
   // Quadruple precision and the x87's format have the same size.
-  const std::string_view name = type.name();
+  const std::string_view name = value.type().name();
   const bool is_quadruple =
       name.find("128") != std::string_view::npos || name.find("=16") != std::string_view::npos;
   if (bytes.size() != sizeof(long double) || is_quadruple)
     throw Error("numbers of the type {} are not read", name);
-  return *load<long double>(bytes);
+  return value.call().process().architecture().parse_long_double(bytes);
 }
 
 Value::Value(Type type, Place place, const Activation& call)
@@ -191,7 +191,7 @@ std::int64_t Value::as_integer() const {
 }
 
 long double Value::as_real() const {
-  if (kind() == Type::Kind::kFloat) return real_in(bytes(), type_);
+  if (kind() == Type::Kind::kFloat) return real_in(bytes(), *this);
   if (!type_.is_integral()) throw Error("a number is needed there");
   const std::int64_t number = as_integer();
   return type_.is_signed ? static_cast<long double>(number) : static_cast<std::uint64_t>(number);

@@ -92,6 +92,6 @@ struct Member {
 };
 
 // The number that these bytes of a floating-point type hold.
-long double real_in(Bytes bytes, const Type& type);
+long double real_in(Bytes bytes, const Value& value);
 
 }  // namespace mpiwhy

@@ -97,8 +97,8 @@ TEST_F(BadInput, ACoreOfAnotherArchitectureIsRefusedByName) {
     write_file(files_ / "foreign", start);
     return files_ / "foreign";
   };
-  expect_refusal(with(ELFCLASS64, ELFDATA2LSB, {ET_CORE, 0, static_cast<char>(EM_AARCH64), 0}),
-                 "AArch64");
+  expect_refusal(with(ELFCLASS64, ELFDATA2LSB, {ET_CORE, 0, static_cast<char>(EM_RISCV), 0}),
+                 "RISC-V");
   expect_refusal(with(ELFCLASS64, ELFDATA2MSB, {0, ET_CORE, 0, EM_PPC64}), "POWER");
   expect_refusal(with(ELFCLASS32, ELFDATA2LSB, {ET_CORE, 0, EM_386, 0}), "32-bit");
 }

@@ -6,6 +6,7 @@
 
 #include "support/crash.h"
 #include "support/fronts.h"
+#include "support/machine.h"
 
 namespace mpiwhy::test {
 namespace {
@@ -131,7 +132,8 @@ TEST(Live, AWaitThatAStopWouldInterruptIsLeftAlone) {
   Healthy healthy("libjemalloc.so.2", {"epoll"});
   const Json report =
       shell_report(Words{"--address", healthy.truth("block").address} + healthy.target());
-  EXPECT_EQ(report["ranks"][0]["threads"][0]["frames"][0]["function"], "epoll_wait");
+  EXPECT_EQ(report["ranks"][0]["threads"][0]["frames"][0]["function"],
+            kIsArm ? "epoll_pwait" : "epoll_wait");
   EXPECT_EQ(report["ranks"][0]["allocator"]["pointer"]["certainty"], "proved");
   EXPECT_EQ(healthy.program().finish().status, 0);
 }

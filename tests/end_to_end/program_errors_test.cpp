@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "support/crash.h"
+#include "support/machine.h"
 #include "support/marked_lines.h"
 #include "support/mpi_job.h"
 #include "support/watched_run.h"
@@ -66,8 +67,9 @@ INSTANTIATE_TEST_SUITE_P(
         Failure{"instructions.c", "invalid", "arithmetic-error", {"was invalid"}},
         Failure{"instructions.c", "infinite", "arithmetic-error", {"number was divided by zero"}},
         Failure{"instructions.c", "overflow", "arithmetic-error", {"number overflowed"}},
-        Failure{"instructions.c", "trap", "illegal-instruction", {"ud2", "a trap"}},
-        Failure{"instructions.c", "xop", "illegal-instruction", {"vprotd", "needs XOP"}}),
+        Failure{
+            "instructions.c", "trap", "illegal-instruction", {kIsArm ? "brk" : "ud2", "a trap"}},
+        Failure{"instructions.c", "xop", "illegal-instruction", {kIsArm ? "the instruction is" : "vprotd", kIsArm ? "needs SME" : "needs XOP"}}),
     [](const auto& each) { return each.param.mode; });
 
 TEST(ProgramErrorsAlone, AnExceptionThatWasCaughtIsNotWhyItAborted) {

@@ -144,7 +144,9 @@ const std::vector<Scenario>& scenarios() {
       {"smashed", "bad_pointer smashed", "", bad, {"return address"}},
       {"misaligned", "bad_pointer misaligned", "", bad, {"not aligned"}},
       {"assertion", "gives_up assert", "", {"program-error cause"}},
+#ifndef __aarch64__  // There, a division by zero gives 0.
       {"division", "gives_up divide", "", {"arithmetic-error cause"}},
+#endif
       {"two_openmp",
        "two_runtimes libgomp.so.1 libomp.so.5",
        "",

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "support/crash.h"
+#include "support/machine.h"
 #include "support/mpi_job.h"
 
 namespace mpiwhy::test {
@@ -48,7 +49,7 @@ class EveryWait : public testing::TestWithParam<std::string> {
     EXPECT_EQ(wait_of(report, "timed")["timed"], true);
     EXPECT_EQ(wait_of(report, "timed-condition")["address"],
               truth_in(printed_, "timed-condition").value().address);
-    EXPECT_EQ(wait_of(report, "poll")["system_call"], "poll");
+    EXPECT_EQ(wait_of(report, "poll")["system_call"], kIsArm ? "ppoll" : "poll");
     EXPECT_EQ(wait_of(report, "file")["symbol"], "stdout");
     EXPECT_EQ(wait_of(report, "every_wait")["system_call"], "read");
     const Json thread = thread_named(report, "mutex");
@@ -85,9 +86,13 @@ TEST_P(EveryWait, IsNamedWithItsOwnerByEveryFrontEnd) {
 }
 
 TEST_P(EveryWait, NoSleepingThreadIsWoken) {
+  // On AArch64 glibc waits for a lock in a function without a frame, and only a stop shows the link register.
+  const std::string names = kIsArm ? "every_wait|condition|join|semaphore|poll|sleep" : ".*";
   const auto switches = [&] {
     return run({{"sh", "-c",
-                 fmt::format("cat /proc/{}/task/*/status | grep ctxt_switches", program_.pid())}})
+                 fmt::format(
+                     R"(grep -h ctxt_switches $(grep -lxE 'Name:\s+({})' /proc/{}/task/*/status))",
+                     names, program_.pid())}})
         .output;
   };
   wait_until("quiet", [&] { return switches() == switches(); });

@@ -72,6 +72,29 @@ prterun noticed that process rank 2 with PID 420 on node n1 exited on
 signal 11 (Segmentation fault).
 )", "rank 2 pid 420 on n1 SIGSEGV at 0x0 | Mesh::refine(); likely null-dereference"},
 
+{"ArmGfortranWithoutModules", R"(
+Program received signal SIGSEGV: Segmentation fault - invalid memory reference.
+
+Backtrace for this error:
+#0  0xffffa054ce77 in ???
+#1  0xffffa054be7f in ???
+#2  0xffffa096c7bb in ???
+#3  0xaaaaae7b0ce8 in refine
+	at /x/grid.f90:9
+)", "no rank SIGSEGV | refine():9"},
+
+{"ArmStackAddress", R"(
+[n1:139  :0:139] Caught signal 11 (Segmentation fault: address not mapped to object at address 0xffffd11b7060)
+)", "no rank pid 139 on n1 SIGSEGV at 0xffffd11b7060; possible stack-overflow"},
+
+{"ArmLibraryAddress", R"(
+[n1:139  :0:139] Caught signal 11 (Segmentation fault: address not mapped to object at address 0xffff9b6e4000)
+)", "no rank pid 139 on n1 SIGSEGV at 0xffff9b6e4000; likely bad-address"},
+
+{"ArmTrap", R"(
+mpirun noticed that process rank 1 with PID 420 on node n1 exited on signal 5 (Trace/breakpoint trap).
+)", "rank 1 pid 420 on n1 SIGTRAP; possible illegal-instruction"},
+
 {"TagsInTheMiddleOfLines", R"(
 [1,0]<stderr>:[n1:00010] Signal: Bus error (7)
 [1,1]<stderr>:[n1:00011] Signal: Floating point exception (8)

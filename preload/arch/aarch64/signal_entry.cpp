@@ -1,4 +1,6 @@
-// The entry of hold/signals.cpp, which describes it. The kernel has pointed x29 into the frame.
+// The entry of hold/signals.cpp, which describes it. The kernel has pointed x29 into the frame. It
+// passes the siginfo and the context only under SA_SIGINFO, but they are always at the start of the
+// frame.
 asm(R"(
   .text
   .p2align 2
@@ -8,6 +10,8 @@ asm(R"(
 mpiwhy_signal_entry:
   .cfi_startproc
   hint 34  // bti c
+  mov x1, sp
+  add x2, sp, 128
   mov x3, sp
   str x30, [sp, -48]!
   .cfi_adjust_cfa_offset 48

@@ -10,6 +10,7 @@
 #include "arch/aarch64/extensions.h"
 #include "arch/aarch64/idioms.h"
 #include "arch/aarch64/registers.h"
+#include "arch/long_double.h"
 
 namespace mpiwhy::aarch64 {
 namespace {
@@ -58,6 +59,13 @@ bool is_translatable(Address address) {
   constexpr std::uint64_t kUnusedBits = 0xffULL << 48U;
   const std::uint64_t unused = address.value() & kUnusedBits;
   return unused == 0 || address.value() >= (kTagBits | kUnusedBits);
+}
+
+// IEEE's quadruple precision.
+long double parse_long_double(Bytes bytes) {
+  const auto [low, high] = *load<std::array<std::uint64_t, 2>>(bytes);
+  return long_double_from(high >> 48U, std::ldexp(static_cast<long double>(high << 16U), -64) +
+                                           std::ldexp(static_cast<long double>(low), -112));
 }
 
 std::optional<RegisterSet> parse_register_set(Bytes bytes) {
@@ -127,6 +135,7 @@ constinit const Architecture kArchitecture{
     .first_float_register = 64,
     .float_registers_size = sizeof(SavedVectors),
     .parse_float_registers = parse_float_registers,
+    .parse_long_double = parse_long_double,
 
     .arguments = kArguments,
     .result = kX0,

@@ -91,6 +91,7 @@ constexpr auto kExtensions = std::to_array<Extension>({
     {kAtomicOperation, "LSE", "atomics"},
     {kCompareAndSwap, "LSE", "atomics"},
     {kCompareAndSwapPair, "LSE", "atomics"},
+    {{0xfffffbff, 0xd65f0bff}, "PAuth", "paca"},  // retaa and retab
     {kCopyOrSet, "MOPS", "mops"},
     {{0x9fe0fc00, 0x0e809400}, "DotProd", "asimddp"},
     {{0xdfe0f400, 0x4e80a400}, "I8MM", "i8mm"},
@@ -98,6 +99,10 @@ constexpr auto kExtensions = std::to_array<Extension>({
     {{0x7fe0e000, 0x1ac04000}, "CRC32", "crc32"},
     {{0xffffcc00, 0x4e284800}, "AES", "aes"},
 });
+
+// These are no-ops to a processor that cannot sign.
+constexpr auto kReturnChecks = std::to_array<std::pair<std::uint32_t, std::string_view>>(
+    {{0xd50323bf, "autiasp"}, {0xd50323ff, "autibsp"}});
 
 }  // namespace
 
@@ -140,6 +145,9 @@ std::optional<InstructionName> name_instruction(Bytes bytes) {
   if (!code) return std::nullopt;
   if (code->is(kUndefined) || code->is(kBreak))
     return InstructionName{.mnemonic = code->is(kBreak) ? "brk" : "udf", .is_always_illegal = true};
+  if (const auto* check =
+          find_first(kReturnChecks, [&](const auto& each) { return each.first == code->word; }))
+    return InstructionName{.mnemonic = std::string(check->second), .checks_return_address = true};
   const auto* extension =
       find_first(kExtensions, [&](const Extension& each) { return code->is(each.pattern); });
   const auto known = disassemble(Address(), *code);

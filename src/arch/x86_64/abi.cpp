@@ -5,6 +5,7 @@
 
 #include <csignal>
 
+#include "arch/long_double.h"
 #include "arch/x86_64/decoder.h"
 #include "arch/x86_64/features.h"
 #include "arch/x86_64/idioms.h"
@@ -62,6 +63,13 @@ std::vector<std::uint64_t> parse_float_registers(Bytes bytes) {
 bool is_canonical(Address address) {
   constexpr std::uint64_t kEnd = 1ULL << 47U;
   return address.value() < kEnd || address.value() >= -kEnd;
+}
+
+// The x87's format, which has the digit before the point too.
+long double parse_long_double(Bytes bytes) {
+  const std::uint64_t digits = *load<std::uint64_t>(bytes) << 1U;
+  return long_double_from(*load<std::uint16_t>(bytes, kWordSize),
+                          std::ldexp(static_cast<long double>(digits), -64));
 }
 
 std::optional<RegisterSet> parse_register_set(Bytes bytes) {
@@ -143,6 +151,7 @@ constinit const Architecture kArchitecture{
     .first_float_register = kRip + 1,
     .float_registers_size = sizeof(SavedVectors),
     .parse_float_registers = parse_float_registers,
+    .parse_long_double = parse_long_double,
 
     .arguments = kArguments,
     .result = kRax,

@@ -21,7 +21,7 @@ bool was_interrupted(const Snapshot& process) {
 bool has_crashed_unread(const Snapshot& process) {
   return process.was_read() && process.exit && process.exit->kind == Exit::Kind::kUnseen &&
          process.sent_signal &&
-         contains(std::array{SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT},
+         contains(std::array{SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT},
                   process.sent_signal->signal);
 }
 

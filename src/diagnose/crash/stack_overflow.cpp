@@ -73,7 +73,9 @@ std::optional<Finding> overflow_without_bounds(const Snapshot& process) {
   if (crash.signal != SIGSEGV || (crash.address && crash.address->value() < kNullPage))
     return std::nullopt;
   const Frame* recursive = recursive_frame(process);
-  const bool is_in_main_stack = crash.address && kMainStack.contains(*crash.address);
+  const Range* main_stack = find_first(
+      kMainStacks, [&](Range each) { return each.contains(crash.address.value_or(Address())); });
+  const bool is_in_main_stack = main_stack != nullptr;
   Finding finding{Certainty::kLikely, Severity::kCause, "the stack ran out"};
   if (crash.address && !crash.stack_pointer.is_null() &&
       is_beside_stack_pointer(crash, kPageSize)) {
@@ -83,7 +85,7 @@ std::optional<Finding> overflow_without_bounds(const Snapshot& process) {
     if (!is_in_main_stack) finding.certainty = Certainty::kPossible;
     finding.evidence = {fmt::format("{} is on the stack again and again", describe(*recursive))};
   } else if (is_in_main_stack && !process.log->access_was_denied &&
-             *crash.address < kUnrandomizedLibraries) {
+             *crash.address < main_stack->end - kUnrandomizedLibraries) {
     finding.certainty = Certainty::kPossible;
     finding.evidence = {
         access_evidence(process) + ", which is where Linux puts the main thread's stack",

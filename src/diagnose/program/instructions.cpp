@@ -144,12 +144,26 @@ std::optional<Finding> arithmetic_error(const Snapshot& process) {
 std::optional<Finding> illegal_instruction(const Snapshot& process) {
   const Crash& crash = *process.crash;
   // On AArch64 the compiler's trap is a breakpoint instruction.
-  const bool is_trap = crash.signal == SIGTRAP && crash.instruction;
-  if ((crash.signal != SIGILL && !is_trap) || crash.raised_by_itself) return std::nullopt;
+  if ((crash.signal != SIGILL && crash.signal != SIGTRAP) || crash.raised_by_itself)
+    return std::nullopt;
   Finding finding{Certainty::kProved, Severity::kCause, "the processor refused an instruction"};
   add_instruction_evidence(process, finding);
   const auto& instruction = crash.instruction;
-  if (instruction && instruction->kind == InstructionKind::kTrap) {
+  if (instruction && instruction->kind == InstructionKind::kReturnCheck) {
+    finding.summary = "a return address on the stack was overwritten";
+    finding.evidence.emplace_back(
+        "that instruction checks the signature of the return address, which no longer fits");
+    finding.fix = {
+        "Look for a write past the end of a local array, there or in a function that it called.",
+        "To catch the write itself, rebuild with -fsanitize=address."};
+  } else if (crash.signal == SIGTRAP ||
+             (instruction && instruction->kind == InstructionKind::kTrap)) {
+    if (!instruction) {
+      finding.certainty = Certainty::kPossible;
+      finding.evidence.emplace_back(
+          "on AArch64 the compiler's trap raises that; so does a breakpoint that was left in the "
+          "code");
+    }
     finding.summary = "it ran into a trap that the compiler had put there";
     finding.fix = {
         "Look there for __builtin_trap, a function that ends without returning its "

@@ -48,11 +48,26 @@ Difference compare_shapes(const FunctionShape& ours, const Namesake& got,
           "it is from " + in_both(ours.declared_at, got, theirs.declared_at, expected)};
 }
 
+// Right after making its frame.
+bool spills_first_argument(Code& code, Address function) {
+  constexpr std::size_t kPrologue = 6;
+  const Architecture& architecture = code.architecture();
+  const std::span<const Instruction* const> listing = code.listing(function);
+  return any_of(listing.first(std::min(listing.size(), kPrologue)), [&](const Instruction* each) {
+    return each->operation == Opcode::kMove && each->operands[0].is_memory() &&
+           architecture.locates_frame(each->operands[0].base) &&
+           each->operands[1].base == architecture.arguments[0];
+  });
+}
+
 // What survives linking: the constants of its code, and the offsets into objects among them.
 struct CodeSketch {
   CodeSketch(Code& code, Address function) {
     const Architecture& architecture = code.architecture();
-    has_frame = architecture.frame_prologue(code.process().constant_bytes(function)).has_value();
+    const bool has_frame =
+        architecture.frame_prologue(code.process().constant_bytes(function)).has_value();
+    // With a link register, optimized code keeps a frame pointer too.
+    is_unoptimized = architecture.link_register ? spills_first_argument(code, function) : has_frame;
     for (const Instruction* instruction : code.listing(function)) {
       const auto is_frame = [&](const Operand& each) {
         return each.base == architecture.stack_pointer ||
@@ -73,7 +88,7 @@ struct CodeSketch {
     }
   }
 
-  bool has_frame = false;  // as all code has that is not optimized
+  bool is_unoptimized = false;
   std::set<std::uint64_t> offsets;
   std::set<std::uint64_t> constants;
 };
@@ -102,7 +117,7 @@ Difference compare_namesakes(Code& code, const Namesake& got, const Namesake& ex
     return {};
   if (theirs) return in_source;
   const bool has_other_offsets =
-      first.has_frame == second.has_frame && first.offsets != second.offsets;
+      first.is_unoptimized == second.is_unoptimized && first.offsets != second.offsets;
   return {has_other_offsets ? Level::kCode : Level::kBuild,
           has_other_offsets ? "the two use different offsets into their objects"
           : has_same_size   ? "the code of the two differs"

@@ -67,6 +67,7 @@ void add_faulting_instruction(Code& code, const ThreadState& thread, const Unwou
   }
   FaultingInstruction& instruction = crash.instruction.emplace(
       FaultingInstruction{name->is_always_illegal ? Kind::kTrap : Kind::kOrdinary, name->mnemonic});
+  if (name->checks_return_address) instruction.kind = Kind::kReturnCheck;
   if (crash.signal == SIGILL && !name->feature.empty() && !name->is_always_illegal) {
     instruction.feature = name->feature;
     if (!process.state().dumped_at) compare_with_this_node(*name, instruction);

@@ -216,6 +216,9 @@ class TraceReader {
     const Pointer place = finder_.ownership.locate(address);
     std::optional<Address> start;
     for (const Address each : pointer_.nearby) {
+      // A register may hold the sum of the pointer and an offset.
+      if (each == address && crash_.base_pointer && Address(crash_.base_pointer->value) < address)
+        continue;
       const auto is_between = [&](const Mapping& other) {
         return other.range.end > each && other.range.start < address;
       };

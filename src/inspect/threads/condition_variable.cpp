@@ -18,13 +18,20 @@ struct LockedCondition {
 struct WaiterCountOffset : std::optional<std::uint64_t> {};
 
 WaiterCountOffset find_waiter_count(Code& code, Address signal) {
+  FlowState state(code.architecture(), FlowState::Mode::kAllPaths);
+  state.set_argument(0, FlowValue::argument(0));
   for (const Instruction* each : code.listing(signal)) {
     for (const Operand& operand : each->operands) {
-      if (!operand.is_memory() || operand.base != code.architecture().arguments.front()) continue;
-      const std::uint64_t futexes = operand.number + sizeof(std::uint32_t);
+      const MaybeValue base = operand.is_memory() && operand.read && operand.base
+                                  ? state.get(*operand.base)
+                                  : std::nullopt;
+      if (!base || !base->is_argument()) continue;
+      const std::uint64_t count = base->offset + operand.number;
+      const std::uint64_t futexes = count + sizeof(std::uint32_t);
       const bool fits = futexes % kWordSize == 0 && futexes > kWordSize && futexes < kConditionSize;
-      return {fits ? std::optional<std::uint64_t>(operand.number) : std::nullopt};
+      return {fits ? std::optional(count) : std::nullopt};
     }
+    state.execute(*each);
   }
   return {};
 }

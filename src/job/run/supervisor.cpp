@@ -45,7 +45,7 @@ bool has_failed_for_sure(const Snapshot& process) {
 // A shell, or a launcher, exits so when its program has died of a signal.
 bool means_fatal_signal(int status) {
   return WIFEXITED(status) &&
-         contains(std::array{SIGSEGV, SIGBUS, SIGABRT, SIGFPE, SIGILL, SIGKILL},
+         contains(std::array{SIGSEGV, SIGBUS, SIGABRT, SIGFPE, SIGILL, SIGTRAP, SIGKILL},
                   WEXITSTATUS(status) - kSignalStatus);
 }
 

@@ -24,6 +24,7 @@ class Mpiwhy(CMakePackage):
     depends_on("nlohmann-json@3:", type="build")
     depends_on("llvm@18: +lldb", type="build", when="+lldb")
     depends_on("bzip2")
+    depends_on("capstone@4:5")
     depends_on("elfutils@0.188:")
     depends_on("fmt@9: +pic")
     depends_on("iconv")
@@ -38,7 +39,7 @@ class Mpiwhy(CMakePackage):
     depends_on("zstd")
     depends_on("zydis@4")
 
-    requires("platform=linux target=x86_64:")
+    requires("platform=linux target=x86_64:", "platform=linux target=aarch64:")
     conflicts("%gcc@:11", msg="It needs C++20, as in GCC 12")
 
     def cmake_args(self) -> List[str]:
