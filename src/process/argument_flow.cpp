@@ -135,8 +135,7 @@ std::vector<Readings> readings_in_callees(Code& code, const CallOnStack& call,
   std::optional<Address> entry = call.entry;
   for (std::size_t index = call.callee; entry; --index) {
     const UnwoundFrame& frame = call.frames[index];
-    const Instruction* site =
-        frame.interrupted ? code.at(frame.pc()) : code.call_before(frame.pc());
+    const Instruction* site = instruction_of(code, frame);
     start->trust_spilled_arguments(trusts_spills);
     auto state = site != nullptr ? flow(code, *entry, *start, site->address) : std::nullopt;
     if (!state) break;

@@ -153,7 +153,13 @@ std::optional<FlowState> flow(Code& code, Address entry, const FlowState& start,
     if (instruction == nullptr || (stop_at_goal && address == goal)) continue;
     FlowState state = states.at(address);
     execute_with_later_offset(code, *instruction, state);
-    for (const Address next : successors(code, *instruction)) {
+    const std::vector<Address> ways = successors(code, *instruction);
+    if (ways.size() == 1 && !states.contains(ways.front())) {
+      states.emplace(ways.front(), std::move(state));
+      work.insert(ways.front());
+      continue;
+    }
+    for (const Address next : ways) {
       const auto [known, is_new] = states.try_emplace(next, state);
       const auto height = known->second.stack_pointer();
       // A compiler gives each instruction one stack height, so this edge is never taken.

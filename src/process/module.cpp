@@ -37,6 +37,7 @@ void place_at(LoadedModule& module, Address start, std::shared_ptr<const ElfHead
 
 // The loader maps each segment by itself; a reader maps the file in one piece.
 bool is_loaded(const LoadedModule& module, const Mapping& first, const Memory& memory) {
+  if (module.head->architecture != &memory.architecture()) return false;  // as in an emulator
   const Elf64_Phdr* load = nullptr;
   std::size_t count = 0;
   for (const Elf64_Phdr& each : module.head->segments) {
@@ -152,7 +153,7 @@ std::optional<LoadedModule> module_from(const Mapping& first, const ProcessState
 std::optional<LoadedModule> kernel_module(const Mapping& mapping, Memory& memory,
                                           ImageStore& images) {
   const auto head = ElfHead::parse(read_bytes(memory, mapping.range.start, kPageSize));
-  if (!head) return std::nullopt;
+  if (!head || head->architecture != &memory.architecture()) return std::nullopt;
   LoadedModule module;
   module.path = "[vdso]";
   place_at(module, mapping.range.start, std::make_shared<ElfHead>(*head), memory);

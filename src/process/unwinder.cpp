@@ -2,11 +2,11 @@
 
 #include <dwarf.h>
 
-#include "base/containers.h"
 #include "base/error.h"
 #include "base/text.h"
 #include "process/dwarf_expression.h"
 #include "process/flow.h"
+#include "process/untabled_frames.h"
 
 namespace mpiwhy {
 namespace {
@@ -27,17 +27,22 @@ class Unwinder {
       return stack_;
     }
     stack_.frames.reserve(kUsualDepth);
-    std::optional<UnwoundFrame> frame = UnwoundFrame{&architecture_, registers, std::nullopt, true};
-    while (frame) {
-      auto caller = step(*frame);
-      if (is_heap_hook(*frame)) {
+    UnwoundFrame frame{&architecture_, registers, std::nullopt, true};
+    while (true) {
+      const auto caller = step(frame);
+      if (is_heap_hook(frame)) {
         // Its caller then seems to have called the real function, as it would without `--heap`.
       } else if (stack_.frames.size() < kFramesWithRegisters) {
-        stack_.frames.push_back(*frame);
+        stack_.frames.push_back(frame);
       } else {
-        stack_.deeper.push_back(frame->site() + 1);
+        stack_.deeper.push_back(frame.site() + 1);
       }
-      frame = caller && is_believable(*frame, *caller) ? caller : std::nullopt;
+      if (!caller || !is_believable(frame, *caller)) break;
+      // A recursion may have millions of frames, so only this architecture's registers are copied.
+      std::copy_n(caller->registers.begin(), pc_ + 1, frame.registers.begin());
+      frame.frame_address.reset();
+      frame.interrupted = caller->interrupted;
+      frame.is_signal_return = false;
     }
     return std::move(stack_);
   }
@@ -66,12 +71,8 @@ class Unwinder {
     const UnwindRule* rule =
         module->image->call_frames().rule_at(module->file_address(frame.site()));
     if (rule != nullptr) return step_by_rule(frame, *rule);
-    if (architecture_.link_register) {
-      if (is_in_stub(frame)) return step_out_of_bad_call(frame);
-      if (auto caller = step_by_code(frame)) return caller;
-    }
-    if (auto caller = step_by_frame_pointer(frame)) return caller;
-    if (auto caller = step_by_stack_height(frame)) return caller;
+    if (is_in_untabled_stub(code_, frame)) return step_out_of_bad_call(frame);
+    if (auto caller = step_without_table(code_, frame)) return caller;
     return stop(fmt::format("{} has no unwind table for this code", base_name(module->path)));
   }
 
@@ -118,74 +119,11 @@ class Unwinder {
     return caller;
   }
 
-  // A PLT entry has no unwind table where it leaves the stack alone.
-  bool is_in_stub(const UnwoundFrame& frame) {
-    constexpr std::uint64_t kMaxStubLength = 24;
-    for (std::uint64_t back = 0; frame.interrupted && back < kMaxStubLength;
-         back += architecture_.call_lengths.front()) {
-      const Instruction* jump = code_.stub_at(frame.pc() - back);
-      if (jump != nullptr && jump->next() > frame.pc()) return true;
-    }
-    return false;
-  }
-
-  // The vDSO has no unwind table, and no symbols for the functions that its exports jump to.
-  std::vector<Address> possible_entries(const UnwoundFrame& frame) {
-    if (const auto function = code_.function_at(frame.site())) return {function->start};
-    const LoadedModule& module = *process_.module_at(frame.site());
-    std::vector<Address> entries;
-    if (!module.contains(process_.auxiliary(AT_SYSINFO_EHDR).value_or(Address()))) return entries;
-    const DynamicTable& table = module.image->dynamic();
-    for (const Symbol& each : SymbolTable{table.symbols(), table.strings()}.functions()) {
-      entries.push_back(module.place(each.address));
-      for (const Instruction* one : code_.listing(module.place(each.address))) {
-        if (const auto callee =
-                one->operation == Opcode::kCall ? code_.destination(*one) : std::nullopt)
-          entries.push_back(*callee);
-      }
-    }
-    return entries;
-  }
-
-  // Without an unwind table, the code shows where it has put the link register and the others.
-  std::optional<UnwoundFrame> step_by_code(UnwoundFrame& frame) {
-    const Instruction* site =
-        frame.interrupted ? code_.at(frame.pc()) : code_.call_before(frame.pc());
-    std::optional<FlowState> state;
-    for (const Address entry : site != nullptr ? possible_entries(frame) : std::vector<Address>()) {
-      if (!state)
-        state =
-            flow(code_, entry, FlowState(architecture_, FlowState::Mode::kAllPaths), site->address);
-    }
-    const auto sp = state ? state->get(sp_) : std::nullopt;
-    if (!sp || sp->symbol != FlowValue::kStack) return std::nullopt;
-    const Address top = frame.sp() - sp->offset;
-    const auto on_entry = [&](Register name) -> std::optional<std::uint64_t> {
-      const FlowValue wanted{FlowValue::kOnEntry + name};
-      const auto* cell =
-          find_first(state->cells(), [&](const FlowCell& each) { return each.value == wanted; });
-      if (cell != nullptr) return process_.memory().word(top + cell->address.offset);
-      return state->get(name) == wanted ? frame.registers[name] : std::nullopt;
-    };
-    const auto saved = on_entry(*architecture_.link_register);
-    const Address return_address = process_.return_address(saved.value_or(0));
-    if (code_.call_before(return_address) == nullptr) return std::nullopt;
-    frame.frame_address = top;
-    UnwoundFrame caller{&architecture_};
-    for (Register i = 0; i < pc_; ++i) {
-      if (architecture_.is_callee_saved(i)) caller.registers[i] = on_entry(i);
-    }
-    caller.registers[pc_] = return_address.value();
-    caller.registers[sp_] = top.value();
-    return caller;
-  }
-
   // A thread that was not stopped shows no frame pointer, but most functions keep it at a fixed
   // distance from their stack pointer.
   bool work_out_frame_pointer(UnwoundFrame& frame) {
     const auto function = code_.function_at(frame.site());
-    const Instruction* site =
-        frame.interrupted ? code_.at(frame.pc()) : code_.call_before(frame.pc());
+    const Instruction* site = instruction_of(code_, frame);
     if (frame.registers[fp_] || !function || site == nullptr) return false;
     struct FrameShape {
       std::optional<FlowValue> sp, bp;
@@ -222,7 +160,8 @@ class Unwinder {
     return found;
   }
 
-  // A call to an address without code has saved its return address, and done nothing else.
+  // A call to an address without code, or to a PLT entry, has saved its return address, and done
+  // nothing else.
   std::optional<UnwoundFrame> step_out_of_bad_call(UnwoundFrame& frame) {
     const auto link = architecture_.link_register;
     const auto return_address = link ? frame.registers[*link] : process_.memory().word(frame.sp());
@@ -241,46 +180,6 @@ class Unwinder {
     frame.frame_address = frame.sp() + architecture_.pushed_by_call();
     UnwoundFrame caller{&architecture_, frame.registers};
     caller.registers[pc_] = return_address;
-    caller.registers[sp_] = frame.frame_address->value();
-    return caller;
-  }
-
-  // Only for a function that is seen to set up a frame pointer, and is past that point.
-  std::optional<UnwoundFrame> step_by_frame_pointer(UnwoundFrame& frame) {
-    const auto function = code_.function_at(frame.site());
-    const auto prologue =
-        function ? architecture_.frame_prologue(process_.constant_bytes(function->start))
-                 : std::nullopt;
-    if (!frame.registers[fp_] || !prologue || frame.site() < function->start + prologue->length)
-      return std::nullopt;
-    const Address record(*frame.registers[fp_]);
-    const Address return_address =
-        process_.return_address(process_.memory().word(record + kWordSize).value_or(0));
-    if (!process_.is_code(return_address)) return std::nullopt;
-    frame.frame_address = record + prologue->frame_address;
-    UnwoundFrame caller{&architecture_};
-    caller.registers[fp_] = process_.memory().word(record);
-    caller.registers[pc_] = return_address.value();
-    caller.registers[sp_] = frame.frame_address->value();
-    return caller;
-  }
-
-  // For assembly without an unwind table, where its code shows how much it has put on the stack.
-  std::optional<UnwoundFrame> step_by_stack_height(UnwoundFrame& frame) {
-    const auto function = code_.function_at(frame.site());
-    const Instruction* site =
-        frame.interrupted ? code_.at(frame.pc()) : code_.call_before(frame.pc());
-    if (!function || site == nullptr || architecture_.link_register) return std::nullopt;
-    const auto state = flow(code_, function->start,
-                            FlowState(architecture_, FlowState::Mode::kAllPaths), site->address);
-    const auto sp = state ? state->get(sp_) : std::nullopt;
-    if (!sp || sp->symbol != FlowValue::kStack) return std::nullopt;
-    const Address entry = frame.sp() - sp->offset;
-    const auto return_address = process_.memory().pointer(entry);
-    if (!return_address || code_.call_before(*return_address) == nullptr) return std::nullopt;
-    frame.frame_address = entry + architecture_.pushed_by_call();
-    UnwoundFrame caller{&architecture_};
-    caller.registers[pc_] = return_address->value();
     caller.registers[sp_] = frame.frame_address->value();
     return caller;
   }
@@ -317,6 +216,10 @@ class Unwinder {
 };
 
 }  // namespace
+
+const Instruction* instruction_of(Code& code, const UnwoundFrame& frame) {
+  return frame.interrupted ? code.at(frame.pc()) : code.call_before(frame.pc());
+}
 
 UnwoundStack unwind(Code& code, const Registers& registers) {
   return Unwinder(code).run(registers);

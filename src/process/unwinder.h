@@ -30,6 +30,9 @@ struct UnwoundStack {
   bool smashed = false;                    // a return address was overwritten
 };
 
+// The instruction that the frame is at, or the call that it waits in. Null if there is none.
+const Instruction* instruction_of(Code& code, const UnwoundFrame& frame);
+
 UnwoundStack unwind(Code& code, const Registers& registers);
 
 }  // namespace mpiwhy

@@ -8,7 +8,7 @@ work=$(realpath "$(mktemp -d)")
 trap 'rm -rf "$work"' EXIT
 
 tar --extract --strip-components 1 --directory "$work" --file "$(MPIWHY_BUILD=build/arm scripts/package.sh "$work")"
-"$own/bin/mpiwhy" run --save "$work/own.snapshot" -- "$own/samples/double_free" medium &>/dev/null || true
+{ "$own/bin/mpiwhy" run --save "$work/own.snapshot" -- "$own/samples/double_free" medium; } &>/dev/null || true
 
 cat >"$work/guest.sh" <<'END'
 samples=$PWD/build/arm/samples

@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 
+#include <memory>
+
 #include "base/error.h"
 
 namespace mpiwhy::aarch64 {

@@ -29,13 +29,15 @@ std::vector<Address> descriptors_in(Memory& memory, Range range) {
   const InnerPointer mark = layout.inner_pointers.front();
   std::vector<Address> found;
   memory.scan({range.start + mark.at, range.end + mark.at},
-              [&](Address where, std::uint64_t value) {
-                const Address start = where - mark.at;
-                if (Address(value) == start + mark.to &&
-                    start.is_aligned(layout.descriptor_alignment) && is_descriptor(memory, start))
-                  found.push_back(start);
+              [&found, distance = mark.at - mark.to](Address where, std::uint64_t value) {
+                if (where - Address(value) == distance) [[unlikely]]
+                  found.push_back(where);
                 return true;
               });
+  for (Address& each : found) each = each - mark.at;
+  std::erase_if(found, [&](Address each) {
+    return !each.is_aligned(layout.descriptor_alignment) || !is_descriptor(memory, each);
+  });
   return found;
 }
 
@@ -63,10 +65,13 @@ class ControlBlockSearch {
         // Where the descriptor ends at the thread pointer, the static TLS lies above it.
         reach_(kControlBlockReach + (distance_ == 0U ? 0 : static_tls_size(process))) {}
 
-  std::vector<Address> below(Address top, std::uint64_t least_reach = 0) const {
+  std::vector<Address> near_top_of(Range stack) const {
+    return in({std::max(stack.start, stack.end - reach_), stack.end});
+  }
+
+  std::vector<Address> in(Range range) const {
     if (!distance_) return {};
-    std::vector<Address> found =
-        descriptors_in(memory_, {top - std::max(reach_, least_reach), top});
+    std::vector<Address> found = descriptors_in(memory_, range);
     for (Address& each : found) each += *distance_;
     return found;
   }
@@ -91,10 +96,8 @@ std::vector<Address> all_control_blocks(Process& process) {
       continue;
     }
     // A stack may have merged with the mapping above it, so whole small ones are searched.
-    const std::uint64_t size = mapping.range.size();
-    for (const Address block : search.below(mapping.range.end, size <= kSmallMapping ? size : 0)) {
-      if (in_mapping(block)) blocks.push_back(block);
-    }
+    append(blocks, mapping.range.size() <= kSmallMapping ? search.in(mapping.range)
+                                                         : search.near_top_of(mapping.range));
   }
   return blocks;
 }
@@ -281,7 +284,7 @@ std::optional<Address> some_thread_pointer(Process& process, int preferred_tid) 
   for (const ThreadState& thread : process.state().threads) {
     const auto stack = thread.tid != process.state().pid ? process.stack_of(thread) : std::nullopt;
     if (!stack) continue;
-    const auto blocks = ControlBlockSearch(process).below(stack->end);
+    const auto blocks = ControlBlockSearch(process).near_top_of(*stack);
     if (!blocks.empty()) return blocks.front();
   }
   const std::vector<Address> found = all_control_blocks(process);

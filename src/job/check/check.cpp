@@ -129,6 +129,9 @@ std::string program_of(Words words, Environment& environment, std::vector<Unread
 // program's code.
 std::optional<std::string> loader_of(const std::string& program) {
   const auto file = ElfFile::open(program);
+  if (const Architecture* kind = file->head().architecture; kind != &host_architecture())
+    throw Error("is for {}, and this machine is {}: check it on a node of its kind", kind->name,
+                host_architecture().name);
   const Elf64_Phdr* dynamic = file->head().segment(PT_DYNAMIC);
   for (std::uint64_t at = 0; dynamic != nullptr && at < dynamic->p_filesz;
        at += sizeof(Elf64_Dyn)) {
