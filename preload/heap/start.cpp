@@ -35,6 +35,9 @@ constinit long first_process = 0;
 constinit std::atomic<bool> has_told_of_growth = false;
 using HoldFunction = void (*)(preload::Event::Kind);
 constinit HoldFunction hold_for_monitor = nullptr;
+using StartFunction = void (*)(preload::Strings);
+constinit StartFunction start_watching = nullptr;
+constinit preload::Strings program_arguments = nullptr;
 
 // A launcher's or a shell's own mistakes are not the job's.
 bool is_part_of_launch(std::string_view path) {
@@ -66,6 +69,8 @@ void read_settings(preload::Strings environment) {
   first_process = syscall(SYS_getpid);
   hold_for_monitor =
       reinterpret_cast<decltype(hold_for_monitor)>(recorder::find_first(preload::kHoldFunction));
+  start_watching = reinterpret_cast<StartFunction>(recorder::find_first(preload::kStartFunction));
+  program_arguments = arguments;
   read_settings(environment);
   records.regions = take_table(kRegions * sizeof(Word));
   start_stacks();
@@ -111,6 +116,8 @@ void stop(Misuse misuse) {
   std::int32_t first = 0;
   if (stopping_thread.compare_exchange_strong(first, misuse.tid)) {
     records.misuse = misuse;
+    // Another library's constructor may come before that of the one which holds a process.
+    if (start_watching != nullptr) start_watching(program_arguments);
     constexpr std::string_view kText =
         "mpiwhy --heap: this process is stopped, since it has misused its memory\n";
     syscall(SYS_write, STDERR_FILENO, kText.data(), kText.size());

@@ -16,6 +16,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <optional>
+#include <utility>
 
 #include "known/launchers.h"
 #include "preload/arch/host.h"
@@ -204,6 +205,8 @@ void wait_through_child(Event& event) {
 }
 
 [[gnu::constructor]] void start(int /*count*/, Strings arguments) {
+  static constinit bool has_started = false;
+  if (std::exchange(has_started, true)) return;
   const recorder::KeepErrno keep;
   recorder::note_modules_at_start();
   recorder::clear_weak_references();
@@ -227,6 +230,8 @@ void wait_through_child(Event& event) {
 }
 
 }  // namespace
+
+MPIWHY_EXPORT void mpiwhy_start_watching(Strings arguments) { start(0, arguments); }
 
 constinit ProcessRecord* own_record = nullptr;
 

@@ -33,6 +33,9 @@ inline constexpr std::string_view kAuditVariable = "MPIWHY_AUDIT_PRELOAD";
 inline constexpr std::string_view kDescriptorFolder = "/proc/self/fd/";
 // It holds its caller with an event of the kind that it is given.
 inline constexpr std::string_view kHoldFunction = "mpiwhy_hold_for_heap";
+// It does the library's constructor's work, unless that is done. It is given the program's
+// arguments.
+inline constexpr std::string_view kStartFunction = "mpiwhy_start_watching";
 inline constexpr std::string_view kAsanOption = "verify_asan_link_order=0";
 
 // Each connection carries one event. kRegister comes with the descriptor of the sender's

@@ -5,6 +5,8 @@
  *   odd_frames handler      the program's handler of a fault aborts
  *   odd_frames clock        a timer's handler faults while the vDSO reads the clock
  *   odd_frames atomic       an atomic addition goes through a null pointer
+ *   odd_frames binding      the stack runs out as the loader is asked to bind a function
+ *   odd_frames no-execute   it calls code that it has written, and has not made executable
  *   odd_frames thread-local it frees a thread-local array
  *   odd_frames tagged-twice it frees a block twice, through a pointer with a tag if there can be
  * one odd_frames tagged-gone  it writes through such a pointer to memory that it has unmapped
@@ -62,12 +64,23 @@ static __attribute__((noinline)) void read_clock_for_ever(void) {
   }
 }
 
+static __attribute__((noinline)) int bind_far_below(size_t bytes) {
+  char* volatile room = alloca(bytes);
+  return getppid() + (room != NULL);
+}
+
 int main(int argc, char** argv) {
   if (is_mode(argc, argv, "handler")) signal(SIGSEGV, give_up);
   if (is_mode(argc, argv, "leaf") || is_mode(argc, argv, "handler")) return leaf(opaque(NULL)) > 0;
   if (is_mode(argc, argv, "alloca")) return with_alloca((size_t)argc * 100) > 0;
   if (is_mode(argc, argv, "clock")) read_clock_for_ever();
   if (is_mode(argc, argv, "atomic")) __atomic_fetch_add((int*)opaque(NULL), argc, __ATOMIC_SEQ_CST);
+  if (is_mode(argc, argv, "binding")) return bind_far_below((size_t)argc << 29) + 1;
+  if (is_mode(argc, argv, "no-execute")) {
+    void* code = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    announce("address", code, NULL);
+    return ((int (*)(void))code)() + 1;
+  }
   if (is_mode(argc, argv, "thread-local")) {
     announce("pointer", own_row + 16, NULL);
     free(opaque(own_row + 16));

@@ -85,6 +85,7 @@ std::span<const ErrorPhrase> error_phrases() {
     {kJobScript, kError, R"(\bld(?:\.\w+)?: (?:error|cannot find)|undefined reference to|collect2: error|linker command failed|^compilation terminated)"},
 
     // The loader.
+    {kOtherPageSize, kFatal, R"(Unsupported system page size|ELF load command (?:alignment|address/offset) not (?:page-|properly )aligned)"},
     {kStaticTls, kError, R"(cannot allocate memory in static TLS|any more object with static TLS)"},
     {kExecutableStack, kNone, R"(cannot enable executable stack)"},
     {kMissingVersion, kError, R"(version .[\w.]+' not found|version \S+ not defined in file)"},

@@ -29,6 +29,7 @@ enum class ErrorTopic : std::uint8_t {
   kMissingVersion,
   kMissingSymbol,
   kExecutableStack,
+  kOtherPageSize,
   kStaticTls,
   kMissingModule,
 

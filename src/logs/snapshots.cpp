@@ -345,7 +345,7 @@ class Builder {
                                (report->page_fault.value_or(0) & kFaultWasDenied) != 0);
     process_.log->access_was_denied = was_denied;
     crash.misaligned = signal_ == SIGBUS && report->signal_code == BUS_ADRALN &&
-                       kMappings.contains(*crash.address);
+                       Range{Address(kNullPage), kMappings.end}.contains(*crash.address);
     if (signal_ == SIGSEGV && (was_denied || report->signal_code))
       crash.address_is = was_denied ? "mapped, but not for that access" : "not mapped";
     if (const Report* kernel = first(&Report::page_fault)) {

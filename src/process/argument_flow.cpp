@@ -258,6 +258,16 @@ std::optional<int> system_call_number(Code& code, const Instruction& call) {
   return reading ? std::optional(static_cast<int>(reading->value)) : std::nullopt;
 }
 
+std::optional<std::uint64_t> replaced_system_call_argument(Code& code, UnwoundFrame frame,
+                                                           const Instruction& call) {
+  const Register first = code.architecture().system_call_arguments.front();
+  frame.registers[first].reset();
+  std::vector<FlowState> ways = flow_on_approaches(code, call);
+  const auto reading =
+      reading_at_call(code, frame, ways, {}, [&](FlowState& state) { return state.get(first); });
+  return reading && reading->exact ? std::optional(reading->value) : std::nullopt;
+}
+
 std::optional<std::uint64_t> spilled_first_argument(Code& code, const CallOnStack& call) {
   const UnwoundFrame& frame = call.frames[call.callee];
   const auto function = code.function_at(call.entry);

@@ -32,6 +32,11 @@ std::optional<Address> called_address(Code& code, const UnwoundFrame& frame);
 // constant.
 std::optional<int> system_call_number(Code& code, const Instruction& call);
 
+// The first argument of the system call that the frame has just made, where its result has replaced
+// it.
+std::optional<std::uint64_t> replaced_system_call_argument(Code& code, UnwoundFrame frame,
+                                                           const Instruction& call);
+
 struct Parameter {
   std::uint32_t index = 0;  // counted from 0; the later ones are on the stack
   bool is_int = false;      // 32 bits wide

@@ -29,7 +29,20 @@ std::optional<UnwoundFrame> step_by_frame_pointer(Code& code, UnwoundFrame& fram
   return caller;
 }
 
-// AArch64's vDSO has no unwind table, and no symbols for the functions behind its exports.
+// Linkers give AArch64's PLT no table: neither its entries, nor the loader's stub at its start.
+std::optional<Address> stub_around(Code& code, Address pc) {
+  constexpr std::uint64_t kMaxStubLength = 24;
+  for (std::uint64_t back = kMaxStubLength; code.architecture().link_register && back-- > 0;) {
+    if (code.at(pc - back) != nullptr && code.is_lazy_binder(pc - back)) return pc - back;
+  }
+  for (std::uint64_t back = 0; code.architecture().link_register && back < kMaxStubLength; ++back) {
+    const Instruction* jump = code.stub_at(pc - back);
+    if (jump != nullptr && jump->next() > pc) return pc - back;
+  }
+  return std::nullopt;
+}
+
+// Nor has its vDSO one, or symbols for the functions behind its exports.
 std::vector<Address> possible_entries(Code& code, const UnwoundFrame& frame) {
   if (const auto function = code.function_at(frame.site())) return {function->start};
   const LoadedModule& module = *code.process().module_at(frame.site());
@@ -51,8 +64,15 @@ std::vector<Address> possible_entries(Code& code, const UnwoundFrame& frame) {
 std::optional<FlowState> flow_to_frame(Code& code, const UnwoundFrame& frame) {
   const Instruction* site = instruction_of(code, frame);
   if (site == nullptr) return std::nullopt;
+  FlowState start(code.architecture(), FlowState::Mode::kAllPaths);
+  if (const auto stub = frame.interrupted ? stub_around(code, frame.pc()) : std::nullopt) {
+    // It has no branch, and the thread may be in the middle of what counts as one jump.
+    for (const Instruction* each = code.at(*stub); each != nullptr && each->next() <= frame.pc();
+         each = code.at(each->next()))
+      start.execute(*each);
+    return start;
+  }
   for (const Address entry : possible_entries(code, frame)) {
-    const FlowState start(code.architecture(), FlowState::Mode::kAllPaths);
     if (auto state = flow(code, entry, start, site->address)) return state;
   }
   return std::nullopt;
@@ -88,16 +108,6 @@ std::optional<UnwoundFrame> step_by_stack_height(Code& code, UnwoundFrame& frame
 }
 
 }  // namespace
-
-bool is_in_untabled_stub(Code& code, const UnwoundFrame& frame) {
-  constexpr std::uint64_t kMaxStubLength = 24;
-  if (!frame.interrupted || !code.architecture().link_register) return false;
-  for (std::uint64_t back = 0; back < kMaxStubLength; ++back) {
-    const Instruction* jump = code.stub_at(frame.pc() - back);
-    if (jump != nullptr && jump->next() > frame.pc()) return true;
-  }
-  return false;
-}
 
 // In an epilogue the frame pointer may be the caller's already. Where the return address is in a
 // register by then, that would skip the caller, so the code is asked first.

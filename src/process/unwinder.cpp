@@ -71,7 +71,6 @@ class Unwinder {
     const UnwindRule* rule =
         module->image->call_frames().rule_at(module->file_address(frame.site()));
     if (rule != nullptr) return step_by_rule(frame, *rule);
-    if (is_in_untabled_stub(code_, frame)) return step_out_of_bad_call(frame);
     if (auto caller = step_without_table(code_, frame)) return caller;
     return stop(fmt::format("{} has no unwind table for this code", base_name(module->path)));
   }
@@ -160,7 +159,7 @@ class Unwinder {
     return found;
   }
 
-  // A call to an address without code, or to a PLT entry, has saved its return address, and done
+  // A call to an address without code has saved its return address, and done
   // nothing else.
   std::optional<UnwoundFrame> step_out_of_bad_call(UnwoundFrame& frame) {
     const auto link = architecture_.link_register;

@@ -115,8 +115,10 @@ struct Crash {
   std::optional<BasePointer> base_pointer;
   // The crash is in this module's allocator, in code that has none of the family's names.
   std::optional<ModuleIndex> unnamed_allocator;
-  bool address_allows_no_access = false;  // it is mapped, but cannot even be read
-  std::optional<int> arithmetic_code;     // the si_code of a SIGFPE, such as FPE_INTDIV
+  bool address_allows_no_access = false;         // it is mapped, but cannot even be read
+  bool address_is_invalid = false;               // no address of the architecture at all
+  bool address_could_be_generated_code = false;  // in anonymous memory, apart from the stack
+  std::optional<int> arithmetic_code;            // the si_code of a SIGFPE, such as FPE_INTDIV
   std::optional<FaultingInstruction> instruction;
   std::vector<TailCall> tail_calls;
   // The address was in a library that has been closed. Empty if its name is lost.

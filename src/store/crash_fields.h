@@ -53,7 +53,8 @@ MPIWHY_STORED(TailCall, caller_depth, function);
 MPIWHY_STORED(Crash, signal, tid, frame, address, access, address_is, address_is_mapped_file,
               misaligned, raised_by_itself, caught, handler, abort_message, stack_pointer, stack,
               stack_smashed, allocator_call, heaps, base_pointer, unnamed_allocator,
-              address_allows_no_access, arithmetic_code, instruction, tail_calls, closed_library,
-              is_in_forked_child, parent_keeps_address, indexed, static_tls_bytes);
+              address_allows_no_access, address_is_invalid, address_could_be_generated_code,
+              arithmetic_code, instruction, tail_calls, closed_library, is_in_forked_child,
+              parent_keeps_address, indexed, static_tls_bytes);
 
 }  // namespace mpiwhy

@@ -125,6 +125,9 @@ def check_case(build, folder, name):
     assert waits(arm) == waits(own), (waits(arm), waits(own))
     assert python_lines(arm) == python_lines(own), (python_lines(arm), python_lines(own))
     check_truth(arm, (folder / "arm" / name / "printed").read_text())
+    if name.endswith("no-execute"):  # GDB does not get out of memory that has no symbols.
+        assert arm["ranks"][0]["threads"][0]["frames"][1]["function"] == "main"
+        return 0
     return check_stacks(arm, (folder / "arm" / name / "program").read_text())
 
 

@@ -44,7 +44,8 @@ IN_EVERY_BUILD = [
     "@gives_up assert"]
 CRASHES = [each.replace("@", "@" + BUILDS[index % len(BUILDS)])
            for index, each in enumerate(IN_EVERY_BUILD)] + [
-    *modes("odd_frames", "leaf alloca handler clock atomic thread-local tagged-twice tagged-gone"),
+    *modes("odd_frames", "leaf alloca handler clock atomic binding no-execute thread-local "
+           "tagged-twice tagged-gone"),
     *modes("instructions", "trap xop"), *modes("blocks", "overrun late-write"),
     "@bad_lines chain", f"/usr/bin/python3 {PYTHON_SAMPLE} crash"]
 WAITS = [f"@{STRIPPED}every_wait", f"/usr/bin/python3 {PYTHON_SAMPLE} deadlock"]

@@ -82,6 +82,20 @@ TEST(FollowedHeap, AFreeThatIsATailCallIsPlacedInTheFunctionThatJumped) {
                     HasSubstr("Free the block in the call of release() at tail_call.c")));
 }
 
+TEST(FollowedHeap, AMistakeInALibrarysConstructorIsReported) {
+  const Scratch folder;
+  write_file(folder / "early.c",
+             "#include <stdlib.h>\n"
+             "__attribute__((constructor)) void set_up(void) { char* p = malloc(4); p[5] = 1; "
+             "free(p); }\n");
+  write_file(folder / "main.c", "void set_up(void);\nint main(void) { set_up(); }\n");
+  const std::string build =
+      "cc -g -w -shared -fPIC early.c -o libearly.so && cc main.c $PWD/libearly.so -o early";
+  ASSERT_EQ(run({{"sh", "-c", build}, {}, folder.path()}).status, 0);
+  EXPECT_THAT(followed_cause({"--heap"}, {folder / "early"}, "buffer-overrun"),
+              HasSubstr("set_up() in libearly.so (early.c:2)"));
+}
+
 TEST(FollowedHeap, TheCommandForASecondRunEndsTheReport) {
   const Scratch scratch;
   EXPECT_THAT(

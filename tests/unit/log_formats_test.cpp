@@ -91,6 +91,21 @@ Backtrace for this error:
 [n1:139  :0:139] Caught signal 11 (Segmentation fault: address not mapped to object at address 0xffff9b6e4000)
 )", "no rank pid 139 on n1 SIGSEGV at 0xffff9b6e4000; likely bad-address"},
 
+{"ArmMisalignedInSharedMemory", R"(
+[n1:00420] *** Process received signal ***
+[n1:00420] Signal: Bus error (7)
+[n1:00420] Signal code: Invalid address alignment (1)
+[n1:00420] Failing at address: 0x3bbc6c03
+[n1:00420] [ 0] linux-vdso.so.1(__kernel_rt_sigreturn+0x0)[0xffffb46817bc]
+[n1:00420] [ 1] /x/mca_btl_vader.so(mca_btl_vader_poll_handle_frag+0x1c)[0xffffb060d7ec]
+)", "no rank pid 420 on n1 SIGBUS at 0x3bbc6c03 | mca_btl_vader_poll_handle_frag(); possible bad-address"},
+
+{"ArmOtherPageSize", R"(
+<jemalloc>: Unsupported system page size
+terminate called without an active exception
+Aborted (core dumped)
+)", "no rank SIGABRT; likely load-failure"},
+
 {"ArmTrap", R"(
 mpirun noticed that process rank 1 with PID 420 on node n1 exited on signal 5 (Trace/breakpoint trap).
 )", "rank 1 pid 420 on n1 SIGTRAP; possible illegal-instruction"},

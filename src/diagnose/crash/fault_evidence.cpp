@@ -13,7 +13,9 @@ std::string access_evidence(const Snapshot& process) {
                                 : *crash.access == Access::kRead  ? "read"
                                 : *crash.access == Access::kWrite ? "wrote to"
                                                                   : "jumped to";
-  const bool jumped = crash.access == Access::kExecute && crash.frame.pc == crash.address;
+  const bool jumped =
+      crash.access == Access::kExecute &&
+      (crash.frame.pc == crash.address || (process.was_read() && !crash.frame.module));
   const Frame* frame = jumped ? nullptr : process.faulting_frame();
   return fmt::format("{} {} {}", frame != nullptr ? describe(*frame) : "the program", verb,
                      *crash.address);

@@ -22,13 +22,16 @@ constexpr std::string_view kForkFix =
 Finding overwritten_stack(const Snapshot& process, std::vector<std::string> evidence,
                           const Frame& frame) {
   evidence.push_back(process.crashed_thread()->cut_because.value_or(""));
-  return {Certainty::kLikely,
-          Severity::kCause,
-          "a return address on the stack was overwritten",
-          std::move(evidence),
-          {fmt::format("Look for a write past the end of a local array in or under {}.",
-                       describe(frame)),
-           "To catch the write itself, rebuild with -fsanitize=address."}};
+  return {
+      Certainty::kLikely,
+      Severity::kCause,
+      "a return address on the stack was overwritten",
+      std::move(evidence),
+      {frame.module ? fmt::format("Look for a write past the end of a local array in or under {}.",
+                                  describe(frame))
+                    : "Look for a write past the end of a local array. The function that returned "
+                      "there has left no trace.",
+       "To catch the write itself, rebuild with -fsanitize=address."}};
 }
 
 // Whether the pointer itself was a small number, and not null plus an offset: it was loaded from
@@ -109,7 +112,7 @@ Finding wrong_address(const Snapshot& process) {
     return overwritten_stack(process, std::move(evidence), crash.frame);
   }
   // With the return address went the variables beside it, and one of those was used first.
-  if (!is_jump && crash.stack_smashed && crash.address_is.value_or("").starts_with("no valid"))
+  if (!is_jump && crash.stack_smashed && crash.address_is_invalid)
     return overwritten_stack(process, std::move(evidence), process.crash_frames().back());
   const std::string place = in_place_to_check(process, evidence);
   Finding finding{Certainty::kProved, Severity::kCause, "", std::move(evidence)};
@@ -130,6 +133,14 @@ Finding wrong_address(const Snapshot& process) {
     finding.fix = {
         "Check that the file was not shortened or replaced during the run, and that its file "
         "system is not full."};
+    return finding;
+  }
+  if (is_jump && crash.address_could_be_generated_code) {
+    finding.summary = "a call went to memory that may not be executed";
+    finding.fix = {
+        fmt::format("Check the function pointer used{}: its object may be freed.", place),
+        "If that is generated code, check the result of its mprotect, which needs a multiple of "
+        "the node's page size (getconf PAGESIZE)."};
     return finding;
   }
   if (crash.parent_keeps_address) {

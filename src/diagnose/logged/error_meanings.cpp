@@ -93,6 +93,8 @@ const ErrorMeaning& meaning_of(ErrorTopic topic) {
      {"Load the versions that it was built against, or rebuild it against those in use.", kCheck}},
     {kExecutableStack, "a library asks for an executable stack, which dlopen refuses from glibc 2.41 on, as SELinux may too",
      {"Clear that flag with patchelf --clear-execstack, or link the library with -z noexecstack. If it needs such a stack, set GLIBC_TUNABLES=glibc.rtld.execstack=2."}},
+    {kOtherPageSize, "a library or an allocator was built for smaller pages than this node has",
+     {"Get a build for this page size (getconf PAGESIZE; 64 KiB on many Arm nodes). For jemalloc that is --with-lg-page=16, or JEMALLOC_SYS_WITH_LG_PAGE=16 in Rust; for a linker, -z max-page-size=65536."}},
     {kStaticTls, "a library was opened too late to get room for its static thread-local storage",
      {"Put that library in LD_PRELOAD, or link the program with it; or raise glibc.rtld.optional_static_tls in GLIBC_TUNABLES."}},
     {kMissingModule, "Python could not find a module",

@@ -97,7 +97,7 @@ std::optional<Finding> death_by_full_scratch(const Snapshot& process) {
 
 // A log does not show what is mapped at the address, but its stack shows who touched it.
 std::optional<Finding> fault_in_shared_memory(const Snapshot& process) {
-  if (process.was_read() || process.crash->signal != SIGBUS ||
+  if (process.was_read() || process.crash->signal != SIGBUS || process.crash->misaligned ||
       !has_crash_frame_in(Component::kSharedMemoryTransport, process))
     return std::nullopt;
   return Finding{

@@ -331,6 +331,8 @@ void add_details(Code& code, const UnwoundStack& stack, Fault& fault) {
     const Mapping* mapping = process.memory().mapping_at(*crash.address);
     crash.address_is_mapped_file = mapping != nullptr && !mapping->path.empty();
     crash.address_allows_no_access = mapping != nullptr && !mapping->readable;
+    crash.address_is_invalid = !process.architecture().is_valid_address(*crash.address);
+    crash.address_could_be_generated_code = could_be_generated_code(process, *crash.address);
     crash.parent_keeps_address =
         mapping == nullptr && parent_keeps(process.state(), *crash.address);
   }

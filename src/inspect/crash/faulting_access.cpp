@@ -147,6 +147,12 @@ std::optional<BasePointer> base_pointer_of(Code& code, const ThreadState& thread
   return found;
 }
 
+bool could_be_generated_code(Process& process, Address address) {
+  const Mapping* mapping = process.memory().mapping_at(address);
+  return mapping != nullptr && mapping->readable && mapping->path.empty() &&
+         process.module_at(address) == nullptr && !process.is_on_main_stack(address);
+}
+
 std::string describe_bad_address(Process& process, Address address, std::optional<Access> access) {
   if (!process.architecture().is_valid_address(address))
     return fmt::format("no valid {} address at all, so the pointer is garbage",
@@ -158,6 +164,8 @@ std::string describe_bad_address(Process& process, Address address, std::optiona
       module != nullptr ? std::string(base_name(module->path)) : name_of(process, *mapping);
   if (!mapping->readable)
     return "in memory that allows no access" + neighbourhood(process, address);
+  if (access == Access::kExecute && could_be_generated_code(process, address))
+    return fmt::format("without the permission to execute, in {}", what);
   if (access == Access::kExecute) return fmt::format("data, not code, in {}", what);
   if (access == Access::kWrite && !mapping->writable) return fmt::format("read-only, in {}", what);
   return fmt::format("in {}", what);

@@ -30,4 +30,6 @@ std::optional<BasePointer> base_pointer_of(Code& code, const ThreadState& thread
 // Completes "ADDRESS is ...": what is wrong with it, and what lies near.
 std::string describe_bad_address(Process& process, Address address, std::optional<Access> access);
 
+bool could_be_generated_code(Process& process, Address address);
+
 }  // namespace mpiwhy

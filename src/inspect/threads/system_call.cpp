@@ -76,7 +76,12 @@ std::optional<SystemCall> system_call_of(Code& code, const ThreadState& thread) 
     const auto held = thread.registers[architecture.system_call_number];
     if (instruction == nullptr || !held) return std::nullopt;
     number = static_cast<int>(*held);
-    if (instruction->address != Address(*pc)) call.arguments[0].reset();
+    if (instruction->address != Address(*pc)) {
+      const UnwoundStack stack = unwind(code, thread.registers);
+      call.arguments[0] = stack.frames.empty() ? std::nullopt
+                                               : replaced_system_call_argument(
+                                                     code, stack.frames.front(), *instruction);
+    }
   }
   call.name = architecture.system_call_name(*number);
   if (call.name != "restart_syscall") return call;

@@ -110,7 +110,10 @@ class WaitFinder {
 
   Kind classify(std::span<const UnwoundFrame> frames, const Futex& futex, bool& destroys) {
     const LoadedModule* holder = process_.module_at(futex.word);
-    if (holder != nullptr && holder->is_loader()) return Kind::kLoader;
+    // The loader hands out the rest of its last page, as for the main thread's descriptor.
+    if (holder != nullptr && holder->is_loader() &&
+        (!holder->head || holder->load_at(futex.word) != nullptr))
+      return Kind::kLoader;
     // The caller of syscall() is in another module, and may have a lock of the same shape.
     if (futex.is_plain_lock() && futex.word.is_aligned(kWordSize) &&
         (frames.size() == 1 || !is_outermost_in_module(frames, 0)) && file_lock_owner(futex.word))
