@@ -1,5 +1,7 @@
 #include "image/dynamic_table.h"
 
+#include "base/containers.h"
+
 namespace mpiwhy {
 namespace {
 
@@ -170,6 +172,14 @@ std::optional<Elf64_Sym> DynamicTable::find_symbol(std::string_view name,
     }
   }
   return superseded;
+}
+
+bool DynamicTable::offers_to_linker(std::string_view name) const {
+  return any_of(hash_chain(name), [&](std::uint32_t index) {
+    const auto symbol = load<Elf64_Sym>(symbols_, index * sizeof(Elf64_Sym));
+    return symbol && load_string(strings_, symbol->st_name) == name &&
+           version_index(index) < kHiddenVersion;
+  });
 }
 
 std::vector<Slot> DynamicTable::slots(const std::function<bool(std::string_view)>& wanted) const {

@@ -43,6 +43,9 @@ class DynamicTable {
   // The address of the definition that the loader would accept for this name and version.
   std::optional<std::uint64_t> find(std::string_view name, std::string_view version = {}) const;
   std::optional<Elf64_Sym> find_symbol(std::string_view name, std::string_view version = {}) const;
+  // Whether a linker would find it. A hidden version serves only programs that were linked long
+  // ago.
+  bool offers_to_linker(std::string_view name) const;
   // A quick test by the name's gnu_hash, for a search through many files.
   bool may_define(std::uint32_t hash) const;
 

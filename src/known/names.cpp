@@ -52,7 +52,8 @@ constexpr auto kNames = std::to_array<Names>({
     {kOpenMp, "libgomp libomp libiomp libnvomp libcraymp", ""},
     // C and POSIX threads
     {kRuntime, "libm.so libm-2 libdl ld-linux ld-2 linux-vdso libgcc_s libsystem_",
-     "__aarch64_ __GI_ __libc_ __pthread_kill __assert __gthread _int_ __memchr __memcmp __memcpy "
+     "__aarch64_ __futex_ __lll_ __GI_ __libc_ __pthread_kill __assert __gthread _int_ __memchr "
+     "__memcmp __memcpy "
      "__memmove "
      "__mempcpy __memset __strcat __strchr __strchrnul __strcmp __strcpy __strdup __strlen "
      "__strncat __strncmp __strncpy __strnlen __strrchr __strstr",

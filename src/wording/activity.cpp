@@ -93,7 +93,11 @@ std::string describe(const Operation& call) {
   if (call.has_root)
     parts.push_back(call.root ? fmt::format("with root {}", *call.root) : "with an unknown root");
   if (call.count)
-    parts.push_back(fmt::format("{}count {}", parts.empty() ? "with " : "", *call.count));
+    parts.push_back(fmt::format("{}count {}",
+                                parts.empty()               ? "with "
+                                : call.transfers.size() > 1 ? "receive "
+                                                            : "",
+                                *call.count));
   if (call.string_tag) parts.push_back(fmt::format("with the string tag \"{}\"", *call.string_tag));
   if (call.communicator || call.kind != CallKind::kOther)
     parts.push_back("on " + describe(call.communicator));

@@ -30,6 +30,17 @@ std::string cause_in(const Words& command, const Words& expected = {"symbol-clas
   return text_of(report["findings"].at(0));
 }
 
+TEST(Clashes, ANameThatLibcKeepsOnlyForOldProgramsIsNone) {
+  const Scratch folder;
+  write_file(folder / "step.c", "int step(int** cells) { return cells[3][1]; }");
+  write_file(folder / "main.c",
+             "int step(int**); int* cells[4]; int main(void) { return step(cells); }");
+  const std::string build =
+      "cc -O2 -shared -fPIC step.c -o libstep.so && cc main.c $PWD/libstep.so";
+  ASSERT_EQ(run({{"sh", "-c", build}, {}, folder.path()}).status, 0);
+  EXPECT_THAT(cause_in({folder / "a.out"}, {"null-dereference cause"}), HasSubstr("step()"));
+}
+
 TEST(Clashes, TwoReleasesOfABundledClass) {
   EXPECT_THAT(
       cause_in(opens("table_1", "table_2", "add_up_column")),

@@ -185,7 +185,8 @@ class KnotExplainer {
     show_odd_one(finding);
     std::sort(names.begin(), names.end());
     finding.summary = fmt::format("a closed cycle of waits in {} holds {{}}", list_in_words(names));
-    finding.fix = {all_send ? "A large send returns only once it is received. Post the receives "
+    finding.fix = {all_send ? "A large send returns only once it is received, and so does any "
+                              "MPI_Ssend. Post the receives "
                               "first with MPI_Irecv, or use MPI_Sendrecv."
                             : "Let one of them send first, use MPI_Sendrecv, or post the receives "
                               "with MPI_Irecv and wait after the sends."};

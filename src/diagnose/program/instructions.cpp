@@ -86,10 +86,10 @@ void explain_missing_feature(const Snapshot& process, Finding& finding) {
     finding.evidence.push_back(
         fmt::format("it belongs to {}; the node's own list of features was not read", feature));
   }
-  finding.fix = {
-      fmt::format("Rebuild {} for the compute nodes, without -march=native or -xHost, or run on "
-                  "nodes that have {}.",
-                  module_of_fault(process), feature)};
+  finding.fix = {fmt::format(
+      "Rebuild {} for the compute nodes, without -march=native, -mcpu=native or -xHost, or run on "
+      "nodes that have {}.",
+      module_of_fault(process), feature)};
 }
 
 Finding arithmetic_trap(const Snapshot& process) {
@@ -178,10 +178,12 @@ std::optional<Finding> illegal_instruction(const Snapshot& process) {
         "ran, and code that was built for a newer processor."};
   } else {
     finding.evidence.emplace_back("most often, the code was built for a newer processor than this");
-    finding.fix = {fmt::format("Rebuild {} for the compute nodes, without -march=native or -xHost, "
-                               "or get a build that is made for them.",
-                               module_of_fault(process)),
-                   "To see the instruction and the feature that it needs: mpiwhy run -- LAUNCH..."};
+    finding.fix = {
+        fmt::format(
+            "Rebuild {} for the compute nodes, without -march=native, -mcpu=native or -xHost, "
+            "or get a build that is made for them.",
+            module_of_fault(process)),
+        "To see the instruction and the feature that it needs: mpiwhy run -- LAUNCH..."};
   }
   return finding;
 }

@@ -96,7 +96,9 @@ std::vector<Misbinding> find_misbindings(Code& code, const LinkMap& link_map,
     for (const LoadedModule* each : linked) {
       const auto definition =
           each->image->dynamic().may_define(hash) ? definition_in(*each, slot) : std::nullopt;
-      if (definition) offered.push_back(*definition);
+      if (definition &&
+          (!slot.version.empty() || each->image->dynamic().offers_to_linker(slot.symbol)))
+        offered.push_back(*definition);
     }
     const auto resolved = offered.empty() ? std::nullopt : resolve_slot(code, link_map, user, slot);
     if (!resolved) continue;
