@@ -23,6 +23,8 @@
 #include "truth.h"
 
 static __thread char own_row[256] __attribute__((aligned(16)));
+__thread double own_step = 0.125;
+long double wide_step = -2.5L;
 
 static void* with_tag(void* pointer) {
 #ifdef __aarch64__

@@ -171,8 +171,11 @@ class Unwinder {
           architecture_.untagged(Address(*return_address)) == architecture_.untagged(frame.pc());
       if (stack_.smashed)
         return stop(fmt::format(
-            "the return address {} is in no loaded file's code; the stack was overwritten",
-            Address(*return_address)));
+            "the return address {} is in no loaded file's code; the stack was overwritten{}",
+            Address(*return_address),
+            architecture_.signs_return_addresses
+                ? ", and a check of its signature may have changed its two top bytes"
+                : ""));
       return stop(
           fmt::format("{} is in no loaded file's code, and no call leads there", frame.pc()));
     }

@@ -68,6 +68,29 @@ bool may_be_symbol_of(std::string_view symbol, std::string_view name) {
   return symbol == name || (symbol.starts_with('_') && symbol.ends_with(name));
 }
 
+// GCC gives a thread-local variable no location on AArch64. Its symbol has its offset.
+const VariableSymbol* thread_local_symbol(Dwarf_Die& die, const LoadedModule& module) {
+  if (has_storage(die) || dwarf_hasattr(&die, DW_AT_declaration) != 0 ||
+      module.head->segment(PT_TLS) == nullptr)
+    return nullptr;
+  const char* name = text_attribute(die, DW_AT_linkage_name);
+  if (name == nullptr) name = text_attribute(die, DW_AT_name);
+  const auto& symbols = variable_symbols(module);
+  const auto is_it = [&](const VariableSymbol& each) {
+    return name != nullptr && each.is_thread_local && each.name == name;
+  };
+  if (std::count_if(symbols.begin(), symbols.end(), is_it) != 1) return nullptr;
+  const auto is_function = [](Dwarf_Die each) { return dwarf_tag(&each) == DW_TAG_subprogram; };
+  return any_of(parents_of(die), is_function) ? nullptr : find_first(symbols, is_it);
+}
+
+Place place_of_thread_local(const VariableSymbol& symbol, const Activation& call) {
+  if (!call.stack->thread.thread_pointer) call.stack->lacked_register = true;
+  const auto block = call.stack->tls_block(*call.module);
+  return block ? Place::at(*block + symbol.address)
+               : Place::unknown("it is thread-local, and this thread's copy was not found");
+}
+
 // For a declaration whose type is complete, this spares the search for its definition.
 std::optional<Place> place_of_symbol(std::string_view name, const Activation& call) {
   const VariableSymbol* own =
@@ -165,7 +188,8 @@ const std::vector<Dwarf_Die>& globals_in_module(std::string_view name, const Act
       }));
   if (most == 0) return found;
   walk_module(*call.module, [&](Dwarf_Die& each) {
-    if (dwarf_tag(&each) == DW_TAG_variable && has_storage(each) && is_named(each, name))
+    if (dwarf_tag(&each) == DW_TAG_variable && is_named(each, name) &&
+        (has_storage(each) || thread_local_symbol(each, *call.module) != nullptr))
       found.push_back(each);
     return most > 1 || found.empty();
   });
@@ -176,6 +200,8 @@ Value value_of_global(Dwarf_Die die, Activation call) {
   call.is_fortran = is_fortran_unit(die);
   if (dwarf_tag(&die) == DW_TAG_enumerator)
     return {Type::from(parents_of(die).front()), place_of_variable(die, call), call};
+  if (const VariableSymbol* symbol = thread_local_symbol(die, *call.module))
+    return {Type::of(die), place_of_thread_local(*symbol, call), call};
   const bool is_declaration = !has_storage(die) && dwarf_hasattr(&die, DW_AT_declaration) != 0 &&
                               dwarf_hasattr(&die, DW_AT_const_value) == 0;
   return is_declaration ? value_of_declaration(die, call) : Value::of_variable(die, call);

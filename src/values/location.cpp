@@ -320,9 +320,7 @@ class LocationMachine {
     const std::uint64_t bits = passed_value(find_passed(call_, *number));
     if (inner[0].atom != DW_OP_regval_type && inner[0].atom != DW_OP_GNU_regval_type)
       return push(bits);
-    Dwarf_Die type;
-    if (dwarf_getlocation_die(&operand, inner.data(), &type) != 0) throw Error("{}", kMalformed);
-    stack_.push_back(StackEntry::of_type(type, bits));
+    stack_.push_back(typed(inner[0], bits));
   }
 
   static constexpr Address kObjectOutsideMemory{0xdead'0000'0000'0000};

@@ -125,6 +125,11 @@ def check_case(build, folder, name):
     assert waits(arm) == waits(own), (waits(arm), waits(own))
     assert python_lines(arm) == python_lines(own), (python_lines(arm), python_lines(own))
     check_truth(arm, (folder / "arm" / name / "printed").read_text())
+    if name.endswith("leaf"):
+        for variable, value in ("own_step", "0.125"), ("wide_step", "-2.5"):
+            printed = subprocess.run([build / "bin/mpiwhy", "print", variable, "--sysroot", SYSROOT,
+                                      folder / "arm" / name / "core.0"], capture_output=True, text=True)
+            assert value in printed.stdout, printed
     if name.endswith("no-execute"):  # GDB does not get out of memory that has no symbols.
         assert arm["ranks"][0]["threads"][0]["frames"][1]["function"] == "main"
         return 0
