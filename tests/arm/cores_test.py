@@ -127,9 +127,9 @@ def check_case(build, folder, name):
     check_truth(arm, (folder / "arm" / name / "printed").read_text())
     if name.endswith("leaf"):
         for variable, value in ("own_step", "0.125"), ("wide_step", "-2.5"):
-            printed = subprocess.run([build / "bin/mpiwhy", "print", variable, "--sysroot", SYSROOT,
-                                      folder / "arm" / name / "core.0"], capture_output=True, text=True)
-            assert value in printed.stdout, printed
+            printed = subprocess.check_output([build / "bin/mpiwhy", "print", variable, "--sysroot",
+                                               SYSROOT, folder / "arm" / name / "core.0"])
+            assert value.encode() in printed, printed
     if name.endswith("no-execute"):  # GDB does not get out of memory that has no symbols.
         assert arm["ranks"][0]["threads"][0]["frames"][1]["function"] == "main"
         return 0
@@ -146,7 +146,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(2) as pool:
         build, folder = options.build.resolve(), (options.keep or Path(scratch)).resolve()
         make_cores(build, folder, options.only)
-        names = sorted(each.name for each in (folder / "own").iterdir() if options.only in each.name)
+        names = sorted(each for each in os.listdir(folder / "own") if options.only in each)
         checks = {name: pool.submit(check_case, build, folder, name) for name in names}
         failed = {name: each.exception() for name, each in checks.items() if each.exception()}
     for name, error in failed.items():

@@ -69,7 +69,10 @@ INSTANTIATE_TEST_SUITE_P(
         Failure{"instructions.c", "overflow", "arithmetic-error", {"number overflowed"}},
         Failure{
             "instructions.c", "trap", "illegal-instruction", {kIsArm ? "brk" : "ud2", "a trap"}},
-        Failure{"instructions.c", "xop", "illegal-instruction", {kIsArm ? "the instruction is" : "vprotd", kIsArm ? "needs SME" : "needs XOP"}}),
+        Failure{"instructions.c",
+                "xop",
+                "illegal-instruction",
+                {kIsArm ? "the instruction is" : "vprotd", kIsArm ? "needs SME" : "needs XOP"}}),
     [](const auto& each) { return each.param.mode; });
 
 TEST(ProgramErrorsAlone, AnExceptionThatWasCaughtIsNotWhyItAborted) {

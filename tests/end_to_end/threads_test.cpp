@@ -86,7 +86,8 @@ TEST_P(EveryWait, IsNamedWithItsOwnerByEveryFrontEnd) {
 }
 
 TEST_P(EveryWait, NoSleepingThreadIsWoken) {
-  // On AArch64 glibc waits for a lock in a function without a frame, and only a stop shows the link register.
+  // On AArch64 glibc waits for a lock in a function without a frame, and only a stop shows the link
+  // register.
   const std::string names = kIsArm ? "every_wait|condition|join|semaphore|poll|sleep" : ".*";
   const auto switches = [&] {
     return run({{"sh", "-c",
