@@ -22,7 +22,7 @@ ninja -C build/lint -t targets all | grep -o '^[^:]*\.pch' | xargs ninja -C buil
 mapfile -t groups < <(find build/lint -name 'unity_*.cxx')
 members() { sed -n "s|^#include \"$PWD/\(.*\)\"\$|\1|p" "$@"; }
 # These compile only for an AArch64 host.
-for_arm=('preload/arch/aarch64/*.cpp' src/arch/aarch64/host_ptrace.cpp)
+for_arm=('preload/arch/aarch64/*.cpp' src/arch/aarch64/{host_ptrace,replica_stubs}.cpp)
 mapfile -t alone < <(files '*.cpp' "${for_arm[@]/#/:!}" | tr '\0' '\n' | grep -vxFf <(members "${groups[@]}"))
 # The analyzer and some checks pass over included files, so each group gets its members' text. A
 # message then names the group, in which a comment starts each member.
