@@ -62,7 +62,7 @@ constexpr std::array kRepeatableCalls = {SCMP_SYS(epoll_wait),
                                          kIoUringEnter};
 
 // A running thread may enter such a call just before our stop arrives.
-void undo_interruption(int tid, const RegisterSet& set) {
+void undo_interruption(int tid, RegisterSet& set) {
   const Architecture& host = host_architecture();
   const auto number = host.rewinds_system_calls
                           ? static_cast<int>(*set.registers[host.system_call_number])
@@ -82,7 +82,7 @@ std::vector<std::uint64_t> float_registers_of(int tid) {
 void copy_and_let_go(int tid, int wait_status, const std::function<void(ThreadState)>& copy) {
   // Without an event, a signal on its way to the thread stopped it first. That must not be lost.
   const bool is_event = (static_cast<unsigned>(wait_status) >> 16U) != 0;
-  if (const auto set = read_stopped_thread(tid)) {
+  if (auto set = read_stopped_thread(tid)) {
     if (is_event && WSTOPSIG(wait_status) == SIGTRAP) undo_interruption(tid, *set);
     ThreadState thread = thread_from(tid, *set);
     thread.float_registers = float_registers_of(tid);

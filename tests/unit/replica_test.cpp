@@ -10,6 +10,7 @@
 #include "base/containers.h"
 #include "inspect/loader/thread_storage.h"
 #include "support/crash.h"
+#include "support/machine.h"
 #include "target/core_file.h"
 #include "target/live_process.h"
 #include "target/procfs.h"
@@ -66,7 +67,8 @@ TEST_F(ReplicaTest, TellsAFaultFromAHeldLock) {
   const CallResult blocked = call("pthread_mutex_lock", {scratch_}, "\x01");
   EXPECT_EQ(blocked.outcome, Result::kUnknown);
   EXPECT_THAT(blocked.reason, HasSubstr("lock that is held"));
-  EXPECT_THAT(call("pthread_spin_lock", {scratch_}).reason, HasSubstr("did not answer in time"));
+  EXPECT_THAT(call("pthread_spin_lock", {scratch_}, kIsArm ? "\x01" : "").reason,
+              HasSubstr("did not answer in time"));
   EXPECT_EQ(run({{"pgrep", "--parent", std::to_string(getpid()), "mpiwhy-replica"}}).status, 1);
   EXPECT_EQ(call("malloc_usable_size", {block_}).value, 264);
 }

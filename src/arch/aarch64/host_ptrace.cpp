@@ -69,7 +69,7 @@ std::optional<RegisterSet> read_stopped_thread(int tid) {
   return set;
 }
 
-void repeat_interrupted_call(int tid, const RegisterSet& /*set*/) {
+void repeat_interrupted_call(int tid, RegisterSet& set) {
   user_regs_struct user{};
   if (!transfer_note(PTRACE_GETREGSET, tid, NT_PRSTATUS, user) ||
       !is_system_call(tid, user.pc - kInstructionSize) || has_left_handler(tid, user))
@@ -79,6 +79,7 @@ void repeat_interrupted_call(int tid, const RegisterSet& /*set*/) {
   user.regs[0] = *argument;
   user.pc -= kInstructionSize;
   transfer_note(PTRACE_SETREGSET, tid, NT_PRSTATUS, user);
+  set = read_stopped_thread(tid).value_or(set);
 }
 
 }  // namespace mpiwhy

@@ -15,7 +15,7 @@ std::optional<RegisterSet> read_stopped_thread(int tid) {
 
 // With the kernel's own code in place of EINTR, the call is made again, unless a signal handler
 // does run first.
-void repeat_interrupted_call(int tid, const RegisterSet& set) {
+void repeat_interrupted_call(int tid, RegisterSet& set) {
   constexpr long kRestartUnlessHandled = -514;  // ERESTARTNOHAND
   if (set.system_call)
     ptrace(PTRACE_POKEUSER, tid, offsetof(user_regs_struct, rax), kRestartUnlessHandled);
