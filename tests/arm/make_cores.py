@@ -51,7 +51,8 @@ CRASHES = [each.replace("@", "@" + BUILDS[index % len(BUILDS)])
 WAITS = [f"@{STRIPPED}every_wait", f"/usr/bin/python3 {PYTHON_SAMPLE} deadlock"]
 HANGS = [("openmpi", "messages ring"), ("mpich", "messages tags"), ("mpich", "messages waitall"),
          ("openmpi", "messages large-isends"), ("openmpi", "collectives skip"),
-         ("mpich", "collectives root"), ("openmpi", "locks opposite-order"),
+         ("openmpi", "collectives root"), ("mpich", "collectives root"),
+         ("openmpi", "locks opposite-order"),
          ("mpich", "locks handler")]
 RANKS = 3
 DEADLINE_SECONDS = 120

@@ -4,6 +4,7 @@
 
 #include "base/containers.h"
 #include "inspect/mpi/call_fingerprints.h"
+#include "inspect/mpi/open_mpi_trees.h"
 #include "inspect/threads/fingerprint.h"
 
 namespace mpiwhy {
@@ -45,7 +46,7 @@ class MpiCallReader {
         arguments.number(signature.has(letter::kCount) ? letter::kCount : letter::kRequestCount);
     call.communicator = communicator_of(site, arguments);
     call.has_root = signature.has(letter::kRoot);
-    call.root = mpi_.world_rank(call.communicator, arguments.number(letter::kRoot));
+    call.root = mpi_.world_rank(call.communicator, root_of(site, arguments));
     if (const auto text = arguments.word(letter::kStringTag))
       call.string_tag = code_.process().string_at(Address(*text), kMaxStringTag);
     const bool has_crashed = snapshot_.crash && snapshot_.crash->tid == thread.tid;
@@ -94,6 +95,26 @@ class MpiCallReader {
     if (!group) return nullptr;
     group->name = is_file ? "the file's group" : "the window's group";
     return std::make_shared<const Communicator>(std::move(*group));
+  }
+
+  std::optional<int> root_of(const CallSite& site, const Arguments& arguments) {
+    const auto root = arguments.number(letter::kRoot);
+    const auto handle = arguments.word(letter::kCommunicator);
+    const auto tree = root || !handle ? std::nullopt : find_broadcast_tree(code_, site);
+    if (!tree) return root;
+    // A hierarchical broadcast uses communicators of its own, with other roots.
+    const auto used = tree->communicator ? tree->communicator
+                                         : common(internal_requests(), &MpiRequest::communicator);
+    return used == handle ? std::optional(tree->root) : std::nullopt;
+  }
+
+  Requests internal_requests() const {
+    Requests found;
+    if (!mpi_.table) return found;
+    for (const MpiRequest& request : mpi_.table->active) {
+      if (request.internal) found.push_back(&request);
+    }
+    return found;
   }
 
   // What the arguments have lost, the call's own request still has.
@@ -202,9 +223,7 @@ class MpiCallReader {
 
   void add_internal(const Arguments& arguments, Operation& call, Requests& own) {
     if (!mpi_.table || !mpi_.table->lists_blocking_calls) return;
-    for (const MpiRequest& request : mpi_.table->active) {
-      if (request.internal) own.push_back(&request);
-    }
+    append(own, internal_requests());
     call.shows_no_request = own.empty();
     // The internal requests name the communicator, unless a non-blocking collective has some too.
     auto handle = arguments.word(letter::kCommunicator);
