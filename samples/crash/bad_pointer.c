@@ -1,7 +1,7 @@
 /* Faults that no allocator has a part in.
  *
  *   bad_pointer null-read|null-write|null-call|null-strlen|unmapped|read-only|garbage|smashed
- *   bad_pointer misaligned
+ *   bad_pointer misaligned|garbage-callback
  */
 #include <sys/mman.h>
 
@@ -41,6 +41,8 @@ int main(int argc, char** argv) {
   if (is_mode(argc, argv, "null-strlen")) return (int)strlen(null) + 1;
   if (is_mode(argc, argv, "read-only")) store("a constant string");
   if (is_mode(argc, argv, "garbage")) load(null + 0x4142434445464748);
+  if (is_mode(argc, argv, "garbage-callback")) /* just past the end of x86-64's addresses */
+    qsort(argv, 2, sizeof *argv, (int (*)(const void*, const void*))(void*)(null + 0x814243444546));
   if (is_mode(argc, argv, "smashed")) overrun_local_array((size_t)argc * 40);
   if (is_mode(argc, argv, "misaligned")) store_aligned((char*)malloc(64) + 12);
   if (is_mode(argc, argv, "unmapped")) {

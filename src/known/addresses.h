@@ -23,7 +23,7 @@ inline constexpr std::array kAarch64Libraries = {
     Range{Address(0x800000000000), Address(1ULL << 48U)},
     Range{Address(0x400000000000), Address(0x410000000000)}};
 
-// Where mmap puts mappings.
+// Where mmap puts mappings, on either architecture.
 inline constexpr Range kMappings{Address(0x100000000), Address(1ULL << 48U)};
 
 struct HandleRange {

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "known/addresses.h"
+
 namespace mpiwhy {
 
 Process::Process(Target& target, ImageStore& images)
@@ -69,6 +71,10 @@ std::optional<Range> Process::stack_of(const ThreadState& thread) const {
   const Mapping* mapping = memory_.mapping_at(thread.thread_pointer.value_or(pointer));
   if (mapping == nullptr) return std::nullopt;
   return Range{mapping->range.start, thread.thread_pointer.value_or(mapping->range.end)};
+}
+
+bool Process::could_be_mapped(Address address) const {
+  return kMappings.contains(address) && architecture().is_valid_address(address);
 }
 
 }  // namespace mpiwhy

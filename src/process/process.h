@@ -32,6 +32,8 @@ class Process {
   // A C string of the process, or of its module's file, since a core lacks constants.
   std::optional<std::string> string_at(Address address, std::size_t max_length);
 
+  // Whether mmap may have put something there, now or earlier.
+  bool could_be_mapped(Address address) const;
   bool is_on_main_stack(Address address) const { return memory_.main_stack().contains(address); }
 
   // The thread's own stack, wherever its stack pointer is now.

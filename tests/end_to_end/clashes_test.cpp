@@ -98,6 +98,13 @@ TEST(Clashes, ADestructorInAClosedLibrary) {
                     HasSubstr("RTLD_NODELETE")));
 }
 
+#ifndef __aarch64__  // There, a library may have been at that address.
+TEST(Clashes, AGarbageCallbackIsNoClosedLibrary) {
+  EXPECT_THAT(cause_in({sample("bad_pointer"), "garbage-callback"}, {"bad-address cause"}),
+              AllOf(HasSubstr("the pointer is garbage"), testing::Not(HasSubstr("dlclose"))));
+}
+#endif
+
 TEST(Clashes, OneSideAlignsByHand) {
   const Words expected = {"invalid-free cause"};
   EXPECT_THAT(cause_in({sample("aligned_by_hand"), "allocates"}, expected),

@@ -4,7 +4,6 @@
 
 #include "base/containers.h"
 #include "inspect/allocator/ptmalloc_free_lists.h"
-#include "known/addresses.h"
 
 namespace mpiwhy {
 namespace {
@@ -85,8 +84,8 @@ HeapCheck PtmallocHeaps::check(std::optional<Address> fault) {
     if (fault && heap && heap->contains(*fault) && memory_.mapping_at(*fault) == nullptr &&
         has_chunk_header(memory_, heap->start.align_up(kChunkHeader) + kChunkHeader))
       check.fault_is_in_hole = true;
-    if (fault && process_.state().is_forked && kMappings.contains(*fault) &&
-        process_.architecture().is_valid_address(*fault) && memory_.mapping_at(*fault) == nullptr) {
+    if (fault && process_.state().is_forked && process_.could_be_mapped(*fault) &&
+        memory_.mapping_at(*fault) == nullptr) {
       std::uint64_t found = 0;
       visit_mapped_chunks(allocator, [&](const Chunk& each) { found += each.size; });
       if (found < allocator.mapped_bytes) check.fault_is_in_hole = true;

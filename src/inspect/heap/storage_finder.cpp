@@ -3,7 +3,6 @@
 #include "base/containers.h"
 #include "base/text.h"
 #include "image/local_variables.h"
-#include "known/addresses.h"
 #include "known/names.h"
 
 namespace mpiwhy {
@@ -103,8 +102,7 @@ std::optional<Storage> StorageFinder::block_at(Address address) {
 bool StorageFinder::is_unmapped_block(Address address) {
   const auto has_mapped = [](const Ptmalloc& each) { return each.most_mapped.value_or(1) != 0; };
   const Mapping* mapping = memory.mapping_at(address);
-  return address.value() % memory.page_size() == kChunkHeader && kMappings.contains(address) &&
-         process.architecture().is_valid_address(address) &&
+  return address.value() % memory.page_size() == kChunkHeader && process.could_be_mapped(address) &&
          (mapping == nullptr || !mapping->writable) &&
          any_of(ownership.heaps().allocators(), has_mapped);
 }

@@ -3,7 +3,6 @@
 #include "base/containers.h"
 #include "base/text.h"
 #include "inspect/environment.h"
-#include "known/addresses.h"
 #include "known/names.h"
 
 namespace mpiwhy {
@@ -77,7 +76,7 @@ std::optional<std::string> name_in_link_map(Process& process, Address inside, Ra
 std::optional<std::string> find_closed_library(Process& process, const Crash& crash,
                                                std::span<const UnwoundFrame> frames) {
   Memory& memory = process.memory();
-  if (!crash.address || !kMappings.contains(*crash.address) || crash.raised_by_itself ||
+  if (!crash.address || !process.could_be_mapped(*crash.address) || crash.raised_by_itself ||
       (memory.mapping_at(*crash.address) != nullptr && crash.access != Access::kExecute))
     return std::nullopt;
   // l_map_start and l_map_end lie side by side.
