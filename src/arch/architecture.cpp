@@ -23,8 +23,6 @@ const Architecture* architecture_of(std::uint16_t elf_machine) {
   return row != nullptr ? *row : nullptr;
 }
 
-std::span<const Architecture* const> all_architectures() { return kArchitectures; }
-
 const Architecture& host_architecture() { return MPIWHY_HOST::kArchitecture; }
 
 std::uint64_t host_page_size() { return getpagesize(); }

@@ -114,7 +114,6 @@ struct Architecture {
 
   // Registers. The names are the debuggers'.
   std::span<const std::string_view> register_names;
-  std::string_view thread_pointer_name;
   Register program_counter;  // has the highest number
   Register stack_pointer;
   Register frame_pointer;
@@ -155,13 +154,18 @@ struct Architecture {
   std::uint64_t mutex_size;  // of glibc's pthread_mutex_t
   TlsLayout tls;
   SignalFrameLayout signal_frame;
-  int trap_signal;      // what __builtin_trap raises
+  int trap_signal;                   // what __builtin_trap raises
+  bool watches_after_write = false;  // `--heap=guard` uses only such watchpoints
   bool aligns_vectors;  // some of its instructions fault on a vector that is not aligned
 
   // Machine code.
   std::optional<Instruction> (*decode)(Address address, Bytes code);
   std::optional<InstructionName> (*name_instruction)(Bytes code);
   std::span<const std::uint64_t> call_lengths;  // of the common calls, the direct call first
+  bool has_one_instruction_length = false;
+  bool keeps_frame_pointer = false;  // also in optimized code
+  // A jump table's distances count from a label in the code, and not from the table.
+  bool counts_cases_from_label = false;
   bool splits_addresses = false;       // one instruction has the page, and a later one the offset
   bool (*is_lazy_binder)(Bytes code);  // the part of a PLT entry that has the loader bind its slot
   std::optional<FramePrologue> (*frame_prologue)(Bytes function);
@@ -185,8 +189,6 @@ struct Architecture {
 
 // Null if the machine is in no row.
 const Architecture* architecture_of(std::uint16_t elf_machine);
-
-std::span<const Architecture* const> all_architectures();
 
 // That of live processes, and of the replica.
 const Architecture& host_architecture();

@@ -1,6 +1,14 @@
 #include "arch/instruction.h"
 
+#include "base/containers.h"
+
 namespace mpiwhy {
+
+bool Step::writes(std::optional<Register> name) const {
+  return any_of(operands, [&](const Operand& each) {
+    return each.is_register() && each.written && each.base == name;
+  });
+}
 
 std::optional<Address> effective_address(const Instruction& instruction, const Operand& operand,
                                          const Registers& registers,

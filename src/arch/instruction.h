@@ -68,6 +68,8 @@ struct Step {
   std::vector<Operand> operands;  // the destination first, the implicit ones last
   // For kMoveLanes: where the destination's words come from.
   std::array<std::optional<Lane>, 2> lanes;
+
+  bool writes(std::optional<Register> name) const;
 };
 
 struct Instruction : Step {

@@ -30,7 +30,7 @@ const Instruction* Code::at(Address address) {
     auto& made = entry->second = architecture().decode(address, process_.constant_bytes(address));
     // A call through a register that was just loaded from a slot is a call through that slot.
     if (made && made->transfers_control() && made->operands.front().is_register()) {
-      if (const auto slot = find_fixed(address, &FixedAddresses::slots))
+      if (const auto slot = find_fixed(fixed_addresses(address).slots, address))
         made->operands.front() = {.kind = Operand::Kind::kMemory,
                                   .size = kWordSize,
                                   .read = true,
@@ -40,30 +40,31 @@ const Instruction* Code::at(Address address) {
   return entry->second ? &*entry->second : nullptr;
 }
 
-std::optional<Address> Code::find_fixed(Address address,
-                                        std::map<Address, Address> FixedAddresses::*list) {
+const FixedAddresses& Code::fixed_addresses(Address address) {
+  static const FixedAddresses none;
   const auto function = architecture().splits_addresses ? function_at(address) : std::nullopt;
-  if (!function) return std::nullopt;
+  if (!function) return none;
+  return once_per_file<FixedAddresses>(function->start, [&] {
+    const Address start(process_.module_at(address)->file_address(function->start));
+    const std::uint64_t size = std::min(function->size(), kMaxFunctionLength * kHalfWord);
+    return find_fixed_addresses(architecture(), start,
+                                slice(process_.constant_bytes(function->start), 0, size));
+  });
+}
+
+std::optional<Address> Code::find_fixed(const std::map<Address, Address>& list,
+                                        Address address) const {
+  if (list.empty()) return std::nullopt;
   const LoadedModule& module = *process_.module_at(address);
-  const auto& found =
-      once_per_file<FixedAddresses>(
-          function->start,
-          [&] {
-            const std::uint64_t size = std::min(function->size(), kMaxFunctionLength * kHalfWord);
-            return find_fixed_addresses(architecture(),
-                                        Address(module.file_address(function->start)),
-                                        slice(process_.constant_bytes(function->start), 0, size));
-          }).*
-      list;
-  const auto known = found.find(Address(module.file_address(address)));
-  if (known == found.end()) return std::nullopt;
+  const auto known = list.find(Address(module.file_address(address)));
+  if (known == list.end()) return std::nullopt;
   // A constant that is no address is not moved with the file.
   const Address placed = module.place(known->second.value());
   return module.contains(placed) ? std::optional(placed) : std::nullopt;
 }
 
 std::optional<Address> Code::fixed_base(const Instruction& instruction) {
-  return find_fixed(instruction.address, &FixedAddresses::bases);
+  return find_fixed(fixed_addresses(instruction.address).bases, instruction.address);
 }
 
 std::optional<Address> Code::fixed_address(const Instruction& instruction, const Operand& operand) {
@@ -119,7 +120,7 @@ const Instruction* Code::call_before(Address return_address) {
   for (const std::uint64_t length : architecture().call_lengths) {
     const Instruction* call = at(return_address - length);
     if (!ends_here(call)) continue;
-    if (architecture().call_lengths.size() == 1) return call;  // All instructions are that long.
+    if (architecture().has_one_instruction_length) return call;
     const auto callee = destination(*call);
     if (!callee || !process_.is_code(*callee)) continue;
     // A linker may pad a call that it has made direct with a prefix, and the rest is a call too.

@@ -77,9 +77,10 @@ class Code {
   std::vector<FlowState>& approaches_to(Address goal) { return approaches_[goal]; }
 
  private:
-  // From one of the lists, for the instruction at that address.
-  std::optional<Address> find_fixed(Address address,
-                                    std::map<Address, Address> FixedAddresses::*list);
+  // Those of the function at that address, by its file's addresses.
+  const FixedAddresses& fixed_addresses(Address address);
+  // The entry of such a list for the instruction at that address.
+  std::optional<Address> find_fixed(const std::map<Address, Address>& list, Address address) const;
   std::optional<Address> slot_of(const Instruction& instruction);
   bool goes_through_slot_of_no_return(const Instruction& call);
   bool may_return(Address function, int depth);

@@ -14,8 +14,8 @@ struct FixedAddresses {
   std::map<Address, Address> slots;  // where a call or jump has just loaded its register from
 };
 
-// A jump table's cases are not known here, so the bases are for finding what code refers to. The
-// dataflow does not use them.
+// A jump table's cases are not known here, so a base may be wrong in one. The bases serve to find
+// tables and what else code refers to, and never give an argument its value.
 FixedAddresses find_fixed_addresses(const Architecture& architecture, Address start,
                                     Bytes function);
 

@@ -67,11 +67,8 @@ class TableSetup {
 
  private:
   const Instruction* writer_of(std::optional<Register> name, const Instruction& user) const {
-    const auto writes = [&](const Operand& each) {
-      return each.is_register() && each.written && each.base == name;
-    };
     const auto* found = find_first(run_, [&](const Instruction* each) {
-      return each->address < user.address && any_of(each->operands, writes);
+      return each->address < user.address && each->writes(name);
     });
     return found != nullptr ? *found : nullptr;
   }
@@ -111,8 +108,8 @@ class TableSetup {
 
 std::optional<JumpTable> table_of(Code& code, const Instruction& jump) {
   const TableSetup setup(code, jump);
-  return code.architecture().splits_addresses ? setup.counted_from_label(jump)
-                                              : setup.counted_from_table();
+  return code.architecture().counts_cases_from_label ? setup.counted_from_label(jump)
+                                                     : setup.counted_from_table();
 }
 
 // A table ends no later than at the function's next one.

@@ -159,11 +159,6 @@ bool ReverseState::undo_lanes(const Step& step) {
 }
 
 void ReverseState::undo_any(const Step& step) {
-  const auto is_written = [&](std::optional<Register> name) {
-    return any_of(step.operands, [&](const Operand& each) {
-      return each.is_register() && each.written && each.base == name;
-    });
-  };
   for (const Operand& operand : step.operands) {
     if (operand.is_register() && operand.written) forget(*operand.base);
     if (operand.vector && operand.written) forget_vector(*operand.vector);
@@ -171,7 +166,7 @@ void ReverseState::undo_any(const Step& step) {
   for (const Operand& operand : step.operands) {
     if (!operand.is_memory() || !operand.written) continue;
     // A string instruction moves its pointer, and may be repeated any number of times.
-    if (is_written(operand.base)) note_unknown_stores();
+    if (step.writes(operand.base)) note_unknown_stores();
     undo_write(operand);
   }
 }

@@ -5,6 +5,7 @@
 
 #include <csignal>
 
+#include "arch/host_names.h"
 #include "base/containers.h"
 #include "base/error.h"
 #include "base/text.h"
@@ -77,7 +78,7 @@ ThreadState parse_thread_message(std::string_view payload) {
   for (std::size_t i = 0; i < host.register_names.size(); ++i) {
     thread.registers[i] = parse_number(fields[host.register_names[i]]);
   }
-  if (const auto base = parse_number(fields[host.thread_pointer_name]))
+  if (const auto base = parse_number(fields[kHostNames.thread_pointer]))
     thread.thread_pointer = Address(*base);
   for (const std::string_view word : split(fields["floats"], ","))
     thread.float_registers.push_back(parse_number(word).value_or(0));

@@ -126,7 +126,6 @@ constinit const Architecture kArchitecture{
     .is_valid_address = is_translatable,
 
     .register_names = kRegisterNames,
-    .thread_pointer_name = kDebuggerNames.thread_pointer,
     .program_counter = kPc,
     .stack_pointer = kSp,
     .frame_pointer = kX29,
@@ -179,6 +178,9 @@ constinit const Architecture kArchitecture{
     .decode = decode,
     .name_instruction = name_instruction,
     .call_lengths = kCallLengths,
+    .has_one_instruction_length = true,
+    .keeps_frame_pointer = true,
+    .counts_cases_from_label = true,
     .splits_addresses = true,
     .is_lazy_binder = is_lazy_binder,
     .frame_prologue = frame_prologue,

@@ -143,7 +143,6 @@ constinit const Architecture kArchitecture{
     .is_valid_address = is_canonical,
 
     .register_names = kRegisterNames,
-    .thread_pointer_name = kDebuggerNames.thread_pointer,
     .program_counter = kRip,
     .stack_pointer = kRsp,
     .frame_pointer = kRbp,
@@ -184,6 +183,7 @@ constinit const Architecture kArchitecture{
                      .floating_point_size = sizeof(FloatingPointState),
                      .floating_point_code = floating_point_code},
     .trap_signal = SIGILL,
+    .watches_after_write = true,
     .aligns_vectors = true,
 
     .decode = decode,

@@ -7,6 +7,7 @@
 #include "diagnose/logged/error_evidence.h"
 #include "diagnose/logged/error_meanings.h"
 #include "diagnose/rules.h"
+#include "known/signals.h"
 #include "wording/places.h"
 
 namespace mpiwhy {
@@ -20,9 +21,7 @@ bool was_interrupted(const Snapshot& process) {
 // Only its signal is known, as under Yama or in a container that could not be followed.
 bool has_crashed_unread(const Snapshot& process) {
   return process.was_read() && process.exit && process.exit->kind == Exit::Kind::kUnseen &&
-         process.sent_signal &&
-         contains(std::array{SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT},
-                  process.sent_signal->signal);
+         process.sent_signal && is_crash_signal(process.sent_signal->signal);
 }
 
 // Null if the exit did not end the job.

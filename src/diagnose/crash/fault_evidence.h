@@ -9,6 +9,11 @@
 
 namespace mpiwhy {
 
+inline constexpr std::string_view kReturnWasOverwritten =
+    "a return address on the stack was overwritten";
+inline constexpr std::string_view kCatchWriteWithAsan =
+    "To catch the write itself, rebuild with -fsanitize=address.";
+
 // "solve() (a.c:3) wrote to 0x10". The crash must have an address.
 std::string access_evidence(const Snapshot& process);
 

@@ -25,13 +25,13 @@ Finding overwritten_stack(const Snapshot& process, std::vector<std::string> evid
   return {
       Certainty::kLikely,
       Severity::kCause,
-      "a return address on the stack was overwritten",
+      std::string(kReturnWasOverwritten),
       std::move(evidence),
       {frame.module ? fmt::format("Look for a write past the end of a local array in or under {}.",
                                   describe(frame))
                     : "Look for a write past the end of a local array. The function that returned "
                       "there has left no trace.",
-       "To catch the write itself, rebuild with -fsanitize=address."}};
+       std::string(kCatchWriteWithAsan)}};
 }
 
 // Whether the pointer itself was a small number, and not null plus an offset: it was loaded from

@@ -3,6 +3,7 @@
 #include <csignal>
 
 #include "base/containers.h"
+#include "diagnose/crash/fault_evidence.h"
 #include "diagnose/rules.h"
 #include "known/names.h"
 #include "wording/places.h"
@@ -150,12 +151,12 @@ std::optional<Finding> illegal_instruction(const Snapshot& process) {
   add_instruction_evidence(process, finding);
   const auto& instruction = crash.instruction;
   if (instruction && instruction->kind == InstructionKind::kReturnCheck) {
-    finding.summary = "a return address on the stack was overwritten";
+    finding.summary = kReturnWasOverwritten;
     finding.evidence.emplace_back(
         "that instruction checks the signature of the return address, which no longer fits");
     finding.fix = {
         "Look for a write past the end of a local array, there or in a function that it called.",
-        "To catch the write itself, rebuild with -fsanitize=address."};
+        std::string(kCatchWriteWithAsan)};
   } else if (crash.signal == SIGTRAP ||
              (instruction && instruction->kind == InstructionKind::kTrap)) {
     if (!instruction) {

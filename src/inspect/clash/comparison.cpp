@@ -66,8 +66,8 @@ struct CodeSketch {
     const Architecture& architecture = code.architecture();
     const bool has_frame =
         architecture.frame_prologue(code.process().constant_bytes(function)).has_value();
-    // With a link register, optimized code keeps a frame pointer too.
-    is_unoptimized = architecture.link_register ? spills_first_argument(code, function) : has_frame;
+    is_unoptimized =
+        architecture.keeps_frame_pointer ? spills_first_argument(code, function) : has_frame;
     for (const Instruction* instruction : code.listing(function)) {
       const auto is_frame = [&](const Operand& each) {
         return each.base == architecture.stack_pointer ||

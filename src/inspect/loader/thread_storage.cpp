@@ -281,10 +281,11 @@ std::optional<Address> some_thread_pointer(Process& process, int preferred_tid) 
     }
   }
   if (pointer) return pointer;
+  const ControlBlockSearch search(process);
   for (const ThreadState& thread : process.state().threads) {
     const auto stack = thread.tid != process.state().pid ? process.stack_of(thread) : std::nullopt;
     if (!stack) continue;
-    const auto blocks = ControlBlockSearch(process).near_top_of(*stack);
+    const auto blocks = search.near_top_of(*stack);
     if (!blocks.empty()) return blocks.front();
   }
   const std::vector<Address> found = all_control_blocks(process);

@@ -29,11 +29,8 @@ void follow_copy(Memory& memory, const Instruction& instruction, Registers& regi
     return;
   }
   for (Register number = 0; number < architecture.general_count(); ++number) {
-    const auto is_it = [&](const Operand& each) {
-      return each.is_register() && each.written && each.base == number;
-    };
     if (!architecture.survives_call(number) &&
-        (instruction.operation == Opcode::kCall || any_of(operands, is_it)))
+        (instruction.operation == Opcode::kCall || instruction.writes(number)))
       registers.at(number).reset();
   }
 }

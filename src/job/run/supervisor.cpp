@@ -12,6 +12,7 @@
 #include "job/run/node_snapshots.h"
 #include "job/run/signals.h"
 #include "job/run/unheld_failures.h"
+#include "known/signals.h"
 #include "target/procfs.h"
 
 namespace mpiwhy {
@@ -44,9 +45,8 @@ bool has_failed_for_sure(const Snapshot& process) {
 
 // A shell, or a launcher, exits so when its program has died of a signal.
 bool means_fatal_signal(int status) {
-  return WIFEXITED(status) &&
-         contains(std::array{SIGSEGV, SIGBUS, SIGABRT, SIGFPE, SIGILL, SIGTRAP, SIGKILL},
-                  WEXITSTATUS(status) - kSignalStatus);
+  const int signal = WEXITSTATUS(status) - kSignalStatus;
+  return WIFEXITED(status) && (is_crash_signal(signal) || signal == SIGKILL);
 }
 
 std::string status_in_words(int status) {
