@@ -57,6 +57,7 @@ struct Author {
   bool repeats_other_reports = false;  // so its report counts only if the log has no other
   bool heading_names_first_failure = false;  // its other reports are of ranks that failed later
   bool lists_victims = false;       // it reports the ranks that it has killed like any other
+  bool guesses_signal = false;      // it names a fault, which may have raised another signal
   bool may_be_caught = false;       // the program may go on after the error
   bool checks_at_run_time = false;  // a language's runtime, whose message is of a failed check
   int message_lines = 0;            // the most that follow a line which announces a message

@@ -5,6 +5,7 @@
 
 #include "base/containers.h"
 #include "base/text.h"
+#include "known/signals.h"
 
 namespace mpiwhy::logs {
 namespace {
@@ -21,6 +22,7 @@ constexpr std::array<FieldForm, kFieldCount> kFields = {{
     {"address", R"(0x[[:xdigit:]]+|\(nil\))"},
     {"sp", R"([[:xdigit:]]+)"},
     {"fault", R"([[:xdigit:]]+)"},
+    {"syndrome", R"(0x[[:xdigit:]]+)"},
     {"exit", R"(-?\d+)"},
     {"status", R"(\d+)"},
     {"abort", R"(-?\d+)"},
@@ -70,6 +72,7 @@ constexpr Author kFaulthandler{.name = "Python's faulthandler", .role = kSignalH
 constexpr Author kGdb{.name = "GDB", .frames = Frames::kFromOutside};
 constexpr Author kAtp{.name = "Cray's ATP", .looks_like_output = true, .prints_outermost_first = true};
 constexpr Author kLinux{.name = "the kernel", .role = kKernel, .frames = Frames::kFromOutside};
+constexpr Author kLinuxOnArm{.name = "the kernel", .role = kKernel, .guesses_signal = true, .frames = Frames::kFromOutside};
 
 // Launchers, and others that tell only how a process ended
 constexpr Author kMpiAbort{.name = "the MPI library", .role = kLauncher, .prefix = Author::Prefix::kRank,
@@ -352,6 +355,12 @@ constexpr auto kLines = std::to_array<LineRow>({
      R"((?: in {module}\[)?)"},
     {kLinux, kBegin, "traps:",
      R"(traps: .*\[{tid}\] (?:trap )?(?P<signal>general protection|divide error|invalid opcode).*? ip:(?P<pc>[[:xdigit:]]+)(?:.* in {module}\[)?)"},
+    {kLinuxOnArm, kBegin, "unhandled exception:",
+     R"(\[{tid}\]: unhandled exception: (?:[^,]*, ESR {syndrome}, )?(?:level \d )?)"
+     R"((?P<signal>(?:translation|permission|alignment) fault|undefined instruction|User debug trap)(?: in {module}\[)?)"},
+    {kLinuxOnArm, kBegin, "unhandled (?:level|alignment)",  // before Linux 4.17
+     R"(\[{tid}\]: unhandled [\w\s]+ fault \({signal}\) at {address}, esr {syndrome})"},
+    {kLinuxOnArm, kContinue, "pc :", R"(\bpc : (?:\[<)?(?P<pc>[[:xdigit:]]{16}))"},
     {kOomKiller, kBegin, "Killed process", R"([Oo]ut of memory: Killed process {pid})"},
     {kShell, kBegin, R"(line \d+: \d+ [A-Z])", R"(line \d+: {pid} )" SIGNAL_TEXT R"((?: \(core dumped\))?(?:\s+{module})?)"},
     {kShell, kBegin, "core dumped", "^" SIGNAL_TEXT R"( \(core dumped\))"},
@@ -406,8 +415,10 @@ struct SignalWords {
 constexpr auto kSignals = std::to_array<SignalWords>({
     {SIGSEGV, "SIGSEGV", "Segmentation"},
     {SIGSEGV, "segfault", "general protection"},
+    {SIGSEGV, "translation fault", "permission fault"},
     {SIGABRT, "SIGABRT", "Abort"},
     {SIGBUS, "SIGBUS", "Bus"},
+    {SIGBUS, "SIGBUS", "alignment fault"},
     {SIGFPE, "SIGFPE", "Floating"},
     {SIGFPE, "floating", "divide error"},
     {SIGFPE, "Erroneous arithmetic operation", "floating"},
@@ -418,13 +429,14 @@ constexpr auto kSignals = std::to_array<SignalWords>({
     {SIGBUS, "bus error", "Bus"},
     {SIGILL, "SIGILL", "Illegal"},
     {SIGILL, "SIGILL", "illegal"},
-    {SIGILL, "SIGILL", "invalid opcode"},
+    {SIGILL, "undefined instruction", "invalid opcode"},
     {SIGKILL, "SIGKILL", "Killed"},
     {SIGTERM, "SIGTERM", "Terminated"},
     {SIGINT, "SIGINT", "Interrupt"},
     {SIGHUP, "SIGHUP", "Hangup"},
     {SIGQUIT, "SIGQUIT", "Quit"},
     {SIGTRAP, "SIGTRAP", "Trace"},
+    {SIGTRAP, "SIGTRAP", "User debug trap"},
     {SIGPIPE, "SIGPIPE", "Broken pipe"},
     {SIGALRM, "SIGALRM", "Alarm"},
     {SIGXCPU, "SIGXCPU", "CPU time"},
@@ -481,8 +493,7 @@ std::optional<int> signal_code_in(std::string_view text) {
 }
 
 bool is_sent_signal(int signal) {
-  constexpr std::array kFaults = {SIGSEGV, SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS};
-  return signal != 0 && !contains(kFaults, signal);
+  return signal != 0 && !is_crash_signal(signal) && signal != SIGSYS;
 }
 
 }  // namespace mpiwhy::logs

@@ -27,7 +27,8 @@ enum class Field : std::uint8_t {
   kCause,   // si_code, or UCX's words for it
   kAddress,
   kStackPointer,
-  kPageFault,  // the processor's error code
+  kPageFault,  // x86-64's error code
+  kSyndrome,   // AArch64's
   kExit,
   kWaitStatus,
   kAbort,  // the code given to MPI_Abort

@@ -43,7 +43,10 @@ void take_fields(Report& report, const Match& match) {
   take(Field::kLine, report.source_line);
   take_hex(Field::kAddress, report.address);
   take_hex(Field::kStackPointer, report.stack_pointer);
-  take_hex(Field::kPageFault, report.page_fault);
+  if (const auto code = match.hex(Field::kPageFault))
+    report.page_fault = page_fault_of_error_code(*code);
+  if (const auto syndrome = match.hex(Field::kSyndrome))
+    report.page_fault = page_fault_of_syndrome(*syndrome);
   take_text(Field::kHost, report.host);
   if (report.author->is_launcher()) take_text(Field::kModule, report.command);
   take_text(Field::kCall, report.call);
@@ -67,6 +70,24 @@ bool has_fields_of(const Report& report, const Match& match) {
          (both(Field::kHost, !report.host.empty()) && match[Field::kPid].empty()) ||
          both(Field::kSize, report.size.has_value()) ||
          both(Field::kText, !report.text.empty() || report.signal != 0);
+}
+
+void take_faulting_frame(Report& report, const Match& match) {
+  const bool is_kernel = report.author->role == Author::Role::kKernel;
+  const auto pc = match.hex(Field::kPc);
+  // AArch64's kernel names the module first, and the pc on a later line.
+  if (is_kernel && pc && !report.stacks.empty()) {
+    PrintedFrame& frame = report.stacks.front().frames.front();
+    if (!frame.pc) frame.pc = pc;
+  } else if (!match[Field::kPc].empty() || (is_kernel && !match[Field::kModule].empty())) {
+    report.stacks = {{.frames = {frame_in(match)}}};
+  }
+  if (!is_kernel || report.stacks.empty() || !report.page_fault ||
+      report.page_fault->access != Access::kExecute)
+    return;
+  if (!report.address) report.address = pc;
+  // For a pc that is not mapped, the kernel names the next file above it.
+  if (!report.page_fault->was_denied) report.stacks.front().frames.front().module.clear();
 }
 
 PrintedFrame frame_in(const Match& match) {

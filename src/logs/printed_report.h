@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "logs/matcher.h"
+#include "logs/page_faults.h"
 
 namespace mpiwhy::logs {
 
@@ -74,7 +75,7 @@ struct Report {
   std::optional<int> signal_code;
   std::optional<std::uint64_t> address;
   std::optional<std::uint64_t> stack_pointer;
-  std::optional<std::uint64_t> page_fault;
+  std::optional<PageFault> page_fault;
   Ending ending = Ending::kUnknown;
   std::optional<int> exit_code;
   std::optional<int> abort_code;
@@ -103,6 +104,9 @@ inline std::span<const PrintedFrame> frames_of(const Report& report) {
 void take_fields(Report& report, const Match& match);
 // Whether the report has such a line already, so that this line is about another process.
 bool has_fields_of(const Report& report, const Match& match);
+// For a line that is no frame of a stack, but says where the fault was.
+void take_faulting_frame(Report& report, const Match& match);
+
 PrintedFrame frame_in(const Match& match);
 
 }  // namespace mpiwhy::logs

@@ -95,6 +95,7 @@ bool may_end_as(const LoggedProcess& process, int signal, const Report& notice) 
     if (notice.signal == SIGABRT && any_of(process.reports, may_abort)) return true;
     // A handler may end with abort(), and a report that is cut off names no signal.
     const Report& last = *process.reports.back();
+    if (last.author->guesses_signal && last.tid == notice.pid) return true;
     return signal == notice.signal || last.signal == notice.signal ||
            (signal == 0 && last.text.empty() && last.call.empty() && !last.author->is_launcher() &&
             !last.author->ends_with_exception && !is_sent_signal(notice.signal));
@@ -338,9 +339,13 @@ bool shows_failure(const Report& report) {
 
 int LoggedProcess::signal() const {
   int sent = 0;
-  for (const bool is_own : {true, false}) {
+  // The process's own word comes before a launcher's, and that before a guess.
+  const auto turn_of = [](const Author& author) {
+    return author.guesses_signal ? 2 : author.is_launcher() ? 1 : 0;
+  };
+  for (const int turn : {0, 1, 2}) {
     for (const Report* report : reports) {
-      const int signal = report->author->is_launcher() != is_own ? signal_of(*report) : 0;
+      const int signal = turn_of(*report->author) == turn ? signal_of(*report) : 0;
       if (signal != 0 && !is_sent_signal(signal)) return signal;
       if (sent == 0) sent = signal;
     }

@@ -266,7 +266,7 @@ void Reports::add(const LineRow& row, const Match& match, const Writer& writer) 
                                 ? match[Field::kText]
                                 : match.text);
   if (row.ending != Ending::kUnknown) report->ending = row.ending;
-  if (!match[Field::kPc].empty()) report->stacks = {{.frames = {frame_in(match)}}};
+  take_faulting_frame(*report, match);
   if (row.step == Step::kBeginText || row.step == Step::kAddText) {
     report->lines_wanted = row.author.message_lines;
     message_author_ = &row.author;

@@ -20,9 +20,6 @@ namespace {
 
 constexpr std::size_t kMaxAllocatorDepth = 16;
 constexpr int kPetscSignalCode = 59;
-constexpr std::uint64_t kFaultWasDenied = 1;  // bits of x86's page fault code
-constexpr std::uint64_t kFaultWasWrite = 2;
-constexpr std::uint64_t kFaultWasFetch = 0x10;
 
 using Role = Author::Role;
 
@@ -338,11 +335,18 @@ class Builder {
           "The processor gave no address: the pointer was garbage that no address can be, or a "
           "vector was not aligned.");
     }
+    if (const Report* kernel = first(&Report::page_fault); kernel != nullptr && report == nullptr) {
+      process_.log->notes.emplace_back(
+          "On AArch64, the kernel does not print the address of a fault.");
+      if (reports_.size() == 1 && !kernel->page_fault->was_denied)
+        process_.log->notes.emplace_back(
+            "Its line is the same for SIGBUS, as past the end of a mapped file.");
+    }
     if (report == nullptr || (signal_ != SIGSEGV && signal_ != SIGBUS)) return;
     crash.address = Address(*report->address);
     const bool was_denied =
         signal_ == SIGSEGV && (report->signal_code == SEGV_ACCERR ||
-                               (report->page_fault.value_or(0) & kFaultWasDenied) != 0);
+                               (report->page_fault && report->page_fault->was_denied));
     process_.log->access_was_denied = was_denied;
     crash.misaligned = signal_ == SIGBUS && report->signal_code == BUS_ADRALN &&
                        Range{Address(kNullPage), kMappings.end}.contains(*crash.address);
@@ -350,9 +354,7 @@ class Builder {
       crash.address_is = was_denied ? "mapped, but not for that access" : "not mapped";
     if (const Report* kernel = first(&Report::page_fault)) {
       crash.stack_pointer = Address(kernel->stack_pointer.value_or(0));
-      crash.access = (*kernel->page_fault & kFaultWasFetch) != 0   ? Access::kExecute
-                     : (*kernel->page_fault & kFaultWasWrite) != 0 ? Access::kWrite
-                                                                   : Access::kRead;
+      crash.access = kernel->page_fault->access;
     }
   }
 

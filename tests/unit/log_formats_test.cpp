@@ -405,6 +405,29 @@ srun: error: n1: task 1: Aborted
 Mar  1 10:00:01 n1 kernel: Memory cgroup out of memory: Killed process 3300 (app) total-vm:900kB
 )", "no rank SIGSEGV at 0x7ffd00001ff8 | address 0x550000001139; no rank pid 3300 oom; likely memory-limit; likely stack-overflow"},
 
+{"KernelOnArm", R"(
+[   29.806840] app[3200]: unhandled exception: DABT (lower EL), ESR 0x0000000092000004, level 0 translation fault in libc.so.6[ffff8ac90000+18c000]
+[   29.807001] CPU: 1 PID: 3200 Comm: app Not tainted 6.1.0-50-arm64 #1
+[   29.807130] pc : 0000ffff8ad2e6d0
+[   29.807139] lr : 0000aaaab2f90aa8
+)", "no rank SIGSEGV | address 0xffff8ad2e6d0"},
+{"KernelOnArmAfterANullCall", R"(
+Mar  1 10:00:01 n1 kernel: app[3200]: unhandled exception: IABT (lower EL), ESR 0x82000004, level 0 translation fault in app[aaaaae030000+2000]
+Mar  1 10:00:01 n1 kernel: pc : 0000000000000000
+)", "no rank SIGSEGV at 0x0 | address 0x0; likely null-dereference"},
+{"KernelOnArmLeavesTheSignalToTheLauncher", R"(
+app[3200]: unhandled exception: DABT (lower EL), ESR 0x92000047, level 3 translation fault in app[aaaaae030000+2000]
+mpirun noticed that process rank 1 with PID 3200 on node n1 exited on signal 7 (Bus error).
+)", "rank 1 pid 3200 on n1 SIGBUS | app"},
+{"KernelOnArmWithAnUnknownInstruction", R"(
+[   40.209338] app[3200]: unhandled exception: undefined instruction in app[aaaadaa00000+1000]
+[   40.210064] pc : 0000aaaadaa00a24
+)", "no rank SIGILL | address 0xaaaadaa00a24; likely illegal-instruction"},
+{"OldKernelOnArm", R"(
+[  308.775514] app[3200]: unhandled level 2 translation fault (11) at 0x00000000, esr 0x92000046
+[  308.862138] pc : [<0000000000401230>] lr : [<0000000000401220>] pstate: 80000000
+)", "no rank SIGSEGV at 0x0 | address 0x401230; likely null-dereference"},
+
 {"GdbWithAForeignFree", R"(
 Thread 2 "app" received signal SIGSEGV, Segmentation fault.
 #0  0x00007f0000011fd9 in _int_free () from /x/libmpi.so
@@ -499,6 +522,16 @@ TEST_P(HandWrittenLog, IsReadAlikeWhenPasted) {
 
 INSTANTIATE_TEST_SUITE_P(Logs, HandWrittenLog, testing::ValuesIn(kCases),
                          [](const auto& each) { return each.param.name; });
+
+TEST(KernelLine, DoesNotClearTheAllocatorOfAFaultInTheCLibrary) {
+  for (const char* line : {"app[32]: segfault at 10 ip 00007f0000001139 sp 00007ffd00002000 error "
+                           "6 in libc.so.6[7f0000001000+1000]\n",
+                           "app[32]: unhandled exception: DABT (lower EL), ESR 0x92000004, level 0 "
+                           "translation fault in libc.so.6[ffff8ac90000+18c000]\n"}) {
+    const std::string text = render_why(job_of(line), {});
+    EXPECT_NE(text.find("Whether an allocator is at fault is unknown"), std::string::npos) << text;
+  }
+}
 
 std::string repeated(const std::string& text, std::size_t times) {
   std::string result;

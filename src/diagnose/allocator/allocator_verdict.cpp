@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "diagnose/allocator/call_evidence.h"
 #include "diagnose/logged/error_evidence.h"
+#include "known/names.h"
 #include "wording/allocators.h"
 
 namespace mpiwhy {
@@ -140,6 +141,11 @@ AllocatorVerdict verdict_without_memory(const Snapshot& process, bool is_inside)
   };
   if (process.faulting_frame() == nullptr || !any_of(process.crash_frames(), is_named))
     return {kUnknown, "the log does not show the faulting code"};
+  // The kernel gives one frame, and no function. That may be the C library's malloc.
+  const Frame& outermost = process.crash_frames().back();
+  if (!outermost.function && process.crash_frames().size() == 1 &&
+      is_library_of(Component::kLibc, *outermost.module))
+    return {kUnknown, "the log does not show which function of the C library faulted"};
   return {"Nothing points at an allocator", "no frame is in malloc or free"};
 }
 

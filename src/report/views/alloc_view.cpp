@@ -100,7 +100,7 @@ void write_logged_call(Document& document, const Snapshot& process) {
   if (!call)
     return document.write(2, process.threads.front().frames.empty()
                                  ? "the log has no stack"
-                                 : "no frame is in malloc or free");
+                                 : "no frame is known to be in malloc or free");
   const std::string name = family_function(call->symbol)->name();
   if (const std::string& path = process.modules.at(call->provider).path; !path.empty())
     document.write(2, fmt::format("{} is {}", name, path));
