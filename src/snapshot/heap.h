@@ -103,6 +103,8 @@ struct HeapUse {
   bool was_searched = false;  // for leaks
   std::optional<Growth> growth;
 
+  bool lacks_watchpoints = false;  // on this architecture
+
   bool is_followed() const { return mode != Mode::kPlain; }
   std::uint64_t bytes_in_use() const {
     std::uint64_t total = 0;

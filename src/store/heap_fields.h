@@ -21,7 +21,7 @@ MPIWHY_STORED(BlockGroup, blocks, bytes, unreachable, releases, name, site);
 MPIWHY_STORED(Growth, from, to, seconds, samples);
 MPIWHY_STORED_ENUM(HeapUse::Mode, "plain, red-zones, guard");
 MPIWHY_STORED(HeapUse, mode, guarded_blocks, unguarded_blocks, watched_size, allocators, sites,
-              libraries, sizes, mpi_objects, was_searched, growth);
+              libraries, sizes, mpi_objects, was_searched, growth, lacks_watchpoints);
 
 MPIWHY_STORED_ENUM(Clash::Kind, "function, variable, destroyed-twice, c++-runtime, string-abi");
 MPIWHY_STORED(Clash, kind, symbols, symbol_count, user, provider, expected, difference, link,

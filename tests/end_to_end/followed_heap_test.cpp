@@ -56,6 +56,16 @@ TEST(FollowedHeap, RedZonesShowWhatDoesNoHarmYet) {
               AllOf(HasSubstr("before the start"), names("allocated", "cells")));
 }
 
+TEST(FollowedHeap, ASecondRunIsAdvisedOnlyIfItCanSeeTheWrite) {
+#ifdef __aarch64__
+  const auto advice = AllOf(HasSubstr("-fsanitize=address"), Not(HasSubstr("--watch-size")));
+#else
+  const auto advice = HasSubstr("--heap=guard --watch-size");
+#endif
+  for (const char* bug : {"one-byte", "underrun"})
+    EXPECT_THAT(followed_cause({"--heap"}, {sample("blocks"), bug}, "buffer-overrun"), advice);
+}
+
 TEST(FollowedHeap, AFreedBlockHasBothLines) {
   const auto both = [](const std::string& allocated, const std::string& freed) {
     return AllOf(names("it was allocated", allocated), names("it was freed", freed));

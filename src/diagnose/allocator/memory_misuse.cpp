@@ -47,6 +47,7 @@ class MisuseWriter {
     if (!has_all_lines && storage_.kind == Storage::Kind::kBlock)
       finding_.rerun = rerun_to_catch(
           process_, is_at_access() || misuse_.buffer ? "where it was allocated and freed" : "");
+    if (escapes_guard(process_)) finding_.fix.emplace_back(kCatchWriteWithAsan);
     return std::move(finding_);
   }
 

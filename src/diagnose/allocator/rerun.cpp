@@ -17,7 +17,18 @@ std::string run_command(const Snapshot& process, std::string_view options) {
 
 }  // namespace
 
+bool escapes_guard(const Snapshot& process) {
+  constexpr std::uint64_t kBlockAlignment = 16;
+  const auto& misuse = process.misuse;
+  if (!process.heap || !process.heap->lacks_watchpoints || !misuse || misuse->is_caught_in_act)
+    return false;
+  return misuse->kind == MemoryMisuse::Kind::kUnderrun ||
+         (misuse->kind == MemoryMisuse::Kind::kOverrun && misuse->touched &&
+          misuse->touched->end <= misuse->storage.range.end.align_up(kBlockAlignment));
+}
+
 std::optional<Rerun> rerun_to_catch(const Snapshot& process, std::string_view lacking) {
+  if (escapes_guard(process)) return std::nullopt;
   const auto& misuse = process.misuse;
   const bool was_guarded = process.heap && process.heap->mode == HeapUse::Mode::kGuard;
   std::string options = "--heap=guard";

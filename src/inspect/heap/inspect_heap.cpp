@@ -41,6 +41,7 @@ HeapInspection::HeapInspection(Code& code, Ownership& ownership, const FamilyInd
   const bool is_guarded = records.mode == static_cast<heap::Word>(heap::Mode::kGuard);
   snapshot.heap.emplace({is_guarded ? HeapUse::Mode::kGuard : HeapUse::Mode::kRedZones,
                          records.guarded_blocks, records.unguarded_blocks, records.watched_size});
+  snapshot.heap->lacks_watchpoints = !code.architecture().watches_after_write;
   if (const LoadedModule* module =
           code.process().module_at(Address(records.unfollowed_allocator))) {
     snapshot.unread.push_back(
