@@ -16,10 +16,12 @@ if [[ $preset == fast ]]; then
 fi
 
 install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" "${BROWSER_PACKAGES[@]}"
-scripts/get-test-inputs.sh || echo "Going on without it." >&2
-if [[ $preset == release && $(uname -m) == x86_64 ]]; then
-  install_packages "${ARM_TEST_PACKAGES[@]}"
-  scripts/build-arm.sh samples sample-variants
+if [[ $(uname -m) == x86_64 ]]; then
+  scripts/get-test-inputs.sh || echo "Going on without it." >&2
+  if [[ $preset == release ]]; then
+    install_packages "${ARM_TEST_PACKAGES[@]}"
+    scripts/build-arm.sh samples sample-variants
+  fi
 fi
 cmake --preset "$preset" -DMPIWHY_{LLDB_PLUGIN,TESTS}=ON -DMPIWHY_WERROR="${CI:+ON}" >/dev/null
 cmake --build --preset "$preset"
