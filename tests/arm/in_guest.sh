@@ -3,6 +3,8 @@
 set -uo pipefail
 results=$1
 export MPIWHY_BUILD=build/arm
+# Beside spinning ranks, the emulated LLDB takes up to 50 s only to attach.
+export MPIWHY_TEST_SECONDS=240
 status=0
 
 scripts/crash-sample-job.sh /tmp/demo/core && build/arm/bin/mpiwhy /tmp/demo/core >"$results/demo.txt"

@@ -20,8 +20,13 @@
 namespace mpiwhy::test {
 namespace {
 
-constexpr auto kDeadline = std::chrono::seconds(60);
+constexpr int kDeadlineSeconds = 60;
 constexpr int kCannotStart = 127;
+
+std::chrono::seconds longest_wait() {
+  const char* given = std::getenv("MPIWHY_TEST_SECONDS");
+  return std::chrono::seconds(given != nullptr ? std::stoi(given) : kDeadlineSeconds);
+}
 
 [[noreturn]] void become(const Launch& launch) {
   setpgid(0, 0);
@@ -62,7 +67,7 @@ Words operator+(Words first, const Words& second) {
 }
 
 void wait_until(const std::string& what, const std::function<bool()>& condition) {
-  const auto deadline = std::chrono::steady_clock::now() + kDeadline;
+  const auto deadline = std::chrono::steady_clock::now() + longest_wait();
   while (!condition()) {
     if (std::chrono::steady_clock::now() > deadline) throw Error("gave up waiting for {}", what);
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
