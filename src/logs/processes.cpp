@@ -338,19 +338,20 @@ bool shows_failure(const Report& report) {
 }
 
 int LoggedProcess::signal() const {
-  int sent = 0;
-  // The process's own word comes before a launcher's, and that before a guess.
-  const auto turn_of = [](const Author& author) {
-    return author.guesses_signal ? 2 : author.is_launcher() ? 1 : 0;
-  };
-  for (const int turn : {0, 1, 2}) {
-    for (const Report* report : reports) {
-      const int signal = turn_of(*report->author) == turn ? signal_of(*report) : 0;
-      if (signal != 0 && !is_sent_signal(signal)) return signal;
-      if (sent == 0) sent = signal;
-    }
+  // A crash counts before a signal that was sent, and then the process's own word before a
+  // launcher's, and that before a guess.
+  int best = 0;
+  std::tuple<bool, bool, bool> least_doubt;
+  for (const Report* report : reports) {
+    const int signal = signal_of(*report);
+    if (signal == 0) continue;
+    const std::tuple doubt(is_sent_signal(signal), report->author->guesses_signal,
+                           report->author->is_launcher());
+    if (best != 0 && doubt >= least_doubt) continue;
+    best = signal;
+    least_doubt = doubt;
   }
-  return sent;
+  return best;
 }
 
 const Report* LoggedProcess::last_by(const Author* author) const {
