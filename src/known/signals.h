@@ -6,7 +6,7 @@
 namespace mpiwhy {
 
 // A process's own code raises these. Any other signal is usually sent from outside.
-inline constexpr bool is_crash_signal(int signal) {
+constexpr bool is_crash_signal(int signal) {
   return signal == SIGSEGV || signal == SIGBUS || signal == SIGFPE || signal == SIGILL ||
          signal == SIGTRAP || signal == SIGABRT;
 }
